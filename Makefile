@@ -1,0 +1,29 @@
+# Each target sets up .venv if it has to. Choose the interpreter with `make test PYTHON=python3.12`.
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: test demo lint install
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+demo: $(INSTALLED)
+	$(BIN)/python examples/seattle_weather.py
+
+lint: $(INSTALLED)
+	$(BIN)/python -m ruff check .
+	$(BIN)/python -m ruff format --check .
+	$(BIN)/python -m mypy
+
+install: $(INSTALLED)
+
+$(INSTALLED): requirements.txt setup.py | $(BIN)/python
+	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[dev,examples]"
+	touch $@
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 13))' || \
+		{ echo "Python 3.10 to 3.12 is needed. Name one, as in: make PYTHON=python3.12"; exit 1; }
+	$(PYTHON) -m venv $(VENV)

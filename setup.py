@@ -1,0 +1,51 @@
+"""Package metadata. The runtime dependencies are in requirements.txt."""
+
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+
+
+def read(path: str) -> str:
+    return (ROOT / path).read_text(encoding="utf-8")
+
+
+def version() -> str:
+    # Importing the package would need TensorFlow at build time.
+    (found,) = re.findall(r'^__version__ = "(.+)"', read("gpflow_hetero/__init__.py"), re.MULTILINE)
+    return found
+
+
+def requirements() -> list[str]:
+    lines = (line.partition("#")[0].strip() for line in read("requirements.txt").splitlines())
+    return [line for line in lines if line]
+
+
+setup(
+    name="gpflow_hetero",
+    version=version(),
+    description="Gaussian processes for tables of mixed types, built on GPflow",
+    long_description=read("README.md"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    packages=find_packages(include=["gpflow_hetero", "gpflow_hetero.*"]),
+    package_data={"gpflow_hetero": ["py.typed"]},
+    # NumPy 1, which GPflow needs, has no builds for Python 3.13.
+    python_requires=">=3.10,<3.13",
+    install_requires=requirements(),
+    extras_require={
+        "examples": ["matplotlib>=3.7,<4", "vega_datasets>=0.9,<1"],
+        # New releases of the linters add findings, so they are held to one series.
+        "dev": ["mypy>=2.5,<2.6", "pytest>=8,<10", "pytest-xdist>=3,<4", "ruff>=0.17,<0.18"],
+    },
+    classifiers=[
+        "Intended Audience :: Science/Research",
+        "Programming Language :: Python :: 3.10",
+        "Programming Language :: Python :: 3.11",
+        "Programming Language :: Python :: 3.12",
+        "Topic :: Scientific/Engineering :: Artificial Intelligence",
+        "Typing :: Typed",
+    ],
+)
