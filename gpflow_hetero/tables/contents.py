@@ -1,0 +1,118 @@
+"""Works out what a column holds, and reads its numbers, times or labels."""
+
+import datetime
+import decimal
+import numbers
+import re
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from .columns import first_bad
+
+Content = Literal["bool", "number", "datetime", "timedelta", "text", "category", "nothing"]
+
+# Order matters: bools and NumPy's timedeltas are also numbers.
+_CONTENT_OF_TYPE: tuple[tuple[Any, Content], ...] = (
+    ((bool, np.bool_), "bool"),
+    ((datetime.timedelta, np.timedelta64), "timedelta"),
+    ((datetime.date, np.datetime64, pd.Period), "datetime"),
+    ((numbers.Real, decimal.Decimal), "number"),
+    (str, "text"),
+)
+_NUMBER = re.compile(r"[-+]?[$€£]?\s*(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*[%€]?")
+_DATE = re.compile(r"(\d{4}[-/]\d\d?([-/]\d\d?)?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?)([T ]\d.*)?")
+_EPOCH = np.datetime64("1970-01-01")
+_DAY = np.timedelta64(1, "D")
+
+
+def content_of(column: pd.Series, title: str) -> Content:
+    """What `column` holds, missing values aside. `title` names the column in errors."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return "category"
+    if dtype.kind == "b":
+        return "bool"
+    if dtype.kind in "iuf":
+        return "number"
+    if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
+        return "datetime"
+    if dtype.kind == "m":
+        return "timedelta"
+    return _content_of_objects(column, title)
+
+
+def labels_of(column: pd.Series, title: str) -> tuple[Any, ...]:
+    """A category column's levels, used or not, or a text column's distinct values in order."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return tuple(column.cat.categories.tolist())
+    labels = sorted(str(label) for label in column.dropna().unique())
+    for pattern, what, parser in ((_NUMBER, "numbers", "numeric"), (_DATE, "dates", "datetime")):
+        matches = column.isin([label for label in labels if pattern.fullmatch(label.strip())])
+        # A few numerals among names are labels. A few words among numerals are a parsing slip.
+        if matches.any() and 2 * matches.sum() >= column.count():
+            raise ValueError(
+                f"{title} is text that looks like {what}, such as {first_bad(column, matches)}, "
+                f"so it is ambiguous. Convert it with pd.to_{parser} if it holds {what}, or with "
+                ".astype('category') if it holds labels."
+            )
+    return tuple(labels)
+
+
+def as_numbers(column: pd.Series) -> np.ndarray:
+    """Numbers or bools as floats, with NaN where missing."""
+    observed = column.notna().to_numpy()
+    values = np.full(len(column), np.nan)
+    values[observed] = column[observed].to_numpy(dtype=np.float64)
+    return values
+
+
+def as_days(column: pd.Series) -> np.ndarray:
+    """Times as days since 1970 in UTC, or durations as days. No value may be missing."""
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        column = column.dt.tz_convert(None)
+    values = column.to_numpy()
+    if values.dtype.kind == "M":
+        return (values - _EPOCH) / _DAY
+    if values.dtype.kind == "m":
+        return values / _DAY
+    # One at a time, since Python objects may each have their own zone.
+    return np.array([_object_as_days(value) for value in values], dtype=np.float64)
+
+
+def _object_as_days(value: Any) -> float:
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return float(pd.Timedelta(value).to_timedelta64() / _DAY)
+    moment = value.start_time if isinstance(value, pd.Period) else pd.Timestamp(value)
+    return float((moment.to_datetime64() - _EPOCH) / _DAY)
+
+
+def _content_of_objects(column: pd.Series, title: str) -> Content:
+    observed = column.notna().to_numpy()
+    types = [type(value) for value in column.to_numpy(dtype=object)[observed]]
+    contents = {
+        kind: next((c for bases, c in _CONTENT_OF_TYPE if issubclass(kind, bases)), None)
+        for kind in set(types)
+    }
+    if not contents:
+        return "nothing"
+    if set(contents.values()) == {"bool", "number"}:
+        return "number"
+
+    first = contents[types[0]]
+    bad = observed.copy()
+    bad[observed] = [first is None or contents[kind] != first for kind in types]
+    if first is not None and not bad.any():
+        return first
+    kind = type(column.iloc[int(np.argmax(bad))])
+    if contents[kind] is None:
+        raise ValueError(
+            f"{title} holds {first_bad(column, bad)}, of the unsupported type {kind.__name__}. "
+            "Convert the column to real numbers, datetimes, text or a category."
+        )
+    raise ValueError(
+        f"{title} mixes {first} and {contents[kind]} values, such as {first_bad(column, observed)} "
+        f"and {first_bad(column, bad)}, so it is ambiguous. Give it one type, with pd.to_numeric, "
+        "pd.to_datetime or .astype('category')."
+    )

@@ -1,0 +1,54 @@
+"""Encodes and checks a whole data set, (X, Y)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..likelihoods import OutputLikelihood
+from .columns import require_same_rows
+from .inputs import InputSchema
+from .outputs import output_columns
+
+
+def encode_data(
+    data: Any, schema: InputSchema, outputs: Mapping[str, OutputLikelihood], by_name: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pair `data` as floats, X [N, D] and Y [N, P], with NaN in Y where not observed.
+
+    `by_name` says whether the keys of `outputs` are names to look for among Y's columns.
+    """
+    raw_X, raw_Y = split_pair(data, "The data")
+    X = schema.encode(raw_X)
+    columns = output_columns(raw_Y, list(outputs), by_name)
+    require_same_rows({"X": raw_X, "Y": raw_Y})
+
+    Y = np.empty((len(X), len(outputs)))
+    for p, (name, likelihood) in enumerate(outputs.items()):
+        try:
+            Y[:, p] = likelihood.encode(columns[name])
+            likelihood.check(X, Y[:, p])
+        except ValueError as error:
+            raise ValueError(f"Output {name!r}: {error}") from error
+    return X, Y
+
+
+def require_observations(Y: np.ndarray, names: Sequence[str]) -> None:
+    """Raises unless the encoded Y, [N, P], has at least one observation of every output."""
+    if len(Y) == 0:
+        raise ValueError("The data has no rows. Pass at least one row of X and Y.")
+    for name, missing in zip(names, np.isnan(Y).all(axis=0), strict=True):
+        if missing:
+            raise ValueError(
+                f"Output {name!r} is never observed: all {len(Y)} of its values are missing. "
+                "Add rows that observe it, or leave it out of the outputs."
+            )
+
+
+def split_pair(data: Any, title: str) -> tuple[Any, Any]:
+    # A bare unpacking would also accept an array of two rows, or a DataFrame of two columns.
+    if not isinstance(data, tuple | list):
+        raise ValueError(f"{title} must be a pair (X, Y), but it is of type {type(data).__name__}.")
+    if len(data) != 2:
+        raise ValueError(f"{title} must be a pair (X, Y), but it has {len(data)} item(s).")
+    return data[0], data[1]

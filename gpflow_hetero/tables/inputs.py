@@ -1,0 +1,165 @@
+"""The schema of a model's inputs, which encodes every later X as it did the first."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from .columns import (
+    as_matrix,
+    default_names,
+    first_bad,
+    has_column_names,
+    is_array_like,
+    own_columns,
+    pick_columns,
+    quote,
+    require_width,
+)
+from .contents import as_days, as_numbers, content_of, labels_of
+
+
+@dataclass(frozen=True)
+class InputColumn:
+    """One column of X.
+
+    A "number" is used as it is, with bools as 0 and 1 and durations in days. A "datetime" becomes
+    days since 1970 in UTC. A "category" becomes the position of its value in `labels`.
+    """
+
+    name: str
+    kind: Literal["number", "datetime", "category"] = "number"
+    labels: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True)
+class InputSchema:
+    """The columns of X, in the order that kernels see them.
+
+    If `named`, the names are the user's own, and tables that have names are matched by them.
+    """
+
+    columns: tuple[InputColumn, ...]
+    named: bool
+
+    @classmethod
+    def from_data(cls, X: Any) -> "InputSchema":
+        """Takes the names, kinds and labels from X. `encode` checks its values."""
+        columns = own_columns(X, "X")
+        described = tuple(_describe(name, values) for name, values in columns.items())
+        return cls(described, named=has_column_names(X))
+
+    @classmethod
+    def unnamed(cls, width: int) -> "InputSchema":
+        """A schema of `width` numbers, called "x0", "x1", ..."""
+        return cls(tuple(InputColumn(name) for name in default_names("X", width)), named=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    @property
+    def category_positions(self) -> tuple[int, ...]:
+        return tuple(d for d, column in enumerate(self.columns) if column.kind == "category")
+
+    def encode(self, X: Any) -> np.ndarray:
+        """X as a new array of finite floats, [N, D].
+
+        A numeric array or tensor counts as encoded already: it holds days for datetimes and
+        codes for categories. So encoding twice gives the same result as encoding once.
+        """
+        if is_array_like(X):
+            X = as_matrix(X, "X")
+            if X.dtype.kind in "iuf":
+                return self._check_encoded(X.astype(np.float64))
+        columns = pick_columns(X, self.names, self.named, "X")
+        return np.column_stack([_encode(column, columns[column.name]) for column in self.columns])
+
+    def _check_encoded(self, X: np.ndarray) -> np.ndarray:
+        require_width(X.shape, self.names, "X")
+        if not np.isfinite(X).all():
+            # The slow path raises the error that names the column and the row.
+            for column, values in zip(self.columns, X.T, strict=True):
+                _encode(InputColumn(column.name), pd.Series(values))
+        for d in self.category_positions:
+            column = self.columns[d]
+            bad = ~np.isin(X[:, d], np.arange(len(column.labels)))
+            if bad.any():
+                raise ValueError(
+                    f"{_title(column.name)} has {first_bad(pd.Series(X[:, d]), bad)}. In a numeric "
+                    f"array it must hold the codes 0 to {len(column.labels) - 1}, which stand for "
+                    f"{quote(column.labels)}. Pass a DataFrame to use the labels themselves."
+                )
+        return X
+
+
+def _title(name: str) -> str:
+    return f"Column {name!r} of X"
+
+
+def _describe(name: str, values: pd.Series) -> InputColumn:
+    content = content_of(values, _title(name))
+    if content in ("text", "category"):
+        return InputColumn(name, "category", labels_of(values, _title(name)))
+    return InputColumn(name, "datetime" if content == "datetime" else "number")
+
+
+def _encode(column: InputColumn, values: pd.Series) -> np.ndarray:
+    if values.empty:
+        return np.empty(0)
+    title = _title(column.name)
+    missing = values.isna()
+    if missing.any():
+        raise ValueError(
+            f"{title} has a missing value: {first_bad(values, missing)}. Only Y may hold NaN. "
+            "Drop such rows or fill them in."
+        )
+    if column.kind == "category":
+        return _encode_labels(values, column.labels, title)
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.astype(object)
+    if column.kind == "datetime":
+        return _encode_datetimes(values, title)
+    return _encode_numbers(values, title)
+
+
+def _encode_labels(values: pd.Series, labels: tuple[Any, ...], title: str) -> np.ndarray:
+    code_of = {label: code for code, label in enumerate(labels)}
+    positions, distinct = pd.factorize(values)
+    codes = np.array([code_of.get(label, np.nan) for label in distinct], np.float64)[positions]
+    if np.isnan(codes).any():
+        raise ValueError(
+            f"{title} has the unknown label {first_bad(values, np.isnan(codes))}. The model knows "
+            f"{quote(labels)}. Correct or drop such rows, or build the model from a category "
+            "column that lists every label."
+        )
+    return codes
+
+
+def _encode_datetimes(values: pd.Series, title: str) -> np.ndarray:
+    if content_of(values, title) != "datetime":
+        raise ValueError(
+            f"{title} must hold datetimes, as it did when the model was built, but it has "
+            f"{first_bad(values, True)}. Convert it with pd.to_datetime."
+        )
+    return as_days(values)
+
+
+def _encode_numbers(values: pd.Series, title: str) -> np.ndarray:
+    content = content_of(values, title)
+    if content == "timedelta":
+        return as_days(values)
+    if content not in ("number", "bool"):
+        raise ValueError(
+            f"{title} must hold numbers, but it has the {content} value {first_bad(values, True)}. "
+            "Convert it to the units that the model was built with, or build the model from "
+            "a column of this type with from_data."
+        )
+    encoded = as_numbers(values)
+    if np.isinf(encoded).any():
+        raise ValueError(
+            f"{title} has {first_bad(values, np.isinf(encoded))}, but inputs must be finite. "
+            "Drop such rows or replace the infinite values."
+        )
+    return encoded

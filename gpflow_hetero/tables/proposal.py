@@ -1,0 +1,104 @@
+"""Proposes a likelihood for each column of Y, from its type and its values."""
+
+import logging
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from scipy.stats import skew
+
+from .. import likelihoods as lk
+from .contents import as_numbers, content_of, labels_of
+
+logger = logging.getLogger(__name__)
+
+# Text with more labels than this is more likely an identifier or free text than a class.
+_MAX_TEXT_LABELS = 50
+# Whole numbers that all exceed this are taken for rounded measurements, such as prices or years.
+_MAX_SMALLEST_COUNT = 20
+
+
+def propose_likelihoods(columns: Mapping[str, pd.Series]) -> dict[str, lk.OutputLikelihood]:
+    """A likelihood for each column. The choices and their reasons are logged at INFO.
+
+    Numbers get a Gaussian unless there is clear evidence for a narrower support, because a later
+    value outside the support is an error. For that reason Beta is never proposed.
+    """
+    proposed = {}
+    for name, column in columns.items():
+        likelihood, reason = _propose(column, f"Output {name!r}")
+        logger.info("Output %r gets %s: it holds %s.", name, type(likelihood).__name__, reason)
+        proposed[name] = likelihood
+    return proposed
+
+
+def _propose(column: pd.Series, title: str) -> tuple[lk.OutputLikelihood, str]:
+    if column.count() == 0:
+        problem = "has no rows" if column.empty else "is never observed"
+        raise ValueError(f"{title} {problem}. Add rows that observe it, or leave it out of Y.")
+    content = content_of(column, title)
+    if content == "bool":
+        return lk.Bernoulli(), "true and false"
+    if content == "number":
+        values = as_numbers(column)
+        return _for_numbers(values[np.isfinite(values)])
+    if content in ("text", "category"):
+        return _for_labels(column, title)
+    raise ValueError(
+        f"{title} holds {content} values, which no likelihood models. Convert it to numbers in "
+        "a unit of your choice, or move it to X."
+    )
+
+
+def _for_labels(column: pd.Series, title: str) -> tuple[lk.OutputLikelihood, str]:
+    labels = list(labels_of(column, title))
+    is_category = isinstance(column.dtype, pd.CategoricalDtype)
+    if len(labels) == 1:
+        raise ValueError(
+            f"{title} has only the label {labels[0]!r}, so its other classes are unknown. Give "
+            "its likelihood the full list, as in Categorical([...]), or leave it out of Y."
+        )
+    if len(labels) > _MAX_TEXT_LABELS and not is_category:
+        raise ValueError(
+            f"{title} has {len(labels)} different texts, which looks like an identifier. Leave it "
+            "out of Y, or convert it with .astype('category') if these are classes."
+        )
+    if len(labels) == 2:
+        return lk.Bernoulli(labels=labels), "two labels"
+    if is_category and column.cat.ordered:
+        return lk.Ordinal(labels), f"{len(labels)} ordered labels"
+    return lk.Categorical(labels), f"{len(labels)} labels"
+
+
+def _for_numbers(y: np.ndarray) -> tuple[lk.OutputLikelihood, str]:
+    distinct = np.unique(y)
+    if np.array_equal(distinct, [0, 1]):
+        return lk.Bernoulli(), "only 0 and 1"
+    # Skewness is undefined for a column that is constant to within rounding.
+    if len(distinct) > 1 and distinct[0] >= 0 and np.ptp(y) > 1e-9 * distinct[-1]:
+        if _looks_like_counts(y):
+            return lk.NegativeBinomial(), "whole numbers that look like counts"
+        if _stays_positive(distinct) and _is_clearly_skewed(y):
+            # The logarithm of a Gamma variable leans left; that of a log-normal one is symmetric.
+            family = lk.Gamma if skew(np.log(y)) < -0.4 else lk.LogNormal
+            return family(), "positive numbers with a long right tail"
+    return lk.Gaussian(), "numbers with no clear sign of a narrower family"
+
+
+def _looks_like_counts(y: np.ndarray) -> bool:
+    """Whole numbers that start near zero, lean right and vary about as much as a Poisson's."""
+    is_whole = (y == np.round(y)).all()
+    return bool(
+        is_whole and y.min() <= _MAX_SMALLEST_COUNT and skew(y) > 0.2 and y.var() > 0.7 * y.mean()
+    )
+
+
+def _stays_positive(distinct: np.ndarray) -> bool:
+    """False if rounded values come within a few steps of zero, which a new one could then be."""
+    return bool(distinct[0] > 3 * np.diff(distinct).min())
+
+
+def _is_clearly_skewed(y: np.ndarray) -> bool:
+    """Whether the skewness is large, is beyond chance, and is mostly removed by a logarithm."""
+    standard_error = np.sqrt(6 / len(y))
+    return bool(skew(y) > max(0.75, 3 * standard_error, 2 * skew(np.log(y))))
