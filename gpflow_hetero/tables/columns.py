@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 
 def has_column_names(table: Any) -> bool:
@@ -21,7 +22,7 @@ def has_column_names(table: Any) -> bool:
 
 def is_array_like(table: Any) -> bool:
     """Whether `table` is bare values, such as an array, a tensor or a list."""
-    return not (has_column_names(table) or isinstance(table, pd.Series | pd.Index))
+    return not (has_column_names(table) or isinstance(table, pd.Series | pd.Index | ExtensionArray))
 
 
 def as_matrix(table: Any, role: str) -> np.ndarray:
@@ -50,8 +51,8 @@ def as_frame(table: Any, role: str) -> pd.DataFrame:
     """`table` as a DataFrame. Columns without names are labelled 0, 1, ..."""
     if isinstance(table, pd.DataFrame):
         return table
-    if isinstance(table, pd.Series):
-        return table.to_frame()
+    if isinstance(table, pd.Series | ExtensionArray):
+        return pd.Series(table).to_frame()
     if isinstance(table, pd.Index):
         return table.to_frame(index=False)
     if isinstance(table, Mapping):
@@ -65,8 +66,6 @@ def as_frame(table: Any, role: str) -> pd.DataFrame:
 
 def as_column(values: Any, role: str) -> pd.Series:
     """`values`, of shape [N] or [N, 1], as a Series."""
-    if isinstance(values, pd.api.extensions.ExtensionArray):
-        return pd.Series(values)
     frame = as_frame(values, role)
     if frame.shape[1] != 1:
         raise ValueError(f"{role} must be one column, but it has shape {frame.shape}.")
@@ -201,7 +200,7 @@ def _as_series(values: np.ndarray) -> pd.Series:
 
 def _fill_masked(array: np.ma.MaskedArray) -> np.ndarray:
     if array.dtype.kind in "iuf":
-        return array.astype(np.float64).filled(np.nan)
+        return np.ma.filled(array.astype(np.float64), np.nan)
     if array.dtype.kind in "mM":
         return array.filled(np.array("NaT", dtype=array.dtype))
     filled = np.array(array.data, dtype=object)

@@ -105,7 +105,7 @@ def _content_of_objects(column: pd.Series, title: str) -> Content:
     bad[observed] = [first is None or contents[kind] != first for kind in types]
     if first is not None and not bad.any():
         return first
-    kind = type(column.iloc[int(np.argmax(bad))])
+    kind = types[int(np.argmax(bad[observed]))]
     if contents[kind] is None:
         raise ValueError(
             f"{title} holds {first_bad(column, bad)}, of the unsupported type {kind.__name__}. "
