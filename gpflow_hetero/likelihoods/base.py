@@ -1,0 +1,277 @@
+"""The contract of a likelihood for one column of a table."""
+
+import abc
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gpflow
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from . import columns, cumulative, encoding, marginal, quadrature
+from .arrays import Array, as_array, as_tensor
+
+Moments = tuple[tf.Tensor, tf.Tensor]
+Start = tuple[Array, Array]
+
+
+class OutputLikelihood(gpflow.likelihoods.Likelihood):
+    """The distribution of one observed column, given J = `latent_dim` parameter functions.
+
+    Methods take inputs `X [N, D]`, observations `y [N]`, and either function values
+    `F [..., N, J]` or their joint Gaussian, `mean [N, J]` and `cov [N, J, J]`.
+
+    A subclass must define `_log_density`, `_moments`, `sample` and `_start`, and needs `_cdf`
+    for quantiles. Expectations then come from quadrature, until it overrides them.
+    """
+
+    latent_dim: int
+    kind: str = "continuous"
+    """One of "continuous", "count", "binary", "ordinal" and "categorical"."""
+    moment_dim: int = 1
+    """The width C of the moments: the number of classes if they have no order, or else 1."""
+    labels: encoding.Labels | None = None
+    support: tuple[float, float] = (-np.inf, np.inf)
+    """The ends of the range of y."""
+
+    _sources: tuple[str, ...] = ()  # The attributes that may refer to a column of X.
+
+    def __init__(self, latent_dim: int) -> None:
+        super().__init__(input_dim=None, latent_dim=latent_dim, observation_dim=1)
+
+    @property
+    def safe_value(self) -> float:
+        """A value inside the support on every row, to stand in for missing ones."""
+        low, high = self.support
+        if self.kind != "continuous":
+            return low if np.isfinite(low) else 0.0
+        return float(cumulative.from_real_line(np.zeros(()), low, high))
+
+    # Expectations, in TensorFlow.
+
+    def expected_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        """E log p(y|f), as `[N]`. `y` must hold no NaN."""
+        return self._expected_log_prob(*map(as_tensor, (X, mean, cov, y)))
+
+    def predictive_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        """log E p(y|f), as `[N]`. `y` must hold no NaN."""
+        tensors = map(as_tensor, (X, mean, cov, y))
+        return quadrature.in_chunks(self._predictive_log_prob, self._chunk_size, *tensors)
+
+    def predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
+        """The mean and variance of y, each `[N, C]`."""
+        both = quadrature.in_chunks(
+            lambda *chunk: tf.stack(self._predictive_moments(*chunk), axis=1),
+            self._chunk_size,
+            *map(as_tensor, (X, mean, cov)),
+        )
+        return both[:, 0], both[:, 1]
+
+    @property
+    def _chunk_size(self) -> int:
+        return {1: 4096, 2: 256}.get(self.latent_dim, 64)
+
+    @abc.abstractmethod
+    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        """log p(y|F), as `[..., N]`."""
+
+    @abc.abstractmethod
+    def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
+        """The mean and variance of y given F, each `[..., N, C]`."""
+
+    def _expected_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        return quadrature.expect(lambda F: self._log_density(X, F, y), mean, cov)
+
+    def _predictive_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        return marginal.log_expect(
+            lambda F: self._log_density(X, F, y), lambda F: self._misfit(X, F, y), mean, cov
+        )
+
+    def _misfit(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> Moments:
+        """A rough residual and its variance, each `[..., N]`, which guide the quadrature."""
+        try:
+            mean, variance = self._moments(X, F)
+        except NotImplementedError:
+            return tf.zeros_like(F[..., 0]), tf.ones_like(F[..., 0])
+        return y - mean[..., 0], variance[..., 0]
+
+    def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
+        nodes, weights = quadrature.prediction_rule(self.latent_dim)
+        F = quadrature.place_nodes(nodes, mean, quadrature.covariance_root(cov))
+        means, variances = self._moments(X, F)
+        overall = quadrature.weighted_sum(weights, means)
+        return overall, quadrature.weighted_sum(weights, variances + tf.square(means - overall))
+
+    # Samples, distribution functions and quantiles, in NumPy.
+
+    @abc.abstractmethod
+    def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
+        """One encoded draw of y for each set of function values, as `[..., N]`."""
+
+    def _cdf(self, X: Array, F: Array, y: Array) -> Array:
+        """P(Y ≤ y | F) as `[..., N]`, for y inside the support."""
+        raise NotImplementedError(
+            f"{type(self).__name__} has no distribution function, so it has no cdf or quantiles. "
+            "Estimate them from samples."
+        )
+
+    def _location_weights(self, X: Array, mean: Array) -> Array:
+        """The combination `[N, J]` of the functions that shifts y, rather than reshaping it."""
+        return np.broadcast_to(np.eye(self.latent_dim)[0], mean.shape)
+
+    def _largest_value(self, X: Array) -> Array:
+        """The upper end of the support on each row."""
+        return np.full(len(X), self.support[1])
+
+    def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
+        """The function (rows, y) ↦ P(Y ≤ y) at those rows."""
+        return cumulative.average_cdf(
+            lambda rows, F, y: self._cdf(X[rows], F, y), mean, cov, self._location_weights(X, mean)
+        )
+
+    # Data.
+
+    @property
+    def input_columns(self) -> tuple[int, ...]:
+        """The columns of X that hold exposures or trials. Names count once they are bound."""
+        sources = (getattr(self, role) for role in self._sources)
+        return tuple(source.position for source in sources if isinstance(source, columns.Column))
+
+    def bind_inputs(self, names: Sequence[str]) -> None:
+        """Resolve the column names that this likelihood was given, from the names of X's."""
+        for role in self._sources:
+            setattr(self, role, columns.bind(getattr(self, role), names, role))
+
+    def adopt_labels(self, series: pd.Series) -> None:
+        """Take class labels from a text or category column, if none were given."""
+
+    def encode(self, series: pd.Series) -> Array:
+        """The column as floats, with NaN for missing values. Encoding twice changes nothing."""
+        return encoding.encode_numbers(
+            pd.Series(series),
+            "Convert the column with pandas.to_numeric, or use Bernoulli, Categorical or "
+            "Ordinal if it holds labels.",
+        )
+
+    def decode(self, values: Array) -> Array:
+        """The inverse of `encode`, for an array of any shape."""
+        return np.asarray(values)
+
+    def check(self, X: Array, y: Array) -> None:
+        """Raise a ValueError for the first row that cannot be observed. NaN is not observed."""
+        y = as_array(y)
+        reject(np.isinf(y), y, "a finite number", "Use NaN for a value that was not observed.")
+        self._check(as_array(X), y)
+
+    def function_start(self, X: Array, y: Array) -> Start:
+        """Each function's best constant value `[J]`, and a plausible deviation from it `[J]`."""
+        location, scale = self._start(*_observed(X, y))
+        return as_array(location), as_array(scale)
+
+    def adapt(self, X: Array, y: Array) -> None:
+        """Set noise floors, and start the parameters that the user neither set nor froze."""
+        X, y = _observed(X, y)
+        if len(y):
+            self._adapt(X, y)
+
+    def _check(self, X: Array, y: Array) -> None:
+        """Reject finite values outside the support."""
+
+    def _possible(self, y: Array) -> Array:
+        """Whether each value is in the support, as far as that does not depend on X."""
+        low, high = self.support
+        if self.kind == "continuous":
+            return (y > low) & (y < high)
+        return np.isfinite(y) & (y >= low) & (y <= high) & (y == np.floor(y))
+
+    @abc.abstractmethod
+    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
+        """`function_start`, given the observed rows, of which there may be none."""
+
+    def _adapt(self, X: Array, y: Array) -> None:
+        """`adapt`, given at least one observed row."""
+
+    # GPflow's interface, which has independent functions and any leading axes.
+
+    def _log_prob(self, X: Any, F: Any, Y: Any) -> tf.Tensor:
+        return self._where_observed(self._log_density, X, F, Y)
+
+    def _variational_expectations(self, X: Any, Fmu: Any, Fvar: Any, Y: Any) -> tf.Tensor:
+        return self._where_observed(
+            lambda X, m, v, y: self.expected_log_prob(X, m, tf.linalg.diag(v), y), X, Fmu, Fvar, Y
+        )
+
+    def _predict_log_density(self, X: Any, Fmu: Any, Fvar: Any, Y: Any) -> tf.Tensor:
+        return self._where_observed(
+            lambda X, m, v, y: self.predictive_log_prob(X, m, tf.linalg.diag(v), y), X, Fmu, Fvar, Y
+        )
+
+    def _predict_mean_and_var(self, X: Any, Fmu: Any, Fvar: Any) -> Moments:
+        batch, (X, Fmu, Fvar) = self._merge_batch(X, [Fmu, Fvar])
+        mean, variance = self.predictive_moments(X, Fmu, tf.linalg.diag(Fvar))
+        return self._split_batch(batch, mean), self._split_batch(batch, variance)
+
+    def _conditional_mean(self, X: Any, F: Any) -> tf.Tensor:
+        batch, flat = self._merge_batch(X, [F])
+        return self._split_batch(batch, self._moments(*flat)[0])
+
+    def _conditional_variance(self, X: Any, F: Any) -> tf.Tensor:
+        batch, flat = self._merge_batch(X, [F])
+        return self._split_batch(batch, self._moments(*flat)[1])
+
+    def _where_observed(self, term: Callable[..., tf.Tensor], X: Any, *rest: Any) -> tf.Tensor:
+        batch, (*flat, Y) = self._merge_batch(X, rest[:-1], rest[-1])
+        missing = tf.math.is_nan(Y[:, 0])
+        # Masking the result alone would still leave NaN in the gradient.
+        values = term(*flat, tf.where(missing, as_tensor(self.safe_value), Y[:, 0]))
+        return tf.reshape(tf.where(missing, tf.zeros_like(values), values), batch)
+
+    def _merge_batch(
+        self, X: Any, functions: Sequence[Any], Y: Any = None
+    ) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        """Broadcast the leading axes of all arguments, and merge them into one."""
+        X = as_tensor(X)
+        parts = [(X, "X", X.shape[-1])] + [(as_tensor(F), "F", self.latent_dim) for F in functions]
+        if Y is not None:
+            parts.append((as_tensor(Y), "Y", 1))
+        batch = tf.shape(X)[:-1]
+        for tensor, name, width in parts[1:]:
+            if tensor.shape[-1] not in (None, width):
+                raise ValueError(
+                    f"{type(self).__name__} expects {name} of shape [..., {width}], but got "
+                    f"{tensor.shape}. It takes one column of Y, and a model with "
+                    f"num_latent_gps={self.latent_dim}."
+                )
+            batch = tf.broadcast_dynamic_shape(batch, tf.shape(tensor)[:-1])
+        flat = []
+        for tensor, _, width in parts:
+            last = tf.shape(tensor)[-1] if width is None else width
+            full = tf.broadcast_to(tensor, tf.concat([batch, [last]], 0))
+            flat.append(tf.reshape(full, [tf.reduce_prod(batch), last]))
+        return batch, flat
+
+    def _split_batch(self, batch: tf.Tensor, moment: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(moment, tf.concat([batch, [self.moment_dim]], 0))
+
+
+def reject(bad: Array, values: Array, expected: str, remedy: str, what: str = "the value") -> None:
+    """Raise a ValueError that describes the first of the `bad` rows, if there is one."""
+    if np.any(bad):
+        row = int(np.argmax(bad))
+        raise ValueError(
+            f"row {row} has {what} {values[row]:.12g}, but {expected} was expected. {remedy}"
+        )
+
+
+def _observed(X: Array, y: Array) -> tuple[Array, Array]:
+    X, y = as_array(X), as_array(y)
+    return X[~np.isnan(y)], y[~np.isnan(y)]

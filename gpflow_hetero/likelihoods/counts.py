@@ -1,0 +1,396 @@
+"""Likelihoods for counts."""
+
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from scipy import special
+
+from . import columns, marginal, parameters, quadrature
+from .arrays import Array, as_array, as_tensor
+from .base import Moments, OutputLikelihood, reject
+
+_LEAST_EXPOSURE = 1e-30  # Rows without an observation may have none, and must stay finite.
+
+
+class RateLikelihood(OutputLikelihood):
+    """Counts whose expected value is a rate times an exposure."""
+
+    kind = "count"
+    support = (0.0, np.inf)
+    _sources = ("exposure",)
+
+    def __init__(self, latent_dim: int, exposure: columns.Source) -> None:
+        super().__init__(latent_dim)
+        self.exposure = columns.as_source(exposure, "exposure")
+
+    def _log_exposure(self, X: tf.Tensor) -> tf.Tensor:
+        if isinstance(self.exposure, float):
+            return as_tensor(math.log(self.exposure))
+        return tf.math.log(tf.maximum(columns.read(self.exposure, X, "exposure"), _LEAST_EXPOSURE))
+
+    def _exposures(self, X: Array) -> Array:
+        return np.maximum(columns.read_array(self.exposure, X, "exposure"), _LEAST_EXPOSURE)
+
+    def _check(self, X: Array, y: Array) -> None:
+        remedy = "Model a rate as its count with exposure=, and other amounts with Gamma."
+        reject(~np.isnan(y) & ~self._possible(y), y, "a whole number of at least 0", remedy)
+        exposure = columns.read_array(self.exposure, X, "exposure")
+        bad = ~np.isnan(y) & ~((exposure > 0) & np.isfinite(exposure))
+        remedy = "Correct it, or set the row's count to NaN."
+        reject(bad, exposure, "a positive number", remedy, what="the exposure")
+
+    def _log_rate_start(self, X: Array, y: Array) -> tuple[float, float]:
+        """The overall log rate, and the deviation that would explain the excess variance."""
+        if len(y) == 0:
+            return 0.0, 1.0
+        exposure = self._exposures(X)
+        rate = max(y.sum(), 0.5) / exposure.sum()
+        return math.log(rate), math.sqrt(math.log1p(_excess_variance(y, rate * exposure)))
+
+
+class Poisson(RateLikelihood):
+    """y ~ Poisson(exposure · exp(f)).
+
+    :param exposure: a number, the name of a column of X, or a `Column`.
+    """
+
+    def __init__(self, exposure: columns.Source = 1.0) -> None:
+        super().__init__(1, exposure)
+
+    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        return _poisson_log_density(F[..., 0] + self._log_exposure(X), y)
+
+    def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
+        rate = tf.exp(F + self._log_exposure(X)[..., None])
+        return rate, rate
+
+    def _expected_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        return _expected_poisson(mean[:, 0] + self._log_exposure(X), cov[:, 0, 0], y)
+
+    def _predictive_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        core = marginal.log_poisson_normal(y, mean[:, 0] + self._log_exposure(X), cov[:, 0, 0], 128)
+        return core - tf.math.lgamma(y + 1.0)
+
+    def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
+        rate = quadrature.expected_exp(mean + self._log_exposure(X)[..., None], cov[:, 0])
+        return rate, rate + tf.square(rate) * tf.math.expm1(cov[:, 0])
+
+    def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
+        return _draw_poisson(self._exposures(X) * np.exp(F[..., 0]), rng)
+
+    def _cdf(self, X: Array, F: Array, y: Array) -> Array:
+        return special.gammaincc(y + 1, self._exposures(X) * np.exp(F[..., 0]))
+
+    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
+        location, scale = self._log_rate_start(X, y)
+        return [location], [scale]
+
+
+class ChainedPoisson(RateLikelihood):
+    """y ~ Poisson(exposure · (exp(f₁) + exp(f₂))): events from two sources that add up.
+
+    :param exposure: a number, the name of a column of X, or a `Column`.
+    """
+
+    def __init__(self, exposure: columns.Source = 1.0) -> None:
+        super().__init__(2, exposure)
+
+    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        return _poisson_log_density(tf.reduce_logsumexp(F, -1) + self._log_exposure(X), y)
+
+    def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
+        rate = tf.exp(tf.reduce_logsumexp(F, -1) + self._log_exposure(X))[..., None]
+        return rate, rate
+
+    def _expected_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        m1, m2 = tf.unstack(mean + self._log_exposure(X)[..., None], 2, axis=1)
+        v1, c12, c21, v2 = tf.unstack(tf.reshape(cov, [-1, 4]), axis=1)
+        # log(exp f₁ + exp f₂) = f₂ + softplus(f₁ − f₂), which needs one dimension only.
+        excess = quadrature.expect_scalar(tf.nn.softplus, m1 - m2, v1 + v2 - c12 - c21)
+        return _expected_poisson(m2, v2, y) + y * excess - quadrature.expected_exp(m1, v1)
+
+    def _predictive_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        # Given f₁ − f₂, the log rate is Gaussian.
+        mix = as_tensor([[1.0, -1.0], [0.0, 1.0]])
+        root = quadrature.covariance_root(mix @ cov @ tf.transpose(mix))
+        level = mean[:, 1] + self._log_exposure(X)
+
+        def given_difference(z: tf.Tensor) -> tf.Tensor:
+            excess = tf.nn.softplus(mean[:, 0] - mean[:, 1] + root[:, 0, 0] * z)
+            log_rate = level + root[:, 1, 0] * z + excess
+            return marginal.log_poisson_normal(y, log_rate, tf.square(root[:, 1, 1]), 32)
+
+        # Either source may explain a count, so there can be two narrow humps.
+        total = marginal.log_expect_humps(given_difference, self._slowest(mean, root), 48)
+        return total - tf.math.lgamma(y + 1.0)
+
+    @staticmethod
+    def _slowest(mean: tf.Tensor, root: tf.Tensor) -> tf.Tensor:
+        """The z at which the log rate is least, or a point far out if it is monotonic."""
+        share = tf.clip_by_value(-root[:, 1, 0] / root[:, 0, 0], 1e-6, 1 - 1e-6)
+        logit = tf.math.log(share / (1.0 - share))
+        return (logit - mean[:, 0] + mean[:, 1]) / root[:, 0, 0]
+
+    def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
+        log_rates = mean + self._log_exposure(X)[..., None]
+        rates = quadrature.expected_exp(log_rates, tf.linalg.diag_part(cov))
+        between = tf.einsum("ni,nij,nj->n", rates, tf.math.expm1(cov), rates)
+        total = tf.reduce_sum(rates, axis=1, keepdims=True)
+        return total, total + between[:, None]
+
+    def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
+        return _draw_poisson(self._exposures(X) * np.exp(F).sum(-1), rng)
+
+    def _cdf(self, X: Array, F: Array, y: Array) -> Array:
+        return special.gammaincc(y + 1, self._exposures(X) * np.exp(F).sum(-1))
+
+    def _location_weights(self, X: Array, mean: Array) -> Array:
+        return special.softmax(mean, axis=1)
+
+    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
+        location, scale = self._log_rate_start(X, y)
+        # Unequal shares, or the two functions could stay alike for ever.
+        return location + np.log([0.6, 0.4]), [scale, scale]
+
+
+class NegativeBinomial(RateLikelihood):
+    """Counts with mean μ = exposure · exp(f) and variance μ + dispersion · μ².
+
+    :param exposure: a number, the name of a column of X, or a `Column`.
+    :param dispersion: the dispersion to start from. By default `adapt` chooses it.
+    """
+
+    def __init__(self, exposure: columns.Source = 1.0, dispersion: float | None = None) -> None:
+        super().__init__(1, exposure)
+        self.dispersion = parameters.positive_parameter(dispersion, "dispersion")
+        self._dispersion_given = dispersion is not None
+
+    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        size, logit = self._size_and_logit(X, F[..., 0])
+        return _log_arrangements(y, size) + y * logit - (y + size) * tf.nn.softplus(logit)
+
+    def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
+        rate = tf.exp(F + self._log_exposure(X)[..., None])
+        return rate, rate + self.dispersion * tf.square(rate)
+
+    def _expected_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        size, logit = self._size_and_logit(X, mean[:, 0])
+        softplus = quadrature.expect_scalar(tf.nn.softplus, logit, cov[:, 0, 0])
+        return _log_arrangements(y, size) + y * logit - (y + size) * softplus
+
+    def _size_and_logit(self, X: tf.Tensor, f: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        size = 1.0 / self.dispersion
+        return size, f + (self._log_exposure(X) - tf.math.log(size))
+
+    def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
+        rate = quadrature.expected_exp(mean + self._log_exposure(X)[..., None], cov[:, 0])
+        excess = tf.math.expm1(cov[:, 0]) + self.dispersion * tf.exp(cov[:, 0])
+        return rate, rate + tf.square(rate) * excess
+
+    def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
+        dispersion = as_array(self.dispersion)
+        rate = self._exposures(X) * np.exp(F[..., 0])
+        return _draw_poisson(rng.gamma(1 / dispersion, dispersion * rate), rng)
+
+    def _cdf(self, X: Array, F: Array, y: Array) -> Array:
+        dispersion = as_array(self.dispersion)
+        odds = dispersion * self._exposures(X) * np.exp(F[..., 0])
+        return special.betainc(1 / dispersion, y + 1, 1 / (1 + odds))
+
+    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
+        location, scale = self._log_rate_start(X, y)
+        return [location], [scale]
+
+    def _adapt(self, X: Array, y: Array) -> None:
+        if not self._dispersion_given:
+            # The function is left to explain most of the excess variance.
+            parameters.start_at(self.dispersion, 0.25 * self._log_rate_start(X, y)[1] ** 2)
+
+
+class ZeroInflatedPoisson(RateLikelihood):
+    """y is 0 with probability sigmoid(f₂), and otherwise Poisson(exposure · exp(f₁)).
+
+    :param exposure: a number, the name of a column of X, or a `Column`.
+    """
+
+    def __init__(self, exposure: columns.Source = 1.0) -> None:
+        super().__init__(2, exposure)
+
+    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        counted = _poisson_log_density(F[..., 0] + self._log_exposure(X), y)
+        either = tf.where(y > 0.0, counted, _log_add_exp(F[..., 1], counted))
+        return either - tf.nn.softplus(F[..., 1])
+
+    def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
+        rate = tf.exp(F[..., :1] + self._log_exposure(X)[..., None])
+        average = tf.sigmoid(-F[..., 1:]) * rate
+        return average, average * (1.0 + tf.sigmoid(F[..., 1:]) * rate)
+
+    def _expected_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        offset = self._log_exposure(X)
+        counted = _expected_poisson(mean[:, 0] + offset, cov[:, 0, 0], y)
+        zero = quadrature.expect(
+            lambda F: _log_add_exp(F[..., 1], -tf.exp(F[..., 0] + offset)), mean, cov
+        )
+        normaliser = quadrature.expect_scalar(tf.nn.softplus, mean[:, 1], cov[:, 1, 1])
+        return tf.where(y > 0.0, counted, zero) - normaliser
+
+    def _predictive_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        root = quadrature.covariance_root(cov)
+        log_rate = mean[:, 0] + self._log_exposure(X)
+        rule = quadrature.grid_rule(1, 36, 0.33)
+
+        def given_rate(z: tf.Tensor) -> tf.Tensor:
+            logit = -mean[:, 1] - root[:, 1, 0] * z
+            active = quadrature.expect_scalar(tf.sigmoid, logit, tf.square(root[:, 1, 1]), rule)
+            return _poisson_log_density(log_rate + root[:, 0, 0] * z, y) + tf.math.log(active)
+
+        counted = marginal.log_expect_standard(given_rate, y, 64)
+        inflated = tf.math.log(_expected_sigmoid(mean[:, 1], cov[:, 1, 1]))
+        return tf.where(y > 0.0, counted, _log_add_exp(inflated, counted))
+
+    def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
+        log_rate = mean[:, 0] + self._log_exposure(X)
+
+        def factorial_moment(k: float) -> tf.Tensor:
+            # Weighting by exp(k f₁) moves the mean of f₂ by k cov(f₁, f₂).
+            logit = mean[:, 1] + k * quadrature.cross_covariance(cov)
+            power = quadrature.expected_exp(k * log_rate, k**2 * cov[:, 0, 0])
+            return (power * _expected_sigmoid(-logit, cov[:, 1, 1]))[:, None]
+
+        average = factorial_moment(1.0)
+        return average, average + factorial_moment(2.0) - tf.square(average)
+
+    def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
+        counts = _draw_poisson(self._exposures(X) * np.exp(F[..., 0]), rng)
+        return np.where(rng.random(counts.shape) < special.expit(F[..., 1]), 0.0, counts)
+
+    def _cdf(self, X: Array, F: Array, y: Array) -> Array:
+        above = special.gammainc(y + 1, self._exposures(X) * np.exp(F[..., 0]))
+        return 1 - special.expit(-F[..., 1]) * above
+
+    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
+        if not np.any(y):
+            return [self._log_rate_start(X, y)[0], 0.0], [1.0, 1.0]
+        exposure, share = self._exposures(X), 0.5
+        active = np.where(y > 0, 1.0, 0.5)
+        for _ in range(50):  # Expectation-maximisation over which zeros are Poisson's.
+            rate = y.sum() / (active @ exposure)
+            share = np.clip(1 - active.mean(), 0.02, 0.98)
+            active = np.where(y > 0, 1.0, special.expit(-special.logit(share) - rate * exposure))
+        scale = self._log_rate_start(X[y > 0], y[y > 0])[1]
+        return [math.log(rate), special.logit(share)], [scale, 1.0]
+
+
+class Binomial(OutputLikelihood):
+    """The number of successes in `trials` attempts, each with probability sigmoid(f).
+
+    :param trials: a number, the name of a column of X, or a `Column`.
+    """
+
+    kind = "count"
+    support = (0.0, np.inf)
+    _sources = ("trials",)
+
+    def __init__(self, trials: columns.Source) -> None:
+        super().__init__(latent_dim=1)
+        self.trials = columns.as_source(trials, "trials")
+        if isinstance(self.trials, float) and not self.trials.is_integer():
+            raise ValueError(f"trials must be a whole number, but got {trials!r}.")
+
+    def _trials(self, X: tf.Tensor) -> tf.Tensor:
+        return tf.maximum(columns.read(self.trials, X, "trials"), 0.0)
+
+    def _trials_array(self, X: Array) -> Array:
+        return np.maximum(columns.read_array(self.trials, X, "trials"), 0.0)
+
+    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        n, f = self._trials(X), F[..., 0]
+        return _log_arrangements(y, n - y + 1.0) + y * f - n * tf.nn.softplus(f)
+
+    def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
+        average = self._trials(X)[..., None] * tf.sigmoid(F)
+        return average, average * tf.sigmoid(-F)
+
+    def _expected_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        n, m = self._trials(X), mean[:, 0]
+        softplus = quadrature.expect_scalar(tf.nn.softplus, m, cov[:, 0, 0])
+        return _log_arrangements(y, n - y + 1.0) + y * m - n * softplus
+
+    def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
+        trials = self._trials_array(X).astype(np.int64)
+        return np.asarray(rng.binomial(trials, special.expit(F[..., 0])), dtype=float)
+
+    def _cdf(self, X: Array, F: Array, y: Array) -> Array:
+        failures = self._trials_array(X) - y
+        below = special.betainc(np.maximum(failures, 1), y + 1, special.expit(-F[..., 0]))
+        return np.where(failures > 0, below, 1.0)
+
+    def _largest_value(self, X: Array) -> Array:
+        return self._trials_array(X)
+
+    def _check(self, X: Array, y: Array) -> None:
+        observed, trials = ~np.isnan(y), columns.read_array(self.trials, X, "trials")
+        whole = "a whole number of at least 0"
+        remedy = "Give the number of successes, not their share, or use Beta for proportions."
+        reject(observed & ~self._possible(y), y, whole, remedy)
+        remedy = "Correct it, or set the row's successes to NaN."
+        reject(observed & ~self._possible(trials), trials, whole, remedy, "the number of trials")
+        if np.any(y > trials):
+            limit = f"a count of at most its {trials[np.argmax(y > trials)]:.12g} trials"
+            reject(y > trials, y, limit, "Check trials=, or set the row's successes to NaN.")
+
+    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
+        return [special.logit((y.sum() + 0.5) / (self._trials_array(X).sum() + 1))], [1.0]
+
+
+def _poisson_log_density(log_rate: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    return y * log_rate - tf.exp(log_rate) - tf.math.lgamma(y + 1.0)
+
+
+def _expected_poisson(mean: tf.Tensor, variance: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    return y * mean - quadrature.expected_exp(mean, variance) - tf.math.lgamma(y + 1.0)
+
+
+def _expected_sigmoid(mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
+    return quadrature.expect_scalar(tf.sigmoid, mean, variance, quadrature.prediction_rule(1))
+
+
+def _log_arrangements(y: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    """log C(y + size − 1, y), in double precision because its terms nearly cancel."""
+    k, r = tf.cast(y, tf.float64), tf.cast(size, tf.float64)
+    return tf.cast(tf.math.lgamma(k + r) - tf.math.lgamma(r) - tf.math.lgamma(k + 1.0), y.dtype)
+
+
+def _log_add_exp(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    """log(exp a + exp b), where b may be hugely negative."""
+    return a + tf.nn.softplus(b - a)
+
+
+def _excess_variance(y: Array, expected: Array) -> float:
+    """The squared relative variation of the rate, kept above what chance alone would show."""
+    excess = np.sum((y - expected) ** 2 - expected) / np.sum(expected**2)
+    return float(max(excess, 0.25 / (1 + expected.mean())))
+
+
+def _draw_poisson(rate: Array, rng: np.random.Generator) -> Array:
+    # NumPy refuses rates near 2⁶³, where the noise is negligible anyway.
+    return np.where(rate < 1e18, rng.poisson(np.minimum(rate, 1e18)), rate)

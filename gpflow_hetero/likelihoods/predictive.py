@@ -1,0 +1,219 @@
+"""The predictive distribution of one output."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import gpflow
+import numpy as np
+import pandas as pd
+
+from . import cumulative
+from .arrays import Array, as_array
+from .stock import as_output
+
+_CLASS_KINDS = ("binary", "ordinal", "categorical")
+
+
+class Predictive:
+    """The distribution of one output at N rows, with its functions integrated out.
+
+    Rows are treated one by one, so samples are independent between them. Results are NumPy
+    arrays, and classes appear in them as their codes: `likelihood.decode` gives the labels.
+
+    :param X: the inputs `[N, D]`, for exposures and trials.
+    :param mean: the mean `[N, J]` of the likelihood's functions.
+    :param cov: their covariance `[N, J, J]`.
+    """
+
+    def __init__(
+        self, likelihood: gpflow.likelihoods.Likelihood, X: Array, mean: Array, cov: Array
+    ) -> None:
+        self.likelihood = as_output(likelihood)
+        self.kind = self.likelihood.kind
+        self.labels = self.likelihood.labels
+        self._X, self._mean, self._cov = as_array(X), as_array(mean), as_array(cov)
+        rows, dim = len(self._X), self.likelihood.latent_dim
+        if (self._X.ndim, self._mean.shape, self._cov.shape) != (2, (rows, dim), (rows, dim, dim)):
+            raise ValueError(
+                f"Expected X [N, D], mean [N, {dim}] and cov [N, {dim}, {dim}], but got "
+                f"{self._X.shape}, {self._mean.shape} and {self._cov.shape}."
+            )
+
+    def __len__(self) -> int:
+        return len(self._X)
+
+    def __repr__(self) -> str:
+        return f"Predictive({type(self.likelihood).__name__}, {len(self)} rows)"
+
+    def mean(self) -> Array:
+        """The mean `[N]`, or the class probabilities `[N, K]` of a categorical output."""
+        return self._moments[0].copy()
+
+    def variance(self) -> Array:
+        """The variance, noise included, in the shape of `mean`."""
+        return self._moments[1].copy()
+
+    def stddev(self) -> Array:
+        """The square root of `variance`."""
+        return np.asarray(np.sqrt(self.variance()))
+
+    def log_prob(self, y: Any) -> Array:
+        """The log density or mass `[N]` of one value, or of one per row. NaN gives NaN."""
+        y = self._encode(y)
+        result = np.where(np.isnan(y), np.nan, -np.inf)
+        rows = np.flatnonzero(self.likelihood._possible(y))
+        result[rows] = self._log_prob(rows, y[rows])
+        return result
+
+    def cdf(self, y: Any) -> Array:
+        """P(Y ≤ y) as `[N]`, for one value or one per row. NaN gives NaN."""
+        self._require_order("cdf")
+        y = self._encode(y)
+        if self.kind in _CLASS_KINDS:
+            # Labels may be listed in decreasing order, so a class is located by its position.
+            matches = y[:, None] == self._codes
+            up_to = np.cumsum(matches[:, ::-1], axis=1)[:, ::-1] > 0
+            below = np.where(matches.any(1, keepdims=True), up_to, self._codes <= y[:, None])
+            return np.where(np.isnan(y), np.nan, np.sum(self._probabilities * below, axis=1))
+        return self._cdf(np.arange(len(self)), y)
+
+    def quantile(self, p: Any) -> Array:
+        """The least y with `cdf(y)` ≥ p: `[N]` for one probability, `[Q, N]` for a list of Q."""
+        self._require_order("quantiles")
+        levels = as_array(p)
+        if not np.all((levels >= 0) & (levels <= 1)):
+            raise ValueError(f"A quantile needs probabilities from 0 to 1, but got {p!r}.")
+        results = [self._quantile(level) for level in levels.ravel()]
+        return np.reshape(results, (*levels.shape, len(self)))
+
+    def sample(self, n: int, seed: int | np.random.Generator | None = None) -> Array:
+        """`n` draws for each row, as `[n, N]`."""
+        rng = np.random.default_rng(seed)
+        noise = rng.standard_normal((n, *self._mean.shape))
+        F = self._mean + np.einsum("njk,snk->snj", cumulative.symmetric_root(self._cov), noise)
+        return self.likelihood.sample(self._X, F, rng)
+
+    def probabilities(self, max_count: int | None = None) -> Array:
+        """The probability of each class, or of each count from 0 to `max_count`, as `[N, K]`.
+
+        :param max_count: for counts only. It defaults to the largest 99.9% quantile of any row.
+        """
+        self._require_discrete("probabilities")
+        if self.kind in _CLASS_KINDS:
+            if max_count is not None:
+                raise ValueError(f"max_count is for counts, but this output is {self.kind}.")
+            return self._probabilities.copy()
+        if max_count is None:
+            max_count = int(self.quantile(0.999).max(initial=0))
+            if max_count * len(self) > 1e7:
+                raise ValueError(
+                    f"Counts reach {max_count}, too many to list for {len(self)} rows. "
+                    "Pass max_count, or use log_prob or cdf."
+                )
+        return self._masses(np.arange(max_count + 1.0))
+
+    def mode(self) -> Array:
+        """The most probable class or count, as `[N]`."""
+        self._require_discrete("mode")
+        if self.kind in _CLASS_KINDS:
+            return np.asarray(self._codes[self._probabilities.argmax(1)])
+        # Bisect for the peak among the positive counts. Zero may be a second one.
+        low, high = np.ones(len(self)), np.maximum(self.quantile(0.99), 1.0)
+        high = np.minimum(high, 2.0**52)
+        while len(rows := np.flatnonzero(low < high)):
+            middle = np.floor((low[rows] + high[rows]) / 2)
+            rising = self._log_prob(rows, middle + 1) > self._log_prob(rows, middle)
+            low[rows[rising]], high[rows[~rising]] = middle[rising] + 1, middle[~rising]
+        return np.where(self.log_prob(0.0) >= self.log_prob(low), 0.0, low)
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        moments = self.likelihood.predictive_moments(self._X, self._mean, self._cov)
+        mean, variance = (as_array(m if self.kind == "categorical" else m[:, 0]) for m in moments)
+        return mean, variance
+
+    @cached_property
+    def _codes(self) -> Array:
+        return as_array(getattr(self.likelihood, "codes", [0.0, 1.0]))
+
+    @cached_property
+    def _probabilities(self) -> Array:
+        masses = self._moments[0] if self.kind == "categorical" else self._masses(self._codes)
+        return np.asarray(masses / masses.sum(1, keepdims=True))
+
+    @cached_property
+    def _inner_cdf(self) -> Callable[[Array, Array], Array]:
+        return self.likelihood._predictive_cdf(self._X, self._mean, self._cov)
+
+    @cached_property
+    def _pilot(self) -> Array:
+        """A few draws, from which the search for a quantile starts."""
+        return self.sample(64, seed=0)
+
+    def _masses(self, values: Array) -> Array:
+        rows = np.repeat(np.arange(len(self)), len(values))
+        log_masses = self._log_prob(rows, np.tile(values, len(self)))
+        return np.asarray(np.exp(log_masses).reshape(len(self), len(values)))
+
+    def _log_prob(self, rows: Array, y: Array) -> Array:
+        if len(rows) == 0:
+            return np.empty(0)
+        arguments = self._X[rows], self._mean[rows], self._cov[rows], y
+        return as_array(self.likelihood.predictive_log_prob(*arguments))
+
+    def _cdf(self, rows: Array, y: Array) -> Array:
+        low, high = self.likelihood.support
+        y = np.floor(y) if self.kind == "count" else y
+        inside = (y >= low if self.kind == "count" else y > low) & (y < high) & np.isfinite(y)
+        result = np.where(np.isnan(y), np.nan, y >= high)
+        result[inside] = self._inner_cdf(rows[inside], y[inside])
+        return result
+
+    def _quantile(self, p: float) -> Array:
+        if self.kind in _CLASS_KINDS:
+            below = self._probabilities.cumsum(1)[:, :-1]
+            return np.asarray(self._codes[np.sum(below < p, axis=1)])
+        low, high = self.likelihood.support
+        if p == 0 or len(self) == 0:
+            return np.full(len(self), low)
+        if p == 1:
+            return self.likelihood._largest_value(self._X)
+        whole = self.kind == "count"
+        ends = (-np.inf, np.inf) if whole else (low, high)
+        guess, lower, upper = np.quantile(
+            cumulative.to_real_line(self._pilot, *ends), [p, 0.16, 0.84], axis=0
+        )
+        step = np.maximum((upper - lower) / 2, 1.0 if whole else np.spacing(np.abs(guess)))
+        found = cumulative.invert(
+            lambda rows, t: self._cdf(rows, cumulative.from_real_line(t, *ends)),
+            np.full(len(self), p),
+            guess,
+            step,
+            whole,
+        )
+        return cumulative.from_real_line(found, *ends)
+
+    def _encode(self, y: Any) -> Array:
+        if not isinstance(y, pd.Series):
+            y = y.numpy() if hasattr(y, "numpy") else y
+            values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+            if values.ndim > 1 and values.shape[1:] != (1,):
+                raise ValueError(f"Expected one value per row, but got the shape {values.shape}.")
+            y = pd.Series(values.ravel()).infer_objects()
+        if len(y) not in (1, len(self)):
+            raise ValueError(f"Expected 1 value or {len(self)}, one per row, but got {len(y)}.")
+        return np.broadcast_to(self.likelihood.encode(y), len(self))
+
+    def _require_order(self, what: str) -> None:
+        if self.kind == "categorical":
+            raise ValueError(
+                f"A categorical output has no {what}, since its classes have no order. "
+                "Use probabilities(), or model it as Ordinal."
+            )
+
+    def _require_discrete(self, what: str) -> None:
+        if self.kind == "continuous":
+            raise ValueError(
+                f"A continuous output has no {what}(). Use log_prob, cdf or quantile instead."
+            )

@@ -1,0 +1,317 @@
+"""GPflow's own likelihoods, behind the interface of `OutputLikelihood`."""
+
+import math
+from typing import Any
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+import tensorflow_probability as tfp
+from gpflow import likelihoods as stock
+from scipy import special
+
+from . import cumulative, marginal, parameters, quadrature, softmax, tfp_support
+from .arrays import Array, as_array, as_tensor
+from .base import Moments, OutputLikelihood, reject
+from .discrete import ClassLikelihood
+
+_SUPPORTS = (
+    (stock.Exponential | stock.Gamma | stock.Poisson, (0.0, np.inf)),
+    (stock.Beta, (0.0, 1.0)),
+)
+
+
+def as_output(likelihood: gpflow.likelihoods.Likelihood) -> OutputLikelihood:
+    """`likelihood` itself if it is one of ours, or else a wrapper that keeps it as `.wrapped`."""
+    if isinstance(likelihood, OutputLikelihood):
+        return likelihood
+    if not isinstance(likelihood, stock.Likelihood):
+        hint = " Call the class to make one." if isinstance(likelihood, type) else ""
+        raise ValueError(f"Expected a likelihood such as Gaussian(), but got {likelihood!r}.{hint}")
+    several = likelihood.observation_dim not in (None, 1)
+    if several or isinstance(likelihood, stock.SwitchedLikelihood):
+        raise ValueError(
+            f"{type(likelihood).__name__} models several columns of Y, but an output has one. "
+            "List a likelihood for each column instead."
+        )
+    if isinstance(likelihood, stock.Softmax):
+        return StockSoftmax(likelihood)
+    if isinstance(likelihood, stock.MultiClass):
+        return StockMultiClass(likelihood)
+    if isinstance(likelihood, stock.Bernoulli | stock.Ordinal):
+        return StockOrdered(likelihood)
+    return StockNumeric(likelihood)
+
+
+class StockNumeric(OutputLikelihood):
+    """A GPflow likelihood for numbers, whether a stock one or the user's."""
+
+    def __init__(self, wrapped: gpflow.likelihoods.Likelihood) -> None:
+        super().__init__(wrapped.latent_dim or 1)
+        self.wrapped = wrapped
+        for classes, support in _SUPPORTS:
+            if isinstance(wrapped, classes):
+                self.support = support
+        if isinstance(wrapped, stock.Poisson):
+            self.kind = "count"
+        if isinstance(wrapped, stock.MultiLatentTFPConditional):
+            probes = (as_tensor([[f] * self.latent_dim]) for f in (0.3, 0.7))
+            members = map(wrapped.conditional_distribution, probes)
+            self.kind, self.support = tfp_support.describe(*members)
+
+    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        return _wrapped_log_density(self.wrapped, X, F, y)
+
+    def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
+        flat = _merge_rows(X, F), tf.reshape(F, [-1, self.latent_dim])
+        mean = self.wrapped._conditional_mean(*flat)
+        variance = self.wrapped._conditional_variance(*flat)
+        return tf.reshape(mean, tf.shape(F[..., :1])), tf.reshape(variance, tf.shape(F[..., :1]))
+
+    def _expected_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        # GPflow's own rules ignore correlations, or are random.
+        if self.latent_dim > 1 or isinstance(self.wrapped, stock.MonteCarloLikelihood):
+            return super()._expected_log_prob(X, mean, cov, y)
+        variance = cov[:, 0] if self._is_gaussian else quadrature.padded(cov[:, 0])
+        return self.wrapped._variational_expectations(X, mean, variance, y[:, None])
+
+    def _predictive_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        if self._is_gaussian:
+            noise = self._moments(X, mean)[1]
+            return marginal.normal_log_density(y - mean[:, 0], (cov[:, 0] + noise)[:, 0])
+        if isinstance(self.wrapped, stock.StudentT):
+            scale = (self.wrapped._scale(X) * tf.ones_like(mean))[:, 0]
+            residual, variance = (y - mean[:, 0]) / scale, cov[:, 0, 0] / tf.square(scale)
+            standard = marginal.log_student_normal(residual, variance, as_tensor(self.wrapped.df))
+            return standard - tf.math.log(scale)
+        return super()._predictive_log_prob(X, mean, cov, y)
+
+    def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
+        if isinstance(self.wrapped, stock.Gaussian | stock.StudentT):
+            return mean, cov[:, 0] + self._moments(X, mean)[1]
+        return super()._predictive_moments(X, mean, cov)
+
+    @property
+    def _is_gaussian(self) -> bool:
+        return type(self.wrapped) in (stock.Gaussian, stock.GaussianMC)
+
+    def _given(self, X: Array, F: Array) -> Any:
+        """The equivalent TFP distribution, with the batch shape `[..., N, 1]`."""
+        wrapped, tfd = self.wrapped, tfp.distributions
+        inputs, f = as_tensor(X), as_tensor(F)
+        if isinstance(wrapped, stock.MultiLatentTFPConditional):
+            return wrapped.conditional_distribution(f)
+        if isinstance(wrapped, stock.Gaussian):
+            return tfd.Normal(f, tf.sqrt(wrapped.variance_at(inputs)))
+        if isinstance(wrapped, stock.StudentT):
+            return tfd.StudentT(as_tensor(wrapped.df), f, as_tensor(wrapped._scale(inputs)))
+        if isinstance(wrapped, stock.Poisson):
+            return tfd.Poisson(wrapped.invlink(f) * wrapped.binsize)
+        if isinstance(wrapped, stock.Exponential):
+            return tfd.Exponential(1.0 / wrapped.invlink(f))
+        if isinstance(wrapped, stock.Gamma):
+            return tfd.Gamma(as_tensor(wrapped._shape(inputs)), 1.0 / wrapped.invlink(f))
+        if isinstance(wrapped, stock.Beta):
+            share, total = wrapped.invlink(f), as_tensor(wrapped._scale(inputs))
+            return tfd.Beta(share * total, (1.0 - share) * total)
+        raise NotImplementedError(
+            f"{type(wrapped).__name__} does not say how to draw y or give its cdf, so it has no "
+            "samples or quantiles. Use FromDistribution, or subclass OutputLikelihood."
+        )
+
+    def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
+        return tfp_support.draw(self._given(X, F), rng)[..., 0]
+
+    def _cdf(self, X: Array, F: Array, y: Array) -> Array:
+        return as_array(tfp_support.ask(self._given(X, F), "cdf", as_tensor(y[:, None])))[..., 0]
+
+    def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
+        if not self._is_gaussian:
+            return super()._predictive_cdf(X, mean, cov)
+        deviation = np.sqrt(as_array(self.predictive_moments(X, mean, cov)[1]))[:, 0]
+        return lambda rows, y: special.ndtr((y - mean[rows, 0]) / deviation[rows])
+
+    def _possible(self, y: Array) -> Array:
+        return np.asarray(
+            super()._possible(y) | (y == 0) & isinstance(self.wrapped, stock.Exponential)
+        )
+
+    def _check(self, X: Array, y: Array) -> None:
+        number = "a number" if self.kind == "continuous" else "a whole number"
+        expected = f"{number} between {self.support[0]:g} and {self.support[1]:g}"
+        remedy = "Correct it, set it to NaN, or choose another likelihood."
+        reject(~np.isnan(y) & ~self._possible(y), y, expected, remedy)
+
+    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
+        wrapped, centre, spread = self.wrapped, parameters.centre(y), parameters.spread(y)
+        if isinstance(wrapped, stock.Gaussian | stock.StudentT):
+            return [centre], [spread]
+        if isinstance(wrapped, stock.HeteroskedasticTFPConditional):
+            low, middle = as_array(wrapped.scale_transform.inverse(as_tensor([0.6, 1.0]) * spread))
+            return [centre, middle], [spread, abs(middle - low)]
+        if self.latent_dim > 1 or len(y) == 0:
+            return np.zeros(self.latent_dim), np.ones(self.latent_dim)
+        # Whatever the link, the best constant is near one of these.
+        log_size = math.log(abs(centre) or 0.5 / len(y))
+        offsets = np.linspace(-6.0, 6.0, 121)
+        unit_free = np.concatenate([offsets, log_size + offsets, offsets - log_size])
+        candidates = np.append(unit_free, centre + spread * offsets / 6)
+        stride = max(1, len(y) // 500)
+        X, y = X[::stride], y[::stride]
+        F = np.broadcast_to(candidates[:, None, None], (len(candidates), len(y), 1))
+        fits = as_array(self._log_density(*map(as_tensor, (X, F, y)))).mean(1)
+        best = candidates[np.argmax(np.where(np.isfinite(fits), fits, -np.inf))]
+        in_units = abs(best - centre) < spread and abs(best) > 10 + abs(log_size)
+        return [best], [spread if in_units else 1.0]
+
+    def _adapt(self, X: Array, y: Array) -> None:
+        if isinstance(self.wrapped, stock.Gaussian | stock.StudentT):
+            name, power = (
+                ("variance", 2) if isinstance(self.wrapped, stock.Gaussian) else ("scale", 1)
+            )
+            noise = getattr(self.wrapped, name)
+            # GPflow does not record whether a value was given, so its default of 1 is taken as not.
+            if (
+                isinstance(noise, gpflow.Parameter)
+                and noise.trainable
+                and np.allclose(noise.numpy(), 1)
+            ):
+                least = 2 * getattr(self.wrapped, f"{name}_lower_bound")
+                start = max((0.5 * parameters.spread(y)) ** power, least)
+                noise.assign(as_tensor(np.full(noise.shape, start)))
+
+
+class StockOrdered(ClassLikelihood):
+    """GPflow's `Bernoulli` or `Ordinal`."""
+
+    def __init__(self, wrapped: stock.Bernoulli | stock.Ordinal) -> None:
+        binary = isinstance(wrapped, stock.Bernoulli)
+        super().__init__(1, 2 if binary else wrapped.num_bins, None)
+        self.wrapped = wrapped
+        self.kind = "binary" if binary else "ordinal"
+
+    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        if self.kind == "binary":
+            return _wrapped_log_density(self.wrapped, X, F, self._position(y))
+        # GPflow's outer edges are infinite, where the erf of some TensorFlow builds gives NaN.
+        edges = as_tensor(np.concatenate([[-1e9], self.wrapped.bin_edges, [1e9]]))
+        position = tf.cast(self._position(y), tf.int32)
+        low, high = (
+            stock.utils.inv_probit((tf.gather(edges, i) - F[..., 0]) / self.wrapped.sigma)
+            for i in (position, position + 1)
+        )
+        return tf.math.log(high - low + 1e-6)
+
+    def _expected_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        if self.kind == "ordinal":
+            return super()._expected_log_prob(X, mean, cov, y)
+        variance, Y = quadrature.padded(cov[:, 0]), self._position(y)[:, None]
+        return self.wrapped._variational_expectations(X, mean, variance, Y)
+
+    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
+        edges = getattr(self.wrapped, "bin_edges", np.zeros(1))
+        candidates = np.linspace(edges.min() - 3, edges.max() + 3, 601)
+        inputs = as_tensor(np.zeros((len(candidates), X.shape[1])))
+        p = as_array(self._class_probabilities(inputs, as_tensor(candidates[:, None])))
+        fits = np.log(np.maximum(p, 1e-300)) @ self._frequencies(y)
+        return [candidates[np.nanargmax(fits)]], [max(1.0, np.std(edges))]
+
+
+class StockSoftmax(ClassLikelihood):
+    """GPflow's `Softmax`, with deterministic expectations in place of its random ones."""
+
+    kind = "categorical"
+
+    def __init__(self, wrapped: stock.Softmax) -> None:
+        super().__init__(wrapped.num_classes, wrapped.num_classes, None)
+        self.wrapped = wrapped
+        self.moment_dim = self.num_classes
+
+    def _relative(self, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
+        """The distribution of the other logits less the last one."""
+        rows = cov[:, :-1] - cov[:, -1:]
+        return mean[:, :-1] - mean[:, -1:], rows[:, :, :-1] - rows[:, :, -1:]
+
+    def _class_probabilities(self, X: tf.Tensor, F: tf.Tensor) -> tf.Tensor:
+        return tf.nn.softmax(F)
+
+    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        return self._select(tf.nn.log_softmax(F), y)
+
+    def _expected_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        normaliser = softmax.expected_log_normaliser(*self._relative(mean, cov))
+        return self._select(mean, y) - mean[:, -1] - normaliser
+
+    def _predictive_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        return self._select(softmax.log_class_probabilities(*self._relative(mean, cov)), y)
+
+    def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
+        p = tf.exp(softmax.log_class_probabilities(*self._relative(mean, cov)))
+        return p, p * (1.0 - p)
+
+    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
+        log_p = np.log(self._frequencies(y))
+        return log_p - log_p.mean(), np.ones(self.num_classes)
+
+
+class StockMultiClass(ClassLikelihood):
+    """GPflow's `MultiClass`. Its expectations are GPflow's, which ignore correlations."""
+
+    kind = "categorical"
+
+    def __init__(self, wrapped: stock.MultiClass) -> None:
+        super().__init__(wrapped.num_classes, wrapped.num_classes, None)
+        self.wrapped = wrapped
+        self.moment_dim = self.num_classes
+
+    def _class_probabilities(self, X: tf.Tensor, F: tf.Tensor) -> tf.Tensor:
+        link = self.wrapped.invlink
+        largest = tf.one_hot(tf.argmax(F, -1), self.num_classes, dtype=F.dtype)
+        return largest * (1.0 - link.epsilon) + (1.0 - largest) * link.eps_k1
+
+    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        return tf.math.log(self._select(self._class_probabilities(X, F), y))
+
+    def _expected_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        variance, Y = tf.linalg.diag_part(cov), self._position(y)[:, None]
+        return self.wrapped._variational_expectations(X, mean, variance, Y)
+
+    def _predictive_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        variance, Y = tf.linalg.diag_part(cov), self._position(y)[:, None]
+        return self.wrapped._predict_log_density(X, mean, variance, Y)
+
+    def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
+        moments = self.wrapped._predict_mean_and_var(X, mean, tf.linalg.diag_part(cov))
+        p = tf.ensure_shape(moments[0], [None, self.num_classes])
+        return p, p * (1.0 - p)
+
+    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
+        return special.ndtri(self._frequencies(y)), np.ones(self.num_classes)
+
+
+def _merge_rows(values: tf.Tensor, F: tf.Tensor) -> tf.Tensor:
+    """Repeat `values [N, D]` to match `F [..., N, J]` once its leading axes are merged."""
+    return tf.tile(values, [tf.reduce_prod(tf.shape(F)[:-2]), 1])
+
+
+def _wrapped_log_density(
+    wrapped: gpflow.likelihoods.Likelihood, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor
+) -> tf.Tensor:
+    # Not every likelihood broadcasts over leading axes, but all take matrices.
+    flat = tf.reshape(F, [-1, F.shape[-1]])
+    log_p = wrapped._log_prob(_merge_rows(X, F), flat, _merge_rows(y[:, None], F))
+    return tf.reshape(log_p, tf.shape(F)[:-1])
