@@ -74,7 +74,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     @property
     def _chunk_size(self) -> int:
-        return {1: 4096, 2: 256}.get(self.latent_dim, 64)
+        return {1: 4096, 2: 512}.get(self.latent_dim, 64)
 
     @abc.abstractmethod
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:

@@ -90,7 +90,8 @@ class ClassLikelihood(OutputLikelihood):
         table = pd.Series(self.labels).to_numpy()
         decoded = table[self._matches(flat).argmax(-1)]
         if missing.any():
-            decoded = np.where(missing, np.nan if table.dtype.kind in "iuf" else None, decoded)
+            blank: Any = np.nan if table.dtype.kind in "iuf" else None
+            decoded = np.where(missing, blank, decoded)
         return np.asarray(decoded).reshape(np.shape(values))
 
     def _possible(self, y: Array) -> Array:

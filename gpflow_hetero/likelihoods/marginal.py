@@ -81,21 +81,24 @@ def log_expect_spike(log_g: Integrand, misfit: Misfit, like: tf.Tensor, count: i
     """
     centre = tf.zeros_like(like)
     offsets = as_tensor(np.reshape([-0.1, 0.0, 0.1], [3] + [1] * len(like.shape)))
-    for _ in range(4):
+    # The first steps go to the residual's root whatever the noise, which may be small only there.
+    for caution in (1e-12, 1e-12, 1.0, 1.0):
         residual, variance = misfit(centre + offsets)
         slope = (residual[0] - residual[2]) / 0.2
-        total = tf.square(slope) + variance[1]
-        centre, width = slope * (residual[1] + slope * centre) / total, tf.sqrt(variance[1] / total)
-        centre = tf.clip_by_value(centre, -10.0, 10.0)
+        total = tf.square(slope) + caution * variance[1]
+        centre = tf.clip_by_value(slope * (residual[1] + slope * centre) / total, -10.0, 10.0)
+    width = tf.sqrt(variance[1] / total)
     found = tf.math.is_finite(centre) & (width > 0.0)
     centre = tf.stop_gradient(tf.where(found, centre, as_tensor(0.0)))
     width = tf.stop_gradient(tf.where(found, width, as_tensor(1.0)))
 
     def stretched(t: tf.Tensor) -> tf.Tensor:
-        z = centre + width * tf.sinh(t)
-        return log_g(z) - 0.5 * (LOG_2PI + tf.square(z)) + tf.math.log(width * tf.cosh(t))
+        # Steps grow from the spike's width to 1 and no further, since a second hump may lie there.
+        offset = tf.asinh(width * tf.sinh(t))
+        z, slope = centre + offset, width * tf.cosh(t) / tf.cosh(offset)
+        return log_g(z) - 0.5 * (LOG_2PI + tf.square(z)) + tf.math.log(slope)
 
-    return log_integral(stretched, like, count, tf.asinh((8.0 + tf.abs(centre)) / width))
+    return log_integral(stretched, like, count, 8.0 + tf.abs(centre) - tf.math.log(width))
 
 
 def log_expect_humps(log_g: Integrand, divide: tf.Tensor, count: int) -> tf.Tensor:
@@ -122,9 +125,13 @@ def log_expect(log_g: Integrand, misfit: Misfit, mean: tf.Tensor, cov: tf.Tensor
     # Reversed, so that the first column moves the first function alone.
     root = covariance_root(cov[:, ::-1, ::-1])[:, ::-1, ::-1]
 
+    def plausible(F: tf.Tensor) -> tf.Tensor:
+        values = log_g(F)  # No density exceeds the largest float, but rounding errors do.
+        return tf.where(values < 750.0, values, as_tensor(-np.inf))
+
     def along_first(origin: tf.Tensor, count: int) -> tf.Tensor:
         return log_expect_standard(
-            lambda z: log_g(origin + z[..., None] * root[..., 0]), origin[..., 0], count
+            lambda z: plausible(origin + z[..., None] * root[..., 0]), origin[..., 0], count
         )
 
     def second(z: tf.Tensor) -> tf.Tensor:

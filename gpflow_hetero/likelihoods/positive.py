@@ -154,7 +154,7 @@ class Gamma(OutputLikelihood):
             shape = tf.exp(mean[:, 0] + root[:, 0, 0] * z)
             scaled = mean[:, 1] + log_y + root[:, 1, 0] * z
             core = marginal.log_poisson_normal(shape, scaled, tf.square(root[:, 1, 1]), 32)
-            return core - tf.math.lgamma(shape)
+            return _unless_huge(shape, core - tf.math.lgamma(shape))
 
         def misfit(z: tf.Tensor) -> Moments:
             f1, f2 = mean[:, 0] + root[:, 0, 0] * z, mean[:, 1] + root[:, 1, 0] * z
@@ -223,6 +223,16 @@ class Beta(OutputLikelihood):
         total = tf.reduce_sum(quadrature.expected_exp(mean, tf.linalg.diag_part(cov)), axis=1)
         return super()._expected_log_prob(X, mean, cov, y) - 0.5 * self.floor * total
 
+    def _predictive_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        def log_g(F: tf.Tensor) -> tf.Tensor:
+            return _unless_huge(
+                tf.exp(tf.maximum(F[..., 0], F[..., 1])), self._log_density(X, F, y)
+            )
+
+        return marginal.log_expect(log_g, lambda F: self._misfit(X, F, y), mean, cov)
+
     def _misfit(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> Moments:
         return tf.math.log(y / (1.0 - y)) - F[..., 0] + F[..., 1], tf.reduce_sum(tf.exp(-F), -1)
 
@@ -245,14 +255,20 @@ class Beta(OutputLikelihood):
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
         average = parameters.centre(y) or 0.5
-        varies = len(y) > 1 and np.std(y) > 1e-12 * average
-        total = max(average * (1 - average) / np.var(y) - 1, 0.01) if varies else 2.0
+        varies = len(y) > 1 and float(np.std(y)) > 1e-12 * average
+        total = max(average * (1 - average) / float(np.var(y)) - 1, 0.01) if varies else 2.0
         scale = 0.7 * min(parameters.log_spread(special.logit(y)), 1.0)
         return np.log([average * total, (1 - average) * total]), [scale, scale]
 
     def _adapt(self, X: Array, y: Array) -> None:
         total = np.exp(self._start(X, y)[0]).sum()
         self.floor.assign(as_tensor(parameters.RELATIVE_FLOOR / (total + 1)))
+
+
+def _unless_huge(shape: tf.Tensor, log_density: tf.Tensor) -> tf.Tensor:
+    """Drop the nodes whose shape is so large that their density is all rounding error."""
+    limit = 0.1 / np.finfo(shape.dtype.as_numpy_dtype).eps
+    return tf.where(shape < limit, log_density, as_tensor(-np.inf))
 
 
 def _log_normal_moments(mean: tf.Tensor, variance: tf.Tensor) -> Moments:

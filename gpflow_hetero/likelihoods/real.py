@@ -109,7 +109,7 @@ class HetGaussian(OutputLikelihood):
         def misfit(z: tf.Tensor) -> Moments:
             return y - mean[:, 0] - slope * z, rest + tf.exp(2.0 * (mean[:, 1] + deviation * z))
 
-        return marginal.log_expect_spike(lambda z: normal_log_density(*misfit(z)), misfit, y, 192)
+        return marginal.log_expect_spike(lambda z: normal_log_density(*misfit(z)), misfit, y, 256)
 
     def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
         return mean[:, :1], cov[:, 0, :1] + tf.exp(2.0 * (mean[:, 1:] + cov[:, 1, 1:]))

@@ -1,7 +1,7 @@
 """GPflow's own likelihoods, behind the interface of `OutputLikelihood`."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import gpflow
 import numpy as np
@@ -229,7 +229,8 @@ class StockSoftmax(ClassLikelihood):
     kind = "categorical"
 
     def __init__(self, wrapped: stock.Softmax) -> None:
-        super().__init__(wrapped.num_classes, wrapped.num_classes, None)
+        count = cast(int, wrapped.num_classes)
+        super().__init__(count, count, None)
         self.wrapped = wrapped
         self.moment_dim = self.num_classes
 
