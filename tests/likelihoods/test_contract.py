@@ -1,0 +1,232 @@
+"""What every likelihood promises, checked against SciPy and brute force."""
+
+import copy
+import pickle
+
+import gpflow
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gpflow_hetero import likelihoods as lk
+from tests.likelihoods.cases import (
+    CASES,
+    OURS,
+    X,
+    brute_log_mean,
+    brute_mean,
+    functions,
+    square,
+)
+
+every_case = pytest.mark.parametrize("name", CASES)
+our_cases = pytest.mark.parametrize("name", OURS)
+
+
+def set_up(name):
+    case = CASES[name]
+    likelihood = case.make()
+    return case, likelihood, *functions(likelihood.latent_dim), np.array(case.y, float)
+
+
+def assert_close(actual, expected, tolerance):
+    assert_allclose(actual, expected, rtol=tolerance, atol=tolerance, equal_nan=False)
+
+
+def descendants(cls):
+    return {d for child in cls.__subclasses__() for d in {child} | descendants(child)}
+
+
+def test_every_likelihood_has_a_case():
+    ours = {c for c in descendants(lk.OutputLikelihood) if c.__module__.startswith("gpflow_hetero")}
+    shared_bases = {"RateLikelihood", "ClassLikelihood"}
+    covered = {type(case.make()).__name__ for case in CASES.values()}
+    # MultiClass keeps GPflow's approximations, so test_stock.py compares it with GPflow.
+    assert {c.__name__ for c in ours} - shared_bases - covered == {"StockMultiClass"}
+
+
+@every_case
+def test_density_and_moments_given_the_functions(name):
+    case, likelihood, mean, _, y = set_up(name)
+    F = np.stack([mean, mean + 0.3])
+    assert_close(likelihood.log_prob(X[None], F, y[None, :, None]), case.log_prob(F, y), 1e-7)
+    shape = (2, 4, likelihood.moment_dim)
+    methods = likelihood.conditional_mean, likelihood.conditional_variance
+    for method, expected in zip(methods, case.given(F).stats(), strict=True):
+        assert_close(method(X, F), np.reshape(expected, shape), 1e-7)
+
+
+@every_case
+def test_expectations(name):
+    case, likelihood, mean, root, y = set_up(name)
+    expected = brute_mean(lambda F: case.log_prob(F, y), mean, root)
+    assert_close(likelihood.expected_log_prob(X, mean, square(root), y), expected, case.tolerance)
+    expected = brute_log_mean(lambda F: case.log_prob(F, y), mean, root)
+    assert_close(likelihood.predictive_log_prob(X, mean, square(root), y), expected, case.tolerance)
+
+
+@every_case
+def test_predictive_moments(name):
+    case, likelihood, mean, root, _ = set_up(name)
+
+    def raw_moments(F):
+        first, variance = case.given(F).stats()
+        return np.stack([first, variance + first**2], 1)
+
+    first, second = brute_mean(raw_moments, mean, root)
+    predictive = lk.Predictive(likelihood, X, mean, square(root))
+    assert_close(predictive.mean(), first, case.tolerance)
+    assert_close(predictive.variance(), second - first**2, case.tolerance)
+
+
+@every_case
+def test_gradient_by_the_covariance_is_half_the_expected_hessian(name):
+    case, likelihood, mean, root, y = set_up(name)
+    cov = tf.constant(square(root))
+    with tf.GradientTape() as tape:
+        tape.watch(cov)
+        value = likelihood.expected_log_prob(X, mean, cov, y)
+    gradient = tape.gradient(value, cov).numpy()
+    assert_close(gradient, gradient.transpose(0, 2, 1), 1e-9)
+    # A random direction leaves the range of the singular covariances.
+    u = np.random.default_rng(0).normal(size=likelihood.latent_dim)
+    u /= np.linalg.norm(u)
+
+    def curvature(F, h=1e-3):
+        return (
+            sum(w * case.log_prob(F + s * h * u, y) for w, s in [(1, 1), (-2, 0), (1, -1)]) / h**2
+        )
+
+    expected = brute_mean(curvature, mean, root) / 2
+    assert_close(u @ gradient @ u, expected, min(10 * case.tolerance, 1e-2))
+
+
+@every_case
+def test_cdf_quantiles_and_samples(name):
+    case, likelihood, mean, root, y = set_up(name)
+    predictive = lk.Predictive(likelihood, X, mean, square(root))
+    samples = predictive.sample(2000, seed=0)
+    assert samples.shape == (2000, 4)
+    assert_array_equal(predictive.sample(3, seed=1), predictive.sample(3, seed=1))
+    likelihood.check(np.tile(X, (2000, 1)), samples.ravel())
+    if likelihood.kind == "categorical":
+        assert_allclose(np.mean(samples == y, 0), np.exp(predictive.log_prob(y)), atol=0.04)
+        return
+
+    def cdf(values):
+        return brute_mean(lambda F: case.given(F).cdf(values), mean, root)
+
+    assert_allclose(predictive.cdf(y), cdf(y), atol=1e-4)
+    assert_allclose(np.mean(samples <= y, 0), predictive.cdf(y), atol=0.04)
+    for p in (0.05, 0.9):
+        quantile = predictive.quantile(p)
+        if likelihood.kind == "continuous":
+            assert_allclose(cdf(quantile), p, atol=1e-4)
+        else:
+            assert np.all(cdf(quantile) >= p)
+            assert np.all(cdf(quantile - 1) < p)
+
+
+# Tracing is slow, so cases that share their code with another are left out.
+TRACED = [name for name in OURS if name not in ("Categorical2", "Categorical20", "Logistic")]
+
+
+@pytest.mark.parametrize("name", [*TRACED, "stock StudentT", "stock Poisson", "stock Softmax"])
+def test_traces_with_an_unknown_number_of_rows(name):
+    _, likelihood, mean, root, y = set_up(name)
+    arguments = X, mean, square(root), y
+    signature = [tf.TensorSpec((None, *a.shape[1:]), tf.float64) for a in arguments]
+
+    def everything(X, mean, cov, y):
+        return (
+            likelihood.expected_log_prob(X, mean, cov, y),
+            likelihood.predictive_log_prob(X, mean, cov, y),
+            *likelihood.predictive_moments(X, mean, cov),
+        )
+
+    traced = tf.function(everything, input_signature=signature, autograph=False)
+    for actual, expected in zip(traced(*arguments), everything(*arguments), strict=True):
+        assert_close(actual, expected, 1e-7)
+
+
+def test_all_compile_with_xla():
+    parts = [set_up(name)[1:] for name in OURS]
+    means, covs = [p[1] for p in parts], [square(p[2]) for p in parts]
+
+    def values(means, covs):
+        rows = zip(parts, means, covs, strict=True)
+        return tf.stack([p[0].expected_log_prob(X, mean, cov, p[3]) for p, mean, cov in rows])
+
+    compiled = tf.function(values, jit_compile=True, autograph=False)
+    assert_close(compiled(means, covs), values(means, covs), 1e-9)
+
+
+@our_cases
+def test_float32(name):
+    case, likelihood, mean, root, y = set_up(name)
+    methods = "expected_log_prob", "predictive_log_prob"
+    expected = [getattr(likelihood, method)(X, mean, square(root), y) for method in methods]
+    with gpflow.config.as_context(gpflow.config.Config(float=np.float32)):
+        single, cov = case.make(), tf.constant(square(root), tf.float32)
+        with tf.GradientTape() as tape:
+            tape.watch(cov)
+            value = single.expected_log_prob(X, mean, cov, y)
+        assert value.dtype == tf.float32
+        assert np.isfinite(tape.gradient(value, cov)).all()
+        assert_close(value, expected[0], 1e-4)
+        assert_close(single.predictive_log_prob(X, mean, cov, y), expected[1], 1e-3)
+
+
+@every_case
+def test_starts_are_finite_for_degenerate_data(name):
+    case, likelihood, _, _, y = set_up(name)
+    for values in (y, np.full(4, y[0]), np.where([0, 1, 0, 0], y, np.nan), np.full(4, np.nan)):
+        likelihood = case.make()
+        likelihood.check(X, values)
+        likelihood.adapt(X, values)
+        location, scale = likelihood.function_start(X, values)
+        assert location.shape == scale.shape == (likelihood.latent_dim,)
+        assert np.isfinite([location, scale]).all()
+        assert (scale > 0).all()
+        safe = np.full((4, 1), likelihood.safe_value)
+        likelihood.check(X, safe[:, 0])
+        assert np.isfinite(likelihood.log_prob(X, np.tile(location, (4, 1)), safe)).all()
+
+
+@every_case
+def test_the_start_recovers_constant_functions(name):
+    _, likelihood, mean, _, _ = set_up(name)
+    inputs, F = np.tile(X, (500, 1)), np.tile(mean[0], (2000, 1))
+    y = likelihood.sample(inputs, F, np.random.default_rng(0))
+    start = np.tile(likelihood.function_start(inputs, y)[0], (2000, 1))
+    at_start, at_truth = (np.mean(likelihood.log_prob(inputs, f, y[:, None])) for f in (start, F))
+    assert at_start > at_truth - 0.01
+
+
+@our_cases
+def test_copies_and_summaries(name):
+    _, likelihood, mean, root, y = set_up(name)
+    likelihood.adapt(X, y)
+    expected = likelihood.expected_log_prob(X, mean, square(root), y)
+    for twin in (copy.deepcopy(likelihood), pickle.loads(pickle.dumps(likelihood))):
+        assert_array_equal(twin.expected_log_prob(X, mean, square(root), y), expected)
+    gpflow.utilities.tabulate_module_summary(likelihood)
+
+
+@our_cases
+def test_in_a_stock_svgp_nan_is_the_same_as_dropping_the_row(name):
+    _, likelihood, mean, _, y = set_up(name)
+    Y, kernel = y[:, None].copy(), gpflow.kernels.Matern32()
+    Y[1] = np.nan
+    with pytest.raises(ValueError, match=r"expects Y of shape \[..., 1\]"):
+        likelihood._variational_expectations(X, mean, mean**2, y)
+    model = gpflow.models.SVGP(
+        kernel, likelihood, X[:2].copy(), num_latent_gps=likelihood.latent_dim, q_diag=True
+    )
+    with tf.GradientTape() as tape:
+        loss = model.training_loss((X, Y))
+    assert all(np.isfinite(g).all() for g in tape.gradient(loss, model.trainable_variables))
+    assert_close(loss, model.training_loss((X[[0, 2, 3]], Y[[0, 2, 3]])), 1e-12)
+    assert model.predict_y(X)[1].shape == (4, likelihood.moment_dim)
+    assert_array_equal(model.predict_log_density((X, Y)) == 0, np.isnan(Y[:, 0]))
