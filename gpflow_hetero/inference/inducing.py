@@ -1,0 +1,55 @@
+"""Choosing inducing points."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.cluster.vq import kmeans2, vq
+
+_ROWS_PER_CENTRE = 30
+
+
+def input_scales(X: np.ndarray, categories: Sequence[int] = ()) -> np.ndarray:
+    """A typical distance along each column of X [N, D]. Categories are one apart."""
+    varies = np.ptp(X, axis=0) > 0
+    scales = np.where(varies, X.std(axis=0), np.maximum(np.abs(X[0]), 1.0))
+    scales[list(categories)] = 1.0
+    return scales
+
+
+def embed(X: np.ndarray, columns: Sequence[int], categories: Sequence[int]) -> np.ndarray:
+    """Unit-free coordinates for some columns of X, in which the default kernel is isotropic."""
+    standard = (X - X.mean(axis=0)) / input_scales(X)
+    parts = [
+        (X[:, [c]] == np.unique(X[:, c])) * 0.5**0.5 if c in categories else standard[:, [c]]
+        for c in columns
+    ]
+    return np.hstack(parts)
+
+
+def spread_rows(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The positions of `count` distinct rows that cover `points` [N, D], or of all there are.
+
+    They are the rows nearest to k-means centres. Real rows keep category codes, exposures and
+    other whole numbers valid, which the centres themselves would not.
+    """
+    rows = np.unique(points, axis=0, return_index=True)[1]
+    if len(rows) <= count:
+        return rows
+    rows = rng.permutation(rows)[: _ROWS_PER_CENTRE * count]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "One of the clusters is empty")
+        centres = kmeans2(points[rows], _far_apart(points[rows], count, rng), minit="matrix")[0]
+    nearest = np.unique(vq(centres, points[rows])[0])
+    spare = np.setdiff1d(np.arange(len(rows)), nearest)[: count - len(nearest)]
+    return rows[np.concatenate([nearest, spare])]
+
+
+def _far_apart(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """k-means++ seeds. SciPy's own take time quadratic in `count` in the versions we support."""
+    chosen = [0]
+    distances = np.full(len(points), np.inf)
+    for _ in range(count - 1):
+        distances = np.minimum(distances, np.square(points - points[chosen[-1]]).sum(axis=1))
+        chosen.append(rng.choice(len(points), p=distances / distances.sum()))
+    return points[chosen]

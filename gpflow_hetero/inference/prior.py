@@ -1,0 +1,75 @@
+"""The prior of a sparse GP, seen as independent latents that a matrix W mixes."""
+
+import functools
+from collections.abc import Callable
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+from gpflow import inducing_variables as giv
+from gpflow import kernels as gk
+
+from .gram import KernelBank
+
+
+class LatentPrior:
+    """The tensors that describe a model's prior at its present parameters.
+
+    Build one inside each computation, so that gradients reach the parameters.
+    """
+
+    def __init__(self, model: gpflow.models.SVGP) -> None:
+        kernels = latent_kernels(model.kernel, model.num_latent_gps)
+        self.Z = tf.stack([points.Z for points in inducing_sets(model.inducing_variable)])
+        self.kernels = KernelBank(kernels, origin=self.Z[0, 0])
+        self.mean_function: Callable[[tf.Tensor], tf.Tensor] = model.mean_function
+        if isinstance(model.kernel, gk.LinearCoregionalization):
+            self.W = tf.convert_to_tensor(model.kernel.W)
+        else:
+            self.W = tf.eye(len(kernels), dtype=self.Z.dtype)
+
+    @functools.cached_property
+    def chol(self) -> tf.Tensor:
+        """L [Q, M, M], the factor of K(Z, Z). It is computed on first use, unless it was set."""
+        return jittered_cholesky(self.kernels.matrix(self.Z))
+
+    def project(self, X: tf.Tensor) -> tf.Tensor:
+        """A = L⁻¹ K(Z, X) [Q, M, N], which maps whitened inducing values to u(X)."""
+        return tf.linalg.triangular_solve(self.chol, self.kernels.matrix(self.Z, X))
+
+
+def jittered_cholesky(K: tf.Tensor) -> tf.Tensor:
+    """Factorise K [..., M, M] plus GPflow's jitter, or more where rounding would swallow that."""
+    diagonal = tf.linalg.diag_part(K)
+    trace = tf.stop_gradient(tf.reduce_sum(diagonal, -1, keepdims=True))
+    rounding = 4.0 * np.finfo(K.dtype.as_numpy_dtype).eps * trace
+    jitter = tf.maximum(rounding, gpflow.default_jitter())
+    return tf.linalg.cholesky(tf.linalg.set_diag(K, diagonal + jitter))
+
+
+def latent_kernels(kernel: gk.Kernel, num_latent_gps: int) -> list[gk.Kernel]:
+    """One kernel for each latent. The same object may appear more than once."""
+    if type(kernel) in (gk.LinearCoregionalization, gk.SeparateIndependent):
+        return list(kernel.kernels)
+    if type(kernel) is gk.SharedIndependent:
+        return [kernel.kernel] * kernel.output_dim
+    if isinstance(kernel, gk.MultioutputKernel):
+        raise TypeError(
+            f"A {type(kernel).__name__} kernel is not supported. Use a single-output kernel, "
+            "LinearCoregionalization, SharedIndependent or SeparateIndependent."
+        )
+    return [kernel] * num_latent_gps
+
+
+def inducing_sets(inducing_variable: giv.InducingVariables) -> list[giv.InducingPoints]:
+    """The inducing points: one set that all latents share, or one set for each."""
+    if isinstance(inducing_variable, giv.FallbackSeparateIndependentInducingVariables):
+        sets = list(inducing_variable.inducing_variable_list)
+    elif isinstance(inducing_variable, giv.FallbackSharedIndependentInducingVariables):
+        sets = [inducing_variable.inducing_variable]
+    else:
+        sets = [inducing_variable]
+    for points in sets:
+        if type(points) is not giv.InducingPoints:
+            raise TypeError(f"{type(points).__name__} is not supported. Use InducingPoints.")
+    return sets

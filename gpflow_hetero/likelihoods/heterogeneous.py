@@ -1,0 +1,170 @@
+"""One likelihood for a whole table, made of one for each column."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import tensorflow as tf
+from gpflow.base import MeanAndVariance, TensorType
+from gpflow.likelihoods import Likelihood
+
+from .base import OutputLikelihood
+from .stock import as_output
+
+Outputs = Mapping[str, Likelihood] | Sequence[Likelihood] | Likelihood
+Blocks = Sequence[tuple[tf.Tensor, tf.Tensor]]
+
+
+class HeterogeneousLikelihood(Likelihood):
+    """A likelihood for Y [N, P] whose columns differ in type. NaN in Y means not observed.
+
+    Each output takes the next `latent_dim` parameter functions, in order. `functions` says which.
+
+    :param outputs: a likelihood for each column, ours or GPflow's, in a list or by name.
+    :param shared: groups of outputs, by name or position, that observe the same function, such as
+        `[["reading", "alarm"]]`. A group shares as many leading functions as its smallest has.
+    """
+
+    def __init__(self, outputs: Outputs, *, shared: Sequence[Sequence[str | int]] = ()) -> None:
+        by_name = {name: _as_output(name, item) for name, item in name_outputs(outputs).items()}
+        functions = _assign_functions({n: out.latent_dim for n, out in by_name.items()}, shared)
+        num_functions = 1 + max(max(own) for own in functions.values())
+        super().__init__(input_dim=None, latent_dim=num_functions, observation_dim=len(by_name))
+        self.outputs: dict[str, OutputLikelihood] = by_name
+        self.functions: dict[str, tuple[int, ...]] = functions
+        self.named = isinstance(outputs, Mapping)
+
+    @property
+    def groups(self) -> list[tuple[int, ...]]:
+        """The functions of each output, in the order of Y's columns."""
+        return [tuple(self.functions[name]) for name in self.outputs]
+
+    def expected_log_probs(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
+        """E[log p(y | f)] [N, P], given the mean and joint covariance of each output's functions."""
+        return self._by_cell(lambda output: output.expected_log_prob, X, blocks, Y)
+
+    def predictive_log_probs(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
+        """log E[p(y | f)] [N, P]. As in `expected_log_probs`, an unobserved cell gives zero."""
+        return self._by_cell(lambda output: output.predictive_log_prob, X, blocks, Y)
+
+    def predictive_moments(self, X: tf.Tensor, blocks: Blocks) -> MeanAndVariance:
+        """The mean and variance of y: a column for each output, or for each class of one."""
+        pairs = zip(self.outputs.values(), blocks, strict=True)
+        return _side_by_side([output.predictive_moments(X, *block) for output, block in pairs])
+
+    def function_start(self, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The best constant value of each function, and a plausible spread about it, both [J]."""
+        location, scale = np.zeros(self.latent_dim), np.ones(self.latent_dim)
+        columns = list(zip(self.outputs.values(), self.groups, Y.T, strict=True))
+        # Of the outputs that share a function, a measurement says most about its units.
+        columns.sort(key=lambda c: (np.isfinite(c[2]).any(), c[0].kind == "continuous"))
+        for output, group, y in columns:
+            seen = ~np.isnan(y)
+            location[list(group)], scale[list(group)] = output.function_start(X[seen], y[seen])
+        return location, scale
+
+    def _by_cell(
+        self,
+        method: Callable[[OutputLikelihood], Callable[..., tf.Tensor]],
+        X: tf.Tensor,
+        blocks: Blocks,
+        Y: tf.Tensor,
+    ) -> tf.Tensor:
+        missing = tf.math.is_nan(Y)
+        # Masking afterwards is not enough: a NaN that went in would still reach the gradient.
+        safe = tf.constant([output.safe_value for output in self.outputs.values()], Y.dtype)
+        columns = tf.unstack(tf.where(missing, safe, Y), num=self.observation_dim, axis=1)
+        values = [
+            method(output)(X, mean, cov, y)
+            for output, (mean, cov), y in zip(self.outputs.values(), blocks, columns, strict=True)
+        ]
+        return tf.where(missing, tf.zeros((), Y.dtype), tf.stack(values, 1))
+
+    def _each(self, method: str, X: TensorType, *F: TensorType, Y: TensorType = None) -> list:
+        """Call a method of GPflow's interface on each output, with its own part of F and Y."""
+        if Y is not None and Y.shape[-1] not in (None, self.observation_dim):
+            raise ValueError(
+                f"Y has shape {Y.shape}, but it needs a column for each of {list(self.outputs)}."
+            )
+        if F[0].shape[-1] not in (None, self.latent_dim):
+            raise ValueError(
+                f"The model gives {F[0].shape[-1]} functions, but these outputs need "
+                f"{self.latent_dim}. Use num_latent_gps=likelihood.latent_dim, or as many rows of W."
+            )
+        results = []
+        for p, (output, group) in enumerate(zip(self.outputs.values(), self.groups, strict=True)):
+            parts = [tf.gather(f, group, axis=-1) for f in F]
+            y = [] if Y is None else [Y[..., p : p + 1]]
+            results.append(getattr(output, method)(X, *parts, *y))
+        return results
+
+    def _log_prob(self, X: TensorType, F: TensorType, Y: TensorType) -> tf.Tensor:
+        return tf.add_n(self._each("_log_prob", X, F, Y=Y))
+
+    def _variational_expectations(
+        self, X: TensorType, Fmu: TensorType, Fvar: TensorType, Y: TensorType
+    ) -> tf.Tensor:
+        return tf.add_n(self._each("_variational_expectations", X, Fmu, Fvar, Y=Y))
+
+    def _predict_log_density(
+        self, X: TensorType, Fmu: TensorType, Fvar: TensorType, Y: TensorType
+    ) -> tf.Tensor:
+        return tf.add_n(self._each("_predict_log_density", X, Fmu, Fvar, Y=Y))
+
+    def _predict_mean_and_var(
+        self, X: TensorType, Fmu: TensorType, Fvar: TensorType
+    ) -> MeanAndVariance:
+        return _side_by_side(self._each("_predict_mean_and_var", X, Fmu, Fvar))
+
+    def _conditional_mean(self, X: TensorType, F: TensorType) -> tf.Tensor:
+        return tf.concat(self._each("_conditional_mean", X, F), -1)
+
+    def _conditional_variance(self, X: TensorType, F: TensorType) -> tf.Tensor:
+        return tf.concat(self._each("_conditional_variance", X, F), -1)
+
+
+def name_outputs(outputs: Outputs) -> dict[str, Likelihood]:
+    """The likelihoods by name. Those of a list are called "y0", "y1", ..."""
+    if isinstance(outputs, Mapping):
+        by_name = {str(name): likelihood for name, likelihood in outputs.items()}
+    else:
+        listed = outputs if isinstance(outputs, Sequence) else [outputs]
+        by_name = {f"y{p}": likelihood for p, likelihood in enumerate(listed)}
+    if not by_name:
+        raise ValueError("There are no outputs. Give a likelihood for each column of Y.")
+    return by_name
+
+
+def _as_output(name: str, likelihood: Likelihood) -> OutputLikelihood:
+    if not isinstance(likelihood, Likelihood):
+        raise TypeError(
+            f"Output {name!r} needs a likelihood object, such as Gaussian(), not {likelihood!r}."
+        )
+    return as_output(likelihood)
+
+
+def _assign_functions(
+    sizes: Mapping[str, int], shared: Sequence[Sequence[str | int]]
+) -> dict[str, tuple[int, ...]]:
+    names = list(sizes)
+    # A slot is an output's name and the position of one of its functions.
+    owner = {(name, k): (name, k) for name in names for k in range(sizes[name])}
+    grouped: set[str] = set()
+    for group in shared:
+        if isinstance(group, str | int):
+            raise ValueError(f"shared takes groups of outputs, as in [['a', 'b']], not {shared!r}.")
+        members = [names[m] if m in range(len(names)) else str(m) for m in group]  # type: ignore[index]
+        for name in members:
+            if name not in sizes:
+                raise ValueError(f"shared names the output {name!r}, but the outputs are {names}.")
+            if name in grouped:
+                raise ValueError(f"shared names {name!r} twice. Put it in a single group.")
+            grouped.add(name)
+        for k in range(min((sizes[name] for name in members), default=0)):
+            owner.update({(name, k): (members[0], k) for name in members})
+    position = {slot: j for j, slot in enumerate(dict.fromkeys(owner.values()))}
+    return {name: tuple(position[owner[name, k]] for k in range(sizes[name])) for name in names}
+
+
+def _side_by_side(moments: Sequence[MeanAndVariance]) -> MeanAndVariance:
+    means, variances = zip(*moments, strict=True)
+    return tf.concat(means, -1), tf.concat(variances, -1)

@@ -1,0 +1,49 @@
+"""Scores of a model's predictions on held-out data."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .likelihoods import Predictive
+from .models.heterogeneous import HeterogeneousSVGP
+from .tables.data import split_pair
+
+_COLUMNS = ["n", "nlpd", "rmse", "mae", "coverage90", "accuracy"]
+
+
+def evaluate(model: HeterogeneousSVGP, data: Any) -> pd.DataFrame:
+    """Score each output on the rows of `data = (X, Y)` that observe it.
+
+    The result has a row for each output. A score that does not suit its type is NaN.
+
+    - `n`: the number of observed values.
+    - `nlpd`: the mean negative log predictive density, in nats. Lower is better.
+    - `rmse`, `mae`: the errors of the predictive mean, for all but unordered classes.
+    - `coverage90`: the share of values inside the central 90% interval, for continuous values
+      and counts. The ends count as inside, so small counts are covered more often than 90%.
+    - `accuracy`: the share of labels that were the most probable one.
+    """
+    if not isinstance(model, HeterogeneousSVGP):
+        raise TypeError(f"evaluate scores this package's models, not a {type(model).__name__}.")
+    X, Y = model.encode(*split_pair(data, "The data"))
+    scores = []
+    for name, y in zip(model.output_names, Y.T, strict=True):
+        seen = ~np.isnan(y)
+        score = _score(model.predict_outputs(X[seen])[name], y[seen]) if seen.any() else {}
+        scores.append({"n": int(seen.sum()), **score})
+    index = pd.Index(model.output_names, name="output")
+    return pd.DataFrame(scores, index=index, columns=_COLUMNS)
+
+
+def _score(predictive: Predictive, y: np.ndarray) -> dict[str, float]:
+    scores = {"nlpd": -np.mean(predictive.log_prob(y))}
+    if predictive.kind != "categorical":
+        errors = y - predictive.mean()
+        scores |= {"rmse": np.sqrt(np.mean(errors**2)), "mae": np.mean(np.abs(errors))}
+    if predictive.kind in ("continuous", "count"):
+        inside = (predictive.quantile(0.05) <= y) & (y <= predictive.quantile(0.95))
+        scores["coverage90"] = np.mean(inside)
+    else:
+        scores["accuracy"] = np.mean(predictive.mode() == y)
+    return scores

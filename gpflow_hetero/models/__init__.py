@@ -1,0 +1,1 @@
+"""GPflow models. They own the parameters, and leave the mathematics to `inference`."""

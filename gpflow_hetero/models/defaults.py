@@ -1,0 +1,199 @@
+"""What `from_data` chooses: likelihoods, kernels, inducing points, W and the mean."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import gpflow
+import numpy as np
+from gpflow import inducing_variables as giv
+from gpflow.kernels import Kernel
+
+from ..inference.inducing import embed, input_scales, spread_rows
+from ..inference.lengthscales import best_lengthscale
+from ..kernels import CategoryMatern32
+from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs, name_outputs
+from ..tables import (
+    InputSchema,
+    encode_data,
+    has_column_names,
+    output_columns,
+    propose_likelihoods,
+    require_observations,
+)
+
+_MOST_DEFAULT_LATENTS = 8
+
+
+class Table(NamedTuple):
+    """The rows that observe anything, with the model's own copies of what the caller gave."""
+
+    X: np.ndarray
+    Y: np.ndarray
+    num_rows: int
+    schema: InputSchema
+    likelihood: HeterogeneousLikelihood
+    kernels: list[Kernel] | None
+
+
+class Parts(NamedTuple):
+    kernel: gpflow.kernels.LinearCoregionalization
+    inducing_variable: giv.InducingVariables
+    mean_function: gpflow.functions.Constant
+
+
+def read_table(
+    X: Any,
+    Y: Any,
+    outputs: Outputs | None,
+    kernels: Sequence[Kernel] | None,
+    shared: Sequence[Sequence[str | int]],
+) -> Table:
+    """Check and encode the data, and fit copies of the likelihoods to its labels and scale."""
+    schema = InputSchema.from_data(X)
+    if isinstance(outputs, HeterogeneousLikelihood):
+        raise TypeError("from_data takes the outputs themselves, and builds their container.")
+    given = None if outputs is None else name_outputs(outputs)
+    by_name = isinstance(outputs, Mapping)
+    columns = output_columns(Y, list(given) if given and by_name else None, by_name)
+    if given is None:
+        given = dict(propose_likelihoods(columns))
+    if len(given) != len(columns):
+        raise ValueError(
+            f"Y has {len(columns)} columns, but there are {len(given)} likelihoods. Give one for "
+            "each column, or a dictionary that names the columns to use."
+        )
+
+    # One copy of both keeps whatever the kernels and likelihoods share with each other.
+    copies, kernels = gpflow.utilities.deepcopy([list(given.values()), _listed(kernels)])  # type: ignore[type-var]
+    likelihood = HeterogeneousLikelihood(dict(zip(columns, copies, strict=True)), shared=shared)
+    likelihood.named = by_name or has_column_names(Y)
+    for name, output in likelihood.outputs.items():
+        try:
+            output.bind_inputs(schema.names)
+            output.adopt_labels(columns[name])
+        except ValueError as error:
+            raise ValueError(f"Output {name!r}: {error}") from error
+
+    X, Y = encode_data((X, Y), schema, likelihood.outputs, likelihood.named)
+    require_observations(Y, list(columns))
+    seen = ~np.isnan(Y)
+    for output, copy in zip(likelihood.outputs.values(), copies, strict=True):
+        rows, same = np.nonzero(seen & [other is copy for other in copies])
+        output.adapt(X[rows], Y[rows, same])
+    useful = seen.any(axis=1)
+    return Table(X[useful], Y[useful], len(X), schema, likelihood, kernels)
+
+
+def starting_parts(
+    table: Table, num_latent_gps: int | None, num_inducing: int, independent: bool, seed: int
+) -> Parts:
+    """Starting values that follow the data's units, so that the fit does not depend on them."""
+    X, likelihood, rng = table.X, table.likelihood, np.random.default_rng(seed)
+    num_latents = _count_latents(table, num_latent_gps, independent)
+    _require_count("num_inducing", num_inducing)
+
+    offsets = {c for output in likelihood.outputs.values() for c in output.input_columns}
+    columns = [c for c in range(X.shape[1]) if c not in offsets or table.kernels]
+    if not columns:
+        raise ValueError("X holds only exposures or trials. Add a column for the GP to vary over.")
+    points = embed(X, columns, table.schema.category_positions)
+
+    home = _home_latents(likelihood, num_latents)
+    rows = spread_rows(points, num_inducing, rng)
+    sets = [giv.InducingPoints(X[rows]) for _ in range(num_latents)]
+    if len(rows) < num_inducing:
+        # Points at every distinct input make the approximation exact, so they stay there.
+        gpflow.set_trainable(sets, False)
+
+    kernels = table.kernels or [
+        _default_kernel(table, columns, lengthscale, independent)
+        for lengthscale in _lengthscales(table, points, points[rows], home, num_latents, rng)
+    ]
+    location, scale = likelihood.function_start(X, table.Y)
+    W = np.eye(num_latents)[home]
+    if not independent:
+        W += rng.normal(size=W.shape) * 0.3 / np.sqrt(num_latents)
+    sample = X[rows].astype(gpflow.default_float())
+    spreads = [np.sqrt(np.mean(kernel(sample, full_cov=False))) for kernel in kernels]
+    kernel = gpflow.kernels.LinearCoregionalization(kernels, W * scale[:, None] / spreads)
+    if independent:
+        gpflow.set_trainable(kernel.W, False)
+    inducing_variable = giv.SeparateIndependentInducingVariables(sets)
+    return Parts(kernel, inducing_variable, gpflow.functions.Constant(location))
+
+
+def _listed(kernels: Sequence[Kernel] | None) -> list[Kernel] | None:
+    if kernels is None:
+        return None
+    if isinstance(kernels, Kernel) or not all(isinstance(k, Kernel) for k in kernels):
+        raise TypeError("kernels must be a list of GPflow kernels, one for each latent.")
+    return list(kernels)
+
+
+def _require_count(name: str, count: object) -> None:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise ValueError(f"{name} must be a positive whole number, not {count!r}.")
+
+
+def _count_latents(table: Table, asked: int | None, independent: bool) -> int:
+    num_functions = table.likelihood.latent_dim
+    demands = {
+        "num_latent_gps": asked,
+        "the list of kernels": None if table.kernels is None else len(table.kernels),
+        "independent=True": num_functions if independent else None,
+    }
+    counts = {source: count for source, count in demands.items() if count is not None}
+    for source, count in counts.items():
+        _require_count(source, count)
+    if len(set(counts.values())) > 1:
+        clash = " and ".join(f"{source} asks for {count}" for source, count in counts.items())
+        raise ValueError(f"The number of latents is unclear: {clash}.")
+    return int(next(iter(counts.values()), min(num_functions, _MOST_DEFAULT_LATENTS)))
+
+
+def _home_latents(likelihood: HeterogeneousLikelihood, num_latents: int) -> np.ndarray:
+    """The latent that each function starts on. Every output's first function is served first."""
+    slots = sorted((k, j) for group in likelihood.groups for k, j in enumerate(group))
+    order = list(dict.fromkeys(j for _, j in slots))
+    return np.argsort(order) % num_latents
+
+
+def _lengthscales(
+    table: Table,
+    points: np.ndarray,
+    centres: np.ndarray,
+    home: np.ndarray,
+    num_latents: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """For each latent, the lengthscale that suits the first output which starts on it."""
+    likelihood = table.likelihood
+    best = []
+    for output, y in zip(likelihood.outputs.values(), table.Y.T, strict=True):
+        seen = ~np.isnan(y)
+        ordered = output.kind != "categorical"
+        best.append(best_lengthscale(points[seen], y[seen], centres, ordered, rng))
+    # Spare latents take longer scales, as do later functions, such as a noise level.
+    lengthscales = np.median(best) * 2.0 ** (1 + np.arange(num_latents) % 3)
+    for k in reversed(range(max(map(len, likelihood.groups)))):
+        for own, group in reversed(list(zip(best, likelihood.groups, strict=True))):
+            if k < len(group):
+                lengthscales[home[group[k]]] = own * (2.0 if k else 1.0)
+    return lengthscales
+
+
+def _default_kernel(
+    table: Table, columns: list[int], lengthscale: float, learn_variance: bool
+) -> Kernel:
+    positions = table.schema.category_positions
+    lengthscales = lengthscale * input_scales(table.X, positions)[columns]
+    active_dims = None if len(columns) == table.X.shape[1] else columns
+    categories = [i for i, column in enumerate(columns) if column in positions]
+    if categories:
+        # A short lengthscale here would start every category as a stranger to the rest.
+        lengthscales[categories] = max(lengthscale, 1.0)
+        kernel: Any = CategoryMatern32(categories, lengthscales, active_dims=active_dims)
+    else:
+        kernel = gpflow.kernels.Matern32(lengthscales=lengthscales, active_dims=active_dims)
+    gpflow.set_trainable(kernel.variance, learn_variance)
+    return kernel

@@ -1,0 +1,90 @@
+"""L-BFGS on the whole data, for jobs small enough to find the best q at every step.
+
+SciPy's version cannot be used here. Its line search gives up at a value that is not finite, takes
+steps of any length, and has no way to carry q along with the point that it accepts.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from .objectives import Evaluation, State
+from .steps import Step, bad_start, stuck
+
+_MEMORY = 30
+_WINDOW = 10
+_MAX_HALVINGS = 12
+
+
+def climb_lbfgs(
+    evaluate: Callable[[State], Evaluation], state: State, enough: float
+) -> Iterator[Step]:
+    """Climb until the last few steps together gain less than `enough` nats."""
+    value, gradient, state = _visit(evaluate, state)
+    if not np.isfinite(value):
+        raise bad_start()
+    yield Step(state, value, converged=not gradient.any())
+
+    pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
+    recent = deque([value], maxlen=_WINDOW + 1)
+    reach = 0.5
+    while True:
+        move = _direction(gradient, pairs)
+        move *= min(1.0, reach / np.abs(move).max())
+        for retries in range(_MAX_HALVINGS):  # noqa: B007
+            trial = State(state.theta + tf.constant(move, state.theta.dtype), state.q)
+            new_value, new_gradient, trial = _visit(evaluate, trial)
+            promise = gradient @ move
+            if new_value >= value + 1e-4 * promise:
+                break
+            # The top of the parabola through both values, within limits.
+            move *= np.clip(0.5 * promise / (promise + value - new_value), 0.1, 0.5)
+        else:
+            if not pairs:
+                if new_value == -np.inf:
+                    raise stuck()
+                # Not even the gradient leads up, so what is left is rounding.
+                yield Step(state, value, _MAX_HALVINGS, converged=True)
+                return
+            pairs.clear()
+            continue
+
+        change = gradient - new_gradient
+        if move @ change > 1e-8 * np.linalg.norm(move) * np.linalg.norm(change):
+            pairs.append((move, change))
+        else:
+            pairs.clear()
+        longest = np.abs(move).max()
+        reach = max(2 * longest, 0.05) if retries else max(reach, min(2 * longest, 2.0))
+        value, gradient, state = new_value, new_gradient, trial
+        recent.append(value)
+        flat = len(recent) > _WINDOW and value - recent[0] < enough
+        yield Step(state, value, retries, converged=flat or not gradient.any())
+
+
+def _visit(
+    evaluate: Callable[[State], Evaluation], state: State
+) -> tuple[float, np.ndarray, State]:
+    result = evaluate(state)
+    value, gradient = float(result.value), result.gradient.numpy().astype(float)
+    if not (np.isfinite(value) and np.isfinite(gradient).all()):
+        value = -np.inf
+    return value, gradient, State(state.theta, result.q)
+
+
+def _direction(gradient: np.ndarray, pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+    """The two-loop recursion (Nocedal, 1980) over past moves and the gradient lost along each."""
+    if not pairs:
+        return gradient / np.abs(gradient).max()
+    move = gradient.copy()
+    weights = []
+    for step, change in reversed(pairs):
+        weights.append(step @ move / (step @ change))
+        move -= weights[-1] * change
+    step, change = pairs[-1]
+    move *= step @ change / (change @ change)
+    for (step, change), weight in zip(pairs, reversed(weights), strict=True):
+        move += (weight - change @ move / (step @ change)) * step
+    return move

@@ -1,0 +1,144 @@
+"""What the optimisers climb: a model's bound plus its log priors, as a function of θ and q."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import gpflow
+import tensorflow as tf
+
+from ..inference.bound import Bound, Rows
+from ..inference.conditional import Whitened, whitened_q
+from ..inference.natural import natural_step, weighted_gram
+from ..inference.settle import settle
+from .coordinates import Coordinates, Scales
+
+
+class State(NamedTuple):
+    """All that training changes. `q` is empty where θ holds the variational parameters too."""
+
+    theta: tf.Tensor
+    q: Any
+
+
+class Evaluation(NamedTuple):
+    """The objective, its gradient in θ, and an improved q."""
+
+    value: tf.Tensor
+    gradient: tf.Tensor
+    q: Any
+
+
+class Objective(ABC):
+    """Evaluating a state overwrites the model's variables, so always end with `commit`."""
+
+    def __init__(self, model: gpflow.models.SVGP, coordinates: Coordinates) -> None:
+        self.model = model
+        self.coordinates = coordinates
+
+    @abstractmethod
+    def start(self, scales: Scales) -> State:
+        """The model's present state."""
+
+    @abstractmethod
+    def commit(self, state: State) -> None:
+        """Write a state into the model."""
+
+    @abstractmethod
+    def on_all(self, state: State, X: tf.Tensor, Y: tf.Tensor) -> Evaluation:
+        """Evaluate θ on the whole data, at the best q for that θ."""
+
+    @abstractmethod
+    def on_batch(
+        self, state: State, X: tf.Tensor, Y: tf.Tensor, weight: tf.Tensor, size: tf.Tensor
+    ) -> Evaluation:
+        """Evaluate a state on rows that each count `weight` times, and move q a step of `size`."""
+
+    def log_prior(self) -> tf.Tensor:
+        return sum(
+            p.log_prior_density() for p in self.model.trainable_parameters if p.prior is not None
+        )
+
+
+class NaturalObjective(Objective):
+    """Keeps q out of θ, and moves it by its natural gradient."""
+
+    def __init__(self, model: gpflow.models.SVGP, bound: Bound) -> None:
+        super().__init__(model, Coordinates(model, exclude=[model.q_mu, model.q_sqrt]))
+        self.bound = bound
+
+    def start(self, scales: Scales) -> State:
+        return State(self.coordinates.reset(scales), whitened_q(self.model, self.bound.prior()))
+
+    def commit(self, state: State) -> None:
+        self.coordinates.assign(state.theta)
+        mean, root = state.q
+        if not self.model.whiten:
+            chol = self.bound.prior().chol
+            mean, root = tf.linalg.matvec(chol, mean), tf.matmul(chol, root)
+        self.model.q_mu.assign(tf.transpose(mean))
+        self.model.q_sqrt.assign(root)
+
+    def on_all(self, state: State, X: tf.Tensor, Y: tf.Tensor) -> Evaluation:
+        stretch = self.coordinates.assign(state.theta)
+        with tf.GradientTape() as tape:
+            rows = Rows.under(self.bound.prior(), X, Y)
+            # At the best q, the gradient in θ has no part that passes through q.
+            with tape.stop_recording():
+                q = settle(self.bound, rows, state.q)
+            value = self.bound.expectation(rows, q).value - q.kl() + self.log_prior()
+        gradients = tape.gradient(value, self.coordinates.variables, unconnected_gradients="zero")
+        return Evaluation(value, stretch * self.coordinates.flatten(gradients), q)
+
+    def on_batch(
+        self, state: State, X: tf.Tensor, Y: tf.Tensor, weight: tf.Tensor, size: tf.Tensor
+    ) -> Evaluation:
+        stretch = self.coordinates.assign(state.theta)
+        q: Whitened = state.q
+        with tf.GradientTape() as tape:
+            tape.watch(q)
+            rows = Rows.under(self.bound.prior(), X, Y)
+            fit = self.bound.expectation(rows, q)
+            value = weight * fit.value + self.log_prior()
+        gradients, slope, by_variance = tape.gradient(
+            value,
+            (self.coordinates.variables, q.mean, fit.latent_variance),
+            unconnected_gradients="zero",
+        )
+        # Dropping negative curvature keeps S positive definite whatever rows a batch draws.
+        gained = weighted_gram(rows.A, tf.nn.relu(-2.0 * by_variance))
+        moved = natural_step(q, slope - q.mean, gained, size)
+        return Evaluation(value - q.kl(), stretch * self.coordinates.flatten(gradients), moved)
+
+
+class PlainObjective(Objective):
+    """Climbs the model's own `training_loss` by ordinary gradients, which serves any SVGP."""
+
+    def __init__(self, model: gpflow.models.SVGP) -> None:
+        super().__init__(model, Coordinates(model))
+
+    def start(self, scales: Scales) -> State:
+        return State(self.coordinates.reset(scales), ())
+
+    def commit(self, state: State) -> None:
+        self.coordinates.assign(state.theta)
+
+    def on_all(self, state: State, X: tf.Tensor, Y: tf.Tensor) -> Evaluation:
+        return self._evaluate(state, X, Y, num_data=None)
+
+    def on_batch(
+        self, state: State, X: tf.Tensor, Y: tf.Tensor, weight: tf.Tensor, size: tf.Tensor
+    ) -> Evaluation:
+        return self._evaluate(state, X, Y, weight * tf.cast(tf.shape(X)[0], weight.dtype))
+
+    def _evaluate(
+        self, state: State, X: tf.Tensor, Y: tf.Tensor, num_data: tf.Tensor | None
+    ) -> Evaluation:
+        stretch = self.coordinates.assign(state.theta)
+        declared, self.model.num_data = self.model.num_data, num_data
+        try:
+            with tf.GradientTape() as tape:
+                value = -self.model.training_loss((X, Y))
+        finally:
+            self.model.num_data = declared
+        gradients = tape.gradient(value, self.coordinates.variables, unconnected_gradients="zero")
+        return Evaluation(value, stretch * self.coordinates.flatten(gradients), ())

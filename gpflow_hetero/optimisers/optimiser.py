@@ -1,0 +1,103 @@
+"""Chooses the loop that suits a job's size, and leaves the model in a good state come what may."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from .adam import adam_step, climb_adam, minibatches
+from .coordinates import Scales
+from .lbfgs import climb_lbfgs
+from .objectives import NaturalObjective, Objective, State
+from .schedule import Schedule
+from .steps import Compiled, Step
+
+# Finding the best q takes about (N + QM) (QM)² operations. Below the first limit that is done
+# at every step, and below the second once, at the end.
+_SETTLE_ALWAYS, _SETTLE_ONCE = 1.5e7, 1e9
+_BATCH_SIZE = 500
+
+
+@dataclass(frozen=True)
+class Settings:
+    """See `fit`."""
+
+    max_steps: int = 5000
+    batch_size: int | None = None
+    learning_rate: float = 0.03
+    tolerance: float = 1e-3
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("max_steps", "batch_size"):
+            count = getattr(self, name)
+            if count is not None and not (isinstance(count, int | np.integer) and count > 0):
+                raise ValueError(f"{name} must be a positive whole number, not {count!r}.")
+        if not 0 < self.learning_rate < math.inf:
+            raise ValueError(f"learning_rate must be positive, not {self.learning_rate!r}.")
+        if not self.tolerance >= 0:
+            raise ValueError(f"tolerance must be zero or more, not {self.tolerance!r}.")
+
+
+class Optimiser:
+    """Trains one model, on as many data sets as it is given, and traces each loop at most once."""
+
+    def __init__(self, objective: Objective, jit_compile: bool = False) -> None:
+        self.objective = objective
+        self._on_all = Compiled(objective.on_all, jit_compile)
+        self._adam_step = Compiled(functools.partial(adam_step, objective), jit_compile)
+
+    def run(
+        self,
+        X: np.ndarray,
+        Y: np.ndarray,
+        scales: Scales,
+        settings: Settings,
+        observe: Callable[[Step], None] = lambda step: None,
+    ) -> Step:
+        """Climb from the model's present state. However that ends, it holds the last good one."""
+        last = Step(self.objective.start(scales), -math.inf)
+        try:
+            for count, last in enumerate(self._steps(last.state, X, Y, settings), 1):  # noqa: B020
+                observe(last)
+                if last.converged or count == settings.max_steps:
+                    break
+        finally:
+            self.objective.commit(last.state)
+        return last
+
+    def _steps(
+        self, state: State, X: np.ndarray, Y: np.ndarray, settings: Settings
+    ) -> Iterator[Step]:
+        num_values = int(np.sum(~np.isnan(Y)))
+        enough = settings.tolerance * num_values
+        num_inducing, num_latents = self.objective.model.q_mu.shape
+        size = num_inducing * num_latents
+        natural = isinstance(self.objective, NaturalObjective)
+        work = (len(X) + size) * size * (size if natural else 1)
+        limit = _SETTLE_ALWAYS if self.objective.coordinates.size else _SETTLE_ONCE
+
+        def on_all(state: State) -> Iterator[Step]:
+            data = tf.constant(X), tf.constant(Y)
+            return climb_lbfgs(lambda s: self._on_all(s, *data), state, 0.1 * enough)
+
+        if work <= limit and (settings.batch_size or len(X)) >= len(X):
+            yield from on_all(state)
+            return
+
+        if settings.batch_size is None:
+            count = max(1, round(len(X) / _BATCH_SIZE))
+        else:
+            count = math.ceil(len(X) / settings.batch_size)
+        natural_size = 0.1 if count > 1 else min(0.5, 1.0 / num_latents)
+        schedule = Schedule(
+            natural_size, settings.learning_rate, enough, count, num_values, settings.max_steps
+        )
+        batches = minibatches(X, Y, count, settings.seed)
+        for step in climb_adam(self._adam_step, state, batches, len(X), schedule):
+            if step.converged and natural and work <= _SETTLE_ONCE:
+                step = next(on_all(step.state))._replace(converged=True)
+            yield step

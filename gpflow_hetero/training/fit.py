@@ -1,0 +1,74 @@
+"""`fit`, which trains any of our models or a stock SVGP."""
+
+import time
+import warnings
+from typing import Any
+
+import gpflow
+import numpy as np
+from tqdm.auto import tqdm
+
+from ..optimisers.optimiser import Optimiser, Settings
+from ..optimisers.steps import Step
+from .history import History
+from .preparation import objective_of, prepare
+
+
+def fit(
+    model: gpflow.models.SVGP,
+    data: Any,
+    *,
+    max_steps: int = Settings.max_steps,
+    batch_size: int | None = None,
+    learning_rate: float = Settings.learning_rate,
+    tolerance: float = Settings.tolerance,
+    seed: int = Settings.seed,
+    monitor: gpflow.monitor.Monitor | None = None,
+    progress: bool = True,
+    jit_compile: bool = False,
+) -> History:
+    """Train a model in place, until its bound stops rising.
+
+    Natural gradients move q. Adam moves the rest, on minibatches, and its steps shrink once the
+    bound levels off. Small jobs use L-BFGS on all the rows instead, with the best q at every
+    step. Frozen parameters stay as they are, and priors count. After an error or Ctrl-C, the
+    model holds its last good state.
+
+    :param data: the whole data set `(X, Y)`. NaN in Y means not observed.
+    :param max_steps: a warning says so if this ends the training.
+    :param batch_size: the rows in a minibatch; about 500 by default.
+    :param learning_rate: Adam's step, as a fraction of each parameter's natural scale.
+    :param tolerance: the bound has levelled off when 100 steps of Adam gain less than this many
+        nats for each observed value, or ten of L-BFGS a tenth of it. Lower it for a finer fit.
+    :param seed: orders the minibatches. The same seed gives the same result.
+    :param monitor: called with the number of each step, while the model holds that step's state.
+    :param progress: whether to show a progress bar.
+    :param jit_compile: whether to compile the step with XLA, which is slower on most CPUs.
+    :raises TrainingError: if no step, however small, keeps the bound finite.
+    """
+    began = time.perf_counter()
+    settings = Settings(max_steps, batch_size, learning_rate, tolerance, seed)
+    X, Y, scales = prepare(model, data)
+    optimiser = Optimiser(objective_of(model), jit_compile)
+    records: list[tuple[float, float, int]] = []
+
+    with tqdm(desc="fit", unit=" steps", disable=not progress) as bar:
+
+        def observe(step: Step) -> None:
+            records.append((step.value, time.perf_counter() - began, step.retries))
+            bar.set_postfix_str(f"elbo={step.value:.6g}", refresh=False)
+            bar.update()
+            if monitor is not None:
+                optimiser.objective.commit(step.state)
+                monitor(len(records) - 1)
+
+        converged = optimiser.run(X, Y, scales, settings, observe).converged
+
+    if not converged:
+        warnings.warn(
+            f"fit stopped at max_steps={max_steps} before the bound had levelled off. "
+            "Call it again to go on, or raise max_steps.",
+            stacklevel=2,
+        )
+    elbo, seconds, retries = np.transpose(records)
+    return History(elbo, seconds, int(retries.sum()), converged)

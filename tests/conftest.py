@@ -1,0 +1,65 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+
+
+def _shop(rows, seed):
+    """A price, a yes/no, a count and a label, which all follow one hidden curve."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 10, rows)
+    region = rng.choice(["north", "south"], rows)
+    curve = np.sin(x) + 0.5 * (region == "north")
+    X = pd.DataFrame({"x": x, "region": region})
+    Y = pd.DataFrame(
+        {
+            "price": 50 + 10 * curve + np.exp(0.1 * x) * rng.normal(size=rows),
+            "sold": rng.uniform(size=rows) < expit(-3 * curve),
+            "visits": rng.poisson(np.exp(1.5 + curve)),
+            "colour": np.array(["red", "green", "blue"])[
+                np.argmax(np.outer(curve, [2, 0, -2]) + rng.gumbel(size=(rows, 3)), axis=1)
+            ],
+        }
+    )
+    return X, Y
+
+
+@pytest.fixture(scope="session")
+def shop_outputs():
+    return {
+        "price": lk.HetGaussian(),
+        "sold": lk.Bernoulli(),
+        "visits": lk.Poisson(),
+        "colour": lk.Categorical(["red", "green", "blue"]),
+    }
+
+
+@pytest.fixture(scope="session")
+def shop_train():
+    return _shop(300, seed=0)
+
+
+@pytest.fixture(scope="session")
+def shop_test():
+    return _shop(400, seed=1)
+
+
+@pytest.fixture(scope="session")
+def shop_model(shop_train, shop_outputs):
+    """Fitted once and shared, so tests must not change it."""
+    model = gh.HeterogeneousSVGP.from_data(
+        *shop_train, shop_outputs, num_latent_gps=2, num_inducing=24
+    )
+    gh.fit(model, shop_train, progress=False)
+    return model
+
+
+@pytest.fixture
+def curve():
+    """A small regression problem, as arrays."""
+    rng = np.random.default_rng(2)
+    X = rng.uniform(0, 5, (60, 1))
+    return X, np.sin(2 * X) + 0.2 * rng.normal(size=X.shape)

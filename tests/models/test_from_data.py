@@ -1,0 +1,104 @@
+import logging
+
+import gpflow
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+
+from_data = gh.HeterogeneousSVGP.from_data
+
+
+def fitted(X, Y, outputs, fit_options=None, **options):
+    model = from_data(X, Y, outputs, **options)
+    gh.fit(model, (X, Y), progress=False, **(fit_options or {}))
+    return model
+
+
+@pytest.mark.parametrize("batch_size", [None, 100])
+def test_units_do_not_matter(batch_size):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 600)
+    f = np.sin(x)
+    Y = f[:, None] + 0.2 * rng.normal(size=(600, 2))
+    Y = np.column_stack([Y, rng.gamma(5, np.exp(f) / 5)])
+    outputs = [lk.HetGaussian(), lk.Gaussian(), lk.Gamma()]
+    scores = []
+    for inputs, units in [(x, [1, 1, 1]), (1.7e9 + 3600 * x, [1e5, 1e-5, 1e4])]:
+        options = {"num_latent_gps": 2, "num_inducing": 15}
+        model = fitted(
+            inputs[:300], Y[:300] * units, outputs, {"batch_size": batch_size}, **options
+        )
+        nlpd = -np.mean(model.predict_log_density((inputs[300:], Y[300:] * units)))
+        scores.append(nlpd - np.log(units).sum())
+    assert abs(scores[0] - scores[1]) < 0.01
+
+
+def test_kernels_and_likelihoods_are_copied_with_what_they_share(curve):
+    X, y = curve
+    kernel, noise = gpflow.kernels.RBF(lengthscales=0.77), lk.Gaussian()
+    before = noise.variance.numpy()
+    model = from_data(X, np.hstack([100 * y, 90 * y]), [noise, noise], kernels=[kernel, kernel])
+    first, second = model.kernel.kernels
+    assert first is second and first is not kernel
+    assert first.lengthscales.numpy() == pytest.approx(0.77)
+    assert model.likelihood.outputs["y0"] is model.likelihood.outputs["y1"]
+    assert noise.variance.numpy() == before < model.likelihood.outputs["y0"].variance.numpy()
+
+
+def test_likelihoods_are_proposed_and_the_choice_is_logged(shop_train, caplog):
+    with caplog.at_level(logging.INFO, logger="gpflow_hetero"):
+        model = from_data(*shop_train)
+    kinds = [output.kind for output in model.likelihood.outputs.values()]
+    assert kinds == ["continuous", "binary", "count", "categorical"]
+    assert "Bernoulli" in caplog.text
+
+
+def test_a_list_of_outputs_takes_its_names_from_the_table(shop_train, shop_outputs):
+    X, Y = shop_train
+    model = from_data(X, Y, list(shop_outputs.values()), num_inducing=5)
+    assert (model.input_names, model.output_names) == (list(X), list(Y))
+    assert model.elbo((X, Y[Y.columns[::-1]])) == model.elbo((X, Y))
+
+
+def test_a_table_gives_the_same_model_as_its_arrays():
+    rng = np.random.default_rng(0)
+    days = np.sort(rng.uniform(19000, 19100, 40)).round()
+    Y = np.column_stack([rng.poisson(3, 40), rng.integers(2, size=40)]).astype(float)
+    Y[3] = np.nan, 1
+    when = pd.to_datetime(days, unit="D", utc=True).tz_convert("Asia/Tokyo")
+    table = pd.DataFrame({"when": when, "n": pd.array(Y[:, 0], "Int64"), "ok": Y[:, 1] > 0})
+    outputs = {"n": lk.Poisson(), "ok": lk.Bernoulli()}
+    from_table, from_arrays = (
+        from_data(table[["when"]], table, outputs),
+        from_data(days, Y, outputs),
+    )
+    np.testing.assert_allclose(from_table.elbo((table, table)), from_arrays.elbo((days, Y)))
+
+
+def test_the_default_kernel_ignores_an_exposure_column():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"hours": rng.uniform(1, 50, 100), "x": rng.uniform(0, 5, 100)})
+    y = rng.poisson(X["hours"] * np.exp(np.sin(X["x"])))
+    model = fitted(X, y, [lk.Poisson(exposure="hours")], num_inducing=10)
+    means = model.predict_outputs(pd.DataFrame({"x": 1.5, "hours": [1.0, 100.0]}))["y0"].mean()
+    np.testing.assert_allclose(means, np.exp(np.sin(1.5)) * np.array([1, 100]), rtol=0.1)
+    assert means[1] == pytest.approx(100 * means[0])
+
+
+def test_awkward_data_just_works():
+    """Duplicate rows, constant columns, a class that never occurs, few rows and narrow types."""
+    X = np.array([[0, 7], [1, 7], [1, 7], [2, 7], [3, 7], [3, 7]], np.int32)
+    Y = np.array([[0.1, 0, 5], [0.5, 1, 5], [0.5, 1, 5], [0.9, 0, 5], [1.6, 1, 5], [1.4, 1, 5]])
+    model = fitted(X, Y.astype(np.float32), [lk.Gaussian(), lk.Categorical(3), lk.HetGaussian()])
+    predictions = model.predict_outputs(X)
+    np.testing.assert_allclose(predictions["y0"].mean(), Y[:, 0], atol=0.2)
+    assert predictions["y1"].mean()[:, 2].max() < 0.1
+    np.testing.assert_allclose(predictions["y2"].quantile([0.05, 0.95]), 5, atol=0.05)
+
+
+def test_one_row_is_enough():
+    model = fitted([[1.0]], [[2.0, 1.0]], [lk.Gaussian(), lk.Bernoulli()])
+    assert model.predict_outputs([1.0])["y0"].mean() == pytest.approx(2.0, abs=0.01)
