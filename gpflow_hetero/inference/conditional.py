@@ -1,4 +1,4 @@
-"""The variational distribution q, and what it says about the latents and functions at new inputs."""
+"""The variational distribution q, and what it says about the functions at new inputs."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from .prior import LatentPrior
 
 
 class Whitened(NamedTuple):
-    """q(v) = N(mean, root rootᵀ) for each latent: mean [Q, M] and lower triangular root [Q, M, M]."""
+    """Each latent's q(v) = N(mean, root rootᵀ): mean [Q, M], lower triangular root [Q, M, M]."""
 
     mean: tf.Tensor
     root: tf.Tensor
@@ -65,24 +65,25 @@ def latent_moments(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """μ = Aᵀm and v = k(x, x) + diag(Aᵀ(S - I)A), both [Q, N]."""
     excess = q.covariance() - tf.eye(A.shape[1], dtype=A.dtype)
-    mean = tf.matmul(q.mean[:, None, :], A)[:, 0]
-    variance = prior_variance + _quadratic_diagonal(A, excess)
+    mean, change = _linear_and_quadratic(A, q.mean, excess)
+    variance = prior_variance + change
     # Rounding can leave a variance just below zero, where its gradient is still wanted.
     return mean, variance + tf.stop_gradient(tf.nn.relu(-variance))
 
 
 @tf.custom_gradient
-def _quadratic_diagonal(
-    A: tf.Tensor, C: tf.Tensor
-) -> tuple[tf.Tensor, Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]]:
-    """diag(AᵀCA) for a symmetric C, whose gradient in A then needs no second large product."""
+def _linear_and_quadratic(
+    A: tf.Tensor, m: tf.Tensor, C: tf.Tensor
+) -> tuple[tuple[tf.Tensor, tf.Tensor], Callable[..., tuple[tf.Tensor, ...]]]:
+    """Aᵀm and diag(AᵀCA). As C is symmetric, the gradient in A needs no further large product."""
     CA = tf.matmul(C, A)
 
-    def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        weights = upstream[:, None, :]
-        return CA * (2.0 * weights), tf.matmul(A * weights, A, transpose_b=True)
+    def gradient(by_linear: tf.Tensor, by_quadratic: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        weights = by_quadratic[:, None, :]
+        by_A = CA * (2.0 * weights) + m[:, :, None] * by_linear[:, None, :]
+        return by_A, tf.linalg.matvec(A, by_linear), tf.matmul(A * weights, A, transpose_b=True)
 
-    return tf.reduce_sum(A * CA, 1), gradient
+    return (tf.matmul(m[:, None, :], A)[:, 0], tf.reduce_sum(A * CA, 1)), gradient
 
 
 def mix(W: tf.Tensor, offset: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> Marginals:

@@ -24,6 +24,9 @@ class HeterogeneousLikelihood(Likelihood):
         `[["reading", "alarm"]]`. A group shares as many leading functions as its smallest has.
     """
 
+    latent_dim: int
+    observation_dim: int
+
     def __init__(self, outputs: Outputs, *, shared: Sequence[Sequence[str | int]] = ()) -> None:
         by_name = {name: _as_output(name, item) for name, item in name_outputs(outputs).items()}
         functions = _assign_functions({n: out.latent_dim for n, out in by_name.items()}, shared)
@@ -39,7 +42,7 @@ class HeterogeneousLikelihood(Likelihood):
         return [tuple(self.functions[name]) for name in self.outputs]
 
     def expected_log_probs(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
-        """E[log p(y | f)] [N, P], given the mean and joint covariance of each output's functions."""
+        """E[log p(y | f)] [N, P], from the mean and joint covariance of each output's functions."""
         return self._by_cell(lambda output: output.expected_log_prob, X, blocks, Y)
 
     def predictive_log_probs(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
@@ -88,7 +91,7 @@ class HeterogeneousLikelihood(Likelihood):
         if F[0].shape[-1] not in (None, self.latent_dim):
             raise ValueError(
                 f"The model gives {F[0].shape[-1]} functions, but these outputs need "
-                f"{self.latent_dim}. Use num_latent_gps=likelihood.latent_dim, or as many rows of W."
+                f"{self.latent_dim}. Give it that many latents, or rows of W."
             )
         results = []
         for p, (output, group) in enumerate(zip(self.outputs.values(), self.groups, strict=True)):

@@ -99,15 +99,17 @@ def starting_parts(
     points = embed(X, columns, table.schema.category_positions)
 
     home = _home_latents(likelihood, num_latents)
-    rows = spread_rows(points, num_inducing, rng)
-    sets = [giv.InducingPoints(X[rows]) for _ in range(num_latents)]
+    choices = [spread_rows(points, num_inducing, rng) for _ in range(num_latents)]
+    sets, rows = [giv.InducingPoints(X[rows]) for rows in choices], choices[0]
     if len(rows) < num_inducing:
         # Points at every distinct input make the approximation exact, so they stay there.
         gpflow.set_trainable(sets, False)
 
     kernels = table.kernels or [
         _default_kernel(table, columns, lengthscale, independent)
-        for lengthscale in _lengthscales(table, points, points[rows], home, num_latents, rng)
+        for lengthscale in _lengthscales(
+            table, points, points[rows], home, num_latents, not independent, rng
+        )
     ]
     location, scale = likelihood.function_start(X, table.Y)
     W = np.eye(num_latents)[home]
@@ -164,6 +166,7 @@ def _lengthscales(
     centres: np.ndarray,
     home: np.ndarray,
     num_latents: int,
+    mixed: bool,
     rng: np.random.Generator,
 ) -> np.ndarray:
     """For each latent, the lengthscale that suits the first output which starts on it."""
@@ -179,7 +182,9 @@ def _lengthscales(
         for own, group in reversed(list(zip(best, likelihood.groups, strict=True))):
             if k < len(group):
                 lengthscales[home[group[k]]] = own * (2.0 if k else 1.0)
-    return lengthscales
+    # Latents that start alike stay alike, and one isotropic lengthscale errs on the long side.
+    ranks = np.argsort(np.argsort(lengthscales, kind="stable"))
+    return lengthscales * (np.geomspace(1.0, 0.25, num_latents)[::-1][ranks] if mixed else 1.0)
 
 
 def _default_kernel(

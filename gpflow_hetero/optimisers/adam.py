@@ -11,7 +11,7 @@ from .objectives import Objective, State
 from .schedule import Schedule
 from .steps import Step, bad_start, stuck
 
-_MOMENTUM, _MEMORY = 0.9, 0.99
+_MOMENTUM, _MEMORY = 0.9, 0.95
 _MAX_RETRIES = 12
 
 Batch = tuple[tf.Tensor, tf.Tensor]

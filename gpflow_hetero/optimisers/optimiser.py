@@ -27,8 +27,8 @@ class Settings:
 
     max_steps: int = 5000
     batch_size: int | None = None
-    learning_rate: float = 0.03
-    tolerance: float = 1e-3
+    learning_rate: float = 0.04
+    tolerance: float = 3e-3
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -82,7 +82,7 @@ class Optimiser:
 
         def on_all(state: State) -> Iterator[Step]:
             data = tf.constant(X), tf.constant(Y)
-            return climb_lbfgs(lambda s: self._on_all(s, *data), state, 0.1 * enough)
+            return climb_lbfgs(lambda s: self._on_all(s, *data), state, enough / 30)
 
         if work <= limit and (settings.batch_size or len(X)) >= len(X):
             yield from on_all(state)
@@ -92,7 +92,8 @@ class Optimiser:
             count = max(1, round(len(X) / _BATCH_SIZE))
         else:
             count = math.ceil(len(X) / settings.batch_size)
-        natural_size = 0.1 if count > 1 else min(0.5, 1.0 / num_latents)
+        # Latents that overlap all answer the same residual, so together they may move at most once.
+        natural_size = min(0.15 if count > 1 else 0.5, 1.0 / num_latents)
         schedule = Schedule(
             natural_size, settings.learning_rate, enough, count, num_values, settings.max_steps
         )

@@ -21,12 +21,12 @@ def step_scales(model: gpflow.models.SVGP, X: np.ndarray, function_scales: np.nd
     for points in sets:
         # Crowded points take shorter steps, or they would trade places.
         spacing = points.Z.shape[0] ** (-1 / X.shape[1])
-        scales.append((points.Z, inputs * min(1.0, ZF * spacing)))
+        scales.append((points.Z, inputs * min(1.0, 4.0 * spacing)))
 
     if isinstance(model.kernel, gpflow.kernels.LinearCoregionalization):
         sample = X[:: 1 + len(X) // 100]
         spreads = [np.sqrt(np.mean(k(sample, full_cov=False))) for k in model.kernel.kernels]
-        scales.append((model.kernel.W, WF * function_scales[:, None] / spreads))
+        scales.append((model.kernel.W, function_scales[:, None] / spreads))
 
     mean = model.mean_function
     if type(mean) is gf.Constant:
@@ -50,6 +50,3 @@ def _fitted_to(parameter: gpflow.Parameter, scale: np.ndarray) -> np.ndarray:
     if scale.size == np.prod(parameter.shape):
         return scale.reshape(parameter.shape)
     return scale if scale.shape == tuple(parameter.shape[-1:]) else scale.min()
-
-
-ZF, WF = 5.0, 1.0

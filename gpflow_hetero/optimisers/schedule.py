@@ -34,7 +34,7 @@ class Schedule:
         self._total = self._rows = 0.0
         self._averages: list[float] = []
         # The sizes must come down before the steps run out, whether or not the climb is over.
-        self._cooling = (0.7 * max_steps, float(max_steps))
+        self._cooling = (0.6 * max_steps, float(max_steps))
         self._levelled = False
 
     @property
@@ -63,5 +63,5 @@ class Schedule:
             gain = (self._averages[-1] - self._averages[-1 - back]) * 100 / (back * self._window)
             if gain < self._enough:
                 self._levelled = True
-                end = min(self._steps + max(0.6 * self._steps, 100), self._max_steps)
+                end = min(self._steps + max(self._steps, 100), self._max_steps)
                 self._cooling = (float(self._steps), end)
