@@ -1,0 +1,43 @@
+import json
+import zipfile
+
+import gpflow
+import pytest
+
+from gpflow_hetero.storage import archive, load, registry, save
+
+
+@pytest.fixture(autouse=True)
+def _own_registry(monkeypatch):
+    monkeypatch.setattr(registry, "_by_name", dict(registry._by_name))
+    monkeypatch.setattr(registry, "_by_id", dict(registry._by_id))
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "saved"
+
+
+@pytest.fixture
+def round_trip(path):
+    def run(obj):
+        save(obj, path)
+        return load(path)
+
+    return run
+
+
+@pytest.fixture
+def edited(path):
+    """Saves a kernel, and rewrites the file after `change` has altered its description."""
+
+    def run(change, obj=None):
+        save(gpflow.kernels.Matern32() if obj is None else obj, path)
+        with zipfile.ZipFile(path) as file:
+            text, arrays = map(file.read, file.namelist())
+        description = json.loads(text)
+        change(description)
+        archive.write(str(path), json.dumps(description).encode(), arrays)
+        return path
+
+    return run
