@@ -137,9 +137,10 @@ class Describer:
 
 
 def _unwrapped(value: Any) -> Any:
-    if type(value) is _LIST:
+    cls: Any = type(value)
+    if cls is _LIST:
         return value._storage
-    return value.__wrapped__ if type(value) in (_DICT, _TUPLE) else value
+    return value.__wrapped__ if cls in (_DICT, _TUPLE) else value
 
 
 def _shape(value: Any) -> list[int | None] | None:

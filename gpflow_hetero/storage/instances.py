@@ -24,7 +24,7 @@ _CLOSURE = "conditional_distribution"
 
 
 def take_apart(obj: Any) -> dict[str, Any]:
-    cls = type(obj)
+    cls: Any = type(obj)
     # A tf.Module does not store a value that is already its class's default.
     state = {name: getattr(obj, name) for name in layout(cls) if hasattr(obj, name)}
     for name, value in getattr(obj, "__dict__", {}).items():
