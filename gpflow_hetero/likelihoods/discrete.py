@@ -99,7 +99,7 @@ class ClassLikelihood(OutputLikelihood):
 
     def _check(self, X: Array, y: Array) -> None:
         expected = "one of " + ", ".join(f"{code:.12g}" for code in self.codes)
-        remedy = "Correct it, set it to NaN, or give the likelihood the list of labels in use."
+        remedy = "Recode it, set it to NaN, or use a likelihood that lists the labels in use."
         reject(~np.isnan(y) & ~self._possible(y), y, expected, remedy)
 
 

@@ -82,7 +82,9 @@ def find_labels(series: pd.Series, count: int, ordered: bool) -> Labels | None:
         levels = sorted(used, key=lambda label: (str(label).lower(), str(label)))
 
     if len(used) > count:
-        row = int(np.argmax(series.isin([used[count]]).to_numpy()))
+        # The rarest label is the likeliest to be the stray one.
+        rarest = min(reversed(used), key=series.value_counts().get)
+        row = int(np.argmax(series.isin([rarest]).to_numpy()))
         raise ValueError(
             f"{_cell(series, row)}, which makes more than the {count} classes expected: the "
             f"column has {len(used)}. Correct the values, or use Categorical({len(used)})."

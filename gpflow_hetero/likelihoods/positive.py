@@ -18,12 +18,16 @@ _ZEROS_REMEDY = "Model exact zeros as a Bernoulli output and set them to NaN her
 
 
 class Exponential(OutputLikelihood):
-    """y ~ Exponential with rate exp(−f), so that f is the logarithm of the mean."""
+    """y ~ Exponential with rate exp(−f), so that f is the logarithm of the mean.
+
+    Training counts an exact zero as `floor`, since a run of zeros would drive the mean to nothing.
+    """
 
     support = (0.0, np.inf)
 
     def __init__(self) -> None:
         super().__init__(latent_dim=1)
+        self.floor = parameters.zero_floor()
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         return -F[..., 0] - y * tf.exp(-F[..., 0])
@@ -34,7 +38,7 @@ class Exponential(OutputLikelihood):
     def _expected_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
-        log_rate = -mean[:, 0]
+        log_rate, y = -mean[:, 0], tf.where(y > 0.0, y, self.floor)
         return log_rate - y * quadrature.expected_exp(log_rate, cov[:, 0, 0])
 
     def _predictive_log_prob(
@@ -63,6 +67,10 @@ class Exponential(OutputLikelihood):
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
         return [math.log(parameters.centre(y) or 1.0)], [1.0]
+
+    def _adapt(self, X: Array, y: Array) -> None:
+        # A zero usually stands for an amount too small to record.
+        self.floor.assign(as_tensor(0.5 * y[y > 0].min() if y.any() else parameters.RELATIVE_FLOOR))
 
 
 class LogNormal(Gaussian):

@@ -10,6 +10,7 @@ import pandas as pd
 
 from . import cumulative
 from .arrays import Array, as_array
+from .base import reject
 from .stock import as_output
 
 _CLASS_KINDS = ("binary", "ordinal", "categorical")
@@ -39,6 +40,9 @@ class Predictive:
                 f"Expected X [N, D], mean [N, {dim}] and cov [N, {dim}, {dim}], but got "
                 f"{self._X.shape}, {self._mean.shape} and {self._cov.shape}."
             )
+        for column in self.likelihood.input_columns if self.likelihood._sources else ():
+            amounts, remedy = self._X[:, column], "Correct it, or leave the row out."
+            reject(amounts < 0, amounts, "zero or more", remedy, f"column {column} of X")
 
     def __len__(self) -> int:
         return len(self._X)

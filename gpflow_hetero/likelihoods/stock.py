@@ -1,6 +1,7 @@
 """GPflow's own likelihoods, behind the interface of `OutputLikelihood`."""
 
 import math
+import warnings
 from typing import Any, cast
 
 import gpflow
@@ -163,7 +164,7 @@ class StockNumeric(OutputLikelihood):
         stride = max(1, len(y) // 500)
         X, y = X[::stride], y[::stride]
         F = np.broadcast_to(candidates[:, None, None], (len(candidates), len(y), 1))
-        fits = as_array(self._log_density(*map(as_tensor, (X, F, y)))).mean(1)
+        fits = as_array(tf.reduce_mean(self._log_density(*map(as_tensor, (X, F, y))), 1))
         best = candidates[np.argmax(np.where(np.isfinite(fits), fits, -np.inf))]
         in_units = abs(best - centre) < spread and abs(best) > 10 + abs(log_size)
         return [best], [spread if in_units else 1.0]
@@ -183,6 +184,13 @@ class StockNumeric(OutputLikelihood):
                 least = 2 * getattr(self.wrapped, f"{name}_lower_bound")
                 start = max((0.5 * parameters.spread(y)) ** power, least)
                 noise.assign(as_tensor(np.full(noise.shape, start)))
+                if (0.03 * parameters.spread(y)) ** power < least:
+                    kind = type(self.wrapped).__name__
+                    warnings.warn(
+                        f"GPflow's {kind} has a lower limit on its noise that is large for values "
+                        f"this small. Use gpflow_hetero.likelihoods.{kind}, or larger units.",
+                        stacklevel=2,
+                    )
 
 
 class StockOrdered(ClassLikelihood):
