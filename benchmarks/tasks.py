@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.io import loadmat
 
 from gpflow_hetero import likelihoods as lk
 
@@ -35,6 +36,36 @@ def housing(folder):
     test, train = np.split(np.random.default_rng(0).permutation(len(X)), [2000])
     outputs = {"value": lk.HetGaussian(), "old": lk.Bernoulli(), "income": lk.Gamma()}
     return (X[train], Y[train]), (X[test], Y[test]), outputs
+
+
+def banana(folder):
+    contents = loadmat(folder / "banana.mat")
+    return contents["banana_X"].astype(float), contents["banana_Y"].reshape(-1, 1).astype(float)
+
+
+def sunspots(folder):
+    """The year, and log(1 + the month's sunspot number)."""
+    table = loadmat(folder / "sunspots.mat")["nasa"].astype(float)
+    return table[:, :1] + (table[:, 1:2] - 0.5) / 12, np.log1p(table[:, 2:3])
+
+
+def toy_function(x):
+    """Eq. 3.51 of Moreno-Muñoz's thesis, on [0, 5.5]. Its noise has a standard deviation of 2."""
+    return 4.5 * np.cos(2 * np.pi * x + 1.5 * np.pi) - 3 * np.sin(4.3 * np.pi * x + 0.3 * np.pi)
+
+
+def split(data, test_share, rng):
+    """Training and test rows, each in their first order."""
+    test = rng.permutation(len(data[0])) < test_share * len(data[0])
+    return take(data, ~test), take(data, test)
+
+
+def take(data, rows):
+    return tuple(part[rows] for part in data)
+
+
+def pool(partitions):
+    return tuple(map(np.vstack, zip(*partitions, strict=True)))
 
 
 def nlpd(model, data):

@@ -36,7 +36,7 @@ def evaluate(model: HeterogeneousSVGP, data: Any) -> pd.DataFrame:
     return pd.DataFrame(scores, index=index, columns=_COLUMNS)
 
 
-def _score(predictive: Predictive, y: np.ndarray) -> dict[str, float]:
+def _score(predictive: Predictive, y: np.ndarray) -> dict[str, Any]:
     scores = {"nlpd": -np.mean(predictive.log_prob(y))}
     if predictive.kind != "categorical":
         errors = y - predictive.mean()

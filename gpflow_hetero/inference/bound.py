@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gpflow
 import tensorflow as tf
 
 from .conditional import Marginals, Whitened, latent_moments, mix
 from .prior import LatentPrior, inducing_sets, latent_kernels
+from .sites import Sites, SiteTerm
 
 # The mean [N, K] and covariance [N, K, K] of each group of functions.
 Blocks = Sequence[tuple[tf.Tensor, tf.Tensor]]
@@ -29,39 +30,52 @@ class Rows(NamedTuple):
         variance = prior.kernels.diagonal(X)
         return cls(X, Y, prior.project(X), variance, prior.mean_function(X), prior.W)
 
+    def marginals(self, q: Whitened) -> Marginals:
+        return mix(self.W, self.offset, *latent_moments(self.A, self.prior_variance, q))
+
 
 class Expectation(NamedTuple):
     """The expected log likelihood of some rows, with the steps on the way to differentiate by."""
 
     value: tf.Tensor
-    latent_mean: tf.Tensor
     latent_variance: tf.Tensor
     blocks: Blocks
 
 
 @dataclass(frozen=True)
 class Bound:
-    """How to compute one model's bound, Σₙ E_q[log p(yₙ | f(xₙ))] - KL[q ‖ p].
+    """One model's bound, Σₙ E_q[log p(yₙ | f(xₙ))] + E_q[log sites] - KL[q ‖ p].
 
     :param groups: the sets of functions whose joint covariance the likelihood needs.
     :param expected_log_likelihood: maps X, the groups' blocks and Y to the terms of the sum.
+    :param constant: what the sites add that does not depend on f.
     """
 
     prior: Callable[[], LatentPrior]
     groups: Sequence[Sequence[int]]
     expected_log_likelihood: Callable[[tf.Tensor, Blocks, tf.Tensor], tf.Tensor]
+    sites: Callable[[], Sequence[Sites]] | None = None
+    constant: Callable[[], Any] = float
 
     def blocks(self, marginals: Marginals) -> Blocks:
         return [marginals.block(group) for group in self.groups]
 
     def expectation(self, rows: Rows, q: Whitened) -> Expectation:
-        moments = latent_moments(rows.A, rows.prior_variance, q)
-        blocks = self.blocks(mix(rows.W, rows.offset, *moments))
+        marginals = rows.marginals(q)
+        blocks = self.blocks(marginals)
         value = tf.reduce_sum(self.expected_log_likelihood(rows.X, blocks, rows.Y))
-        return Expectation(value, *moments, blocks)
+        return Expectation(value, marginals.latent_variance, blocks)
+
+    def site_term(self, prior: LatentPrior) -> SiteTerm | None:
+        return None if self.sites is None else SiteTerm(prior, self.sites(), self.constant())
+
+    def carried(self, prior: LatentPrior, q: Whitened) -> tf.Tensor:
+        """The part of the bound that stands for data which is no longer at hand."""
+        sites = self.site_term(prior)
+        return tf.zeros((), q.mean.dtype) if sites is None else sites.value(q)
 
 
-def stock_bound(model: gpflow.models.SVGP) -> Bound:
+def stock_bound(model: gpflow.models.SVGP, likelihood: gpflow.likelihoods.Likelihood) -> Bound:
     """The bound of GPflow's SVGP, whose likelihood sees each function's variance alone.
 
     :raises TypeError: if the kernel or the inducing variable has no form as latents at points.
@@ -74,7 +88,7 @@ def stock_bound(model: gpflow.models.SVGP) -> Bound:
     def expected_log_likelihood(X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
         mean = tf.concat([mean for mean, _ in blocks], 1)
         variance = tf.concat([cov[:, 0] for _, cov in blocks], 1)
-        return model.likelihood.variational_expectations(X, mean, variance, Y)
+        return likelihood.variational_expectations(X, mean, variance, Y)
 
     groups = [(function,) for function in range(num_functions)]
     return Bound(lambda: LatentPrior(model), groups, expected_log_likelihood)

@@ -77,11 +77,17 @@ class KernelBank:
             [_evaluate(k, z, X, self.origin) for k, z in zip(self.kernels, points, strict=True)]
         )
 
-    def _distances(self, Z: tf.Tensor, X: tf.Tensor | None) -> tf.Tensor:
+    def blocks(self, points: tf.Tensor) -> tf.Tensor:
+        """K(P, P) [Q, B, S, S] for each of B sets of points [B, S, D]."""
+        if self.batched:
+            return self._variance[..., None, None] * self._profile(self._distances(points[None]))
+        return tf.stack([_evaluate(kernel, points, None, self.origin) for kernel in self.kernels])
+
+    def _distances(self, Z: tf.Tensor, X: tf.Tensor | None = None) -> tf.Tensor:
         left = self._active(Z)
         right = left if X is None else self._active(X[None])
         categories = list(getattr(self.kernels[0], "categories", ()))
-        weights = self._weights[:, None, :]
+        weights = tf.reshape(self._weights, [len(self.kernels), *[1] * (len(Z.shape) - 2), -1])
         numeric = weights
         if categories:
             numeric = weights * ~np.isin(np.arange(len(self._columns)), categories)
@@ -95,8 +101,8 @@ class KernelBank:
             transpose_b=True,
         )
         for column in categories:
-            differ = tf.not_equal(left[:, :, None, column], right[:, None, :, column])
-            distances += tf.cast(differ, Z.dtype) * tf.square(weights[:, :, column, None])
+            differ = tf.not_equal(left[..., :, None, column], right[..., None, :, column])
+            distances += tf.cast(differ, Z.dtype) * tf.square(weights[..., column, None])
         return distances
 
     def _active(self, X: tf.Tensor) -> tf.Tensor:

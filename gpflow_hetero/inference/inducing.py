@@ -11,6 +11,7 @@ _ROWS_PER_CENTRE = 30
 
 def input_scales(X: np.ndarray, categories: Sequence[int] = ()) -> np.ndarray:
     """A typical distance along each column of X [N, D]. Categories are one apart."""
+    X = _tamed(X)
     varies = np.ptp(X, axis=0) > 0
     scales = np.where(varies, X.std(axis=0), np.maximum(np.abs(X[0]), 1.0))
     scales[list(categories)] = 1.0
@@ -19,7 +20,8 @@ def input_scales(X: np.ndarray, categories: Sequence[int] = ()) -> np.ndarray:
 
 def embed(X: np.ndarray, columns: Sequence[int], categories: Sequence[int]) -> np.ndarray:
     """Unit-free coordinates for some columns of X, in which the default kernel is isotropic."""
-    standard = (X - X.mean(axis=0)) / input_scales(X)
+    tamed = _tamed(X)
+    standard = (tamed - tamed.mean(axis=0)) / input_scales(X)
     parts = [
         (X[:, [c]] == np.unique(X[:, c])) * 0.5**0.5 if c in categories else standard[:, [c]]
         for c in columns
@@ -43,6 +45,14 @@ def spread_rows(points: np.ndarray, count: int, rng: np.random.Generator) -> np.
     nearest = np.unique(vq(centres, points[rows])[0])
     spare = np.setdiff1d(np.arange(len(rows)), nearest)[: count - len(nearest)]
     return rows[np.concatenate([nearest, spare])]
+
+
+def _tamed(X: np.ndarray) -> np.ndarray:
+    """X with wild values, such as a 999 for "unknown", moved to a fence beyond the others."""
+    low = np.quantile(X, 0.01, axis=0, method="higher")
+    high = np.quantile(X, 0.99, axis=0, method="lower")
+    margin = np.where((high > low) & (len(X) >= 20), high - low, np.inf)
+    return np.clip(X, low - margin, high + margin)
 
 
 def _far_apart(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -33,12 +33,13 @@ def best_lengthscale(
 
     among, across = cdist(centres, centres), cdist(centres, points[rows])
     bounds = np.array(
-        [_bound(_matern(among / each), _matern(across / each), targets) for each in candidates]
+        [_bound(matern32(among / each), matern32(across / each), targets) for each in candidates]
     )
     return float(candidates[np.argmax(bounds >= bounds.max() - _EVIDENCE)])
 
 
-def _matern(distance: np.ndarray) -> np.ndarray:
+def matern32(distance: np.ndarray) -> np.ndarray:
+    """The Matérn 3/2 correlation at a distance in lengthscales."""
     r = np.sqrt(3.0) * distance
     return (1.0 + r) * np.exp(-r)
 

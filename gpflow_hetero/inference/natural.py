@@ -1,13 +1,14 @@
 """Natural-gradient and Newton steps for q, in whitened coordinates."""
 
+import numpy as np
 import tensorflow as tf
 
 from .conditional import Whitened
 
 
 def weighted_gram(A: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """A diag(weights) Aᵀ [Q, M, M] for A [Q, M, N] and weights [Q, N]."""
-    return tf.matmul(A * weights[:, None, :], A, transpose_b=True)
+    """A diag(weights) Aᵀ [Q, M, M] for A [Q, M, N] and weights [N, Q]."""
+    return tf.matmul(A * tf.transpose(weights)[:, None, :], A, transpose_b=True)
 
 
 def natural_root(
@@ -45,7 +46,7 @@ def newton_move(slope: tf.Tensor, curvature: tf.Tensor) -> tf.Tensor:
     """
     size = slope.shape[0] * slope.shape[1]
     precision = tf.eye(size, dtype=slope.dtype) + tf.reshape(curvature, [size, size])
-    move = tf.linalg.cholesky_solve(tf.linalg.cholesky(precision), tf.reshape(slope, [size, 1]))
+    move = tf.linalg.cholesky_solve(_cholesky(precision), tf.reshape(slope, [size, 1]))
     return tf.reshape(move, slope.shape)
 
 
@@ -70,6 +71,13 @@ def positive_part(blocks: tf.Tensor) -> tf.Tensor:
     return scale * tf.matmul(vectors * tf.nn.relu(values)[:, None, :], vectors, transpose_b=True)
 
 
+def _cholesky(precision: tf.Tensor) -> tf.Tensor:
+    """A factorisation that survives the rounding in a wild trial step, which is then rejected."""
+    rounding = 4.0 * precision.shape[-1] * np.finfo(precision.dtype.as_numpy_dtype).eps
+    padded = (1.0 + rounding) * tf.linalg.diag_part(precision)
+    return tf.linalg.cholesky(tf.linalg.set_diag(precision, padded))
+
+
 def _upper_cholesky(matrix: tf.Tensor) -> tf.Tensor:
     """Upper triangular U with U Uᵀ = matrix, so that U⁻ᵀ is a lower root of its inverse."""
-    return tf.reverse(tf.linalg.cholesky(tf.reverse(matrix, [-2, -1])), [-2, -1])
+    return tf.reverse(_cholesky(tf.reverse(matrix, [-2, -1])), [-2, -1])

@@ -1,7 +1,8 @@
 """The prior of a sparse GP, seen as independent latents that a matrix W mixes."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import Any
 
 import gpflow
 import numpy as np
@@ -22,7 +23,7 @@ class LatentPrior:
         kernels = latent_kernels(model.kernel, model.num_latent_gps)
         self.Z = tf.stack([points.Z for points in inducing_sets(model.inducing_variable)])
         self.kernels = KernelBank(kernels, origin=self.Z[0, 0])
-        self.mean_function: Callable[[tf.Tensor], tf.Tensor] = model.mean_function
+        self.mean_function: Any = model.mean_function
         if isinstance(model.kernel, gk.LinearCoregionalization):
             self.W = tf.convert_to_tensor(model.kernel.W)
         else:
@@ -45,6 +46,20 @@ def jittered_cholesky(K: tf.Tensor) -> tf.Tensor:
     rounding = 4.0 * np.finfo(K.dtype.as_numpy_dtype).eps * trace
     jitter = tf.maximum(rounding, gpflow.default_jitter())
     return tf.linalg.cholesky(tf.linalg.set_diag(K, diagonal + jitter))
+
+
+def latent_spreads(kernels: Sequence[gk.Kernel], X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How much each latent varies over some inputs X, and its prior standard deviation there.
+
+    The two differ for a linear kernel far from zero, which is nearly all offset.
+    """
+    deviations = np.sqrt([np.mean(kernel(X, full_cov=False)) for kernel in kernels])
+    spreads = deviations.copy()
+    for q, kernel in enumerate(kernels):
+        if any(isinstance(part, gk.Linear) for part in (kernel, *kernel.submodules)):
+            varying = deviations[q] ** 2 - np.mean(kernel(X))
+            spreads[q] = np.sqrt(varying) if varying > 1e-12 * deviations[q] ** 2 else spreads[q]
+    return np.where(spreads > 0, spreads, 1.0), np.where(spreads > 0, deviations, 1.0)
 
 
 def latent_kernels(kernel: gk.Kernel, num_latent_gps: int) -> list[gk.Kernel]:

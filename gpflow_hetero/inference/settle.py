@@ -8,6 +8,7 @@ import tensorflow as tf
 from .bound import Bound, Rows
 from .conditional import Whitened
 from .natural import joint_curvature, natural_root, newton_move, positive_part, weighted_gram
+from .sites import SiteTerm
 
 _MAX_ITERATIONS = 60
 _SMALLEST_SIZE = 1e-9
@@ -30,31 +31,42 @@ class _Search(NamedTuple):
     candidate: Whitened
 
 
-def settle(bound: Bound, rows: Rows, start: Whitened, tolerance: float = 1e-3) -> Whitened:
+def settle(
+    bound: Bound,
+    rows: Rows | None,
+    sites: SiteTerm | None,
+    start: Whitened,
+    tolerance: float = 1e-3,
+) -> Whitened:
     """Maximise the bound over q by Newton steps for the mean and natural steps for the covariance.
 
-    One step is exact for Gaussian likelihoods. A step that lowers the bound is retried smaller.
-    The search ends by taking a step that promises less than `tolerance` nats.
+    One step is exact for sites and Gaussian likelihoods. A step that lowers the bound is retried
+    smaller. The search ends by taking a step that promises less than `tolerance` nats.
     """
+    if rows is None:
+        assert sites is not None
+        return _closed_form(sites, start)
     dtype = start.mean.dtype
     rounding = 100 * np.finfo(dtype.as_numpy_dtype).eps
+    known = (0.0, 0.0) if sites is None else (sites.gained, sites.curvature())
 
     def advance(search: _Search) -> tuple[_Search]:
         q = search.candidate
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(q)
             fit = bound.expectation(rows, q)
+            value = fit.value if sites is None else fit.value + sites.value(q)
         slopes = tape.gradient(
-            fit.value,
-            (fit.latent_mean, fit.latent_variance, [cov for _, cov in fit.blocks]),
+            value,
+            (q.mean, fit.latent_variance, [cov for _, cov in fit.blocks]),
             unconnected_gradients="zero",
         )
-        value = fit.value - q.kl()
+        value -= q.kl()
         gain = value - search.value
         better = (gain >= -rounding * tf.abs(value)) & _finite(value, slopes)
         best, value, direction = tf.cond(
             better,
-            lambda: (q, value, _direction(bound, rows, q, *slopes)),
+            lambda: (q, value, _direction(bound, rows, known, q, *slopes)),
             lambda: search[:3],
         )
         # A step that gains far less than it promised is bouncing between the sides of the optimum.
@@ -77,6 +89,18 @@ def settle(bound: Bound, rows: Rows, start: Whitened, tolerance: float = 1e-3) -
     )
 
 
+def _closed_form(sites: SiteTerm, like: Whitened) -> Whitened:
+    identity = tf.eye(like.mean.shape[1], batch_shape=like.mean.shape[:1], dtype=like.mean.dtype)
+    prior = Whitened(tf.zeros_like(like.mean), identity)
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(prior.mean)
+        value = sites.value(prior)
+    slope = tape.gradient(value, prior.mean, unconnected_gradients="zero")
+    return Whitened(
+        newton_move(slope, sites.curvature()), natural_root(identity, sites.gained, 1.0)
+    )
+
+
 def _finite(*tensors: object) -> tf.Tensor:
     return tf.math.is_finite(tf.add_n([tf.reduce_sum(t) for t in tf.nest.flatten(tensors)]))
 
@@ -84,6 +108,7 @@ def _finite(*tensors: object) -> tf.Tensor:
 def _direction(
     bound: Bound,
     rows: Rows,
+    from_sites: tuple[tf.Tensor, tf.Tensor],
     q: Whitened,
     by_mean: tf.Tensor,
     by_variance: tf.Tensor,
@@ -99,9 +124,9 @@ def _direction(
     Q, M = q.mean.shape
     curvature = joint_curvature(rows.A, tf.reshape(tf.add_n(row_curvature), [-1, Q, Q]))
 
-    slope = tf.linalg.matvec(rows.A, by_mean) - q.mean
-    move = newton_move(slope, curvature)
-    gained = weighted_gram(rows.A, tf.nn.relu(-2.0 * by_variance))
+    slope = by_mean - q.mean
+    move = newton_move(slope, curvature + from_sites[1])
+    gained = weighted_gram(rows.A, tf.nn.relu(-2.0 * by_variance)) + from_sites[0]
     lost = weighted_gram(rows.A, tf.nn.relu(2.0 * by_variance))
 
     identity = tf.eye(M, dtype=slope.dtype)

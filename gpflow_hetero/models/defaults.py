@@ -10,6 +10,7 @@ from gpflow.kernels import Kernel
 
 from ..inference.inducing import embed, input_scales, spread_rows
 from ..inference.lengthscales import best_lengthscale
+from ..inference.prior import latent_spreads
 from ..kernels import CategoryMatern32
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs, name_outputs
 from ..tables import (
@@ -20,12 +21,16 @@ from ..tables import (
     propose_likelihoods,
     require_observations,
 )
+from .anatomy import copied
 
 _MOST_DEFAULT_LATENTS = 8
 
 
 class Table(NamedTuple):
-    """The rows that observe anything, with the model's own copies of what the caller gave."""
+    """The rows that observe anything, with the model's own copies of what the caller gave.
+
+    `start` holds each function's typical value and its spread.
+    """
 
     X: np.ndarray
     Y: np.ndarray
@@ -33,12 +38,15 @@ class Table(NamedTuple):
     schema: InputSchema
     likelihood: HeterogeneousLikelihood
     kernels: list[Kernel] | None
+    start: tuple[np.ndarray, np.ndarray]
+    kernel_type: type = gpflow.kernels.Matern32
 
 
 class Parts(NamedTuple):
     kernel: gpflow.kernels.LinearCoregionalization
     inducing_variable: giv.InducingVariables
     mean_function: gpflow.functions.Constant
+    q_sqrt: np.ndarray
 
 
 def read_table(
@@ -64,7 +72,7 @@ def read_table(
         )
 
     # One copy of both keeps whatever the kernels and likelihoods share with each other.
-    copies, kernels = gpflow.utilities.deepcopy([list(given.values()), _listed(kernels)])  # type: ignore[type-var]
+    copies, kernels = copied((list(given.values()), listed(kernels)))
     likelihood = HeterogeneousLikelihood(dict(zip(columns, copies, strict=True)), shared=shared)
     likelihood.named = by_name or has_column_names(Y)
     for name, output in likelihood.outputs.items():
@@ -81,7 +89,9 @@ def read_table(
         rows, same = np.nonzero(seen & [other is copy for other in copies])
         output.adapt(X[rows], Y[rows, same])
     useful = seen.any(axis=1)
-    return Table(X[useful], Y[useful], len(X), schema, likelihood, kernels)
+    return Table(
+        X[useful], Y[useful], len(X), schema, likelihood, kernels, likelihood.function_start(X, Y)
+    )
 
 
 def starting_parts(
@@ -89,14 +99,13 @@ def starting_parts(
 ) -> Parts:
     """Starting values that follow the data's units, so that the fit does not depend on them."""
     X, likelihood, rng = table.X, table.likelihood, np.random.default_rng(seed)
-    num_latents = _count_latents(table, num_latent_gps, independent)
+    num_latents = count_latents(table, num_latent_gps, independent)
     _require_count("num_inducing", num_inducing)
 
-    offsets = {c for output in likelihood.outputs.values() for c in output.input_columns}
-    columns = [c for c in range(X.shape[1]) if c not in offsets or table.kernels]
-    if not columns:
+    columns = _kernel_columns(X.shape[1], likelihood)
+    if not (columns or table.kernels):
         raise ValueError("X holds only exposures or trials. Add a column for the GP to vary over.")
-    points = embed(X, columns, table.schema.category_positions)
+    points = kernel_space(X, table.schema, likelihood)
 
     home = _home_latents(likelihood, num_latents)
     choices = [spread_rows(points, num_inducing, rng) for _ in range(num_latents)]
@@ -111,20 +120,42 @@ def starting_parts(
             table, points, points[rows], home, num_latents, not independent, rng
         )
     ]
-    location, scale = likelihood.function_start(X, table.Y)
+    location, scale = table.start
     W = np.eye(num_latents)[home]
     if not independent:
         W += rng.normal(size=W.shape) * 0.3 / np.sqrt(num_latents)
-    sample = X[rows].astype(gpflow.default_float())
-    spreads = [np.sqrt(np.mean(kernel(sample, full_cov=False))) for kernel in kernels]
+    try:
+        spreads, deviations = latent_spreads(kernels, X[rows].astype(gpflow.default_float()))
+        for given in table.kernels or ():
+            given(X[:1].astype(gpflow.default_float()))
+    except Exception as error:
+        raise ValueError(
+            f"The kernels do not suit the {X.shape[1]} columns of X. Check their active_dims and "
+            f"the number of their lengthscales. GPflow said: {error}"
+        ) from error
     kernel = gpflow.kernels.LinearCoregionalization(kernels, W * scale[:, None] / spreads)
     if independent:
         gpflow.set_trainable(kernel.W, False)
     inducing_variable = giv.SeparateIndependentInducingVariables(sets)
-    return Parts(kernel, inducing_variable, gpflow.functions.Constant(location))
+    # q starts no wider than a function's spread, since a wider one can overflow an exp link.
+    q_sqrt = np.eye(len(rows)) * (spreads / deviations)[:, None, None]
+    return Parts(kernel, inducing_variable, gpflow.functions.Constant(location), q_sqrt)
 
 
-def _listed(kernels: Sequence[Kernel] | None) -> list[Kernel] | None:
+def kernel_space(
+    X: np.ndarray, schema: InputSchema, likelihood: HeterogeneousLikelihood
+) -> np.ndarray:
+    """Unit-free coordinates of X's rows, in which to spread points evenly."""
+    columns = _kernel_columns(X.shape[1], likelihood) or range(X.shape[1])
+    return embed(X, columns, schema.category_positions)
+
+
+def _kernel_columns(width: int, likelihood: HeterogeneousLikelihood) -> list[int]:
+    offsets = {c for output in likelihood.outputs.values() for c in output.input_columns}
+    return [c for c in range(width) if c not in offsets]
+
+
+def listed(kernels: Sequence[Kernel] | None) -> list[Kernel] | None:
     if kernels is None:
         return None
     if isinstance(kernels, Kernel) or not all(isinstance(k, Kernel) for k in kernels):
@@ -137,7 +168,7 @@ def _require_count(name: str, count: object) -> None:
         raise ValueError(f"{name} must be a positive whole number, not {count!r}.")
 
 
-def _count_latents(table: Table, asked: int | None, independent: bool) -> int:
+def count_latents(table: Table, asked: int | None, independent: bool) -> int:
     num_functions = table.likelihood.latent_dim
     demands = {
         "num_latent_gps": asked,
@@ -174,7 +205,7 @@ def _lengthscales(
     best = []
     for output, y in zip(likelihood.outputs.values(), table.Y.T, strict=True):
         seen = ~np.isnan(y)
-        ordered = output.kind != "categorical"
+        ordered = output.kind != "categorical" or len(np.unique(y[seen])) > output.moment_dim
         best.append(best_lengthscale(points[seen], y[seen], centres, ordered, rng))
     # Spare latents take longer scales, as do later functions, such as a noise level.
     lengthscales = np.median(best) * 2.0 ** (1 + np.arange(num_latents) % 3)
@@ -199,6 +230,6 @@ def _default_kernel(
         lengthscales[categories] = max(lengthscale, 1.0)
         kernel: Any = CategoryMatern32(categories, lengthscales, active_dims=active_dims)
     else:
-        kernel = gpflow.kernels.Matern32(lengthscales=lengthscales, active_dims=active_dims)
+        kernel = table.kernel_type(lengthscales=lengthscales, active_dims=active_dims)
     gpflow.set_trainable(kernel.variance, learn_variance)
     return kernel

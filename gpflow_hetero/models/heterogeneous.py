@@ -13,6 +13,7 @@ from gpflow.posteriors import PrecomputeCacheType, _validate_precompute_cache_ty
 from ..inference.bound import Blocks, Bound, Rows
 from ..inference.conditional import whitened_q
 from ..inference.prior import LatentPrior, inducing_sets, latent_kernels
+from ..inference.sites import Sites
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
 from ..tables import InputSchema, encode_data
@@ -109,6 +110,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             table.likelihood,
             parts.inducing_variable,
             mean_function=parts.mean_function,
+            q_sqrt=parts.q_sqrt,
             num_data=table.num_rows,
         )
         model._schema = table.schema
@@ -142,7 +144,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         fit = bound.expectation(Rows.under(prior, X, Y), q).value
         if self.num_data is not None:
             fit *= tf.cast(self.num_data, fit.dtype) / tf.cast(tf.shape(X)[0], fit.dtype)
-        return fit - q.kl()
+        return fit + bound.carried(prior, q) - q.kl()
 
     # GPflow's versions of the next four only add shape checks, which tables would fail.
     def maximum_log_likelihood_objective(self, data: Any) -> tf.Tensor:  # type: ignore[override]
@@ -247,6 +249,22 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     def _bound(self) -> Bound:
         likelihood = self._outputs()
         return Bound(self._prior, likelihood.groups, likelihood.expected_log_probs)
+
+    def _carried_sites(self) -> list[Sites]:
+        """The sites that stand for data which the model no longer has, as arrays."""
+        return []
+
+    def _function_names(self) -> list[str]:
+        """For each output, the name under which it merges with other models' outputs."""
+        return self.output_names
+
+    def _counts(self) -> list[int | None]:
+        """For each output, about how many observations the model has seen."""
+        return [None if self.num_data is None else int(self.num_data)] * len(self.output_names)
+
+    def _extent(self, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Inputs that span all that the model has to explain, and each function's spread."""
+        return X, self._outputs().function_start(X, Y)[1]
 
     def _blocks(self, X: tf.Tensor) -> Blocks:
         prior = self._prior()

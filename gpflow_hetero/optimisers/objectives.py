@@ -60,11 +60,15 @@ class Objective(ABC):
 
 
 class NaturalObjective(Objective):
-    """Keeps q out of θ, and moves it by its natural gradient."""
+    """Keeps q out of θ, and moves it by its natural gradient.
 
-    def __init__(self, model: gpflow.models.SVGP, bound: Bound) -> None:
+    :param use_rows: false for a bound of sites alone, whose best q has a closed form.
+    """
+
+    def __init__(self, model: gpflow.models.SVGP, bound: Bound, use_rows: bool = True) -> None:
         super().__init__(model, Coordinates(model, exclude=[model.q_mu, model.q_sqrt]))
         self.bound = bound
+        self.use_rows = use_rows
 
     def start(self, scales: Scales) -> State:
         return State(self.coordinates.reset(scales), whitened_q(self.model, self.bound.prior()))
@@ -81,11 +85,15 @@ class NaturalObjective(Objective):
     def on_all(self, state: State, X: tf.Tensor, Y: tf.Tensor) -> Evaluation:
         stretch = self.coordinates.assign(state.theta)
         with tf.GradientTape() as tape:
-            rows = Rows.under(self.bound.prior(), X, Y)
+            prior = self.bound.prior()
+            rows = Rows.under(prior, X, Y) if self.use_rows else None
+            sites = self.bound.site_term(prior)
             # At the best q, the gradient in θ has no part that passes through q.
             with tape.stop_recording():
-                q = settle(self.bound, rows, state.q)
-            value = self.bound.expectation(rows, q).value - q.kl() + self.log_prior()
+                q = settle(self.bound, rows, sites, state.q)
+            value = self.log_prior() - q.kl()
+            value += 0.0 if rows is None else self.bound.expectation(rows, q).value
+            value += 0.0 if sites is None else sites.value(q)
         gradients = tape.gradient(value, self.coordinates.variables, unconnected_gradients="zero")
         return Evaluation(value, stretch * self.coordinates.flatten(gradients), q)
 
@@ -96,9 +104,11 @@ class NaturalObjective(Objective):
         q: Whitened = state.q
         with tf.GradientTape() as tape:
             tape.watch(q)
-            rows = Rows.under(self.bound.prior(), X, Y)
+            prior = self.bound.prior()
+            rows, sites = Rows.under(prior, X, Y), self.bound.site_term(prior)
             fit = self.bound.expectation(rows, q)
             value = weight * fit.value + self.log_prior()
+            value += 0.0 if sites is None else sites.value(q)
         gradients, slope, by_variance = tape.gradient(
             value,
             (self.coordinates.variables, q.mean, fit.latent_variance),
@@ -106,6 +116,7 @@ class NaturalObjective(Objective):
         )
         # Dropping negative curvature keeps S positive definite whatever rows a batch draws.
         gained = weighted_gram(rows.A, tf.nn.relu(-2.0 * by_variance))
+        gained += 0.0 if sites is None else sites.gained
         moved = natural_step(q, slope - q.mean, gained, size)
         return Evaluation(value - q.kl(), stretch * self.coordinates.flatten(gradients), moved)
 

@@ -1,6 +1,7 @@
 """Chooses the loop that suits a job's size, and leaves the model in a good state come what may."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,8 +17,8 @@ from .schedule import Schedule
 from .steps import Compiled, Step
 
 # Finding the best q takes about (N + QM) (QM)² operations. Below the first limit that is done
-# at every step, and below the second once, at the end.
-_SETTLE_ALWAYS, _SETTLE_ONCE = 1.5e7, 1e9
+# at every step. Below the second, a few such steps finish what the minibatches began.
+_SETTLE_ALWAYS, _SETTLE_AT_END = 1.5e7, 1e9
 _BATCH_SIZE = 500
 
 
@@ -72,19 +73,20 @@ class Optimiser:
     def _steps(
         self, state: State, X: np.ndarray, Y: np.ndarray, settings: Settings
     ) -> Iterator[Step]:
-        num_values = int(np.sum(~np.isnan(Y)))
+        # Without rows, the inducing values measure how much the sites can say.
+        num_values = int(np.sum(~np.isnan(Y))) or int(np.prod(self.objective.model.q_mu.shape))
         enough = settings.tolerance * num_values
         num_inducing, num_latents = self.objective.model.q_mu.shape
         size = num_inducing * num_latents
         natural = isinstance(self.objective, NaturalObjective)
         work = (len(X) + size) * size * (size if natural else 1)
-        limit = _SETTLE_ALWAYS if self.objective.coordinates.size else _SETTLE_ONCE
+        limit = _SETTLE_ALWAYS if self.objective.coordinates.size else _SETTLE_AT_END
 
         def on_all(state: State) -> Iterator[Step]:
             data = tf.constant(X), tf.constant(Y)
             return climb_lbfgs(lambda s: self._on_all(s, *data), state, enough / 30)
 
-        if work <= limit and (settings.batch_size or len(X)) >= len(X):
+        if not len(X) or (work <= limit and (settings.batch_size or len(X)) >= len(X)):
             yield from on_all(state)
             return
 
@@ -99,6 +101,9 @@ class Optimiser:
         )
         batches = minibatches(X, Y, count, settings.seed)
         for step in climb_adam(self._adam_step, state, batches, len(X), schedule):
-            if step.converged and natural and work <= _SETTLE_ONCE:
-                step = next(on_all(step.state))._replace(converged=True)
+            if step.converged and natural and work <= _SETTLE_AT_END:
+                for finish in itertools.islice(on_all(step.state), int(2 * _SETTLE_AT_END / work)):
+                    if finish.converged:
+                        break
+                step = finish._replace(converged=True)
             yield step

@@ -5,7 +5,7 @@ import numpy as np
 from gpflow import functions as gf
 
 from ..inference.inducing import input_scales
-from ..inference.prior import inducing_sets
+from ..inference.prior import inducing_sets, latent_spreads
 from .coordinates import Scales
 
 
@@ -24,8 +24,7 @@ def step_scales(model: gpflow.models.SVGP, X: np.ndarray, function_scales: np.nd
         scales.append((points.Z, inputs * min(1.0, 4.0 * spacing)))
 
     if isinstance(model.kernel, gpflow.kernels.LinearCoregionalization):
-        sample = X[:: 1 + len(X) // 100]
-        spreads = [np.sqrt(np.mean(k(sample, full_cov=False))) for k in model.kernel.kernels]
+        spreads = latent_spreads(model.kernel.kernels, X[:: 1 + len(X) // 100])[0]
         scales.append((model.kernel.W, function_scales[:, None] / spreads))
 
     mean = model.mean_function

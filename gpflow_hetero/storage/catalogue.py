@@ -109,8 +109,11 @@ def _ours() -> None:
         landmarks=Landmarks,
         kernel=gk.Kernel,
         mean_function=gf.Function,
+        elbo=_SIZE,
     )
-    add(ModuleOutput, name=str, likelihood=lk.OutputLikelihood, functions=[_INT], count=_SIZE)
+    add(
+        ModuleOutput, name=str, likelihood=lk.OutputLikelihood, functions=[_INT], observations=_SIZE
+    )
     add(Landmarks, points=_NUM, function=_NUM, mean=_NUM, variance=_NUM)
     add(InputSchema, columns=[InputColumn], named=_FLAG)
     add(InputColumn, name=str, kind=str, labels=tuple)

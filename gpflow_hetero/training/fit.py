@@ -11,12 +11,12 @@ from tqdm.auto import tqdm
 from ..optimisers.optimiser import Optimiser, Settings
 from ..optimisers.steps import Step
 from .history import History
-from .preparation import objective_of, prepare
+from .preparation import objective_of, prepare, scales_of
 
 
 def fit(
     model: gpflow.models.SVGP,
-    data: Any,
+    data: Any = None,
     *,
     max_steps: int = Settings.max_steps,
     batch_size: int | None = None,
@@ -34,7 +34,7 @@ def fit(
     step. Frozen parameters stay as they are, and priors count. After an error or Ctrl-C, the
     model holds its last good state.
 
-    :param data: the whole data set `(X, Y)`. NaN in Y means not observed.
+    :param data: the whole data set `(X, Y)`. NaN in Y means not observed. An ensemble needs none.
     :param max_steps: a warning says so if this ends the training.
     :param batch_size: the rows in a minibatch; about 500 by default.
     :param learning_rate: Adam's step, as a fraction of each parameter's natural scale.
@@ -48,8 +48,9 @@ def fit(
     """
     began = time.perf_counter()
     settings = Settings(max_steps, batch_size, learning_rate, tolerance, seed)
-    X, Y, scales = prepare(model, data)
-    optimiser = Optimiser(objective_of(model), jit_compile)
+    X, Y = prepare(model, data)
+    scales = scales_of(model, X, Y)
+    optimiser = Optimiser(objective_of(model, use_rows=len(X) > 0), jit_compile)
     records: list[tuple[float, float, int]] = []
 
     with tqdm(desc="fit", unit=" steps", disable=not progress) as bar:

@@ -8,6 +8,7 @@ import numpy as np
 from ..inference.bound import stock_bound
 from ..likelihoods import Gaussian, OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..models.ensemble import EnsembleSVGP
 from ..models.heterogeneous import HeterogeneousSVGP
 from ..optimisers.coordinates import Scales
 from ..optimisers.objectives import NaturalObjective, Objective, PlainObjective
@@ -15,6 +16,7 @@ from ..optimisers.scales import step_scales
 from ..tables import InputSchema, encode_data, output_columns, require_observations
 from ..tables.data import split_pair
 
+_KNOWN_MODELS = (gpflow.models.SVGP, HeterogeneousSVGP, EnsembleSVGP)
 _BOUND_METHODS = (
     "elbo",
     "log_posterior_density",
@@ -26,41 +28,50 @@ _BOUND_METHODS = (
 )
 
 
-def prepare(model: gpflow.models.SVGP, data: Any) -> tuple[np.ndarray, np.ndarray, Scales]:
-    """The checked rows that observe anything, and the scale of each parameter's steps."""
+def prepare(model: gpflow.models.SVGP, data: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of `data` that observe anything, checked and encoded."""
     if not isinstance(model, gpflow.models.SVGP):
         raise TypeError(
             f"fit trains an SVGP or one of this package's models, not a {type(model).__name__}. "
             "Use gpflow.optimizers.Scipy for models that hold their own data."
         )
-    X, Y = split_pair(data, "The data")
-    if isinstance(model, HeterogeneousSVGP):
-        likelihood = model._outputs()
-        X, Y = model.encode(X, Y)
+    if isinstance(model, EnsembleSVGP):
+        # Its modules have observed every output already.
+        no_rows = np.empty((0, len(model.input_names))), np.empty((0, len(model.output_names)))
+        X, Y = model.encode(*split_pair(no_rows if data is None else data, "The data"))
+    elif isinstance(model, HeterogeneousSVGP):
+        X, Y = model.encode(*split_pair(data, "The data"))
+        require_observations(Y, model.output_names)
     else:
-        likelihood, X, Y = _read_for_stock(model, X, Y)
-    require_observations(Y, list(likelihood.outputs))
-    if isinstance(model.num_data, int):
+        X, Y = _read_for_stock(model, *split_pair(data, "The data"))
+    if isinstance(model.num_data, int) and len(X):
         model.num_data = len(X)
     useful = ~np.isnan(Y).all(axis=1)
-    X, Y = X[useful], Y[useful]
-    return X, Y, step_scales(model, X, likelihood.function_start(X, Y)[1])
+    return X[useful], Y[useful]
 
 
-def _read_for_stock(
-    model: gpflow.models.SVGP, X: Any, Y: Any
-) -> tuple[HeterogeneousLikelihood, np.ndarray, np.ndarray]:
-    """A stock model knows no names, so its columns are checked by position."""
+def scales_of(model: gpflow.models.SVGP, X: np.ndarray, Y: np.ndarray) -> Scales:
+    """The scale of each parameter's steps."""
+    if isinstance(model, HeterogeneousSVGP):
+        return step_scales(model, *model._extent(X, Y))
+    return step_scales(model, X, _stock_outputs(model, Y.shape[1]).function_start(X, Y)[1])
+
+
+def _stock_outputs(model: gpflow.models.SVGP, width: int) -> HeterogeneousLikelihood:
     likelihood = model.likelihood
+    if isinstance(likelihood, HeterogeneousLikelihood):
+        return likelihood
+    # Where the columns are not separate outputs, they can only be taken as numbers.
+    switched = isinstance(likelihood, gpflow.likelihoods.SwitchedLikelihood)
+    separate = likelihood.observation_dim in (None, 1) and not switched
+    return HeterogeneousLikelihood([likelihood if separate else Gaussian()] * width)
+
+
+def _read_for_stock(model: gpflow.models.SVGP, X: Any, Y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """A stock model knows no names, so its columns are checked by position."""
     schema = InputSchema.unnamed(len(InputSchema.from_data(X).columns))
-    ours = isinstance(likelihood, HeterogeneousLikelihood | OutputLikelihood)
-    if not isinstance(likelihood, HeterogeneousLikelihood):
-        width = len(output_columns(Y, None, by_name=False))
-        # Where the columns are not separate outputs, they can only be checked as numbers.
-        separate = likelihood.observation_dim in (None, 1) and not isinstance(
-            likelihood, gpflow.likelihoods.SwitchedLikelihood
-        )
-        likelihood = HeterogeneousLikelihood([likelihood if separate else Gaussian()] * width)
+    likelihood = _stock_outputs(model, len(output_columns(Y, None, by_name=False)))
+    ours = isinstance(model.likelihood, HeterogeneousLikelihood | OutputLikelihood)
     arrays = encode_data((X, Y), schema, likelihood.outputs, likelihood.named)
     X, Y = (array.astype(gpflow.default_float()) for array in arrays)
     if not ours and np.isnan(Y).any():
@@ -69,8 +80,9 @@ def _read_for_stock(
             f"Column {column} of Y is missing in row {row}, which GPflow's "
             f"{type(model.likelihood).__name__} cannot handle. Wrap it in HeterogeneousLikelihood."
         )
+    require_observations(Y, list(likelihood.outputs))
     _check_stock_shapes(model, X[:2], Y[:2])
-    return likelihood, X, Y
+    return X, Y
 
 
 def _check_stock_shapes(model: gpflow.models.SVGP, X: np.ndarray, Y: np.ndarray) -> None:
@@ -80,24 +92,26 @@ def _check_stock_shapes(model: gpflow.models.SVGP, X: np.ndarray, Y: np.ndarray)
     except Exception as error:
         raise ValueError(f"The model cannot take an X of {X.shape[1]} columns: {error}") from error
     likelihood = model.likelihood
-    width = likelihood.observation_dim or num_functions
+    classes = isinstance(likelihood, gpflow.likelihoods.MultiClass | gpflow.likelihoods.Softmax)
+    width = 1 if classes else likelihood.observation_dim or num_functions
     if Y.shape[1] != width + isinstance(likelihood, gpflow.likelihoods.SwitchedLikelihood):
         raise ValueError(f"Y has {Y.shape[1]} columns, but the model has {width} outputs.")
 
 
-def objective_of(model: gpflow.models.SVGP) -> Objective:
+def objective_of(model: gpflow.models.SVGP, use_rows: bool = True) -> Objective:
     """Natural gradients, unless q is restricted or the bound is not one that they know."""
     q = (model.q_mu, model.q_sqrt)
     free = all(p.trainable and p.prior is None for p in q) and len(model.q_sqrt.shape) == 3
-    known = next(
-        c for c in type(model).__mro__ if c is gpflow.models.SVGP or c is HeterogeneousSVGP
-    )
+    known = next(c for c in type(model).__mro__ if c in _KNOWN_MODELS)
     standard = all(getattr(type(model), name) is getattr(known, name) for name in _BOUND_METHODS)
     if not (free and standard):
         return PlainObjective(model)
     if isinstance(model, HeterogeneousSVGP):
-        return NaturalObjective(model, model._bound())
+        return NaturalObjective(model, model._bound(), use_rows)
+    # GPflow's Softmax draws random numbers and needs integer labels. Its wrapper does neither.
+    softmax = isinstance(model.likelihood, gpflow.likelihoods.Softmax)
+    likelihood = HeterogeneousLikelihood(model.likelihood) if softmax else model.likelihood
     try:
-        return NaturalObjective(model, stock_bound(model))
+        return NaturalObjective(model, stock_bound(model, likelihood))
     except TypeError:
         return PlainObjective(model)

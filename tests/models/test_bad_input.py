@@ -79,3 +79,21 @@ def test_shapes_are_checked_inside_tf_function(curve):
         loss((X, tf.concat([y, y], 1)))
     with pytest.raises(ValueError, match="same rows"):
         loss((X, y[:1]))
+
+
+@pytest.mark.parametrize("options", [{"active_dims": [2]}, {"lengthscales": [1.0, 1.0, 1.0]}])
+def test_a_kernel_for_other_columns_is_refused(options, shop_train, shop_outputs):
+    with pytest.raises(ValueError, match="do not suit the 2 columns"):
+        from_data(*shop_train, shop_outputs, kernels=[gpflow.kernels.RBF(**options)])
+
+
+def test_the_rarest_label_is_blamed():
+    with pytest.raises(ValueError, match="row 1 has the value 'maybe'"):
+        from_data(np.arange(5), pd.Series(["yes", "maybe", "no", "no", "yes"]), [lk.Bernoulli()])
+
+
+def test_a_negative_exposure_is_refused_in_prediction():
+    X = pd.DataFrame({"x": [0.0, 1.0], "hours": [2.0, 3.0]})
+    model = from_data(X, [1, 4], [lk.Poisson(exposure="hours")])
+    with pytest.raises(ValueError, match="row 1.*-3"):
+        model.predict_outputs(X.assign(hours=[2.0, -3.0]))

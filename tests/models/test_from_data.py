@@ -102,3 +102,33 @@ def test_awkward_data_just_works():
 def test_one_row_is_enough():
     model = fitted([[1.0]], [[2.0, 1.0]], [lk.Gaussian(), lk.Bernoulli()])
     assert model.predict_outputs([1.0])["y0"].mean() == pytest.approx(2.0, abs=0.01)
+
+
+def test_a_run_of_zeros_does_not_derail_an_exponential():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 200)
+    rain = rng.exponential(size=200) * (np.sin(x) > -0.5)
+    model = fitted(x, rain, [lk.Exponential()], num_inducing=20)
+    wet, dry = model.predict_outputs([1.5, 4.7])["y0"].quantile(0.5)
+    assert 0.3 < wet < 1.5 and dry < 0.05
+
+
+def test_a_linear_kernel_finds_a_trend_over_calendar_years(curve):
+    X, y = curve
+    kernels = [gpflow.kernels.Linear() + gpflow.kernels.RBF()]
+    model = fitted(X + 2010, 3 * X + y, [lk.Gaussian()], kernels=kernels, num_inducing=12)
+    assert gh.evaluate(model, (X + 2010, 3 * X + np.sin(2 * X)))["rmse"].item() < 0.12
+
+
+def test_one_wild_input_does_not_flatten_the_fit():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.uniform(0, 10, 200), rng.normal(size=200)])
+    y = np.sin(X[:, 0]) + 0.1 * rng.normal(size=200)
+    X[0, 0] = 999
+    model = fitted(X, y, [lk.Gaussian()], num_inducing=20)
+    assert gh.evaluate(model, (X[1:], y[1:]))["rmse"].item() < 0.13
+
+
+def test_a_stock_gaussian_on_tiny_values_warns(curve):
+    with pytest.warns(UserWarning, match="lower limit"):
+        from_data(curve[0], 1e-5 * curve[1], [gpflow.likelihoods.Gaussian()])

@@ -67,8 +67,10 @@ def predictions(saved):
         kernels=[module.kernel],
         inducing_points=LINE,
         mean_function=module.mean_function,
-        independent=True,
     )
+    alone.kernel.W.assign([[1.0]])
+    gpflow.set_trainable([alone.kernel, alone.inducing_variable], False)
+    gh.fit(alone, progress=False)
     found = {
         "model f": model.predict_f(TABLE),
         "model y": model.predict_y(TABLE),

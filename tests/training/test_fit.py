@@ -43,8 +43,7 @@ def test_a_stock_svgp_reaches_the_optimum_of_sgpr(curve, batch_size, whiten):
     gpflow.set_trainable(model.inducing_variable, False)
     history = fit(model, curve, batch_size=batch_size)
     assert history.converged
-    slack = 0.3 if batch_size else 1e-3
-    assert float(model.elbo(curve)) == pytest.approx(best_sgpr_bound(curve, Z), abs=slack)
+    assert float(model.elbo(curve)) == pytest.approx(best_sgpr_bound(curve, Z), abs=1e-3)
     assert history.elbo[-1] == pytest.approx(float(model.elbo(curve)))
     np.testing.assert_array_equal(model.inducing_variable.Z, Z)
 
@@ -209,3 +208,12 @@ def test_a_stock_models_data_is_checked(curve, spoil, message):
 def test_a_negative_setting_is_refused(curve, name):
     with pytest.raises(ValueError, match=name):
         fit(small(curve), curve, **{name: -1})
+
+
+@pytest.mark.parametrize("kind", [gpflow.likelihoods.MultiClass, gpflow.likelihoods.Softmax])
+def test_a_stock_classifier_is_fitted(curve, kind):
+    X, labels = curve[0], np.digitize(np.sin(2 * curve[0]), [-0.5, 0.5])
+    Z = np.linspace(0, 5, 10)[:, None]
+    model = gpflow.models.SVGP(gpflow.kernels.RBF(), kind(3), Z, num_latent_gps=3)
+    fit(model, (X, labels), tolerance=0.1)
+    assert np.mean(np.argmax(model.predict_f(X)[0], 1) == labels[:, 0]) > 0.85

@@ -1,0 +1,111 @@
+"""Recovering where a model's data lay, from its q alone.
+
+The ratio q / p pins the function at the inducing points. Training moves those far from the data
+wherever the data looks flat, and another kernel then takes the pins at their word. But at the
+optimum S⁻¹ - I = Σₙ λₙ a(xₙ) a(xₙ)ᵀ with a(x) = L⁻¹ k(Z, x), so weights on candidate points that
+reproduce it are a stand-in for the rows.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+from scipy.optimize import nnls
+
+from .conditional import Whitened, latent_moments, marginals
+from .prior import LatentPrior
+from .sites import Sites
+
+_ROUNDS, _DRAWS, _CANDIDATES = 4, 400, 300
+_MOST_POINTS = 40
+_TOLERATED_MISFIT = 0.1
+_RIDGE = 1e-3
+# Candidates may have this many times the least posterior variance.
+_LOOSEST = 10.0
+
+
+def recover_site(
+    prior: LatentPrior, q: Whitened, categories: Sequence[int], latent: int, ratio: Sites
+) -> Sites | None:
+    """Pointwise sites that give one latent the same q as `ratio` does, if there are any."""
+    Z, mean, root = ratio.points[0], q.mean[latent].numpy(), q.root[latent].numpy()
+    # Scaled by S^½ on both sides, so that every direction counts by its relative error.
+    target = np.eye(len(Z)) - root.T @ root
+    if len(Z) > _MOST_POINTS or np.linalg.norm(target) < 1e-9:
+        return None
+
+    rng = np.random.default_rng(0)
+    upper = np.triu_indices(len(Z))
+    entry_weights = np.where(upper[0] == upper[1], 1.0, np.sqrt(2.0))
+    reach = _reach(prior, latent, Z)
+    support = kept = Z
+    for _ in range(_ROUNDS):
+        pool = np.vstack(
+            [support, kept[:20], _draw_near(np.vstack([support, kept[:5]]), reach, categories, rng)]
+        )
+        A, variance = _features(prior, q, latent, pool)
+        order = np.argsort(variance)
+        least = np.median(variance[order[: len(Z)]])
+        tight = order[variance[order] <= _LOOSEST * least]
+        # The first of the pool is the last round's answer, which must stay available.
+        chosen = np.sort(tight)[:_CANDIDATES]
+        scaled = root.T @ A[:, chosen]
+        design = entry_weights[:, None] * scaled[upper[0]] * scaled[upper[1]]
+        lengths = np.linalg.norm(design, axis=0) + 1e-300
+        try:
+            weights, misfit = nnls(design / lengths, entry_weights * target[upper])
+        except RuntimeError:  # It ran out of iterations.
+            return None
+        used = weights > 0
+        if not used.any():
+            return None
+        support, A, kept = pool[chosen[used]], A[:, chosen[used]], pool[tight]
+        weights = weights[used] / lengths[used]
+        if misfit < 1e-3 * np.linalg.norm(target):
+            break
+    if misfit > _TOLERATED_MISFIT * np.linalg.norm(target):
+        return None
+
+    # The least residuals that still pull the prior's mean to q's.
+    gained = (A * weights) @ A.T
+    ridge = _RIDGE * min(1.0, np.trace(gained)) * np.eye(len(Z))
+    slope = weights * (A.T @ np.linalg.solve(gained + ridge, mean))
+    centre = marginals(prior, q, tf.constant(support)).mean.numpy() @ ratio.mixing[0, 0]
+    return Sites(
+        support[:, None],
+        np.repeat(ratio.mixing, len(support), axis=0),
+        centre.reshape(-1, 1, 1),
+        slope.reshape(-1, 1, 1),
+        weights.reshape(-1, 1, 1, 1, 1),
+    )
+
+
+def _features(
+    prior: LatentPrior, q: Whitened, latent: int, points: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    X = tf.constant(points)
+    A = prior.project(X)
+    variance = latent_moments(A, prior.kernels.diagonal(X), q)[1]
+    return A[latent].numpy(), variance[latent].numpy()
+
+
+def _reach(prior: LatentPrior, latent: int, Z: np.ndarray) -> np.ndarray:
+    """How far from the inducing points to look, along each input."""
+    kernel = prior.kernels.kernels[latent]
+    reach = np.ptp(Z, axis=0)
+    if hasattr(kernel, "lengthscales"):
+        columns = np.arange(Z.shape[1])[kernel.active_dims]
+        reach[columns] = np.maximum(reach[columns], kernel.lengthscales.numpy())
+    return reach
+
+
+def _draw_near(
+    seeds: np.ndarray, reach: np.ndarray, categories: Sequence[int], rng: np.random.Generator
+) -> np.ndarray:
+    """Points between and around the seeds, at distances that span three orders of magnitude."""
+    first, second = seeds[rng.integers(len(seeds), size=(2, _DRAWS))]
+    share = rng.uniform(size=(_DRAWS, 1)) * rng.integers(2, size=(_DRAWS, 1))
+    distance = reach * 10 ** rng.uniform(-3, 0, (_DRAWS, 1))
+    points = first + share * (second - first) + distance * rng.normal(size=first.shape)
+    points[:, list(categories)] = first[:, list(categories)]
+    return points.astype(seeds.dtype)

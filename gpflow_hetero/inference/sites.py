@@ -1,0 +1,95 @@
+"""Gaussian sites: what some data said about the functions f, without the data.
+
+A site has K channels g = mixing · f, each seen at its S points. With d = g - centre,
+
+    log t(f) = slopeᵀ d - ½ dᵀ precision d.
+
+Expanding about a centre near the truth keeps large means from cancelling in floating point.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from .conditional import Whitened
+from .prior import LatentPrior
+
+
+class Sites(NamedTuple):
+    """B sites of one shape, as arrays or tensors."""
+
+    points: Any  # [B, S, D]
+    mixing: Any  # [B, K, J]
+    centre: Any  # [B, K, S]
+    slope: Any  # [B, K, S]
+    precision: Any  # [B, K, S, K, S]
+
+
+class SiteTerm:
+    """E_q[Σ log t(f)] under a prior, which is quadratic in q's mean and linear in its covariance.
+
+    :ivar gained: the precision [Q, M, M] that the sites add to each whitened latent.
+    """
+
+    def __init__(self, prior: LatentPrior, batches: Sequence[Sites], constant: Any = 0.0) -> None:
+        self._parts = [_Projected(prior, sites) for sites in batches]
+        self.gained = tf.add_n([tf.zeros_like(prior.chol), *(p.gained for p in self._parts)])
+        self._constant = constant - 0.5 * sum(part.prior_spread for part in self._parts)
+
+    def value(self, q: Whitened) -> tf.Tensor:
+        excess = q.covariance() - tf.eye(q.mean.shape[1], dtype=q.mean.dtype)
+        at_mean = sum(part.log_value(q.mean) for part in self._parts)
+        return self._constant + at_mean - 0.5 * tf.reduce_sum(self.gained * excess)
+
+    def curvature(self) -> tf.Tensor:
+        """The precision [Q, M, Q, M] that the sites add to all the latents jointly."""
+        Q, M = self.gained.shape[:2]
+        if Q == 1:
+            return self.gained[:, :, None, :]
+        total = sum((part.curvature() for part in self._parts), tf.zeros((), self.gained.dtype))
+        return tf.reshape(tf.broadcast_to(total, [Q * M, Q * M]), [Q, M, Q, M])
+
+
+class _Projected:
+    """One batch of sites, as a function of the whitened latents."""
+
+    def __init__(self, prior: LatentPrior, sites: Sites) -> None:
+        points, mixing, centre, self.slope, precision = (tf.cast(a, prior.Z.dtype) for a in sites)
+        B, K, S = centre.shape
+        J, Q = prior.W.shape
+        flat = tf.reshape(points, [B * S, -1])
+        self.precision = tf.reshape(precision, [B, K * S, K * S])
+        self.A = tf.linalg.matrix_transpose(prior.project(flat))  # [Q, BS, M]
+        self.loadings = tf.reshape(tf.matmul(tf.reshape(mixing, [-1, J]), prior.W), [B, K, Q])
+        mean = tf.reshape(prior.mean_function(flat) + tf.zeros(J, flat.dtype), [B, 1, S, J])
+        self.offset = tf.reduce_sum(mixing[:, :, None, :] * mean, -1) - centre
+
+        # Each latent's share of the precision, Σₖₗ loadingₖ loadingₗ precisionₖₗ [Q, B, S, S].
+        pairs = tf.reshape(self.loadings[:, :, None] * self.loadings[:, None], [B, K * K, Q])
+        blocks = tf.reshape(tf.transpose(precision, [0, 1, 3, 2, 4]), [B, K * K, S * S])
+        shares = _product(tf.linalg.matrix_transpose(pairs), blocks)
+        shares = tf.reshape(tf.transpose(shares, [1, 0, 2]), [Q, B, S, S])
+        weighted = _product(shares, tf.reshape(self.A, [Q, B, S, -1]))
+        self.gained = tf.matmul(self.A, tf.reshape(weighted, self.A.shape), transpose_a=True)
+        self.prior_spread = tf.reduce_sum(shares * prior.kernels.blocks(points))
+
+    def log_value(self, mean: tf.Tensor) -> tf.Tensor:
+        B, K, S = self.offset.shape
+        latents = tf.reshape(tf.transpose(tf.linalg.matvec(self.A, mean)), [B, 1, S, -1])
+        d = self.offset + tf.reduce_sum(self.loadings[:, :, None, :] * latents, -1)
+        pull = tf.reduce_sum(self.precision * tf.reshape(d, [B, 1, K * S]), -1)
+        return tf.reduce_sum(d * (self.slope - 0.5 * tf.reshape(pull, d.shape)))
+
+    def curvature(self) -> tf.Tensor:
+        B, K, S = self.offset.shape
+        Q, _, M = self.A.shape
+        A = tf.reshape(tf.transpose(self.A, [1, 0, 2]), [B, 1, S, Q, M])
+        features = tf.reshape(self.loadings[:, :, None, :, None] * A, [B, K * S, Q * M])
+        weighted = tf.reshape(_product(self.precision, features), [-1, Q * M])
+        return tf.matmul(tf.reshape(features, [-1, Q * M]), weighted, transpose_a=True)
+
+
+def _product(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+    """A batched matrix product, which is slow on thousands of 1 x 1 matrices unless broadcast."""
+    return left * right if left.shape[-1] == 1 else tf.matmul(left, right)

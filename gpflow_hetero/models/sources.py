@@ -1,0 +1,62 @@
+"""Seeing GPflow's own models as ours, so that one piece of code can summarise any of them."""
+
+from typing import Any
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+from gpflow import models as stock
+
+from ..inference.bound import Rows
+from ..inference.conditional import whitened_q
+from ..inference.inducing import embed, spread_rows
+from ..inference.settle import settle
+from .heterogeneous import HeterogeneousSVGP
+
+_MOST_POINTS_FOR_GPR = 500
+
+
+def as_sparse(model: Any, every_row: bool) -> HeterogeneousSVGP:
+    """A model of ours with the same posterior. It shares the kernel, likelihood and mean.
+
+    :param every_row: whether a large GPR gets an inducing point at every row, or at a few hundred.
+    """
+    if isinstance(model, HeterogeneousSVGP):
+        return model
+    if not isinstance(model, stock.SVGP | stock.SGPR | stock.GPR | stock.VGP):
+        raise TypeError(
+            f"A module can be made from an SVGP, SGPR, VGP or GPR, or from one of this package's "
+            f"models, but not from a {type(model).__name__}."
+        )
+    options: dict[str, Any] = {
+        "mean_function": model.mean_function,
+        "num_latent_gps": model.num_latent_gps,
+    }
+    if isinstance(model, stock.SVGP | stock.VGP):
+        options |= {"q_mu": model.q_mu.numpy(), "q_sqrt": model.q_sqrt.numpy()}
+    if isinstance(model, stock.SVGP):
+        options |= {"q_diag": len(model.q_sqrt.shape) == 2, "whiten": model.whiten}
+        options |= {"num_data": model.num_data}
+        return HeterogeneousSVGP(model.kernel, model.likelihood, model.inducing_variable, **options)
+
+    X, Y = held_data(model)
+    Z = model.inducing_variable if isinstance(model, stock.SGPR) else X
+    if isinstance(model, stock.GPR) and not every_row:
+        points = embed(X, range(X.shape[1]), ())
+        Z = X[spread_rows(points, _MOST_POINTS_FOR_GPR, np.random.default_rng(0))]
+    sparse = HeterogeneousSVGP(model.kernel, model.likelihood, Z, num_data=len(X), **options)
+    if not isinstance(model, stock.VGP):
+        X, Y = sparse.encode(X, Y)
+        prior = sparse._prior()
+        rows = Rows.under(prior, tf.constant(X), tf.constant(Y))
+        q = settle(sparse._bound(), rows, None, whitened_q(sparse, prior))
+        sparse.q_mu.assign(tf.transpose(q.mean))
+        sparse.q_sqrt.assign(q.root)
+    return sparse
+
+
+def held_data(model: Any) -> Any:
+    """The `(X, Y)` that an SGPR, GPR or VGP holds, or None for a model that holds none."""
+    if isinstance(model, stock.SGPR | stock.GPR | stock.VGP):
+        return tuple(np.asarray(part.numpy(), gpflow.default_float()) for part in model.data)
+    return None

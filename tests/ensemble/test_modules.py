@@ -1,0 +1,111 @@
+"""What a module holds, and what an ensemble says about modules that do not fit."""
+
+import dataclasses
+
+import gpflow
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+
+from_model = gh.GPModule.from_model
+
+
+def pretend(likelihood, columns=("x",), name="y"):
+    """A model of the given kind, with a q that looks fitted."""
+    X = pd.DataFrame({column: np.arange(9.0) for column in columns})
+    y = pd.Series([(likelihood.labels or [1])[-1]] * 9, name=name)
+    model = gh.HeterogeneousSVGP.from_data(X, y, [likelihood], num_inducing=3)
+    model.q_sqrt.assign(0.5 * model.q_sqrt)
+    return model
+
+
+def test_a_modules_size_does_not_grow_with_the_rows(region, exact):
+    sizes = [
+        sum(array.size for sites in from_model(exact(region(0, 2, rows))).sites for array in sites)
+        for rows in (100, 5000)
+    ]
+    assert sizes[0] == sizes[1] < 500
+
+
+def test_later_changes_to_the_model_do_not_reach_the_module(region, exact):
+    model = exact(region(0, 2))
+    module = from_model(model)
+    before = gh.EnsembleSVGP([module]).predict_y(region(0, 2)[0])
+    for parameter in model.trainable_parameters:
+        parameter.assign(3 * parameter)
+    np.testing.assert_array_equal(gh.EnsembleSVGP([module]).predict_y(region(0, 2)[0]), before)
+    assert module.kernel.variance.numpy() == pytest.approx(4.0)
+
+
+def test_a_gpr_is_compressed_and_one_that_is_not_warns(region, recwarn):
+    gpr = gpflow.models.GPR(region(0, 2), gpflow.kernels.Matern32(), noise_variance=0.1)
+    assert from_model(gpr).sites[0].points.shape == (1, 30, 1)
+    assert not [w for w in recwarn if w.category is UserWarning]
+    with pytest.warns(UserWarning, match="observations can be worked out"):
+        from_model(gpr, sites="plain")
+
+
+def test_an_unconverged_q_warns_and_keeps_its_mean():
+    Z = np.arange(3.0)[:, None]
+    root, kernel = np.diag([0.3, 2.0, 0.5])[None], gpflow.kernels.Matern32()
+    model = gpflow.models.SVGP(kernel, lk.Gaussian(), Z, q_mu=Z + 1, q_sqrt=root)
+    zero = gpflow.functions.Zero()
+    with pytest.warns(UserWarning, match="4.0 times"):
+        module = from_model(model, sites="plain")
+    ensemble = gh.EnsembleSVGP([module], kernels=[kernel], inducing_points=Z, mean_function=zero)
+    ensemble.kernel.W.assign([[1.0]])
+    gpflow.set_trainable([ensemble.kernel, ensemble.inducing_variable], False)
+    gh.fit(ensemble, progress=False)
+    np.testing.assert_allclose(ensemble.predict_f(Z)[0], model.predict_f(Z)[0], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ((lk.Gaussian(),), (lk.Gaussian(), ["x", "z"]), "Module 1 has the inputs.*'z'"),
+        ((lk.Gaussian(),), (lk.Gamma(),), "Module 1 models 'y' as Gamma"),
+        ((lk.Categorical(3),), (lk.Categorical(4),), "Module 1 has the classes"),
+        ((lk.Bernoulli(["no", "yes"]),), (lk.Bernoulli(["yes", "no"]),), "Module 1 has the class"),
+    ],
+)
+def test_modules_that_do_not_fit_together_are_named(first, second, message):
+    with pytest.raises(ValueError, match=message):
+        gh.EnsembleSVGP([pretend(*first), pretend(*second)])
+
+
+def test_an_unnamed_output_among_several_names_is_ambiguous(region, exact):
+    named = [pretend(lk.Gaussian(), name=name) for name in "ab"]
+    with pytest.raises(ValueError, match="Module 2 has 1 unnamed.*output_names"):
+        gh.EnsembleSVGP([*named, exact(region(0, 2))])
+
+
+def test_nan_is_named_in_a_model_and_in_a_module():
+    good, broken = pretend(lk.Gaussian()), pretend(lk.Gaussian())
+    broken.q_mu.unconstrained_variable.assign(np.full((3, 1), np.nan))
+    with pytest.raises(ValueError, match="Module 'lab b'.*NaN"):
+        gh.EnsembleSVGP({"lab a": good, "lab b": broken})
+    with pytest.raises(ValueError, match="Module 1 holds NaN"):
+        gh.EnsembleSVGP([good, dataclasses.replace(from_model(good), log_normaliser=np.nan)])
+
+
+def test_other_things_are_refused():
+    with pytest.raises(ValueError, match="no modules"):
+        gh.EnsembleSVGP([])
+    with pytest.raises(TypeError, match="Module 0.*not from a str"):
+        gh.EnsembleSVGP(["model.gp"])
+    with pytest.raises(ValueError, match="'t' is not an input"):
+        from_model(pretend(lk.Gaussian())).shifted({"t": 1})
+
+
+def test_repeated_unfitted_and_contradictory_modules_warn(region, exact):
+    X, y = region(0, 2)
+    model = exact((X, y))
+    with pytest.warns(UserWarning, match="module 1 repeats module 0"):
+        gh.EnsembleSVGP([model, model])
+    with pytest.warns(UserWarning, match="never fitted.*module 1"):
+        gh.EnsembleSVGP([model, gpflow.models.SVGP(gpflow.kernels.RBF(), lk.Gaussian(), X[:4])])
+    with pytest.warns(UserWarning, match="contradict.*: module 0 and module 2.$"):
+        gh.EnsembleSVGP([model, exact(region(2, 4)), exact((X, -y))])

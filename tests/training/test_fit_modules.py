@@ -1,0 +1,105 @@
+import functools
+import gc
+import os
+
+import gpflow
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+
+
+def partition(low):
+    rng = np.random.default_rng(low)
+    X = rng.uniform(low, low + 1, (40 + 7 * low, 1))
+    return X, np.sin(3 * X) + 0.1 * rng.normal(size=X.shape)
+
+
+def build(X, Y):
+    return gh.HeterogeneousSVGP.from_data(X, Y, [lk.Gaussian()], num_inducing=4)
+
+
+def centres(module):
+    return module.sites[0].centre
+
+
+@pytest.fixture(scope="module")
+def modules():
+    return gh.fit_modules([partition(low) for low in range(4)], build, progress=False)
+
+
+def test_each_module_is_what_a_separate_fit_gives(modules):
+    model = build(*partition(3))
+    gh.fit(model, partition(3), progress=False)
+    expected = gh.GPModule.from_model(model, partition(3))
+    for actual, wanted in zip(modules[3].sites[0], expected.sites[0], strict=True):
+        np.testing.assert_allclose(actual, wanted, rtol=1e-6, atol=1e-8)
+
+
+def test_partitions_of_any_size_share_one_trace_and_are_not_kept():
+    traces, alive = [], []
+
+    class Counted(gpflow.likelihoods.Gaussian):
+        def _variational_expectations(self, *arguments):
+            traces.append(not tf.executing_eagerly())
+            return super()._variational_expectations(*arguments)
+
+    def stock(X, Y):
+        if len(X) > 60:
+            gc.collect()
+            alive.append(
+                (sum(traces), sum(type(o) is gpflow.models.SVGP for o in gc.get_objects()))
+            )
+        return gpflow.models.SVGP(gpflow.kernels.RBF(), Counted(), X[:3].copy())
+
+    lazy = (functools.partial(partition, low) for low in range(6))
+    assert len(gh.fit_modules(lazy, stock, progress=False)) == 6
+    assert alive[0] == alive[-1] and 0 < sum(traces) == alive[0][0]
+
+
+def test_a_failed_partition_is_named_and_the_rest_are_kept(modules):
+    X, y = partition(1)
+    partitions = {"a": partition(0), "b": (X, y * np.inf), "c": partition(2)}
+    with pytest.raises(gh.PartitionError, match="'b' .ValueError.*finite") as caught:
+        gh.fit_modules(partitions, build, progress=False)
+    assert list(caught.value.modules) == ["a", "c"]
+    np.testing.assert_array_equal(centres(caught.value.modules["c"]), centres(modules[2]))
+
+
+def test_ctrl_c_keeps_the_finished_modules():
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        gh.fit_modules([partition(0), interrupt], build, progress=False)
+    assert list(caught.value.modules) == [0]
+
+
+def test_a_cluster_gives_the_same_modules_though_a_worker_dies(modules, tmp_path):
+    import dask
+    from distributed import Client, LocalCluster
+
+    here, marker = os.getpid(), tmp_path / "died"
+    data = [partition(low) for low in range(4)]
+
+    # Local functions travel by value, so the workers need not import this file.
+    def load(low):
+        assert os.getpid() != here
+        if low == 2 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return data[low]
+
+    def make(X, Y):
+        return gh.HeterogeneousSVGP.from_data(X, Y, [lk.Gaussian()], num_inducing=4)
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        partitions = [data[0], dask.delayed(load)(1), lambda: load(2), client.submit(load, 3)]
+        with pytest.raises(gh.PartitionError, match="4 .IndexError") as caught:
+            gh.fit_modules([*partitions, lambda: load(9)], make, client=client, progress=False)
+    assert marker.exists()
+    for position, expected in enumerate(modules):
+        np.testing.assert_allclose(centres(caught.value.modules[position]), centres(expected), 1e-4)
