@@ -181,9 +181,8 @@ def banana(options):
 
 def main():
     parts = {part.__name__: part for part in (large, medium, small, sunspots, banana)}
-    parser = tasks.arguments(__doc__)
+    parser = tasks.arguments(__doc__, seeds=5)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.set_defaults(seeds=5)
     options = parser.parse_args()
     # Freely trained models are expected to draw warnings, and GPflow retraces for each one.
     warnings.simplefilter("ignore", UserWarning)

@@ -49,8 +49,7 @@ def gap_nlpd(train, test, independent, seed):
 
 
 def main():
-    parser = arguments(__doc__, needs_data=False)
-    parser.set_defaults(seeds=20)
+    parser = arguments(__doc__, needs_data=False, seeds=20)
     rows = []
     for seed in range(parser.parse_args().seeds):
         data = draw(np.random.default_rng(seed))

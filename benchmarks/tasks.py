@@ -10,11 +10,12 @@ from scipy.io import loadmat
 from gpflow_hetero import likelihoods as lk
 
 
-def arguments(description, needs_data=True):
+def arguments(description, needs_data=True, seeds=3):
     parser = argparse.ArgumentParser(description=description)
     if needs_data:
         parser.add_argument("--data", type=Path, required=True, help="the folder of data files")
-    parser.add_argument("--seeds", type=int, default=3, help="how many seeds to run")
+    if seeds:
+        parser.add_argument("--seeds", type=int, default=seeds, help="how many seeds to run")
     return parser
 
 

@@ -3,6 +3,7 @@
 from . import kernels, likelihoods
 from .likelihoods.heterogeneous import HeterogeneousLikelihood
 from .metrics import evaluate
+from .models.continual import ContinualSVGP
 from .models.ensemble import EnsembleSVGP
 from .models.heterogeneous import HeterogeneousSVGP
 from .models.module import GPModule
@@ -16,6 +17,7 @@ from .training.modules import PartitionError, fit_modules
 __version__ = "0.1.0"
 
 __all__ = [
+    "ContinualSVGP",
     "EnsembleSVGP",
     "GPModule",
     "HeterogeneousLikelihood",

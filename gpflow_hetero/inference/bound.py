@@ -49,6 +49,7 @@ class Bound:
     :param groups: the sets of functions whose joint covariance the likelihood needs.
     :param expected_log_likelihood: maps X, the groups' blocks and Y to the terms of the sum.
     :param constant: what the sites add that does not depend on f.
+    :param on_latents: whether the sites are on the latents u in place of the functions f.
     """
 
     prior: Callable[[], LatentPrior]
@@ -56,6 +57,7 @@ class Bound:
     expected_log_likelihood: Callable[[tf.Tensor, Blocks, tf.Tensor], tf.Tensor]
     sites: Callable[[], Sequence[Sites]] | None = None
     constant: Callable[[], Any] = float
+    on_latents: bool = False
 
     def blocks(self, marginals: Marginals) -> Blocks:
         return [marginals.block(group) for group in self.groups]
@@ -67,7 +69,10 @@ class Bound:
         return Expectation(value, marginals.latent_variance, blocks)
 
     def site_term(self, prior: LatentPrior) -> SiteTerm | None:
-        return None if self.sites is None else SiteTerm(prior, self.sites(), self.constant())
+        if self.sites is None:
+            return None
+        seen = prior.on_latents() if self.on_latents else prior
+        return SiteTerm(seen, self.sites(), self.constant())
 
     def carried(self, prior: LatentPrior, q: Whitened) -> tf.Tensor:
         """The part of the bound that stands for data which is no longer at hand."""

@@ -1,6 +1,7 @@
 """Sites from data at hand: each row's own site, interpolated onto a few points."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import gpflow
 import numpy as np
@@ -20,24 +21,36 @@ _ROWS_AT_ONCE = 4096
 _ROUGH_SHARE, _CONSTANT_SHARE = 1e-2, 1e2
 
 
+class RowSites(NamedTuple):
+    """One output's site at each row: q's mean [N, K], ∂E/∂mean, and -2 ∂E/∂cov [N, K, K]."""
+
+    mean: Any
+    slope: Any
+    precision: Any
+
+
+def row_statistics(bound: Bound, rows: Rows, q: Whitened) -> tuple[tf.Tensor, list[RowSites]]:
+    """The rows' expected log likelihood E, and each output's sites."""
+    blocks = bound.blocks(rows.marginals(q))
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(blocks)
+        value = tf.reduce_sum(bound.expected_log_likelihood(rows.X, blocks, rows.Y))
+    slopes = tape.gradient(value, blocks, unconnected_gradients="zero")
+    return value, [
+        RowSites(mean, by_mean, positive_part(-2.0 * by_cov))
+        for (mean, _), (by_mean, by_cov) in zip(blocks, slopes, strict=True)
+    ]
+
+
 def row_sites(
     bound: Bound, prior: LatentPrior, q: Whitened, X: np.ndarray, Y: np.ndarray
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each output, every row's slope ∂E/∂μ [N, K] and precision -2 ∂E/∂Σ [N, K, K]."""
+) -> list[RowSites]:
+    """Each output's sites, as arrays, for any number of rows."""
     chunks = []
     for start in range(0, len(X), _ROWS_AT_ONCE):
         data = (tf.constant(part[start : start + _ROWS_AT_ONCE]) for part in (X, Y))
-        rows = Rows.under(prior, *data)
-        blocks = bound.blocks(rows.marginals(q))
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(blocks)
-            value = bound.expected_log_likelihood(rows.X, blocks, rows.Y)
-        slopes = tape.gradient(value, blocks, unconnected_gradients="zero")
-        chunks.append([(by_mean, positive_part(-2.0 * by_cov)) for by_mean, by_cov in slopes])
-    return [
-        tuple(np.concatenate(parts) for parts in zip(*output, strict=True))
-        for output in zip(*chunks, strict=True)
-    ]
+        chunks.append(row_statistics(bound, Rows.under(prior, *data), q)[1])
+    return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *chunks)
 
 
 class Interpolator:
@@ -81,9 +94,10 @@ class Interpolator:
 
 
 def gather_rows(
-    weights: Interpolator, X: np.ndarray, slopes: np.ndarray, precisions: np.ndarray
+    weights: Interpolator, X: np.ndarray, sites: RowSites
 ) -> tuple[np.ndarray, np.ndarray]:
     """The slope [K, S] and precision [K, S, K, S] of all the rows together."""
+    _, slopes, precisions = sites
     K, S = slopes.shape[1], len(weights.points)
     slope, precision = np.zeros((K, S)), np.zeros((K, S, K, S))
     for start in range(0, len(X), _ROWS_AT_ONCE):

@@ -62,6 +62,9 @@ class KernelBank:
             self._variance = tf.stack([tf.reshape(k.variance, []) for k in kernels])[:, None]
             self._weights = factor**0.5 / tf.stack([k.lengthscales * ones for k in kernels])
 
+    def subset(self, latents: Sequence[int]) -> "KernelBank":
+        return KernelBank([self.kernels[latent] for latent in latents], self.origin)
+
     def diagonal(self, X: tf.Tensor) -> tf.Tensor:
         """k(x, x) for X [N, D], as [Q, N]."""
         if self.batched:

@@ -1,5 +1,6 @@
 """The prior of a sparse GP, seen as independent latents that a matrix W mixes."""
 
+import copy
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -17,13 +18,17 @@ class LatentPrior:
     """The tensors that describe a model's prior at its present parameters.
 
     Build one inside each computation, so that gradients reach the parameters.
+
+    :param active: ones and zeros in the shape [sets, M] of the inducing points. A point with a zero
+        takes no part in anything.
     """
 
-    def __init__(self, model: gpflow.models.SVGP) -> None:
+    def __init__(self, model: gpflow.models.SVGP, active: tf.Tensor | None = None) -> None:
         kernels = latent_kernels(model.kernel, model.num_latent_gps)
         self.Z = tf.stack([points.Z for points in inducing_sets(model.inducing_variable)])
         self.kernels = KernelBank(kernels, origin=self.Z[0, 0])
         self.mean_function: Any = model.mean_function
+        self.active = active
         if isinstance(model.kernel, gk.LinearCoregionalization):
             self.W = tf.convert_to_tensor(model.kernel.W)
         else:
@@ -32,11 +37,26 @@ class LatentPrior:
     @functools.cached_property
     def chol(self) -> tf.Tensor:
         """L [Q, M, M], the factor of K(Z, Z). It is computed on first use, unless it was set."""
-        return jittered_cholesky(self.kernels.matrix(self.Z))
+        Kuu = self.kernels.matrix(self.Z)
+        if self.active is not None:
+            Kuu = Kuu * self.active[:, :, None] * self.active[:, None] + tf.linalg.diag(
+                1.0 - self.active
+            )
+        return jittered_cholesky(Kuu)
 
     def project(self, X: tf.Tensor) -> tf.Tensor:
         """A = L⁻¹ K(Z, X) [Q, M, N], which maps whitened inducing values to u(X)."""
-        return tf.linalg.triangular_solve(self.chol, self.kernels.matrix(self.Z, X))
+        Kuf = self.kernels.matrix(self.Z, X)
+        if self.active is not None:
+            Kuf *= self.active[:, :, None]
+        return tf.linalg.triangular_solve(self.chol, Kuf)
+
+    def on_latents(self) -> "LatentPrior":
+        """The same prior, with the latents themselves as its functions."""
+        unmixed = copy.copy(self)
+        unmixed.chol, unmixed.W = self.chol, tf.eye(self.W.shape[1], dtype=self.W.dtype)
+        unmixed.mean_function = lambda X: tf.zeros_like(X[:, :1])
+        return unmixed
 
 
 def jittered_cholesky(K: tf.Tensor) -> tf.Tensor:

@@ -73,6 +73,29 @@ def _hold(
     )
 
 
+def latent_ratio_at(
+    prior: LatentPrior, q: Whitened, latent: int, points: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """One latent's q / p at any points: the centre, slope, precision and log value there."""
+    X = tf.constant(points)
+    mean, cov = (part[latent].numpy() for part in joint_latents(prior, q, X))
+    chol, whitened, variances, basis = _relative(
+        prior.kernels.matrix(X[None])[latent].numpy(), mean, cov
+    )
+    height = 0.5 * (whitened @ whitened - np.log(np.minimum(variances, 1.0)).sum())
+    return mean, *_ratio(chol, whitened, variances, basis), height
+
+
+def _relative(
+    prior_cov: np.ndarray, mean: np.ndarray, cov: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The prior's factor, and under it a whitened mean and the covariance's eigensystem."""
+    chol = jittered_cholesky(tf.constant(prior_cov)).numpy()
+    half = solve_triangular(chol, cov - prior_cov, lower=True)
+    changes, basis = np.linalg.eigh(solve_triangular(chol, half.T, lower=True))
+    return chol, solve_triangular(chol, mean, lower=True), np.maximum(1.0 + changes, 1e-12), basis
+
+
 def _joint_ratio(prior: LatentPrior, q: Whitened, Z: np.ndarray, mixing: np.ndarray) -> Sites:
     points = np.unique(Z.reshape(-1, Z.shape[-1]), axis=0)
     count = min(len(points), max(_LARGEST_JOINT_SITE // len(mixing), Z.shape[1]))
@@ -84,11 +107,7 @@ def _joint_ratio(prior: LatentPrior, q: Whitened, Z: np.ndarray, mixing: np.ndar
 
     mean, cov = joint_latents(prior, q, points)
     prior_cov = mixed(prior.kernels.matrix(points[None]))
-    chol = jittered_cholesky(tf.constant(prior_cov)).numpy()
-    half = solve_triangular(chol, mixed(cov) - prior_cov, lower=True)
-    changes, basis = np.linalg.eigh(solve_triangular(chol, half.T, lower=True))
-    whitened = solve_triangular(chol, (loadings @ mean.numpy()).ravel(), lower=True)
-    slope, precision = _ratio(chol, whitened, np.maximum(1.0 + changes, 1e-12), basis)
+    slope, precision = _ratio(*_relative(prior_cov, (loadings @ mean.numpy()).ravel(), mixed(cov)))
     centre = mixing @ marginals(prior, q, points).mean.numpy().T
     return _single(points.numpy(), mixing, centre, slope, precision)
 

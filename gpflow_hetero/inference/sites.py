@@ -35,7 +35,13 @@ class SiteTerm:
     def __init__(self, prior: LatentPrior, batches: Sequence[Sites], constant: Any = 0.0) -> None:
         self._parts = [_Projected(prior, sites) for sites in batches]
         self.gained = tf.add_n([tf.zeros_like(prior.chol), *(p.gained for p in self._parts)])
-        self._constant = constant - 0.5 * sum(part.prior_spread for part in self._parts)
+        self._spread = sum(part.prior_spread for part in self._parts)
+        self._constant = constant - 0.5 * self._spread
+
+    @property
+    def cost(self) -> tf.Tensor:
+        """What the bound loses because the inducing points do not determine f at the sites."""
+        return 0.5 * (self._spread - tf.reduce_sum(tf.linalg.trace(self.gained)))
 
     def value(self, q: Whitened) -> tf.Tensor:
         excess = q.covariance() - tf.eye(q.mean.shape[1], dtype=q.mean.dtype)

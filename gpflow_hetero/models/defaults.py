@@ -47,6 +47,7 @@ class Parts(NamedTuple):
     inducing_variable: giv.InducingVariables
     mean_function: gpflow.functions.Constant
     q_sqrt: np.ndarray
+    points_are_rows: bool
 
 
 def read_table(
@@ -55,6 +56,7 @@ def read_table(
     outputs: Outputs | None,
     kernels: Sequence[Kernel] | None,
     shared: Sequence[Sequence[str | int]],
+    every_output: bool = True,
 ) -> Table:
     """Check and encode the data, and fit copies of the likelihoods to its labels and scale."""
     schema = InputSchema.from_data(X)
@@ -83,8 +85,9 @@ def read_table(
             raise ValueError(f"Output {name!r}: {error}") from error
 
     X, Y = encode_data((X, Y), schema, likelihood.outputs, likelihood.named)
-    require_observations(Y, list(columns))
     seen = ~np.isnan(Y)
+    if every_output or not seen.any():
+        require_observations(Y, list(columns))
     for output, copy in zip(likelihood.outputs.values(), copies, strict=True):
         rows, same = np.nonzero(seen & [other is copy for other in copies])
         output.adapt(X[rows], Y[rows, same])
@@ -100,7 +103,7 @@ def starting_parts(
     """Starting values that follow the data's units, so that the fit does not depend on them."""
     X, likelihood, rng = table.X, table.likelihood, np.random.default_rng(seed)
     num_latents = count_latents(table, num_latent_gps, independent)
-    _require_count("num_inducing", num_inducing)
+    require_count("num_inducing", num_inducing)
 
     columns = _kernel_columns(X.shape[1], likelihood)
     if not (columns or table.kernels):
@@ -139,7 +142,13 @@ def starting_parts(
     inducing_variable = giv.SeparateIndependentInducingVariables(sets)
     # q starts no wider than a function's spread, since a wider one can overflow an exp link.
     q_sqrt = np.eye(len(rows)) * (spreads / deviations)[:, None, None]
-    return Parts(kernel, inducing_variable, gpflow.functions.Constant(location), q_sqrt)
+    return Parts(
+        kernel,
+        inducing_variable,
+        gpflow.functions.Constant(location),
+        q_sqrt,
+        len(rows) < num_inducing,
+    )
 
 
 def kernel_space(
@@ -163,7 +172,7 @@ def listed(kernels: Sequence[Kernel] | None) -> list[Kernel] | None:
     return list(kernels)
 
 
-def _require_count(name: str, count: object) -> None:
+def require_count(name: str, count: object) -> None:
     if not isinstance(count, int | np.integer) or count < 1:
         raise ValueError(f"{name} must be a positive whole number, not {count!r}.")
 
@@ -177,7 +186,7 @@ def count_latents(table: Table, asked: int | None, independent: bool) -> int:
     }
     counts = {source: count for source, count in demands.items() if count is not None}
     for source, count in counts.items():
-        _require_count(source, count)
+        require_count(source, count)
     if len(set(counts.values())) > 1:
         clash = " and ".join(f"{source} asks for {count}" for source, count in counts.items())
         raise ValueError(f"The number of latents is unclear: {clash}.")

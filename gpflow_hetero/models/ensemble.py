@@ -20,7 +20,7 @@ from .anatomy import anatomy, blend, copied
 from .heterogeneous import HeterogeneousSVGP
 from .module import GPModule, Landmarks, SiteKind
 from .screening import screen, warn_of_contradictions
-from .site_store import SiteStore, in_batches
+from .site_store import SiteStore, in_batches, state_variable
 
 
 class EnsembleSVGP(HeterogeneousSVGP):
@@ -73,15 +73,12 @@ class EnsembleSVGP(HeterogeneousSVGP):
             parts.kernel, aligned.likelihood, inducing_variable, mean_function=mean_function
         )
         self._schema = aligned.schema
+        self._points_are_rows = parts.points_are_rows and inducing_points is None
         self._merged_names = tuple(aligned.function_names)
         self._merged_counts = tuple(aligned.counts)
         self._function_scales = table.start[1]
         self.sites = [SiteStore(batch) for batch in in_batches(aligned.sites)]
-        self.log_normaliser = tf.Variable(
-            sum(module.log_normaliser for module in titled.values()),
-            dtype=gpflow.default_float(),
-            trainable=False,
-        )
+        self.log_normaliser = state_variable(sum(m.log_normaliser for m in titled.values()))
 
         if table.kernels is None:
             self._search_lengthscales()

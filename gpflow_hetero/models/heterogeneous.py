@@ -75,6 +75,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             num_data=num_data,
         )
         self._schema = InputSchema.unnamed(inducing_sets(self.inducing_variable)[0].Z.shape[1])
+        # Whether we froze the inducing points, because they sit on all the distinct rows.
+        self._points_are_rows = False
         self._check_sizes()
 
     @classmethod
@@ -113,7 +115,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             q_sqrt=parts.q_sqrt,
             num_data=table.num_rows,
         )
-        model._schema = table.schema
+        model._schema, model._points_are_rows = table.schema, parts.points_are_rows
         return model
 
     @property
@@ -142,9 +144,12 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         prior = bound.prior()
         q = whitened_q(self, prior)
         fit = bound.expectation(Rows.under(prior, X, Y), q).value
-        if self.num_data is not None:
-            fit *= tf.cast(self.num_data, fit.dtype) / tf.cast(tf.shape(X)[0], fit.dtype)
-        return fit + bound.carried(prior, q) - q.kl()
+        rows = tf.cast(tf.shape(X)[0], fit.dtype)
+        return (
+            fit * tf.math.divide_no_nan(self._stands_for(rows), rows)
+            + bound.carried(prior, q)
+            - q.kl()
+        )
 
     # GPflow's versions of the next four only add shape checks, which tables would fail.
     def maximum_log_likelihood_objective(self, data: Any) -> tf.Tensor:  # type: ignore[override]
@@ -249,6 +254,14 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     def _bound(self) -> Bound:
         likelihood = self._outputs()
         return Bound(self._prior, likelihood.groups, likelihood.expected_log_probs)
+
+    def _stands_for(self, rows: tf.Tensor) -> tf.Tensor:
+        """How many rows a batch of this many represents."""
+        return rows if self.num_data is None else tf.cast(self.num_data, rows.dtype)
+
+    def _holds_everything(self) -> bool:
+        """Whether the carried sites stand for all the data that q has seen."""
+        return False
 
     def _carried_sites(self) -> list[Sites]:
         """The sites that stand for data which the model no longer has, as arrays."""

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from ..inference.compress import Interpolator, gather_rows, row_sites, site_at
+from ..inference.compress import Interpolator, RowSites, gather_rows, row_sites, site_at
 from ..inference.conditional import Whitened, marginals, whitened_q
 from ..inference.inducing import spread_rows
 from ..inference.prior import LatentPrior
@@ -101,6 +101,8 @@ class GPModule:
         q = whitened_q(source, prior)
         counts = source._counts()
 
+        if data is not None and source._holds_everything():
+            raise ValueError("A stream's sites already hold its data. Leave out data=.")
         if data is None and sites == "recovered":
             data = held_data(model)
         if data is not None:
@@ -109,6 +111,10 @@ class GPModule:
             carried = counts if source._carried_sites() else [0] * len(counts)
             seen = np.sum(~np.isnan(Y), axis=0)
             counts = [None if c is None else c + int(n) for c, n in zip(carried, seen, strict=True)]
+        elif source._holds_everything() and sites == "recovered":
+            found = source._carried_sites()
+            if any(each.points.shape[1] >= max(c or 0 for c in counts) for each in found):
+                _warn_of_exposure()
         else:
             found = _from_q(source, prior, q, sites)
             if source.num_data is not None and source.num_data <= source.q_mu.shape[0]:
@@ -199,7 +205,7 @@ def _from_rows(
     space = kernel_space(X, source._schema, likelihood)
     statistics = row_sites(source._bound(), prior, q, X, Y)
     sites = []
-    for group, y, (slopes, precisions) in zip(likelihood.groups, Y.T, statistics, strict=True):
+    for group, y, rows in zip(likelihood.groups, Y.T, statistics, strict=True):
         seen = ~np.isnan(y)
         if not seen.any():
             continue
@@ -208,7 +214,7 @@ def _from_rows(
         if len(points) == seen.sum():
             _warn_of_exposure()
         weights = Interpolator(prior, group, points, source._schema.category_positions)
-        gathered = gather_rows(weights, X[seen], slopes[seen], precisions[seen])
+        gathered = gather_rows(weights, X[seen], RowSites(*(array[seen] for array in rows)))
         sites.append(site_at(prior, q, group, points, *gathered))
     return sites
 

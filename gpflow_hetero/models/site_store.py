@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import gpflow
 import numpy as np
@@ -10,18 +11,27 @@ import tensorflow as tf
 from ..inference.sites import Sites
 
 
+def state_variable(value: Any) -> tf.Variable:
+    """A Variable that no optimiser touches, even after `set_trainable(model, True)`."""
+    return tf.Variable(np.asarray(value, gpflow.default_float()), trainable=False)
+
+
 class SiteStore(gpflow.Module):
     """One batch of sites. As Variables, they reach checkpoints and functions that were traced."""
 
     def __init__(self, sites: Sites) -> None:
         super().__init__()
-        self.points, self.mixing, self.centre, self.slope, self.precision = (
-            tf.Variable(np.asarray(array, gpflow.default_float()), trainable=False, name=name)
-            for name, array in sites._asdict().items()
+        self.points, self.mixing, self.centre, self.slope, self.precision = map(
+            state_variable, sites
         )
 
     def read(self) -> Sites:
         return Sites(*(tf.convert_to_tensor(getattr(self, name)) for name in Sites._fields))
+
+    def fade(self, factor: float) -> None:
+        """Raise the sites to a power below one, as if there had been that much less data."""
+        self.slope.assign(factor * self.slope)
+        self.precision.assign(factor * self.precision)
 
 
 def in_batches(sites: Sequence[Sites]) -> list[Sites]:

@@ -19,9 +19,12 @@ _MAX_HALVINGS = 12
 
 
 def climb_lbfgs(
-    evaluate: Callable[[State], Evaluation], state: State, enough: float
+    evaluate: Callable[[State], Evaluation], state: State, enough: float, reach: float
 ) -> Iterator[Step]:
-    """Climb until the last few steps together gain less than `enough` nats."""
+    """Climb until the last few steps together gain less than `enough` nats.
+
+    :param reach: the most that the first step may change any coordinate.
+    """
     value, gradient, state = _visit(evaluate, state)
     if not np.isfinite(value):
         raise bad_start()
@@ -29,7 +32,6 @@ def climb_lbfgs(
 
     pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     recent = deque([value], maxlen=_WINDOW + 1)
-    reach = 0.5
     while True:
         move = _direction(gradient, pairs)
         move *= min(1.0, reach / np.abs(move).max())
@@ -57,7 +59,7 @@ def climb_lbfgs(
         else:
             pairs.clear()
         longest = np.abs(move).max()
-        reach = max(2 * longest, 0.05) if retries else max(reach, min(2 * longest, 2.0))
+        reach = max(2 * longest, 0.1 * reach) if retries else max(reach, min(2 * longest, 2.0))
         value, gradient, state = new_value, new_gradient, trial
         recent.append(value)
         flat = len(recent) > _WINDOW and value - recent[0] < enough

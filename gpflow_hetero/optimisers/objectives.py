@@ -1,6 +1,7 @@
 """What the optimisers climb: a model's bound plus its log priors, as a function of θ and q."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import gpflow
@@ -63,10 +64,17 @@ class NaturalObjective(Objective):
     """Keeps q out of θ, and moves it by its natural gradient.
 
     :param use_rows: false for a bound of sites alone, whose best q has a closed form.
+    :param fixed: parameters to leave alone even if they are trainable.
     """
 
-    def __init__(self, model: gpflow.models.SVGP, bound: Bound, use_rows: bool = True) -> None:
-        super().__init__(model, Coordinates(model, exclude=[model.q_mu, model.q_sqrt]))
+    def __init__(
+        self,
+        model: gpflow.models.SVGP,
+        bound: Bound,
+        use_rows: bool = True,
+        fixed: Sequence[gpflow.Parameter] = (),
+    ) -> None:
+        super().__init__(model, Coordinates(model, exclude=[model.q_mu, model.q_sqrt, *fixed]))
         self.bound = bound
         self.use_rows = use_rows
 

@@ -46,7 +46,10 @@ class Settings:
 class Optimiser:
     """Trains one model, on as many data sets as it is given, and traces each loop at most once."""
 
-    def __init__(self, objective: Objective, jit_compile: bool = False) -> None:
+    def __init__(
+        self, objective: Objective, jit_compile: bool = False, settle_limit: float = _SETTLE_ALWAYS
+    ) -> None:
+        self._settle_limit = settle_limit
         self.objective = objective
         self._on_all = Compiled(objective.on_all, jit_compile)
         self._adam_step = Compiled(functools.partial(adam_step, objective), jit_compile)
@@ -58,11 +61,12 @@ class Optimiser:
         scales: Scales,
         settings: Settings,
         observe: Callable[[Step], None] = lambda step: None,
+        reach: float = 0.5,
     ) -> Step:
         """Climb from the model's present state. However that ends, it holds the last good one."""
         last = Step(self.objective.start(scales), -math.inf)
         try:
-            for count, last in enumerate(self._steps(last.state, X, Y, settings), 1):  # noqa: B020
+            for count, last in enumerate(self._steps(last.state, X, Y, settings, reach), 1):  # noqa: B020
                 observe(last)
                 if last.converged or count == settings.max_steps:
                     break
@@ -70,23 +74,29 @@ class Optimiser:
             self.objective.commit(last.state)
         return last
 
+    def settles(self, rows: int, settings: Settings) -> bool:
+        """Whether a job of this many rows goes to L-BFGS, with the best q at every step."""
+        limit = self._settle_limit if self.objective.coordinates.size else _SETTLE_AT_END
+        return not rows or (self._work(rows) <= limit and (settings.batch_size or rows) >= rows)
+
+    def _work(self, rows: int) -> int:
+        size = int(np.prod(self.objective.model.q_mu.shape))
+        return (rows + size) * size * (size if isinstance(self.objective, NaturalObjective) else 1)
+
     def _steps(
-        self, state: State, X: np.ndarray, Y: np.ndarray, settings: Settings
+        self, state: State, X: np.ndarray, Y: np.ndarray, settings: Settings, reach: float
     ) -> Iterator[Step]:
         # Without rows, the inducing values measure how much the sites can say.
         num_values = int(np.sum(~np.isnan(Y))) or int(np.prod(self.objective.model.q_mu.shape))
         enough = settings.tolerance * num_values
-        num_inducing, num_latents = self.objective.model.q_mu.shape
-        size = num_inducing * num_latents
+        num_latents, work = self.objective.model.q_mu.shape[1], self._work(len(X))
         natural = isinstance(self.objective, NaturalObjective)
-        work = (len(X) + size) * size * (size if natural else 1)
-        limit = _SETTLE_ALWAYS if self.objective.coordinates.size else _SETTLE_AT_END
 
         def on_all(state: State) -> Iterator[Step]:
             data = tf.constant(X), tf.constant(Y)
-            return climb_lbfgs(lambda s: self._on_all(s, *data), state, enough / 30)
+            return climb_lbfgs(lambda s: self._on_all(s, *data), state, enough / 30, reach)
 
-        if not len(X) or (work <= limit and (settings.batch_size or len(X)) >= len(X)):
+        if self.settles(len(X), settings):
             yield from on_all(state)
             return
 

@@ -42,7 +42,7 @@ class Compiled:
     Its last two arguments are X and Y.
     """
 
-    def __init__(self, function: Callable[..., Any], jit_compile: bool) -> None:
+    def __init__(self, function: Callable[..., Any], jit_compile: bool = False) -> None:
         self._function = tf.function(function, jit_compile=jit_compile, autograph=False)
         self._concrete: Callable[..., Any] | None = None
 

@@ -23,10 +23,14 @@ from ..inference.sites import Sites
 from ..kernels import CategoryMatern32
 from ..likelihoods import counts, discrete, stock
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..models.continual import ContinualSVGP
 from ..models.ensemble import EnsembleSVGP
 from ..models.heterogeneous import HeterogeneousSVGP
 from ..models.module import GPModule, Landmarks, ModuleOutput
 from ..models.site_store import SiteStore
+from ..models.stream.ledger import Ledger
+from ..models.stream.memory import OutputMemory
+from ..models.stream.summary import ParameterSummary
 from ..tables.inputs import InputColumn, InputSchema
 from . import instances, registry
 
@@ -88,7 +92,7 @@ def _under(prefix: str) -> Callable[..., None]:
 
 def _ours() -> None:
     add = _under("gpflow_hetero")
-    add(HeterogeneousSVGP, _schema=InputSchema)
+    add(HeterogeneousSVGP, _schema=InputSchema, _points_are_rows=_FLAG)
     add(
         EnsembleSVGP,
         sites=[SiteStore],
@@ -97,6 +101,25 @@ def _ours() -> None:
         _merged_counts=[_SIZE],
         _function_scales=_NUM,
     )
+    add(
+        ContinualSVGP,
+        half_life=_SIZE,
+        carry=str,
+        memories=[OutputMemory],
+        inherited=[SiteStore],
+        summary=ParameterSummary,
+        ledger=Ledger,
+        active=_NUM,
+        batch_rows=_NUM,
+        function_start=_NUM,
+        latent_site=(SiteStore, _NONE),
+        latent_constant=_SIZE,
+        _recipe=(tuple, _NONE),
+        _merged_names=(tuple, _NONE),
+    )
+    add(OutputMemory, mass=_NUM, height=_NUM, moments=_NUM, reviewed=_NUM)
+    add(ParameterSummary, centre=_NUM, slope=_NUM, curvature=_NUM)
+    add(Ledger, digests=_NUM)
     add(SiteStore, points=_NUM, mixing=_NUM, centre=_NUM, slope=_NUM, precision=_NUM)
     add(Sites, points=_NUM, mixing=_NUM, centre=_NUM, slope=_NUM, precision=_NUM)
     add(
@@ -129,7 +152,7 @@ def _ours() -> None:
     add(lk.Gaussian, variance=_NUM, floor=_NUM, _variance_given=_FLAG)
     add(lk.HetGaussian, floor=_NUM)
     add(lk.StudentT, scale=_NUM, df=_NUM, floor=_NUM, _scale_given=_FLAG)
-    add(lk.Exponential)
+    add(lk.Exponential, floor=_NUM)
     add(lk.LogNormal)
     add(lk.Gamma, floor=_NUM)
     add(lk.Beta, floor=_NUM)

@@ -8,6 +8,7 @@ import numpy as np
 from ..inference.bound import stock_bound
 from ..likelihoods import Gaussian, OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..models.continual import ContinualSVGP
 from ..models.ensemble import EnsembleSVGP
 from ..models.heterogeneous import HeterogeneousSVGP
 from ..optimisers.coordinates import Scales
@@ -34,6 +35,11 @@ def prepare(model: gpflow.models.SVGP, data: Any) -> tuple[np.ndarray, np.ndarra
         raise TypeError(
             f"fit trains an SVGP or one of this package's models, not a {type(model).__name__}. "
             "Use gpflow.optimizers.Scipy for models that hold their own data."
+        )
+    if isinstance(model, ContinualSVGP):
+        raise TypeError(
+            "A ContinualSVGP learns with stream.update((X, Y)), since fitting it twice would count "
+            "a batch twice."
         )
     if isinstance(model, EnsembleSVGP):
         # Its modules have observed every output already.

@@ -56,7 +56,10 @@ def contents():
     rng = np.random.default_rng(0)
     modules = [_module(rng, 0), _module(rng, 2)]
     ensemble = EnsembleSVGP(modules, num_inducing=8)
-    return {"model": _model(rng), "module": modules[0], "ensemble": ensemble}
+    model = _model(rng)
+    stream = gh.ContinualSVGP.from_model(ensemble, num_inducing=8, num_site_points=12)
+    stream.update((LINE, np.sin(2 * LINE)), batch_id="first", filtering=True)
+    return {"model": model, "module": modules[0], "ensemble": ensemble, "stream": stream}
 
 
 def predictions(saved):
@@ -78,6 +81,9 @@ def predictions(saved):
         "module f": alone.predict_f(LINE),
         "ensemble y": ensemble.predict_y(LINE),
         "ensemble elbo": ensemble.elbo(),
+        "stream y": saved["stream"].predict_y(LINE),
+        "stream elbo": saved["stream"].elbo((LINE, LINE)),
+        "stream skips": float(saved["stream"].update((LINE, LINE), batch_id="first").skipped),
     }
     return {name: np.asarray(value).tolist() for name, value in found.items()}
 
