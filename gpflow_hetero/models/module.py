@@ -19,13 +19,13 @@ from ..inference.prior import LatentPrior
 from ..inference.ratio import ratio_sites
 from ..inference.recovery import recover_site
 from ..inference.sites import Sites, SiteTerm
-from ..likelihoods import Gaussian, OutputLikelihood
+from ..likelihoods import OutputLikelihood
 from ..tables import InputSchema
 from ..tables.data import split_pair
 from .anatomy import anatomy, copied, variable_of
 from .defaults import kernel_space
 from .heterogeneous import HeterogeneousSVGP
-from .sources import as_sparse, held_data
+from .sources import as_sparse, held_data, portable
 
 SiteKind = Literal["recovered", "plain"]
 
@@ -128,7 +128,7 @@ class GPModule:
             )
         names = source._function_names() if output_names is None else map(str, output_names)
         copies, kernel, mean_function = copied(
-            (list(map(_portable, likelihood.outputs.values())), model.kernel, model.mean_function)
+            (list(map(portable, likelihood.outputs.values())), model.kernel, model.mean_function)
         )
         outputs = zip(names, copies, likelihood.groups, counts, strict=True)
         return cls(
@@ -225,15 +225,6 @@ def _warn_of_exposure() -> None:
         "out from it. If they are private, pass data= and a smaller num_points.",
         stacklevel=3,
     )
-
-
-def _portable(output: OutputLikelihood) -> OutputLikelihood:
-    """GPflow's plain Gaussian as ours, so that the two merge as one output."""
-    wrapped = getattr(output, "wrapped", None)
-    noise = getattr(wrapped, "variance", None)
-    if type(wrapped) is gpflow.likelihoods.Gaussian and isinstance(noise, gpflow.Parameter):
-        return Gaussian(noise.numpy().item())
-    return output
 
 
 def _landmarks(prior: LatentPrior, q: Whitened, found: Sequence[Sites]) -> Landmarks:

@@ -11,13 +11,14 @@ from ..inference.bound import Rows
 from ..inference.conditional import whitened_q
 from ..inference.inducing import embed, spread_rows
 from ..inference.settle import settle
+from ..likelihoods import Gaussian
 from .heterogeneous import HeterogeneousSVGP
 
 _MOST_POINTS_FOR_GPR = 500
 
 
 def as_sparse(model: Any, every_row: bool) -> HeterogeneousSVGP:
-    """A model of ours with the same posterior. It shares the kernel, likelihood and mean.
+    """A model of ours with the same posterior. It shares every parameter that it can.
 
     :param every_row: whether a large GPR gets an inducing point at every row, or at a few hundred.
     """
@@ -28,6 +29,7 @@ def as_sparse(model: Any, every_row: bool) -> HeterogeneousSVGP:
             f"A module can be made from an SVGP, SGPR, VGP or GPR, or from one of this package's "
             f"models, but not from a {type(model).__name__}."
         )
+    likelihood = portable(model.likelihood)
     options: dict[str, Any] = {
         "mean_function": model.mean_function,
         "num_latent_gps": model.num_latent_gps,
@@ -37,14 +39,16 @@ def as_sparse(model: Any, every_row: bool) -> HeterogeneousSVGP:
     if isinstance(model, stock.SVGP):
         options |= {"q_diag": len(model.q_sqrt.shape) == 2, "whiten": model.whiten}
         options |= {"num_data": model.num_data}
-        return HeterogeneousSVGP(model.kernel, model.likelihood, model.inducing_variable, **options)
+        view = HeterogeneousSVGP(model.kernel, likelihood, model.inducing_variable, **options)
+        view.q_mu, view.q_sqrt = model.q_mu, model.q_sqrt
+        return view
 
     X, Y = held_data(model)
     Z = model.inducing_variable if isinstance(model, stock.SGPR) else X
     if isinstance(model, stock.GPR) and not every_row:
         points = embed(X, range(X.shape[1]), ())
         Z = X[spread_rows(points, _MOST_POINTS_FOR_GPR, np.random.default_rng(0))]
-    sparse = HeterogeneousSVGP(model.kernel, model.likelihood, Z, num_data=len(X), **options)
+    sparse = HeterogeneousSVGP(model.kernel, likelihood, Z, num_data=len(X), **options)
     if not isinstance(model, stock.VGP):
         X, Y = sparse.encode(X, Y)
         prior = sparse._prior()
@@ -53,6 +57,19 @@ def as_sparse(model: Any, every_row: bool) -> HeterogeneousSVGP:
         sparse.q_mu.assign(tf.transpose(q.mean))
         sparse.q_sqrt.assign(q.root)
     return sparse
+
+
+def portable(likelihood: Any) -> Any:
+    """GPflow's plain Gaussian as ours, with the same Parameter, so that the two merge as one."""
+    inner = getattr(likelihood, "wrapped", likelihood)
+    noise = getattr(inner, "variance", None)
+    if type(inner) is not gpflow.likelihoods.Gaussian or not isinstance(noise, gpflow.Parameter):
+        return likelihood
+    if noise.shape.rank:
+        return likelihood
+    ours = Gaussian(noise.numpy())
+    ours.variance = noise
+    return ours
 
 
 def held_data(model: Any) -> Any:

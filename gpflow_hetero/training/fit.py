@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 from ..optimisers.optimiser import Optimiser, Settings
 from ..optimisers.steps import Step
 from .history import History
-from .preparation import objective_of, prepare, scales_of
+from .preparation import check_shapes, objective_of, prepare, scales_of
 
 
 def fit(
@@ -49,6 +49,7 @@ def fit(
     began = time.perf_counter()
     settings = Settings(max_steps, batch_size, learning_rate, tolerance, seed)
     X, Y = prepare(model, data)
+    check_shapes(model, X, Y)
     scales = scales_of(model, X, Y)
     optimiser = Optimiser(objective_of(model, use_rows=len(X) > 0), jit_compile)
     records: list[tuple[float, float, int]] = []

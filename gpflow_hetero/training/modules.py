@@ -11,12 +11,17 @@ import gpflow
 from tqdm.auto import tqdm
 
 from ..models.anatomy import anatomy, copied, variable_of
+from ..models.heterogeneous import HeterogeneousSVGP
 from ..models.module import GPModule
+from ..models.sources import as_sparse
 from ..optimisers.optimiser import Optimiser, Settings
 from ..tables.data import split_pair
-from .preparation import objective_of, prepare, scales_of
+from .preparation import check_shapes, objective_of, prepare, scales_of
 
 Build = Callable[[Any, Any], gpflow.models.SVGP]
+
+# For each form of model: its optimiser, and our view of the model that the optimiser trains.
+Benches = OrderedDict[Hashable, tuple[Optimiser, HeterogeneousSVGP]]
 
 _MOST_FORMS = 8
 
@@ -91,10 +96,10 @@ def fit_modules(
 
 
 def _here(partitions: Iterable[tuple[Any, Any]], job: tuple) -> Iterator[tuple[Any, Any]]:
-    optimisers: OrderedDict[Hashable, Optimiser] = OrderedDict()
+    benches: Benches = OrderedDict()
     for key, partition in partitions:
         try:
-            yield key, _fit_one(optimisers, partition, *job)
+            yield key, _fit_one(benches, partition, *job)
         except Exception as error:
             yield key, error
 
@@ -126,11 +131,11 @@ _worker = threading.local()
 
 
 def _fit_on_worker(partition: Any, *job: Any) -> GPModule:
-    return _fit_one(vars(_worker).setdefault("optimisers", OrderedDict()), partition, *job)
+    return _fit_one(vars(_worker).setdefault("benches", OrderedDict()), partition, *job)
 
 
 def _fit_one(
-    optimisers: OrderedDict[Hashable, Optimiser],
+    benches: Benches,
     partition: Any,
     build: Build,
     settings: Settings,
@@ -142,20 +147,23 @@ def _fit_one(
     form, leaves = anatomy(model, training=True)
     key = (form, X.shape[1], Y.shape[1], gpflow.default_jitter())
 
-    # The optimiser is compiled for a private stand-in, which takes each model's values in turn.
-    # The model itself is left as it was built, since it may share a kernel with the next one.
-    optimiser = optimisers.pop(key, None) or Optimiser(objective_of(copied(model)))
-    optimisers[key] = optimiser
-    if len(optimisers) > _MOST_FORMS:
-        optimisers.popitem(last=False)
+    if key not in benches:
+        check_shapes(model, X, Y)
+        # The optimiser is compiled for a private stand-in, which takes each model's values in
+        # turn. The model is left as it was built, since it may share a kernel with the next.
+        stand_in = copied(model)
+        benches[key] = Optimiser(objective_of(stand_in)), as_sparse(stand_in, every_row=False)
+    benches.move_to_end(key)
+    if len(benches) > _MOST_FORMS:
+        benches.popitem(last=False)
+    optimiser, view = benches[key]
     stand_in = optimiser.objective.model
     for target, leaf in zip(anatomy(stand_in, training=True).leaves, leaves, strict=True):
         variable_of(target).assign(variable_of(leaf))
-    if hasattr(model, "_schema"):
-        stand_in._schema = model._schema
+    view._schema = getattr(model, "_schema", view._schema)
 
     last = optimiser.run(X, Y, scales_of(stand_in, X, Y), settings)
     if not last.converged:
         warnings.warn(f"A partition's fit stopped at max_steps={settings.max_steps}.", stacklevel=2)
-    module = GPModule.from_model(stand_in, (X, Y), num_points=num_points)
+    module = GPModule.from_model(view, (X, Y), num_points=num_points)
     return dataclasses.replace(module, elbo=last.value)

@@ -87,14 +87,15 @@ def _read_for_stock(model: gpflow.models.SVGP, X: Any, Y: Any) -> tuple[np.ndarr
             f"{type(model.likelihood).__name__} cannot handle. Wrap it in HeterogeneousLikelihood."
         )
     require_observations(Y, list(likelihood.outputs))
-    _check_stock_shapes(model, X[:2], Y[:2])
     return X, Y
 
 
-def _check_stock_shapes(model: gpflow.models.SVGP, X: np.ndarray, Y: np.ndarray) -> None:
+def check_shapes(model: gpflow.models.SVGP, X: np.ndarray, Y: np.ndarray) -> None:
     """Inside `tf.function` GPflow checks no shapes, and would broadcast a wrong one in silence."""
+    if isinstance(model, HeterogeneousSVGP):
+        return
     try:
-        num_functions = model.predict_f(X)[0].shape[-1]
+        num_functions = model.predict_f(X[:2])[0].shape[-1]
     except Exception as error:
         raise ValueError(f"The model cannot take an X of {X.shape[1]} columns: {error}") from error
     likelihood = model.likelihood
