@@ -78,7 +78,7 @@ class Interpolator:
         self._rough = _ROUGH_SHARE * learnt
         self._constant = _CONSTANT_SHARE * bool(prior.mean_function.trainable_variables)
         self._scales = input_scales(points, categories) * np.sqrt(points.shape[1])
-        jitter = gpflow.default_jitter() * self._shares.sum() or 1e-9
+        jitter = max(gpflow.default_jitter() * self._shares.sum(), 1e-9)
         self._factor = cho_factor(self._kernel(points) + jitter * np.eye(len(points)))
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
