@@ -33,6 +33,7 @@ Carry = Literal["sites", "thesis"]
 
 _SITE_POINTS_PER_INDUCING, _LARGEST_DEFAULT_SITE = 5, 2000
 _COSTLY = 0.03
+_FEWEST_TO_PROPOSE = 20
 
 
 class ContinualSVGP(HeterogeneousSVGP):
@@ -143,6 +144,15 @@ class ContinualSVGP(HeterogeneousSVGP):
         values are chosen again while the stream grows.
         """
         table = defaults.read_table(X, Y, outputs, kernels, shared, every_output=False)
+        for name, y in zip(table.likelihood.outputs, table.Y.T, strict=True):
+            seen = y[~np.isnan(y)]
+            if outputs is None and (len(seen) < _FEWEST_TO_PROPOSE or not np.ptp(seen)):
+                warnings.warn(
+                    f"The sample says little about {name!r}, and the likelihood that was proposed "
+                    f"for it, {type(table.likelihood.outputs[name]).__name__}, can never be "
+                    "changed. Choose the likelihoods with outputs=.",
+                    stacklevel=2,
+                )
         parts = defaults.starting_parts(table, num_latent_gps, num_inducing, independent, seed)
         inducing_variable, active = with_room(parts.inducing_variable, num_inducing)
         stream = cls(

@@ -157,3 +157,29 @@ def test_a_table_of_mixed_types_goes_on_from_a_fitted_model(shop_model, shop_tes
     report = stream.update(batch, max_steps=10)
     np.testing.assert_allclose(report.log_density.sum(1), shop_model.predict_log_density(batch))
     assert nlpd(stream, (X[150:], Y[150:])) < nlpd(shop_model, (X[150:], Y[150:])) + 0.01
+
+
+def test_an_input_that_seemed_not_to_matter_gets_another_chance():
+    def rows(count, seed, effect):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(0, 3, (count, 2))
+        return X, np.sin(2 * X[:, :1]) + effect * X[:, 1:] + 0.2 * rng.normal(size=(count, 1))
+
+    stream = streamed([rows(30, 0, effect=0.0)], [lk.Gaussian()])
+    lengthscales = stream.kernel.kernels[0].lengthscales
+    lengthscales.assign([lengthscales[0], 1e6])
+    stream.update(rows(300, 1, effect=0.5))
+    assert gh.evaluate(stream, rows(300, 2, effect=0.5))["rmse"].item() < 0.25
+
+
+def test_a_likelihood_proposed_from_a_few_zeros_warns():
+    with pytest.warns(UserWarning, match="'y0'.*outputs="):
+        gh.ContinualSVGP.from_data([1, 2, 3], [0, 0, 0], num_inducing=4)
+
+
+def test_a_student_scale_recovers_from_a_start_of_three_rows():
+    X, y = wave(200)
+    order = np.random.default_rng(0).permutation(200)
+    batches = cut((X[order], 1e4 * y[order]), [*range(3, 30), 64, 100, 150])
+    scale = streamed(batches, [lk.StudentT()]).likelihood.outputs["y0"].scale.numpy()
+    assert scale == pytest.approx(0.3e4 * 0.85, rel=0.25)

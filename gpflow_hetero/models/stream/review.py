@@ -6,6 +6,7 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ...inference.inducing import input_scales
 from ...likelihoods import OutputLikelihood
 from .. import defaults
 from ..anatomy import anatomy, copied
@@ -14,6 +15,10 @@ if TYPE_CHECKING:
     from ..continual import ContinualSVGP
 
 _VARIANCE_JUMP = 16.0
+# In typical distances. Far beyond this an input is ignored, and no gradient brings it back.
+_LONGEST_LENGTHSCALE = 4.0
+# What fewer rows than this said about a likelihood's parameters was said under a poor fit.
+_FEW_ROWS, _EARLY_WEIGHT = 50, 0.25
 
 
 class Review(NamedTuple):
@@ -38,6 +43,10 @@ def review(model: "ContinualSVGP", X: np.ndarray, Y: np.ndarray) -> Review | Non
     own_kernels, independent, seed = model._recipe
     likelihood = model._outputs()
     X, Y = _replay(model, X, Y)
+    if then[:, 0].max() < _FEW_ROWS:
+        model.summary.fade(_EARLY_WEIGHT)
+    if not own_kernels:
+        _shorten_lengthscales(model, X)
     kernels = copied(list(model.kernel.kernels)) if own_kernels else None
     start = likelihood.function_start(X, Y)
     table = defaults.Table(X, Y, len(X), model._schema, likelihood, kernels, start)
@@ -74,6 +83,15 @@ def restart_kernels(model: "ContinualSVGP", fresh: Review) -> None:
         for parameter, value in zip(present.leaves, start.leaves, strict=True):
             if parameter.trainable:
                 parameter.assign(value)
+
+
+def _shorten_lengthscales(model: "ContinualSVGP", X: np.ndarray) -> None:
+    """Give inputs that seemed not to matter another chance."""
+    longest = _LONGEST_LENGTHSCALE * input_scales(X, model._schema.category_positions)
+    for kernel in model.kernel.kernels:
+        lengthscales = getattr(kernel, "lengthscales", None)
+        if lengthscales is not None and lengthscales.trainable and kernel.ard:
+            lengthscales.assign(np.minimum(lengthscales.numpy(), longest[kernel.active_dims]))
 
 
 def _adapt_again(output: OutputLikelihood, X: np.ndarray, y: np.ndarray) -> None:

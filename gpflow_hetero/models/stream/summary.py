@@ -48,9 +48,11 @@ class ParameterSummary(gpflow.Module):
         above, below = np.reshape(sides, (-1, 2)).T
         now = _flat(parameters)
         moved = self.slope - self.curvature * (now - self.centre)
-        self.slope.assign(moved + (above - below) / (2 * _STEP))
         # One row's curvature may be negative. Clipping each would bias the sum upwards.
         self.curvature.assign(tf.nn.relu(self.curvature - (above + below) / _STEP**2))
+        # Far from its top the likelihood is nearly straight, and a quadratic would run away.
+        slope = moved + (above - below) / (2 * _STEP)
+        self.slope.assign(tf.clip_by_value(slope, -self.curvature, self.curvature))
         self.centre.assign(now)
 
     def fade(self, factor: float) -> None:

@@ -61,7 +61,7 @@ class Update:
         self, model: "ContinualSVGP", workshop: Workshop, X: np.ndarray, Y: np.ndarray
     ) -> None:
         self.model, self.workshop, self.X, self.Y = model, workshop, X, Y
-        self.steps, self.cost = 0, 0.0
+        self.steps, self.cost, self._reviewed = 0, 0.0, False
         starts = range(0, len(X), _ROWS_AT_ONCE)
         self._chunks = [slice(start, start + _ROWS_AT_ONCE) for start in starts]
         self._sample = np.random.default_rng(0).permutation(len(X))[:_ROWS_AT_ONCE]
@@ -86,6 +86,7 @@ class Update:
 
         fresh = None if filtering else review(model, self.X, self.Y)
         if fresh is not None:
+            self._reviewed = True
             restart_outputs(model, fresh, fresh.misjudged)
         if fresh is not None or not self._covered:
             self._place()
@@ -102,6 +103,7 @@ class Update:
         if not np.any((counts >= _FEWEST_TO_LEARN) & (variances > 0)):
             return
         news = math.sqrt(np.max(np.sum(~np.isnan(self.Y), axis=0) / np.maximum(counts, 1.0)))
+        news = max(news, 0.7 * self._reviewed)
         optimiser = self.workshop.optimiser
         usual = _FULL_STEPS if optimiser.settles(len(self.X), settings) else _MINIBATCH_STEPS
         settings = dataclasses.replace(settings, max_steps=max_steps or 2 + round(usual * news))
