@@ -37,6 +37,7 @@ setup(
     install_requires=requirements(),
     extras_require={
         "examples": ["matplotlib>=3.7,<4", "vega_datasets>=0.9,<1"],
+        "benchmarks": ["changepoint>=0.4,<0.5", "matplotlib>=3.7,<4", "ruptures>=1.1,<2"],
         "dask": ["dask[distributed]>=2024.1"],
         # New releases of the linters add findings, so they are held to one series.
         "dev": ["mypy>=2.5,<2.6", "pytest>=8,<10", "pytest-xdist>=3,<4", "ruff>=0.17,<0.18"],

@@ -1,6 +1,6 @@
 """Gaussian processes for messy, mixed-type data, as a plugin for GPflow."""
 
-from . import kernels, likelihoods
+from . import cpd, kernels, likelihoods
 from .likelihoods.heterogeneous import HeterogeneousLikelihood
 from .metrics import evaluate
 from .models.continual import ContinualSVGP
@@ -25,6 +25,7 @@ __all__ = [
     "History",
     "PartitionError",
     "TrainingError",
+    "cpd",
     "evaluate",
     "fit",
     "fit_modules",

@@ -36,9 +36,9 @@ from . import instances, registry
 
 _NONE = type(None)
 _INT, _FLAG = Integral, (Integral, np.bool_)
-_NUM = (gpflow.Parameter, tf.Variable, tf.Tensor, np.ndarray, Real)
-_SIZE = (*_NUM, _NONE)
-_VARYING = (*_NUM, gf.Function)
+NUMERIC = (gpflow.Parameter, tf.Variable, tf.Tensor, np.ndarray, Real)
+_SIZE = (*NUMERIC, _NONE)
+_VARYING = (*NUMERIC, gf.Function)
 _SOURCE = (Real, str, lk.Column)
 
 # Their constructors take numbers and each other, and never a size to allocate.
@@ -81,7 +81,7 @@ def _base(cls: type, /, **attributes: Any) -> None:
     instances.LAYOUTS[cls] = attributes
 
 
-def _under(prefix: str) -> Callable[..., None]:
+def under(prefix: str) -> Callable[..., None]:
     def add(cls: type, name: str | None = None, /, **attributes: Any) -> None:
         """`name` is for a class that was renamed after a release: give the old one."""
         registry.add(cls, f"{prefix}.{name or cls.__name__}")
@@ -91,15 +91,15 @@ def _under(prefix: str) -> Callable[..., None]:
 
 
 def _ours() -> None:
-    add = _under("gpflow_hetero")
+    add = under("gpflow_hetero")
     add(HeterogeneousSVGP, _schema=InputSchema, _points_are_rows=_FLAG)
     add(
         EnsembleSVGP,
         sites=[SiteStore],
-        log_normaliser=_NUM,
+        log_normaliser=NUMERIC,
         _merged_names=[str],
         _merged_counts=[_SIZE],
-        _function_scales=_NUM,
+        _function_scales=NUMERIC,
     )
     add(
         ContinualSVGP,
@@ -109,26 +109,26 @@ def _ours() -> None:
         inherited=[SiteStore],
         summary=ParameterSummary,
         ledger=Ledger,
-        active=_NUM,
-        batch_rows=_NUM,
-        function_start=_NUM,
+        active=NUMERIC,
+        batch_rows=NUMERIC,
+        function_start=NUMERIC,
         latent_site=(SiteStore, _NONE),
         latent_constant=_SIZE,
         _recipe=(tuple, _NONE),
         _merged_names=(tuple, _NONE),
     )
-    add(OutputMemory, mass=_NUM, height=_NUM, moments=_NUM, reviewed=_NUM)
-    add(ParameterSummary, centre=_NUM, slope=_NUM, curvature=_NUM)
-    add(Ledger, digests=_NUM)
-    add(SiteStore, points=_NUM, mixing=_NUM, centre=_NUM, slope=_NUM, precision=_NUM)
-    add(Sites, points=_NUM, mixing=_NUM, centre=_NUM, slope=_NUM, precision=_NUM)
+    add(OutputMemory, mass=NUMERIC, height=NUMERIC, moments=NUMERIC, reviewed=NUMERIC)
+    add(ParameterSummary, centre=NUMERIC, slope=NUMERIC, curvature=NUMERIC)
+    add(Ledger, digests=NUMERIC)
+    add(SiteStore, points=NUMERIC, mixing=NUMERIC, centre=NUMERIC, slope=NUMERIC, precision=NUMERIC)
+    add(Sites, points=NUMERIC, mixing=NUMERIC, centre=NUMERIC, slope=NUMERIC, precision=NUMERIC)
     add(
         GPModule,
         schema=InputSchema,
         outputs=[ModuleOutput],
         named=_FLAG,
         sites=[Sites],
-        log_normaliser=_NUM,
+        log_normaliser=NUMERIC,
         landmarks=Landmarks,
         kernel=gk.Kernel,
         mean_function=gf.Function,
@@ -137,7 +137,7 @@ def _ours() -> None:
     add(
         ModuleOutput, name=str, likelihood=lk.OutputLikelihood, functions=[_INT], observations=_SIZE
     )
-    add(Landmarks, points=_NUM, function=_NUM, mean=_NUM, variance=_NUM)
+    add(Landmarks, points=NUMERIC, function=NUMERIC, mean=NUMERIC, variance=NUMERIC)
     add(InputSchema, columns=[InputColumn], named=_FLAG)
     add(InputColumn, name=str, kind=str, labels=tuple)
     add(CategoryMatern32, categories=[_INT])
@@ -149,30 +149,30 @@ def _ours() -> None:
         named=_FLAG,
     )
     add(lk.Column, position=_INT)
-    add(lk.Gaussian, variance=_NUM, floor=_NUM, _variance_given=_FLAG)
-    add(lk.HetGaussian, floor=_NUM)
-    add(lk.StudentT, scale=_NUM, df=_NUM, floor=_NUM, _scale_given=_FLAG)
-    add(lk.Exponential, floor=_NUM)
+    add(lk.Gaussian, variance=NUMERIC, floor=NUMERIC, _variance_given=_FLAG)
+    add(lk.HetGaussian, floor=NUMERIC)
+    add(lk.StudentT, scale=NUMERIC, df=NUMERIC, floor=NUMERIC, _scale_given=_FLAG)
+    add(lk.Exponential, floor=NUMERIC)
     add(lk.LogNormal)
-    add(lk.Gamma, floor=_NUM)
-    add(lk.Beta, floor=_NUM)
+    add(lk.Gamma, floor=NUMERIC)
+    add(lk.Beta, floor=NUMERIC)
     _base(counts.RateLikelihood, exposure=_SOURCE)
     add(lk.Poisson)
     add(lk.ChainedPoisson)
-    add(lk.NegativeBinomial, dispersion=_NUM, _dispersion_given=_FLAG)
+    add(lk.NegativeBinomial, dispersion=NUMERIC, _dispersion_given=_FLAG)
     add(lk.ZeroInflatedPoisson)
     add(lk.Binomial, trials=_SOURCE)
     _base(discrete.ClassLikelihood, num_classes=_INT, labels=(tuple, _NONE))
     add(lk.Bernoulli)
     add(lk.Categorical, moment_dim=_INT)
-    add(lk.Ordinal, centre=_NUM, gaps=_SIZE)
+    add(lk.Ordinal, centre=NUMERIC, gaps=_SIZE)
     add(
         lk.FromDistribution,
         distribution=Callable,
         links=[tuple],
         arguments=dict,
         kind=str,
-        support=[_NUM],
+        support=[NUMERIC],
     )
     add(stock.StockNumeric, wrapped=gl.Likelihood)
     add(stock.StockOrdered, wrapped=gl.Likelihood, kind=str)
@@ -181,41 +181,41 @@ def _ours() -> None:
 
 
 def _kernels() -> None:
-    add = _under("gpflow.kernels")
+    add = under("gpflow.kernels")
     _base(gk.Kernel, _active_dims=(slice, np.ndarray))
-    _base(gk.Stationary, variance=_NUM, lengthscales=_NUM)
+    _base(gk.Stationary, variance=NUMERIC, lengthscales=NUMERIC)
     for cls in (gk.SquaredExponential, gk.Exponential, gk.Matern12, gk.Matern32, gk.Matern52):
         add(cls)
     add(gk.Cosine)
-    add(gk.RationalQuadratic, alpha=_NUM)
-    add(gk.White, variance=_NUM)
-    add(gk.Constant, variance=_NUM)
-    add(gk.Linear, variance=_NUM)
-    add(gk.Polynomial, degree=_NUM, offset=_NUM)
-    add(gk.ArcCosine, order=_INT, variance=_NUM, bias_variance=_NUM, weight_variances=_NUM)
-    add(gk.Coregion, output_dim=_INT, rank=_INT, W=_NUM, kappa=_NUM)
-    add(gk.Periodic, base_kernel=gk.Kernel, period=_NUM)
-    add(categorical.Categorical, wrapped_kernel=gk.Kernel, _Z_deltas=_NUM)
+    add(gk.RationalQuadratic, alpha=NUMERIC)
+    add(gk.White, variance=NUMERIC)
+    add(gk.Constant, variance=NUMERIC)
+    add(gk.Linear, variance=NUMERIC)
+    add(gk.Polynomial, degree=NUMERIC, offset=NUMERIC)
+    add(gk.ArcCosine, order=_INT, variance=NUMERIC, bias_variance=NUMERIC, weight_variances=NUMERIC)
+    add(gk.Coregion, output_dim=_INT, rank=_INT, W=NUMERIC, kappa=NUMERIC)
+    add(gk.Periodic, base_kernel=gk.Kernel, period=NUMERIC)
+    add(categorical.Categorical, wrapped_kernel=gk.Kernel, _Z_deltas=NUMERIC)
     add(
         gk.Convolutional,
         image_shape=object,
         patch_shape=object,
         base_kernel=gk.Kernel,
         colour_channels=_INT,
-        weights=_NUM,
+        weights=NUMERIC,
     )
     _base(gk.Combination, kernels=[gk.Kernel])
     add(gk.Sum)
     add(gk.Product)
-    add(gk.ChangePoints, locations=_NUM, steepness=_NUM)
+    add(gk.ChangePoints, locations=NUMERIC, steepness=NUMERIC)
     add(gk.SharedIndependent, kernel=gk.Kernel, output_dim=_INT)
     add(gk.SeparateIndependent)
-    add(gk.LinearCoregionalization, W=_NUM)
+    add(gk.LinearCoregionalization, W=NUMERIC)
     _base(
         hierarchical.HierarchicalEmbeddingKernel,
         **dict.fromkeys(["_n_feat", "_n_ind", "_n_cond", "_n_uncond"], _INT),
-        **dict.fromkeys(["_feature_dims", "_indicator_dims", "_bounds"], _NUM),
-        **dict.fromkeys(["_required", "_required_is_ignore"], _NUM),
+        **dict.fromkeys(["_feature_dims", "_indicator_dims", "_bounds"], NUMERIC),
+        **dict.fromkeys(["_required", "_required_is_ignore"], NUMERIC),
         **dict.fromkeys(["_indicator_dims_tuple", "_cond_local_idx", "_uncond_local_idx"], object),
         _hierarchy=[hierarchical.HierarchyNode],
         uncond_lengthscales=_SIZE,
@@ -228,28 +228,35 @@ def _kernels() -> None:
 
 
 def _likelihoods() -> None:
-    add = _under("gpflow.likelihoods")
+    add = under("gpflow.likelihoods")
     _base(gl.Likelihood, input_dim=_SIZE, latent_dim=_SIZE, observation_dim=_SIZE)
     _base(gl.QuadratureLikelihood, quadrature=gpflow.quadrature.GaussianQuadrature)
     _base(gl.MonteCarloLikelihood, num_monte_carlo_points=_INT)
-    add(gpflow.quadrature.NDiagGHQuadrature, dim=_INT, n_gh=_INT, n_gh_total=_INT, Z=_NUM, dZ=_NUM)
+    add(
+        gpflow.quadrature.NDiagGHQuadrature,
+        dim=_INT,
+        n_gh=_INT,
+        n_gh_total=_INT,
+        Z=NUMERIC,
+        dZ=NUMERIC,
+    )
     add(
         gl.Gaussian,
         variance=(*_VARYING, _NONE),
         scale=(*_VARYING, _NONE),
-        variance_lower_bound=_NUM,
-        scale_lower_bound=_NUM,
+        variance_lower_bound=NUMERIC,
+        scale_lower_bound=NUMERIC,
     )
     add(gl.GaussianMC)
-    add(gl.StudentT, df=_NUM, scale=_VARYING, scale_lower_bound=_NUM)
+    add(gl.StudentT, df=NUMERIC, scale=_VARYING, scale_lower_bound=NUMERIC)
     add(gl.Exponential, invlink=Callable)
-    add(gl.Gamma, invlink=Callable, shape=_VARYING, shape_lower_bound=_NUM)
-    add(gl.Beta, invlink=Callable, scale=_VARYING, scale_lower_bound=_NUM)
-    add(gl.Poisson, invlink=Callable, binsize=_NUM)
+    add(gl.Gamma, invlink=Callable, shape=_VARYING, shape_lower_bound=NUMERIC)
+    add(gl.Beta, invlink=Callable, scale=_VARYING, scale_lower_bound=NUMERIC)
+    add(gl.Poisson, invlink=Callable, binsize=NUMERIC)
     add(gl.Bernoulli, invlink=Callable)
-    add(gl.Ordinal, bin_edges=_NUM, num_bins=_INT, sigma=_NUM)
+    add(gl.Ordinal, bin_edges=NUMERIC, num_bins=_INT, sigma=NUMERIC)
     add(gl.Softmax, num_classes=_INT)
-    add(gl.RobustMax, epsilon=_NUM, num_classes=_INT, _squash=_NUM)
+    add(gl.RobustMax, epsilon=NUMERIC, num_classes=_INT, _squash=NUMERIC)
     add(gl.MultiClass, num_classes=_INT, num_gauss_hermite_points=_INT, invlink=gl.RobustMax)
     add(gl.SwitchedLikelihood, likelihoods=[gl.Likelihood])
     add(gl.MultiLatentTFPConditional, conditional_distribution=Callable)
@@ -257,12 +264,12 @@ def _likelihoods() -> None:
 
 
 def _functions() -> None:
-    add = _under("gpflow.functions")
-    add(gf.Constant, c=_NUM)
+    add = under("gpflow.functions")
+    add(gf.Constant, c=NUMERIC)
     add(gf.Zero, output_dim=_INT, c=None)
-    add(gf.Linear, A=_NUM, b=_NUM)
+    add(gf.Linear, A=NUMERIC, b=NUMERIC)
     add(gf.Identity, input_dim=_SIZE)
-    add(gf.Polynomial, powers=_NUM, w=_NUM)
+    add(gf.Polynomial, powers=NUMERIC, w=NUMERIC)
     add(gf.Additive, add_1=Callable, add_2=Callable)
     add(gf.Product, prod_1=Callable, prod_2=Callable)
     add(gf.SwitchedFunction, functions=[Callable])
@@ -270,10 +277,10 @@ def _functions() -> None:
 
 
 def _models() -> None:
-    add = _under("gpflow.inducing_variables")
-    add(gi.InducingPoints, Z=_NUM)
+    add = under("gpflow.inducing_variables")
+    add(gi.InducingPoints, Z=NUMERIC)
     add(gi.InducingPatches)
-    add(gi.Multiscale, Z=_NUM, scales=_NUM)
+    add(gi.Multiscale, Z=NUMERIC, scales=NUMERIC)
     add(gi.FallbackSharedIndependentInducingVariables, inducing_variable=gi.InducingVariables)
     add(
         gi.FallbackSeparateIndependentInducingVariables,
@@ -282,17 +289,17 @@ def _models() -> None:
     add(gi.SharedIndependentInducingVariables)
     add(gi.SeparateIndependentInducingVariables)
 
-    add = _under("gpflow.models")
+    add = under("gpflow.models")
     _base(
         gm.GPModel,
         kernel=gk.Kernel,
         likelihood=gl.Likelihood,
         mean_function=Callable,
-        num_latent_gps=_NUM,
+        num_latent_gps=NUMERIC,
     )
     sparse = {"inducing_variable": gi.InducingVariables, "num_data": _SIZE}
-    add(gm.SVGP, **sparse, q_mu=_NUM, q_sqrt=_NUM, whiten=_FLAG)
-    add(gm.SGPR, **sparse, data=[_NUM])
-    add(gm.GPRFITC, **sparse, data=[_NUM])
-    add(gm.GPR, data=[_NUM])
-    add(gm.VGP, data=[_NUM], num_data=_NUM, q_mu=_NUM, q_sqrt=_NUM)
+    add(gm.SVGP, **sparse, q_mu=NUMERIC, q_sqrt=NUMERIC, whiten=_FLAG)
+    add(gm.SGPR, **sparse, data=[NUMERIC])
+    add(gm.GPRFITC, **sparse, data=[NUMERIC])
+    add(gm.GPR, data=[NUMERIC])
+    add(gm.VGP, data=[NUMERIC], num_data=NUMERIC, q_mu=NUMERIC, q_sqrt=NUMERIC)

@@ -52,6 +52,29 @@ def _module(rng, low):
     return GPModule.from_model(gpflow.models.SGPR((X, Y), kernel, Z, noise_variance=0.01))
 
 
+def _detector(rng):
+    detector = gh.cpd.Detector(gh.cpd.Real(), max_hypotheses=10)
+    detector.extend(np.repeat([0.0, 3.0], 15) + 0.3 * rng.normal(size=30))
+    return detector
+
+
+def _routines(rng):
+    times = pd.date_range("2024-01-01", periods=78, freq="6h", tz="Europe/Madrid")
+    columns = {
+        "steps": rng.poisson(9, 78),
+        "home": rng.integers(2, size=78),
+        "pulse": rng.normal(size=78),
+    }
+    return gh.cpd.RoutineDetector.from_data(
+        pd.DataFrame(columns, times),
+        counts=["steps"],
+        binary=["home"],
+        real=["pulse"],
+        slots="6h",
+        num_classes=2,
+    )
+
+
 def contents():
     rng = np.random.default_rng(0)
     modules = [_module(rng, 0), _module(rng, 2)]
@@ -59,7 +82,8 @@ def contents():
     model = _model(rng)
     stream = gh.ContinualSVGP.from_model(ensemble, num_inducing=8, num_site_points=12)
     stream.update((LINE, np.sin(2 * LINE)), batch_id="first", filtering=True)
-    return {"model": model, "module": modules[0], "ensemble": ensemble, "stream": stream}
+    models = {"model": model, "module": modules[0], "ensemble": ensemble, "stream": stream}
+    return {**models, "detector": _detector(rng), "routines": _routines(rng)}
 
 
 def predictions(saved):
@@ -81,6 +105,11 @@ def predictions(saved):
         "module f": alone.predict_f(LINE),
         "ensemble y": ensemble.predict_y(LINE),
         "ensemble elbo": ensemble.elbo(),
+        "detector density": saved["detector"].log_predictive(2.5),
+        "detector alarms": saved["detector"].alarms,
+        "routine run lengths": saved["routines"]._detector.run_length_posterior(),
+        "routine covariance": saved["routines"].profiles.features["pulse"].covariance,
+        "routine day": saved["routines"].open_day.dayofyear,
         "stream y": saved["stream"].predict_y(LINE),
         "stream elbo": saved["stream"].elbo((LINE, LINE)),
         "stream skips": float(saved["stream"].update((LINE, LINE), batch_id="first").skipped),

@@ -1,0 +1,100 @@
+"""Running a detector over a whole series."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .classes import Multinomial
+from .detector import Alarm, Detector
+from .filter import SegmentModel
+from .values import Real
+
+_NEGLIGIBLE = 1e-12
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """Positions are the index's labels if the series had one, and otherwise integers.
+
+    :ivar changepoints: the first position of each new segment, in the best segmentation in
+        hindsight.
+    :ivar alarms: as they were raised online.
+    :ivar run_length_posterior: sparse [T, T]. Row t holds the probability, given the steps up to t,
+        that the present segment started each number of steps earlier.
+    :ivar log_density: each observation's log density, given those before it.
+    """
+
+    index: pd.Index
+    changepoints: list[Any]
+    alarms: tuple[Alarm, ...]
+    run_length_posterior: sparse.csr_array
+    log_density: np.ndarray
+
+    @property
+    def run_length(self) -> np.ndarray:
+        """The most probable run length at each step. The thesis reads its falls as changes."""
+        if not len(self.index):
+            return np.zeros(0, int)
+        return np.asarray(self.run_length_posterior.argmax(axis=1)).ravel()
+
+    def change_probability(self, within: int = 7) -> pd.Series:
+        """At each step, the probability then that a segment had started in the last few steps."""
+        cells = self.run_length_posterior.tocoo()
+        recent = (cells.col < within) & (cells.col < cells.row)
+        return pd.Series(
+            np.bincount(cells.row[recent], cells.data[recent], len(self.index)), self.index
+        )
+
+    def __repr__(self) -> str:
+        return f"Result({len(self.index)} steps, changepoints={self.changepoints})"
+
+
+def detect(series: Any, model: SegmentModel | None = None, **settings: Any) -> Result:
+    """Find the changes in a series [T] or [T, D], in which NaN is missing.
+
+    :param model: by default `Real.from_data(series)`, so that only the units are known in advance.
+    :param settings: `expected_length`, `confidence` and `max_hypotheses` of `Detector`.
+    """
+    index = series.index if isinstance(series, pd.Series | pd.DataFrame) else None
+    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and not index.is_monotonic_increasing:
+        raise ValueError("The series is not in time order. Sort it with sort_index().")
+    detector = Detector(Real.from_data(series) if model is None else model, **settings)
+    log_density, lengths, chances = [], [np.zeros(0, np.int32)], [np.zeros(0)]
+    for x in detector._checked(series):
+        log_density.append(detector._advance(x))
+        length, chance = detector.run_length_posterior()
+        kept = chance > _NEGLIGIBLE
+        lengths.append(length[kept].astype(np.int32))
+        chances.append(chance[kept])
+
+    index = pd.RangeIndex(detector.steps) if index is None else index
+    cells = np.concatenate(chances), np.concatenate(lengths), np.cumsum(list(map(len, lengths)))
+    labels = index.tolist()
+    return Result(
+        index,
+        [labels[position] for position in detector.changepoints],
+        tuple(
+            Alarm(labels[a.raised_at], labels[a.changed_at], a.probability) for a in detector.alarms
+        ),
+        sparse.csr_array(cells, shape=(len(index), len(index))),
+        np.array(log_density),
+    )
+
+
+def detect_from_classes(
+    probabilities: Any, model: SegmentModel | None = None, **settings: Any
+) -> Result:
+    """Find the changes in the mix of classes, from rows [T, K] that sum to one or are all NaN.
+
+    :param model: by default `Multinomial.from_data(probabilities)`.
+    :param settings: as for `detect`.
+    """
+    if np.ndim(probabilities) != 2:
+        raise ValueError(
+            f"Probabilities must have the shape [T, K], not {np.shape(probabilities)}. "
+            "Turn labels into rows with pandas.get_dummies."
+        )
+    return detect(probabilities, model or Multinomial.from_data(probabilities), **settings)

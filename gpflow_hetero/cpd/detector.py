@@ -1,0 +1,119 @@
+"""The live detector, which owns a filter's state and raises alarms."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .filter import FilterState, SegmentModel, step
+from .series import as_rows
+
+
+class Alarm(NamedTuple):
+    """At `raised_at`, a change at or near `changed_at` had this probability."""
+
+    raised_at: Any
+    changed_at: Any
+    probability: float
+
+
+class Detector:
+    """Watches a series, one observation at a time, in bounded time and memory for each.
+
+    Positions count observations from zero, missing ones included. Bad input changes nothing.
+
+    :param model: how observations behave within a segment, such as `Real.from_data(history)`.
+    :param expected_length: the mean number of steps between changes. More is less sensitive.
+    :param confidence: the probability of a change at which an alarm is raised.
+    :param max_hypotheses: the possible starts of the present segment that are kept. Results are
+        exact for a series no longer than this.
+    """
+
+    def __init__(
+        self,
+        model: SegmentModel,
+        *,
+        expected_length: float = 100.0,
+        confidence: float = 0.95,
+        max_hypotheses: int = 100,
+    ) -> None:
+        if not isinstance(model, SegmentModel):
+            raise TypeError(f"model must be a segment model such as Real(), not {model!r}.")
+        if not 1 < expected_length < math.inf:
+            raise ValueError(f"expected_length must be more than 1 step, not {expected_length!r}.")
+        if not 0.5 <= confidence < 1:
+            raise ValueError(f"confidence must be from 0.5 to below 1, not {confidence!r}.")
+        if not isinstance(max_hypotheses, int | np.integer) or max_hypotheses < 2:
+            raise ValueError(f"max_hypotheses must be 2 or more, not {max_hypotheses!r}.")
+        self.model = model
+        self.expected_length, self.confidence = expected_length, confidence
+        self.max_hypotheses = max_hypotheses
+        self.alarms: tuple[Alarm, ...] = ()
+        self._state = FilterState()
+        self._width: int | None = None
+
+    @property
+    def steps(self) -> int:
+        """The number of observations so far."""
+        return self._state.time
+
+    @property
+    def changepoints(self) -> list[int]:
+        """The first step of each new segment, in the best segmentation so far, which may change."""
+        return list(self._state.changepoints())
+
+    def run_length_posterior(self) -> tuple[np.ndarray, np.ndarray]:
+        """The possible numbers of steps since the present segment began, and their chances."""
+        state = self._state
+        return state.time - 1 - state.starts[::-1], np.exp(state.log_probability[::-1])
+
+    def log_predictive(self, observation: Any) -> float:
+        """The log density of a possible next observation (Eq. 4.7). It is not taken in."""
+        return self._step(self._checked([observation])[0])[1]
+
+    def update(self, observation: Any) -> Alarm | None:
+        """Take in one number or vector, with NaN for what is missing, and return any alarm."""
+        return next(iter(self.extend([observation])), None)
+
+    def extend(self, series: Any) -> list[Alarm]:
+        """Take in several observations, all or none, and return the new alarms."""
+        before = self._state, self.alarms, self._width
+        try:
+            for x in self._checked(series):
+                self._advance(x)
+        except BaseException:
+            self._state, self.alarms, self._width = before
+            raise
+        return list(self.alarms[len(before[1]) :])
+
+    def _checked(self, series: Any) -> np.ndarray:
+        rows = as_rows(series)
+        if len(rows) and self._width not in (None, rows.shape[1]):
+            raise ValueError(
+                f"Earlier rows had {self._width} columns, but these have {rows.shape[1]}."
+            )
+        self.model.check(rows)
+        return rows
+
+    def _step(self, x: np.ndarray) -> tuple[FilterState, float]:
+        return step(self.model, 1.0 / self.expected_length, self.max_hypotheses, self._state, x)
+
+    def _advance(self, x: np.ndarray) -> float:
+        self._state, log_density = self._step(x)
+        self._width = len(x)
+        if not np.isnan(x).all():
+            self._consider_alarm()
+        return log_density
+
+    def _consider_alarm(self) -> None:
+        state, now = self._state, self._state.time - 1
+        # A start no later than the last alarm is a revision of that change, and not another.
+        first = state.starts.searchsorted(self.alarms[-1].raised_at if self.alarms else 0, "right")
+        starts, chances = state.starts[first:], np.exp(state.log_probability[first:])
+        if chances.sum() < self.confidence:
+            return
+        # Given time, some change becomes likely a priori. An alarm needs one in a definite place.
+        likeliest = starts[chances.argmax()]
+        probability = chances[np.abs(starts - likeliest) <= 5 + (now - likeliest) / 2].sum()
+        if probability >= self.confidence:
+            self.alarms += (Alarm(now, int(likeliest), min(float(probability), 1.0)),)

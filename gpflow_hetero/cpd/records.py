@@ -1,0 +1,174 @@
+"""Turning timestamped rows into days of slots."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from .series import as_rows, reject
+
+Slots: TypeAlias = str | pd.Timedelta | Sequence[float]
+
+DAY = pd.Timedelta(days=1)
+_MOST_DAYS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Days:
+    """Consecutive days, cut into slots.
+
+    :ivar values: for each feature, [T, S] with NaN where nothing was recorded.
+    :ivar kinds: for each feature, "count", "binary" or "real".
+    :ivar hours: the hour of the day at which each slot starts.
+    """
+
+    index: pd.Index
+    values: dict[str, np.ndarray]
+    kinds: dict[str, str]
+    hours: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def observed(self) -> np.ndarray:
+        """Whether each day has any value."""
+        return ~np.isnan(np.hstack(list(self.values.values()))).all(axis=1)
+
+    def take(self, days: Any) -> "Days":
+        values = {name: each[days] for name, each in self.values.items()}
+        return Days(self.index[days], values, self.kinds, self.hours)
+
+
+def to_days(
+    frame: pd.DataFrame,
+    *,
+    counts: Sequence[str] = (),
+    binary: Sequence[str] = (),
+    real: Sequence[str] = (),
+    slots: Slots = "1h",
+) -> Days:
+    """Cut a frame with a DatetimeIndex into days, by the clock of its time zone.
+
+    Within a slot, counts are summed, real values are averaged, and a binary value is one if any
+    is. A slot without rows is missing. Rows may be in any order, and exact repeats count once.
+
+    :param slots: their length, such as "30min", or the hours at which they start, from 0.
+    """
+    kinds = kinds_of(counts, binary, real)
+    records = checked(frame, kinds)
+    if records.empty:
+        raise ValueError("There are no records.")
+    return cut(records, kinds, slot_hours(slots))
+
+
+def kinds_of(counts: Sequence[str], binary: Sequence[str], real: Sequence[str]) -> dict[str, str]:
+    kinds: dict[str, str] = {}
+    for kind, names in (("count", counts), ("binary", binary), ("real", real)):
+        for name in [names] if isinstance(names, str) else names:
+            if name in kinds:
+                raise ValueError(f"The column {name!r} is listed twice.")
+            kinds[name] = kind
+    if not kinds:
+        raise ValueError("Name at least one column in counts=, binary= or real=.")
+    return kinds
+
+
+def slot_hours(slots: Slots) -> np.ndarray:
+    if isinstance(slots, str | pd.Timedelta):
+        length = pd.Timedelta(slots)
+        if length < pd.Timedelta(minutes=5) or DAY % length:
+            raise ValueError(
+                f"Slots must last five minutes or more and fill a day, unlike {slots!r}."
+            )
+        return np.arange(DAY // length) * 24 / (DAY // length)
+    hours = np.array(slots, float)
+    if hours.ndim != 1 or not len(hours) or hours[0] or not np.all(np.diff([*hours, 24]) > 0):
+        raise ValueError(f"Slots must start at rising hours from 0 to below 24, unlike {slots!r}.")
+    return hours
+
+
+def checked(frame: pd.DataFrame, kinds: dict[str, str]) -> pd.DataFrame:
+    """The named columns as floats, in time order and without exact repeats."""
+    if not isinstance(frame, pd.DataFrame) or not isinstance(frame.index, pd.DatetimeIndex):
+        raise ValueError("Records must be a DataFrame with a DatetimeIndex. Use set_index(column).")
+    if frame.index.hasnans:
+        raise ValueError(f"Row {frame.index.isna().argmax()} has no time. Drop it.")
+    for name in kinds:
+        if list(frame.columns).count(name) != 1:
+            raise ValueError(
+                f"The records need one column {name!r}, but have {list(frame.columns)}."
+            )
+    table, kind = frame[list(kinds)], np.array(list(kinds.values()))
+    rows = as_rows(table)
+    reject(
+        (kind == "count") & ((rows < 0) | (rows % 1 > 0)),
+        rows,
+        "a whole number of at least 0",
+        table,
+    )
+    reject((kind == "binary") & ~np.isnan(rows) & (rows != 0) & (rows != 1), rows, "0 or 1", table)
+    # Sorting by value too makes sums the same to the last bit, whatever order the rows came in.
+    records = pd.DataFrame(rows, frame.index.as_unit("ns"), list(kinds))
+    records = records.iloc[np.lexsort((*rows.T, records.index.asi8))]
+    return records[
+        ~pd.DataFrame(records.to_numpy()).assign(time=records.index).duplicated().to_numpy()
+    ]
+
+
+def dates_of(times: Any) -> Any:
+    """The days of some times, by their own clock."""
+    return times.tz_localize(None).normalize()
+
+
+def cut(
+    records: pd.DataFrame,
+    kinds: dict[str, str],
+    hours: np.ndarray,
+    first: Any = None,
+    last: Any = None,
+) -> Days:
+    """The days from `first` to `last`, which default to those of the records."""
+    clock, dates = records.index.tz_localize(None), dates_of(records.index)
+    first, last = dates.min() if first is None else first, dates.max() if last is None else last
+    if (last - first).days >= _MOST_DAYS:
+        raise ValueError(
+            f"The records run from {first.date()} to {last.date()}, and the limit is "
+            f"{_MOST_DAYS:,} days. Look for a wrong timestamp."
+        )
+    index = pd.date_range(first, last)
+    hour = (clock - dates) / pd.Timedelta(hours=1)
+    slot = np.searchsorted(hours, np.asarray(hour) + 1e-9, "right") - 1
+    cells = np.asarray((dates - first).days) * len(hours) + slot
+    # When the clocks go back, a short slot happens twice. Its count is the mean of the two.
+    twice = np.diff([*hours, 24])[slot] <= 1
+    passes = twice * (clock.asi8 - records.index.asi8)
+
+    values = {}
+    for name, kind in kinds.items():
+        groups = records[name].groupby([cells, passes] if kind == "count" else cells)
+        if kind == "count":
+            found = groups.sum(min_count=1).groupby(level=0).mean()
+        else:
+            found = groups.max() if kind == "binary" else groups.mean()
+        values[name] = (
+            found.reindex(range(len(index) * len(hours))).to_numpy(float).reshape(-1, len(hours))
+        )
+    days = Days(index, values, kinds, hours)
+    _warn_of_zero_days(days)
+    return days
+
+
+def _warn_of_zero_days(days: Days) -> None:
+    names = [name for name, kind in days.kinds.items() if kind == "count"] or list(days.kinds)
+    values = np.hstack([days.values[name] for name in names])
+    zero = ~np.nan_to_num(values).any(axis=1) & (np.mean(~np.isnan(values), axis=1) >= 0.5)
+    if zero.any():
+        warnings.warn(
+            f"{zero.sum()} day(s) hold only zeros in {names}, starting with "
+            f"{days.index[zero][0].date()}. If the device was off, drop those rows.",
+            stacklevel=4,
+        )

@@ -1,0 +1,59 @@
+"""Reading a series as users hold it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+def as_rows(series: Any) -> np.ndarray:
+    """A series [T] or [T, D] as floats [T, D], with NaN for what is missing."""
+    if np.ma.isMaskedArray(series):
+        series = series.astype(float).filled(np.nan)
+    if not isinstance(series, pd.Series | pd.DataFrame) and np.ndim(series) not in (1, 2):
+        raise ValueError(f"A series must have the shape [T] or [T, D], not {np.shape(series)}.")
+    table = pd.DataFrame(
+        series if isinstance(series, pd.Series | pd.DataFrame) else np.asarray(series)
+    )
+    if not table.shape[1]:
+        raise ValueError("The series has no columns.")
+    for name, column in table.items():
+        if not pd.api.types.is_numeric_dtype(column):
+            numbers = pd.to_numeric(column.astype(object), errors="coerce")
+            wrong = (column.notna() & (numbers.isna() | (column.dtype.kind in "mM"))).to_numpy()
+            if wrong.any():
+                raise ValueError(
+                    f"Column {name!r} holds {column[wrong].iloc[0]!r} in row {wrong.argmax()}, "
+                    "which is not a number. Pass numeric columns only, with times in the index."
+                )
+    rows = table.astype(object).where(table.notna(), np.nan).to_numpy(float)
+    reject(np.isinf(rows), rows, "a finite number, or NaN if it is missing", series)
+    return rows
+
+
+def reject(wrong: np.ndarray, rows: np.ndarray, expected: str, source: Any = None) -> None:
+    """Raise a ValueError for the first cell of `rows` [T, D] that is `wrong`."""
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0]
+        name = repr(source.columns[column]) if isinstance(source, pd.DataFrame) else column
+        label = f" ({source.index[row]})" if isinstance(source, pd.Series | pd.DataFrame) else ""
+        raise ValueError(
+            f"Row {row}{label} has {rows[row, column]:g} in column {name}, but needs {expected}."
+        )
+
+
+def scales(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's centre, spread, and noise from one step to the next. Outliers move none."""
+    found = []
+    for column in rows.T:
+        values = column[~np.isnan(column)] if not np.isnan(column).all() else np.zeros(1)
+        low = np.quantile(values, 0.02, method="higher")
+        high = np.quantile(values, 0.98, method="lower")
+        tamed = np.clip(values, low, high) if low < high else values
+        spread = tamed.std() if np.ptp(tamed) else max(abs(tamed[0]), 1.0)
+        steps = np.diff(values) if len(values) > 1 else np.zeros(1)
+        # The median absolute deviation of a difference of two Gaussians is 0.954 deviations.
+        noise = np.median(np.abs(steps - np.median(steps))) / 0.954
+        found.append((np.median(values), spread, np.clip(noise, 0.01 * spread, spread)))
+    centre, spread, noise = np.array(found).T
+    return centre, spread, noise
