@@ -45,7 +45,8 @@ def review(model: "ContinualSVGP", X: np.ndarray, Y: np.ndarray) -> Review | Non
     X, Y = _replay(model, X, Y)
     if then[:, 0].max() < _FEW_ROWS:
         model.summary.fade(_EARLY_WEIGHT)
-    if not own_kernels:
+    # The thesis's site is made from q, whose meaning a new kernel would change.
+    if not own_kernels and model.carry == "sites":
         _shorten_lengthscales(model, X)
     kernels = copied(list(model.kernel.kernels)) if own_kernels else None
     start = likelihood.function_start(X, Y)
