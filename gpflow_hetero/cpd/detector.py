@@ -60,7 +60,8 @@ class Detector:
     @property
     def changepoints(self) -> list[int]:
         """The first step of each new segment, in the best segmentation so far, which may change."""
-        return list(self._state.changepoints())
+        lone = (1, self.steps - 1) if self._allows_outliers else ()
+        return [start for start in self._state.changepoints() if start not in lone]
 
     def run_length_posterior(self) -> tuple[np.ndarray, np.ndarray]:
         """The possible numbers of steps since the present segment began, and their chances."""
@@ -86,6 +87,11 @@ class Detector:
             raise
         return list(self.alarms[len(before[1]) :])
 
+    @property
+    def _allows_outliers(self) -> bool:
+        """If so, a segment of one value at either end of the series counts as one."""
+        return bool(getattr(self.model, "outliers", 0))
+
     def _checked(self, series: Any) -> np.ndarray:
         rows = as_rows(series)
         if len(rows) and self._width not in (None, rows.shape[1]):
@@ -108,7 +114,8 @@ class Detector:
     def _consider_alarm(self) -> None:
         state, now = self._state, self._state.time - 1
         # A start no later than the last alarm is a revision of that change, and not another.
-        first = state.starts.searchsorted(self.alarms[-1].raised_at if self.alarms else 0, "right")
+        known = self.alarms[-1].raised_at if self.alarms else int(self._allows_outliers)
+        first = state.starts.searchsorted(known, "right")
         starts, chances = state.starts[first:], np.exp(state.log_probability[first:])
         if chances.sum() < self.confidence:
             return

@@ -1,6 +1,6 @@
 """Sites from data at hand: each row's own site, interpolated onto a few points."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import gpflow
@@ -43,13 +43,13 @@ def row_statistics(bound: Bound, rows: Rows, q: Whitened) -> tuple[tf.Tensor, li
 
 
 def row_sites(
-    bound: Bound, prior: LatentPrior, q: Whitened, X: np.ndarray, Y: np.ndarray
+    of_chunk: Callable[[tf.Tensor, tf.Tensor], list[RowSites]], X: np.ndarray, Y: np.ndarray
 ) -> list[RowSites]:
     """Each output's sites, as arrays, for any number of rows."""
-    chunks = []
-    for start in range(0, len(X), _ROWS_AT_ONCE):
-        data = (tf.constant(part[start : start + _ROWS_AT_ONCE]) for part in (X, Y))
-        chunks.append(row_statistics(bound, Rows.under(prior, *data), q)[1])
+    chunks = [
+        of_chunk(*(tf.constant(part[start : start + _ROWS_AT_ONCE]) for part in (X, Y)))
+        for start in range(0, len(X), _ROWS_AT_ONCE)
+    ]
     return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *chunks)
 
 

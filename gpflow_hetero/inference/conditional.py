@@ -1,7 +1,7 @@
 """The variational distribution q, and what it says about the functions at new inputs."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gpflow
 import numpy as np
@@ -37,6 +37,12 @@ def whitened_q(model: gpflow.models.SVGP, prior: LatentPrior) -> Whitened:
         mean = tf.linalg.triangular_solve(prior.chol, mean[..., None])[..., 0]
         root = tf.linalg.triangular_solve(prior.chol, root)
     return Whitened(mean, root)
+
+
+def assign_q(model: Any, q: Whitened) -> None:
+    """Write a full q into a model. It skips the slow checks of `Parameter.assign`."""
+    for parameter, value in ((model.q_mu, tf.transpose(q.mean)), (model.q_sqrt, q.root)):
+        parameter.unconstrained_variable.assign(parameter.transform.inverse(value))
 
 
 class Marginals(NamedTuple):

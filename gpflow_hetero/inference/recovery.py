@@ -51,7 +51,12 @@ def recover_site(
         chosen = np.sort(tight)[:_CANDIDATES]
         scaled = root.T @ A[:, chosen]
         design = entry_weights[:, None] * scaled[upper[0]] * scaled[upper[1]]
-        lengths = np.linalg.norm(design, axis=0) + 1e-300
+        lengths = np.linalg.norm(design, axis=0)
+        # A point that the inducing points can hardly see would need a weight without limit.
+        visible = lengths > 1e-3 * lengths.max()
+        chosen, design, lengths = chosen[visible], design[:, visible], lengths[visible]
+        if not visible.any():
+            return None
         try:
             weights, misfit = nnls(design / lengths, entry_weights * target[upper])
         except RuntimeError:  # It ran out of iterations.

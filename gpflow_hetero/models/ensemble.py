@@ -10,7 +10,7 @@ import tensorflow as tf
 from gpflow import kernels as gk
 
 from ..inference.bound import Bound
-from ..inference.conditional import Whitened, whitened_q
+from ..inference.conditional import Whitened, assign_q, whitened_q
 from ..inference.prior import latent_kernels
 from ..inference.settle import settle
 from ..inference.sites import Sites, SiteTerm
@@ -82,9 +82,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
 
         if table.kernels is None:
             self._search_lengthscales()
-        q = self._best_q()[1]
-        self.q_mu.assign(tf.transpose(q.mean))
-        self.q_sqrt.assign(q.root)
+        assign_q(self, self._best_q()[1])
 
     @classmethod
     def from_data(cls, *args: Any, **kwargs: Any) -> NoReturn:

@@ -11,6 +11,7 @@ from gpflow.base import MeanAndVariance, TensorType
 from gpflow.posteriors import PrecomputeCacheType, _validate_precompute_cache_type
 
 from ..inference.bound import Blocks, Bound, Rows
+from ..inference.compress import RowSites, row_statistics
 from ..inference.conditional import whitened_q
 from ..inference.prior import LatentPrior, inducing_sets, latent_kernels
 from ..inference.sites import Sites
@@ -254,6 +255,10 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     def _bound(self) -> Bound:
         likelihood = self._outputs()
         return Bound(self._prior, likelihood.groups, likelihood.expected_log_probs)
+
+    def _row_sites(self, X: tf.Tensor, Y: tf.Tensor) -> list[RowSites]:
+        prior = self._prior()
+        return row_statistics(self._bound(), Rows.under(prior, X, Y), whitened_q(self, prior))[1]
 
     def _stands_for(self, rows: tf.Tensor) -> tf.Tensor:
         """How many rows a batch of this many represents."""

@@ -203,7 +203,7 @@ def _from_rows(
         raise ValueError("The data observes nothing. Pass the rows that the model was fitted to.")
     likelihood, rng = source._outputs(), np.random.default_rng(0)
     space = kernel_space(X, source._schema, likelihood)
-    statistics = row_sites(source._bound(), prior, q, X, Y)
+    statistics = row_sites(source._row_sites, X, Y)
     sites = []
     for group, y, rows in zip(likelihood.groups, Y.T, statistics, strict=True):
         seen = ~np.isnan(y)

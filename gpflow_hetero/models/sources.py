@@ -8,7 +8,7 @@ import tensorflow as tf
 from gpflow import models as stock
 
 from ..inference.bound import Rows
-from ..inference.conditional import whitened_q
+from ..inference.conditional import assign_q, whitened_q
 from ..inference.inducing import embed, spread_rows
 from ..inference.settle import settle
 from ..likelihoods import Gaussian
@@ -53,9 +53,7 @@ def as_sparse(model: Any, every_row: bool) -> HeterogeneousSVGP:
         X, Y = sparse.encode(X, Y)
         prior = sparse._prior()
         rows = Rows.under(prior, tf.constant(X), tf.constant(Y))
-        q = settle(sparse._bound(), rows, None, whitened_q(sparse, prior))
-        sparse.q_mu.assign(tf.transpose(q.mean))
-        sparse.q_sqrt.assign(q.root)
+        assign_q(sparse, settle(sparse._bound(), rows, None, whitened_q(sparse, prior)))
     return sparse
 
 

@@ -8,7 +8,7 @@ import gpflow
 import tensorflow as tf
 
 from ..inference.bound import Bound, Rows
-from ..inference.conditional import Whitened, whitened_q
+from ..inference.conditional import Whitened, assign_q, whitened_q
 from ..inference.natural import natural_step, weighted_gram
 from ..inference.settle import settle
 from .coordinates import Coordinates, Scales
@@ -87,8 +87,7 @@ class NaturalObjective(Objective):
         if not self.model.whiten:
             chol = self.bound.prior().chol
             mean, root = tf.linalg.matvec(chol, mean), tf.matmul(chol, root)
-        self.model.q_mu.assign(tf.transpose(mean))
-        self.model.q_sqrt.assign(root)
+        assign_q(self.model, Whitened(mean, root))
 
     def on_all(self, state: State, X: tf.Tensor, Y: tf.Tensor) -> Evaluation:
         stretch = self.coordinates.assign(state.theta)

@@ -92,9 +92,12 @@ class Optimiser:
         num_latents, work = self.objective.model.q_mu.shape[1], self._work(len(X))
         natural = isinstance(self.objective, NaturalObjective)
 
+        # With few parameters L-BFGS converges fast, so it can afford to wait out a plateau.
+        fine = enough / 30 * min(1.0, self.objective.coordinates.size / 100)
+
         def on_all(state: State) -> Iterator[Step]:
             data = tf.constant(X), tf.constant(Y)
-            return climb_lbfgs(lambda s: self._on_all(s, *data), state, enough / 30, reach)
+            return climb_lbfgs(lambda s: self._on_all(s, *data), state, fine, reach)
 
         if self.settles(len(X), settings):
             yield from on_all(state)

@@ -39,7 +39,7 @@ def fit(
     :param batch_size: the rows in a minibatch; about 500 by default.
     :param learning_rate: Adam's step, as a fraction of each parameter's natural scale.
     :param tolerance: the bound has levelled off when 100 steps of Adam gain less than this many
-        nats for each observed value, or ten of L-BFGS a thirtieth of it. Lower it for a finer fit.
+        nats for each observed value. L-BFGS is far stricter. Lower it for a finer fit.
     :param seed: orders the minibatches. The same seed gives the same result.
     :param monitor: called with the number of each step, while the model holds that step's state.
     :param progress: whether to show a progress bar.

@@ -15,6 +15,7 @@ from ..models.heterogeneous import HeterogeneousSVGP
 from ..models.module import GPModule
 from ..models.sources import as_sparse
 from ..optimisers.optimiser import Optimiser, Settings
+from ..optimisers.steps import Compiled
 from ..tables.data import split_pair
 from .preparation import check_shapes, objective_of, prepare, scales_of
 
@@ -152,7 +153,9 @@ def _fit_one(
         # The optimiser is compiled for a private stand-in, which takes each model's values in
         # turn. The model is left as it was built, since it may share a kernel with the next.
         stand_in = copied(model)
-        benches[key] = Optimiser(objective_of(stand_in)), as_sparse(stand_in, every_row=False)
+        view = as_sparse(stand_in, every_row=False)
+        view._row_sites = Compiled(view._row_sites)  # type: ignore[method-assign]
+        benches[key] = Optimiser(objective_of(stand_in)), view
     benches.move_to_end(key)
     if len(benches) > _MOST_FORMS:
         benches.popitem(last=False)

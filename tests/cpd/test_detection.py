@@ -30,6 +30,8 @@ def test_changes_are_found_once_each_in_any_units():
     [
         noise(300) + 1e6 * (np.arange(300) == 150),
         noise(300) + 7 * (np.arange(300) == 150),
+        noise(300) + 7 * (np.arange(300) == 0),
+        noise(300) + 4 * (np.arange(300) == 299),
         noise(300) + 0.2 * np.arange(300),
         np.arange(300.0),
         np.where(np.arange(900) < 100, noise(900), np.nan),

@@ -132,9 +132,7 @@ class Update:
                 self.cost = float(digest.cost)
                 self._fold(rows, [RowSites(*(t.numpy() for t in each)) for each in digest.rows])
         else:
-            prior = self.model._prior()
-            q = whitened_q(self.model, prior)
-            self._fold(slice(None), row_sites(self.model._bound(), prior, q, self.X, self.Y))
+            self._fold(slice(None), row_sites(self.model._row_sites, self.X, self.Y))
             self.cost = float(self.workshop.recall(*self._tensors(slice(0))))
 
     def _tensors(self, rows: Any) -> tuple[tf.Tensor, tf.Tensor]:

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from ...inference.bound import Rows
 from ...inference.compress import RowSites, row_statistics
-from ...inference.conditional import Whitened, whitened_q
+from ...inference.conditional import assign_q, whitened_q
 from ...inference.prior import inducing_sets
 from ...inference.settle import settle
 from ...optimisers.objectives import NaturalObjective
@@ -88,7 +88,8 @@ class Workshop:
         prior = self._bound.prior()
         rows, sites = Rows.under(prior, X, Y), self._bound.site_term(prior)
         assert sites is not None
-        q = self._write(settle(self._bound, rows, sites, whitened_q(self._model, prior)))
+        q = settle(self._bound, rows, sites, whitened_q(self._model, prior))
+        assign_q(self._model, q)
         value, statistics = row_statistics(self._bound, rows, q)
         cost = sites.cost
         for group, each in zip(self._bound.groups, statistics, strict=True):
@@ -101,20 +102,13 @@ class Workshop:
         prior = self._bound.prior()
         sites = self._bound.site_term(prior)
         assert sites is not None
-        self._write(settle(self._bound, None, sites, whitened_q(self._model, prior)))
+        assign_q(self._model, settle(self._bound, None, sites, whitened_q(self._model, prior)))
         return sites.cost
 
     def _expected(self, X: tf.Tensor, Y: tf.Tensor) -> tf.Tensor:
         prior = self._bound.prior()
         q = whitened_q(self._model, prior)
         return self._bound.expectation(Rows.under(prior, X, Y), q).value
-
-    def _write(self, q: Whitened) -> Whitened:
-        # Parameter.assign would raise on NaN, which the caller looks for and explains.
-        q_sqrt: Any = self._model.q_sqrt
-        variable_of(self._model.q_mu).assign(tf.transpose(q.mean))
-        variable_of(q_sqrt).assign(q_sqrt.transform.inverse(q.root))
-        return q
 
 
 def _gaps(rows: Rows) -> tf.Tensor:
