@@ -10,9 +10,10 @@ from scipy import sparse
 from .classes import Multinomial
 from .detector import Alarm, Detector
 from .filter import SegmentModel
-from .values import Real
+from .values import Binary, Real
 
 _NEGLIGIBLE = 1e-12
+_TIMES = ("datetime64", "datetime", "date", "period", "timedelta64")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,13 +56,16 @@ class Result:
 def detect(series: Any, model: SegmentModel | None = None, **settings: Any) -> Result:
     """Find the changes in a series [T] or [T, D], in which NaN is missing.
 
-    :param model: by default `Real.from_data(series)`, so that only the units are known in advance.
+    Each row is one step, whatever its label, so give an absent step a row of NaN.
+
+    :param model: by default `Real.from_data(series)`, so that only the units are known in advance,
+        or `Binary()` if every column is boolean.
     :param settings: `expected_length`, `confidence` and `max_hypotheses` of `Detector`.
     """
     index = series.index if isinstance(series, pd.Series | pd.DataFrame) else None
-    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and not index.is_monotonic_increasing:
+    if index is not None and index.inferred_type in _TIMES and not index.is_monotonic_increasing:
         raise ValueError("The series is not in time order. Sort it with sort_index().")
-    detector = Detector(Real.from_data(series) if model is None else model, **settings)
+    detector = Detector(_default_model(series) if model is None else model, **settings)
     log_density, lengths, chances = [], [np.zeros(0, np.int32)], [np.zeros(0)]
     for x in detector._checked(series):
         log_density.append(detector._advance(x))
@@ -98,3 +102,10 @@ def detect_from_classes(
             "Turn labels into rows with pandas.get_dummies."
         )
     return detect(probabilities, model or Multinomial.from_data(probabilities), **settings)
+
+
+def _default_model(series: Any) -> SegmentModel:
+    """To a Gaussian model, each run of equal booleans would be a segment without noise."""
+    real = Real.from_data(series)
+    kinds = {pd.api.types.infer_dtype(column) for _, column in pd.DataFrame(series).items()}
+    return Binary() if kinds == {"boolean"} else real

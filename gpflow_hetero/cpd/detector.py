@@ -4,9 +4,13 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .filter import FilterState, SegmentModel, step
 from .series import as_rows
+
+# A level, a slope and a noise can be made to fit this many values, even with an outlier among them.
+_FIT_ANYTHING = 3
 
 
 class Alarm(NamedTuple):
@@ -51,6 +55,9 @@ class Detector:
         self.alarms: tuple[Alarm, ...] = ()
         self._state = FilterState()
         self._width: int | None = None
+        self._columns: tuple[str, ...] = ()
+        # The positions of the first few observations that were not missing, and of the latest.
+        self._seen: tuple[int, ...] = ()
 
     @property
     def steps(self) -> int:
@@ -60,8 +67,8 @@ class Detector:
     @property
     def changepoints(self) -> list[int]:
         """The first step of each new segment, in the best segmentation so far, which may change."""
-        lone = (1, self.steps - 1) if self._allows_outliers else ()
-        return [start for start in self._state.changepoints() if start not in lone]
+        lone = self._seen[-1:] if self._allows_outliers else ()
+        return [s for s in self._state.changepoints() if s > self._warm_up and s not in lone]
 
     def run_length_posterior(self) -> tuple[np.ndarray, np.ndarray]:
         """The possible numbers of steps since the present segment began, and their chances."""
@@ -70,33 +77,46 @@ class Detector:
 
     def log_predictive(self, observation: Any) -> float:
         """The log density of a possible next observation (Eq. 4.7). It is not taken in."""
-        return self._step(self._checked([observation])[0])[1]
+        return self._step(self._checked(_one_row(observation))[0])[1]
 
     def update(self, observation: Any) -> Alarm | None:
         """Take in one number or vector, with NaN for what is missing, and return any alarm."""
-        return next(iter(self.extend([observation])), None)
+        return next(iter(self.extend(_one_row(observation))), None)
 
     def extend(self, series: Any) -> list[Alarm]:
         """Take in several observations, all or none, and return the new alarms."""
-        before = self._state, self.alarms, self._width
+        before = self._state, self.alarms, self._width, self._seen
         try:
             for x in self._checked(series):
                 self._advance(x)
         except BaseException:
-            self._state, self.alarms, self._width = before
+            self._state, self.alarms, self._width, self._seen = before
             raise
+        self._columns = self._columns or _names(series)
         return list(self.alarms[len(before[1]) :])
 
     @property
     def _allows_outliers(self) -> bool:
-        """If so, a segment of one value at either end of the series counts as one."""
+        """If so, a very short segment at either end of the series is taken for one."""
         return bool(getattr(self.model, "outliers", 0))
+
+    @property
+    def _warm_up(self) -> int:
+        """Up to this step, too little has been seen for a new segment to be a change from it."""
+        needed = _FIT_ANYTHING if self._allows_outliers else 0
+        return self._seen[needed] if len(self._seen) > needed else self.steps
 
     def _checked(self, series: Any) -> np.ndarray:
         rows = as_rows(series)
         if len(rows) and self._width not in (None, rows.shape[1]):
             raise ValueError(
                 f"Earlier rows had {self._width} columns, but these have {rows.shape[1]}."
+            )
+        names = _names(series)
+        if names and self._columns and names != self._columns:
+            raise ValueError(
+                f"Earlier rows had the columns {list(self._columns)}, but these have "
+                f"{list(names)}. Pass the same ones, in the same order."
             )
         self.model.check(rows)
         return rows
@@ -108,13 +128,14 @@ class Detector:
         self._state, log_density = self._step(x)
         self._width = len(x)
         if not np.isnan(x).all():
+            self._seen = (*self._seen[: _FIT_ANYTHING + 1], self.steps - 1)
             self._consider_alarm()
         return log_density
 
     def _consider_alarm(self) -> None:
         state, now = self._state, self._state.time - 1
         # A start no later than the last alarm is a revision of that change, and not another.
-        known = self.alarms[-1].raised_at if self.alarms else int(self._allows_outliers)
+        known = self.alarms[-1].raised_at if self.alarms else self._warm_up
         first = state.starts.searchsorted(known, "right")
         starts, chances = state.starts[first:], np.exp(state.log_probability[first:])
         if chances.sum() < self.confidence:
@@ -124,3 +145,18 @@ class Detector:
         probability = chances[np.abs(starts - likeliest) <= 5 + (now - likeliest) / 2].sum()
         if probability >= self.confidence:
             self.alarms += (Alarm(now, int(likeliest), min(float(probability), 1.0)),)
+
+
+def _one_row(observation: Any) -> Any:
+    if np.ndim(observation) > 1:
+        raise ValueError(
+            f"An observation is a number or a vector, but this has the shape "
+            f"{np.shape(observation)}. Pass a table of rows to extend."
+        )
+    return observation.to_frame().T if isinstance(observation, pd.Series) else [observation]
+
+
+def _names(series: Any) -> tuple[str, ...]:
+    """A table's column names. A single column is left out, as it cannot be out of order."""
+    named = isinstance(series, pd.DataFrame) and series.size and series.shape[1] > 1
+    return tuple(map(str, series.columns)) if named else ()

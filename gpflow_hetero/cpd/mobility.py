@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .records import checked, slot_hours
+from .records import Slots, checked, dates_of, in_zone, slot_hours, slots_of
 from .series import reject
+from .values import require_positive
 
 _EARTH_RADIUS = 6_371_000.0
 _NIGHT_ENDS = 6
@@ -17,7 +18,7 @@ def mobility(
     home: tuple[float, float] | None = None,
     *,
     radius: float = 50.0,
-    slots: str = "1h",
+    slots: Slots = "1h",
     latitude: str = "latitude",
     longitude: str = "longitude",
 ) -> pd.DataFrame:
@@ -29,7 +30,9 @@ def mobility(
     :param home: its latitude and longitude in degrees. By default, where most night hours were
         spent. The result's `attrs["home"]` holds it.
     :param radius: in metres. A slot is at home if any of its fixes is this near.
+    :param slots: as for `to_days`.
     """
+    require_positive(radius=radius)
     table = checked(fixes, {latitude: "real", longitude: "real"}).dropna()
     places, times = table.to_numpy(), table.index
     reject(np.abs(places) > [90, 180], places, "degrees of latitude or longitude", table)
@@ -39,12 +42,11 @@ def mobility(
     if np.shape(home) != (2,) or not np.all(np.abs(home) <= [90, 180]):
         raise ValueError(f"home must be a latitude and a longitude in degrees, not {home!r}.")
 
-    length = pd.Timedelta(days=1) / len(slot_hours(slots))
-    legs = np.where(times[1:] - times[:-1] <= length, _metres(places[1:], places[:-1]), np.nan)
-    clock = times.tz_localize(None)
+    starts, lengths = _slots(times, slot_hours(slots))
+    legs = np.where(times[1:] - times[:-1] <= lengths[1:], _metres(places[1:], places[:-1]), np.nan)
     groups = pd.DataFrame(
         {"metres": np.append(np.nan, legs), "at_home": _metres(places, np.array(home)) <= radius},
-        times - (clock - clock.floor(length)),
+        starts,
     ).groupby(level=0)
     result = pd.DataFrame(
         {
@@ -54,6 +56,16 @@ def mobility(
     )
     result.attrs["home"] = tuple(map(float, home))
     return result
+
+
+def _slots(times: pd.DatetimeIndex, hours: np.ndarray) -> tuple[pd.Index, pd.Index]:
+    """The start and the length of each time's slot."""
+    slot, edges = slots_of(times, hours), pd.to_timedelta([*hours, 24], unit="h").round("s")
+    clock, lengths = dates_of(times) + edges[slot], edges[slot + 1] - edges[slot]
+    # When the clocks go back a short slot happens twice, and each pass keeps its own start.
+    own = times - (times.tz_localize(None) - clock)
+    short = (lengths <= pd.Timedelta(hours=1)) & (own.tz_localize(None) == clock)
+    return own.where(short, in_zone(clock, times.tz)), lengths
 
 
 def _metres(here: np.ndarray, there: np.ndarray) -> np.ndarray:

@@ -54,6 +54,8 @@ class DayProfiles:
         :param order: of the Fourier series in each real feature's circadian covariance.
         :param zero_mean: whether real features have a mean of zero, as in Eq. 2.4.
         """
+        if not isinstance(days, Days):
+            raise TypeError(f"days must come from to_days, but is a {type(days).__name__}.")
         if criterion not in ("bic", "aic"):
             raise ValueError(f"criterion must be 'bic' or 'aic', not {criterion!r}.")
         for name, values in days.values.items():
@@ -64,10 +66,11 @@ class DayProfiles:
             counts = list(range(1, 1 + np.clip(len(days) // _DAYS_PER_CLASS, 1, _MOST_CLASSES)))
         else:
             counts = sorted(num_classes) if isinstance(num_classes, Iterable) else [num_classes]
-        if restarts < 1 or not counts or not all(1 <= count <= len(days) for count in counts):
+        valid = (isinstance(n, int | np.integer) and 1 <= n <= len(days) for n in counts)
+        if restarts < 1 or not counts or not all(valid):
             raise ValueError(
-                f"restarts must be positive, and num_classes from 1 to the {len(days)} observed "
-                f"days, but they are {restarts} and {num_classes!r}."
+                f"restarts must be positive, and num_classes a whole number from 1 to the "
+                f"{len(days)} observed days, but they are {restarts} and {num_classes!r}."
             )
 
         rng, space = np.random.default_rng(seed), _clustering_space(days, zero_mean)

@@ -1,5 +1,6 @@
 """Turning timestamped rows into days of slots."""
 
+import datetime
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import pandas as pd
 
 from .series import as_rows, reject
 
-Slots: TypeAlias = str | pd.Timedelta | Sequence[float]
+Slots: TypeAlias = str | datetime.timedelta | Sequence[float]
 
 DAY = pd.Timedelta(days=1)
 _MOST_DAYS = 20_000
@@ -78,8 +79,9 @@ def kinds_of(counts: Sequence[str], binary: Sequence[str], real: Sequence[str]) 
 
 
 def slot_hours(slots: Slots) -> np.ndarray:
-    if isinstance(slots, str | pd.Timedelta):
-        length = pd.Timedelta(slots)
+    if isinstance(slots, str | datetime.timedelta):
+        # A pandas frequency may leave out its number, as "h" does.
+        length = pd.Timedelta(f"1{slots}" if str(slots).isalpha() else slots)
         if length < pd.Timedelta(minutes=5) or DAY % length:
             raise ValueError(
                 f"Slots must last five minutes or more and fill a day, unlike {slots!r}."
@@ -124,6 +126,17 @@ def dates_of(times: Any) -> Any:
     return times.tz_localize(None).normalize()
 
 
+def slots_of(times: pd.DatetimeIndex, hours: np.ndarray) -> np.ndarray:
+    """The slot of its day that each time falls in, by its own clock."""
+    hour = (times.tz_localize(None) - dates_of(times)) / pd.Timedelta(hours=1)
+    return np.searchsorted(hours, np.asarray(hour) + 1e-9, "right") - 1
+
+
+def in_zone(clock: pd.DatetimeIndex, zone: Any) -> pd.DatetimeIndex:
+    """The first moment at which a zone's clocks show each time, or have jumped past it."""
+    return clock.tz_localize(zone, ambiguous=np.ones(len(clock), bool), nonexistent="shift_forward")
+
+
 def cut(
     records: pd.DataFrame,
     kinds: dict[str, str],
@@ -140,8 +153,7 @@ def cut(
             f"{_MOST_DAYS:,} days. Look for a wrong timestamp."
         )
     index = pd.date_range(first, last)
-    hour = (clock - dates) / pd.Timedelta(hours=1)
-    slot = np.searchsorted(hours, np.asarray(hour) + 1e-9, "right") - 1
+    slot = slots_of(records.index, hours)
     cells = np.asarray((dates - first).days) * len(hours) + slot
     # When the clocks go back, a short slot happens twice. Its count is the mean of the two.
     twice = np.diff([*hours, 24])[slot] <= 1

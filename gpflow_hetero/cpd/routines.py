@@ -11,7 +11,7 @@ from .batch import Result, detect
 from .classes import Multinomial
 from .detector import Alarm, Detector
 from .profiles import DayProfiles
-from .records import DAY, Days, Slots, checked, cut, dates_of, kinds_of, to_days
+from .records import DAY, Days, Slots, checked, cut, dates_of, in_zone, kinds_of, to_days
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,13 +50,16 @@ def detect_routine_changes(
     days = to_days(frame, counts=counts, binary=binary, real=real, slots=slots)
     known = days
     if fit_until is not None:
-        known = days.take(days.index <= dates_of(pd.Timestamp(fit_until)))
+        last = pd.Timestamp(fit_until)
+        if last.tz is not None and frame.index.tz is not None:
+            last = last.tz_convert(frame.index.tz)
+        known = days.take(days.index <= dates_of(last))
         if not known.observed.any():
             raise ValueError(
                 f"fit_until={fit_until!r} is before the first day, {days.index[0].date()}."
             )
     profiles, model = _learn(known, num_classes, seed)
-    chances = _chances(profiles, days).set_axis(_midnight(days.index, frame.index.tz))
+    chances = _chances(profiles, days).set_axis(in_zone(days.index, frame.index.tz))
     return RoutineResult(
         **vars(detect(chances, model, **settings)), profiles=profiles, probabilities=chances
     )
@@ -117,9 +120,10 @@ class RoutineDetector:
 
     def update(self, rows: pd.DataFrame) -> list[Alarm]:
         """Take in records, all or none, and return the alarms of the days that they close."""
-        records, zone = checked(rows, self._kinds), self._start.tz
-        if records.empty:
+        # A query that finds nothing returns a frame without a DatetimeIndex.
+        if isinstance(rows, pd.DataFrame) and not len(rows):
             return []
+        records, zone = checked(rows, self._kinds), self._start.tz
         if (records.index.tz is None) != (zone is None):
             raise ValueError(
                 f"The history's time zone is {zone}, but that of these rows is {records.index.tz}. "
@@ -154,9 +158,9 @@ class RoutineDetector:
         return pd.DataFrame(self._held_values, times, list(self._kinds))
 
     def _day(self, position: int) -> pd.Timestamp:
-        return _midnight(
-            pd.DatetimeIndex([dates_of(self._start) + position * DAY]), self._start.tz
-        )[0]
+        return in_zone(pd.DatetimeIndex([dates_of(self._start) + position * DAY]), self._start.tz)[
+            0
+        ]
 
     def _dated(self, alarm: Alarm) -> Alarm:
         return Alarm(self._day(alarm.raised_at), self._day(alarm.changed_at), alarm.probability)
@@ -171,7 +175,3 @@ def _chances(profiles: DayProfiles, days: Days) -> pd.DataFrame:
     """Without a class for unfamiliar days, a new routine would pass for the nearest old one."""
     unfamiliar = profiles.unfamiliarity(days)
     return profiles.probabilities(days).mul(1 - unfamiliar, axis=0).assign(unfamiliar=unfamiliar)
-
-
-def _midnight(dates: pd.DatetimeIndex, zone: Any) -> pd.DatetimeIndex:
-    return dates.tz_localize(zone, ambiguous=np.ones(len(dates), bool), nonexistent="shift_forward")

@@ -40,6 +40,8 @@ _add(
     alarms=[Alarm],
     _state=FilterState,
     _width=(int, type(None)),
+    _columns=[str],
+    _seen=[int],
 )
 _add(BinaryEmission, mean=np.ndarray)
 _add(CountEmission, mean=np.ndarray, size=Number)

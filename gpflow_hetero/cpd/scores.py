@@ -80,13 +80,25 @@ def warning_roc(scores: Any, events: Iterable[Any], window: float = 7) -> Roc:
 
 def _numbers(positions: Iterable[Any], events: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
     both = [list(positions), list(events)]
+    if any(pd.isna(each) is True for part in both for each in part):
+        raise ValueError("A position or an event is missing (NaN or NaT). Drop it.")
     numeric = {isinstance(each, int | float | np.number) for part in both for each in part}
     if len(numeric) > 1:
         raise ValueError("Positions and events must both be numbers, or both be dates.")
     if numeric == {False}:
-        # By their own clocks, so that a day is a day across a change to summer time.
-        stamps = [[pd.Timestamp(each).tz_localize(None) for each in part] for part in both]
-        both = [
-            [(each - pd.Timestamp(0)) / pd.Timedelta(days=1) for each in part] for part in stamps
+        stamps = [
+            [
+                each.start_time if isinstance(each, pd.Period) else pd.Timestamp(each)
+                for each in part
+            ]
+            for part in both
         ]
+        zone = next((each.tz for part in stamps for each in part if each.tz is not None), None)
+        both = [[_days(each, zone) for each in part] for part in stamps]
     return np.array(both[0], float), np.array(both[1], float)
+
+
+def _days(time: pd.Timestamp, zone: Any) -> float:
+    """By one zone's clock, so that a day is a day across a change to summer time."""
+    clock = time if time.tz is None else time.tz_convert(zone).tz_localize(None)
+    return (clock - pd.Timestamp(0)) / pd.Timedelta(days=1)

@@ -42,6 +42,16 @@ def reject(wrong: np.ndarray, rows: np.ndarray, expected: str, source: Any = Non
         )
 
 
+def require_width(rows: np.ndarray, **settings: Any) -> None:
+    """Settings by column would otherwise be broadcast against rows of another width."""
+    for name, value in settings.items():
+        if len(rows) and np.ndim(value) and np.shape(value) != rows.shape[1:]:
+            raise ValueError(
+                f"The model has a {name} for {np.size(value)} column(s), but these rows have "
+                f"{rows.shape[1]}."
+            )
+
+
 def scales(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each column's centre, spread, and noise from one step to the next. Outliers move none."""
     found = []
@@ -50,7 +60,9 @@ def scales(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         low = np.quantile(values, 0.02, method="higher")
         high = np.quantile(values, 0.98, method="lower")
         tamed = np.clip(values, low, high) if low < high else values
-        spread = tamed.std() if np.ptp(tamed) else max(abs(tamed[0]), 1.0)
+        # Values that differ only by rounding, as 0.3 and 0.1 + 0.2 do, are constant.
+        varies = np.ptp(tamed) > 8 * np.spacing(abs(tamed[0]))
+        spread = tamed.std() if varies else max(abs(tamed[0]), 1.0)
         steps = np.diff(values) if len(values) > 1 else np.zeros(1)
         # The median absolute deviation of a difference of two Gaussians is 0.954 deviations.
         noise = np.median(np.abs(steps - np.median(steps))) / 0.954

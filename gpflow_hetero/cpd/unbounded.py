@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .filter import SegmentModel
-from .series import as_rows, scales
-from .values import require_positive
+from .series import as_rows, require_width, scales
+from .values import require_finite, require_positive
 
 # A new class's variance counts as this many values.
 _PRIOR_VALUES = 5.0
@@ -32,6 +32,7 @@ class UnboundedClasses(SegmentModel):
     concentration: float = 1.0
 
     def __post_init__(self) -> None:
+        require_finite(centre=self.centre)
         require_positive(spread=self.spread, noise=self.noise, concentration=self.concentration)
 
     @classmethod
@@ -41,11 +42,15 @@ class UnboundedClasses(SegmentModel):
 
     def classify(self, series: Any) -> np.ndarray:
         """The class that each row joins as it arrives, or -1 if it is missing."""
-        context, labels = None, []
-        for time, x in enumerate(as_rows(series)):
+        rows, context, labels = as_rows(series), None, []
+        self.check(rows)
+        for time, x in enumerate(rows):
             context, chosen = self.read(context, x, time)
             labels.append(chosen.argmax() if chosen.any() else -1)
         return np.array(labels, int)
+
+    def check(self, rows: np.ndarray) -> None:
+        require_width(rows, centre=self.centre, spread=self.spread, noise=self.noise)
 
     def read(self, context: Any, x: np.ndarray, time: int) -> tuple[Any, np.ndarray]:
         """The classes' counts, means and variances [K, 3, D], and x's class among K + 1."""

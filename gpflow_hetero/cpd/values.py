@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import betaln, gammaln
 
 from .filter import SegmentModel
-from .series import as_rows, reject, scales
+from .series import as_rows, reject, require_width, scales
 
 # A slope may plausibly cross the whole spread in this many steps.
 _STEPS_TO_CROSS = 20.0
@@ -35,6 +35,7 @@ class Real(SegmentModel):
     outliers: float = 0.01
 
     def __post_init__(self) -> None:
+        require_finite(centre=self.centre)
         require_positive(spread=self.spread, noise=self.noise)
         _require_share(self.outliers)
 
@@ -44,6 +45,9 @@ class Real(SegmentModel):
         centre, spread, noise = scales(as_rows(series))
         # Real series wander, so their noise within a segment exceeds that between two steps.
         return cls(centre, spread, np.sqrt(noise * spread), slope, outliers)
+
+    def check(self, rows: np.ndarray) -> None:
+        require_width(rows, centre=self.centre, spread=self.spread, noise=self.noise)
 
     def read(self, context: Any, x: np.ndarray, time: int) -> tuple[Any, np.ndarray]:
         return context, ((x - self.centre) / self.spread).clip(-1e100, 1e100)
@@ -122,6 +126,7 @@ class Counts(SegmentModel):
         return cls(mean, dispersion, outliers)
 
     def check(self, rows: np.ndarray) -> None:
+        require_width(rows, mean=self.mean, dispersion=self.dispersion)
         reject((rows < 0) | (rows % 1 > 0), rows, "a whole number of at least 0")
 
     def prior(self, x: np.ndarray) -> np.ndarray:
@@ -161,6 +166,12 @@ class Binary(SegmentModel):
         outcome = np.array([x == 0, x == 1])
         chances = statistics / statistics.sum(axis=1, keepdims=True)
         return np.sum(outcome * np.log(chances), axis=(1, 2)), statistics + outcome
+
+
+def require_finite(**settings: Any) -> None:
+    for name, value in settings.items():
+        if not np.all(np.isfinite(value)):
+            raise ValueError(f"{name} must be finite, not {value!r}.")
 
 
 def require_positive(**settings: Any) -> None:

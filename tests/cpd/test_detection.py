@@ -150,3 +150,61 @@ def test_scores_by_hand():
     roc = cpd.warning_roc([0.1, 0.6, 0.9, 0.2, 0.3, 0.1, 0.5, 0.0], events=[3, 7], window=2)
     # The events peak at 0.9 and 0.5, and the quiet steps are 0.1, 0.6, 0.3 and 0.1.
     assert roc.area == pytest.approx(7 / 8)
+
+
+@pytest.mark.parametrize("position", [0, 1, 2, 199])
+@pytest.mark.parametrize("gap", [0, 5])
+def test_an_outlier_near_either_end_is_no_change(position, gap):
+    for size in (4, 7, 50):
+        values = noise(200) + size * (np.arange(200) == position)
+        result = cpd.detect(np.pad(values, gap, constant_values=np.nan))
+        assert not result.alarms and not result.changepoints
+
+
+def test_rounding_error_is_no_change():
+    result = cpd.detect([0.3] * 30 + [0.1 + 0.2] * 30)
+    assert not result.alarms and not result.changepoints
+
+
+def test_booleans_need_no_model():
+    values = np.random.default_rng(0).uniform(size=200) < np.repeat([0.05, 0.9], 100)
+    for series in (values, [None, *values[1:].tolist()], pd.DataFrame(values, dtype="boolean")):
+        assert found(cpd.detect(series), [100])
+
+
+def test_dates_and_periods_are_times_too():
+    index = pd.period_range("2024-01-01", periods=240, freq="D")
+    assert found(cpd.detect(pd.Series(STEPS, index)), index[[80, 160]])
+    with pytest.raises(ValueError, match="time order"):
+        cpd.detect(pd.Series(STEPS, index.to_timestamp().date[::-1]))
+
+
+@pytest.mark.parametrize("kind", [cpd.Real, cpd.Counts, cpd.UnboundedClasses])
+def test_a_model_refuses_rows_of_another_width(kind):
+    with pytest.raises(ValueError, match="2 column.*have 1"):
+        cpd.Detector(kind.from_data([[1, 2], [3, 4]])).update(1)
+
+
+def test_a_centre_must_be_finite():
+    with pytest.raises(ValueError, match="centre"):
+        cpd.Real(np.nan)
+
+
+def test_a_detector_remembers_its_columns(tmp_path):
+    table, detector = pd.DataFrame(noise(3, 2), columns=["a", "b"]), cpd.Detector(cpd.Real())
+    detector.update(table.iloc[0])
+    gh.save(detector, tmp_path / "detector")
+    detector = gh.load(tmp_path / "detector")
+    with pytest.raises(ValueError, match=r"these have \['b', 'a'\]"):
+        detector.extend(table[["b", "a"]])
+    with pytest.raises(ValueError, match="extend"):
+        detector.update(table)
+    detector.extend(table)
+    assert detector.steps == 4
+
+
+def test_scores_compare_zones_and_refuse_missing_events():
+    alarm = pd.Timestamp("2024-01-01 10:00", tz="UTC")
+    assert cpd.score_alarms([alarm], [alarm.tz_convert("Asia/Tokyo")]) == (1, 0, 0)
+    with pytest.raises(ValueError, match="missing"):
+        cpd.score_alarms([3], [1, np.nan])

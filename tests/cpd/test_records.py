@@ -1,3 +1,5 @@
+import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -130,3 +132,36 @@ def test_constant_and_short_records_just_work(hours):
     )
     result = cpd.detect_routine_changes(frame, **COLUMNS, real=["pulse"])
     assert not result.alarms and not result.changepoints and result.profiles.num_classes == 1
+
+
+@pytest.mark.parametrize(
+    ("day", "short"), [("2024-03-31", [0, 1, 3]), ("2024-10-27", [0, 1, 2, 2])]
+)
+def test_slots_of_fixes_follow_the_clock(day, short):
+    times = pd.date_range(day, periods=24, freq="30min", tz=ZONE)
+    fixes = pd.DataFrame({"latitude": 40.0, "longitude": -3.7}, times)
+    for slots, hours in [("h", short), (datetime.timedelta(hours=6), [0, 6]), ([0, 9], [0, 9])]:
+        assert cpd.mobility(fixes, slots=slots).index.hour[: len(hours)].tolist() == hours
+    with pytest.raises(ValueError, match="radius"):
+        cpd.mobility(fixes, radius=-1)
+
+
+def test_fit_until_is_read_by_the_records_clock(record):
+    last = pd.Timestamp("2024-02-05", tz=ZONE)
+    here, there = (
+        cpd.detect_routine_changes(record[:300], **COLUMNS, fit_until=each).profiles
+        for each in (last, last.tz_convert("UTC"))
+    )
+    assert here.log_likelihood == there.log_likelihood
+
+
+def test_an_empty_portion_is_no_error(record):
+    detector = cpd.RoutineDetector.from_data(record[:50], **COLUMNS)
+    assert detector.update(pd.DataFrame(columns=["steps", "home"])) == []
+
+
+def test_profiles_name_a_wrong_argument(record):
+    with pytest.raises(TypeError, match="to_days"):
+        cpd.DayProfiles.fit(record)
+    with pytest.raises(ValueError, match="whole number"):
+        cpd.DayProfiles.fit(cpd.to_days(record, **COLUMNS), 2.5)
