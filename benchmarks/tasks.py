@@ -39,6 +39,21 @@ def housing(folder):
     return (X[train], Y[train]), (X[test], Y[test]), outputs
 
 
+def bikes(folder):
+    """The same for rentals and wet weather, from the date, the hour and the temperature."""
+    table = pd.read_csv(folder / "bike_sharing_hourly.csv", parse_dates=["dteday"])
+    table["day"] = (table["dteday"] - table["dteday"].min()).dt.days
+    X = standardise(table[["day", "hr", "workingday", "temp", "hum"]].to_numpy(float))
+    Y = np.column_stack([table["casual"], table["registered"], table["weathersit"] > 2])
+    test, train = np.split(np.random.default_rng(0).permutation(len(X)), [2000])
+    outputs = {
+        "casual": lk.NegativeBinomial(),
+        "registered": lk.NegativeBinomial(),
+        "wet": lk.Bernoulli(),
+    }
+    return (X[train], Y[train] * 1.0), (X[test], Y[test] * 1.0), outputs
+
+
 def banana(folder):
     contents = loadmat(folder / "banana.mat")
     return contents["banana_X"].astype(float), contents["banana_Y"].reshape(-1, 1).astype(float)

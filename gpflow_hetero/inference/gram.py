@@ -80,6 +80,12 @@ class KernelBank:
             [_evaluate(k, z, X, self.origin) for k, z in zip(self.kernels, points, strict=True)]
         )
 
+    def scaled_matrix(self, Z: tf.Tensor, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """A scale [Q, 1, 1] and a matrix [Q, M, N] whose product is K(Z, X)."""
+        if self.batched:
+            return self._variance[..., None], self._profile(self._distances(Z, X))
+        return tf.ones([len(self.kernels), 1, 1], Z.dtype), self.matrix(Z, X)
+
     def blocks(self, points: tf.Tensor) -> tf.Tensor:
         """K(P, P) [Q, B, S, S] for each of B sets of points [B, S, D]."""
         if self.batched:

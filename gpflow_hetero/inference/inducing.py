@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.cluster.vq import kmeans2, vq
+from scipy.spatial.distance import cdist
 
 _ROWS_PER_CENTRE = 30
 
@@ -35,9 +36,22 @@ def spread_rows(points: np.ndarray, count: int, rng: np.random.Generator) -> np.
     They are the rows nearest to k-means centres. Real rows keep category codes, exposures and
     other whole numbers valid, which the centres themselves would not.
     """
+    return spread_sets(points, count, 1, rng)[0]
+
+
+def spread_sets(
+    points: np.ndarray, count: int, num_sets: int, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Several different answers of `spread_rows`."""
     rows = np.unique(points, axis=0, return_index=True)[1]
     if len(rows) <= count:
-        return rows
+        return [rows] * num_sets
+    return [_near_centres(points, rows, count, rng) for _ in range(num_sets)]
+
+
+def _near_centres(
+    points: np.ndarray, rows: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
     rows = rng.permutation(rows)[: _ROWS_PER_CENTRE * count]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "One of the clusters is empty")
@@ -60,6 +74,7 @@ def _far_apart(points: np.ndarray, count: int, rng: np.random.Generator) -> np.n
     chosen = [0]
     distances = np.full(len(points), np.inf)
     for _ in range(count - 1):
-        distances = np.minimum(distances, np.square(points - points[chosen[-1]]).sum(axis=1))
-        chosen.append(rng.choice(len(points), p=distances / distances.sum()))
+        distances = np.minimum(distances, cdist(points[chosen[-1:]], points, "sqeuclidean")[0])
+        shares = np.cumsum(distances)
+        chosen.append(int(shares.searchsorted(rng.random() * shares[-1], "right")))
     return points[chosen]

@@ -37,19 +37,22 @@ class LatentPrior:
     @functools.cached_property
     def chol(self) -> tf.Tensor:
         """L [Q, M, M], the factor of K(Z, Z). It is computed on first use, unless it was set."""
+        return tf.linalg.cholesky(self.covariance())
+
+    def covariance(self) -> tf.Tensor:
+        """K(Z, Z) [Q, M, M] with its jitter. It is the identity at the points not in use."""
         Kuu = self.kernels.matrix(self.Z)
         if self.active is not None:
-            Kuu = Kuu * self.active[:, :, None] * self.active[:, None] + tf.linalg.diag(
-                1.0 - self.active
-            )
-        return jittered_cholesky(Kuu)
+            Kuu = self.masked(Kuu) * self.active[:, None] + tf.linalg.diag(1.0 - self.active)
+        return _jittered(Kuu)
+
+    def masked(self, Kuf: tf.Tensor) -> tf.Tensor:
+        """Kuf [Q, M, N] with zeros for the points not in use."""
+        return Kuf if self.active is None else Kuf * self.active[:, :, None]
 
     def project(self, X: tf.Tensor) -> tf.Tensor:
         """A = L⁻¹ K(Z, X) [Q, M, N], which maps whitened inducing values to u(X)."""
-        Kuf = self.kernels.matrix(self.Z, X)
-        if self.active is not None:
-            Kuf *= self.active[:, :, None]
-        return tf.linalg.triangular_solve(self.chol, Kuf)
+        return tf.linalg.triangular_solve(self.chol, self.masked(self.kernels.matrix(self.Z, X)))
 
     def on_latents(self) -> "LatentPrior":
         """The same prior, with the latents themselves as its functions."""
@@ -61,11 +64,15 @@ class LatentPrior:
 
 def jittered_cholesky(K: tf.Tensor) -> tf.Tensor:
     """Factorise K [..., M, M] plus GPflow's jitter, or more where rounding would swallow that."""
+    return tf.linalg.cholesky(_jittered(K))
+
+
+def _jittered(K: tf.Tensor) -> tf.Tensor:
     diagonal = tf.linalg.diag_part(K)
     trace = tf.stop_gradient(tf.reduce_sum(diagonal, -1, keepdims=True))
     rounding = 4.0 * np.finfo(K.dtype.as_numpy_dtype).eps * trace
     jitter = tf.maximum(rounding, gpflow.default_jitter())
-    return tf.linalg.cholesky(tf.linalg.set_diag(K, diagonal + jitter))
+    return tf.linalg.set_diag(K, diagonal + jitter)
 
 
 def latent_spreads(kernels: Sequence[gk.Kernel], X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

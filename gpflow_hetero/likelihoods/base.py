@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import gpflow
@@ -60,8 +61,12 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
         """log E p(y|f), as `[N]`. `y` must hold no NaN."""
-        tensors = map(as_tensor, (X, mean, cov, y))
-        return quadrature.in_chunks(self._predictive_log_prob, self._chunk_size, *tensors)
+        tensors = [as_tensor(each) for each in (X, mean, cov, y)]
+        adaptive = partial(quadrature.in_chunks, self._predictive_log_prob, self._chunk_size)
+        # The adaptive rules for two functions are slow, and most rows of a good fit are easy.
+        if self.latent_dim == 2 and self.kind in ("continuous", "count") and tf.executing_eagerly():
+            return marginal.log_expect_if_easy(self._log_density, adaptive, *tensors)
+        return adaptive(*tensors)
 
     def predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
         """The mean and variance of y, each `[N, C]`."""

@@ -7,7 +7,15 @@ import numpy as np
 import tensorflow as tf
 
 from .arrays import as_tensor
-from .quadrature import Integrand, covariance_root, padded, sobol_rule
+from .quadrature import (
+    Integrand,
+    covariance_root,
+    hermite_rule,
+    in_chunks,
+    padded,
+    place_nodes,
+    sobol_rule,
+)
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -16,6 +24,7 @@ Misfit = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
 
 _DROP = 18.0  # The integrand is ignored where its logarithm is this far below its peak.
 _SEARCH_NODES = 15
+_AGREEMENT = 1e-5
 
 
 def normal_log_density(residual: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
@@ -150,6 +159,25 @@ def log_expect(log_g: Integrand, misfit: Misfit, mean: tf.Tensor, cov: tf.Tensor
     nodes, weights = sobol_rule(dim - 1, 256)
     origins = mean + tf.einsum("sk,njk->snj", as_tensor(nodes), root[..., 1:])
     return tf.reduce_logsumexp(along_first(origins, 28), 0) - math.log(len(weights))
+
+
+def log_expect_if_easy(
+    log_density: Callable[..., tf.Tensor], otherwise: Callable[..., tf.Tensor], *rows: tf.Tensor
+) -> tf.Tensor:
+    """log E p(y|f) for `rows` = X, mean, cov, y: by fixed rules wherever two of them agree."""
+
+    def by_two_rules(X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        root, estimates = covariance_root(cov), []
+        for nodes, weights in (hermite_rule(2, 9), hermite_rule(2, 12)):
+            terms = log_density(X, place_nodes(nodes, mean, root), y)
+            estimates.append(tf.reduce_logsumexp(terms + as_tensor(np.log(weights)[:, None]), 0))
+        return tf.stack(estimates, 1)
+
+    rough, fine = tf.unstack(in_chunks(by_two_rules, 1024, *rows), 2, axis=1)
+    hard = tf.where(~(tf.abs(rough - fine) < _AGREEMENT))
+    if not len(hard):
+        return fine
+    return tf.tensor_scatter_nd_update(fine, hard, otherwise(*(tf.gather_nd(r, hard) for r in rows)))
 
 
 def log_poisson_normal(k: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor, count: int) -> tf.Tensor:

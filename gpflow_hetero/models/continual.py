@@ -206,6 +206,7 @@ class ContinualSVGP(HeterogeneousSVGP):
         batch_size: int | None = None,
         learning_rate: float = Settings.learning_rate,
         tolerance: float = Settings.tolerance,
+        shrinkage: float = Settings.shrinkage,
         seed: int = Settings.seed,
     ) -> UpdateReport:
         """Absorb a batch `(X, Y)`, in place. After any error or Ctrl-C the stream is as before.
@@ -216,9 +217,8 @@ class ContinualSVGP(HeterogeneousSVGP):
 
         The other arguments are those of `fit`.
         """
-        settings = Settings(
-            1 if max_steps is None else max_steps, batch_size, learning_rate, tolerance, seed
-        )
+        steps = 1 if max_steps is None else max_steps
+        settings = Settings(steps, batch_size, learning_rate, tolerance, seed, shrinkage)
         with self._transaction(data, batch_id) as (update, report):
             if update is not None:
                 update.begin(filtering)

@@ -8,8 +8,8 @@ import numpy as np
 from gpflow import inducing_variables as giv
 from gpflow.kernels import Kernel
 
-from ..inference.inducing import embed, input_scales, spread_rows
-from ..inference.lengthscales import best_lengthscale
+from ..inference.inducing import embed, input_scales, spread_rows, spread_sets
+from ..inference.lengthscales import Search, search_lengthscales
 from ..inference.prior import latent_spreads
 from ..kernels import CategoryMatern32
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs, name_outputs
@@ -23,7 +23,10 @@ from ..tables import (
 )
 from .anatomy import copied
 
-_MOST_DEFAULT_LATENTS = 8
+_MOST_DEFAULT_LATENTS = 12
+_FEWEST_POINTS, _MOST_POINTS = 32, 100
+# What the most points must gain in a quick regression to be used: nats, and more for each value.
+_WORTH_MORE_POINTS = 10.0, 0.05
 
 
 class Table(NamedTuple):
@@ -98,20 +101,23 @@ def read_table(
 
 
 def starting_parts(
-    table: Table, num_latent_gps: int | None, num_inducing: int, independent: bool, seed: int
+    table: Table, num_latent_gps: int | None, num_inducing: int | None, independent: bool, seed: int
 ) -> Parts:
     """Starting values that follow the data's units, so that the fit does not depend on them."""
     X, likelihood, rng = table.X, table.likelihood, np.random.default_rng(seed)
     num_latents = count_latents(table, num_latent_gps, independent)
-    require_count("num_inducing", num_inducing)
 
     columns = _kernel_columns(X.shape[1], likelihood)
     if not (columns or table.kernels):
         raise ValueError("X holds only exposures or trials. Add a column for the GP to vary over.")
     points = kernel_space(X, table.schema, likelihood)
 
+    if num_inducing is None:
+        num_inducing = _count_points(table, points, rng)
+    require_count("num_inducing", num_inducing)
+
     home = _home_latents(likelihood, num_latents)
-    choices = [spread_rows(points, num_inducing, rng) for _ in range(num_latents)]
+    choices = spread_sets(points, num_inducing, num_latents, rng)
     sets, rows = [giv.InducingPoints(X[rows]) for rows in choices], choices[0]
     if len(rows) < num_inducing:
         # Points at every distinct input make the approximation exact, so they stay there.
@@ -120,7 +126,7 @@ def starting_parts(
     kernels = table.kernels or [
         _default_kernel(table, columns, lengthscale, independent)
         for lengthscale in _lengthscales(
-            table, points, points[rows], home, num_latents, not independent, rng
+            likelihood, _search(table, points, rows), home, num_latents, not independent
         )
     ]
     location, scale = table.start
@@ -200,22 +206,38 @@ def _home_latents(likelihood: HeterogeneousLikelihood, num_latents: int) -> np.n
     return np.argsort(order) % num_latents
 
 
+def _count_points(table: Table, points: np.ndarray, rng: np.random.Generator) -> int:
+    """2√N points, within limits. Small tables get the most only if they have the detail."""
+    modest = max(round(2 * np.sqrt(len(points))), _FEWEST_POINTS)
+    if modest > 0.7 * _MOST_POINTS or len(np.unique(points, axis=0)) < 1.5 * modest:
+        return _MOST_POINTS
+    few, many = (
+        _search(table, points, spread_rows(points, count, rng))
+        for count in (modest, _MOST_POINTS)
+    )
+    at_least, for_each = _WORTH_MORE_POINTS
+    worth_it = many.bounds - few.bounds > at_least + for_each * many.counts
+    return _MOST_POINTS if worth_it.any() else modest
+
+
+def _search(table: Table, points: np.ndarray, centres: np.ndarray) -> Search:
+    # An ensemble's table holds function values, also in the columns of classes.
+    ordered = [
+        output.kind != "categorical" or len(np.unique(y[~np.isnan(y)])) > output.moment_dim
+        for output, y in zip(table.likelihood.outputs.values(), table.Y.T, strict=True)
+    ]
+    return search_lengthscales(points, table.Y, ordered, points[centres])
+
+
 def _lengthscales(
-    table: Table,
-    points: np.ndarray,
-    centres: np.ndarray,
+    likelihood: HeterogeneousLikelihood,
+    search: Search,
     home: np.ndarray,
     num_latents: int,
     mixed: bool,
-    rng: np.random.Generator,
 ) -> np.ndarray:
     """For each latent, the lengthscale that suits the first output which starts on it."""
-    likelihood = table.likelihood
-    best = []
-    for output, y in zip(likelihood.outputs.values(), table.Y.T, strict=True):
-        seen = ~np.isnan(y)
-        ordered = output.kind != "categorical" or len(np.unique(y[seen])) > output.moment_dim
-        best.append(best_lengthscale(points[seen], y[seen], centres, ordered, rng))
+    best = search.lengthscales
     # Spare latents take longer scales, as do later functions, such as a noise level.
     lengthscales = np.median(best) * 2.0 ** (1 + np.arange(num_latents) % 3)
     for k in reversed(range(max(map(len, likelihood.groups)))):

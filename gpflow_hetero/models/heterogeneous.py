@@ -88,7 +88,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         outputs: Outputs | None = None,
         *,
         num_latent_gps: int | None = None,
-        num_inducing: int = 100,
+        num_inducing: int | None = None,
         kernels: Sequence[gpflow.kernels.Kernel] | None = None,
         shared: Sequence[Sequence[str | int]] = (),
         independent: bool = False,
@@ -98,8 +98,9 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
 
         :param outputs: a likelihood for each column of Y, by name or in a list. They are copied.
             By default they are proposed from the columns, and the choice is logged.
-        :param num_latent_gps: by default one for each function, up to eight.
-        :param num_inducing: the points of each latent, or as many as X has distinct rows.
+        :param num_latent_gps: by default one for each function, up to twelve.
+        :param num_inducing: the points of each latent, or as many as X has distinct rows. By
+            default 100, or fewer for a small table that has little detail.
         :param kernels: one for each latent, copied and started from their values. Latents that
             are given the same object share it.
         :param shared: groups of outputs that observe one function. See `HeterogeneousLikelihood`.

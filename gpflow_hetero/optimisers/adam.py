@@ -34,6 +34,7 @@ def adam_step(
     """
     weight, natural_size, adam_size = tf.unstack(settings)
     value, gradient, q = objective.on_batch(walker.state, X, Y, weight, natural_size)
+    gradient -= objective.coordinates.penalty(walker.state.theta)[1]
     first = _MOMENTUM * walker.first + (1 - _MOMENTUM) * gradient
     second = _MEMORY * walker.second + (1 - _MEMORY) * tf.square(gradient)
     theta = walker.state.theta + adam_size * first / (tf.sqrt(second) + 1e-6)
@@ -85,10 +86,10 @@ def climb_adam(
 
 
 def minibatches(X: np.ndarray, Y: np.ndarray, count: int, seed: int) -> Iterator[Batch]:
-    """Endless passes over the rows in a fresh order, each cut into `count` batches."""
+    """Endless passes over the rows in a fresh order, each cut into `count` equal batches."""
     rng = np.random.default_rng(seed)
     if count == 1:
         yield from itertools.repeat((tf.constant(X), tf.constant(Y)))
     while True:
-        for rows in np.array_split(rng.permutation(len(X)), count):
+        for rows in np.resize(rng.permutation(len(X)), (count, -(-len(X) // count))):
             yield tf.constant(X[rows]), tf.constant(Y[rows])

@@ -6,11 +6,12 @@ steps of any length, and has no way to carry q along with the point that it acce
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from .objectives import Evaluation, State
+from .objectives import Evaluation, Objective, State
 from .steps import Step, bad_start, stuck
 
 _MEMORY = 30
@@ -18,17 +19,36 @@ _WINDOW = 10
 _MAX_HALVINGS = 12
 
 
-def climb_lbfgs(
-    evaluate: Callable[[State], Evaluation], state: State, enough: float, reach: float
-) -> Iterator[Step]:
+Evaluate = Callable[[State], tuple[Evaluation, tf.Tensor]]
+
+
+class _Point(NamedTuple):
+    """`value` and `gradient` are those of the bound less the penalty."""
+
+    state: State
+    value: float
+    gradient: np.ndarray
+    bound: float
+
+
+def penalised(
+    objective: Objective, state: State, X: tf.Tensor, Y: tf.Tensor
+) -> tuple[Evaluation, tf.Tensor]:
+    """The objective on all the rows less its penalty, and the objective alone."""
+    value, gradient, q = objective.on_all(state, X, Y)
+    penalty, slope = objective.coordinates.penalty(state.theta)
+    return Evaluation(value - penalty, gradient - slope, q), value
+
+
+def climb_lbfgs(evaluate: Evaluate, state: State, enough: float, reach: float) -> Iterator[Step]:
     """Climb until the last few steps together gain less than `enough` nats.
 
     :param reach: the most that the first step may change any coordinate.
     """
-    value, gradient, state = _visit(evaluate, state)
+    state, value, gradient, bound = _visit(evaluate, state)
     if not np.isfinite(value):
         raise bad_start()
-    yield Step(state, value, converged=not gradient.any())
+    yield Step(state, bound, converged=not gradient.any())
 
     pairs: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     recent = deque([value], maxlen=_WINDOW + 1)
@@ -37,7 +57,7 @@ def climb_lbfgs(
         move *= min(1.0, reach / np.abs(move).max())
         for retries in range(_MAX_HALVINGS):  # noqa: B007
             trial = State(state.theta + tf.constant(move, state.theta.dtype), state.q)
-            new_value, new_gradient, trial = _visit(evaluate, trial)
+            trial, new_value, new_gradient, new_bound = _visit(evaluate, trial)
             promise = gradient @ move
             if new_value >= value + 1e-4 * promise:
                 break
@@ -48,7 +68,7 @@ def climb_lbfgs(
                 if new_value == -np.inf:
                     raise stuck()
                 # Not even the gradient leads up, so what is left is rounding.
-                yield Step(state, value, _MAX_HALVINGS, converged=True)
+                yield Step(state, bound, _MAX_HALVINGS, converged=True)
                 return
             pairs.clear()
             continue
@@ -60,20 +80,18 @@ def climb_lbfgs(
             pairs.clear()
         longest = np.abs(move).max()
         reach = max(2 * longest, 0.1 * reach) if retries else max(reach, min(2 * longest, 2.0))
-        value, gradient, state = new_value, new_gradient, trial
+        state, value, gradient, bound = trial, new_value, new_gradient, new_bound
         recent.append(value)
         flat = len(recent) > _WINDOW and value - recent[0] < enough
-        yield Step(state, value, retries, converged=flat or not gradient.any())
+        yield Step(state, bound, retries, converged=flat or not gradient.any())
 
 
-def _visit(
-    evaluate: Callable[[State], Evaluation], state: State
-) -> tuple[float, np.ndarray, State]:
-    result = evaluate(state)
+def _visit(evaluate: Evaluate, state: State) -> _Point:
+    result, bound = evaluate(state)
     value, gradient = float(result.value), result.gradient.numpy().astype(float)
     if not (np.isfinite(value) and np.isfinite(gradient).all()):
         value = -np.inf
-    return value, gradient, State(state.theta, result.q)
+    return _Point(State(state.theta, result.q), value, gradient, float(bound))
 
 
 def _direction(gradient: np.ndarray, pairs: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:

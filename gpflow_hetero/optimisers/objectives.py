@@ -8,8 +8,9 @@ import gpflow
 import tensorflow as tf
 
 from ..inference.bound import Bound, Rows
-from ..inference.conditional import Whitened, assign_q, whitened_q
-from ..inference.natural import natural_step, weighted_gram
+from ..inference.conditional import Whitened, assign_q, mix, whitened_q
+from ..inference.minibatch import gained_precision, minibatch_moments
+from ..inference.natural import natural_step
 from ..inference.settle import settle
 from .coordinates import Coordinates, Scales
 
@@ -109,20 +110,21 @@ class NaturalObjective(Objective):
     ) -> Evaluation:
         stretch = self.coordinates.assign(state.theta)
         q: Whitened = state.q
+        S = q.covariance()
         with tf.GradientTape() as tape:
-            tape.watch(q)
+            tape.watch((q.mean, S))
             prior = self.bound.prior()
-            rows, sites = Rows.under(prior, X, Y), self.bound.site_term(prior)
-            fit = self.bound.expectation(rows, q)
-            value = weight * fit.value + self.log_prior()
-            value += 0.0 if sites is None else sites.value(q)
-        gradients, slope, by_variance = tape.gradient(
+            moments = minibatch_moments(prior, X, q.mean, S)
+            blocks = self.bound.blocks(mix(prior.W, prior.mean_function(X), *moments[:2]))
+            value = weight * tf.reduce_sum(self.bound.expected_log_likelihood(X, blocks, Y))
+            sites = self.bound.site_term(prior)
+            value += self.log_prior() + (0.0 if sites is None else sites.value(q))
+        gradients, slope, by_variance, by_S = tape.gradient(
             value,
-            (self.coordinates.variables, q.mean, fit.latent_variance),
+            (self.coordinates.variables, q.mean, moments.variance, S),
             unconnected_gradients="zero",
         )
-        # Dropping negative curvature keeps S positive definite whatever rows a batch draws.
-        gained = weighted_gram(rows.A, tf.nn.relu(-2.0 * by_variance))
+        gained = gained_precision(moments.A, by_variance, by_S)
         gained += 0.0 if sites is None else sites.gained
         moved = natural_step(q, slope - q.mean, gained, size)
         return Evaluation(value - q.kl(), stretch * self.coordinates.flatten(gradients), moved)

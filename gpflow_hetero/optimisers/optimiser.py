@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from .adam import adam_step, climb_adam, minibatches
 from .coordinates import Scales
-from .lbfgs import climb_lbfgs
+from .lbfgs import climb_lbfgs, penalised
 from .objectives import NaturalObjective, Objective, State
 from .schedule import Schedule
 from .steps import Compiled, Step
@@ -31,6 +31,7 @@ class Settings:
     learning_rate: float = 0.04
     tolerance: float = 3e-3
     seed: int = 0
+    shrinkage: float = 1.0
 
     def __post_init__(self) -> None:
         for name in ("max_steps", "batch_size"):
@@ -39,20 +40,29 @@ class Settings:
                 raise ValueError(f"{name} must be a positive whole number, not {count!r}.")
         if not 0 < self.learning_rate < math.inf:
             raise ValueError(f"learning_rate must be positive, not {self.learning_rate!r}.")
-        if not self.tolerance >= 0:
-            raise ValueError(f"tolerance must be zero or more, not {self.tolerance!r}.")
+        for name in ("tolerance", "shrinkage"):
+            if not getattr(self, name) >= 0:
+                raise ValueError(f"{name} must be zero or more, not {getattr(self, name)!r}.")
 
 
 class Optimiser:
-    """Trains one model, on as many data sets as it is given, and traces each loop at most once."""
+    """Trains one model, on as many data sets as it is given, and traces each loop at most once.
+
+    :param one_job: a promise to call `run` only once. The shapes are then known, and it is faster.
+    """
 
     def __init__(
-        self, objective: Objective, jit_compile: bool = False, settle_limit: float = _SETTLE_ALWAYS
+        self,
+        objective: Objective,
+        jit_compile: bool = False,
+        settle_limit: float | None = None,
+        one_job: bool = False,
     ) -> None:
-        self._settle_limit = settle_limit
+        # Latents that share the data take more iterations to settle.
+        self._settle_limit = settle_limit or _SETTLE_ALWAYS / objective.model.q_mu.shape[1]
         self.objective = objective
-        self._on_all = Compiled(objective.on_all, jit_compile)
-        self._adam_step = Compiled(functools.partial(adam_step, objective), jit_compile)
+        self._on_all = Compiled(functools.partial(penalised, objective), jit_compile, one_job)
+        self._adam_step = Compiled(functools.partial(adam_step, objective), jit_compile, one_job)
 
     def run(
         self,
@@ -108,13 +118,13 @@ class Optimiser:
         else:
             count = math.ceil(len(X) / settings.batch_size)
         # Latents that overlap all answer the same residual, so together they may move at most once.
-        natural_size = min(0.15 if count > 1 else 0.5, 1.0 / num_latents)
+        natural_size = min(0.25 if count > 1 else 0.5, 1.0 / num_latents)
         schedule = Schedule(
             natural_size, settings.learning_rate, enough, count, num_values, settings.max_steps
         )
         batches = minibatches(X, Y, count, settings.seed)
         for step in climb_adam(self._adam_step, state, batches, len(X), schedule):
-            if step.converged and natural and work <= _SETTLE_AT_END:
+            if step.converged and natural and count > 1 and work <= _SETTLE_AT_END:
                 for finish in itertools.islice(on_all(step.state), int(2 * _SETTLE_AT_END / work)):
                     if finish.converged:
                         break

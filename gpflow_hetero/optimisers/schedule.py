@@ -36,6 +36,8 @@ class Schedule:
         # The sizes must come down before the steps run out, whether or not the climb is over.
         self._cooling = (0.6 * max_steps, float(max_steps))
         self._levelled = False
+        # Without the noise of minibatches there is little to average out.
+        self._cooling_share = 1.0 if batches_per_pass > 1 else 0.25
 
     @property
     def converged(self) -> bool:
@@ -63,5 +65,5 @@ class Schedule:
             gain = (self._averages[-1] - self._averages[-1 - back]) * 100 / (back * self._window)
             if gain < self._enough:
                 self._levelled = True
-                end = min(self._steps + max(self._steps, 100), self._max_steps)
+                end = min(self._steps * (1 + self._cooling_share), self._max_steps)
                 self._cooling = (float(self._steps), end)

@@ -40,17 +40,29 @@ class Compiled:
     """A function of tensors that is traced once, whatever the number of rows it is given.
 
     Its last two arguments are X and Y.
+
+    :param same_rows: a promise that their number never changes, which makes for a leaner graph.
     """
 
-    def __init__(self, function: Callable[..., Any], jit_compile: bool = False) -> None:
-        self._function = tf.function(function, jit_compile=jit_compile, autograph=False)
+    def __init__(
+        self, function: Callable[..., Any], jit_compile: bool = False, same_rows: bool = False
+    ) -> None:
+        self._function, self._jit_compile, self._same_rows = function, jit_compile, same_rows
         self._concrete: Callable[..., Any] | None = None
 
     def __call__(self, *arguments: Any) -> Any:
         if tf.config.functions_run_eagerly():
             return self._function(*arguments)
+        # Nested arguments would take TensorFlow's slow path, which costs more than a small step.
+        tensors = tf.nest.flatten(arguments)
         if self._concrete is None:
-            fixed = tf.nest.map_structure(tf.TensorSpec.from_tensor, arguments[:-2])
-            data = [tf.TensorSpec([None, *t.shape[1:]], t.dtype) for t in arguments[-2:]]
-            self._concrete = self._function.get_concrete_function(*fixed, *data)
-        return self._concrete(*arguments)
+            shapes = [tensor.shape for tensor in tensors]
+            if not self._same_rows:
+                shapes[-2:] = [[None, *shape[1:]] for shape in shapes[-2:]]
+            nesting = tf.nest.map_structure(lambda _: 0, arguments)
+            self._concrete = tf.function(
+                lambda *flat: self._function(*tf.nest.pack_sequence_as(nesting, flat)),
+                jit_compile=self._jit_compile,
+                autograph=False,
+            ).get_concrete_function(*map(tf.TensorSpec, shapes, (t.dtype for t in tensors)))
+        return self._concrete(*tensors)

@@ -22,6 +22,7 @@ def fit(
     batch_size: int | None = None,
     learning_rate: float = Settings.learning_rate,
     tolerance: float = Settings.tolerance,
+    shrinkage: float = Settings.shrinkage,
     seed: int = Settings.seed,
     monitor: gpflow.monitor.Monitor | None = None,
     progress: bool = True,
@@ -40,6 +41,8 @@ def fit(
     :param learning_rate: Adam's step, as a fraction of each parameter's natural scale.
     :param tolerance: the bound has levelled off when 100 steps of Adam gain less than this many
         nats for each observed value. L-BFGS is far stricter. Lower it for a finer fit.
+    :param shrinkage: the weight of a penalty that drops weak links between outputs, and inputs
+        that hardly matter. Zero maximises the plain bound. A stock SVGP has no penalty.
     :param seed: orders the minibatches. The same seed gives the same result.
     :param monitor: called with the number of each step, while the model holds that step's state.
     :param progress: whether to show a progress bar.
@@ -47,11 +50,11 @@ def fit(
     :raises TrainingError: if no step, however small, keeps the bound finite.
     """
     began = time.perf_counter()
-    settings = Settings(max_steps, batch_size, learning_rate, tolerance, seed)
+    settings = Settings(max_steps, batch_size, learning_rate, tolerance, seed, shrinkage)
     X, Y = prepare(model, data)
     check_shapes(model, X, Y)
-    scales = scales_of(model, X, Y)
-    optimiser = Optimiser(objective_of(model, use_rows=len(X) > 0), jit_compile)
+    scales = scales_of(model, X, Y, shrinkage)
+    optimiser = Optimiser(objective_of(model, use_rows=len(X) > 0), jit_compile, one_job=True)
     records: list[tuple[float, float, int]] = []
 
     with tqdm(desc="fit", unit=" steps", disable=not progress) as bar:

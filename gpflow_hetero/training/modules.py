@@ -64,7 +64,8 @@ def fit_modules(
     :param build: returns a new `HeterogeneousSVGP` or stock `SVGP`.
     :param client: a `distributed.Client`, whose workers must have this package installed.
     :param num_points: see `GPModule.from_model`.
-    :param settings: `max_steps`, `batch_size`, `learning_rate`, `tolerance` and `seed` of `fit`.
+    :param settings: `max_steps`, `batch_size`, `learning_rate`, `tolerance`, `shrinkage` and
+        `seed` of `fit`.
     :raises PartitionError: after trying all the partitions, if any failed. After Ctrl-C, the
         `KeyboardInterrupt` has the same `.modules`.
     """
@@ -165,7 +166,7 @@ def _fit_one(
         variable_of(target).assign(variable_of(leaf))
     view._schema = getattr(model, "_schema", view._schema)
 
-    last = optimiser.run(X, Y, scales_of(stand_in, X, Y), settings)
+    last = optimiser.run(X, Y, scales_of(stand_in, X, Y, settings.shrinkage), settings)
     if not last.converged:
         warnings.warn(f"A partition's fit stopped at max_steps={settings.max_steps}.", stacklevel=2)
     module = GPModule.from_model(view, (X, Y), num_points=num_points)

@@ -56,10 +56,10 @@ def prepare(model: gpflow.models.SVGP, data: Any) -> tuple[np.ndarray, np.ndarra
     return X[useful], Y[useful]
 
 
-def scales_of(model: gpflow.models.SVGP, X: np.ndarray, Y: np.ndarray) -> Scales:
-    """The scale of each parameter's steps."""
+def scales_of(model: gpflow.models.SVGP, X: np.ndarray, Y: np.ndarray, shrinkage: float) -> Scales:
+    """The scale of each parameter's steps. A stock model has no penalty."""
     if isinstance(model, HeterogeneousSVGP):
-        return step_scales(model, *model._extent(X, Y))
+        return step_scales(model, *model._extent(X, Y), shrinkage)
     return step_scales(model, X, _stock_outputs(model, Y.shape[1]).function_start(X, Y)[1])
 
 

@@ -112,7 +112,7 @@ class Update:
             self.steps += 1
 
         for _ in range(3):
-            scales = step_scales(self.model, *self.model._extent(self.X, self.Y))
+            scales = step_scales(self.model, *self.model._extent(self.X, self.Y), settings.shrinkage)
             optimiser.run(self.X, self.Y, scales, settings, count, reach=0.5 * news)
             # Shorter lengthscales may call for more points, and those for shorter lengthscales.
             in_use = self.model.active.numpy()

@@ -1,0 +1,112 @@
+"""The defaults on awkward problems: no crash, no NaN, and no worse than a constant predictor."""
+
+import multiprocessing
+import os
+import time
+import warnings
+
+import numpy as np
+import pandas as pd
+import problems
+import tasks
+
+import gpflow_hetero as gh
+
+ALLOWED_EXCESS, FEWEST_ROWS = 0.05, 200
+
+
+def batch(problem):
+    model = gh.HeterogeneousSVGP.from_data(*problem.train, problem.outputs())
+    gh.fit(model, problem.train, progress=False)
+    return model
+
+
+def portions(problem, count):
+    parts = [tasks.take(problem.train, slice(k, None, count)) for k in range(count)]
+    return [part for part in parts if not np.isnan(part[1]).all()]
+
+
+def ensemble(problem):
+    """Two owners, who each model the outputs that they have seen."""
+    names = [f"y{p}" for p in range(len(problem.families))]
+
+    def build(X, Y):
+        outputs = dict(zip(names, problem.outputs(), strict=True))
+        return gh.HeterogeneousSVGP.from_data(X, Y, {n: outputs[n] for n in Y if Y[n].notna().any()})
+
+    parts = [(X, pd.DataFrame(Y, columns=names)) for X, Y in portions(problem, 2)]
+    model = gh.EnsembleSVGP(gh.fit_modules(parts, build, progress=False))
+    gh.fit(model, progress=False)
+    return model
+
+
+def stream(problem):
+    batches = portions(problem, 2)
+    model = gh.ContinualSVGP.from_data(*batches[0], problem.outputs())
+    for each in batches:
+        model.update(each)
+    return model
+
+
+def attempt(job):
+    build, seed = job
+    problem, began = problems.generate(seed), time.perf_counter()
+    (X, Y), (X_test, Y_test) = problem.train, problem.test
+    record = {"model": build.__name__, "seed": seed, "rows": len(X), "inputs": X.shape[1]}
+    warnings.simplefilter("ignore")
+    try:
+        predictions = build(problem).predict_outputs(X_test)
+        excesses, finite = {}, True
+        for p, family in enumerate(problem.families):
+            predictive, seen = predictions[f"y{p}"], Y[~np.isnan(Y[:, p]), p]
+            nlpd = -predictive.log_prob(Y_test[:, p]).mean()
+            finite &= not (np.isnan(nlpd) or np.isnan(predictive.mean()).any())
+            if len(X) >= FEWEST_ROWS:
+                constant = problems.constant_nlpd(family, seen, Y_test[:, p])
+                excesses[f"{family} of {len(seen)} values"] = nlpd - constant
+        record["failure"] = None if finite else "NaN"
+        if excesses:
+            worst = max(excesses, key=excesses.get)
+            record |= {"worst": worst, "excess": excesses[worst]}
+            record["gain"] = -np.mean(list(excesses.values()))
+    except Exception as error:
+        record["failure"] = f"{type(error).__name__}: {error}"[:200]
+    return record | {"seconds": time.perf_counter() - began}
+
+
+def run(builds, seeds):
+    # A process for each core is faster than a thread for each, on jobs this small.
+    for name in ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
+        os.environ[name] = "1"
+    records = []
+    with multiprocessing.get_context("spawn").Pool(len(os.sched_getaffinity(0))) as pool:
+        for record in pool.imap_unordered(attempt, [(b, s) for s in seeds for b in builds]):
+            print(*(f"{v:.3f}" if isinstance(v, float) else v for v in record.values()), flush=True)
+            records.append(record)
+    columns = ["model", "failure", "excess", "gain"]
+    runs = pd.DataFrame(records).reindex(columns=columns).groupby("model")
+    return pd.DataFrame(
+        {
+            "Problems": runs.size(),
+            "Crashes or NaN": runs["failure"].count(),
+            f"With {FEWEST_ROWS} rows or more": runs["excess"].count(),
+            f"Of those, over {ALLOWED_EXCESS} behind": runs["excess"].agg(
+                lambda excess: int((excess > ALLOWED_EXCESS).sum())
+            ),
+            "Furthest behind": runs["excess"].max().round(3),
+            "Median gain": runs["gain"].median().round(3),
+        }
+    )
+
+
+def main():
+    builds = {build.__name__: build for build in (batch, ensemble, stream)}
+    parser = tasks.arguments(__doc__, needs_data=False, seeds=200)
+    parser.add_argument("--only", nargs="+", choices=builds, default=list(builds))
+    parser.add_argument("--problems", nargs="+", type=int, help="run these seeds alone")
+    options = parser.parse_args()
+    print(run([builds[name] for name in options.only], options.problems or range(options.seeds)).T)
+
+
+if __name__ == "__main__":
+    main()
