@@ -32,7 +32,9 @@ def ensemble(problem):
 
     def build(X, Y):
         outputs = dict(zip(names, problem.outputs(), strict=True))
-        return gh.HeterogeneousSVGP.from_data(X, Y, {n: outputs[n] for n in Y if Y[n].notna().any()})
+        return gh.HeterogeneousSVGP.from_data(
+            X, Y, {n: outputs[n] for n in Y if Y[n].notna().any()}
+        )
 
     parts = [(X, pd.DataFrame(Y, columns=names)) for X, Y in portions(problem, 2)]
     model = gh.EnsembleSVGP(gh.fit_modules(parts, build, progress=False))
@@ -79,7 +81,8 @@ def run(builds, seeds):
     for name in ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
         os.environ[name] = "1"
     records = []
-    with multiprocessing.get_context("spawn").Pool(len(os.sched_getaffinity(0))) as pool:
+    cores = len(os.sched_getaffinity(0))
+    with multiprocessing.get_context("spawn").Pool(cores, maxtasksperchild=60) as pool:
         for record in pool.imap_unordered(attempt, [(b, s) for s in seeds for b in builds]):
             print(*(f"{v:.3f}" if isinstance(v, float) else v for v in record.values()), flush=True)
             records.append(record)

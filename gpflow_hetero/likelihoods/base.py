@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from ..memory import in_chunks
 from . import columns, cumulative, encoding, marginal, quadrature
 from .arrays import Array, as_array, as_tensor
 
@@ -62,7 +63,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     ) -> tf.Tensor:
         """log E p(y|f), as `[N]`. `y` must hold no NaN."""
         tensors = [as_tensor(each) for each in (X, mean, cov, y)]
-        adaptive = partial(quadrature.in_chunks, self._predictive_log_prob, self._chunk_size)
+        adaptive = partial(in_chunks, self._predictive_log_prob, self._chunk_size)
         # The adaptive rules for two functions are slow, and most rows of a good fit are easy.
         if self.latent_dim == 2 and self.kind in ("continuous", "count") and tf.executing_eagerly():
             return marginal.log_expect_if_easy(self._log_density, adaptive, *tensors)
@@ -70,7 +71,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     def predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
         """The mean and variance of y, each `[N, C]`."""
-        both = quadrature.in_chunks(
+        both = in_chunks(
             lambda *chunk: tf.stack(self._predictive_moments(*chunk), axis=1),
             self._chunk_size,
             *map(as_tensor, (X, mean, cov)),

@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
+from ..memory import in_chunks
 from .arrays import as_tensor
 from .quadrature import (
     Integrand,
     covariance_root,
     hermite_rule,
-    in_chunks,
     padded,
     place_nodes,
     sobol_rule,
@@ -177,7 +177,9 @@ def log_expect_if_easy(
     hard = tf.where(~(tf.abs(rough - fine) < _AGREEMENT))
     if not len(hard):
         return fine
-    return tf.tensor_scatter_nd_update(fine, hard, otherwise(*(tf.gather_nd(r, hard) for r in rows)))
+    return tf.tensor_scatter_nd_update(
+        fine, hard, otherwise(*(tf.gather_nd(r, hard) for r in rows))
+    )
 
 
 def log_poisson_normal(k: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor, count: int) -> tf.Tensor:

@@ -8,12 +8,15 @@ import gpflow
 import numpy as np
 import pandas as pd
 
+from ..memory import require_room
 from . import cumulative
 from .arrays import Array, as_array
 from .base import reject
 from .stock import as_output
 
 _CLASS_KINDS = ("binary", "ordinal", "categorical")
+# The search for a quantile starts from a few draws at each row.
+_PILOT_DRAWS, _ROWS_AT_ONCE = 64, 20_000
 
 
 class Predictive:
@@ -93,6 +96,8 @@ class Predictive:
 
     def sample(self, n: int, seed: int | np.random.Generator | None = None) -> Array:
         """`n` draws for each row, as `[n, N]`."""
+        what = f"{n:,} draws at {len(self):,} rows"
+        require_room(what, int(n) * self._mean.size, "Ask for fewer at a time.")
         rng = np.random.default_rng(seed)
         noise = rng.standard_normal((n, *self._mean.shape))
         F = self._mean + np.einsum("njk,snk->snj", cumulative.symmetric_root(self._cov), noise)
@@ -150,10 +155,8 @@ class Predictive:
     def _inner_cdf(self) -> Callable[[Array, Array], Array]:
         return self.likelihood._predictive_cdf(self._X, self._mean, self._cov)
 
-    @cached_property
-    def _pilot(self) -> Array:
-        """A few draws, from which the search for a quantile starts."""
-        return self.sample(64, seed=0)
+    def _part(self, rows: slice) -> "Predictive":
+        return Predictive(self.likelihood, self._X[rows], self._mean[rows], self._cov[rows])
 
     def _masses(self, values: Array) -> Array:
         rows = np.repeat(np.arange(len(self)), len(values))
@@ -183,10 +186,16 @@ class Predictive:
             return np.full(len(self), low)
         if p == 1:
             return self.likelihood._largest_value(self._X)
+        if len(self) > _ROWS_AT_ONCE:
+            starts = range(0, len(self), _ROWS_AT_ONCE)
+            parts = (self._part(slice(start, start + _ROWS_AT_ONCE)) for start in starts)
+            return np.concatenate([part._quantile(p) for part in parts])
         whole = self.kind == "count"
         ends = (-np.inf, np.inf) if whole else (low, high)
         guess, lower, upper = np.quantile(
-            cumulative.to_real_line(self._pilot, *ends), [p, 0.16, 0.84], axis=0
+            cumulative.to_real_line(self.sample(_PILOT_DRAWS, seed=0), *ends),
+            [p, 0.16, 0.84],
+            axis=0,
         )
         step = np.maximum((upper - lower) / 2, 1.0 if whole else np.spacing(np.abs(guess)))
         found = cumulative.invert(

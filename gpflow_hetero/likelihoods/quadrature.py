@@ -131,24 +131,6 @@ def cross_covariance(cov: tf.Tensor) -> tf.Tensor:
     return 0.5 * (cov[:, 0, 1] + cov[:, 1, 0])
 
 
-def in_chunks(function: Callable[..., tf.Tensor], size: int, *tensors: tf.Tensor) -> tf.Tensor:
-    """Apply `function` to at most `size` rows at a time, which bounds its memory."""
-    known = tensors[0].shape[0]
-    if known is not None and known <= size:
-        return function(*tensors)
-    rows = tf.shape(tensors[0])[0]
-    count = tf.maximum((rows + size - 1) // size, 1)
-    length = (rows + count - 1) // count
-    index = tf.reshape(tf.minimum(tf.range(count * length), rows - 1), [count, length])
-    parts = tf.map_fn(
-        lambda chunk: function(*(tf.gather(tensor, chunk) for tensor in tensors)),
-        index,
-        fn_output_signature=tensors[0].dtype,
-        parallel_iterations=1,
-    )
-    return tf.reshape(parts, [count * length, *parts.shape[2:]])[:rows]
-
-
 def _standardise(nodes: Array, weights: Array) -> Rule:
     """Make a symmetric rule exact for all polynomials of degree three."""
     weights = weights / weights.sum()

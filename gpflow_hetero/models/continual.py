@@ -16,6 +16,7 @@ from ..inference.bound import Bound
 from ..inference.prior import LatentPrior
 from ..inference.sites import Sites
 from ..likelihoods.heterogeneous import Outputs
+from ..memory import require_room
 from ..optimisers.optimiser import Settings
 from ..optimisers.steps import TrainingError
 from ..tables.data import split_pair
@@ -98,6 +99,8 @@ class ContinualSVGP(HeterogeneousSVGP):
         Z, J = prior.Z.numpy(), outputs.latent_dim
         if num_site_points is not None:
             defaults.require_count("num_site_points", num_site_points)
+            numbers = sum((len(group) * int(num_site_points)) ** 2 for group in outputs.groups)
+            require_room(f"Sites of {num_site_points:,} points", numbers, "Lower num_site_points.")
         self.memories = []
         for group in outputs.groups:
             usual = min(_SITE_POINTS_PER_INDUCING * M, max(M, _LARGEST_DEFAULT_SITE // len(group)))
@@ -154,6 +157,7 @@ class ContinualSVGP(HeterogeneousSVGP):
                     stacklevel=2,
                 )
         parts = defaults.starting_parts(table, num_latent_gps, num_inducing, independent, seed)
+        defaults.require_model_room(len(parts.kernel.kernels), num_inducing)
         inducing_variable, active = with_room(parts.inducing_variable, num_inducing)
         stream = cls(
             parts.kernel,

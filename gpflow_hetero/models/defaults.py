@@ -13,6 +13,7 @@ from ..inference.lengthscales import Search, search_lengthscales
 from ..inference.prior import latent_spreads
 from ..kernels import CategoryMatern32
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs, name_outputs
+from ..memory import require_room
 from ..tables import (
     InputSchema,
     encode_data,
@@ -21,9 +22,12 @@ from ..tables import (
     propose_likelihoods,
     require_observations,
 )
+from ..tables.data import sample_rows
 from .anatomy import copied
 
 _MOST_DEFAULT_LATENTS = 12
+_MATRICES_IN_TRAINING = 10
+_ROWS_TO_START_FROM = 100_000
 _FEWEST_POINTS, _MOST_POINTS = 32, 100
 # What the most points must gain in a quick regression to be used: nats, and more for each value.
 _WORTH_MORE_POINTS = 10.0, 0.05
@@ -104,7 +108,11 @@ def starting_parts(
     table: Table, num_latent_gps: int | None, num_inducing: int | None, independent: bool, seed: int
 ) -> Parts:
     """Starting values that follow the data's units, so that the fit does not depend on them."""
-    X, likelihood, rng = table.X, table.likelihood, np.random.default_rng(seed)
+    if num_inducing is not None:
+        require_count("num_inducing", num_inducing)
+    X, Y = sample_rows(table.X, table.Y, _ROWS_TO_START_FROM)
+    table = table._replace(X=X, Y=Y)
+    likelihood, rng = table.likelihood, np.random.default_rng(seed)
     num_latents = count_latents(table, num_latent_gps, independent)
 
     columns = _kernel_columns(X.shape[1], likelihood)
@@ -114,7 +122,8 @@ def starting_parts(
 
     if num_inducing is None:
         num_inducing = _count_points(table, points, rng)
-    require_count("num_inducing", num_inducing)
+    if max(num_inducing, num_latents) > _MOST_POINTS:
+        require_model_room(num_latents, min(num_inducing, len(np.unique(points, axis=0))))
 
     home = _home_latents(likelihood, num_latents)
     choices = spread_sets(points, num_inducing, num_latents, rng)
@@ -183,6 +192,14 @@ def require_count(name: str, count: object) -> None:
         raise ValueError(f"{name} must be a positive whole number, not {count!r}.")
 
 
+def require_model_room(num_latents: int, num_inducing: int) -> None:
+    require_room(
+        f"Training {num_latents:,} latent(s) of {num_inducing:,} inducing points",
+        _MATRICES_IN_TRAINING * int(num_latents) * int(num_inducing) ** 2,
+        "Lower num_inducing or num_latent_gps.",
+    )
+
+
 def count_latents(table: Table, asked: int | None, independent: bool) -> int:
     num_functions = table.likelihood.latent_dim
     demands = {
@@ -212,8 +229,7 @@ def _count_points(table: Table, points: np.ndarray, rng: np.random.Generator) ->
     if modest > 0.7 * _MOST_POINTS or len(np.unique(points, axis=0)) < 1.5 * modest:
         return _MOST_POINTS
     few, many = (
-        _search(table, points, spread_rows(points, count, rng))
-        for count in (modest, _MOST_POINTS)
+        _search(table, points, spread_rows(points, count, rng)) for count in (modest, _MOST_POINTS)
     )
     at_least, for_each = _WORTH_MORE_POINTS
     worth_it = many.bounds - few.bounds > at_least + for_each * many.counts

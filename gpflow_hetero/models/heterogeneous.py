@@ -1,5 +1,6 @@
 """The heterogeneous multi-output GP of Moreno-Muñoz, Artés-Rodríguez and Álvarez (2018)."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
@@ -12,11 +13,12 @@ from gpflow.posteriors import PrecomputeCacheType, _validate_precompute_cache_ty
 
 from ..inference.bound import Blocks, Bound, Rows
 from ..inference.compress import RowSites, row_statistics
-from ..inference.conditional import whitened_q
+from ..inference.conditional import marginals, whitened_q
 from ..inference.prior import LatentPrior, inducing_sets, latent_kernels
 from ..inference.sites import Sites
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
+from ..memory import in_chunks
 from ..tables import InputSchema, encode_data
 from . import defaults
 from .correlation import output_correlation
@@ -25,6 +27,8 @@ from .sampling import sample_functions
 from .tensors import data_tensors, input_tensor
 
 Model = TypeVar("Model", bound="HeterogeneousSVGP")
+
+_MOST_ROWS_AT_ONCE = 20_000
 
 
 class HeterogeneousSVGP(gpflow.models.SVGP):
@@ -145,7 +149,16 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         bound = self._bound()
         prior = bound.prior()
         q = whitened_q(self, prior)
-        fit = bound.expectation(Rows.under(prior, X, Y), q).value
+
+        def expected(X: tf.Tensor, Y: tf.Tensor) -> tf.Tensor:
+            blocks = bound.blocks(marginals(prior, q, X))
+            return bound.expected_log_likelihood(X, blocks, Y)
+
+        if (X.shape[0] or 0) > _MOST_ROWS_AT_ONCE:
+            prior.chol = tf.identity(prior.chol)
+            fit = tf.reduce_sum(in_chunks(expected, _MOST_ROWS_AT_ONCE, X, Y))
+        else:
+            fit = tf.reduce_sum(expected(X, Y))
         rows = tf.cast(tf.shape(X)[0], fit.dtype)
         return (
             fit * tf.math.divide_no_nan(self._stands_for(rows), rows)
@@ -194,9 +207,9 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     ) -> tf.Tensor:
         """Draws of the functions, [num_samples, N, J]. They are always coupled to each other."""
         X, prior = self._inputs(Xnew), self._prior()
-        shape = [1 if num_samples is None else num_samples, self.num_latent_gps, tf.shape(X)[0]]
-        noise = tf.random.normal(shape, dtype=X.dtype)
-        samples = sample_functions(prior, whitened_q(self, prior), X, noise, full_cov)
+        count = 1 if num_samples is None else num_samples
+        normal = functools.partial(tf.random.normal, dtype=X.dtype)
+        samples = sample_functions(prior, whitened_q(self, prior), X, count, normal, full_cov)
         return samples[0] if num_samples is None else samples
 
     def predict_y(
@@ -229,8 +242,12 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     ) -> dict[str, np.ndarray]:
         """Draws of y by name, each [num_samples, N], joint over the outputs and the rows."""
         X, prior, rng = self.encode(Xnew), self._prior(), np.random.default_rng(seed)
-        noise = tf.constant(rng.normal(size=(num_samples, self.num_latent_gps, len(X))), X.dtype)
-        F = sample_functions(prior, whitened_q(self, prior), tf.constant(X), noise).numpy()
+
+        def normal(shape: list[int]) -> tf.Tensor:
+            return tf.constant(rng.normal(size=shape), X.dtype)
+
+        q = whitened_q(self, prior)
+        F = sample_functions(prior, q, tf.constant(X), num_samples, normal).numpy()
         likelihood = self._outputs()
         return {
             name: output.sample(X, F[..., list(likelihood.functions[name])], rng)

@@ -7,34 +7,41 @@ import tensorflow as tf
 from gpflow.base import MeanAndVariance, TensorType
 from gpflow.posteriors import AbstractPosterior, PrecomputedValue
 
-from ..inference.conditional import Marginals, Whitened, joint_latents, marginals, whitened_q
+from ..inference.conditional import (
+    Marginals,
+    Whitened,
+    joint_latents,
+    latent_moments,
+    mix,
+    whitened_q,
+)
 from ..inference.prior import LatentPrior
+from ..memory import in_chunks, require_room
 
-_ROWS_AT_ONCE = 4096
-_LARGEST_COVARIANCE = 4 * 2**30
+_ROWS_AT_ONCE = 2048
 
 
 def marginals_in_chunks(prior: LatentPrior, q: Whitened, X: tf.Tensor) -> Marginals:
     """`marginals`, without ever holding K(Z, X) for more than a few thousand rows."""
-    if not tf.executing_eagerly() or len(X) <= _ROWS_AT_ONCE:
-        return marginals(prior, q, X)
-    parts = [
-        marginals(prior, q, X[start : start + _ROWS_AT_ONCE])
-        for start in range(0, len(X), _ROWS_AT_ONCE)
-    ]
-    means, variances, _ = zip(*parts, strict=True)
-    return Marginals(tf.concat(means, 0), tf.concat(variances, 0), prior.W)
+    # Factorise here, since a tensor made inside the loop could not be used after it.
+    prior.chol = tf.identity(prior.chol)
+
+    def moments(rows: tf.Tensor) -> tf.Tensor:
+        both = latent_moments(prior.project(rows), prior.kernels.diagonal(rows), q)
+        return tf.transpose(tf.stack(both))
+
+    mean, variance = tf.unstack(tf.transpose(in_chunks(moments, _ROWS_AT_ONCE, X)), 2)
+    return mix(prior.W, prior.mean_function(X), mean, variance)
 
 
-def require_room(X: tf.Tensor, matrices: int) -> None:
+def require_joint_room(X: tf.Tensor, matrices: int) -> None:
     """Refuse to build `matrices` covariances over the rows of X, if they would be vast."""
-    size = (X.shape[0] or 0) ** 2 * matrices * X.dtype.size
-    if size > _LARGEST_COVARIANCE:
-        raise ValueError(
-            f"The joint covariance of {X.shape[0]:,} rows would take {size / 2**30:,.1f} GiB, and "
-            f"the limit is {_LARGEST_COVARIANCE // 2**30} GiB. Ask for fewer rows at a time, or "
-            "for each row's own distribution, as predict_outputs gives."
-        )
+    rows = X.shape[0] or 0
+    require_room(
+        f"The joint covariance of {rows:,} rows",
+        rows**2 * matrices,
+        "Ask for fewer rows, or for each row's own distribution, as predict_outputs gives.",
+    )
 
 
 def predict_functions(
@@ -42,7 +49,6 @@ def predict_functions(
 ) -> MeanAndVariance:
     """The mean [..., N, J] of f at X [..., N, D], and its covariance in the form asked for."""
     if X.shape.rank > 2:
-        # Factorise here, since a tensor made inside the loop could not be used after it.
         prior.chol = tf.identity(prior.chol)
         return tf.map_fn(
             lambda rows: predict_functions(prior, q, rows, full_cov, full_output_cov),
@@ -55,7 +61,7 @@ def predict_functions(
         f = marginals_in_chunks(prior, q, X)
         return f.mean, f.block(range(W.shape[0]))[1] if full_output_cov else f.variance()
 
-    require_room(X, max(W.shape[1], W.shape[0] ** (2 if full_output_cov else 1)))
+    require_joint_room(X, max(W.shape[1], W.shape[0] ** (2 if full_output_cov else 1)))
     mean, cov = joint_latents(prior, q, X)
     mean = tf.einsum("jq,qn->nj", W, mean) + prior.mean_function(X)
     if full_output_cov:

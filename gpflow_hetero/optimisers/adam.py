@@ -13,6 +13,8 @@ from .steps import Step, bad_start, stuck
 
 _MOMENTUM, _MEMORY = 0.9, 0.95
 _MAX_RETRIES = 12
+# A pass of more batches is never finished, so rows are drawn without listing them all.
+_LONGEST_PASS = 20_000
 
 Batch = tuple[tf.Tensor, tf.Tensor]
 
@@ -80,9 +82,11 @@ def climb_adam(
             value, moved = advance(walker, count, batch)
 
         good, walker, last_value = walker, moved, value
+        natural_size, adam_size = (caution * size for size in schedule.sizes())
         caution = min(1.0, caution * 1.25)
         schedule.record(value, len(batch[0]))
-        yield Step(good.state, value, retries, schedule.converged)
+        sizes = {"natural": natural_size, "adam": adam_size}
+        yield Step(good.state, value, retries, schedule.converged, sizes)
 
 
 def minibatches(X: np.ndarray, Y: np.ndarray, count: int, seed: int) -> Iterator[Batch]:
@@ -90,6 +94,9 @@ def minibatches(X: np.ndarray, Y: np.ndarray, count: int, seed: int) -> Iterator
     rng = np.random.default_rng(seed)
     if count == 1:
         yield from itertools.repeat((tf.constant(X), tf.constant(Y)))
+    while count > _LONGEST_PASS:
+        rows = np.sort(rng.integers(len(X), size=len(X) // count))
+        yield tf.constant(X[rows]), tf.constant(Y[rows])
     while True:
         for rows in np.resize(rng.permutation(len(X)), (count, -(-len(X) // count))):
             yield tf.constant(X[rows]), tf.constant(Y[rows])

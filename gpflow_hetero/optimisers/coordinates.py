@@ -10,7 +10,7 @@ import tensorflow_probability as tfp
 
 
 class Scale(NamedTuple):
-    """A parameter's natural size, and the weight of the penalty on it. See `Coordinates.penalty`."""
+    """A parameter's natural size, and its weight in `Coordinates.penalty`."""
 
     size: Any = 1.0
     shrinkage: float = 0.0

@@ -83,7 +83,7 @@ def climb_lbfgs(evaluate: Evaluate, state: State, enough: float, reach: float) -
         state, value, gradient, bound = trial, new_value, new_gradient, new_bound
         recent.append(value)
         flat = len(recent) > _WINDOW and value - recent[0] < enough
-        yield Step(state, bound, retries, converged=flat or not gradient.any())
+        yield Step(state, bound, retries, flat or not gradient.any(), {"lbfgs": longest})
 
 
 def _visit(evaluate: Evaluate, state: State) -> _Point:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
+from ..memory import require_room
 from .adam import adam_step, climb_adam, minibatches
 from .coordinates import Scales
 from .lbfgs import climb_lbfgs, penalised
@@ -97,7 +98,8 @@ class Optimiser:
         self, state: State, X: np.ndarray, Y: np.ndarray, settings: Settings, reach: float
     ) -> Iterator[Step]:
         # Without rows, the inducing values measure how much the sites can say.
-        num_values = int(np.sum(~np.isnan(Y))) or int(np.prod(self.objective.model.q_mu.shape))
+        size, stride = int(np.prod(self.objective.model.q_mu.shape)), 1 + len(Y) // 1_000_000
+        num_values = stride * int(np.sum(~np.isnan(Y[::stride]))) or size
         enough = settings.tolerance * num_values
         num_latents, work = self.objective.model.q_mu.shape[1], self._work(len(X))
         natural = isinstance(self.objective, NaturalObjective)
@@ -117,6 +119,8 @@ class Optimiser:
             count = max(1, round(len(X) / _BATCH_SIZE))
         else:
             count = math.ceil(len(X) / settings.batch_size)
+        rows = math.ceil(len(X) / count)
+        require_room(f"A minibatch of {rows:,} rows", 6 * size * rows, "Lower batch_size.")
         # Latents that overlap all answer the same residual, so together they may move at most once.
         natural_size = min(0.25 if count > 1 else 0.5, 1.0 / num_latents)
         schedule = Schedule(

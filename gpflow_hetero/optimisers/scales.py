@@ -62,7 +62,7 @@ def _relevance_scales(
 
 
 def _weight(parameter: gpflow.Parameter, shrinkage: float) -> float:
-    """The penalty guards against picking among many, so a lone value has none. A prior replaces it."""
+    """The penalty is for picking among many, so a lone value has none. A prior replaces it."""
     return 0.0 if parameter.prior is not None else shrinkage * (1 - 1 / np.prod(parameter.shape))
 
 

@@ -15,6 +15,7 @@ class Step(NamedTuple):
     value: float
     retries: int = 0
     converged: bool = False
+    sizes: dict[str, float] | None = None
 
 
 class TrainingError(RuntimeError):

@@ -10,6 +10,8 @@ from .columns import require_same_rows
 from .inputs import InputSchema
 from .outputs import output_columns
 
+_FEWEST_IN_SAMPLE = 200
+
 
 def encode_data(
     data: Any, schema: InputSchema, outputs: Mapping[str, OutputLikelihood], by_name: bool
@@ -37,12 +39,24 @@ def require_observations(Y: np.ndarray, names: Sequence[str]) -> None:
     """Raises unless the encoded Y, [N, P], has at least one observation of every output."""
     if len(Y) == 0:
         raise ValueError("The data has no rows. Pass at least one row of X and Y.")
-    for name, missing in zip(names, np.isnan(Y).all(axis=0), strict=True):
+    # Unlike isnan, this makes no array the size of Y.
+    for name, missing in zip(names, np.isnan(np.fmax.reduce(Y, axis=0)), strict=True):
         if missing:
             raise ValueError(
                 f"Output {name!r} is never observed: all {len(Y)} of its values are missing. "
                 "Add rows that observe it, or leave it out of the outputs."
             )
+
+
+def sample_rows(X: np.ndarray, Y: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """About `count` of the rows, always the same ones. An output that is rare is not lost."""
+    if len(X) <= count:
+        return X, Y
+    rows = np.sort(np.random.default_rng(0).choice(len(X), count, replace=False))
+    for p in np.flatnonzero(np.sum(~np.isnan(Y[rows]), axis=0) < _FEWEST_IN_SAMPLE):
+        seen = np.flatnonzero(~np.isnan(Y[:, p]))
+        rows = np.union1d(rows, seen[:: 1 + len(seen) // (2 * _FEWEST_IN_SAMPLE)])
+    return np.asarray(X[rows]), np.asarray(Y[rows])
 
 
 def split_pair(data: Any, title: str) -> tuple[Any, Any]:

@@ -8,8 +8,10 @@ import gpflow
 import numpy as np
 from tqdm.auto import tqdm
 
+from ..models.heterogeneous import HeterogeneousSVGP
 from ..optimisers.optimiser import Optimiser, Settings
 from ..optimisers.steps import Step
+from .capacity import warn_if_limited
 from .history import History
 from .preparation import check_shapes, objective_of, prepare, scales_of
 
@@ -35,7 +37,8 @@ def fit(
     step. Frozen parameters stay as they are, and priors count. After an error or Ctrl-C, the
     model holds its last good state.
 
-    :param data: the whole data set `(X, Y)`. NaN in Y means not observed. An ensemble needs none.
+    :param data: the whole data set `(X, Y)`, or a finite `tf.data.Dataset` of such rows or batches.
+        NaN in Y means not observed. An ensemble needs none.
     :param max_steps: a warning says so if this ends the training.
     :param batch_size: the rows in a minibatch; about 500 by default.
     :param learning_rate: Adam's step, as a fraction of each parameter's natural scale.
@@ -75,5 +78,7 @@ def fit(
             "Call it again to go on, or raise max_steps.",
             stacklevel=2,
         )
+    elif isinstance(model, HeterogeneousSVGP):
+        warn_if_limited(model, X, Y)
     elbo, seconds, retries = np.transpose(records)
     return History(elbo, seconds, int(retries.sum()), converged)

@@ -4,6 +4,7 @@ from typing import Any
 
 import gpflow
 import numpy as np
+import tensorflow as tf
 
 from ..inference.bound import stock_bound
 from ..likelihoods import Gaussian, OutputLikelihood
@@ -15,8 +16,10 @@ from ..optimisers.coordinates import Scales
 from ..optimisers.objectives import NaturalObjective, Objective, PlainObjective
 from ..optimisers.scales import step_scales
 from ..tables import InputSchema, encode_data, output_columns, require_observations
-from ..tables.data import split_pair
+from ..tables.data import sample_rows, split_pair
+from .datasets import spill
 
+_ROWS_FOR_SCALES = 50_000
 _KNOWN_MODELS = (gpflow.models.SVGP, HeterogeneousSVGP, EnsembleSVGP)
 _BOUND_METHODS = (
     "elbo",
@@ -41,23 +44,41 @@ def prepare(model: gpflow.models.SVGP, data: Any) -> tuple[np.ndarray, np.ndarra
             "A ContinualSVGP learns with stream.update((X, Y)), since fitting it twice would count "
             "a batch twice."
         )
-    if isinstance(model, EnsembleSVGP):
-        # Its modules have observed every output already.
-        no_rows = np.empty((0, len(model.input_names))), np.empty((0, len(model.output_names)))
-        X, Y = model.encode(*split_pair(no_rows if data is None else data, "The data"))
-    elif isinstance(model, HeterogeneousSVGP):
-        X, Y = model.encode(*split_pair(data, "The data"))
-        require_observations(Y, model.output_names)
+    merged = isinstance(model, EnsembleSVGP)
+    if merged and data is None:
+        data = np.empty((0, len(model.input_names))), np.empty((0, len(model.output_names)))  # type: ignore[attr-defined]
+
+    if isinstance(data, tf.data.Dataset):
+        (X, Y), total = spill(data, lambda batch: encode_for(model, batch))
     else:
-        X, Y = _read_for_stock(model, *split_pair(data, "The data"))
-    if isinstance(model.num_data, int) and len(X):
-        model.num_data = len(X)
+        X, Y = encode_for(model, data)
+        total = len(X)
+    # An ensemble's modules have observed every output already.
+    if not merged:
+        require_observations(Y, list(outputs_of(model, Y.shape[1]).outputs))
+    if isinstance(model.num_data, int) and total:
+        model.num_data = total
+    if isinstance(X, np.memmap):
+        return X, Y
     useful = ~np.isnan(Y).all(axis=1)
-    return X[useful], Y[useful]
+    return (X, Y) if useful.all() else (X[useful], Y[useful])
+
+
+def encode_for(model: gpflow.models.SVGP, data: Any) -> tuple[np.ndarray, np.ndarray]:
+    pair = split_pair(data, "The data")
+    if isinstance(model, HeterogeneousSVGP):
+        return model.encode(*pair)  # type: ignore[no-any-return]
+    return _read_for_stock(model, *pair)
+
+
+def outputs_of(model: gpflow.models.SVGP, width: int) -> HeterogeneousLikelihood:
+    ours = isinstance(model, HeterogeneousSVGP)
+    return model._outputs() if ours else _stock_outputs(model, width)  # type: ignore[attr-defined]
 
 
 def scales_of(model: gpflow.models.SVGP, X: np.ndarray, Y: np.ndarray, shrinkage: float) -> Scales:
     """The scale of each parameter's steps. A stock model has no penalty."""
+    X, Y = sample_rows(X, Y, _ROWS_FOR_SCALES)
     if isinstance(model, HeterogeneousSVGP):
         return step_scales(model, *model._extent(X, Y), shrinkage)
     return step_scales(model, X, _stock_outputs(model, Y.shape[1]).function_start(X, Y)[1])
@@ -86,7 +107,6 @@ def _read_for_stock(model: gpflow.models.SVGP, X: Any, Y: Any) -> tuple[np.ndarr
             f"Column {column} of Y is missing in row {row}, which GPflow's "
             f"{type(model.likelihood).__name__} cannot handle. Wrap it in HeterogeneousLikelihood."
         )
-    require_observations(Y, list(likelihood.outputs))
     return X, Y
 
 

@@ -11,7 +11,7 @@ from ...inference.conditional import whitened_q
 from ...inference.inducing import spread_rows
 from ...inference.prior import inducing_sets
 from ..anatomy import copied
-from ..defaults import kernel_space, require_count
+from ..defaults import kernel_space, require_count, require_model_room
 from ..module import GPModule
 from ..site_store import SiteStore, in_batches
 from ..sources import as_sparse
@@ -57,6 +57,7 @@ def copy_with_room(
     frozen = not (source._points_are_rows or any(points.Z.trainable for points in sets))
     size = (M if frozen else max(M, _USUAL_ROOM)) if num_inducing is None else num_inducing
     require_count("num_inducing", size)
+    require_model_room(Q, size)
     if size < M:
         raise ValueError(f"num_inducing is {size}, but the model already has {M} points.")
 

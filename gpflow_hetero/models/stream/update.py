@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import gpflow
 import numpy as np
 import tensorflow as tf
 
@@ -13,6 +14,7 @@ from ...inference.compress import Interpolator, RowSites, row_sites
 from ...inference.conditional import marginals, whitened_q
 from ...inference.placement import COVERED
 from ...inference.prior import inducing_sets
+from ...likelihoods import StudentT
 from ...optimisers.optimiser import Settings
 from ...optimisers.scales import step_scales
 from ...optimisers.steps import TrainingError
@@ -32,6 +34,9 @@ _FEWEST_TO_LEARN = 20
 # A row is badly covered if the points miss this many times as much as they do on average.
 _BADLY_COVERED = 5.0
 _FULL_STEPS, _MINIBATCH_STEPS = 100, 1000
+_STUDENTS = (StudentT, gpflow.likelihoods.StudentT)
+# The nats that an outlier's site may promise: what the tangent bound on a t with 4 df does.
+_MOST_GAIN = 2.5
 
 
 @dataclass(eq=False)
@@ -112,7 +117,9 @@ class Update:
             self.steps += 1
 
         for _ in range(3):
-            scales = step_scales(self.model, *self.model._extent(self.X, self.Y), settings.shrinkage)
+            scales = step_scales(
+                self.model, *self.model._extent(self.X, self.Y), settings.shrinkage
+            )
             optimiser.run(self.X, self.Y, scales, settings, count, reach=0.5 * news)
             # Shorter lengthscales may call for more points, and those for shorter lengthscales.
             in_use = self.model.active.numpy()
@@ -185,6 +192,8 @@ class Update:
                     slope=own.slope * float(noise), precision=own.precision * float(noise)
                 )
                 site = site._replace(height=site.height - 0.5 * np.square(own.slope).sum())
+            elif output.latent_dim == 1:
+                own = _with_a_peak(own, isinstance(getattr(output, "wrapped", output), _STUDENTS))
             memory.write(
                 append_rows(site, X[seen], own, memory.slots)
                 or merge_rows(site, X[seen], own, memory.slots, *self._merging_tools(p))
@@ -206,3 +215,10 @@ class Update:
             lambda X: Interpolator(prior, group, X, model._schema.category_positions),
             lambda X: marginals(prior, q, tf.constant(X)).mean.numpy()[:, group],
         )
+
+
+def _with_a_peak(rows: RowSites, heavy_tails: bool) -> RowSites:
+    """An outlier has a slope but no curvature, so its site would reward W for growing for ever."""
+    floor = np.square(rows.slope[..., None]) / (2 * _MOST_GAIN)
+    flat = heavy_tails | (rows.precision <= 0)
+    return rows._replace(precision=np.maximum(rows.precision, floor * flat))

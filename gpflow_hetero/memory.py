@@ -1,0 +1,37 @@
+"""Keeping memory bounded: rows go through in chunks, and what cannot fit is refused."""
+
+from collections.abc import Callable
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+
+_LIMIT = 4 * 2**30
+
+
+def require_room(what: str, numbers: float, remedy: str) -> None:
+    """Refuse a request that needs this many floats at once, if they would be vast."""
+    size = numbers * np.dtype(gpflow.default_float()).itemsize
+    if size > _LIMIT:
+        raise ValueError(
+            f"{what} would take {size / 2**30:,.1f} GiB, and the limit is {_LIMIT // 2**30} GiB. "
+            + remedy
+        )
+
+
+def in_chunks(function: Callable[..., tf.Tensor], size: int, *tensors: tf.Tensor) -> tf.Tensor:
+    """Apply `function` to at most `size` rows at a time, which bounds its memory."""
+    known = tensors[0].shape[0]
+    if known is not None and known <= size:
+        return function(*tensors)
+    rows = tf.shape(tensors[0])[0]
+    count = tf.maximum((rows + size - 1) // size, 1)
+    length = (rows + count - 1) // count
+    index = tf.reshape(tf.minimum(tf.range(count * length), rows - 1), [count, length])
+    parts = tf.map_fn(
+        lambda chunk: function(*(tf.gather(tensor, chunk) for tensor in tensors)),
+        index,
+        fn_output_signature=tensors[0].dtype,
+        parallel_iterations=1,
+    )
+    return tf.reshape(parts, [count * length, *parts.shape[2:]])[:rows]

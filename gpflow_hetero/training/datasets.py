@@ -1,0 +1,61 @@
+"""Reading a `tf.data.Dataset` that may be too large for memory."""
+
+import tempfile
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from ..tables.data import split_pair
+
+_ROWS_AT_ONCE = 50_000
+
+Arrays = tuple[np.ndarray, np.ndarray]
+
+
+def spill(dataset: tf.data.Dataset, encode: Callable[[Any], Arrays]) -> tuple[Arrays, int]:
+    """The rows that observe anything, mapped from a temporary file, and the number of all rows.
+
+    One pass checks every row before training starts. Minibatches can then be drawn from all over
+    the data, so its order does no harm.
+    """
+    if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
+        raise ValueError("The dataset has no end. Leave out .repeat(): fit makes its own passes.")
+    specs = split_pair(dataset.element_spec, "Each element of the dataset")
+    dataset = (dataset.rebatch if _is_batched(specs) else dataset.batch)(_ROWS_AT_ONCE)
+
+    total = kept = 0
+    with tempfile.TemporaryFile() as file:
+        for batch in dataset.as_numpy_iterator():
+            try:
+                X, Y = encode([_as_table(part) for part in batch])
+            except ValueError as error:
+                raise ValueError(f"Counting from row {total:,} of the dataset: {error}") from error
+            useful = np.hstack([X, Y])[~np.isnan(Y).all(axis=1)]
+            file.write(useful.data)
+            total, kept = total + len(X), kept + len(useful)
+        if not kept:
+            raise ValueError("The dataset observes nothing. Pass at least one row of X and Y.")
+        file.flush()
+        rows = np.memmap(file, useful.dtype, "r", shape=(kept, useful.shape[1]))
+    return (rows[:, : X.shape[1]], rows[:, X.shape[1] :]), total
+
+
+def _is_batched(specs: Any) -> bool:
+    """`batch` leaves the first axis open. Only with `drop_remainder` must the ranks tell."""
+    shapes = [spec.shape for spec in tf.nest.flatten(specs)]
+    if any(shape.rank is None for shape in shapes):
+        raise ValueError("The dataset's shapes are unknown. Declare them with tf.ensure_shape.")
+    if any(shape.rank == 0 for shape in shapes):
+        return False
+    by_name = any(isinstance(part, Mapping) for part in specs)
+    return by_name or any(shape.rank > 1 or shape[0] is None for shape in shapes)
+
+
+def _as_table(part: Any) -> Any:
+    if isinstance(part, Mapping):
+        return pd.DataFrame({name: _as_table(column) for name, column in part.items()})
+    # TensorFlow holds text as bytes.
+    return np.char.decode(part.astype(bytes), "utf-8") if part.dtype == object else part
