@@ -20,7 +20,7 @@ lint: $(INSTALLED)
 install: $(INSTALLED)
 
 $(INSTALLED): requirements.txt setup.py | $(BIN)/python
-	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[dask,dev,examples]"
+	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[dask,dev,docs,examples,tensorboard]"
 	touch $@
 
 $(BIN)/python:

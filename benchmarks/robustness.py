@@ -12,7 +12,9 @@ import tasks
 
 import gpflow_hetero as gh
 
-ALLOWED_EXCESS, FEWEST_ROWS = 0.05, 200
+PROBLEMS, ALLOWED_EXCESS, FEWEST_ROWS = 200, 0.05, 200
+# With the default of 100, the ensembles and streams would take several hours.
+POINTS = 25
 
 
 def batch(problem):
@@ -33,21 +35,24 @@ def ensemble(problem):
     def build(X, Y):
         outputs = dict(zip(names, problem.outputs(), strict=True))
         return gh.HeterogeneousSVGP.from_data(
-            X, Y, {n: outputs[n] for n in Y if Y[n].notna().any()}
+            X, Y, {n: outputs[n] for n in Y if Y[n].notna().any()}, num_inducing=POINTS
         )
 
     parts = [(X, pd.DataFrame(Y, columns=names)) for X, Y in portions(problem, 2)]
-    model = gh.EnsembleSVGP(gh.fit_modules(parts, build, progress=False))
+    model = gh.EnsembleSVGP(gh.fit_modules(parts, build, progress=False), num_inducing=POINTS)
     gh.fit(model, progress=False)
     return model
 
 
 def stream(problem):
     batches = portions(problem, 2)
-    model = gh.ContinualSVGP.from_data(*batches[0], problem.outputs())
+    model = gh.ContinualSVGP.from_data(*batches[0], problem.outputs(), num_inducing=POINTS)
     for each in batches:
         model.update(each)
     return model
+
+
+BUILDS = (batch, ensemble, stream)
 
 
 def attempt(job):
@@ -102,9 +107,13 @@ def run(builds, seeds):
     )
 
 
+def awkward(options):
+    return run(BUILDS, range(PROBLEMS)).T
+
+
 def main():
-    builds = {build.__name__: build for build in (batch, ensemble, stream)}
-    parser = tasks.arguments(__doc__, needs_data=False, seeds=200)
+    builds = {build.__name__: build for build in BUILDS}
+    parser = tasks.arguments(__doc__, needs_data=False, seeds=PROBLEMS)
     parser.add_argument("--only", nargs="+", choices=builds, default=list(builds))
     parser.add_argument("--problems", nargs="+", type=int, help="run these seeds alone")
     options = parser.parse_args()

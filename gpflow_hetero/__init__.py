@@ -1,6 +1,9 @@
 """Gaussian processes for messy, mixed-type data, as a plugin for GPflow."""
 
-from . import cpd, kernels, likelihoods
+import importlib
+from types import ModuleType
+
+from . import cpd, kernels, likelihoods, monitor
 from .likelihoods.heterogeneous import HeterogeneousLikelihood
 from .metrics import evaluate
 from .models.continual import ContinualSVGP
@@ -13,6 +16,7 @@ from .tables import stack_outputs
 from .training.fit import fit
 from .training.history import History
 from .training.modules import PartitionError, fit_modules
+from .training.step import natural_gradient_step
 
 __version__ = "0.1.0"
 
@@ -32,7 +36,16 @@ __all__ = [
     "kernels",
     "likelihoods",
     "load",
+    "monitor",
+    "natural_gradient_step",
     "register",
     "save",
     "stack_outputs",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # Matplotlib is optional and slow to import, so `plotting` waits until it is asked for.
+    if name == "plotting":
+        return importlib.import_module(".plotting", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

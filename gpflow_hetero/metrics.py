@@ -26,24 +26,31 @@ def evaluate(model: HeterogeneousSVGP, data: Any) -> pd.DataFrame:
     """
     if not isinstance(model, HeterogeneousSVGP):
         raise TypeError(f"evaluate scores this package's models, not a {type(model).__name__}.")
-    X, Y = model.encode(*split_pair(data, "The data"))
-    scores = []
-    for name, y in zip(model.output_names, Y.T, strict=True):
-        seen = ~np.isnan(y)
-        score = _score(model.predict_outputs(X[seen])[name], y[seen]) if seen.any() else {}
-        scores.append({"n": int(seen.sum()), **score})
+    scores = score_outputs(model, *model.encode(*split_pair(data, "The data")))
     index = pd.Index(model.output_names, name="output")
-    return pd.DataFrame(scores, index=index, columns=_COLUMNS)
+    return pd.DataFrame(scores.values(), index=index, columns=_COLUMNS)
 
 
-def _score(predictive: Predictive, y: np.ndarray) -> dict[str, Any]:
+def score_outputs(
+    model: HeterogeneousSVGP, X: np.ndarray, Y: np.ndarray, coverage: bool = True
+) -> dict[str, dict[str, Any]]:
+    """The scores that suit each output, from encoded rows."""
+    scores = {}
+    for (name, predictive), y in zip(model.predict_outputs(X).items(), Y.T, strict=True):
+        seen = ~np.isnan(y)
+        own = _score(predictive._part(seen), y[seen], coverage) if seen.any() else {}
+        scores[name] = {"n": int(seen.sum()), **own}
+    return scores
+
+
+def _score(predictive: Predictive, y: np.ndarray, coverage: bool) -> dict[str, Any]:
     scores = {"nlpd": -np.mean(predictive.log_prob(y))}
     if predictive.kind != "categorical":
         errors = y - predictive.mean()
         scores |= {"rmse": np.sqrt(np.mean(errors**2)), "mae": np.mean(np.abs(errors))}
-    if predictive.kind in ("continuous", "count"):
+    if predictive.kind not in ("continuous", "count"):
+        scores["accuracy"] = np.mean(predictive.mode() == y)
+    elif coverage:
         inside = (predictive.quantile(0.05) <= y) & (y <= predictive.quantile(0.95))
         scores["coverage90"] = np.mean(inside)
-    else:
-        scores["accuracy"] = np.mean(predictive.mode() == y)
     return scores

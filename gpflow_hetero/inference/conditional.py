@@ -45,6 +45,14 @@ def assign_q(model: Any, q: Whitened) -> None:
         parameter.unconstrained_variable.assign(parameter.transform.inverse(value))
 
 
+def assign_whitened(model: Any, prior: Callable[[], LatentPrior], q: Whitened) -> None:
+    """As `assign_q`, for a model that may keep its q unwhitened."""
+    if not model.whiten:
+        chol = prior().chol
+        q = Whitened(tf.linalg.matvec(chol, q.mean), tf.matmul(chol, q.root))
+    assign_q(model, q)
+
+
 class Marginals(NamedTuple):
     """q(f) row by row: mean [N, J], and covariance W diag(latent_variance [N, Q]) Wᵀ."""
 

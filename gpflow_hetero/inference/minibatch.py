@@ -1,15 +1,17 @@
-"""The conditional on a minibatch, with a backward pass derived by hand.
+"""The training step on a minibatch, with a backward pass derived by hand.
 
 Automatic differentiation of `latent_moments` and the natural step need six products of size
 M x M x N between them. These need three, as the gradients in K(Z, Z) and in S share one.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from .natural import weighted_gram
+from .bound import Bound
+from .conditional import Whitened, mix
+from .natural import natural_step, weighted_gram
 from .prior import LatentPrior
 
 
@@ -19,6 +21,36 @@ class Moments(NamedTuple):
     mean: tf.Tensor
     variance: tf.Tensor
     A: tf.Tensor
+
+
+def minibatch_step(
+    bound: Bound,
+    log_prior: Callable[[], Any],
+    variables: Sequence[tf.Variable],
+    q: Whitened,
+    batch: tuple[tf.Tensor, tf.Tensor],
+    weight: tf.Tensor,
+    size: tf.Tensor,
+) -> tuple[tf.Tensor, list[tf.Tensor], Whitened]:
+    """The bound plus log prior, its gradients, and q after a natural step of `size`.
+
+    Each row counts `weight` times. One backward pass serves both the variables and q.
+    """
+    (X, Y), S = batch, q.covariance()
+    with tf.GradientTape() as tape:
+        tape.watch((q.mean, S))
+        prior = bound.prior()
+        moments = minibatch_moments(prior, X, q.mean, S)
+        blocks = bound.blocks(mix(prior.W, prior.mean_function(X), *moments[:2]))
+        value = weight * tf.reduce_sum(bound.expected_log_likelihood(X, blocks, Y))
+        sites = bound.site_term(prior)
+        value += log_prior() + (0.0 if sites is None else sites.value(q))
+    gradients, slope, by_variance, by_S = tape.gradient(
+        value, (list(variables), q.mean, moments.variance, S), unconnected_gradients="zero"
+    )
+    gained = gained_precision(moments.A, by_variance, by_S)
+    gained += 0.0 if sites is None else sites.gained
+    return value - q.kl(), gradients, natural_step(q, slope - q.mean, gained, size)
 
 
 def minibatch_moments(prior: LatentPrior, X: tf.Tensor, m: tf.Tensor, S: tf.Tensor) -> Moments:

@@ -155,7 +155,7 @@ class Predictive:
     def _inner_cdf(self) -> Callable[[Array, Array], Array]:
         return self.likelihood._predictive_cdf(self._X, self._mean, self._cov)
 
-    def _part(self, rows: slice) -> "Predictive":
+    def _part(self, rows: Any) -> "Predictive":
         return Predictive(self.likelihood, self._X[rows], self._mean[rows], self._cov[rows])
 
     def _masses(self, values: Array) -> Array:

@@ -16,7 +16,9 @@ from ..inference.bound import Bound
 from ..inference.prior import LatentPrior
 from ..inference.sites import Sites
 from ..likelihoods.heterogeneous import Outputs
+from ..logs import TrainingLog, refuse_unused
 from ..memory import require_room
+from ..monitor import LogDir
 from ..optimisers.optimiser import Settings
 from ..optimisers.steps import TrainingError
 from ..tables.data import split_pair
@@ -212,23 +214,34 @@ class ContinualSVGP(HeterogeneousSVGP):
         tolerance: float = Settings.tolerance,
         shrinkage: float = Settings.shrinkage,
         seed: int = Settings.seed,
+        log_dir: LogDir | None = None,
+        validation: Any = None,
     ) -> UpdateReport:
         """Absorb a batch `(X, Y)`, in place. After any error or Ctrl-C the stream is as before.
 
         :param batch_id: a batch is skipped if its id, as text, is among the last 10,000 absorbed.
         :param filtering: hold the hyperparameters still, which is far cheaper.
         :param max_steps: by default, fewer the smaller the batch is beside all that came before.
+        :param log_dir: a folder for TensorBoard's logs, in which each update is one step.
 
         The other arguments are those of `fit`.
         """
         steps = 1 if max_steps is None else max_steps
         settings = Settings(steps, batch_size, learning_rate, tolerance, seed, shrinkage)
+        refuse_unused(log_dir, validation)
         with self._transaction(data, batch_id) as (update, report):
             if update is not None:
+                log = (
+                    None
+                    if log_dir is None
+                    else TrainingLog(log_dir, self, update.X, update.Y, validation)
+                )
                 update.begin(filtering)
                 if not filtering:
                     update.learn(max_steps, settings)
                 update.absorb(in_turn=update.steps == 0)
+                if log is not None:
+                    update.record(log)
         return report if update is None else self._close(update, report)
 
     @contextlib.contextmanager
@@ -271,9 +284,7 @@ class ContinualSVGP(HeterogeneousSVGP):
                     raise TrainingError("The update gave NaN or infinity, so it was undone.")
                 self.ledger.add(batch_id)
                 self.batch_rows.assign(0.0)
-                cost = update.cost / sum(float(m.moments[0]) for m in self.memories)
-                update.cost = max(cost, 0.0)
-                if cost > _COSTLY and self.active.numpy().all():
+                if update.cost > _COSTLY and self.active.numpy().all():
                     _warn_of_cap(self.q_mu.shape[0])
                 keep = True
         finally:

@@ -52,7 +52,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
         sites: SiteKind = "recovered",
         seed: int = 0,
     ) -> None:
-        titled = _as_modules(modules, sites)
+        titled = as_modules(modules, sites)
         screen(titled)
         aligned = align(titled)
         warn_of_contradictions(list(titled), aligned)
@@ -150,7 +150,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
         return np.vstack([X, *points]), self._function_scales
 
 
-def _as_modules(given: Iterable[Any] | Mapping[str, Any], sites: SiteKind) -> dict[str, GPModule]:
+def as_modules(given: Iterable[Any] | Mapping[str, Any], sites: SiteKind) -> dict[str, GPModule]:
     if isinstance(given, GPModule | gpflow.Module):
         raise TypeError("EnsembleSVGP takes a list of models or modules, even if there is one.")
     items: Iterable[tuple[Any, Any]] = (

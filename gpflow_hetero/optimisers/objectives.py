@@ -8,9 +8,8 @@ import gpflow
 import tensorflow as tf
 
 from ..inference.bound import Bound, Rows
-from ..inference.conditional import Whitened, assign_q, mix, whitened_q
-from ..inference.minibatch import gained_precision, minibatch_moments
-from ..inference.natural import natural_step
+from ..inference.conditional import assign_whitened, whitened_q
+from ..inference.minibatch import minibatch_step
 from ..inference.settle import settle
 from .coordinates import Coordinates, Scales
 
@@ -84,11 +83,7 @@ class NaturalObjective(Objective):
 
     def commit(self, state: State) -> None:
         self.coordinates.assign(state.theta)
-        mean, root = state.q
-        if not self.model.whiten:
-            chol = self.bound.prior().chol
-            mean, root = tf.linalg.matvec(chol, mean), tf.matmul(chol, root)
-        assign_q(self.model, Whitened(mean, root))
+        assign_whitened(self.model, self.bound.prior, state.q)
 
     def on_all(self, state: State, X: tf.Tensor, Y: tf.Tensor) -> Evaluation:
         stretch = self.coordinates.assign(state.theta)
@@ -109,25 +104,10 @@ class NaturalObjective(Objective):
         self, state: State, X: tf.Tensor, Y: tf.Tensor, weight: tf.Tensor, size: tf.Tensor
     ) -> Evaluation:
         stretch = self.coordinates.assign(state.theta)
-        q: Whitened = state.q
-        S = q.covariance()
-        with tf.GradientTape() as tape:
-            tape.watch((q.mean, S))
-            prior = self.bound.prior()
-            moments = minibatch_moments(prior, X, q.mean, S)
-            blocks = self.bound.blocks(mix(prior.W, prior.mean_function(X), *moments[:2]))
-            value = weight * tf.reduce_sum(self.bound.expected_log_likelihood(X, blocks, Y))
-            sites = self.bound.site_term(prior)
-            value += self.log_prior() + (0.0 if sites is None else sites.value(q))
-        gradients, slope, by_variance, by_S = tape.gradient(
-            value,
-            (self.coordinates.variables, q.mean, moments.variance, S),
-            unconnected_gradients="zero",
+        value, gradients, q = minibatch_step(
+            self.bound, self.log_prior, self.coordinates.variables, state.q, (X, Y), weight, size
         )
-        gained = gained_precision(moments.A, by_variance, by_S)
-        gained += 0.0 if sites is None else sites.gained
-        moved = natural_step(q, slope - q.mean, gained, size)
-        return Evaluation(value - q.kl(), stretch * self.coordinates.flatten(gradients), moved)
+        return Evaluation(value, stretch * self.coordinates.flatten(gradients), q)
 
 
 class PlainObjective(Objective):

@@ -119,7 +119,7 @@ def _ours() -> None:
     )
     add(OutputMemory, mass=NUMERIC, height=NUMERIC, moments=NUMERIC, reviewed=NUMERIC)
     add(ParameterSummary, centre=NUMERIC, slope=NUMERIC, curvature=NUMERIC)
-    add(Ledger, digests=NUMERIC)
+    add(Ledger, digests=NUMERIC, count=NUMERIC)
     add(SiteStore, points=NUMERIC, mixing=NUMERIC, centre=NUMERIC, slope=NUMERIC, precision=NUMERIC)
     add(Sites, points=NUMERIC, mixing=NUMERIC, centre=NUMERIC, slope=NUMERIC, precision=NUMERIC)
     add(

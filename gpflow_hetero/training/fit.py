@@ -8,7 +8,9 @@ import gpflow
 import numpy as np
 from tqdm.auto import tqdm
 
+from ..logs import TrainingLog, refuse_unused
 from ..models.heterogeneous import HeterogeneousSVGP
+from ..monitor import LogDir
 from ..optimisers.optimiser import Optimiser, Settings
 from ..optimisers.steps import Step
 from .capacity import warn_if_limited
@@ -27,6 +29,8 @@ def fit(
     shrinkage: float = Settings.shrinkage,
     seed: int = Settings.seed,
     monitor: gpflow.monitor.Monitor | None = None,
+    log_dir: LogDir | None = None,
+    validation: Any = None,
     progress: bool = True,
     jit_compile: bool = False,
 ) -> History:
@@ -48,16 +52,20 @@ def fit(
         that hardly matter. Zero maximises the plain bound. A stock SVGP has no penalty.
     :param seed: orders the minibatches. The same seed gives the same result.
     :param monitor: called with the number of each step, while the model holds that step's state.
+    :param log_dir: a folder for TensorBoard's logs. See `gpflow_hetero.monitor`.
+    :param validation: held-out `(X, Y)` to score in those logs. It does not affect the fit.
     :param progress: whether to show a progress bar.
     :param jit_compile: whether to compile the step with XLA, which is slower on most CPUs.
     :raises TrainingError: if no step, however small, keeps the bound finite.
     """
     began = time.perf_counter()
     settings = Settings(max_steps, batch_size, learning_rate, tolerance, seed, shrinkage)
+    refuse_unused(log_dir, validation)
     X, Y = prepare(model, data)
     check_shapes(model, X, Y)
     scales = scales_of(model, X, Y, shrinkage)
     optimiser = Optimiser(objective_of(model, use_rows=len(X) > 0), jit_compile, one_job=True)
+    log = None if log_dir is None else TrainingLog(log_dir, model, X, Y, validation)
     records: list[tuple[float, float, int]] = []
 
     with tqdm(desc="fit", unit=" steps", disable=not progress) as bar:
@@ -66,12 +74,22 @@ def fit(
             records.append((step.value, time.perf_counter() - began, step.retries))
             bar.set_postfix_str(f"elbo={step.value:.6g}", refresh=False)
             bar.update()
-            if monitor is not None:
+            count = len(records) - 1
+            # Most of a fit's change comes early, so the records thin out.
+            due = log is not None and count % (10 if count < 50 else 50) == 0
+            if due or monitor is not None:
                 optimiser.objective.commit(step.state)
-                monitor(len(records) - 1)
+            if log is not None:
+                log.progress(count, step.value, step.sizes)
+                if due:
+                    log.model(count, figures=count % 500 == 50)
+            if monitor is not None:
+                monitor(count)
 
         converged = optimiser.run(X, Y, scales, settings, observe).converged
 
+    if log is not None:
+        log.model(len(records), figures=True)
     if not converged:
         warnings.warn(
             f"fit stopped at max_steps={max_steps} before the bound had levelled off. "

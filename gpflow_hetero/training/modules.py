@@ -10,6 +10,7 @@ from typing import Any
 import gpflow
 from tqdm.auto import tqdm
 
+from ..extras import require_extra
 from ..models.anatomy import anatomy, copied, variable_of
 from ..models.heterogeneous import HeterogeneousSVGP
 from ..models.module import GPModule
@@ -69,6 +70,8 @@ def fit_modules(
     :raises PartitionError: after trying all the partitions, if any failed. After Ctrl-C, the
         `KeyboardInterrupt` has the same `.modules`.
     """
+    if client is not None:
+        require_extra("dask", "dask", "distributed")
     job = (build, Settings(**settings), num_points)
     keys: list[Any] = []
 

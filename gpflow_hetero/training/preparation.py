@@ -6,7 +6,7 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
-from ..inference.bound import stock_bound
+from ..inference.bound import Bound, stock_bound
 from ..likelihoods import Gaussian, OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..models.continual import ContinualSVGP
@@ -20,7 +20,7 @@ from ..tables.data import sample_rows, split_pair
 from .datasets import spill
 
 _ROWS_FOR_SCALES = 50_000
-_KNOWN_MODELS = (gpflow.models.SVGP, HeterogeneousSVGP, EnsembleSVGP)
+_KNOWN_MODELS = (gpflow.models.SVGP, HeterogeneousSVGP, EnsembleSVGP, ContinualSVGP)
 _BOUND_METHODS = (
     "elbo",
     "log_posterior_density",
@@ -127,18 +127,25 @@ def check_shapes(model: gpflow.models.SVGP, X: np.ndarray, Y: np.ndarray) -> Non
 
 def objective_of(model: gpflow.models.SVGP, use_rows: bool = True) -> Objective:
     """Natural gradients, unless q is restricted or the bound is not one that they know."""
-    q = (model.q_mu, model.q_sqrt)
-    free = all(p.trainable and p.prior is None for p in q) and len(model.q_sqrt.shape) == 3
+    bound = natural_bound(model)
+    if bound is None or not (model.q_mu.trainable and model.q_sqrt.trainable):
+        return PlainObjective(model)
+    return NaturalObjective(model, bound, use_rows)
+
+
+def natural_bound(model: gpflow.models.SVGP) -> Bound | None:
+    """The model's bound in the form that natural gradients need, if it has one."""
+    free = model.q_mu.prior is None and model.q_sqrt.prior is None and len(model.q_sqrt.shape) == 3
     known = next(c for c in type(model).__mro__ if c in _KNOWN_MODELS)
     standard = all(getattr(type(model), name) is getattr(known, name) for name in _BOUND_METHODS)
     if not (free and standard):
-        return PlainObjective(model)
+        return None
     if isinstance(model, HeterogeneousSVGP):
-        return NaturalObjective(model, model._bound(), use_rows)
+        return model._bound()
     # GPflow's Softmax draws random numbers and needs integer labels. Its wrapper does neither.
     softmax = isinstance(model.likelihood, gpflow.likelihoods.Softmax)
     likelihood = HeterogeneousLikelihood(model.likelihood) if softmax else model.likelihood
     try:
-        return NaturalObjective(model, stock_bound(model, likelihood))
+        return stock_bound(model, likelihood)
     except TypeError:
-        return PlainObjective(model)
+        return None

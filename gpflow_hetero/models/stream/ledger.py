@@ -15,11 +15,13 @@ class Ledger(gpflow.Module):
     def __init__(self) -> None:
         super().__init__()
         self.digests = tf.Variable(np.zeros(REMEMBERED, np.int64), trainable=False)
+        self.count = tf.Variable(0, dtype=tf.int64, trainable=False)
 
     def has(self, batch_id: object) -> bool:
         return batch_id is not None and _digest(batch_id) in self.digests.numpy()
 
     def add(self, batch_id: object) -> None:
+        self.count.assign_add(1)
         if batch_id is not None:
             self.digests.assign(np.append(self.digests.numpy()[1:], _digest(batch_id)))
 

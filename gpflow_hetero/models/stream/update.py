@@ -15,9 +15,11 @@ from ...inference.conditional import marginals, whitened_q
 from ...inference.placement import COVERED
 from ...inference.prior import inducing_sets
 from ...likelihoods import StudentT
+from ...logs import TrainingLog
+from ...optimisers.objectives import State
 from ...optimisers.optimiser import Settings
 from ...optimisers.scales import step_scales
-from ...optimisers.steps import TrainingError
+from ...optimisers.steps import Step, TrainingError
 from ..defaults import kernel_space
 from .memory import gaussian_noise
 from .points import place_points
@@ -67,6 +69,7 @@ class Update:
     ) -> None:
         self.model, self.workshop, self.X, self.Y = model, workshop, X, Y
         self.steps, self.cost, self._reviewed = 0, 0.0, False
+        self._last = Step(State(None, ()), math.nan)
         starts = range(0, len(X), _ROWS_AT_ONCE)
         self._chunks = [slice(start, start + _ROWS_AT_ONCE) for start in starts]
         self._sample = np.random.default_rng(0).permutation(len(X))[:_ROWS_AT_ONCE]
@@ -113,8 +116,8 @@ class Update:
         usual = _FULL_STEPS if optimiser.settles(len(self.X), settings) else _MINIBATCH_STEPS
         settings = dataclasses.replace(settings, max_steps=max_steps or 2 + round(usual * news))
 
-        def count(step: Any) -> None:
-            self.steps += 1
+        def count(step: Step) -> None:
+            self.steps, self._last = self.steps + 1, step
 
         for _ in range(3):
             scales = step_scales(
@@ -136,11 +139,24 @@ class Update:
         if in_turn or len(self._chunks) == 1:
             for rows in self._chunks:
                 digest = self.workshop.digest(*self._tensors(rows))
-                self.cost = float(digest.cost)
+                cost, self._last = digest.cost, self._last._replace(value=float(digest.bound))
                 self._fold(rows, [RowSites(*(t.numpy() for t in each)) for each in digest.rows])
         else:
             self._fold(slice(None), row_sites(self.model._row_sites, self.X, self.Y))
-            self.cost = float(self.workshop.recall(*self._tensors(slice(0))))
+            cost = self.workshop.recall(*self._tensors(slice(0)))
+        self.cost = max(float(cost), 0.0) / sum(float(m.moments[0]) for m in self.model.memories)
+
+    def record(self, log: TrainingLog) -> None:
+        """Log an update that has been absorbed. Figures are slow, so they grow rarer."""
+        number = int(self.model.ledger.count)
+        scalars = {
+            f"surprise/{name}": -np.nanmean(densities)
+            for name, densities in zip(self.model.output_names, self.log_density.T, strict=True)
+            if not np.isnan(densities).all()
+        }
+        scalars |= {"inducing/in_use": self.model._in_use(), "inducing/cost": self.cost}
+        log.progress(number, self._last.value, self._last.sizes, scalars)
+        log.model(number, figures=number < 10 or number % 50 == 0)
 
     def _tensors(self, rows: Any) -> tuple[tf.Tensor, tf.Tensor]:
         return tf.constant(self.X[rows]), tf.constant(self.Y[rows])

@@ -1,0 +1,68 @@
+"""How time and memory grow with each size. Every job runs in a process of its own."""
+
+import multiprocessing
+import resource
+import time
+import warnings
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+
+BASE = {"rows": 10_000, "outputs": 5, "inputs": 2, "classes": 0, "inducing": 50}
+GROWTH = {"outputs": (5, 50), "inputs": (25, 255), "classes": (3, 30), "inducing": (50, 500)}
+
+
+def table_of(rows, outputs, inputs, classes):
+    """Real, binary and count outputs in turn, or else one of classes."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, inputs))
+    F = np.sin(X[:, :2] @ rng.normal(size=(2, 3))) @ rng.normal(0, 0.7, (3, classes or outputs))
+    if classes:
+        return X, np.argmax(F + rng.gumbel(size=F.shape), axis=1), [lk.Categorical(classes)]
+    families = [
+        (lk.Gaussian, lambda f: rng.normal(f, 0.3)),
+        (lk.Bernoulli, lambda f: rng.uniform(size=rows) < expit(2 * f)),
+        (lk.Poisson, lambda f: rng.poisson(np.exp(f))),
+    ] * outputs
+    columns = [(family(), draw(f)) for (family, draw), f in zip(families, F.T, strict=False)]
+    return X, np.column_stack([y for _, y in columns]), [each for each, _ in columns]
+
+
+def job(sizes, max_steps):
+    def peak():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+
+    warnings.simplefilter("ignore", UserWarning)
+    inducing, before = sizes.pop("inducing"), peak()
+    X, Y, outputs = table_of(**sizes)
+    began = time.perf_counter()
+    latents = 2 if sizes["classes"] else 3
+    model = gh.HeterogeneousSVGP.from_data(
+        X, Y, outputs, num_latent_gps=latents, num_inducing=inducing
+    )
+    history = gh.fit(model, (X, Y), max_steps=max_steps, progress=False)
+    model.predict_y(X)
+    model.predict_log_density((X, Y))
+    step = 1e3 * np.median(np.diff(history.seconds))
+    return {"Seconds": time.perf_counter() - began, "ms a step": step, "MB": peak() - before}
+
+
+def apart(sizes, max_steps):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(job, (BASE | sizes, max_steps))
+
+
+def growth(options):
+    runs = {
+        ("rows", rows): apart({"rows": rows, "outputs": 3, "inducing": 100}, 5000)
+        for rows in (100_000, 1_000_000)
+    }
+    for name, sizes in GROWTH.items():
+        runs |= {(name, size): apart({name: size}, 100) for size in sizes}
+    table = pd.DataFrame(runs.values(), [f"{size:,} {name}" for name, size in runs])
+    ratios = table["Seconds"] / table["Seconds"].shift()
+    return table.assign(**{"Time ratio": ratios.where(np.arange(len(table)) % 2 == 1)})

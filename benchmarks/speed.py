@@ -1,0 +1,198 @@
+"""The time to a good fit, beside stock GPflow and GPyTorch, and where a step's time goes."""
+
+import functools
+import itertools
+import math
+import time
+from typing import NamedTuple
+
+import gpflow
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import peers
+import tasks
+import tensorflow as tf
+from peers import Recipe
+
+import gpflow_hetero as gh
+
+PEERS = {"GPflow": peers.stock_gpflow, "GPyTorch": peers.gpytorch}
+COLOURS = {"gpflow_hetero": "#1b6ca8", "GPflow": "#d9822b", "GPyTorch": "#5b8c5a"}
+MOST_STEPS, SCORE_EVERY = 1200, 25
+
+
+class Race(NamedTuple):
+    """A task, its peers' starting lengthscales, and the test NLPD and best recipe of each peer."""
+
+    load: object
+    lengthscales: tuple
+    targets: dict
+    recipes: dict
+
+
+RACES = {
+    "housing": Race(
+        tasks.housing,
+        (0.1, 0.3, 1.0),
+        {"GPflow": 3.01, "GPyTorch": 3.03},
+        {"GPflow": Recipe(0.1, 0.03, 400), "GPyTorch": Recipe(0.1, 0.03, 400)},
+    ),
+    "bikes": Race(
+        tasks.bikes,
+        (0.5, 1.0, 2.0),
+        {"GPflow": 8.55, "GPyTorch": 8.55},
+        {"GPflow": Recipe(0.1, 0.03, 400), "GPyTorch": Recipe(0.1, 0.03, 400)},
+    ),
+}
+
+
+def peer_curve(peer, race, task, recipe, seed):
+    """The seconds and test NLPD every few steps, until the target. Scoring is off the clock."""
+    train, test, outputs = task
+    began, rng, seconds, curve = time.perf_counter(), np.random.default_rng(seed), 0.0, {}
+    step, score = PEERS[peer](len(train[0]), *peers.start(train, outputs, race.lengthscales, rng))
+    for count in range(1, MOST_STEPS + 1):
+        rows = rng.integers(len(train[0]), size=peers.BATCH)
+        try:
+            step(tasks.take(train, rows), *recipe.sizes(count - 1))
+        except (tf.errors.InvalidArgumentError, RuntimeError):
+            break  # It diverged.
+        if count % SCORE_EVERY == 0:
+            seconds += time.perf_counter() - began
+            curve[seconds] = score(test)
+            began = time.perf_counter()
+            if not curve[seconds] > race.targets[peer]:
+                break
+    return pd.Series(curve, dtype=float)
+
+
+def our_fit(task, seed, **options):
+    train, _, outputs = task
+    began = time.perf_counter()
+    model = gh.HeterogeneousSVGP.from_data(
+        *train, outputs, num_latent_gps=peers.LATENTS, num_inducing=peers.POINTS, seed=seed
+    )
+    watchers = {name: make(model) for name, make in options.items()}
+    built = time.perf_counter() - began
+    history = gh.fit(model, train, seed=seed, progress=False, **watchers)
+    return model, built + history.seconds, time.perf_counter() - began
+
+
+def our_curve(task, seed):
+    """One run is timed, and its twin is scored, since a seed gives the same steps."""
+    model, seconds, total = our_fit(task, seed)
+    curve = {}
+
+    def scorer(twin):
+        def score(step):
+            if step % SCORE_EVERY == SCORE_EVERY - 1:
+                curve[seconds[step]] = tasks.nlpd(twin, task[1])
+
+        return score
+
+    our_fit(task, seed, monitor=scorer)
+    return pd.Series(curve | {total: tasks.nlpd(model, task[1])})
+
+
+def time_to(curve, target):
+    return min(curve.index[curve <= target], default=math.inf)
+
+
+def tune(options):
+    """The steps that each recipe needs on the first seed. The fewest go into RACES."""
+    grid = [Recipe(0.05, 0.01, math.inf)]
+    grid += itertools.starmap(Recipe, itertools.product((0.1, 0.2), (0.03, 0.06), (300, 600)))
+    for (name, race), peer in itertools.product(RACES.items(), PEERS):
+        task = race.load(options.data)
+        for recipe in grid:
+            curve = peer_curve(peer, race, task, recipe, seed=0)
+            print(name, peer, recipe, f"{len(curve) * SCORE_EVERY} steps, {curve.min():.3f}")
+
+
+def races(options):
+    figure, axes = plt.subplots(1, len(RACES), figsize=(9, 3.6), layout="constrained")
+    table = {}
+    for ax, (name, race) in zip(axes, RACES.items(), strict=True):
+        task, runs = race.load(options.data), []
+        for seed in range(options.seeds):
+            ours = our_curve(task, seed)
+            curves = {p: peer_curve(p, race, task, race.recipes[p], seed) for p in PEERS}
+            stock, torch = (time_to(curves[p], race.targets[p]) for p in PEERS)
+            early = time_to(ours, race.targets["GPyTorch"])
+            runs.append(
+                {
+                    "Our NLPD at the end": ours.iloc[-1],
+                    "Our seconds to the end": ours.index[-1],
+                    "Our seconds to GPflow's target": time_to(ours, race.targets["GPflow"]),
+                    "GPflow's seconds to its target": stock,
+                    "Our seconds to GPyTorch's target": early,
+                    "GPyTorch's seconds to its target": torch,
+                }
+            )
+            print(name, seed, runs[-1], flush=True)
+            for label, curve in {"gpflow_hetero": ours, **curves}.items():
+                ax.plot(curve, color=COLOURS[label], linewidth=1.2, label="_" * seed + label)
+        _, whole, part, stock, early, torch = medians = pd.DataFrame(runs).median()
+        medians["Ratio: our whole fit / GPflow"] = whole / stock
+        medians["Ratio: the same target / GPflow"] = part / stock
+        medians["Ratio: the same target / GPyTorch"] = early / torch
+        table[name] = medians
+        best = medians.iloc[0]
+        ax.set(title=name, xlabel="seconds", xlim=(0, None), ylim=(best - 0.04, best + 0.45))
+        ax.spines[["top", "right"]].set_visible(False)
+    axes[0].set_ylabel("test NLPD")
+    axes[0].legend(frameon=False)
+    figure.savefig(options.docs / "figures" / "speed.png", dpi=110)
+    return pd.DataFrame(table)
+
+
+def median_seconds(function, repeats):
+    function()
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - began)
+    return np.median(times)
+
+
+def parts(options):
+    task = train, _, outputs = tasks.housing(options.data)
+    model, seconds, _ = our_fit(task, seed=0)
+    rng = np.random.default_rng(0)
+    square, wide = (tf.constant(rng.normal(size=(3, 100, n))) for n in (100, peers.BATCH))
+
+    @tf.function
+    def products(square, wide):
+        """The six products of size M x M x B that automatic differentiation needs."""
+        for _ in range(2):
+            wide = tf.matmul(square, tf.matmul(square, wide))
+            square = tf.matmul(wide, wide, transpose_b=True) * 1e-8
+        return square
+
+    copy = peers.stock_model(*peers.start(train, outputs, (1.0,) * 3, rng))
+    gpflow.utilities.multiple_assign(copy, gpflow.utilities.read_values(model))
+    rows = {
+        "A step, beside its six large products": (
+            np.median(np.diff(seconds)),
+            median_seconds(lambda: products(square, wide), 200),
+        )
+    }
+    for count in (1, 2000, 18_000):
+        X = tf.constant(train[0][:count])
+        rows[f"Compiled `posterior().predict_f` of {count:,} rows, beside GPflow's"] = [
+            median_seconds(functools.partial(tf.function(each.posterior().predict_f), X), 20)
+            for each in (model, copy)
+        ]
+    table = 1e3 * pd.DataFrame(rows, ["Our ms", "Their ms"]).T
+    table["Ratio"] = table["Our ms"] / table["Their ms"]
+
+    def small_job(seed):
+        data, began = tasks.take(train, slice(500 * seed, 500 * (seed + 1))), time.perf_counter()
+        gh.fit(gh.HeterogeneousSVGP.from_data(*data, outputs), data, progress=False)
+        return 1e3 * (time.perf_counter() - began)
+
+    small = np.median([small_job(seed) for seed in range(options.seeds)])
+    table.loc["`from_data` and `fit` of 500 rows, with all defaults", "Our ms"] = small
+    return table

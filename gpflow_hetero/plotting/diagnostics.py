@@ -1,0 +1,79 @@
+"""Plots that judge a fit."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ..likelihoods import Predictive
+from ..models.heterogeneous import HeterogeneousSVGP
+from ..models.sources import as_sparse
+from ..tables.data import split_pair
+from ..training.history import History
+from .axes import axes_or_new, label_ticks, legend
+
+_MOST_ANNOTATED, _BINS = 10, 10
+
+
+def plot_correlation(model: HeterogeneousSVGP, *, ax: Axes | None = None) -> Axes:
+    """The matrix of `model.output_correlation()`."""
+    table, ax = as_sparse(model, every_row=False).output_correlation(), axes_or_new(ax)
+    image = ax.imshow(table, cmap="RdBu_r", vmin=-1, vmax=1)
+    ax.figure.colorbar(image, ax=ax, label="correlation")
+    label_ticks(ax.xaxis, table.columns, rotation=40, ha="right", rotation_mode="anchor")
+    label_ticks(ax.yaxis, table.index)
+    for (row, column), value in np.ndenumerate(table) if len(table) <= _MOST_ANNOTATED else ():
+        colour = "white" if abs(value) > 0.6 else "black"
+        ax.text(column, row, f"{value:.2f}", color=colour, ha="center", va="center", size="small")
+    return ax
+
+
+def plot_calibration(model: HeterogeneousSVGP, data: Any, *, ax: Axes | None = None) -> Axes:
+    """Predicted probability against observed frequency on held-out `data`, a line for each output.
+
+    For values and counts, that is the share inside each central interval, so a line below the
+    diagonal means overconfidence. For classes, it is how often those of each probability occurred.
+    """
+    model = as_sparse(model, every_row=False)
+    X, Y = model.encode(*split_pair(data, "The data"))
+    ax, lines = axes_or_new(ax), {}
+    for (name, predictive), y in zip(model.predict_outputs(X).items(), Y.T, strict=True):
+        if (seen := ~np.isnan(y)).any():
+            values = predictive.kind in ("continuous", "count")
+            curve = (_coverage if values else _reliability)(predictive._part(seen), y[seen])
+            (lines[name],) = ax.plot(*curve, "-" if values else "o-", markersize=4)
+    ax.plot([0, 1], [0, 1], ":", color="0.5", zorder=0)
+    ax.set(xlabel="predicted probability", ylabel="observed frequency", aspect="equal")
+    legend(ax, list(lines.values()), lines, frameon=False)
+    return ax
+
+
+def plot_history(history: History, *, ax: Axes | None = None) -> Axes:
+    """The bound at each step of `fit`. The first steps are often far lower, and run off the plot."""
+    ax = axes_or_new(ax)
+    ax.plot(history.elbo, linewidth=1)
+    low, high = history.elbo[history.steps // 20 :].min(), history.elbo.max()
+    if high > low:
+        ax.set_ylim(low - 0.1 * (high - low), high + 0.1 * (high - low))
+    ax.set(xlabel="step", ylabel="evidence lower bound")
+    return ax
+
+
+def _coverage(predictive: Predictive, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    place = predictive.cdf(y)
+    if predictive.kind == "count":
+        # A count fills a range of the cdf. A random place in it is uniform under a right model.
+        place -= np.random.default_rng(0).uniform(size=len(y)) * np.exp(predictive.log_prob(y))
+    levels = np.linspace(0, 1, 21)
+    return levels, np.mean(np.abs(2 * place - 1) <= levels[:, None], axis=1)
+
+
+def _reliability(predictive: Predictive, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    chances, occurred = predictive.probabilities(), y[:, None] == predictive._codes
+    if predictive.kind == "binary":
+        chances, occurred = chances[:, 1], occurred[:, 1]
+    bins = np.minimum(chances.ravel() * _BINS, _BINS - 1).astype(int)
+    counts = np.bincount(bins)
+    used = counts >= min(10, counts.max())
+    predicted, observed = (np.bincount(bins, each.ravel())[used] for each in (chances, occurred))
+    return predicted / counts[used], observed / counts[used]

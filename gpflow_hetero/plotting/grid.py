@@ -1,0 +1,86 @@
+"""The inputs at which to draw a model: a grid along one or two, with the rest held still."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axis import Axis
+
+from ..models.heterogeneous import HeterogeneousSVGP
+from ..tables import InputSchema
+from .axes import date_ticks, label, label_ticks
+
+Along = str | int | Sequence[str | int] | None
+
+_POINTS = {1: 200, 2: 50}
+
+
+class Grid:
+    """`rows` [N, D] holds every combination of the `ticks` of the inputs at `positions`.
+
+    :param X: encoded inputs, which give the ranges and the typical values.
+    """
+
+    def __init__(
+        self, model: HeterogeneousSVGP, X: np.ndarray, along: Along, at: Mapping[str, Any] | None
+    ) -> None:
+        self._columns, names = model._schema.columns, model.input_names
+        categories = model._schema.category_positions
+        held = {position_of(name, names, "input"): value for name, value in (at or {}).items()}
+        if along is None:
+            offsets = [c for each in model._outputs().outputs.values() for c in each.input_columns]
+            free = [d for d in range(len(names)) if d not in (*held, *offsets)] or [0]
+            numeric = [d for d in free if d not in categories]
+            along = numeric if len(free) == len(numeric) == 2 else (numeric or free)[:1]
+        along = [along] if isinstance(along, str | int) else along
+        self.positions = [position_of(name, names, "input") for name in along]
+        if len(set(self.positions)) != len(along) or len(along) not in _POINTS:
+            raise ValueError(f"along must name one input or two different ones, not {along!r}.")
+
+        typical = np.quantile(X, 0.5, axis=0, method="lower")
+        for d in categories:
+            typical[d] = np.bincount(np.maximum(X[:, d].round(), 0).astype(int)).argmax()
+        for d, value in held.items():
+            typical[d] = InputSchema((self._columns[d],), True).encode({names[d]: [value]})[0, 0]
+        self.ticks = [
+            np.arange(len(self._columns[d].labels), dtype=float)
+            if d in categories
+            else np.linspace(X[:, d].min(), X[:, d].max(), _POINTS[len(along)])
+            for d in self.positions
+        ]
+        mesh = np.stack(np.meshgrid(*self.ticks), -1).reshape(-1, len(along))
+        self.rows = np.tile(typical, (len(mesh), 1))
+        self.rows[:, self.positions] = mesh
+        self.is_slice = len(names) > len(along)
+
+    def is_category(self, k: int = 0) -> bool:
+        return self._columns[self.positions[k]].kind == "category"
+
+    def shown(self, values: np.ndarray, k: int = 0) -> np.ndarray:
+        """Encoded values of the kth input along, in the form for its axis."""
+        if self._columns[self.positions[k]].kind == "datetime":
+            return np.asarray(values * 86_400e6).astype("datetime64[us]")
+        return values
+
+    def describe(self, axis: Axis, k: int = 0) -> None:
+        column = self._columns[self.positions[k]]
+        label(axis, column.name)
+        if column.kind == "category":
+            label_ticks(axis, column.labels)
+        elif column.kind == "datetime":
+            date_ticks(axis)
+
+
+def known_inputs(model: HeterogeneousSVGP) -> np.ndarray:
+    """Where the model's data lay: its sites' points, or failing those its inducing points."""
+    Z = model._prior().Z.numpy()
+    points = [sites.points for sites in model._carried_sites()] or [Z]
+    return np.vstack([each.reshape(-1, Z.shape[-1]) for each in points]).astype(float)
+
+
+def position_of(name: str | int, names: Sequence[str], what: str) -> int:
+    if str(name) in names:
+        return names.index(str(name))
+    if isinstance(name, int) and 0 <= name < len(names):
+        return name
+    raise ValueError(f"{name!r} is not an {what}. The {what}s are {list(names)}.")

@@ -1,0 +1,70 @@
+"""Modules beside their ensemble."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ..models.alignment import align
+from ..models.ensemble import EnsembleSVGP, as_modules
+from .axes import axes_or_new, label, legend
+from .grid import Grid, known_inputs, position_of
+
+_DEVIATIONS, _MOST_NAMED = 1.645, 10
+
+
+def plot_modules(
+    ensemble: EnsembleSVGP,
+    modules: Iterable[Any] | Mapping[str, Any],
+    output: str | int = 0,
+    *,
+    along: str | int = 0,
+    at: Mapping[str, Any] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw an output's first function as the ensemble sees it, and as each module does at its points.
+
+    The band and the bars are central 90% intervals.
+
+    :param modules: those that the ensemble was built from.
+
+    The other arguments are those of `plot_output`.
+    """
+    p = position_of(output, ensemble.output_names, "output")
+    titled = as_modules(modules, "recovered")
+    aligned = align(titled)
+    if (aligned.schema, list(aligned.likelihood.outputs)) != (
+        ensemble._schema,
+        ensemble.output_names,
+    ):
+        raise ValueError(
+            "The modules' inputs or outputs differ from the ensemble's. Pass them all."
+        )
+    function, grid = (
+        aligned.likelihood.groups[p][0],
+        Grid(ensemble, known_inputs(ensemble), along, at),
+    )
+    mean, variance = (part.numpy()[:, function] for part in ensemble.predict_f(grid.rows))
+
+    ax, x, reach = axes_or_new(ax), grid.shown(grid.ticks[0]), _DEVIATIONS * np.sqrt(variance)
+    ax.fill_between(x, mean - reach, mean + reach, color="0.5", alpha=0.3, linewidth=0)
+    handles: dict[str, Any] = {"ensemble": ax.plot(x, mean, color="0.1")[0]}
+    names = map(str, modules) if isinstance(modules, Mapping) else map(str.lower, titled)
+    for name, marks in zip(names, aligned.landmarks, strict=True):
+        if (own := marks.function == function).any():
+            x = grid.shown(marks.points[own, grid.positions[0]])
+            reach = _DEVIATIONS * np.sqrt(marks.variance[own])
+            handles[name] = ax.errorbar(x, marks.mean[own], reach, fmt=".", elinewidth=0.6)
+    if len(handles) <= 1 + _MOST_NAMED:
+        legend(
+            ax,
+            list(handles.values()),
+            handles,
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+            frameon=False,
+        )
+    grid.describe(ax.xaxis)
+    label(ax.yaxis, f"function of {ensemble.output_names[p]}")
+    return ax

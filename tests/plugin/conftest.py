@@ -1,0 +1,44 @@
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+
+
+def _table(rows, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 6, rows)
+    Y = {"$ a/b $": np.sin(x) + 0.2 * rng.normal(size=rows), "_n": rng.poisson(np.exp(np.sin(x)))}
+    return pd.DataFrame({"x": x}), pd.DataFrame(Y)
+
+
+@pytest.fixture(scope="session")
+def tables():
+    """Three samples of one problem, whose output names are awkward."""
+    return [_table(80, seed) for seed in range(3)]
+
+
+@pytest.fixture(scope="session")
+def outputs():
+    return {"$ a/b $": lk.Gaussian(), "_n": lk.Poisson()}
+
+
+@pytest.fixture(scope="session")
+def trained(tables, outputs):
+    """One of each model. Tests must not change them."""
+    options = {"num_inducing": 8, "num_latent_gps": 2}
+    single = gh.HeterogeneousSVGP.from_data(*tables[0], outputs, **options)
+    gh.fit(single, tables[0], progress=False)
+    stream = gh.ContinualSVGP.from_data(*tables[0], outputs, **options)
+    stream.update(tables[0])
+    ensemble = gh.EnsembleSVGP([single, stream], **options)
+    gh.fit(ensemble, progress=False)
+    return {"single": single, "stream": stream, "ensemble": ensemble}
+
+
+@pytest.fixture(params=["single", "stream", "ensemble"])
+def model(request, trained):
+    return copy.deepcopy(trained[request.param])

@@ -1,0 +1,103 @@
+"""Data that is large, requests that are too large, and other floats and compilers."""
+
+import gpflow
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose, assert_array_equal
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+
+Dataset = tf.data.Dataset
+
+
+def fitted(data, given=None, **options):
+    model = gh.HeterogeneousSVGP.from_data(*data, [lk.Gaussian()], num_inducing=10)
+    gh.fit(model, data if given is None else given, progress=False, **options)
+    return model
+
+
+def test_a_dataset_gives_the_same_fit_as_its_arrays(curve):
+    X, y = curve
+    y[::7] = np.nan
+    rows = Dataset.from_tensor_slices((X, y))
+    flat = Dataset.from_tensor_slices((X[:, 0], y[:, 0]))
+    expected = fitted(curve, batch_size=20)
+    for dataset in (rows, rows.batch(7), flat.batch(10, drop_remainder=True)):
+        model = fitted(curve, dataset, batch_size=20)
+        assert model.num_data == 60
+        assert_array_equal(model.q_mu, expected.q_mu)
+
+
+def test_a_dataset_of_named_columns_may_hold_text():
+    X = pd.DataFrame({"x": np.linspace(0, 1, 40), "town": ["Ávila", "Burgos"] * 20})
+    Y = pd.DataFrame({"y": 3.0 * (X["town"] == "Ávila") + 0.1 * np.sin(50 * X["x"])})
+    model = gh.HeterogeneousSVGP.from_data(X[:20], Y[:20], num_inducing=8)
+    columns = tuple({name: list(part[name]) for name in part} for part in (X, Y))
+    gh.fit(model, Dataset.from_tensor_slices(columns).batch(16), progress=False)
+    assert model.num_data == 40
+    assert_allclose(model.predict_y(X)[0], Y, atol=0.2)
+
+
+def test_a_bad_dataset_is_refused_before_training(curve):
+    X, y = curve
+    model = gh.HeterogeneousSVGP.from_data(X, y, num_inducing=5)
+    spoilt = np.where(np.arange(60)[:, None] == 41, np.inf, y)
+    for dataset, message in [
+        (Dataset.from_tensor_slices(curve).repeat(), "no end"),
+        (Dataset.from_tensor_slices((X, spoilt)).batch(8), "row 41"),
+        (Dataset.from_tensor_slices(X), "must be a pair"),
+        (Dataset.from_tensor_slices(curve).take(0), "observes nothing"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            gh.fit(model, dataset)
+    assert not model.q_mu.numpy().any()
+
+
+def test_many_rows_in_chunks_equal_few_at_a_time(curve):
+    model = fitted(curve)
+    X = np.linspace(0, 5, 20_011)[:, None]
+    compiled = tf.function(model.predict_f, input_signature=[tf.TensorSpec([None, 1], tf.float64)])
+    for predict in (model.predict_f, compiled):
+        assert_allclose(np.array(predict(X))[:, ::100], model.predict_f(X[::100]), atol=1e-12)
+    quantiles = [model.predict_outputs(rows)["y0"].quantile(0.9) for rows in (X, X[::100])]
+    assert_allclose(quantiles[0][::100], quantiles[1], atol=1e-6)
+    many = tuple(np.tile(part, (400, 1)) for part in curve)
+    assert_allclose(model.elbo(many), model.elbo(curve))
+
+
+def test_what_cannot_fit_in_memory_is_refused_with_its_size(curve):
+    model = gh.HeterogeneousSVGP.from_data(*curve, num_inducing=50)
+    X = np.linspace(0, 5, 1_000_000)[:, None]
+    for request in [
+        lambda: model.predict_f(X, full_cov=True),
+        lambda: model.sample_outputs(X, 1000),
+        lambda: model.sample_outputs(X[:10], 10**9),
+        lambda: model.predict_f_samples(X, 10_000, full_cov=False),
+        lambda: model.predict_outputs(X[:10])["y0"].sample(10**9),
+        lambda: gh.HeterogeneousSVGP.from_data(X, X, [lk.Gaussian()], num_inducing=50_000),
+        lambda: gh.ContinualSVGP.from_data(*curve, num_inducing=10**6),
+        lambda: gh.ContinualSVGP.from_data(*curve, num_site_points=10**6),
+        lambda: gh.fit(model, (np.tile(X, (3, 1)),) * 2, batch_size=3 * 10**6, progress=False),
+    ]:
+        with pytest.raises(ValueError, match=r"would take [\d,.]+ GiB"):
+            request()
+
+
+@pytest.mark.parametrize("batch_size", [None, 100])
+def test_xla_and_float32_reach_the_same_fit(shop_train, shop_test, batch_size):
+    def score(**options):
+        outputs = {"price": lk.StudentT(), "sold": lk.Bernoulli(), "visits": lk.Poisson()}
+        model = gh.HeterogeneousSVGP.from_data(
+            *shop_train, outputs, num_latent_gps=1, num_inducing=20
+        )
+        gh.fit(model, shop_train, batch_size=batch_size, progress=False, **options)
+        assert model.q_mu.dtype == gpflow.default_float()
+        return np.mean(model.predict_log_density(shop_test))
+
+    plain = score()
+    assert score(jit_compile=True) == pytest.approx(plain, abs=0.02)
+    with gpflow.config.as_context(gpflow.config.Config(float=np.float32)):
+        assert score() == pytest.approx(plain, abs=0.02)
