@@ -4,13 +4,17 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: test demo lint install
+.PHONY: test demo docs lint install
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/seattle_weather.py
+
+# This runs the tutorials too. The site starts at build/site/docs/index.html.
+docs: $(INSTALLED)
+	$(BIN)/python -m sphinx -W --keep-going -c docs -d build/doctrees . build/site
 
 lint: $(INSTALLED)
 	$(BIN)/python -m ruff check .

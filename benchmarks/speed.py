@@ -20,6 +20,7 @@ import gpflow_hetero as gh
 PEERS = {"GPflow": peers.stock_gpflow, "GPyTorch": peers.gpytorch}
 COLOURS = {"gpflow_hetero": "#1b6ca8", "GPflow": "#d9822b", "GPyTorch": "#5b8c5a"}
 MOST_STEPS, SCORE_EVERY = 1200, 25
+CONSTANT_STEPS = Recipe(0.05, 0.01, math.inf)
 
 
 class Race(NamedTuple):
@@ -36,7 +37,7 @@ RACES = {
         tasks.housing,
         (0.1, 0.3, 1.0),
         {"GPflow": 3.01, "GPyTorch": 3.03},
-        {"GPflow": Recipe(0.1, 0.03, 400), "GPyTorch": Recipe(0.1, 0.03, 400)},
+        {"GPflow": Recipe(0.1, 0.02, 400), "GPyTorch": Recipe(0.2, 0.03, 300)},
     ),
     "bikes": Race(
         tasks.bikes,
@@ -47,12 +48,12 @@ RACES = {
 }
 
 
-def peer_curve(peer, race, task, recipe, seed):
+def peer_curve(peer, race, task, recipe, seed, most_steps=MOST_STEPS):
     """The seconds and test NLPD every few steps, until the target. Scoring is off the clock."""
     train, test, outputs = task
     began, rng, seconds, curve = time.perf_counter(), np.random.default_rng(seed), 0.0, {}
     step, score = PEERS[peer](len(train[0]), *peers.start(train, outputs, race.lengthscales, rng))
-    for count in range(1, MOST_STEPS + 1):
+    for count in range(1, most_steps + 1):
         rows = rng.integers(len(train[0]), size=peers.BATCH)
         try:
             step(tasks.take(train, rows), *recipe.sizes(count - 1))
@@ -101,12 +102,13 @@ def time_to(curve, target):
 
 def tune(options):
     """The steps that each recipe needs on the first seed. The fewest go into RACES."""
-    grid = [Recipe(0.05, 0.01, math.inf)]
-    grid += itertools.starmap(Recipe, itertools.product((0.1, 0.2), (0.03, 0.06), (300, 600)))
+    grid = list(itertools.starmap(Recipe, itertools.product((0.1, 0.2), (0.02, 0.03), (400, 300))))
     for (name, race), peer in itertools.product(RACES.items(), PEERS):
-        task = race.load(options.data)
+        task, fewest = race.load(options.data), MOST_STEPS
         for recipe in grid:
-            curve = peer_curve(peer, race, task, recipe, seed=0)
+            curve = peer_curve(peer, race, task, recipe, 0, fewest)
+            if curve.min() <= race.targets[peer]:
+                fewest = len(curve) * SCORE_EVERY
             print(name, peer, recipe, f"{len(curve) * SCORE_EVERY} steps, {curve.min():.3f}")
 
 
@@ -119,6 +121,7 @@ def races(options):
             ours = our_curve(task, seed)
             curves = {p: peer_curve(p, race, task, race.recipes[p], seed) for p in PEERS}
             stock, torch = (time_to(curves[p], race.targets[p]) for p in PEERS)
+            plain = peer_curve("GPflow", race, task, CONSTANT_STEPS, seed)
             early = time_to(ours, race.targets["GPyTorch"])
             runs.append(
                 {
@@ -126,6 +129,7 @@ def races(options):
                     "Our seconds to the end": ours.index[-1],
                     "Our seconds to GPflow's target": time_to(ours, race.targets["GPflow"]),
                     "GPflow's seconds to its target": stock,
+                    "The same, with constant step sizes": time_to(plain, race.targets["GPflow"]),
                     "Our seconds to GPyTorch's target": early,
                     "GPyTorch's seconds to its target": torch,
                 }
@@ -133,8 +137,9 @@ def races(options):
             print(name, seed, runs[-1], flush=True)
             for label, curve in {"gpflow_hetero": ours, **curves}.items():
                 ax.plot(curve, color=COLOURS[label], linewidth=1.2, label="_" * seed + label)
-        _, whole, part, stock, early, torch = medians = pd.DataFrame(runs).median()
+        _, whole, part, stock, constant, early, torch = medians = pd.DataFrame(runs).median()
         medians["Ratio: our whole fit / GPflow"] = whole / stock
+        medians["Ratio: our whole fit / GPflow with constant step sizes"] = whole / constant
         medians["Ratio: the same target / GPflow"] = part / stock
         medians["Ratio: the same target / GPyTorch"] = early / torch
         table[name] = medians

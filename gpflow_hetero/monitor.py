@@ -65,9 +65,11 @@ class ProgressToTensorBoard(_Task):
     def run(
         self, elbo: Any = None, scalars: Mapping[str, Any] | None = None, **unused: Any
     ) -> None:
-        for tag, value in {"bound/elbo": elbo, **(scalars or {})}.items():
-            if value is not None:
-                tf.summary.scalar(tag, value, step=self.current_step)
+        # Inside `tf.function` the enclosing scope's name would prefix the tags.
+        with tf.name_scope(""):
+            for tag, value in {"bound/elbo": elbo, **(scalars or {})}.items():
+                if value is not None:
+                    tf.summary.scalar(tag, value, step=self.current_step)
 
 
 class HyperparametersToTensorBoard(_EagerTask):
@@ -89,7 +91,7 @@ class HyperparametersToTensorBoard(_EagerTask):
 
 
 class ScoresToTensorBoard(_EagerTask):
-    """Logs the scores of `evaluate` on `data`, as "name/score/output", but for the slow coverage."""
+    """Logs the scores of `evaluate` on `data`, as "name/score/output", all but the coverage."""
 
     def __init__(
         self, log_dir: LogDir, model: gpflow.models.SVGP, data: Any, name: str = "held_out"
@@ -99,7 +101,8 @@ class ScoresToTensorBoard(_EagerTask):
         self._data = self._model.encode(*split_pair(data, "The data to score"))
 
     def _values(self) -> Iterator[tuple[str, Any]]:
-        for output, scores in score_outputs(self._model, *self._data, coverage=False).items():
+        X, Y = self._data
+        for output, scores in score_outputs(self._model, X, Y, coverage=False).items():
             for score, value in scores.items():
                 if score != "n":
                     yield f"{self._name}/{score}/{output}", value
@@ -154,7 +157,8 @@ def tensorboard_monitor(
         slow.append(ScoresToTensorBoard(log_dir, model, validation))
     if (view := _view(model)) is not None:
         if data is not None:
-            data = sample_rows(*view.encode(*split_pair(data, "The data")), _MOST_ROWS)
+            X, Y = view.encode(*split_pair(data, "The data"))
+            data = sample_rows(X, Y, _MOST_ROWS)
             slow.append(ScoresToTensorBoard(log_dir, view, data, "training"))
         slowest.append(FiguresToTensorBoard(log_dir, view, data))
     return Monitor(

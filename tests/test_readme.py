@@ -11,9 +11,9 @@ def test_the_readmes_code_runs_and_predicts_well():
     names = {}
     for block in re.findall(r"```python\n(.*?)```", README.read_text(encoding="utf-8"), re.DOTALL):
         exec(block, names)
-    scores, temperatures = names["scores"], names["test"]["temp_max"]
-    assert scores.loc["temp_max", "rmse"] < 0.55 * temperatures.std()
-    assert 0.9 < np.mean(temperatures < names["warm_day"]) < 0.99
+    scores, economy = names["scores"], names["test"]["Miles_per_Gallon"]
+    assert scores.loc["Miles_per_Gallon", "rmse"] < 0.5 * economy.std()
+    assert 0.02 < np.mean(economy < names["at_least"]) < 0.2
 
 
 def test_the_example_of_watching_a_stream_ends_as_it_claims():

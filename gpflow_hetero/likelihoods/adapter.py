@@ -15,6 +15,7 @@ from .arrays import Array, as_array, as_tensor
 from .base import Moments, OutputLikelihood, reject
 
 _LINKS = {"identity": tf.identity, "exp": tf.exp, "softplus": tf.nn.softplus, "sigmoid": tf.sigmoid}
+_MOST_STARTING_COST = 10.0  # In nats a row.
 
 
 class FromDistribution(OutputLikelihood):
@@ -139,4 +140,12 @@ class FromDistribution(OutputLikelihood):
             bounds=[(-8.0, 8.0)] * self.latent_dim,
             options={"xtol": 1e-2, "ftol": 1e-5, "maxfev": 100 * self.latent_dim},
         )
-        return (start + scale * best.x if best.fun < loss(start) else start), scale
+        start = start + scale * best.x if best.fun < loss(start) else start
+
+        # A wide start can ruin the bound where links nest, as in a Weibull's exp(exp f).
+        mean, cov = (np.stack([each] * len(values)) for each in (start, np.diag(scale**2)))
+        for share in 0.5 ** np.arange(4):
+            expected = self.expected_log_prob(inputs, mean, share**2 * cov, values)
+            if -np.mean(expected) < loss(start) + _MOST_STARTING_COST:
+                break
+        return start, share * scale

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from ..state import state_variable
 from .arrays import Array, as_array, as_tensor
 
 RELATIVE_FLOOR = 1e-6
@@ -25,7 +26,7 @@ def positive_parameter(
 
 def zero_floor() -> tf.Variable:
     """A floor that has no effect until `adapt` sets it."""
-    return tf.Variable(as_tensor(0.0), trainable=False, name="floor")
+    return state_variable(0.0)
 
 
 def is_untouched(parameter: gpflow.Parameter) -> bool:

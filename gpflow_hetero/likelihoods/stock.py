@@ -56,9 +56,11 @@ class StockNumeric(OutputLikelihood):
         if isinstance(wrapped, stock.Poisson):
             self.kind = "count"
         if isinstance(wrapped, stock.MultiLatentTFPConditional):
-            probes = (as_tensor([[f] * self.latent_dim]) for f in (0.3, 0.7))
-            members = map(wrapped.conditional_distribution, probes)
-            self.kind, self.support = tfp_support.describe(*members)
+            # A model may first need the wrapper while it is being traced.
+            with tf.init_scope():
+                probes = (as_tensor([[f] * self.latent_dim]) for f in (0.3, 0.7))
+                members = map(wrapped.conditional_distribution, probes)
+                self.kind, self.support = tfp_support.describe(*members)
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         return _wrapped_log_density(self.wrapped, X, F, y)

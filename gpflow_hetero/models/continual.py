@@ -21,10 +21,11 @@ from ..memory import require_room
 from ..monitor import LogDir
 from ..optimisers.optimiser import Settings
 from ..optimisers.steps import TrainingError
+from ..state import state_variable
 from ..tables.data import split_pair
 from . import defaults
 from .heterogeneous import HeterogeneousSVGP
-from .site_store import SiteStore, state_variable
+from .site_store import SiteStore
 from .stream.inherit import copy_with_room, inherit, with_room
 from .stream.ledger import Ledger
 from .stream.memory import OutputMemory

@@ -14,13 +14,14 @@ from ..inference.conditional import Whitened, assign_q, whitened_q
 from ..inference.prior import latent_kernels
 from ..inference.settle import settle
 from ..inference.sites import Sites, SiteTerm
+from ..state import state_variable
 from . import defaults
 from .alignment import Aligned, align
 from .anatomy import anatomy, blend, copied
 from .heterogeneous import HeterogeneousSVGP
 from .module import GPModule, Landmarks, SiteKind
 from .screening import screen, warn_of_contradictions
-from .site_store import SiteStore, in_batches, state_variable
+from .site_store import SiteStore, in_batches
 
 
 class EnsembleSVGP(HeterogeneousSVGP):

@@ -2,18 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import gpflow
 import numpy as np
 import tensorflow as tf
 
 from ..inference.sites import Sites
-
-
-def state_variable(value: Any) -> tf.Variable:
-    """A Variable that no optimiser touches, even after `set_trainable(model, True)`."""
-    return tf.Variable(np.asarray(value, gpflow.default_float()), trainable=False)
+from ..state import state_variable
 
 
 class SiteStore(gpflow.Module):

@@ -19,7 +19,7 @@ class Scale(NamedTuple):
 Scales = Mapping[object, Scale]  # By `variable.ref()`.
 
 # The widths of the penalty, for a loading and for an inverse lengthscale of natural size one.
-_SMALL_LOADING, _SMALL_RELEVANCE = 0.1, 0.3
+_SMALL_LOADING, _SMALL_RELEVANCE = 0.1, 0.05
 
 
 class Coordinates:

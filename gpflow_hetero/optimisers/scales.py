@@ -1,5 +1,7 @@
 """The typical size of a change in each parameter that has units."""
 
+import math
+
 import gpflow
 import numpy as np
 from gpflow import functions as gf
@@ -7,6 +9,8 @@ from gpflow import functions as gf
 from ..inference.inducing import input_scales
 from ..inference.prior import inducing_sets, latent_spreads
 from .coordinates import Scale, Scales, is_softplus
+
+_ROWS_FOR_FULL_SHRINKAGE = 20
 
 
 def step_scales(
@@ -17,6 +21,8 @@ def step_scales(
     :param shrinkage: the weight of the penalty on W and on lengthscales that differ by input.
     """
     inputs = input_scales(X)
+    # On a handful of rows the whole penalty would outweigh even a clear signal.
+    shrinkage *= min(1.0, len(X) / _ROWS_FOR_FULL_SHRINKAGE)
     scales: list[tuple[gpflow.Parameter, np.ndarray]] = []
 
     try:
@@ -56,14 +62,15 @@ def _relevance_scales(
         lengthscales = getattr(each, "lengthscales", None)
         if isinstance(lengthscales, gpflow.Parameter) and is_softplus(lengthscales.transform):
             size = _fitted_to(lengthscales, inputs[each.active_dims])
-            weight = _weight(lengthscales, shrinkage)
+            # Half the weight over a wide range, or many long lengthscales would fit noise for free.
+            weight = _weight(lengthscales, shrinkage / 2)
             scales[lengthscales.unconstrained_variable.ref()] = Scale(size, weight)
     return scales
 
 
 def _weight(parameter: gpflow.Parameter, shrinkage: float) -> float:
     """The penalty is for picking among many, so a lone value has none. A prior replaces it."""
-    return 0.0 if parameter.prior is not None else shrinkage * (1 - 1 / np.prod(parameter.shape))
+    return 0.0 if parameter.prior is not None else shrinkage * (1 - 1 / math.prod(parameter.shape))
 
 
 def _is_plain(parameter: gpflow.Parameter) -> bool:

@@ -49,7 +49,7 @@ def plot_calibration(model: HeterogeneousSVGP, data: Any, *, ax: Axes | None = N
 
 
 def plot_history(history: History, *, ax: Axes | None = None) -> Axes:
-    """The bound at each step of `fit`. The first steps are often far lower, and run off the plot."""
+    """The bound at each step of `fit`. The first steps, far lower, may run off the plot."""
     ax = axes_or_new(ax)
     ax.plot(history.elbo, linewidth=1)
     low, high = history.elbo[history.steps // 20 :].min(), history.elbo.max()

@@ -23,7 +23,7 @@ def plot_modules(
     at: Mapping[str, Any] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw an output's first function as the ensemble sees it, and as each module does at its points.
+    """Draw an output's first function in the ensemble, and in each module at its points.
 
     The band and the bars are central 90% intervals.
 

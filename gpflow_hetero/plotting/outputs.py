@@ -43,7 +43,8 @@ def plot_output(
     p = position_of(output, model.output_names, "output")
     name, X, y = model.output_names[p], known_inputs(model), np.empty(0)
     if data is not None:
-        X, Y = sample_rows(*model.encode(*split_pair(data, "The data")), _MOST_DOTS)
+        X, Y = model.encode(*split_pair(data, "The data"))
+        X, Y = sample_rows(X, Y, _MOST_DOTS)
         y = Y[:, p]
     grid = Grid(model, X, along, at)
     predictive, seen = model.predict_outputs(grid.rows)[name], np.flatnonzero(~np.isnan(y))
@@ -93,12 +94,13 @@ def _curve(
     if binary:
         ax.set_ylim(-0.04, 1.04)
         return
-    band, style = predictive.quantile([0.05, 0.95]), {"color": line.get_color(), "alpha": 0.25}
+    low, high = predictive.quantile([0.05, 0.95])
+    style: Any = {"color": line.get_color(), "alpha": 0.25}
     if grid.is_category():
-        ax.vlines(x, *band, linewidth=12, **style)
+        ax.vlines(x, low, high, linewidth=12, **style)
     else:
         step: Any = "mid" if predictive.kind == "count" else None
-        ax.fill_between(x, band[0], band[1], step=step, linewidth=0, **style)
+        ax.fill_between(x, low, high, step=step, linewidth=0, **style)
 
 
 def _stack(ax: Axes, grid: Grid, predictive: Predictive, name: str) -> None:

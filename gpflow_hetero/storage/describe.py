@@ -10,6 +10,7 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ..state import State
 from . import arrays, instances, labels, limits, probability, registry
 
 _MAPPINGS: dict[type, str] = {dict: "dict", OrderedDict: "ordered", MappingProxyType: "proxy"}
@@ -84,6 +85,8 @@ class Describer:
             return self._array(value, place)
         if cls is gpflow.Parameter:
             return ["parameter", self._parameter(value, place)]
+        if cls is State:
+            return ["state", self._tensor(value, place)]
         if isinstance(value, tf.Variable):
             return ["variable", self._variable(value, place)]
         if isinstance(value, tf.Tensor) and hasattr(value, "numpy"):

@@ -8,6 +8,7 @@ import gpflow
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from ..state import state_variable
 from . import arrays, instances, labels, probability, registry
 from .errors import Refusal, corrupt
 from .versions import Buffer, Description
@@ -73,6 +74,9 @@ class _Builder:
                 return self._arrays.take(node)
             case ["tensor", array]:
                 return tf.constant(self._arrays.take(array))
+            case ["state", array]:
+                value = self._arrays.take(array)
+                return state_variable(value, value.dtype.type)
             case ["variable", {"name": str(), "trainable": bool()} as fields]:
                 return self._variable(fields)
             case ["parameter", {"name": str()} as fields]:

@@ -15,7 +15,9 @@ _ROWS_AT_ONCE = 50_000
 Arrays = tuple[np.ndarray, np.ndarray]
 
 
-def spill(dataset: tf.data.Dataset, encode: Callable[[Any], Arrays]) -> tuple[Arrays, int]:
+def spill(
+    dataset: tf.data.Dataset, encode: Callable[[Any], Arrays], num_inputs: int | None
+) -> tuple[Arrays, int]:
     """The rows that observe anything, mapped from a temporary file, and the number of all rows.
 
     One pass checks every row before training starts. Minibatches can then be drawn from all over
@@ -24,7 +26,7 @@ def spill(dataset: tf.data.Dataset, encode: Callable[[Any], Arrays]) -> tuple[Ar
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise ValueError("The dataset has no end. Leave out .repeat(): fit makes its own passes.")
     specs = split_pair(dataset.element_spec, "Each element of the dataset")
-    dataset = (dataset.rebatch if _is_batched(specs) else dataset.batch)(_ROWS_AT_ONCE)
+    dataset = (dataset.rebatch if _is_batched(specs, num_inputs) else dataset.batch)(_ROWS_AT_ONCE)
 
     total = kept = 0
     with tempfile.TemporaryFile() as file:
@@ -43,15 +45,17 @@ def spill(dataset: tf.data.Dataset, encode: Callable[[Any], Arrays]) -> tuple[Ar
     return (rows[:, : X.shape[1]], rows[:, X.shape[1] :]), total
 
 
-def _is_batched(specs: Any) -> bool:
+def _is_batched(specs: Any, num_inputs: int | None) -> bool:
     """`batch` leaves the first axis open. Only with `drop_remainder` must the ranks tell."""
     shapes = [spec.shape for spec in tf.nest.flatten(specs)]
     if any(shape.rank is None for shape in shapes):
         raise ValueError("The dataset's shapes are unknown. Declare them with tf.ensure_shape.")
     if any(shape.rank == 0 for shape in shapes):
         return False
-    by_name = any(isinstance(part, Mapping) for part in specs)
-    return by_name or any(shape.rank > 1 or shape[0] is None for shape in shapes)
+    if any(isinstance(part, Mapping) for part in specs):
+        return True
+    is_flat_x = num_inputs == 1 and shapes[0][0] != 1
+    return is_flat_x or any(shape.rank > 1 or shape[0] is None for shape in shapes)
 
 
 def _as_table(part: Any) -> Any:

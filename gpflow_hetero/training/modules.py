@@ -131,12 +131,15 @@ def _on_cluster(
         client.cancel(list(keys))
 
 
-# A worker's threads each keep their own optimisers from one task to the next.
-_worker = threading.local()
+# A worker keeps its optimisers from one task to the next. Its threads take turns, since TFP's
+# bijectors share a cache that is not thread-safe.
+_worker_benches: Benches = OrderedDict()
+_worker_lock = threading.Lock()
 
 
 def _fit_on_worker(partition: Any, *job: Any) -> GPModule:
-    return _fit_one(vars(_worker).setdefault("benches", OrderedDict()), partition, *job)
+    with _worker_lock:
+        return _fit_one(_worker_benches, partition, *job)
 
 
 def _fit_one(
@@ -158,7 +161,7 @@ def _fit_one(
         # turn. The model is left as it was built, since it may share a kernel with the next.
         stand_in = copied(model)
         view = as_sparse(stand_in, every_row=False)
-        view._row_sites = Compiled(view._row_sites)  # type: ignore[method-assign]
+        view._row_sites = Compiled(view._row_sites)  # type: ignore[assignment, method-assign]
         benches[key] = Optimiser(objective_of(stand_in)), view
     benches.move_to_end(key)
     if len(benches) > _MOST_FORMS:

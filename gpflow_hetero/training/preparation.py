@@ -49,7 +49,8 @@ def prepare(model: gpflow.models.SVGP, data: Any) -> tuple[np.ndarray, np.ndarra
         data = np.empty((0, len(model.input_names))), np.empty((0, len(model.output_names)))  # type: ignore[attr-defined]
 
     if isinstance(data, tf.data.Dataset):
-        (X, Y), total = spill(data, lambda batch: encode_for(model, batch))
+        num_inputs = len(model.input_names) if isinstance(model, HeterogeneousSVGP) else None
+        (X, Y), total = spill(data, lambda batch: encode_for(model, batch), num_inputs)
     else:
         X, Y = encode_for(model, data)
         total = len(X)

@@ -6,7 +6,9 @@ import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
 from numpy.testing import assert_allclose
+from scipy import stats
 
+import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.likelihoods import quadrature
 from tests.likelihoods.cases import X, brute_log_mean, functions, square
@@ -59,3 +61,11 @@ def test_training_rules_integrate_quartics(dim):
         lambda F: tf.reduce_sum(F - mean, -1) ** 4, tf.constant(mean), tf.constant(square(root))
     )
     assert_allclose(value, 3 * square(root).sum((1, 2)) ** 2, rtol=1e-5, atol=1e-9)
+
+
+def test_nested_links_start_with_a_usable_bound():
+    rng = np.random.default_rng(0)
+    X, y = rng.uniform(size=(200, 1)), 3 * rng.weibull(2.4, (200, 1))
+    weibull = lk.FromDistribution(tfp.distributions.Weibull, scale="exp", concentration="exp")
+    model = gh.HeterogeneousSVGP.from_data(X, y, [weibull], num_inducing=5)
+    assert model.elbo((X, y)) / 200 > stats.weibull_min.logpdf(y, 2.4, scale=3).mean() - 10

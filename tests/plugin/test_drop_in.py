@@ -149,7 +149,8 @@ def test_a_saved_model_predicts_without_our_package(trained, tmp_path):
     script = """
 import sys, numpy as np, tensorflow as tf
 X = np.linspace(0, 6, 5)[:, None]
-np.save("found", [tf.saved_model.load(kind).compiled(X) for kind in sys.argv[1:]])
+models = [tf.saved_model.load(kind) for kind in sys.argv[1:]]
+np.save("found", [model.compiled(X) for model in models])
 assert "gpflow" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, *trained], cwd=tmp_path, check=True)
@@ -167,6 +168,8 @@ def settings():
         np.random.get_state()[1][0], logging.root.level, logging.root.handlers,
         tf.get_logger().level, tf.config.functions_run_eagerly(), warnings.filters))
 
+# Keras imports Matplotlib if it is there.
+sys.modules.pop("matplotlib", None)
 before = settings()
 import gpflow_hetero as gh
 assert settings() == before

@@ -74,11 +74,12 @@ def test_a_guide_trains_and_predicts_the_same(guide):
         arguments, options, Y = copy.deepcopy(GUIDES[guide]())
         model, descent = cls(*arguments, **options), tf_keras.optimizers.SGD(1e-4)
         loss = model.training_loss_closure((X, Y), compile=False)
+        natural = gpflow.optimizers.NaturalGradient(0.01)
 
         @tf.function
-        def step(model=model, descent=descent, loss=loss):
+        def step(model=model, descent=descent, loss=loss, natural=natural):
             if model.q_sqrt.shape.rank == 3:
-                gpflow.optimizers.NaturalGradient(0.01).minimize(loss, [(model.q_mu, model.q_sqrt)])
+                natural.minimize(loss, [(model.q_mu, model.q_sqrt)])
             descent.minimize(loss, model.trainable_variables)
 
         for _ in range(3):

@@ -4,7 +4,8 @@ import hashlib
 
 import gpflow
 import numpy as np
-import tensorflow as tf
+
+from ...state import state_variable
 
 REMEMBERED = 10_000
 
@@ -14,8 +15,8 @@ class Ledger(gpflow.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.digests = tf.Variable(np.zeros(REMEMBERED, np.int64), trainable=False)
-        self.count = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self.digests = state_variable(np.zeros(REMEMBERED), np.int64)
+        self.count = state_variable(0, np.int64)
 
     def has(self, batch_id: object) -> bool:
         return batch_id is not None and _digest(batch_id) in self.digests.numpy()

@@ -10,7 +10,8 @@ import tensorflow as tf
 from ...inference.absorb import Footprint
 from ...inference.sites import Sites
 from ...likelihoods import Gaussian, OutputLikelihood
-from ..site_store import SiteStore, state_variable
+from ...state import state_variable
+from ..site_store import SiteStore
 
 
 class OutputMemory(SiteStore):

@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from ...likelihoods.heterogeneous import HeterogeneousLikelihood
+from ...state import state_variable
 from ..anatomy import anatomy
-from ..site_store import state_variable
 from .memory import gaussian_noise
 
 _STEP = 0.02
