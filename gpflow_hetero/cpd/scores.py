@@ -32,7 +32,7 @@ def score_alarms(
 ) -> AlarmScores:
     """An event is detected by the first alarm from it to the next event, if that is soon enough.
 
-    :param alarms: `Alarm`s, or the positions at which they were raised.
+    :param alarms: `Alarm` records, or the positions at which they were raised.
     """
     raised, known = _numbers([a.raised_at if isinstance(a, Alarm) else a for a in alarms], events)
     raised, known = np.sort(raised), np.unique(known)

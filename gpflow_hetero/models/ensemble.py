@@ -30,7 +30,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
     It predicts as soon as it is built. `fit(ensemble)` then learns its hyperparameters and
     inducing points. Outputs of the same name, and unnamed single outputs, are one function.
 
-    :param modules: fitted models or `GPModule`s, in a list or by a name for messages to use.
+    :param modules: fitted models or modules, in a list or by a name for messages to use.
     :param kernels: one for each latent, copied. By default they are of the modules' type if all
         have the same, and Matérn 3/2 otherwise.
     :param inducing_points: where to start them, in place of choosing `num_inducing` of them.
