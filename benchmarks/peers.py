@@ -1,6 +1,7 @@
 """Stock GPflow and GPyTorch with natural gradients, set up as their users would."""
 
 import math
+import sys
 from typing import NamedTuple
 
 import gpflow
@@ -70,11 +71,18 @@ def stock_gpflow(num_data, *parts):
     return step, lambda test: -float(np.mean(model.predict_log_density(test)))
 
 
+def import_torch():
+    # Triton, which only GPUs need, crashes when it is imported after TensorFlow.
+    sys.modules["triton"] = None
+    import gpytorch
+    import torch._dynamo
+
+    return gpytorch, torch
+
+
 def gpytorch(num_data, likelihood, Z, lengthscales, W, mean):
     """The same. One backward pass serves both optimisers, and the latents are mixed by hand."""
-    import gpytorch as gp
-    import torch
-
+    gp, torch = import_torch()
     torch.manual_seed(0)
     shape = torch.Size([LATENTS])
 

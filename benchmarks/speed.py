@@ -37,7 +37,7 @@ RACES = {
         tasks.housing,
         (0.1, 0.3, 1.0),
         {"GPflow": 3.01, "GPyTorch": 3.03},
-        {"GPflow": Recipe(0.1, 0.02, 400), "GPyTorch": Recipe(0.2, 0.03, 300)},
+        {"GPflow": Recipe(0.2, 0.02, 300), "GPyTorch": Recipe(0.2, 0.03, 300)},
     ),
     "bikes": Race(
         tasks.bikes,
@@ -113,6 +113,7 @@ def tune(options):
 
 
 def races(options):
+    peers.import_torch()  # Off the clock.
     figure, axes = plt.subplots(1, len(RACES), figsize=(9, 3.6), layout="constrained")
     table = {}
     for ax, (name, race) in zip(axes, RACES.items(), strict=True):

@@ -1,21 +1,25 @@
 """Scores of a model's predictions on held-out data."""
 
+from contextlib import suppress
 from typing import Any
 
+import gpflow
 import numpy as np
 import pandas as pd
 
 from .likelihoods import Predictive
 from .models.heterogeneous import HeterogeneousSVGP
+from .models.sources import as_sparse
 from .tables.data import split_pair
 
 _COLUMNS = ["n", "nlpd", "rmse", "mae", "coverage90", "accuracy"]
 
 
-def evaluate(model: HeterogeneousSVGP, data: Any) -> pd.DataFrame:
+def evaluate(model: gpflow.models.SVGP, data: Any) -> pd.DataFrame:
     """Score each output on the rows of `data = (X, Y)` that observe it.
 
-    The result has a row for each output. A score that does not suit its type is NaN.
+    The result has a row for each output. A score that does not suit its type is NaN, and so is one
+    that needs a mean or quantiles which its likelihood lacks.
 
     - `n`: the number of observed values.
     - `nlpd`: the mean negative log predictive density, in nats. Lower is better.
@@ -24,8 +28,9 @@ def evaluate(model: HeterogeneousSVGP, data: Any) -> pd.DataFrame:
       and counts. The ends count as inside, so small counts are covered more often than 90%.
     - `accuracy`: the share of labels that were the most probable one.
     """
-    if not isinstance(model, HeterogeneousSVGP):
-        raise TypeError(f"evaluate scores this package's models, not a {type(model).__name__}.")
+    if not isinstance(model, gpflow.models.SVGP):
+        raise TypeError(f"evaluate scores our models and SVGPs, not a {type(model).__name__}.")
+    model = as_sparse(model, every_row=False)
     scores = score_outputs(model, *model.encode(*split_pair(data, "The data")))
     index = pd.Index(model.output_names, name="output")
     return pd.DataFrame(scores.values(), index=index, columns=_COLUMNS)
@@ -46,11 +51,13 @@ def score_outputs(
 def _score(predictive: Predictive, y: np.ndarray, coverage: bool) -> dict[str, Any]:
     scores = {"nlpd": -np.mean(predictive.log_prob(y))}
     if predictive.kind != "categorical":
-        errors = y - predictive.mean()
-        scores |= {"rmse": np.sqrt(np.mean(errors**2)), "mae": np.mean(np.abs(errors))}
+        with suppress(NotImplementedError):
+            errors = y - predictive.mean()
+            scores |= {"rmse": np.sqrt(np.mean(errors**2)), "mae": np.mean(np.abs(errors))}
     if predictive.kind not in ("continuous", "count"):
         scores["accuracy"] = np.mean(predictive.mode() == y)
     elif coverage:
-        inside = (predictive.quantile(0.05) <= y) & (y <= predictive.quantile(0.95))
-        scores["coverage90"] = np.mean(inside)
+        with suppress(NotImplementedError):
+            inside = (predictive.quantile(0.05) <= y) & (y <= predictive.quantile(0.95))
+            scores["coverage90"] = np.mean(inside)
     return scores

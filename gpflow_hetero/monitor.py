@@ -3,6 +3,7 @@
 import abc
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import gpflow
@@ -129,9 +130,11 @@ class FiguresToTensorBoard(_EagerTask):
             return np.asarray(canvas.buffer_rgba())[None]
 
         for name in self._model.output_names[:_MOST_FIGURES]:
-            yield f"outputs/{name}", image(plot_output, name, self._data)
+            with suppress(NotImplementedError):  # A likelihood may have no mean to draw.
+                yield f"outputs/{name}", image(plot_output, name, self._data)
         if len(self._model.output_names) > 1:
-            yield "correlation", image(plot_correlation)
+            with suppress(NotImplementedError):
+                yield "correlation", image(plot_correlation)
 
 
 def tensorboard_monitor(
@@ -143,7 +146,7 @@ def tensorboard_monitor(
     scores_every: int = 50,
     figures_every: int = 500,
 ) -> Monitor:
-    """All the tasks, as `fit(log_dir=...)` uses them.
+    """All the tasks, for a loop that calls `monitor(step, elbo=...)`. With `fit`, use `log_dir=`.
 
     A stock SVGP that is not made of latents at inducing points gets no scores or figures.
 

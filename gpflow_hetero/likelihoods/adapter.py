@@ -102,14 +102,12 @@ class FromDistribution(OutputLikelihood):
         return as_array(tfp_support.ask(given, "cdf", as_tensor(y)))
 
     def _check(self, X: Array, y: Array) -> None:
-        number = "a number" if self.kind == "continuous" else "a whole number"
-        expected = f"{number} between {self.support[0]:g} and {self.support[1]:g}"
-        remedy = "Correct it, set it to NaN, or choose another distribution."
-        reject(~np.isnan(y) & ~self._possible(y), y, expected, remedy)
+        super()._check(X, y)
         if self.input_columns and len(y):
             F = as_tensor(np.full((len(y), self.latent_dim), 0.5))
             log_p = as_array(self._log_density(as_tensor(X), F, as_tensor(y)))
             expected = f"a value that columns {list(self.input_columns)} of X allow"
+            remedy = "Correct it, set it to NaN, or choose another distribution."
             reject(~np.isnan(y) & ~np.isfinite(log_p), y, expected, remedy)
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
@@ -143,7 +141,8 @@ class FromDistribution(OutputLikelihood):
         start = start + scale * best.x if best.fun < loss(start) else start
 
         # A wide start can ruin the bound where links nest, as in a Weibull's exp(exp f).
-        mean, cov = (np.stack([each] * len(values)) for each in (start, np.diag(scale**2)))
+        # Twice the spread leaves room for what W mixes in.
+        mean, cov = (np.stack([each] * len(values)) for each in (start, np.diag(4 * scale**2)))
         for share in 0.5 ** np.arange(4):
             expected = self.expected_log_prob(inputs, mean, share**2 * cov, values)
             if -np.mean(expected) < loss(start) + _MOST_STARTING_COST:

@@ -191,6 +191,10 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     def _check(self, X: Array, y: Array) -> None:
         """Reject finite values outside the support."""
+        number = "a number" if self.kind == "continuous" else "a whole number"
+        expected = f"{number} between {self.support[0]:g} and {self.support[1]:g}"
+        remedy = "Correct it, set it to NaN, or choose another likelihood."
+        reject(~np.isnan(y) & ~self._possible(y), y, expected, remedy)
 
     def _possible(self, y: Array) -> Array:
         """Whether each value is in the support, as far as that does not depend on X."""

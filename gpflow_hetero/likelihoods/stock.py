@@ -13,7 +13,7 @@ from scipy import special
 
 from . import cumulative, marginal, parameters, quadrature, softmax, tfp_support
 from .arrays import Array, as_array, as_tensor
-from .base import Moments, OutputLikelihood, reject
+from .base import Moments, OutputLikelihood
 from .discrete import ClassLikelihood
 
 _SUPPORTS = (
@@ -142,12 +142,6 @@ class StockNumeric(OutputLikelihood):
         return np.asarray(
             super()._possible(y) | (y == 0) & isinstance(self.wrapped, stock.Exponential)
         )
-
-    def _check(self, X: Array, y: Array) -> None:
-        number = "a number" if self.kind == "continuous" else "a whole number"
-        expected = f"{number} between {self.support[0]:g} and {self.support[1]:g}"
-        remedy = "Correct it, set it to NaN, or choose another likelihood."
-        reject(~np.isnan(y) & ~self._possible(y), y, expected, remedy)
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
         wrapped, centre, spread = self.wrapped, parameters.centre(y), parameters.spread(y)

@@ -26,8 +26,8 @@ def as_sparse(model: Any, every_row: bool) -> HeterogeneousSVGP:
         return model
     if not isinstance(model, stock.SVGP | stock.SGPR | stock.GPR | stock.VGP):
         raise TypeError(
-            f"A module can be made from an SVGP, SGPR, VGP or GPR, or from one of this package's "
-            f"models, but not from a {type(model).__name__}."
+            "This works from an SVGP, SGPR, VGP or GPR, or from one of this package's models, but "
+            f"not from a {type(model).__name__}."
         )
     likelihood = portable(model.likelihood)
     options: dict[str, Any] = {

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
 from ..models.heterogeneous import HeterogeneousSVGP
@@ -13,6 +14,7 @@ from .axes import date_ticks, label, label_ticks
 Along = str | int | Sequence[str | int] | None
 
 _POINTS = {1: 200, 2: 50}
+_MOST_NAMED = 3
 
 
 class Grid:
@@ -32,7 +34,7 @@ class Grid:
             free = [d for d in range(len(names)) if d not in (*held, *offsets)] or [0]
             numeric = [d for d in free if d not in categories]
             along = numeric if len(free) == len(numeric) == 2 else (numeric or free)[:1]
-        along = [along] if isinstance(along, str | int) else along
+        along = [along] if isinstance(along, str | int | np.integer) else along
         self.positions = [position_of(name, names, "input") for name in along]
         if len(set(self.positions)) != len(along) or len(along) not in _POINTS:
             raise ValueError(f"along must name one input or two different ones, not {along!r}.")
@@ -51,7 +53,9 @@ class Grid:
         mesh = np.stack(np.meshgrid(*self.ticks), -1).reshape(-1, len(along))
         self.rows = np.tile(typical, (len(mesh), 1))
         self.rows[:, self.positions] = mesh
-        self.is_slice = len(names) > len(along)
+        self.others = [
+            d for d in dict.fromkeys([*held, *range(len(names))]) if d not in self.positions
+        ]
 
     def is_category(self, k: int = 0) -> bool:
         return self._columns[self.positions[k]].kind == "category"
@@ -64,11 +68,27 @@ class Grid:
 
     def describe(self, axis: Axis, k: int = 0) -> None:
         column = self._columns[self.positions[k]]
-        label(axis, column.name)
+        label(axis, f"{column.name} (UTC)" if column.zoned else column.name)
         if column.kind == "category":
             label_ticks(axis, column.labels)
         elif column.kind == "datetime":
             date_ticks(axis)
+
+    def caption(self, ax: Axes) -> None:
+        """Say where the other inputs are held."""
+        parts = [f"{self._columns[d].name} = {self._held(d)}" for d in self.others[:_MOST_NAMED]]
+        if parts:
+            text = f"at {', '.join(parts)}{', …' * (len(self.others) > _MOST_NAMED)}"
+            ax.set_title(text, fontsize="small", loc="right", parse_math=False)
+
+    def _held(self, d: int) -> str:
+        column, value = self._columns[d], self.rows[0, d]
+        if column.kind == "category":
+            return str(column.labels[round(value)])
+        if column.kind == "datetime":
+            moment = np.datetime_as_string(np.datetime64(round(value * 1440), "m"), "auto")
+            return f"{moment} UTC" if column.zoned else str(moment)
+        return f"{value:.4g}"
 
 
 def known_inputs(model: HeterogeneousSVGP) -> np.ndarray:
@@ -81,6 +101,6 @@ def known_inputs(model: HeterogeneousSVGP) -> np.ndarray:
 def position_of(name: str | int, names: Sequence[str], what: str) -> int:
     if str(name) in names:
         return names.index(str(name))
-    if isinstance(name, int) and 0 <= name < len(names):
-        return name
+    if isinstance(name, int | np.integer) and 0 <= name < len(names):
+        return int(name)
     raise ValueError(f"{name!r} is not an {what}. The {what}s are {list(names)}.")

@@ -66,5 +66,6 @@ def plot_modules(
             frameon=False,
         )
     grid.describe(ax.xaxis)
+    grid.caption(ax)
     label(ax.yaxis, f"function of {ensemble.output_names[p]}")
     return ax

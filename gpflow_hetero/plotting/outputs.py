@@ -59,6 +59,7 @@ def plot_output(
     else:
         _curve(ax, grid, predictive, name, dots[0], y[seen])
     grid.describe(ax.xaxis)
+    grid.caption(ax)
     return ax
 
 
@@ -85,7 +86,7 @@ def _curve(
 ) -> None:
     x, binary = grid.shown(grid.ticks[0]), predictive.kind == "binary"
     # Beside a slice the dots are only context, as they differ in the other inputs.
-    alpha = 0.25 if grid.is_slice else 0.6
+    alpha = 0.25 if grid.others else 0.6
     marker, y = ("|", y == predictive._codes[1]) if binary else (".", y)
     if len(y):
         ax.plot(dots, y, marker, color=DATA_COLOUR, markersize=5 if binary else 3, alpha=alpha)
@@ -94,7 +95,10 @@ def _curve(
     if binary:
         ax.set_ylim(-0.04, 1.04)
         return
-    low, high = predictive.quantile([0.05, 0.95])
+    try:
+        low, high = predictive.quantile([0.05, 0.95])
+    except NotImplementedError:
+        return  # A likelihood need not have a distribution function.
     style: Any = {"color": line.get_color(), "alpha": 0.25}
     if grid.is_category():
         ax.vlines(x, low, high, linewidth=12, **style)
@@ -136,7 +140,7 @@ def _surface(
     mesh = ax.pcolormesh(*sides, values.reshape(len(sides[1]), -1), shading="nearest", **style)
     ax.scatter(dots[0], dots[1], 8, y, edgecolors="white", linewidths=0.3, **style)
     if classes:
-        ax.set_title(f"likeliest {name}", fontsize="medium", parse_math=False)
+        ax.set_title(f"likeliest {name}", fontsize="medium", loc="left", parse_math=False)
         _class_legend(ax, predictive)
     else:
         label(ax.figure.colorbar(mesh, ax=ax).ax.yaxis, _title(predictive, name))

@@ -139,7 +139,7 @@ def _ours() -> None:
     )
     add(Landmarks, points=NUMERIC, function=NUMERIC, mean=NUMERIC, variance=NUMERIC)
     add(InputSchema, columns=[InputColumn], named=_FLAG)
-    add(InputColumn, name=str, kind=str, labels=tuple)
+    add(InputColumn, name=str, kind=str, labels=tuple, zoned=_FLAG)
     add(CategoryMatern32, categories=[_INT])
 
     add(

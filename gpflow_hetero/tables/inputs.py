@@ -1,6 +1,6 @@
 """The schema of a model's inputs, which encodes every later X as it did the first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -31,6 +31,7 @@ class InputColumn:
     name: str
     kind: Literal["number", "datetime", "category"] = "number"
     labels: tuple[Any, ...] = ()
+    zoned: bool = field(default=False, compare=False)  # Only so that plots can say "UTC".
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,9 @@ def _describe(name: str, values: pd.Series) -> InputColumn:
     content = content_of(values, _title(name))
     if content in ("text", "category"):
         return InputColumn(name, "category", labels_of(values, _title(name)))
-    return InputColumn(name, "datetime" if content == "datetime" else "number")
+    if content == "datetime":
+        return InputColumn(name, "datetime", zoned=isinstance(values.dtype, pd.DatetimeTZDtype))
+    return InputColumn(name)
 
 
 def _encode(column: InputColumn, values: pd.Series) -> np.ndarray:

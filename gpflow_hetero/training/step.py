@@ -3,6 +3,7 @@
 from typing import Any
 
 import gpflow
+import numpy as np
 import tensorflow as tf
 
 from ..inference.conditional import Whitened, assign_whitened, whitened_q
@@ -32,7 +33,7 @@ def natural_gradient_step(
             "Natural gradients need an SVGP with the standard bound, inducing points, q_diag=False "
             "and no prior on q. Minimise this model's training_loss with an ordinary optimiser."
         )
-    if isinstance(gamma, int | float) and not 0 < gamma <= 1:
+    if isinstance(gamma, int | float | np.number) and not 0 < gamma <= 1:
         raise ValueError(f"gamma must be above 0 and at most 1, not {gamma!r}.")
     dtype = gpflow.default_float()
     if data is None and isinstance(model, EnsembleSVGP):

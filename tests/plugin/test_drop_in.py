@@ -142,10 +142,11 @@ def test_copies_of_a_trained_model(trained, kind, data):
 
 def test_a_saved_model_predicts_without_our_package(trained, tmp_path):
     signature = [tf.TensorSpec([None, 1], tf.float64)]
-    for kind, original in trained.items():
-        model = copy.deepcopy(original)
-        model.compiled = tf.function(model.predict_y, input_signature=signature)
-        tf.saved_model.save(model, tmp_path / kind)
+    for kind, model in trained.items():
+        exported = tf.Module()
+        exported.model = model
+        exported.compiled = tf.function(model.predict_y, input_signature=signature)
+        tf.saved_model.save(exported, tmp_path / kind)
     script = """
 import sys, numpy as np, tensorflow as tf
 X = np.linspace(0, 6, 5)[:, None]

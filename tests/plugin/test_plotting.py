@@ -41,15 +41,15 @@ def test_a_slice_holds_the_other_inputs_where_asked(shop_model, shop_train):
     line = axes[1].lines[-1]
     rows = pd.DataFrame({"x": line.get_xdata(), "region": "south"})
     assert_allclose(line.get_ydata(), shop_model.predict_outputs(rows)["sold"].mean())
-    assert {"P(sold)", "red", "green", "blue"} <= texts(axes[3])
+    assert {"P(sold)", "red", "green", "blue", "at region = south"} <= texts(axes[3])
 
 
 def test_two_inputs_and_categories(shop_model, shop_train):
     axes = plotting.plot_outputs(shop_model, shop_train, along=["x", "region"])
     x = np.linspace(*shop_train[0]["x"].agg(["min", "max"]), 50)
     south = shop_model.predict_outputs(pd.DataFrame({"x": x, "region": "south"}))
-    assert_allclose(axes[0].collections[0].get_array()[1], south["price"].mean())
-    assert_allclose(axes[3].collections[0].get_array()[1], south["colour"].mode())
+    assert_allclose(axes[0].collections[0].get_array().reshape(2, -1)[1], south["price"].mean())
+    assert_allclose(axes[3].collections[0].get_array().reshape(2, -1)[1], south["colour"].mode())
     bars = plotting.plot_outputs(shop_model, along="region")[3]
     assert sum(bar.get_height() for bar in bars.patches) == pytest.approx(2)
     assert {"north", "south"} <= texts(bars)
@@ -110,3 +110,10 @@ def test_run_lengths_and_day_profiles():
     ax = plotting.plot_day_profiles(result.profiles)
     assert sorted(np.argmax(stairs.get_data().values) // 12 for stairs in ax.patches) == [0, 1]
     assert "$_$" in texts(ax)
+
+
+def test_times_with_a_zone_say_that_they_are_in_utc():
+    X = pd.DataFrame({"t": pd.date_range("2024-01-01", periods=3, freq="h", tz="Asia/Tokyo")})
+    model = gh.HeterogeneousSVGP.from_data(X.assign(x=[1, 3, 2]), [1, 2, 3], [lk.Gaussian()])
+    assert "t (UTC)" in texts(plotting.plot_output(model, along=np.int64(0)))
+    assert "at t = 2023-12-31T16:00 UTC" in texts(plotting.plot_output(model, along="x"))

@@ -1,0 +1,45 @@
+"""A user's likelihood, with only the hooks that the manual requires."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy import stats
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+
+
+class Geometric(lk.OutputLikelihood):
+    kind, support = "count", (0.0, np.inf)
+
+    def __init__(self):
+        super().__init__(latent_dim=1)
+
+    def _log_density(self, X, F, y):
+        return y * F[..., 0] - (y + 1) * tf.nn.softplus(F[..., 0])
+
+    def _moments(self, X, F):
+        return tf.exp(F), tf.exp(F) + tf.exp(2 * F)
+
+    def sample(self, X, F, rng):
+        return rng.geometric(1 / (1 + np.exp(F[..., 0]))) - 1.0
+
+    def _start(self, X, y):
+        return [np.log((y.sum() + 1) / (len(y) + 1))], [1.0]
+
+
+def test_it_is_fitted_logged_and_scored_without_a_cdf(tmp_path):
+    X = np.linspace(0, 2, 300)
+    truth = stats.geom(1 / (1 + np.exp(X)), loc=-1)
+    y = truth.rvs(random_state=0)
+    model = gh.HeterogeneousSVGP.from_data(X, y, [Geometric()], num_inducing=5)
+    gh.fit(model, (X, y), log_dir=tmp_path, progress=False)
+    scores = gh.evaluate(model, (X, y)).iloc[0]
+    assert scores["nlpd"] == pytest.approx(-truth.logpmf(y).mean(), abs=0.02)
+    assert np.isnan(scores["coverage90"])
+
+
+@pytest.mark.parametrize("value", [-3, 0.5])
+def test_values_outside_its_support_are_refused(value):
+    with pytest.raises(ValueError, match="row 1.*whole number"):
+        gh.HeterogeneousSVGP.from_data([0, 1, 2], [1, value, 2], [Geometric()])
