@@ -37,13 +37,13 @@ RACES = {
         tasks.housing,
         (0.1, 0.3, 1.0),
         {"GPflow": 3.01, "GPyTorch": 3.03},
-        {"GPflow": Recipe(0.2, 0.02, 300), "GPyTorch": Recipe(0.2, 0.03, 300)},
+        {"GPflow": Recipe(0.2, 0.02, 300), "GPyTorch": Recipe(0.2, 0.02, 300)},
     ),
     "bikes": Race(
         tasks.bikes,
         (0.5, 1.0, 2.0),
         {"GPflow": 8.55, "GPyTorch": 8.55},
-        {"GPflow": Recipe(0.1, 0.03, 400), "GPyTorch": Recipe(0.1, 0.03, 400)},
+        {"GPflow": Recipe(0.2, 0.03, 300), "GPyTorch": Recipe(0.1, 0.03, 400)},
     ),
 }
 

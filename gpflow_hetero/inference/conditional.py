@@ -85,6 +85,27 @@ def latent_moments(
     return mean, variance + tf.stop_gradient(tf.nn.relu(-variance))
 
 
+class Folded(NamedTuple):
+    """α = L⁻ᵀm and B = L⁻ᵀ(S - I)L⁻¹, which spare each prediction its triangular solve."""
+
+    alpha: tf.Tensor
+    B: tf.Tensor
+
+    @classmethod
+    def of(cls, prior: LatentPrior, q: Whitened) -> "Folded":
+        identity = tf.eye(q.mean.shape[1], dtype=q.mean.dtype)
+        inverse = tf.linalg.triangular_solve(prior.chol, identity)
+        B = tf.matmul(inverse, tf.matmul(q.covariance() - identity, inverse), transpose_a=True)
+        return cls(tf.linalg.matvec(inverse, q.mean, transpose_a=True), B)
+
+    def moments(self, prior: LatentPrior, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """As `latent_moments`, at the rows of X."""
+        scale, unscaled = prior.kernels.scaled_matrix(prior.Z, X)
+        mean, change = _linear_and_quadratic(prior.masked(unscaled), *self)
+        scale = scale[..., 0]
+        return scale * mean, tf.nn.relu(prior.kernels.diagonal(X) + tf.square(scale) * change)
+
+
 @tf.custom_gradient
 def _linear_and_quadratic(
     A: tf.Tensor, m: tf.Tensor, C: tf.Tensor

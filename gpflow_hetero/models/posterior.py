@@ -8,6 +8,7 @@ from gpflow.base import MeanAndVariance, TensorType
 from gpflow.posteriors import AbstractPosterior, PrecomputedValue
 
 from ..inference.conditional import (
+    Folded,
     Marginals,
     Whitened,
     joint_latents,
@@ -21,13 +22,18 @@ from ..memory import in_chunks, require_room
 _ROWS_AT_ONCE = 2048
 
 
-def marginals_in_chunks(prior: LatentPrior, q: Whitened, X: tf.Tensor) -> Marginals:
+def marginals_in_chunks(
+    prior: LatentPrior, q: Whitened, X: tf.Tensor, folded: Folded | None = None
+) -> Marginals:
     """`marginals`, without ever holding K(Z, X) for more than a few thousand rows."""
     # Factorise here, since a tensor made inside the loop could not be used after it.
     prior.chol = tf.identity(prior.chol)
 
     def moments(rows: tf.Tensor) -> tf.Tensor:
-        both = latent_moments(prior.project(rows), prior.kernels.diagonal(rows), q)
+        if folded is None:
+            both = latent_moments(prior.project(rows), prior.kernels.diagonal(rows), q)
+        else:
+            both = folded.moments(prior, rows)
         return tf.transpose(tf.stack(both))
 
     mean, variance = tf.unstack(tf.transpose(in_chunks(moments, _ROWS_AT_ONCE, X)), 2)
@@ -45,20 +51,25 @@ def require_joint_room(X: tf.Tensor, matrices: int) -> None:
 
 
 def predict_functions(
-    prior: LatentPrior, q: Whitened, X: tf.Tensor, full_cov: bool, full_output_cov: bool
+    prior: LatentPrior,
+    q: Whitened,
+    X: tf.Tensor,
+    full_cov: bool,
+    full_output_cov: bool,
+    folded: Folded | None = None,
 ) -> MeanAndVariance:
     """The mean [..., N, J] of f at X [..., N, D], and its covariance in the form asked for."""
     if X.shape.rank > 2:
         prior.chol = tf.identity(prior.chol)
         return tf.map_fn(
-            lambda rows: predict_functions(prior, q, rows, full_cov, full_output_cov),
+            lambda rows: predict_functions(prior, q, rows, full_cov, full_output_cov, folded),
             X,
             fn_output_signature=(X.dtype, X.dtype),
         )
 
     W = prior.W
     if not full_cov:
-        f = marginals_in_chunks(prior, q, X)
+        f = marginals_in_chunks(prior, q, X, folded)
         return f.mean, f.block(range(W.shape[0]))[1] if full_output_cov else f.variance()
 
     require_joint_room(X, max(W.shape[1], W.shape[0] ** (2 if full_output_cov else 1)))
@@ -99,7 +110,8 @@ class LatentPosterior(AbstractPosterior):
 
     def _precompute(self) -> tuple[PrecomputedValue, ...]:
         prior = self._prior()
-        values = (prior.chol, *whitened_q(self.model, prior))
+        q = whitened_q(self.model, prior)
+        values = (prior.chol, *q, *Folded.of(prior, q))
         return tuple(PrecomputedValue(value, (False,) * value.shape.rank) for value in values)
 
     def _conditional_fused(
@@ -116,7 +128,8 @@ class LatentPosterior(AbstractPosterior):
         full_cov: bool = False,
         full_output_cov: bool = False,
     ) -> MeanAndVariance:
-        chol, mean, root = (tf.convert_to_tensor(value) for value in cache)
+        chol, mean, root, alpha, B = (tf.convert_to_tensor(value) for value in cache)
         prior = self._prior()
         prior.chol = chol
-        return predict_functions(prior, Whitened(mean, root), Xnew, full_cov, full_output_cov)
+        q, folded = Whitened(mean, root), Folded(alpha, B)
+        return predict_functions(prior, q, Xnew, full_cov, full_output_cov, folded)
