@@ -20,6 +20,7 @@ _ROUNDS, _DRAWS, _CANDIDATES = 4, 400, 300
 _MOST_POINTS = 40
 _TOLERATED_MISFIT = 0.1
 _RIDGE = 1e-3
+_LEAST_EXPLAINED = 0.1
 # Candidates may have this many times the least posterior variance.
 _LOOSEST = 10.0
 
@@ -31,6 +32,8 @@ def recover_site(
     Z, mean, root = ratio.points[0], q.mean[latent].numpy(), q.root[latent].numpy()
     # Scaled by S^½ on both sides, so that every direction counts by its relative error.
     target = np.eye(len(Z)) - root.T @ root
+    if _is_optimiser_noise(target):
+        return ratio._replace(slope=0 * ratio.slope, precision=0 * ratio.precision)
     if len(Z) > _MOST_POINTS or np.linalg.norm(target) < 1e-9:
         return None
 
@@ -43,7 +46,7 @@ def recover_site(
         pool = np.vstack(
             [support, kept[:20], _draw_near(np.vstack([support, kept[:5]]), reach, categories, rng)]
         )
-        A, variance = _features(prior, q, latent, pool)
+        A, variance, explained = _features(prior, q, latent, pool)
         order = np.argsort(variance)
         least = np.median(variance[order[: len(Z)]])
         tight = order[variance[order] <= _LOOSEST * least]
@@ -53,7 +56,7 @@ def recover_site(
         design = entry_weights[:, None] * scaled[upper[0]] * scaled[upper[1]]
         lengths = np.linalg.norm(design, axis=0)
         # A point that the inducing points can hardly see would need a weight without limit.
-        visible = lengths > 1e-3 * lengths.max()
+        visible = (lengths > 1e-3 * lengths.max()) & (explained[chosen] > _LEAST_EXPLAINED)
         chosen, design, lengths = chosen[visible], design[:, visible], lengths[visible]
         if not visible.any():
             return None
@@ -85,13 +88,24 @@ def recover_site(
     )
 
 
+def _is_optimiser_noise(narrowing: np.ndarray) -> bool:
+    """Whether q is the prior, but for errors that widen it about as much as they narrow it.
+
+    That happens when a kernel's variance collapses, and dividing by it would turn them into pins.
+    """
+    least, most = np.linalg.eigvalsh(narrowing)[[0, -1]]
+    return bool(most < min(0.01, -10 * least))
+
+
 def _features(
     prior: LatentPrior, q: Whitened, latent: int, points: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """a(x), q's variance, and the share of the prior's that the inducing points explain."""
     X = tf.constant(points)
-    A = prior.project(X)
-    variance = latent_moments(A, prior.kernels.diagonal(X), q)[1]
-    return A[latent].numpy(), variance[latent].numpy()
+    A, diagonal = prior.project(X), prior.kernels.diagonal(X)
+    explained = tf.math.divide_no_nan(tf.reduce_sum(tf.square(A), 1), diagonal)
+    variance = latent_moments(A, diagonal, q)[1]
+    return A[latent].numpy(), variance[latent].numpy(), explained[latent].numpy()
 
 
 def _reach(prior: LatentPrior, latent: int, Z: np.ndarray) -> np.ndarray:

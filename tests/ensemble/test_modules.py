@@ -109,3 +109,15 @@ def test_repeated_unfitted_and_contradictory_modules_warn(region, exact):
         gh.EnsembleSVGP([model, gpflow.models.SVGP(gpflow.kernels.RBF(), lk.Gaussian(), X[:4])])
     with pytest.warns(UserWarning, match="contradict.*: module 0 and module 2.$"):
         gh.EnsembleSVGP([model, exact(region(2, 4)), exact((X, -y))])
+
+
+def test_a_collapsed_model_does_not_pin_the_ensemble(curve):
+    sound = gh.HeterogeneousSVGP.from_data(*curve, [lk.Gaussian()], num_inducing=10)
+    gh.fit(sound, curve, progress=False)
+    Z = np.array([[1.0], [2.5], [4.0]])
+    root = np.diag(np.sqrt(1 - np.array([4e-4, 3e-4, -3e-4])))[None]
+    flat = gpflow.models.SVGP(
+        gpflow.kernels.RBF(1e-8), gpflow.likelihoods.Gaussian(), Z, q_sqrt=root
+    )
+    merged = gh.EnsembleSVGP([sound, flat], num_inducing=20)
+    np.testing.assert_allclose(merged.predict_f(Z)[0], sound.predict_f(Z)[0], atol=0.1)
