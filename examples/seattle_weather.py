@@ -5,6 +5,7 @@ then predicted twice: by the joint model, and by independent GPs that cannot use
 """
 
 import argparse
+import warnings
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -73,6 +74,8 @@ def main():
         "wind": lk.Gamma(),
     }
 
+    # The fit cannot resolve day-to-day weather, and need not.
+    warnings.filterwarnings("ignore", "The fit misses detail")
     models, scores = {}, {}
     for label, options in {"joint": {}, "independent": {"independent": True}}.items():
         model = models[label] = gh.HeterogeneousSVGP.from_data(X, Y, outputs, **options)
