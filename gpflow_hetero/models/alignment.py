@@ -11,8 +11,8 @@ import numpy as np
 from ..inference.sites import Sites
 from ..likelihoods import HetGaussian, OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..structure import anatomy, blend
 from ..tables import InputSchema
-from .anatomy import anatomy, blend
 from .module import GPModule, Landmarks, ModuleOutput
 
 # Modules by the title that messages give them, such as "Module 3".

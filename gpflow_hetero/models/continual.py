@@ -15,6 +15,7 @@ from gpflow.base import TensorType
 from ..inference.bound import Bound
 from ..inference.prior import LatentPrior
 from ..inference.sites import Sites
+from ..initialise.table import read_table
 from ..likelihoods.heterogeneous import Outputs
 from ..logs import TrainingLog, refuse_unused
 from ..memory import require_room
@@ -149,7 +150,7 @@ class ContinualSVGP(HeterogeneousSVGP):
         fixes the columns and their labels. It may be tiny or lack an output, as the starting
         values are chosen again while the stream grows.
         """
-        table = defaults.read_table(X, Y, outputs, kernels, shared, every_output=False)
+        table = read_table(X, Y, outputs, kernels, shared, every_output=False)
         for name, y in zip(table.likelihood.outputs, table.Y.T, strict=True):
             seen = y[~np.isnan(y)]
             if outputs is None and (len(seen) < _FEWEST_TO_PROPOSE or not np.ptp(seen)):

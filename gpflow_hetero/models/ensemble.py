@@ -14,10 +14,11 @@ from ..inference.conditional import Whitened, assign_q, whitened_q
 from ..inference.prior import latent_kernels
 from ..inference.settle import settle
 from ..inference.sites import Sites, SiteTerm
+from ..initialise.table import Table, listed
 from ..state import state_variable
+from ..structure import anatomy, blend, copied
 from . import defaults
 from .alignment import Aligned, align
-from .anatomy import anatomy, blend, copied
 from .heterogeneous import HeterogeneousSVGP
 from .module import GPModule, Landmarks, SiteKind
 from .screening import screen, warn_of_contradictions
@@ -58,7 +59,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
         aligned = align(titled)
         warn_of_contradictions(list(titled), aligned)
 
-        table = _as_table(aligned, copied(defaults.listed(kernels)))
+        table = _as_table(aligned, copied(listed(kernels)))
         if kernels is None:
             count = defaults.count_latents(table, num_latent_gps, independent)
             table = _with_their_kernels(table, list(titled.values()), count)
@@ -171,7 +172,7 @@ def as_modules(given: Iterable[Any] | Mapping[str, Any], sites: SiteKind) -> dic
     return modules
 
 
-def _as_table(aligned: Aligned, kernels: list[gk.Kernel] | None) -> defaults.Table:
+def _as_table(aligned: Aligned, kernels: list[gk.Kernel] | None) -> Table:
     """The modules' landmarks, standing in for the data that `from_data` would start from."""
     marks = Landmarks(*map(np.concatenate, zip(*aligned.landmarks, strict=True)))
     # A fixed order makes the starting values the same whatever the modules' order.
@@ -186,12 +187,10 @@ def _as_table(aligned: Aligned, kernels: list[gk.Kernel] | None) -> defaults.Tab
     leading = [group[0] for group in likelihood.groups]
     Y = np.where(marks.function[:, None] == leading, marks.mean[:, None], np.nan)
     X: np.ndarray = marks.points.astype(gpflow.default_float())
-    return defaults.Table(X, Y, len(X), aligned.schema, likelihood, kernels, (location, scale))
+    return Table(X, Y, len(X), aligned.schema, likelihood, kernels, (location, scale))
 
 
-def _with_their_kernels(
-    table: defaults.Table, modules: Sequence[GPModule], count: int
-) -> defaults.Table:
+def _with_their_kernels(table: Table, modules: Sequence[GPModule], count: int) -> Table:
     """If all the modules chose one kind of kernel, the ensemble starts with that kind too."""
     theirs = [kernel for module in modules for kernel in latent_kernels(module.kernel, 1)]
     kinds = {type(kernel) for kernel in theirs}

@@ -16,6 +16,7 @@ from ..inference.compress import RowSites, row_statistics
 from ..inference.conditional import marginals, whitened_q
 from ..inference.prior import LatentPrior, inducing_sets, latent_kernels
 from ..inference.sites import Sites
+from ..initialise.table import read_table
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
 from ..memory import in_chunks
@@ -111,7 +112,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         :param independent: give each function a latent of its own, so that no output informs
             another. These are the chained GPs of Saul et al. (2016).
         """
-        table = defaults.read_table(X, Y, outputs, kernels, shared)
+        table = read_table(X, Y, outputs, kernels, shared)
         parts = defaults.starting_parts(table, num_latent_gps, num_inducing, independent, seed)
         model = cls(
             parts.kernel,

@@ -20,9 +20,9 @@ from ..inference.ratio import ratio_sites
 from ..inference.recovery import recover_site
 from ..inference.sites import Sites, SiteTerm
 from ..likelihoods import OutputLikelihood
+from ..structure import anatomy, copied, variable_of
 from ..tables import InputSchema
 from ..tables.data import split_pair
-from .anatomy import anatomy, copied, variable_of
 from .defaults import kernel_space
 from .heterogeneous import HeterogeneousSVGP
 from .sources import as_sparse, held_data, portable

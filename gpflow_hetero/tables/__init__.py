@@ -4,7 +4,6 @@ from .columns import has_column_names
 from .data import encode_data, require_observations
 from .inputs import InputColumn, InputSchema
 from .outputs import output_columns
-from .proposal import propose_likelihoods
 from .stacking import stack_outputs
 
 __all__ = [
@@ -13,7 +12,6 @@ __all__ = [
     "encode_data",
     "has_column_names",
     "output_columns",
-    "propose_likelihoods",
     "require_observations",
     "stack_outputs",
 ]

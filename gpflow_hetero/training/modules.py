@@ -11,12 +11,12 @@ import gpflow
 from tqdm.auto import tqdm
 
 from ..extras import require_extra
-from ..models.anatomy import anatomy, copied, variable_of
 from ..models.heterogeneous import HeterogeneousSVGP
 from ..models.module import GPModule
 from ..models.sources import as_sparse
 from ..optimisers.optimiser import Optimiser, Settings
 from ..optimisers.steps import Compiled
+from ..structure import anatomy, copied, variable_of
 from ..tables.data import split_pair
 from .preparation import check_shapes, objective_of, prepare, scales_of
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpflow_hetero import likelihoods as lk
-from gpflow_hetero.tables import propose_likelihoods
+from gpflow_hetero.initialise.proposal import propose_likelihoods
 
 N = 1000
 CASES = {

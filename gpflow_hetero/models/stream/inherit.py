@@ -10,7 +10,7 @@ from ...inference.absorb import Footprint
 from ...inference.conditional import whitened_q
 from ...inference.inducing import spread_rows
 from ...inference.prior import inducing_sets
-from ..anatomy import copied
+from ...structure import copied
 from ..defaults import kernel_space, require_count, require_model_room
 from ..module import GPModule
 from ..site_store import SiteStore, in_batches

@@ -7,9 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from ...inference.inducing import input_scales
+from ...initialise.table import Table
 from ...likelihoods import OutputLikelihood
+from ...structure import anatomy, copied
 from .. import defaults
-from ..anatomy import anatomy, copied
 
 if TYPE_CHECKING:
     from ..continual import ContinualSVGP
@@ -24,7 +25,7 @@ _FEW_ROWS, _EARLY_WEIGHT = 50, 0.25
 class Review(NamedTuple):
     """Fresh starting values, and the outputs that were so misjudged that they must take them."""
 
-    table: defaults.Table
+    table: Table
     parts: defaults.Parts
     misjudged: list[int]
 
@@ -50,7 +51,7 @@ def review(model: "ContinualSVGP", X: np.ndarray, Y: np.ndarray) -> Review | Non
         _shorten_lengthscales(model, X)
     kernels = copied(list(model.kernel.kernels)) if own_kernels else None
     start = likelihood.function_start(X, Y)
-    table = defaults.Table(X, Y, len(X), model._schema, likelihood, kernels, start)
+    table = Table(X, Y, len(X), model._schema, likelihood, kernels, start)
     parts = defaults.starting_parts(
         table, model.num_latent_gps, model.q_mu.shape[0], independent, seed
     )

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from ...likelihoods.heterogeneous import HeterogeneousLikelihood
 from ...state import state_variable
-from ..anatomy import anatomy
+from ...structure import anatomy
 from .memory import gaussian_noise
 
 _STEP = 0.02

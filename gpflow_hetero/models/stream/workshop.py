@@ -12,7 +12,7 @@ from ...inference.settle import settle
 from ...optimisers.objectives import NaturalObjective
 from ...optimisers.optimiser import Optimiser
 from ...optimisers.steps import Compiled
-from ..anatomy import anatomy, variable_of
+from ...structure import anatomy, variable_of
 
 if TYPE_CHECKING:
     from ..continual import ContinualSVGP

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.stats import skew
 
 from .. import likelihoods as lk
-from .contents import as_numbers, content_of, labels_of
+from ..tables.contents import as_numbers, content_of, labels_of
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""What `from_data` chooses: likelihoods, kernels, inducing points, W and the mean."""
