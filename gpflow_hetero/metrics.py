@@ -43,7 +43,7 @@ def score_outputs(
     scores = {}
     for (name, predictive), y in zip(model.predict_outputs(X).items(), Y.T, strict=True):
         seen = ~np.isnan(y)
-        own = _score(predictive._part(seen), y[seen], coverage) if seen.any() else {}
+        own = _score(predictive.take(seen), y[seen], coverage) if seen.any() else {}
         scores[name] = {"n": int(seen.sum()), **own}
     return scores
 

@@ -37,6 +37,9 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     support: tuple[float, float] = (-np.inf, np.inf)
     """The ends of the range of y."""
 
+    heavy_tailed: bool = False
+    """Whether the noise is Student's t."""
+
     _sources: tuple[str, ...] = ()  # The attributes that may refer to a column of X.
 
     def __init__(self, latent_dim: int) -> None:
@@ -49,6 +52,56 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         if self.kind != "continuous":
             return low if np.isfinite(low) else 0.0
         return float(cumulative.from_real_line(np.zeros(()), low, high))
+
+    # What callers may ask, in place of testing the type.
+
+    @property
+    def family(self) -> str:
+        """The name of the distribution, such as "Poisson" or "gpflow.Poisson"."""
+        return type(self).__name__
+
+    @property
+    def starts_with_location(self) -> bool:
+        """Whether the first function is a location, whatever functions follow it."""
+        return self.latent_dim == 1
+
+    @property
+    def has_mean(self) -> bool:
+        """Whether `predictive_moments` is defined."""
+        return self._defines(lambda X, F, cov: self.predictive_moments(X, F, cov))
+
+    @property
+    def has_cdf(self) -> bool:
+        """Whether predictions have a cdf and quantiles."""
+        if self.kind not in ("continuous", "count"):
+            return self.kind != "categorical"
+        rows, y = np.arange(1), np.full(1, self.safe_value)
+        return self._defines(lambda X, F, cov: self.predictive_cdf(X, F, cov)(rows, y))
+
+    @property
+    def has_samples(self) -> bool:
+        """Whether `sample` is defined."""
+        return self._defines(lambda X, F, cov: self.sample(X, F, np.random.default_rng(0)))
+
+    def gaussian_noise(self) -> tf.Tensor | None:
+        """The scalar variance if y is exactly N(f, constant variance). None for any subclass."""
+        return None
+
+    def portable(self) -> "OutputLikelihood":
+        """The form in which equal likelihoods are merged. It shares this one's Parameters."""
+        return self
+
+    def _defines(self, method: Callable[[Array, Array, Array], Any]) -> bool:
+        """Whether `method(X, mean, cov)` is implemented, which only calling it can show."""
+        X, dim = np.ones((1, max(self.input_columns, default=0) + 1)), self.latent_dim
+        try:
+            with tf.init_scope():
+                method(X, np.full((1, dim), 0.5), 0.01 * np.eye(dim)[None])
+        except NotImplementedError:
+            return False
+        except (ValueError, IndexError, tf.errors.InvalidArgumentError):
+            pass  # It is implemented, and reads columns that this X lacks.
+        return True
 
     # Expectations, in TensorFlow.
 
@@ -123,6 +176,10 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
         """One encoded draw of y for each set of function values, as `[..., N]`."""
 
+    def predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
+        """The function (rows, y) ↦ P(Y ≤ y) at those rows, for y inside the support."""
+        return self._predictive_cdf(X, mean, cov)
+
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
         """P(Y ≤ y | F) as `[..., N]`, for y inside the support."""
         raise NotImplementedError(
@@ -134,12 +191,11 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         """The combination `[N, J]` of the functions that shifts y, rather than reshaping it."""
         return np.broadcast_to(np.eye(self.latent_dim)[0], mean.shape)
 
-    def _largest_value(self, X: Array) -> Array:
+    def largest_value(self, X: Array) -> Array:
         """The upper end of the support on each row."""
         return np.full(len(X), self.support[1])
 
     def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
-        """The function (rows, y) ↦ P(Y ≤ y) at those rows."""
         return cumulative.average_cdf(
             lambda rows, F, y: self._cdf(X[rows], F, y), mean, cov, self._location_weights(X, mean)
         )
@@ -178,6 +234,16 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         reject(np.isinf(y), y, "a finite number", "Use NaN for a value that was not observed.")
         self._check(as_array(X), y)
 
+    def check_inputs(self, X: Array) -> None:
+        """Raise a ValueError for the first row with a negative exposure or number of trials."""
+        for column in self.input_columns if self._sources else ():
+            amounts, remedy = X[:, column], "Correct it, or leave the row out."
+            reject(amounts < 0, amounts, "zero or more", remedy, f"column {column} of X")
+
+    def possible(self, y: Array) -> Array:
+        """Whether each value is in the support, as far as that does not depend on X."""
+        return self._possible(y)
+
     def function_start(self, X: Array, y: Array) -> Start:
         """Each function's best constant value `[J]`, and a plausible deviation from it `[J]`."""
         location, scale = self._start(*_observed(X, y))
@@ -197,7 +263,6 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         reject(~np.isnan(y) & ~self._possible(y), y, expected, remedy)
 
     def _possible(self, y: Array) -> Array:
-        """Whether each value is in the support, as far as that does not depend on X."""
         low, high = self.support
         if self.kind == "continuous":
             return (y > low) & (y < high)

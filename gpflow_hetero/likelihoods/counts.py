@@ -344,7 +344,7 @@ class Binomial(OutputLikelihood):
         below = special.betainc(np.maximum(failures, 1), y + 1, special.expit(-F[..., 0]))
         return np.where(failures > 0, below, 1.0)
 
-    def _largest_value(self, X: Array) -> Array:
+    def largest_value(self, X: Array) -> Array:
         return self._trials_array(X)
 
     def _check(self, X: Array, y: Array) -> None:

@@ -180,7 +180,7 @@ class Ordinal(ClassLikelihood):
         count, labels = encoding.parse_classes(classes, "Ordinal")
         super().__init__(1, count, labels)
         self.centre = gpflow.Parameter(as_tensor(0.0))
-        self.gaps = parameters.positive_parameter(np.ones(count - 2), "gaps") if count > 2 else None
+        self.gaps = parameters.log_scale_parameter(np.ones(count - 2)) if count > 2 else None
 
     @property
     def cutpoints(self) -> tf.Tensor:

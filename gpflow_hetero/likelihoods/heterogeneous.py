@@ -8,7 +8,7 @@ from gpflow.base import MeanAndVariance, TensorType
 from gpflow.likelihoods import Likelihood
 
 from .base import OutputLikelihood
-from .stock import as_output
+from .stock import as_output, by_column
 
 Outputs = Mapping[str, Likelihood] | Sequence[Likelihood] | Likelihood
 Blocks = Sequence[tuple[tf.Tensor, tf.Tensor]]
@@ -35,6 +35,13 @@ class HeterogeneousLikelihood(Likelihood):
         self.outputs: dict[str, OutputLikelihood] = by_name
         self.functions: dict[str, tuple[int, ...]] = functions
         self.named = isinstance(outputs, Mapping)
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, num_functions: int) -> "HeterogeneousLikelihood":
+        """`likelihood` if it is one of these, or else one that has it for each column of Y."""
+        if isinstance(likelihood, HeterogeneousLikelihood):
+            return likelihood
+        return cls(by_column(likelihood, max(num_functions // (likelihood.latent_dim or 1), 1)))
 
     @property
     def groups(self) -> list[tuple[int, ...]]:

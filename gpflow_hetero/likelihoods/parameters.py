@@ -14,13 +14,21 @@ RELATIVE_FLOOR = 1e-6
 """The least noise variance, as a fraction of the data's variance."""
 
 
-def positive_parameter(
-    value: float | Array | None, name: str, trainable: bool = True
-) -> gpflow.Parameter:
+def positive_parameter(value: float | None, name: str, trainable: bool = True) -> gpflow.Parameter:
     """A Parameter with no lower bound but zero. None gives 1, a placeholder for `adapt`."""
     start = as_array(1.0 if value is None else value)
+    if start.size != 1:
+        raise ValueError(
+            f"{name} must be one number, but got {start.size}. This likelihood models one column "
+            "of Y, so give each output a likelihood of its own."
+        )
     if not np.all((start > 0) & np.isfinite(start)):
         raise ValueError(f"{name} must be positive and finite, but got {value!r}.")
+    return log_scale_parameter(start, trainable)
+
+
+def log_scale_parameter(start: Array, trainable: bool = True) -> gpflow.Parameter:
+    """A Parameter of any shape that is optimised through its logarithm."""
     return gpflow.Parameter(as_tensor(start), transform=tfp.bijectors.Exp(), trainable=trainable)
 
 

@@ -1,5 +1,6 @@
 """The predictive distribution of one output."""
 
+from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,6 @@ import pandas as pd
 from ..memory import require_room
 from . import cumulative
 from .arrays import Array, as_array
-from .base import reject
 from .stock import as_output
 
 _CLASS_KINDS = ("binary", "ordinal", "categorical")
@@ -28,14 +28,23 @@ class Predictive:
     :param X: the inputs `[N, D]`, for exposures and trials.
     :param mean: the mean `[N, J]` of the likelihood's functions.
     :param cov: their covariance `[N, J, J]`.
+    :param index: the pandas index of the rows. A Series of values that has the same labels in
+        another order is aligned with it. Any other values go by position.
     """
 
     def __init__(
-        self, likelihood: gpflow.likelihoods.Likelihood, X: Array, mean: Array, cov: Array
+        self,
+        likelihood: gpflow.likelihoods.Likelihood,
+        X: Array,
+        mean: Array,
+        cov: Array,
+        *,
+        index: pd.Index | None = None,
     ) -> None:
         self.likelihood = as_output(likelihood)
         self.kind = self.likelihood.kind
         self.labels = self.likelihood.labels
+        self.index = index
         self._X, self._mean, self._cov = as_array(X), as_array(mean), as_array(cov)
         rows, dim = len(self._X), self.likelihood.latent_dim
         if (self._X.ndim, self._mean.shape, self._cov.shape) != (2, (rows, dim), (rows, dim, dim)):
@@ -43,15 +52,34 @@ class Predictive:
                 f"Expected X [N, D], mean [N, {dim}] and cov [N, {dim}, {dim}], but got "
                 f"{self._X.shape}, {self._mean.shape} and {self._cov.shape}."
             )
-        for column in self.likelihood.input_columns if self.likelihood._sources else ():
-            amounts, remedy = self._X[:, column], "Correct it, or leave the row out."
-            reject(amounts < 0, amounts, "zero or more", remedy, f"column {column} of X")
+        self.likelihood.check_inputs(self._X)
 
     def __len__(self) -> int:
         return len(self._X)
 
     def __repr__(self) -> str:
         return f"Predictive({type(self.likelihood).__name__}, {len(self)} rows)"
+
+    @cached_property
+    def codes(self) -> Array:
+        """The number that stands for each class, in the order of `probabilities`."""
+        return as_array(getattr(self.likelihood, "codes", [0.0, 1.0]))
+
+    @cached_property
+    def has_mean(self) -> bool:
+        """Whether `mean`, `variance` and `stddev` are defined."""
+        return self.likelihood.has_mean
+
+    @cached_property
+    def has_cdf(self) -> bool:
+        """Whether `cdf` and `quantile` are defined."""
+        return self.likelihood.has_cdf
+
+    def take(self, rows: Any) -> "Predictive":
+        """The distribution at some of the rows, chosen by positions, a mask or a slice."""
+        arrays = self._X[rows], self._mean[rows], self._cov[rows]
+        index = None if self.index is None else self.index[rows]
+        return Predictive(self.likelihood, *arrays, index=index)
 
     def mean(self) -> Array:
         """The mean `[N]`, or the class probabilities `[N, K]` of a categorical output."""
@@ -69,7 +97,7 @@ class Predictive:
         """The log density or mass `[N]` of one value, or of one per row. NaN gives NaN."""
         y = self._encode(y)
         result = np.where(np.isnan(y), np.nan, -np.inf)
-        rows = np.flatnonzero(self.likelihood._possible(y))
+        rows = np.flatnonzero(self.likelihood.possible(y))
         result[rows] = self._log_prob(rows, y[rows])
         return result
 
@@ -79,9 +107,9 @@ class Predictive:
         y = self._encode(y)
         if self.kind in _CLASS_KINDS:
             # Labels may be listed in decreasing order, so a class is located by its position.
-            matches = y[:, None] == self._codes
+            matches = y[:, None] == self.codes
             up_to = np.cumsum(matches[:, ::-1], axis=1)[:, ::-1] > 0
-            below = np.where(matches.any(1, keepdims=True), up_to, self._codes <= y[:, None])
+            below = np.where(matches.any(1, keepdims=True), up_to, self.codes <= y[:, None])
             return np.where(np.isnan(y), np.nan, np.sum(self._probabilities * below, axis=1))
         return self._cdf(np.arange(len(self)), y)
 
@@ -126,7 +154,7 @@ class Predictive:
         """The most probable class or count, as `[N]`."""
         self._require_discrete("mode")
         if self.kind in _CLASS_KINDS:
-            return np.asarray(self._codes[self._probabilities.argmax(1)])
+            return np.asarray(self.codes[self._probabilities.argmax(1)])
         # Bisect for the peak among the positive counts. Zero may be a second one.
         low, high = np.ones(len(self)), np.maximum(self.quantile(0.99), 1.0)
         high = np.minimum(high, 2.0**52)
@@ -143,20 +171,13 @@ class Predictive:
         return mean, variance
 
     @cached_property
-    def _codes(self) -> Array:
-        return as_array(getattr(self.likelihood, "codes", [0.0, 1.0]))
-
-    @cached_property
     def _probabilities(self) -> Array:
-        masses = self._moments[0] if self.kind == "categorical" else self._masses(self._codes)
+        masses = self._moments[0] if self.kind == "categorical" else self._masses(self.codes)
         return np.asarray(masses / masses.sum(1, keepdims=True))
 
     @cached_property
     def _inner_cdf(self) -> Callable[[Array, Array], Array]:
-        return self.likelihood._predictive_cdf(self._X, self._mean, self._cov)
-
-    def _part(self, rows: Any) -> "Predictive":
-        return Predictive(self.likelihood, self._X[rows], self._mean[rows], self._cov[rows])
+        return self.likelihood.predictive_cdf(self._X, self._mean, self._cov)
 
     def _masses(self, values: Array) -> Array:
         rows = np.repeat(np.arange(len(self)), len(values))
@@ -180,16 +201,16 @@ class Predictive:
     def _quantile(self, p: float) -> Array:
         if self.kind in _CLASS_KINDS:
             below = self._probabilities.cumsum(1)[:, :-1]
-            return np.asarray(self._codes[np.sum(below < p, axis=1)])
+            return np.asarray(self.codes[np.sum(below < p, axis=1)])
         low, high = self.likelihood.support
         if p == 0 or len(self) == 0:
             return np.full(len(self), low)
         if p == 1:
-            return self.likelihood._largest_value(self._X)
+            return self.likelihood.largest_value(self._X)
         if len(self) > _ROWS_AT_ONCE:
             starts = range(0, len(self), _ROWS_AT_ONCE)
-            parts = (self._part(slice(start, start + _ROWS_AT_ONCE)) for start in starts)
-            return np.concatenate([part._quantile(p) for part in parts])
+            parts = (self.take(slice(start, start + _ROWS_AT_ONCE)) for start in starts)
+            return np.concatenate([part.quantile(p) for part in parts])
         whole = self.kind == "count"
         ends = (-np.inf, np.inf) if whole else (low, high)
         guess, lower, upper = np.quantile(
@@ -208,7 +229,11 @@ class Predictive:
         return cumulative.from_real_line(found, *ends)
 
     def _encode(self, y: Any) -> Array:
-        if not isinstance(y, pd.Series):
+        if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+            y = y.iloc[:, 0]
+        if isinstance(y, pd.Series):
+            y = self._align(y)
+        else:
             y = y.numpy() if hasattr(y, "numpy") else y
             values = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
             if values.ndim > 1 and values.shape[1:] != (1,):
@@ -217,6 +242,17 @@ class Predictive:
         if len(y) not in (1, len(self)):
             raise ValueError(f"Expected 1 value or {len(self)}, one per row, but got {len(y)}.")
         return np.broadcast_to(self.likelihood.encode(y), len(self))
+
+    def _align(self, y: pd.Series) -> pd.Series:
+        index = self.index
+        if index is None or index.equals(y.index) or Counter(index) != Counter(y.index):
+            return y
+        if not index.is_unique:
+            raise ValueError(
+                "The values have the index of X in another order, and its labels repeat, so rows "
+                "cannot be matched. Put them in the order of X, or pass an array."
+            )
+        return y.reindex(index)
 
     def _require_order(self, what: str) -> None:
         if self.kind == "categorical":

@@ -30,6 +30,9 @@ class Gaussian(OutputLikelihood):
         """The variance of the noise, floor included."""
         return self.variance + self.floor
 
+    def gaussian_noise(self) -> tf.Tensor | None:
+        return tf.reshape(self.noise_variance, []) if type(self) is Gaussian else None
+
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         return normal_log_density(y - F[..., 0], self.noise_variance)
 
@@ -78,6 +81,8 @@ class HetGaussian(OutputLikelihood):
 
     Training adds `floor` to each squared residual, so σ² gains nothing by going below it.
     """
+
+    starts_with_location = True
 
     def __init__(self) -> None:
         super().__init__(latent_dim=2)
@@ -135,6 +140,8 @@ class StudentT(OutputLikelihood):
     :param df: the degrees of freedom of t, fixed unless you make them trainable. The variance of
         y is infinite when they are 2 or fewer.
     """
+
+    heavy_tailed = True
 
     def __init__(self, scale: float | None = None, df: float = 4.0) -> None:
         super().__init__(latent_dim=1)

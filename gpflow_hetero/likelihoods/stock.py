@@ -15,6 +15,8 @@ from . import cumulative, marginal, parameters, quadrature, softmax, tfp_support
 from .arrays import Array, as_array, as_tensor
 from .base import Moments, OutputLikelihood
 from .discrete import ClassLikelihood
+from .one_column import OneColumn
+from .real import Gaussian
 
 _SUPPORTS = (
     (stock.Exponential | stock.Gamma | stock.Poisson, (0.0, np.inf)),
@@ -22,7 +24,14 @@ _SUPPORTS = (
 )
 
 
-def as_output(likelihood: gpflow.likelihoods.Likelihood) -> OutputLikelihood:
+def by_column(likelihood: stock.Likelihood, width: int) -> list[OutputLikelihood]:
+    """An output for each of the `width` columns of Y that `likelihood` models."""
+    if not isinstance(likelihood, stock.ScalarLikelihood):
+        return [as_output(likelihood)] * width
+    return [as_output(likelihood, (position, width)) for position in range(width)]
+
+
+def as_output(likelihood: stock.Likelihood, column: tuple[int, int] = (0, 1)) -> OutputLikelihood:
     """`likelihood` itself if it is one of ours, or else a wrapper that keeps it as `.wrapped`."""
     if isinstance(likelihood, OutputLikelihood):
         return likelihood
@@ -41,15 +50,33 @@ def as_output(likelihood: gpflow.likelihoods.Likelihood) -> OutputLikelihood:
         return StockMultiClass(likelihood)
     if isinstance(likelihood, stock.Bernoulli | stock.Ordinal):
         return StockOrdered(likelihood)
-    return StockNumeric(likelihood)
+    return StockNumeric(likelihood, column)
 
 
-class StockNumeric(OutputLikelihood):
+class Stock(OutputLikelihood):
+    """What the wrappers of GPflow's likelihoods share."""
+
+    wrapped: Any
+    column: tuple[int, int] = (0, 1)
+    """Which column of Y this is, and how many `wrapped` models."""
+
+    @property
+    def family(self) -> str:
+        return f"gpflow.{type(self.wrapped).__name__}"
+
+    @property
+    def _own(self) -> Any:
+        """The likelihood of this column."""
+        scalar = isinstance(self.wrapped, stock.ScalarLikelihood)
+        return OneColumn(self.wrapped, *self.column) if scalar else self.wrapped
+
+
+class StockNumeric(Stock):
     """A GPflow likelihood for numbers, whether a stock one or the user's."""
 
-    def __init__(self, wrapped: gpflow.likelihoods.Likelihood) -> None:
+    def __init__(self, wrapped: stock.Likelihood, column: tuple[int, int]) -> None:
         super().__init__(wrapped.latent_dim or 1)
-        self.wrapped = wrapped
+        self.wrapped, self.column = wrapped, column
         for classes, support in _SUPPORTS:
             if isinstance(wrapped, classes):
                 self.support = support
@@ -62,13 +89,31 @@ class StockNumeric(OutputLikelihood):
                 members = map(wrapped.conditional_distribution, probes)
                 self.kind, self.support = tfp_support.describe(*members)
 
+    @property
+    def heavy_tailed(self) -> bool:  # type: ignore[override]
+        return isinstance(self.wrapped, stock.StudentT)
+
+    def gaussian_noise(self) -> tf.Tensor | None:
+        if type(self.wrapped) is stock.Gaussian and isinstance(
+            self.wrapped.variance, gpflow.Parameter
+        ):
+            return tf.reshape(self._own.select(self.wrapped.variance), [])
+        return None
+
+    def portable(self) -> OutputLikelihood:
+        if self.gaussian_noise() is None or self.wrapped.variance.shape.rank:
+            return self
+        ours = Gaussian(self.wrapped.variance.numpy())
+        ours.variance = self.wrapped.variance
+        return ours
+
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-        return _wrapped_log_density(self.wrapped, X, F, y)
+        return _wrapped_log_density(self._own, X, F, y)
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
         flat = _merge_rows(X, F), tf.reshape(F, [-1, self.latent_dim])
-        mean = self.wrapped._conditional_mean(*flat)
-        variance = self.wrapped._conditional_variance(*flat)
+        mean = self._own.conditional_mean(*flat)
+        variance = self._own.conditional_variance(*flat)
         return tf.reshape(mean, tf.shape(F[..., :1])), tf.reshape(variance, tf.shape(F[..., :1]))
 
     def _expected_log_prob(
@@ -78,7 +123,7 @@ class StockNumeric(OutputLikelihood):
         if self.latent_dim > 1 or isinstance(self.wrapped, stock.MonteCarloLikelihood):
             return super()._expected_log_prob(X, mean, cov, y)
         variance = cov[:, 0] if self._is_gaussian else quadrature.padded(cov[:, 0])
-        return self.wrapped._variational_expectations(X, mean, variance, y[:, None])
+        return self._own.variational_expectations(X, mean, variance, y[:, None])
 
     def _predictive_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
@@ -87,9 +132,11 @@ class StockNumeric(OutputLikelihood):
             noise = self._moments(X, mean)[1]
             return marginal.normal_log_density(y - mean[:, 0], (cov[:, 0] + noise)[:, 0])
         if isinstance(self.wrapped, stock.StudentT):
-            scale = (self.wrapped._scale(X) * tf.ones_like(mean))[:, 0]
+            scale = (self._own.select(self.wrapped._scale(X)) * tf.ones_like(mean))[:, 0]
             residual, variance = (y - mean[:, 0]) / scale, cov[:, 0, 0] / tf.square(scale)
-            standard = marginal.log_student_normal(residual, variance, as_tensor(self.wrapped.df))
+            standard = marginal.log_student_normal(
+                residual, variance, self._own.select(self.wrapped.df)[0]
+            )
             return standard - tf.math.log(scale)
         return super()._predictive_log_prob(X, mean, cov, y)
 
@@ -109,17 +156,21 @@ class StockNumeric(OutputLikelihood):
         if isinstance(wrapped, stock.MultiLatentTFPConditional):
             return wrapped.conditional_distribution(f)
         if isinstance(wrapped, stock.Gaussian):
-            return tfd.Normal(f, tf.sqrt(wrapped.variance_at(inputs)))
+            return tfd.Normal(
+                f, tf.sqrt(self._own.conditional_variance(inputs, f[(0,) * (f.ndim - 2)]))
+            )
         if isinstance(wrapped, stock.StudentT):
-            return tfd.StudentT(as_tensor(wrapped.df), f, as_tensor(wrapped._scale(inputs)))
+            return tfd.StudentT(
+                self._own.select(wrapped.df), f, self._own.select(wrapped._scale(inputs))
+            )
         if isinstance(wrapped, stock.Poisson):
-            return tfd.Poisson(wrapped.invlink(f) * wrapped.binsize)
+            return tfd.Poisson(wrapped.invlink(f) * self._own.select(wrapped.binsize))
         if isinstance(wrapped, stock.Exponential):
             return tfd.Exponential(1.0 / wrapped.invlink(f))
         if isinstance(wrapped, stock.Gamma):
-            return tfd.Gamma(as_tensor(wrapped._shape(inputs)), 1.0 / wrapped.invlink(f))
+            return tfd.Gamma(self._own.select(wrapped._shape(inputs)), 1.0 / wrapped.invlink(f))
         if isinstance(wrapped, stock.Beta):
-            share, total = wrapped.invlink(f), as_tensor(wrapped._scale(inputs))
+            share, total = wrapped.invlink(f), self._own.select(wrapped._scale(inputs))
             return tfd.Beta(share * total, (1.0 - share) * total)
         raise NotImplementedError(
             f"{type(wrapped).__name__} does not say how to draw y or give its cdf, so it has no "
@@ -189,7 +240,7 @@ class StockNumeric(OutputLikelihood):
                     )
 
 
-class StockOrdered(ClassLikelihood):
+class StockOrdered(Stock, ClassLikelihood):
     """GPflow's `Bernoulli` or `Ordinal`."""
 
     def __init__(self, wrapped: stock.Bernoulli | stock.Ordinal) -> None:
@@ -200,7 +251,7 @@ class StockOrdered(ClassLikelihood):
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         if self.kind == "binary":
-            return _wrapped_log_density(self.wrapped, X, F, self._position(y))
+            return _wrapped_log_density(self._own, X, F, self._position(y))
         # GPflow's outer edges are infinite, where the erf of some TensorFlow builds gives NaN.
         edges = as_tensor(np.concatenate([[-1e9], self.wrapped.bin_edges, [1e9]]))
         position = tf.cast(self._position(y), tf.int32)
@@ -216,7 +267,7 @@ class StockOrdered(ClassLikelihood):
         if self.kind == "ordinal":
             return super()._expected_log_prob(X, mean, cov, y)
         variance, Y = quadrature.padded(cov[:, 0]), self._position(y)[:, None]
-        return self.wrapped._variational_expectations(X, mean, variance, Y)
+        return self._own.variational_expectations(X, mean, variance, Y)
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
         edges = getattr(self.wrapped, "bin_edges", np.zeros(1))
@@ -227,7 +278,7 @@ class StockOrdered(ClassLikelihood):
         return [candidates[np.nanargmax(fits)]], [max(1.0, np.std(edges))]
 
 
-class StockSoftmax(ClassLikelihood):
+class StockSoftmax(Stock, ClassLikelihood):
     """GPflow's `Softmax`, with deterministic expectations in place of its random ones."""
 
     kind = "categorical"
@@ -269,7 +320,7 @@ class StockSoftmax(ClassLikelihood):
         return log_p - log_p.mean(), np.ones(self.num_classes)
 
 
-class StockMultiClass(ClassLikelihood):
+class StockMultiClass(Stock, ClassLikelihood):
     """GPflow's `MultiClass`. Its expectations are GPflow's, which ignore correlations."""
 
     kind = "categorical"
@@ -291,7 +342,7 @@ class StockMultiClass(ClassLikelihood):
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
         variance, Y = tf.linalg.diag_part(cov), self._position(y)[:, None]
-        return self.wrapped._variational_expectations(X, mean, variance, Y)
+        return self._own.variational_expectations(X, mean, variance, Y)
 
     def _predictive_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
@@ -318,5 +369,5 @@ def _wrapped_log_density(
 ) -> tf.Tensor:
     # Not every likelihood broadcasts over leading axes, but all take matrices.
     flat = tf.reshape(F, [-1, F.shape[-1]])
-    log_p = wrapped._log_prob(_merge_rows(X, F), flat, _merge_rows(y[:, None], F))
+    log_p = wrapped.log_prob(_merge_rows(X, F), flat, _merge_rows(y[:, None], F))
     return tf.reshape(log_p, tf.shape(F)[:-1])

@@ -266,10 +266,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         return LatentPrior(self)
 
     def _outputs(self) -> HeterogeneousLikelihood:
-        if isinstance(self.likelihood, HeterogeneousLikelihood):
-            return self.likelihood
-        columns = self._num_functions() // (self.likelihood.latent_dim or 1)
-        return HeterogeneousLikelihood([self.likelihood] * max(columns, 1))
+        return HeterogeneousLikelihood.of(self.likelihood, self._num_functions())
 
     def _bound(self) -> Bound:
         likelihood = self._outputs()

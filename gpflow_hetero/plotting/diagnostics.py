@@ -40,7 +40,7 @@ def plot_calibration(model: HeterogeneousSVGP, data: Any, *, ax: Axes | None = N
     for (name, predictive), y in zip(model.predict_outputs(X).items(), Y.T, strict=True):
         if (seen := ~np.isnan(y)).any():
             values = predictive.kind in ("continuous", "count")
-            curve = (_coverage if values else _reliability)(predictive._part(seen), y[seen])
+            curve = (_coverage if values else _reliability)(predictive.take(seen), y[seen])
             (lines[name],) = ax.plot(*curve, "-" if values else "o-", markersize=4)
     ax.plot([0, 1], [0, 1], ":", color="0.5", zorder=0)
     ax.set(xlabel="predicted probability", ylabel="observed frequency", aspect="equal")
@@ -69,7 +69,7 @@ def _coverage(predictive: Predictive, y: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _reliability(predictive: Predictive, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    chances, occurred = predictive.probabilities(), y[:, None] == predictive._codes
+    chances, occurred = predictive.probabilities(), y[:, None] == predictive.codes
     if predictive.kind == "binary":
         chances, occurred = chances[:, 1], occurred[:, 1]
     bins = np.minimum(chances.ravel() * _BINS, _BINS - 1).astype(int)

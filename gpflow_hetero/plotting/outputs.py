@@ -87,7 +87,7 @@ def _curve(
     x, binary = grid.shown(grid.ticks[0]), predictive.kind == "binary"
     # Beside a slice the dots are only context, as they differ in the other inputs.
     alpha = 0.25 if grid.others else 0.6
-    marker, y = ("|", y == predictive._codes[1]) if binary else (".", y)
+    marker, y = ("|", y == predictive.codes[1]) if binary else (".", y)
     if len(y):
         ax.plot(dots, y, marker, color=DATA_COLOUR, markersize=5 if binary else 3, alpha=alpha)
     (line,) = ax.plot(x, _level(predictive), "o" if grid.is_category() else "-", zorder=3)
@@ -128,7 +128,7 @@ def _surface(
 ) -> None:
     classes = predictive.kind in ("ordinal", "categorical")
     if predictive.kind not in ("continuous", "count"):
-        y = np.argmax(y[:, None] == predictive._codes, axis=1)
+        y = np.argmax(y[:, None] == predictive.codes, axis=1)
     if classes:
         values, colours = predictive.probabilities().argmax(1), _colours(predictive)
         style: Any = {"cmap": ListedColormap(colours), "norm": Normalize(-0.5, len(colours) - 0.5)}
@@ -157,7 +157,7 @@ def _title(predictive: Predictive, name: str) -> str:
 
 
 def _colours(predictive: Predictive) -> list[Any]:
-    count = len(predictive._codes)
+    count = len(predictive.codes)
     if predictive.kind == "ordinal" or count > 20:
         return list(colormaps["viridis"](np.linspace(0.1, 0.95, count)))
     return list(colormaps["tab10" if count <= 10 else "tab20"](np.arange(count)))
