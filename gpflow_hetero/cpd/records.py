@@ -1,6 +1,5 @@
 """Turning timestamped rows into days of slots."""
 
-import datetime
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,9 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from ..tables.durations import Duration, duration_in_days
 from .series import as_rows, reject
 
-Slots: TypeAlias = str | datetime.timedelta | Sequence[float]
+Slots: TypeAlias = str | Duration | Sequence[float]
 
 DAY = pd.Timedelta(days=1)
 _MOST_DAYS = 20_000
@@ -57,7 +57,8 @@ def to_days(
     Within a slot, counts are summed, real values are averaged, and a binary value is one if any
     is. A slot without rows is missing. Rows may be in any order, and exact repeats count once.
 
-    :param slots: their length, such as "30min", or the hours at which they start, from 0.
+    :param slots: their length, as text such as "30min", a timedelta or a pandas offset. Or the
+        hours at which they start, from 0.
     """
     kinds = kinds_of(counts, binary, real)
     records = checked(frame, kinds)
@@ -79,9 +80,11 @@ def kinds_of(counts: Sequence[str], binary: Sequence[str], real: Sequence[str]) 
 
 
 def slot_hours(slots: Slots) -> np.ndarray:
-    if isinstance(slots, str | datetime.timedelta):
+    if isinstance(slots, str | Duration):
         # A pandas frequency may leave out its number, as "h" does.
-        length = pd.Timedelta(f"1{slots}" if str(slots).isalpha() else slots)
+        given = f"1{slots}" if str(slots).isalpha() else slots
+        days = duration_in_days(pd.Timedelta(given) if isinstance(given, str) else given)
+        length = (days * DAY).round("us")
         if length < pd.Timedelta(minutes=5) or DAY % length:
             raise ValueError(
                 f"Slots must last five minutes or more and fill a day, unlike {slots!r}."

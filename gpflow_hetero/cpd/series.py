@@ -5,28 +5,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..tables.columns import as_frame
+from ..tables.contents import as_numbers, non_numbers
+
 
 def as_rows(series: Any) -> np.ndarray:
     """A series [T] or [T, D] as floats [T, D], with NaN for what is missing."""
-    if np.ma.isMaskedArray(series):
-        series = series.astype(float).filled(np.nan)
-    if not isinstance(series, pd.Series | pd.DataFrame) and np.ndim(series) not in (1, 2):
-        raise ValueError(f"A series must have the shape [T] or [T, D], not {np.shape(series)}.")
-    table = pd.DataFrame(
-        series if isinstance(series, pd.Series | pd.DataFrame) else np.asarray(series)
-    )
+    table = as_frame(series, "The series")
     if not table.shape[1]:
         raise ValueError("The series has no columns.")
+    columns = []
     for name, column in table.items():
-        if not pd.api.types.is_numeric_dtype(column):
-            numbers = pd.to_numeric(column.astype(object), errors="coerce")
-            wrong = (column.notna() & (numbers.isna() | (column.dtype.kind in "mM"))).to_numpy()
-            if wrong.any():
-                raise ValueError(
-                    f"Column {name!r} holds {column[wrong].iloc[0]!r} in row {wrong.argmax()}, "
-                    "which is not a number. Pass numeric columns only, with times in the index."
-                )
-    rows = table.astype(object).where(table.notna(), np.nan).to_numpy(float)
+        if (wrong := non_numbers(column)).any():
+            raise ValueError(
+                f"Column {name!r} holds {column[wrong].iloc[0]!r} in row {wrong.argmax()}, which "
+                "is not a number. Pass numeric columns only, with any times in a pandas index."
+            )
+        columns.append(as_numbers(column))
+    rows = np.column_stack(columns)
     reject(np.isinf(rows), rows, "a finite number, or NaN if it is missing", series)
     return rows
 

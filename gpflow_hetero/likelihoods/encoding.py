@@ -1,12 +1,13 @@
 """Turning a column as the user holds it into floats, and finding its class labels."""
 
 from collections.abc import Iterable
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..tables.contents import as_numbers, is_number, non_numbers
 from .arrays import Array
 
 Labels = tuple[Any, ...]
@@ -37,13 +38,9 @@ def class_codes(count: int, labels: Labels | None) -> Array:
 
 def encode_numbers(series: pd.Series, remedy: str) -> Array:
     """Floats, with NaN where a value is missing."""
-    if series.dtype.kind in "biuf":
-        return np.array(series.to_numpy(dtype=float, na_value=np.nan))
-    values, missing = series.to_numpy(dtype=object), series.isna().to_numpy()
-    for row in np.flatnonzero(~missing):
-        if not _is_number(values[row]):
-            raise ValueError(f"{_cell(series, row)}, but a number was expected. {remedy}")
-    return np.where(missing, np.nan, values).astype(float)
+    if (wrong := non_numbers(series)).any():
+        raise ValueError(f"{_cell(series, wrong)}, but a number was expected. {remedy}")
+    return as_numbers(series)
 
 
 def encode_labels(series: pd.Series, labels: Labels) -> Array:
@@ -51,7 +48,7 @@ def encode_labels(series: pd.Series, labels: Labels) -> Array:
     codes = class_codes(len(labels), labels)
     known = dict(zip(labels, codes, strict=True))
     # Codes pass through, unless they could be mistaken for some of the labels.
-    if series.dtype.kind == "f" or not any(_is_number(label) for label in labels):
+    if series.dtype.kind == "f" or not any(is_number(label) for label in labels):
         known.update(zip(codes, codes, strict=True))
     if series.dtype.kind == "f" and series.dtype.itemsize == 4:
         known.update(zip(codes.astype(np.float32).tolist(), codes, strict=True))
@@ -59,7 +56,7 @@ def encode_labels(series: pd.Series, labels: Labels) -> Array:
     for position, value in enumerate(values):
         if _plain(value) not in known:
             raise ValueError(
-                f"{_cell(series, int(np.argmax(positions == position)))}, which is not among the "
+                f"{_cell(series, positions == position)}, which is not among the "
                 f"labels {list(labels)}. Correct it, mark it as missing, or add it to the labels."
             )
     return np.array([*(known[_plain(value)] for value in values), np.nan])[positions]
@@ -84,10 +81,10 @@ def find_labels(series: pd.Series, count: int, ordered: bool) -> Labels | None:
     if len(used) > count:
         # The rarest label is the likeliest to be the stray one.
         rarest = min(reversed(used), key=series.value_counts().get)
-        row = int(np.argmax(series.isin([rarest]).to_numpy()))
         raise ValueError(
-            f"{_cell(series, row)}, which makes more than the {count} classes expected: the "
-            f"column has {len(used)}. Correct the values, or use Categorical({len(used)})."
+            f"{_cell(series, series.isin([rarest]))}, which makes more than the {count} classes "
+            f"expected: the column has {len(used)}. Correct the values, or use "
+            f"Categorical({len(used)})."
         )
     if ordered and not has_order and not _all_numbers(levels):
         raise ValueError(
@@ -112,16 +109,12 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
 
 
-def _is_number(value: Any) -> bool:
-    # Decimals, which database drivers return, are not Real.
-    return isinstance(value, Real | np.bool_) or hasattr(value, "as_integer_ratio")
-
-
 def _all_numbers(values: Iterable[Any]) -> bool:
-    return all(_is_number(value) for value in values)
+    return all(is_number(value) for value in values)
 
 
-def _cell(series: pd.Series, row: int) -> str:
+def _cell(series: pd.Series, wrong: Any) -> str:
+    row = int(np.argmax(np.asarray(wrong)))
     index = _plain(series.index[row])
     where = f"row {row}" if str(index) == str(row) else f"row {row} (index {index})"
     return f"{where} has the value {_plain(series.iloc[row])!r}"

@@ -25,6 +25,12 @@ def is_array_like(table: Any) -> bool:
     return not (has_column_names(table) or isinstance(table, pd.Series | pd.Index | ExtensionArray))
 
 
+def row_index(table: Any) -> pd.Index | None:
+    """The index of a pandas table, or of a mapping's first pandas column. Others have none."""
+    candidates = table.values() if isinstance(table, Mapping) else [table]
+    return next((c.index for c in candidates if isinstance(c, pd.Series | pd.DataFrame)), None)
+
+
 def as_matrix(table: Any, role: str) -> np.ndarray:
     """Bare values as an [N, D] array, with masked cells missing. `role` names them in errors."""
     if isinstance(table, np.ma.MaskedArray):
@@ -117,7 +123,7 @@ def require_same_rows(tables: Mapping[str, Any]) -> None:
             f"{counts}, but they must have the same number. Mark values that were not observed "
             "with NaN, or use stack_outputs for outputs that have their own inputs."
         )
-    indexes = [(role, _row_index(table)) for role, table in tables.items()]
+    indexes = [(role, row_index(table)) for role, table in tables.items()]
     indexed = [(role, index) for role, index in indexes if index is not None]
     for role, index in indexed[1:]:
         first_role, first = indexed[0]
@@ -176,17 +182,12 @@ def _is_only_numbered(frame: pd.DataFrame, names: Sequence[str]) -> bool:
     return numbered and set(names).isdisjoint(map(str, frame.columns))
 
 
-def _row_index(table: Any) -> pd.Index | None:
-    candidates = table.values() if isinstance(table, Mapping) else [table]
-    return next((c.index for c in candidates if isinstance(c, pd.Series | pd.DataFrame)), None)
-
-
 def _frame_from_mapping(table: Mapping[Any, Any], role: str) -> pd.DataFrame:
     roles = {name: f"{role}[{name!r}]" for name in table}
     columns = {name: as_column(values, roles[name]) for name, values in table.items()}
     require_same_rows({roles[name]: values for name, values in table.items()})
     frame = pd.DataFrame({name: c.reset_index(drop=True) for name, c in columns.items()})
-    index = _row_index(table)
+    index = row_index(table)
     return frame if index is None else frame.set_axis(index)
 
 

@@ -4,6 +4,7 @@ import datetime
 import decimal
 import numbers
 import re
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
@@ -60,12 +61,23 @@ def labels_of(column: pd.Series, title: str) -> tuple[Any, ...]:
     return tuple(labels)
 
 
+def is_number(value: Any) -> bool:
+    """Whether `value` is a real number or a bool."""
+    return _content_of_type(type(value)) in ("number", "bool")
+
+
 def as_numbers(column: pd.Series) -> np.ndarray:
-    """Numbers or bools as floats, with NaN where missing."""
-    observed = column.notna().to_numpy()
-    values = np.full(len(column), np.nan)
-    values[observed] = column[observed].to_numpy(dtype=np.float64)
-    return values
+    """Numbers, bools and text such as "1.5" as floats. Every other cell is NaN."""
+    if column.dtype.kind in "biuf":
+        return np.array(column.to_numpy(dtype=np.float64, na_value=np.nan))
+    return np.array([_as_number(value) for value in column.to_numpy(dtype=object)], np.float64)
+
+
+def non_numbers(column: pd.Series) -> np.ndarray:
+    """Whether each cell holds something that `as_numbers` cannot read."""
+    if column.dtype.kind in "biuf":
+        return np.zeros(len(column), bool)
+    return np.isnan(as_numbers(column)) & column.notna().to_numpy()
 
 
 def as_days(column: pd.Series) -> np.ndarray:
@@ -81,6 +93,14 @@ def as_days(column: pd.Series) -> np.ndarray:
     return np.array([_object_as_days(value) for value in values], dtype=np.float64)
 
 
+def _as_number(value: Any) -> float:
+    # Python would read "2020_01" as 202001.
+    if is_number(value) or (isinstance(value, str) and "_" not in value):
+        with suppress(ValueError):
+            return float(value)
+    return np.nan
+
+
 def _object_as_days(value: Any) -> float:
     if isinstance(value, datetime.timedelta | np.timedelta64):
         return float(pd.Timedelta(value).to_timedelta64() / _DAY)
@@ -88,13 +108,14 @@ def _object_as_days(value: Any) -> float:
     return float((moment.to_datetime64() - _EPOCH) / _DAY)
 
 
+def _content_of_type(kind: type) -> Content | None:
+    return next((content for bases, content in _CONTENT_OF_TYPE if issubclass(kind, bases)), None)
+
+
 def _content_of_objects(column: pd.Series, title: str) -> Content:
     observed = column.notna().to_numpy()
     types = [type(value) for value in column.to_numpy(dtype=object)[observed]]
-    contents = {
-        kind: next((c for bases, c in _CONTENT_OF_TYPE if issubclass(kind, bases)), None)
-        for kind in set(types)
-    }
+    contents = {kind: _content_of_type(kind) for kind in set(types)}
     if not contents:
         return "nothing"
     if set(contents.values()) == {"bool", "number"}:

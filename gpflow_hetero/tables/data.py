@@ -1,11 +1,11 @@
 """Encodes and checks a whole data set, (X, Y)."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
-from ..likelihoods import OutputLikelihood
 from .columns import require_same_rows
 from .inputs import InputSchema
 from .outputs import output_columns
@@ -13,8 +13,16 @@ from .outputs import output_columns
 _FEWEST_IN_SAMPLE = 200
 
 
+class Output(Protocol):
+    """What reading a table needs from an output's likelihood."""
+
+    def encode(self, series: pd.Series) -> np.ndarray: ...
+
+    def check(self, X: np.ndarray, y: np.ndarray) -> None: ...
+
+
 def encode_data(
-    data: Any, schema: InputSchema, outputs: Mapping[str, OutputLikelihood], by_name: bool
+    data: Any, schema: InputSchema, outputs: Mapping[str, Output], by_name: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The pair `data` as floats, X [N, D] and Y [N, P], with NaN in Y where not observed.
 
