@@ -1,20 +1,96 @@
+"""Files that a release wrote must open whole, and behave as they did in that release."""
+
 import json
 
 import gpflow
+import numpy as np
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose
 
-from gpflow_hetero.storage import load, versions
-from tests.storage.write_fixtures import FOLDER, predictions
+import gpflow_hetero as gh
+from gpflow_hetero.storage import versions
+from tests.released import behaviour
+from tests.released.objects import BUILDERS
+from tests.storage.write_fixtures import FOLDER, LINE, TABLE
 
 
-@pytest.mark.parametrize("version", range(1, versions.current() + 1))
-def test_every_version_predicts_as_it_did(version):
-    saved = load(FOLDER / f"version_{version}.gph")
-    found = predictions(saved)
-    for name, values in json.loads((FOLDER / f"version_{version}.json").read_text()).items():
-        assert_allclose(found[name], values, rtol=1e-6, atol=1e-9, err_msg=name)
-    model = saved["model"]
+def each_file(pattern):
+    paths = [path.with_suffix(".gph") for path in sorted(FOLDER.glob(f"version_*/{pattern}"))]
+    return pytest.mark.parametrize("file", paths, ids=lambda p: f"{p.parent.name}/{p.stem}")
+
+
+def recorded(file):
+    return json.loads(file.with_suffix(".json").read_text())
+
+
+def assert_as_recorded(found, expected, rtol=1e-6, atol=1e-9):
+    for name, value in expected.items():
+        if np.asarray(value).dtype.kind == "f":
+            assert np.shape(found[name]) == np.shape(value), name
+            assert_allclose(found[name], value, rtol=rtol, atol=atol, err_msg=name)
+        else:
+            assert found[name] == value, name
+
+
+@pytest.fixture
+def untraced():
+    """Tracing a stream's update takes far longer than running it on three rows."""
+    tf.config.run_functions_eagerly(True)
+    yield
+    tf.config.run_functions_eagerly(False)
+
+
+def test_every_object_is_saved_in_the_present_version():
+    written = {file.stem for file in FOLDER.glob(f"version_{versions.current()}/*.gph")}
+    assert written == set(BUILDERS), "Run python -m tests.storage.write_fixtures."
+
+
+@each_file("*.gph")
+def test_a_released_file_behaves_as_it_did_and_so_does_its_copy(file, round_trip, untraced):
+    loaded, record = gh.load(file), recorded(file)
+    copy = round_trip(loaded)
+    for saved in (loaded, copy):
+        assert_as_recorded(behaviour.as_it_is(saved), record["as it is"])
+    # The tolerance is wider because an update stops iterating once q is near its optimum.
+    assert_as_recorded(behaviour.going_on(copy), record["going on"], rtol=1e-3, atol=1e-4)
+
+
+@each_file("*.index")
+def test_a_released_checkpoint_restores_every_variable(file):
+    model = gh.load(file)
+    for variable in model.variables:
+        variable.assign(tf.zeros_like(variable))
+    tf.train.Checkpoint(model).read(str(file.with_suffix(""))).assert_consumed()
+    assert_as_recorded(behaviour.as_it_is(model), recorded(file)["as it is"])
+
+
+def test_a_released_file_of_several_objects_predicts_as_it_did(untraced):
+    file = FOLDER / "version_1.gph"
+    saved, expected = gh.load(file), recorded(file)
+    model, module, stream = saved["model"], saved["module"], saved["stream"]
+    alone = gh.EnsembleSVGP(
+        [module], kernels=[module.kernel], inducing_points=LINE, mean_function=module.mean_function
+    )
+    alone.kernel.W.assign([[1.0]])
+    gh.natural_gradient_step(alone, gamma=1.0)
+    found = {
+        "model f": model.predict_f(TABLE),
+        "model y": model.predict_y(TABLE),
+        "model prior": model.log_prior_density(),
+        "module f": alone.predict_f(LINE),
+        "ensemble y": saved["ensemble"].predict_y(LINE),
+        "ensemble elbo": saved["ensemble"].elbo(),
+        "detector density": saved["detector"].log_predictive(2.5),
+        "detector alarms": saved["detector"].alarms,
+        "routine covariance": saved["routines"].profiles.features["pulse"].covariance,
+        "routine day": saved["routines"].open_day.dayofyear,
+        "stream y": stream.predict_y(LINE),
+        "stream elbo": stream.elbo((LINE, LINE)),
+        "stream skips": float(stream.update((LINE, LINE), batch_id="first").skipped),
+    }
+    del expected["routine run lengths"]  # They have no public name.
+    assert_as_recorded(found, expected)
     assert model.output_names == ["price", "visits", "grade"]
     assert model.likelihood.outputs["grade"].labels == ("low", "mid", "high")
     assert not model.inducing_variable.trainable_variables
@@ -28,4 +104,4 @@ def test_older_files_are_migrated_and_current_ones_are_not(edited, round_trip, m
 
     path = edited(lambda d: rename(d, b"", "variance", "height"), gpflow.kernels.White(2.0))
     monkeypatch.setattr(versions, "MIGRATIONS", [*versions.MIGRATIONS, rename])
-    assert_allclose(round_trip(load(path)).variance, 2.0)
+    assert_allclose(round_trip(gh.load(path)).variance, 2.0)

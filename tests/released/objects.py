@@ -1,0 +1,197 @@
+"""The objects that are saved for each format version. Only public names are used."""
+
+from functools import partial
+from itertools import pairwise
+
+import gpflow
+import numpy as np
+import tensorflow_probability as tfp
+from gpflow import likelihoods as gl
+
+import gpflow_hetero as gh
+from gpflow_hetero import cpd
+from gpflow_hetero import likelihoods as lk
+from tests.released import rows
+
+FEATURES = {"counts": ["steps"], "binary": ["home"], "real": ["pulse"], "slots": "6h"}
+SEGMENT_MODELS = {
+    "Real": ("real", cpd.Real.from_data),
+    "UnboundedClasses": ("real", cpd.UnboundedClasses.from_data),
+    "Counts": ("counts", cpd.Counts.from_data),
+    "Binary": ("binary", lambda _: cpd.Binary(0.5)),
+    "Multinomial": ("classes", lambda _: cpd.Multinomial(weight=6.0, strength=0.5)),
+    "PointEstimates": ("classes", lambda _: cpd.PointEstimates(0.5)),
+    "FullPosterior": ("classes", lambda _: cpd.FullPosterior(3.0, 0.2, 1.5)),
+}
+
+
+@gh.register(name="released.Thermometer")
+class Thermometer(lk.Gaussian):
+    def __init__(self, note):
+        super().__init__()
+        self.note = note
+
+
+@gh.register(name="released.NotedSVGP")
+class NotedSVGP(gh.HeterogeneousSVGP):
+    note = None
+
+
+def data(inputs, outputs, start, stop):
+    """(X, Y), where an output's name starts with that of its column, as in "real 2"."""
+    table = rows.table(start, stop)
+    Y = table[[name.split()[0] for name in outputs]].set_axis(list(outputs), axis=1)
+    return table[list(inputs)], Y
+
+
+def _fitted(outputs, inputs=("x",), cls=gh.HeterogeneousSVGP, **options):
+    train = data(inputs, outputs, 0, 36)
+    model = cls.from_data(*train, outputs, **{"num_latent_gps": 2, "num_inducing": 4, **options})
+    gh.fit(model, train, max_steps=15, progress=False)
+    return model
+
+
+def _continuous():
+    df = gpflow.Parameter(5.0, transform=gpflow.utilities.positive())
+    return _fitted(
+        {
+            "gappy": lk.Gaussian(),
+            "real 1": lk.HetGaussian(),
+            "real 2": lk.StudentT(df=5.0),
+            "real 3": lk.FromDistribution(
+                tfp.distributions.StudentT, loc="identity", scale=0.4, df=df
+            ),
+            "positive 1": lk.Exponential(),
+            "positive 2": lk.LogNormal(),
+            "positive 3": lk.Gamma(),
+            "share": lk.Beta(),
+        }
+    )
+
+
+def _counts():
+    outputs = {
+        "count 1": lk.Poisson(exposure="hours"),
+        "count 2": lk.ChainedPoisson(exposure=2.0),
+        "count 3": lk.NegativeBinomial(exposure=lk.Column(1)),
+        "count 4": lk.ZeroInflatedPoisson(exposure="hours"),
+        "successes 1": lk.Binomial(trials="tries"),
+        "successes 2": lk.Binomial(trials=5),
+    }
+    return _fitted(outputs, ["x", "hours", "tries"])
+
+
+def _classes():
+    outputs = {
+        "flag": lk.Bernoulli(),
+        "answer": lk.Bernoulli(["yes", "no"]),
+        "grade 1": lk.Categorical(["mid", "low", "high"]),
+        "grade 2": lk.Ordinal(["low", "mid", "high"]),
+        "stars": lk.Ordinal([1, 3, 5]),
+        "code": lk.Categorical(3),
+    }
+    return _fitted(outputs, shared=[["flag", "stars"]])
+
+
+def _stock():
+    return _fitted(
+        {
+            "real 1": gl.Gaussian(),
+            "real 2": gl.HeteroskedasticTFPConditional(),
+            "count": gl.Poisson(binsize=2.0),
+            "flag": gl.Bernoulli(),
+            "code 1": gl.Ordinal(np.array([-0.5, 0.5])),
+            "code 2": gl.Softmax(3),
+            "code 3": gl.MultiClass(3),
+        }
+    )
+
+
+def _inputs():
+    return _fitted({"real": lk.Gaussian()}, ["x", "day", "time", "region", "size"])
+
+
+def _own_model():
+    model = _fitted({"real": lk.Gaussian()}, cls=NotedSVGP, num_latent_gps=1)
+    model.note = "second floor"
+    model.kernel.W.prior = tfp.distributions.Normal(np.float64(0), np.float64(2))
+    gpflow.set_trainable([model.inducing_variable, model.likelihood], False)
+    return model
+
+
+def _circadian():
+    kernel = cpd.Circadian(4.0, variance=0.7, lengthscale=1.5, coefficients=[1.8, 0.2, -0.1])
+    return _fitted({"real": lk.Gaussian()}, kernels=[kernel], num_latent_gps=1)
+
+
+def _stream(outputs, **options):
+    """The last batch thins its sites, so that three more rows fit without thinning them again."""
+    batches = [data(["x"], outputs, *ends) for ends in pairwise([0, 12, 24, 34, 36])]
+    stream = gh.ContinualSVGP.from_data(
+        *batches[0], outputs, num_latent_gps=2, num_inducing=10, num_site_points=20, **options
+    )
+    for number, batch in enumerate(batches):
+        stream.update(batch, batch_id=number)
+    return stream
+
+
+def _mixed():
+    return {"gappy": lk.Gaussian(), "real": lk.HetGaussian(), "count": lk.NegativeBinomial()}
+
+
+def _gaussians():
+    return {"real": Thermometer("north wall"), "positive": lk.LogNormal(), "gappy": gl.Gaussian()}
+
+
+def _module(with_data, start=0):
+    outputs = {"real": lk.HetGaussian(), "grade": lk.Ordinal(["low", "mid", "high"])}
+    train = data(["x", "region"], outputs, start, start + 36)
+    model = gh.HeterogeneousSVGP.from_data(*train, outputs, num_latent_gps=2, num_inducing=10)
+    gh.fit(model, train, max_steps=15, progress=False)
+    return gh.GPModule.from_model(model, train if with_data else None)
+
+
+def _ensemble():
+    modules = {"data": _module(with_data=True), "q": _module(with_data=False, start=50)}
+    ensemble = gh.EnsembleSVGP(modules, num_latent_gps=2, num_inducing=5)
+    gh.fit(ensemble, max_steps=15, progress=False)
+    return ensemble
+
+
+def _detector(kind, segment_model):
+    history = rows.series(0, 36)[kind]
+    detector = cpd.Detector(
+        segment_model(history), expected_length=30, confidence=0.8, max_hypotheses=12
+    )
+    detector.extend(history)
+    return detector
+
+
+def _profiles():
+    return cpd.DayProfiles.fit(cpd.to_days(rows.diary(0, 20), **FEATURES), [1, 2], order=1)
+
+
+def _routines():
+    """Its last day is open, and holds two rows."""
+    return cpd.RoutineDetector.from_data(rows.diary(0, 20.5), **FEATURES, num_classes=2)
+
+
+BUILDERS = {
+    "continuous": _continuous,
+    "counts": _counts,
+    "classes": _classes,
+    "stock": _stock,
+    "inputs": _inputs,
+    "own_model": _own_model,
+    "circadian": _circadian,
+    "stream": lambda: _stream(_mixed()),
+    "stream_half_life": lambda: _stream(_mixed(), half_life=20),
+    "stream_thesis": lambda: _stream(_mixed(), carry="thesis"),
+    "stream_own_gaussian": lambda: _stream(_gaussians()),
+    "module_from_data": partial(_module, with_data=True),
+    "module_from_q": partial(_module, with_data=False),
+    "ensemble": _ensemble,
+    "profiles": _profiles,
+    "routines": _routines,
+    **{f"detector_{name}": partial(_detector, *each) for name, each in SEGMENT_MODELS.items()},
+}
