@@ -106,6 +106,16 @@ print(bounds)
 # | variational EM, or stochastic training | `gh.fit`, which chooses by the size of the job |
 # | a test score from Monte Carlo samples | `gh.evaluate`, which is deterministic |
 #
+# Three of its likelihoods have other conventions than ours:
+#
+# - Its `Categorical` numbers the classes from 1, and ours from 0. Keep your data and list the
+#   labels: `Categorical(K=3)` becomes `lk.Categorical([1, 2, 3])`.
+# - Its `Gaussian(sigma=0.5)` takes a standard deviation, which stays fixed. Ours takes a variance,
+#   and learns it. To match, make `noise = lk.Gaussian(variance=0.5**2)` and call
+#   `gpflow.set_trainable(noise, False)`.
+# - The second function of its `HetGaussian` is a log variance. Ours is a log standard deviation,
+#   which is half of that.
+#
 # Its test score is a sum divided by the number of samples, and ours is a mean over rows, so
 # compare orderings and not values. Fitted GPy models cannot be loaded. One page lists
 # [where the methods differ](../docs/equations.md).
