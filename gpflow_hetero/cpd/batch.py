@@ -67,8 +67,8 @@ def detect(series: Any, model: SegmentModel | None = None, **settings: Any) -> R
         raise ValueError("The series is not in time order. Sort it with sort_index().")
     detector = Detector(_default_model(series) if model is None else model, **settings)
     log_density, lengths, chances = [], [np.zeros(0, np.int32)], [np.zeros(0)]
-    for x in detector._checked(series):
-        log_density.append(detector._advance(x))
+    for density in detector.scan(series):
+        log_density.append(density)
         length, chance = detector.run_length_posterior()
         kept = chance > _NEGLIGIBLE
         lengths.append(length[kept].astype(np.int32))
@@ -105,7 +105,7 @@ def detect_from_classes(
 
 
 def _default_model(series: Any) -> SegmentModel:
-    """To a Gaussian model, each run of equal booleans would be a segment without noise."""
+    """`Binary` for booleans, since `Real` would make a segment of each run of equal values."""
     real = Real.from_data(series)
     kinds = {pd.api.types.infer_dtype(column) for _, column in pd.DataFrame(series).items()}
     return Binary() if kinds == {"boolean"} else real

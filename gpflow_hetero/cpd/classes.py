@@ -10,7 +10,7 @@ from .filter import SegmentModel
 from .series import as_rows, reject
 from .values import require_positive
 
-_HEAVIEST = 100.0
+_LARGEST_WEIGHT = 100.0
 _LEAST_PROBABILITY = 1e-6
 
 
@@ -55,10 +55,10 @@ class Multinomial(ClassModel):
         rows = as_rows(probabilities)
         cls().check(rows)
         rows = rows[~np.isnan(rows[:, 0])]
-        # Both terms gain the same as one step between two one-hot rows, for want of evidence.
+        # Adding one to both terms shrinks the weight of a short series towards one.
         of_one_draw = 1.0 + np.sum(1.0 - np.sum(rows[1:] * rows[:-1], axis=1))
         observed = 1.0 + 0.5 * np.square(np.diff(rows, axis=0)).sum()
-        return cls(float(np.clip(of_one_draw / observed, 1.0, _HEAVIEST)))
+        return cls(float(np.clip(of_one_draw / observed, 1.0, _LARGEST_WEIGHT)))
 
     def read(self, context: Any, x: np.ndarray, time: int) -> tuple[Any, np.ndarray]:
         if np.isnan(x[0]):
@@ -74,8 +74,8 @@ class Multinomial(ClassModel):
     def observe(self, statistics: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         after, total = statistics + x, statistics.sum(axis=1)
         orderings = gammaln(x.sum() + 1) - gammaln(x + 1).sum()
-        gained = (gammaln(after) - gammaln(statistics)).sum(axis=1)
-        return orderings + gained - gammaln(total + x.sum()) + gammaln(total), after
+        by_class = (gammaln(after) - gammaln(statistics)).sum(axis=1)
+        return orderings + by_class - gammaln(total + x.sum()) + gammaln(total), after
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +140,7 @@ class FullPosterior(ClassModel):
             slope = (
                 n * (digamma(eta) - digamma(mode)) + logs + power / eta - self.rate + beta / mode
             )
-            # The curvature is diag(own) less `shared` in every cell, so it inverts in closed form.
+            # The negative Hessian is diag(own) − shared · 11ᵀ, which Sherman-Morrison inverts.
             own, shared = n * zeta(2, mode) + beta / mode**2, n * zeta(2, eta) - power / eta**2
             slack = np.maximum(1.0 - shared * np.sum(1.0 / own, axis=1, keepdims=True), 1e-4)
             move = (

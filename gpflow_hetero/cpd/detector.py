@@ -1,6 +1,7 @@
 """The live detector, which owns a filter's state and raises alarms."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,8 @@ import pandas as pd
 from .filter import FilterState, SegmentModel, step
 from .series import as_rows
 
-# A level, a slope and a noise can be made to fit this many values, even with an outlier among them.
-_FIT_ANYTHING = 3
+# A level, a slope and a noise fit any three values, so an outlier among them looks like a change.
+_WARM_UP_VALUES = 3
 
 
 class Alarm(NamedTuple):
@@ -67,8 +68,8 @@ class Detector:
     @property
     def changepoints(self) -> list[int]:
         """The first step of each new segment, in the best segmentation so far, which may change."""
-        lone = self._seen[-1:] if self._allows_outliers else ()
-        return [s for s in self._state.changepoints() if s > self._warm_up and s not in lone]
+        latest = self._seen[-1:] if self._allows_outliers else ()
+        return [s for s in self._state.changepoints() if s > self._warm_up and s not in latest]
 
     def run_length_posterior(self) -> tuple[np.ndarray, np.ndarray]:
         """The possible numbers of steps since the present segment began, and their chances."""
@@ -87,23 +88,31 @@ class Detector:
         """Take in several observations, all or none, and return the new alarms."""
         before = self._state, self.alarms, self._width, self._seen
         try:
-            for x in self._checked(series):
-                self._advance(x)
+            for _ in self.scan(series):
+                pass
         except BaseException:
             self._state, self.alarms, self._width, self._seen = before
             raise
-        self._columns = self._columns or _names(series)
         return list(self.alarms[len(before[1]) :])
+
+    def scan(self, series: Any) -> Iterator[float]:
+        """Take in one observation at each iteration, and yield its log predictive density.
+
+        The detector can be read between iterations. All the rows are checked before the first.
+        """
+        for x in self._checked(series):
+            yield self._advance(x)
+        self._columns = self._columns or _names(series)
 
     @property
     def _allows_outliers(self) -> bool:
-        """If so, a very short segment at either end of the series is taken for one."""
+        """If so, a very short segment at either end of the series counts as an outlier."""
         return bool(getattr(self.model, "outliers", 0))
 
     @property
     def _warm_up(self) -> int:
-        """Up to this step, too little has been seen for a new segment to be a change from it."""
-        needed = _FIT_ANYTHING if self._allows_outliers else 0
+        """No change is reported up to this step, because too few values come before it."""
+        needed = _WARM_UP_VALUES if self._allows_outliers else 0
         return self._seen[needed] if len(self._seen) > needed else self.steps
 
     def _checked(self, series: Any) -> np.ndarray:
@@ -128,19 +137,19 @@ class Detector:
         self._state, log_density = self._step(x)
         self._width = len(x)
         if not np.isnan(x).all():
-            self._seen = (*self._seen[: _FIT_ANYTHING + 1], self.steps - 1)
+            self._seen = (*self._seen[: _WARM_UP_VALUES + 1], self.steps - 1)
             self._consider_alarm()
         return log_density
 
     def _consider_alarm(self) -> None:
         state, now = self._state, self._state.time - 1
-        # A start no later than the last alarm is a revision of that change, and not another.
+        # Skip the starts up to the last alarm: they only date the same change differently.
         known = self.alarms[-1].raised_at if self.alarms else self._warm_up
         first = state.starts.searchsorted(known, "right")
         starts, chances = state.starts[first:], np.exp(state.log_probability[first:])
         if chances.sum() < self.confidence:
             return
-        # Given time, some change becomes likely a priori. An alarm needs one in a definite place.
+        # The hazard alone makes a change likely in the end, so count only starts near the mode.
         likeliest = starts[chances.argmax()]
         probability = chances[np.abs(starts - likeliest) <= 5 + (now - likeliest) / 2].sum()
         if probability >= self.confidence:

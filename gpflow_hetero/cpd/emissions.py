@@ -1,7 +1,7 @@
 """How each class of day explains one feature, with the M-steps that fit them.
 
 Values are [T, S] for T days of S slots, with NaN where missing. Weights are the days' class
-probabilities [T, K]. Each class is pulled a little towards the whole, so that none can collapse.
+probabilities [T, K]. Class means shrink towards the overall mean, so that none can collapse.
 """
 
 import functools
@@ -16,16 +16,16 @@ from scipy.special import gammaln, xlogy
 
 from .circadian import Circadian, covariance
 
-_PULL = 0.5
+_PRIOR_DAYS = 0.5
 _LEAST_NOISE = 0.01
 _COVARIANCE_STEPS = 6
 
 
 def class_means(values: np.ndarray, weights: np.ndarray, fallback: float) -> np.ndarray:
-    """Each class's mean [K, S], with half a day at the slot's overall mean."""
+    """Each class's mean [K, S], under a prior worth half a day at the slot's overall mean."""
     seen, filled = ~np.isnan(values), np.nan_to_num(values)
     overall = (filled.sum(axis=0) + fallback) / (seen.sum(axis=0) + 1)
-    return (weights.T @ filled + _PULL * overall) / (weights.T @ seen + _PULL)
+    return (weights.T @ filled + _PRIOR_DAYS * overall) / (weights.T @ seen + _PRIOR_DAYS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class BinaryEmission:
         return (values == 1) @ np.log(self.mean).T + (values == 0) @ np.log1p(-self.mean).T
 
     def deviance(self, values: np.ndarray) -> np.ndarray:
-        """How badly each class fits each day [T, K]: about one for each slot if it is right."""
+        """Each day's deviance under each class [T, K]. The true class expects one for each slot."""
         entropy = -xlogy(self.mean, self.mean) - xlogy(1 - self.mean, 1 - self.mean)
         return ~np.isnan(values) @ (1.0 - 2.0 * entropy).T - 2.0 * self.log_likelihood(values)
 
@@ -125,7 +125,7 @@ class RealEmission:
         return self.mean.size * (not self.zero_mean) + self.shape.size + self.log_noise.size
 
     def kernel(self, position: int) -> Circadian:
-        """One class's covariance over the hours of the day, noise apart."""
+        """One class's covariance over the hours of the day, without the noise."""
         log_lengthscale, *coefficients = self.shape[position]
         return Circadian(24.0, 0, self.scale**2, np.exp(log_lengthscale), np.array(coefficients))
 
@@ -151,7 +151,8 @@ class RealEmission:
         cov, days = self.covariance, weights.sum(axis=0)
         filled = self.mean + np.einsum("kij,tkj->tki", cov, solved, optimize=True)
         totals = np.einsum("tk,tki->ki", weights, filled)
-        mean = (totals + _PULL * totals.sum(axis=0) / days.sum()) / (days + _PULL)[:, None]
+        overall = totals.sum(axis=0) / days.sum()
+        mean = (totals + _PRIOR_DAYS * overall) / (days + _PRIOR_DAYS)[:, None]
         mean *= not self.zero_mean
 
         by_pattern = np.zeros(precision.shape[:2])
@@ -190,7 +191,10 @@ class RealEmission:
         return tuple(t.numpy() for t in _compiled(shape.shape[1])(*map(tf.constant, arrays)))
 
     def _solve(self, values: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Days that miss the same slots share a precision, with zeros for those slots."""
+        """Residuals r, Σ⁻¹ r and log |Σ| by day and class, Σ⁻¹ by pattern, and each day's pattern.
+
+        A pattern is a set of observed slots. Its precision Σ⁻¹ is zero for the other slots.
+        """
         patterns, pattern = np.unique(~np.isnan(values), axis=0, return_inverse=True)
         both = (patterns[:, :, None] & patterns[:, None, :])[:, None]
         padded = np.where(both, self.covariance, np.eye(values.shape[1]))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# Change points that all hypotheses agree on are moved out of them once there are this many.
+# Past this many change points, those that all hypotheses share are stored once, in `settled`.
 _SETTLE_AFTER = 32
 
 
@@ -29,7 +29,7 @@ class SegmentModel(ABC):
         """Raise a ValueError that names the first of `rows` [T, D] that cannot be observed."""
 
     def read(self, context: Any, x: np.ndarray, time: int) -> tuple[Any, np.ndarray]:
-        """What `observe` is to see of x, given a context that all hypotheses share."""
+        """Update the context that all hypotheses share, and transform x for `observe`."""
         return context, x
 
     def with_empty_segment(self, statistics: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -54,9 +54,10 @@ class FilterState(NamedTuple):
 
     def changepoints(self) -> tuple[int, ...]:
         """The first step of each segment but the first, in the most probable segmentation."""
-        return (self.settled + self._best_starts())[1:]
+        return (self.settled + self.best_starts())[1:]
 
-    def _best_starts(self) -> tuple[int, ...]:
+    def best_starts(self) -> tuple[int, ...]:
+        """The starts of the most probable segmentation, after those in `settled`."""
         if not self.time:
             return ()
         winner = self.best.argmax()
@@ -79,7 +80,7 @@ def step(
     else:
         statistics, log_probability, best = model.prior(x)[None], np.zeros(1), np.zeros(1)
     starts = np.concatenate([state.starts, [state.time]])
-    earlier, settled = (*state.earlier, state._best_starts()), state.settled
+    earlier, settled = (*state.earlier, state.best_starts()), state.settled
 
     log_density, statistics = model.observe(statistics, x)
     log_probability, best = log_probability + log_density, best + log_density
@@ -89,7 +90,7 @@ def step(
     best -= best.max()
 
     if len(starts) > most:
-        # Young hypotheses have had no time to gather evidence, so they are spared.
+        # Drop the least probable hypothesis, but none of the newest tenth: they have few data yet.
         candidates = np.maximum(log_probability, best + (peak - evidence))[: -1 - most // 10]
         worst = candidates.argmin()
         log_probability -= math.log1p(-math.exp(min(log_probability[worst], -1e-12)))

@@ -62,7 +62,7 @@ def _slots(times: pd.DatetimeIndex, hours: np.ndarray) -> tuple[pd.Index, pd.Ind
     """The start and the length of each time's slot."""
     slot, edges = slots_of(times, hours), pd.to_timedelta([*hours, 24], unit="h").round("s")
     clock, lengths = dates_of(times) + edges[slot], edges[slot + 1] - edges[slot]
-    # When the clocks go back a short slot happens twice, and each pass keeps its own start.
+    # When the clocks go back, a slot of an hour or less occurs twice. Keep the two apart.
     own = times - (times.tz_localize(None) - clock)
     short = (lengths <= pd.Timedelta(hours=1)) & (own.tz_localize(None) == clock)
     return own.where(short, in_zone(clock, times.tz)), lengths

@@ -15,8 +15,8 @@ from .emissions import BinaryEmission, CountEmission, RealEmission
 from .records import Days
 
 _MOST_CLASSES, _DAYS_PER_CLASS, _SMALLEST_CLASS = 8, 8, 2.5
-_TRIAL_STEPS, _MOST_STEPS, _ENOUGH = 6, 60, 1e-3
-# A day is unfamiliar if it fits this many deviations worse than the training days did.
+_TRIAL_STEPS, _MOST_STEPS, _TOLERANCE = 6, 60, 1e-3
+# A day is unfamiliar if its deviance is this many standard deviations above the training median.
 _UNFAMILIAR = 5.0
 
 
@@ -90,7 +90,7 @@ class DayProfiles:
             if num_classes is None and count - min(criteria, key=criteria.__getitem__) >= 2:
                 break
         best = fits[min(criteria, key=criteria.__getitem__)]
-        usual = {name: _centre_and_spread(*pair) for name, pair in best._misfits(days).items()}
+        usual = {name: _centre_and_spread(*pair) for name, pair in _misfits(best, days).items()}
         return replace(best, criteria=criteria, usual_misfit=usual)
 
     @property
@@ -103,39 +103,42 @@ class DayProfiles:
 
     def probabilities(self, days: Days) -> pd.DataFrame:
         """Each day's class probabilities [T, K]. A day that observes nothing is a row of NaN."""
-        chances = softmax(self._log_joint(days), axis=1)
+        chances = softmax(_log_joint(self, days), axis=1)
         return pd.DataFrame(np.where(days.observed[:, None], chances, np.nan), days.index)
 
     def unfamiliarity(self, days: Days) -> pd.Series:
         """From 0 to 1: whether, in some feature, a day is unlike every class that was learnt."""
         worst = np.full(len(days), -np.inf)
-        for name, (misfit, slots) in self._misfits(days).items():
+        for name, (misfit, slots) in _misfits(self, days).items():
             centre, spread = self.usual_misfit[name]
             worst = np.fmax(worst, (misfit - centre) * np.sqrt(slots) / spread)
         return pd.Series(
             np.where(days.observed, expit(3 * (worst - _UNFAMILIAR)), np.nan), days.index
         )
 
-    def _log_joint(self, days: Days) -> np.ndarray:
-        if set(days.values) != set(self.features) or not np.array_equal(days.hours, self.hours):
-            raise ValueError(
-                f"These days have {list(days.values)} in {len(days.hours)} slots, but the profiles "
-                f"were learnt for {list(self.features)} in {len(self.hours)}."
-            )
-        fits = (each.log_likelihood(days.values[name]) for name, each in self.features.items())
-        return np.log(self.weights) + sum(fits)
-
-    def _misfits(self, days: Days) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """For each feature, each day's deviance per slot under its best class, and its slots."""
-        best, found = self._log_joint(days).argmax(axis=1), {}
-        for name, feature in self.features.items():
-            slots = np.sum(~np.isnan(days.values[name]), axis=1)
-            deviance = feature.deviance(days.values[name])[np.arange(len(days)), best]
-            found[name] = deviance / np.where(slots > 0, slots, np.nan), slots
-        return found
-
     def __repr__(self) -> str:
         return f"DayProfiles({list(self.features)}, weights={self.weights.round(2).tolist()})"
+
+
+def _log_joint(profiles: DayProfiles, days: Days) -> np.ndarray:
+    """log p(day, class), as [T, K]."""
+    if set(days.values) != set(profiles.features) or not np.array_equal(days.hours, profiles.hours):
+        raise ValueError(
+            f"These days have {list(days.values)} in {len(days.hours)} slots, but the profiles "
+            f"were learnt for {list(profiles.features)} in {len(profiles.hours)}."
+        )
+    fits = (each.log_likelihood(days.values[name]) for name, each in profiles.features.items())
+    return np.log(profiles.weights) + sum(fits)
+
+
+def _misfits(profiles: DayProfiles, days: Days) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """For each feature, each day's deviance per slot under its best class, and its slot count."""
+    best, found = _log_joint(profiles, days).argmax(axis=1), {}
+    for name, feature in profiles.features.items():
+        slots = np.sum(~np.isnan(days.values[name]), axis=1)
+        deviance = feature.deviance(days.values[name])[np.arange(len(days)), best]
+        found[name] = deviance / np.where(slots > 0, slots, np.nan), slots
+    return found
 
 
 def _centre_and_spread(misfit: np.ndarray, slots: np.ndarray) -> tuple[float, float]:
@@ -162,9 +165,8 @@ def _start(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "One of the clusters is empty")
         # The noise separates identical days, which k-means++ cannot choose among.
-        labels = kmeans2(space + 1e-3 * rng.normal(size=space.shape), count, minit="++", seed=rng)[
-            1
-        ]
+        jittered = space + 1e-3 * rng.normal(size=space.shape)
+        _, labels = kmeans2(jittered, count, minit="++", seed=rng)
     chances = 0.99 * np.eye(count)[labels] + 0.01 / count
     features: dict[str, Any] = {}
     for name, values in days.values.items():
@@ -177,17 +179,17 @@ def _start(
 
 
 def _improve(profiles: DayProfiles, days: Days, steps: int) -> DayProfiles:
-    """Some steps of EM. A class that dwindles takes over the days that are explained worst."""
+    """Some steps of EM. A nearly empty class restarts from the days of lowest likelihood."""
     last = -math.inf
     for step in range(steps + 1):
-        joint = profiles._log_joint(days)
+        joint = _log_joint(profiles, days)
         by_day = logsumexp(joint, axis=1)
         total, chances = float(by_day.sum()), softmax(joint, axis=1)
         sizes = chances.sum(axis=0)
-        dwindled = sizes.min() < _SMALLEST_CLASS <= len(days) / (2 * len(sizes))
-        if step == steps or (abs(total - last) < _ENOUGH * len(days) and not dwindled):
+        nearly_empty = sizes.min() < _SMALLEST_CLASS <= len(days) / (2 * len(sizes))
+        if step == steps or (abs(total - last) < _TOLERANCE * len(days) and not nearly_empty):
             break
-        if dwindled and step < steps // 2:
+        if nearly_empty and step < steps // 2:
             worst = np.argsort(by_day)[: len(days) // (2 * len(sizes))]
             chances[worst] = np.eye(len(sizes))[sizes.argmin()]
         features = {n: each.refit(days.values[n], chances) for n, each in profiles.features.items()}

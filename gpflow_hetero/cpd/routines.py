@@ -158,9 +158,8 @@ class RoutineDetector:
         return pd.DataFrame(self._held_values, times, list(self._kinds))
 
     def _day(self, position: int) -> pd.Timestamp:
-        return in_zone(pd.DatetimeIndex([dates_of(self._start) + position * DAY]), self._start.tz)[
-            0
-        ]
+        date = dates_of(self._start) + position * DAY
+        return in_zone(pd.DatetimeIndex([date]), self._start.tz)[0]
 
     def _dated(self, alarm: Alarm) -> Alarm:
         return Alarm(self._day(alarm.raised_at), self._day(alarm.changed_at), alarm.probability)
@@ -172,6 +171,6 @@ def _learn(days: Days, num_classes: Any, seed: int) -> tuple[DayProfiles, Multin
 
 
 def _chances(profiles: DayProfiles, days: Days) -> pd.DataFrame:
-    """Without a class for unfamiliar days, a new routine would pass for the nearest old one."""
+    """Class probabilities with a class for unfamiliar days, so that a new routine stands out."""
     unfamiliar = profiles.unfamiliarity(days)
     return profiles.probabilities(days).mul(1 - unfamiliar, axis=0).assign(unfamiliar=unfamiliar)

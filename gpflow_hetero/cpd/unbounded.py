@@ -9,7 +9,7 @@ from .filter import SegmentModel
 from .series import as_rows, require_width, scales
 from .values import require_finite, require_positive
 
-# A new class's variance counts as this many values.
+# The prior on a new class's variance is worth this many observations.
 _PRIOR_VALUES = 5.0
 
 
@@ -18,7 +18,7 @@ class UnboundedClasses(SegmentModel):
     """Sorts real values into Gaussian classes, with no limit on their number, and watches the mix.
 
     A value joins its most probable class under a Chinese-restaurant prior, or founds one. That
-    class then takes an online EM step. Each segment draws its classes from a restaurant of its own.
+    class then takes an online EM step. Each segment has its own such prior over the classes.
 
     :param centre: the typical value. This and the next two may differ by column.
     :param spread: how far classes lie from it.
@@ -60,7 +60,7 @@ class UnboundedClasses(SegmentModel):
             return classes, np.zeros(len(classes) + 1)
         x = np.clip(np.nan_to_num((x - self.centre) / self.spread), -1e100, 1e100)
         least = np.square(np.divide(self.noise, self.spread)) + np.zeros(len(x))
-        # The last option is a new class, which could lie anywhere.
+        # The last option is a new class, whose variance covers the whole spread.
         options = np.concatenate([classes, [[0 * x + self.concentration, 0 * x, 4.0 + least]]])
         count, mean, variance = options.transpose(1, 0, 2)
         variance = variance * np.append(1 + 1 / np.maximum(count[:-1, 0], 1), 1)[:, None]

@@ -10,7 +10,7 @@ from scipy.special import betaln, gammaln
 from .filter import SegmentModel
 from .series import as_rows, reject, require_width, scales
 
-# A slope may plausibly cross the whole spread in this many steps.
+# A slope of one prior standard deviation moves the level by `spread` in this many steps.
 _STEPS_TO_CROSS = 20.0
 _POISSON_SIZE = 1e7
 
@@ -43,7 +43,7 @@ class Real(SegmentModel):
     def from_data(cls, series: Any, *, slope: bool = True, outliers: float = 0.01) -> "Real":
         """A prior in the units of a series."""
         centre, spread, noise = scales(as_rows(series))
-        # Real series wander, so their noise within a segment exceeds that between two steps.
+        # Differences between neighbours miss slow drift, so move the noise towards the spread.
         return cls(centre, spread, np.sqrt(noise * spread), slope, outliers)
 
     def check(self, rows: np.ndarray) -> None:
@@ -75,7 +75,7 @@ class Real(SegmentModel):
         cauchy = -np.log(math.pi * 2.0 * (1.0 + 0.25 * x * x))
         log_density, weight = _with_outliers(log_density, cauchy, self.outliers, seen)
 
-        # A Kalman update by as much as x belongs to the segment, and then one step along the slope.
+        # A Kalman update, weighted by the chance that x is no outlier, then a step along the slope.
         gain = weight / total
         slope, ss = slope + gain * ls * error, ss - gain * ls * ls
         level, kept = level + gain * ll * error, 1.0 - gain * ll
@@ -117,7 +117,7 @@ class Counts(SegmentModel):
         for column in rows.T:
             values = np.append(column[~np.isnan(column)], 0.5)
             first, second = values[:-2], values[1:-1]
-            # An outlier would pass for dispersion, so the largest differences are left out.
+            # Leave out the largest 2% of the differences, as outliers would inflate the dispersion.
             excess = 0.5 * np.square(first - second) - 0.5 * (first + second)
             usual = np.argsort(excess)[: len(excess) - len(excess) // 50]
             dispersion = excess[usual].sum() / max((first * second)[usual].sum(), 1.0)

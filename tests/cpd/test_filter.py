@@ -115,3 +115,11 @@ def test_pruning_bounds_the_state_and_keeps_the_answer():
     assert small.changepoints == cpd.detect(series, model, max_hypotheses=300).changepoints
     assert len(small.changepoints) == 59 and len(small._state.starts) == 20
     assert max(map(len, small._state.earlier)) < 40
+
+
+def test_a_scan_takes_in_one_row_at_each_iteration():
+    detector = cpd.Detector(cpd.Binary(), expected_length=1e12)
+    densities = detector.scan([1, 1, 0])
+    assert np.exp(next(densities)) == pytest.approx(1 / 2)
+    assert detector.steps == 1
+    assert np.exp(list(densities)) == pytest.approx([2 / 3, 1 / 4])  # The rule of succession.
