@@ -2,6 +2,7 @@
 
 import datetime as dt
 import functools
+import re
 import zoneinfo
 from collections.abc import Callable
 from decimal import Decimal
@@ -40,6 +41,24 @@ def _join_timestamp(instant: Any, zone: str | float | None) -> pd.Timestamp:
     return stamp if zone is None else stamp.tz_localize("UTC").tz_convert(_join_zone(zone))
 
 
+# The names that pandas gave a period's unit before 2.2, and those that files use.
+_PERIOD_UNITS = {"A": "Y", "H": "h", "T": "min", "S": "s", "L": "ms", "U": "us", "N": "ns"}
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+
+
+def _portable(freq: str) -> str:
+    """A frequency such as "2A-DEC" as "2Y-DEC"."""
+    return re.sub("[A-Za-z]+", lambda unit: _PERIOD_UNITS.get(unit[0], unit[0]), freq, count=1)
+
+
+def _join_period(ordinal: int, name: str) -> pd.Period:
+    freq: Any = _portable(name)
+    # Years alone have no name that every version of pandas reads.
+    if year := re.fullmatch(r"(\d*)Y-(\w+)", freq):
+        freq = pd.offsets.YearEnd(int(year[1] or 1), month=_MONTHS.index(year[2]) + 1)
+    return pd.Period(ordinal=ordinal, freq=freq)
+
+
 def _clock(cls: type[dt.datetime] | type[dt.time]) -> Codec:
     return Codec(
         cls,
@@ -62,11 +81,7 @@ CODECS = {
     "pd.Timestamp": Codec(pd.Timestamp, lambda v: (v.asm8, _split_zone(v)), _join_timestamp),
     "pd.Timedelta": Codec(pd.Timedelta, lambda v: (v.asm8,), pd.Timedelta),
     "pd.Interval": Codec(pd.Interval, lambda v: (v.left, v.right, v.closed), pd.Interval),
-    "pd.Period": Codec(
-        pd.Period,
-        lambda v: (v.ordinal, v.freqstr),
-        lambda ordinal, freq: pd.Period(ordinal=ordinal, freq=freq),
-    ),
+    "pd.Period": Codec(pd.Period, lambda v: (v.ordinal, _portable(v.freqstr)), _join_period),
     "pd.NaT": Codec(type(pd.NaT), lambda v: (), lambda: pd.NaT),
     "pd.NA": Codec(type(pd.NA), lambda v: (), lambda: pd.NA),
 }
