@@ -50,7 +50,9 @@ def prepare(model: gpflow.models.SVGP, data: Any) -> tuple[np.ndarray, np.ndarra
 
     if isinstance(data, tf.data.Dataset):
         num_inputs = len(model.input_names) if isinstance(model, HeterogeneousSVGP) else None
-        (X, Y), total = spill(data, lambda batch: encode_for(model, batch), num_inputs)
+        (X, Y), total = spill(
+            data, lambda batch: encode_for(model, batch), num_inputs, model.num_data
+        )
     else:
         X, Y = encode_for(model, data)
         total = len(X)
