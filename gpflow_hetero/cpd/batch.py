@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ..tables import row_index
+from ..tables.columns import as_frame
+from ..tables.frames import collected
 from .classes import Multinomial
 from .detector import Alarm, Detector
 from .filter import SegmentModel
@@ -62,7 +65,8 @@ def detect(series: Any, model: SegmentModel | None = None, **settings: Any) -> R
         or `Binary()` if every column is boolean.
     :param settings: `expected_length`, `confidence` and `max_hypotheses` of `Detector`.
     """
-    index = series.index if isinstance(series, pd.Series | pd.DataFrame) else None
+    (series,) = collected(series)
+    index = row_index(series)
     if index is not None and index.inferred_type in _TIMES and not index.is_monotonic_increasing:
         raise ValueError("The series is not in time order. Sort it with sort_index().")
     detector = Detector(_default_model(series) if model is None else model, **settings)
@@ -96,7 +100,8 @@ def detect_from_classes(
     :param model: by default `Multinomial.from_data(probabilities)`.
     :param settings: as for `detect`.
     """
-    if np.ndim(probabilities) != 2:
+    (probabilities,) = collected(probabilities)
+    if len(np.shape(probabilities)) != 2:
         raise ValueError(
             f"Probabilities must have the shape [T, K], not {np.shape(probabilities)}. "
             "Turn labels into rows with pandas.get_dummies."
@@ -107,5 +112,5 @@ def detect_from_classes(
 def _default_model(series: Any) -> SegmentModel:
     """`Binary` for booleans, since `Real` would make a segment of each run of equal values."""
     real = Real.from_data(series)
-    kinds = {pd.api.types.infer_dtype(column) for _, column in pd.DataFrame(series).items()}
+    kinds = {pd.api.types.infer_dtype(c) for _, c in as_frame(series, "The series").items()}
     return Binary() if kinds == {"boolean"} else real

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..tables.frames import collected
 from .filter import FilterState, SegmentModel, step
-from .series import as_rows
+from .series import as_rows, column_names
 
 # A level, a slope and a noise fit any three values, so an outlier among them looks like a change.
 _WARM_UP_VALUES = 3
@@ -86,6 +87,7 @@ class Detector:
 
     def extend(self, series: Any) -> list[Alarm]:
         """Take in several observations, all or none, and return the new alarms."""
+        (series,) = collected(series)
         before = self._state, self.alarms, self._width, self._seen
         try:
             for _ in self.scan(series):
@@ -167,5 +169,5 @@ def _one_row(observation: Any) -> Any:
 
 def _names(series: Any) -> tuple[str, ...]:
     """A table's column names. A single column is left out, as it cannot be out of order."""
-    named = isinstance(series, pd.DataFrame) and series.size and series.shape[1] > 1
-    return tuple(map(str, series.columns)) if named else ()
+    names = column_names(series)
+    return names if len(names) > 1 and len(as_rows(series)) else ()

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..tables.durations import Duration, duration_in_days
+from ..tables.frames import as_foreign, to_pandas
 from .series import as_rows, reject
 
 Slots: TypeAlias = str | Duration | Sequence[float]
@@ -54,6 +55,8 @@ def to_days(
 ) -> Days:
     """Cut a frame with a DatetimeIndex into days, by the clock of its time zone.
 
+    A polars or Arrow table has no index, so it needs exactly one column of datetimes.
+
     Within a slot, counts are summed, real values are averaged, and a binary value is one if any
     is. A slot without rows is missing. Rows may be in any order, and exact repeats count once.
 
@@ -96,8 +99,23 @@ def slot_hours(slots: Slots) -> np.ndarray:
     return hours
 
 
+def indexed_by_time(records: Any) -> Any:
+    """A polars or Arrow table as a DataFrame indexed by its column of times. Others are kept."""
+    if (foreign := as_foreign(records)) is None:
+        return records
+    frame = to_pandas(foreign)
+    times = [name for name in frame if pd.api.types.infer_dtype(frame[name]).startswith("date")]
+    if len(times) != 1:
+        raise ValueError(
+            f"Records without an index need exactly one column of datetimes, but these have "
+            f"{times or 'none'}. Select or convert the one that says when each row was recorded."
+        )
+    return frame.set_index(pd.DatetimeIndex(frame.pop(times[0])))
+
+
 def checked(frame: pd.DataFrame, kinds: dict[str, str]) -> pd.DataFrame:
     """The named columns as floats, in time order and without exact repeats."""
+    frame = indexed_by_time(frame)
     if not isinstance(frame, pd.DataFrame) or not isinstance(frame.index, pd.DatetimeIndex):
         raise ValueError("Records must be a DataFrame with a DatetimeIndex. Use set_index(column).")
     if frame.index.hasnans:

@@ -11,7 +11,18 @@ from .batch import Result, detect
 from .classes import Multinomial
 from .detector import Alarm, Detector
 from .profiles import DayProfiles
-from .records import DAY, Days, Slots, checked, cut, dates_of, in_zone, kinds_of, to_days
+from .records import (
+    DAY,
+    Days,
+    Slots,
+    checked,
+    cut,
+    dates_of,
+    in_zone,
+    indexed_by_time,
+    kinds_of,
+    to_days,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,6 +58,7 @@ def detect_routine_changes(
     :param num_classes: see `DayProfiles.fit`.
     :param settings: `expected_length` in days, `confidence` and `max_hypotheses` of `Detector`.
     """
+    frame = indexed_by_time(frame)
     days = to_days(frame, counts=counts, binary=binary, real=real, slots=slots)
     known = days
     if fit_until is not None:
@@ -96,6 +108,7 @@ class RoutineDetector:
 
         The arguments are those of `detect_routine_changes`.
         """
+        history = indexed_by_time(history)
         days = to_days(history, counts=counts, binary=binary, real=real, slots=slots)
         profiles, model = _learn(days, num_classes, seed)
         kinds = kinds_of(counts, binary, real)
@@ -120,6 +133,7 @@ class RoutineDetector:
 
     def update(self, rows: pd.DataFrame) -> list[Alarm]:
         """Take in records, all or none, and return the alarms of the days that they close."""
+        rows = indexed_by_time(rows)
         # A query that finds nothing returns a frame without a DatetimeIndex.
         if isinstance(rows, pd.DataFrame) and not len(rows):
             return []

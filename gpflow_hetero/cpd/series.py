@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from ..tables.columns import as_frame
+from ..tables.columns import as_frame, has_column_names, row_index
 from ..tables.contents import as_numbers, non_numbers
 
 
@@ -27,19 +26,27 @@ def as_rows(series: Any) -> np.ndarray:
     return rows
 
 
+def column_names(series: Any) -> tuple[str, ...]:
+    """The names of a table's columns, or none for bare values."""
+    if not has_column_names(series):
+        return ()
+    return tuple(map(str, as_frame(series, "The series").columns))
+
+
 def reject(wrong: np.ndarray, rows: np.ndarray, expected: str, source: Any = None) -> None:
     """Raise a ValueError for the first cell of `rows` [T, D] that is `wrong`."""
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
-        name = repr(source.columns[column]) if isinstance(source, pd.DataFrame) else column
-        label = f" ({source.index[row]})" if isinstance(source, pd.Series | pd.DataFrame) else ""
+        name = repr(column_names(source)[column]) if has_column_names(source) else column
+        index = row_index(source)
+        label = "" if index is None else f" ({index[row]})"
         raise ValueError(
             f"Row {row}{label} has {rows[row, column]:g} in column {name}, but needs {expected}."
         )
 
 
 def require_width(rows: np.ndarray, **settings: Any) -> None:
-    """Settings by column would otherwise be broadcast against rows of another width."""
+    """Raise unless each setting that is given by column has one value for each column."""
     for name, value in settings.items():
         if len(rows) and np.ndim(value) and np.shape(value) != rows.shape[1:]:
             raise ValueError(
@@ -49,7 +56,7 @@ def require_width(rows: np.ndarray, **settings: Any) -> None:
 
 
 def scales(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's centre, spread, and noise from one step to the next. Outliers move none."""
+    """Each column's centre, spread, and noise from one step to the next. All resist outliers."""
     found = []
     for column in rows.T:
         values = column[~np.isnan(column)] if not np.isnan(column).all() else np.zeros(1)

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.stats import skew
 
 from .. import likelihoods as lk
+from ..tables.columns import quote
 from ..tables.contents import as_numbers, content_of, labels_of
 
 logger = logging.getLogger(__name__)
@@ -60,8 +61,9 @@ def _for_labels(column: pd.Series, title: str) -> tuple[lk.OutputLikelihood, str
         )
     if len(labels) > _MAX_TEXT_LABELS and not is_category:
         raise ValueError(
-            f"{title} has {len(labels)} different texts, which looks like an identifier. Leave it "
-            "out of Y, or convert it with .astype('category') if these are classes."
+            f"{title} has {len(labels)} different texts, such as {quote(labels[:3])}, which is no "
+            "set of labels. Convert it with pd.to_numeric if it holds amounts, leave it out if it "
+            "identifies rows, or use .astype('category') if these are classes."
         )
     if len(labels) == 2:
         return lk.Bernoulli(labels=labels), "two labels"

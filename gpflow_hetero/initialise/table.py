@@ -1,10 +1,12 @@
 """Reading the table that a model is built from."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gpflow
 import numpy as np
+import pandas as pd
 from gpflow.kernels import Kernel
 
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs, name_outputs
@@ -16,6 +18,11 @@ from ..tables import (
     output_columns,
     require_observations,
 )
+from ..tables.columns import own_columns
+from ..tables.data import naming_output
+from ..tables.doubts import label_doubts, leak_doubts, name_doubts, number_doubts
+from ..tables.frames import collected
+from ..tables.inputs import input_title
 from .proposal import propose_likelihoods
 
 
@@ -44,12 +51,15 @@ def read_table(
     every_output: bool = True,
 ) -> Table:
     """Check and encode the data, and fit copies of the likelihoods to its labels and scale."""
-    schema = InputSchema.from_data(X)
+    X, Y = collected(X, Y)
+    schema, inputs = InputSchema.from_data(X), own_columns(X, "X")
     if isinstance(outputs, HeterogeneousLikelihood):
         raise TypeError("from_data takes the outputs themselves, and builds their container.")
     given = None if outputs is None else name_outputs(outputs)
     by_name = isinstance(outputs, Mapping)
     columns = output_columns(Y, list(given) if given and by_name else None, by_name)
+    # This comes before any error, as an output's gaps would be refused in X.
+    _warn(leak_doubts(inputs, columns))
     if given is None:
         given = dict(propose_likelihoods(columns))
     if len(given) != len(columns):
@@ -62,17 +72,18 @@ def read_table(
     copies, kernels = copied((list(given.values()), listed(kernels)))
     likelihood = HeterogeneousLikelihood(dict(zip(columns, copies, strict=True)), shared=shared)
     likelihood.named = by_name or has_column_names(Y)
+    # Labels that the caller listed are meant as they stand.
+    unlisted = [n for n, o in likelihood.outputs.items() if outputs is None or o.labels is None]
     for name, output in likelihood.outputs.items():
-        try:
+        with naming_output(name):
             output.bind_inputs(schema.names)
             output.adopt_labels(columns[name])
-        except ValueError as error:
-            raise ValueError(f"Output {name!r}: {error}") from error
 
     X, Y = encode_data((X, Y), schema, likelihood.outputs, likelihood.named)
     seen = ~np.isnan(Y)
     if every_output or not seen.any():
         require_observations(Y, list(columns))
+    _warn(_doubts(schema, inputs, likelihood, {name: columns[name] for name in unlisted}))
     for output, copy in zip(likelihood.outputs.values(), copies, strict=True):
         rows, same = np.nonzero(seen & [other is copy for other in copies])
         output.adapt(X[rows], Y[rows, same])
@@ -88,3 +99,24 @@ def listed(kernels: Sequence[Kernel] | None) -> list[Kernel] | None:
     if isinstance(kernels, Kernel) or not all(isinstance(k, Kernel) for k in kernels):
         raise TypeError("kernels must be a list of GPflow kernels, one for each latent.")
     return list(kernels)
+
+
+def _doubts(
+    schema: InputSchema,
+    inputs: Mapping[str, pd.Series],
+    likelihood: HeterogeneousLikelihood,
+    outputs: Mapping[str, pd.Series],
+) -> Iterator[str]:
+    for column in schema.columns:
+        yield from name_doubts(column.name, input_title(column.name))
+        if column.kind != "datetime":
+            doubts = label_doubts if column.kind == "category" else number_doubts
+            yield from doubts(inputs[column.name], input_title(column.name))
+    for name, values in outputs.items():
+        doubts = number_doubts if likelihood.outputs[name].labels is None else label_doubts
+        yield from doubts(values, f"Output {name!r}")
+
+
+def _warn(doubts: Iterable[str]) -> None:
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=4)  # The caller of from_data.

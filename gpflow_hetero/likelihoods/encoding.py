@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..tables.contents import as_numbers, is_number, non_numbers
+from ..tables.doubts import name_spellings
 from .arrays import Array
 
 Labels = tuple[Any, ...]
@@ -58,6 +59,7 @@ def encode_labels(series: pd.Series, labels: Labels) -> Array:
             raise ValueError(
                 f"{_cell(series, positions == position)}, which is not among the "
                 f"labels {list(labels)}. Correct it, mark it as missing, or add it to the labels."
+                + name_spellings([*labels, value])
             )
     return np.array([*(known[_plain(value)] for value in values), np.nan])[positions]
 
@@ -84,7 +86,7 @@ def find_labels(series: pd.Series, count: int, ordered: bool) -> Labels | None:
         raise ValueError(
             f"{_cell(series, series.isin([rarest]))}, which makes more than the {count} classes "
             f"expected: the column has {len(used)}. Correct the values, or use "
-            f"Categorical({len(used)})."
+            f"Categorical({len(used)}).{name_spellings(used)}"
         )
     if ordered and not has_order and not _all_numbers(levels):
         raise ValueError(

@@ -1,5 +1,6 @@
 """Splits any kind of table into columns, and picks columns by name or by position."""
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,9 +9,13 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
+from .frames import as_foreign, has_names, to_pandas
+
 
 def has_column_names(table: Any) -> bool:
-    """Whether `table` is a DataFrame, mapping or structured array, or a named Series or Index."""
+    """Whether `table` is a data frame, mapping or structured array, or a named series or Index."""
+    if (foreign := as_foreign(table)) is not None:
+        return has_names(foreign)
     if isinstance(table, pd.MultiIndex):
         return None not in table.names
     if isinstance(table, pd.Series | pd.Index):
@@ -22,7 +27,8 @@ def has_column_names(table: Any) -> bool:
 
 def is_array_like(table: Any) -> bool:
     """Whether `table` is bare values, such as an array, a tensor or a list."""
-    return not (has_column_names(table) or isinstance(table, pd.Series | pd.Index | ExtensionArray))
+    is_column = isinstance(table, pd.Series | pd.Index | ExtensionArray)
+    return not (is_column or has_column_names(table) or as_foreign(table) is not None)
 
 
 def row_index(table: Any) -> pd.Index | None:
@@ -57,6 +63,8 @@ def as_frame(table: Any, role: str) -> pd.DataFrame:
     """`table` as a DataFrame. Columns without names are labelled 0, 1, ..."""
     if isinstance(table, pd.DataFrame):
         return table
+    if (foreign := as_foreign(table)) is not None:
+        return to_pandas(foreign)
     if isinstance(table, pd.Series | ExtensionArray):
         return pd.Series(table).to_frame()
     if isinstance(table, pd.Index):
@@ -94,7 +102,15 @@ def pick_columns(
     """The columns for `names`: by name if `by_name` and the table has names, else by position."""
     frame = as_frame(table, role)
     if by_name and has_column_names(table) and not _is_only_numbered(frame, names):
-        return _pick_by_name(frame, names, role)
+        shares_no_name = set(names).isdisjoint(frame.columns) and len(names) == frame.shape[1]
+        if not (shares_no_name and as_foreign(table) is not None):
+            return _pick_by_name(frame, names, role)
+        # Version 0.1 matched such tables by position, and programs may rely on that.
+        warnings.warn(
+            f"{role} has the columns {quote(list(frame.columns))}, which are taken by position for "
+            f"{quote(names)}. Rename them to match.",
+            stacklevel=2,
+        )
     return _pick_by_position(frame, names, role)
 
 

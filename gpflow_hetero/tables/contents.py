@@ -53,10 +53,13 @@ def labels_of(column: pd.Series, title: str) -> tuple[Any, ...]:
         matches = column.isin([label for label in labels if pattern.fullmatch(label.strip())])
         # A few numerals among names are labels. A few words among numerals are a parsing slip.
         if matches.any() and 2 * matches.sum() >= column.count():
+            stray = non_numbers(column) if what == "numbers" else column.notna() & ~matches
+            example = "but has" if stray.any() else "such as"
             raise ValueError(
-                f"{title} is text that looks like {what}, such as {first_bad(column, matches)}, "
-                f"so it is ambiguous. Convert it with pd.to_{parser} if it holds {what}, or with "
-                ".astype('category') if it holds labels."
+                f"{title} is text that looks like {what}, {example} "
+                f"{first_bad(column, stray if stray.any() else matches)}, so it is ambiguous. "
+                f"Convert it with pd.to_{parser} if it holds {what}, or with .astype('category') "
+                "if it holds labels."
             )
     return tuple(labels)
 
@@ -81,7 +84,7 @@ def non_numbers(column: pd.Series) -> np.ndarray:
 
 
 def as_days(column: pd.Series) -> np.ndarray:
-    """Times as days since 1970 in UTC, or durations as days. No value may be missing."""
+    """Times as days since 1970 in UTC, or durations as days, with NaN where missing."""
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         column = column.dt.tz_convert(None)
     values = column.to_numpy()
@@ -90,7 +93,7 @@ def as_days(column: pd.Series) -> np.ndarray:
     if values.dtype.kind == "m":
         return values / _DAY
     # One at a time, since Python objects may each have their own zone.
-    return np.array([_object_as_days(value) for value in values], dtype=np.float64)
+    return np.array([np.nan if pd.isna(v) else _object_as_days(v) for v in values], np.float64)
 
 
 def _as_number(value: Any) -> float:
@@ -113,27 +116,24 @@ def _content_of_type(kind: type) -> Content | None:
 
 
 def _content_of_objects(column: pd.Series, title: str) -> Content:
-    observed = column.notna().to_numpy()
-    types = [type(value) for value in column.to_numpy(dtype=object)[observed]]
-    contents = {kind: _content_of_type(kind) for kind in set(types)}
-    if not contents:
-        return "nothing"
-    if set(contents.values()) == {"bool", "number"}:
+    values, observed = column.to_numpy(dtype=object), column.notna().to_numpy()
+    contents = {kind: _content_of_type(kind) for kind in set(map(type, values[observed]))}
+    found = set(contents.values()) or {"nothing"}
+    if found == {"bool", "number"}:
         return "number"
+    if len(found) == 1 and (only := found.pop()):
+        return only
 
-    first = contents[types[0]]
-    bad = observed.copy()
-    bad[observed] = [first is None or contents[kind] != first for kind in types]
-    if first is not None and not bad.any():
-        return first
-    kind = types[int(np.argmax(bad[observed]))]
-    if contents[kind] is None:
+    cells = pd.Series([contents.get(type(value)) for value in values]).where(observed)
+    if (unknown := observed & cells.isna()).any():
         raise ValueError(
-            f"{title} holds {first_bad(column, bad)}, of the unsupported type {kind.__name__}. "
-            "Convert the column to real numbers, datetimes, text or a category."
+            f"{title} holds {first_bad(column, unknown)}, of the unsupported type "
+            f"{type(values[unknown.argmax()]).__name__}. Convert the column to real numbers, "
+            "datetimes, text or a category."
         )
+    usual, rare = cells.value_counts().index[[0, -1]]
     raise ValueError(
-        f"{title} mixes {first} and {contents[kind]} values, such as {first_bad(column, observed)} "
-        f"and {first_bad(column, bad)}, so it is ambiguous. Give it one type, with pd.to_numeric, "
-        "pd.to_datetime or .astype('category')."
+        f"{title} mixes {usual} and {rare} values, such as {first_bad(column, cells == usual)} and "
+        f"{first_bad(column, cells == rare)}, so it is ambiguous. Give it one type, with "
+        "pd.to_numeric, pd.to_datetime or .astype('category')."
     )

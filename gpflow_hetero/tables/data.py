@@ -1,12 +1,14 @@
 """Encodes and checks a whole data set, (X, Y)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from .columns import require_same_rows
+from .frames import collected
 from .inputs import InputSchema
 from .outputs import output_columns
 
@@ -26,21 +28,31 @@ def encode_data(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The pair `data` as floats, X [N, D] and Y [N, P], with NaN in Y where not observed.
 
-    `by_name` says whether the keys of `outputs` are names to look for among Y's columns.
+    There is a row for each row given. One that is empty in both X and Y comes back as a row that
+    observes nothing. `by_name` says whether the keys of `outputs` are names of Y's columns.
     """
     raw_X, raw_Y = split_pair(data, "The data")
-    X = schema.encode(raw_X)
     columns = output_columns(raw_Y, list(outputs), by_name)
     require_same_rows({"X": raw_X, "Y": raw_Y})
 
-    Y = np.empty((len(X), len(outputs)))
+    Y = np.empty((len(next(iter(columns.values()))), len(outputs)))
     for p, (name, likelihood) in enumerate(outputs.items()):
-        try:
+        with naming_output(name):
             Y[:, p] = likelihood.encode(columns[name])
+    X = schema.encode(raw_X, unobserved=np.isnan(Y).all(axis=1))
+    for p, (name, likelihood) in enumerate(outputs.items()):
+        with naming_output(name):
             likelihood.check(X, Y[:, p])
-        except ValueError as error:
-            raise ValueError(f"Output {name!r}: {error}") from error
     return X, Y
+
+
+@contextmanager
+def naming_output(name: str) -> Iterator[None]:
+    """Puts the output's name before the message of a ValueError."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"Output {name!r}: {error}") from error
 
 
 def require_observations(Y: np.ndarray, names: Sequence[str]) -> None:
@@ -57,7 +69,7 @@ def require_observations(Y: np.ndarray, names: Sequence[str]) -> None:
 
 
 def sample_rows(X: np.ndarray, Y: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """About `count` of the rows, always the same ones. An output that is rare is not lost."""
+    """About `count` of the rows, always the same ones, with more added for rare outputs."""
     if len(X) <= count:
         return X, Y
     rows = np.sort(np.random.default_rng(0).choice(len(X), count, replace=False))
@@ -68,9 +80,11 @@ def sample_rows(X: np.ndarray, Y: np.ndarray, count: int) -> tuple[np.ndarray, n
 
 
 def split_pair(data: Any, title: str) -> tuple[Any, Any]:
+    """X and Y, with any lazy frames collected. `title` names the pair in errors."""
     # A bare unpacking would also accept an array of two rows, or a DataFrame of two columns.
     if not isinstance(data, tuple | list):
         raise ValueError(f"{title} must be a pair (X, Y), but it is of type {type(data).__name__}.")
     if len(data) != 2:
         raise ValueError(f"{title} must be a pair (X, Y), but it has {len(data)} item(s).")
-    return data[0], data[1]
+    X, Y = collected(*data)
+    return X, Y

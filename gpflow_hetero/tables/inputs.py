@@ -17,7 +17,8 @@ from .columns import (
     quote,
     require_width,
 )
-from .contents import as_days, as_numbers, content_of, labels_of
+from .contents import as_days, as_numbers, content_of, labels_of, non_numbers
+from .doubts import name_spellings
 
 
 @dataclass(frozen=True)
@@ -64,59 +65,71 @@ class InputSchema:
     def category_positions(self) -> tuple[int, ...]:
         return tuple(d for d, column in enumerate(self.columns) if column.kind == "category")
 
-    def encode(self, X: Any) -> np.ndarray:
+    def encode(self, X: Any, unobserved: Any = False) -> np.ndarray:
         """X as a new array of finite floats, [N, D].
 
         A numeric array or tensor counts as encoded already: it holds days for datetimes and
         codes for categories. So encoding twice gives the same result as encoding once.
+
+        :param unobserved: [N], the rows that observe no output. Those whose inputs are all missing
+            too get the inputs of another row, so that they are valid and add nothing.
         """
         if is_array_like(X):
             X = as_matrix(X, "X")
-            if X.dtype.kind in "iuf":
-                return self._check_encoded(X.astype(np.float64))
-        columns = pick_columns(X, self.names, self.named, "X")
-        return np.column_stack([_encode(column, columns[column.name]) for column in self.columns])
+        if isinstance(X, np.ndarray) and X.dtype.kind in "iuf":
+            require_width(X.shape, self.names, "X")
+            encoded = X.astype(np.float64)
+            empty = unobserved & np.isnan(encoded).all(axis=1)
+            self._check_encoded(encoded, empty)
+        else:
+            columns = pick_columns(X, self.names, self.named, "X")
+            empty = unobserved & np.all([values.isna() for values in columns.values()], axis=0)
+            encoded = np.column_stack([_encode(c, columns[c.name], empty) for c in self.columns])
+        encoded[empty] = 0.0 if empty.all() else encoded[empty.argmin()]
+        return encoded
 
-    def _check_encoded(self, X: np.ndarray) -> np.ndarray:
-        require_width(X.shape, self.names, "X")
+    def _check_encoded(self, X: np.ndarray, empty: np.ndarray) -> None:
         if not np.isfinite(X).all():
             # The slow path raises the error that names the column and the row.
             for column, values in zip(self.columns, X.T, strict=True):
-                _encode(InputColumn(column.name), pd.Series(values))
+                _encode(InputColumn(column.name), pd.Series(values), empty)
         for d in self.category_positions:
             column = self.columns[d]
-            bad = ~np.isin(X[:, d], np.arange(len(column.labels)))
+            bad = ~(empty | np.isin(X[:, d], np.arange(len(column.labels))))
             if bad.any():
                 raise ValueError(
-                    f"{_title(column.name)} has {first_bad(pd.Series(X[:, d]), bad)}. In a numeric "
-                    f"array it must hold the codes 0 to {len(column.labels) - 1}, which stand for "
-                    f"{quote(column.labels)}. Pass a DataFrame to use the labels themselves."
+                    f"{input_title(column.name)} has {first_bad(pd.Series(X[:, d]), bad)}. In a "
+                    f"numeric array it must hold the codes 0 to {len(column.labels) - 1}, which "
+                    f"stand for {quote(column.labels)}. Pass a DataFrame to use the labels."
                 )
-        return X
 
 
-def _title(name: str) -> str:
+def input_title(name: str) -> str:
+    """How messages name an input."""
     return f"Column {name!r} of X"
 
 
 def _describe(name: str, values: pd.Series) -> InputColumn:
-    content = content_of(values, _title(name))
+    content = content_of(values, input_title(name))
     if content in ("text", "category"):
-        return InputColumn(name, "category", labels_of(values, _title(name)))
+        return InputColumn(name, "category", labels_of(values, input_title(name)))
     if content == "datetime":
         return InputColumn(name, "datetime", zoned=isinstance(values.dtype, pd.DatetimeTZDtype))
     return InputColumn(name)
 
 
-def _encode(column: InputColumn, values: pd.Series) -> np.ndarray:
-    if values.empty:
-        return np.empty(0)
-    title = _title(column.name)
-    missing = values.isna()
+def _encode(column: InputColumn, values: pd.Series, empty: np.ndarray) -> np.ndarray:
+    if empty.all():
+        return np.full(len(values), np.nan)
+    title = input_title(column.name)
+    missing = values.isna() & ~empty
     if missing.any():
+        remedy = "Drop such rows or fill them in."
+        if values.isna().all() and len(values) > 1:
+            remedy = "The whole column is empty, so fill it in or build the model without it."
         raise ValueError(
             f"{title} has a missing value: {first_bad(values, missing)}. Only Y may hold NaN. "
-            "Drop such rows or fill them in."
+            + remedy
         )
     if column.kind == "category":
         return _encode_labels(values, column.labels, title)
@@ -130,21 +143,22 @@ def _encode(column: InputColumn, values: pd.Series) -> np.ndarray:
 def _encode_labels(values: pd.Series, labels: tuple[Any, ...], title: str) -> np.ndarray:
     code_of = {label: code for code, label in enumerate(labels)}
     positions, distinct = pd.factorize(values)
-    codes = np.array([code_of.get(label, np.nan) for label in distinct], np.float64)[positions]
-    if np.isnan(codes).any():
+    codes = np.array([*(code_of.get(label, -1) for label in distinct), np.nan])[positions]
+    if (unknown := codes < 0).any():
         raise ValueError(
-            f"{title} has the unknown label {first_bad(values, np.isnan(codes))}. The model knows "
+            f"{title} has the unknown label {first_bad(values, unknown)}. The model knows "
             f"{quote(labels)}. Correct or drop such rows, or build the model from a category "
-            "column that lists every label."
+            f"column that lists every label.{name_spellings([*labels, values[unknown].iloc[0]])}"
         )
     return codes
 
 
 def _encode_datetimes(values: pd.Series, title: str) -> np.ndarray:
     if content_of(values, title) != "datetime":
+        times = pd.to_datetime(values.astype(str), errors="coerce", format="mixed", utc=True)
         raise ValueError(
             f"{title} must hold datetimes, as it did when the model was built, but it has "
-            f"{first_bad(values, True)}. Convert it with pd.to_datetime."
+            f"{_likeliest_stray(values, times.isna())}. Convert it with pd.to_datetime."
         )
     return as_days(values)
 
@@ -155,14 +169,21 @@ def _encode_numbers(values: pd.Series, title: str) -> np.ndarray:
         return as_days(values)
     if content not in ("number", "bool"):
         raise ValueError(
-            f"{title} must hold numbers, but it has the {content} value {first_bad(values, True)}. "
-            "Convert it to the units that the model was built with, or build the model from "
-            "a column of this type with from_data."
+            f"{title} must hold numbers, but it has the {content} value "
+            f"{_likeliest_stray(values, non_numbers(values))}. Convert it to the units that the "
+            "model was built with, or build the model from a column of this type with from_data."
         )
     encoded = as_numbers(values)
-    if np.isinf(encoded).any():
+    # Arrow columns can hold a NaN that pandas does not count as missing.
+    if (bad := ~np.isfinite(encoded) & values.notna()).any():
         raise ValueError(
-            f"{title} has {first_bad(values, np.isinf(encoded))}, but inputs must be finite. "
+            f"{title} has {first_bad(values, bad)}, but inputs must be finite. "
             "Drop such rows or replace the infinite values."
         )
     return encoded
+
+
+def _likeliest_stray(values: pd.Series, unreadable: Any) -> str:
+    """One cell that cannot be read makes a whole column text, so it is the one to quote."""
+    stray = values.notna() & unreadable
+    return first_bad(values, stray if stray.any() else values.notna())

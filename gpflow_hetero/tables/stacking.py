@@ -27,8 +27,9 @@ def stack_outputs(
     Rows keep their order, and equal inputs are not merged. Every X must have the same columns.
 
     :param datasets: A list of pairs, or a mapping from each output's name to its pair.
-    :returns: Arrays for a list of arrays. For a mapping or any pandas input, DataFrames with a
-        fresh index. They keep labels and dtypes, with integers and bools in Y made nullable.
+    :returns: Arrays for a list of arrays. For a mapping or any data frame or series, pandas
+        DataFrames with a fresh index. They keep labels and dtypes, with integers and bools in Y
+        made nullable.
     """
     if isinstance(datasets, Mapping):
         pairs = [split_pair(pair, f"The data of {name!r}") for name, pair in datasets.items()]
@@ -62,7 +63,7 @@ def _output_name(y: Any, position: int) -> str:
 
 def _stack_inputs(inputs: Mapping[str, Any]) -> pd.DataFrame:
     named = [X for X in inputs.values() if has_column_names(X)]
-    # Taking every name in use makes a column that only some outputs have an error, not a loss.
+    # Every name in use is required of every X, so that no column is dropped silently.
     sources = named or list(inputs.values())[:1]
     names = list(dict.fromkeys(name for X in sources for name in own_columns(X, "X")))
     parts = [pick_columns(X, names, True, f"X of {output!r}") for output, X in inputs.items()]

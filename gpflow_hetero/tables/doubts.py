@@ -1,0 +1,139 @@
+"""Finds what a table may not mean as it stands. Each doubt is a sentence for a warning."""
+
+import itertools
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .columns import first_bad, quote
+from .contents import as_numbers
+
+# Fewer distinct values than this can be all different, or equal another column's, by chance.
+_MANY = 10
+_ROWS_TO_COMPARE = 1000
+_MISSING_WORDS = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
+_AMOUNT = re.compile(r"\s*[-+−]?\d[\d.,]*\s*[^\d.,]+")
+_NINES = re.compile(r"-9+(\.9+)?|99+(\.9)?")
+
+
+def label_doubts(column: pd.Series, title: str) -> Iterator[str]:
+    """Doubts about a column whose distinct values are taken for labels."""
+    counts = column.value_counts(sort=False)
+    labels = [label for label in counts.index[counts > 0] if isinstance(label, str)]
+    # The share of rows with a label of their own estimates the chance that a new row has an
+    # unknown label (Good, 1953).
+    alone = int((counts == 1).sum())
+    is_text = len(labels) > 0 and not isinstance(column.dtype, pd.CategoricalDtype)
+    amounts = [label for label in labels if _AMOUNT.fullmatch(label)]
+    if is_text and alone >= _MANY and 2 * alone > counts.sum():
+        yield (
+            f"{title} is text whose values are nearly all distinct, {len(counts)} in "
+            f"{counts.sum()} rows, such as {quote(labels[:3])}. That is no set of labels, yet each "
+            "value is taken for one. Convert it with pd.to_datetime or pd.to_numeric if it holds "
+            "dates or amounts, leave it out if it identifies rows, or use .astype('category') if "
+            "these are labels."
+        )
+    elif is_text and len(amounts) >= max(_MANY, len(labels) / 2):
+        yield (
+            f"{title} is text that looks like amounts with a unit, such as {quote(amounts[:3])}, "
+            "yet each is taken for a label. Convert it to numbers, or use .astype('category') if "
+            "these are labels."
+        )
+    if spellings := name_spellings(labels):
+        yield f"{title} has labels that count as different.{spellings}"
+    if blanks := [label for label in labels if _folded(label) in _MISSING_WORDS]:
+        yield (
+            f"{title} has {first_bad(column, column.isin(blanks))}, which is taken for a label. "
+            "If it marks a missing value, replace it with NaN."
+        )
+
+
+def name_spellings(labels: Iterable[Any]) -> str:
+    """Sentences to add to a message if some labels look like spellings of one, or else ""."""
+    groups = defaultdict(list)
+    for label in dict.fromkeys(str(label) for label in labels if isinstance(label, str)):
+        groups[_folded(label)].append(label)
+    named = [" and ".join(map(_spelt_out, group)) for group in groups.values() if len(group) > 1]
+    if not named:
+        return ""
+    more = f"; and {len(named) - 5} more" if len(named) > 5 else ""
+    return (
+        f" These differ only in case, spaces, Unicode form or a final stop: "
+        f"{'; '.join(named[:5])}{more}. If they mean the same, give them one spelling."
+    )
+
+
+def number_doubts(column: pd.Series, title: str) -> Iterator[str]:
+    """Doubts about values that look like markers for missing data, such as -999."""
+    values = as_numbers(column)
+    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    # Up to two markers at each end are set aside together, as they would hide each other.
+    for low, high in sorted(itertools.product(range(3), repeat=2), key=sum, reverse=True):
+        if low + high + 2 > len(distinct):
+            continue
+        rest = distinct[low : len(distinct) - high]
+        ends = [*range(low), *range(len(distinct) - high, len(distinct))]
+        if all(_is_far(distinct[end], rest) for end in ends):
+            # A zero far from the rest is a real value in zero-inflated data.
+            for end in (end for end in ends if distinct[end] and counts[end] > 1):
+                yield (
+                    f"{title} has {first_bad(column, values == distinct[end])} and in "
+                    f"{counts[end] - 1} more row(s), far outside the rest, which run from "
+                    f"{rest[0]:g} to {rest[-1]:g}. It is taken for a real value. If it marks a "
+                    "missing one, replace it with NaN."
+                )
+            return
+
+
+def name_doubts(name: str, title: str) -> Iterator[str]:
+    """Doubts about a column that had no name in its file."""
+    if name.startswith("Unnamed: "):
+        yield (
+            f"{title} had no name in its file. If it holds row numbers, read the file with "
+            "index_col=0. If the names are in a later line, pass that line as header=."
+        )
+
+
+def leak_doubts(inputs: Mapping[str, pd.Series], outputs: Mapping[str, pd.Series]) -> Iterator[str]:
+    """Doubts about outputs that are also inputs, under the same name or another."""
+    heads = {name: as_numbers(x.iloc[:_ROWS_TO_COMPARE]) for name, x in inputs.items()}
+    for output, y in outputs.items():
+        head = as_numbers(y.iloc[:_ROWS_TO_COMPARE])
+        varies = len(np.unique(head)) >= _MANY
+        for name, x in inputs.items():
+            if (varies and np.array_equal(heads[name], head, equal_nan=True)) or (
+                name == output and x.set_axis(range(len(x))).equals(y.set_axis(range(len(y))))
+            ):
+                yield (
+                    f"Output {output!r} is also the column {name!r} of X, so the model would "
+                    "predict it from itself. Leave it out of X."
+                )
+
+
+def _is_far(value: float, rest: np.ndarray) -> bool:
+    """Whether `value` is beyond the tail of the sorted, distinct values `rest`."""
+    near, opposite = (rest[0], rest[-1]) if value < rest[0] else (rest[-1], rest[0])
+    # Distances are from the opposite end, in units of the range.
+    distance = (value - opposite) / (near - opposite)
+    if _NINES.fullmatch(f"{value:.7g}"):
+        return bool(distance > 2 or value < 0 <= near)
+    # A long tail may well reach further still. Without one, the median is half way along.
+    tail = (near - opposite) / (rest[len(rest) // 2] - opposite) if len(rest) >= 5 else np.inf
+    return bool(distance > max(tail, 2) ** 2)
+
+
+def _folded(label: str) -> str:
+    """`label` without case, spaces, invisible characters, a final stop or its Unicode form."""
+    letters = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", label).casefold())
+    visible = (c for c in letters if not c.isspace() and unicodedata.category(c) != "Cf")
+    return "".join(visible).removesuffix(".")
+
+
+def _spelt_out(label: str) -> str:
+    """Escapes a decomposed accent, which would otherwise print just as the composed one does."""
+    return repr(label) if unicodedata.is_normalized("NFC", label) else ascii(label)
