@@ -1,21 +1,17 @@
 """A likelihood from any scalar TensorFlow Probability distribution."""
 
-import itertools
-import math
 from collections.abc import Callable
 from typing import Any
 
 import gpflow
 import numpy as np
 import tensorflow as tf
-from scipy import optimize
 
-from . import columns, parameters, tfp_support
+from . import columns, starting, tfp_support
 from .arrays import Array, as_array, as_tensor
 from .base import Moments, OutputLikelihood, reject
 
 _LINKS = {"identity": tf.identity, "exp": tf.exp, "softplus": tf.nn.softplus, "sigmoid": tf.sigmoid}
-_MOST_STARTING_COST = 10.0  # In nats a row.
 
 
 class FromDistribution(OutputLikelihood):
@@ -111,40 +107,6 @@ class FromDistribution(OutputLikelihood):
             reject(~np.isnan(y) & ~np.isfinite(log_p), y, expected, remedy)
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
-        spread = parameters.spread(y)
         in_units = [name == "loc" and link == "identity" for name, link in self.links]
         located = np.array(in_units) & bool(np.isinf(self.support).all())
-        scale = np.where(located, spread, 1.0 if self.latent_dim == 1 else 0.5)
-        if len(y) == 0:
-            return np.zeros(self.latent_dim), scale
-        stride = max(1, len(y) // 1000)
-        inputs, values = as_tensor(X[::stride]), as_tensor(y[::stride])
-
-        def loss(f: Array) -> float:
-            F = as_tensor(np.broadcast_to(f, (len(values), self.latent_dim)))
-            value = -float(np.mean(self._log_density(inputs, F, values)))
-            return value if math.isfinite(value) else 1e300
-
-        # Which argument carries the units of y is not known, so try each.
-        size = math.log(np.mean(np.abs(y)) or 1.0)
-        guesses = [0.0, size, -size, math.log(spread)]
-        options = [[float(np.median(y))] if here else guesses for here in located]
-        start = min(map(np.array, itertools.islice(itertools.product(*options), 256)), key=loss)
-        # The bounds keep it finite where the likelihood has no maximum, as for a constant y.
-        best = optimize.minimize(
-            lambda step: loss(start + scale * step),
-            np.zeros(self.latent_dim),
-            method="Powell",
-            bounds=[(-8.0, 8.0)] * self.latent_dim,
-            options={"xtol": 1e-2, "ftol": 1e-5, "maxfev": 100 * self.latent_dim},
-        )
-        start = start + scale * best.x if best.fun < loss(start) else start
-
-        # A wide start can ruin the bound where links nest, as in a Weibull's exp(exp f).
-        # Twice the spread leaves room for what W mixes in.
-        mean, cov = (np.stack([each] * len(values)) for each in (start, np.diag(4 * scale**2)))
-        for share in 0.5 ** np.arange(4):
-            expected = self.expected_log_prob(inputs, mean, share**2 * cov, values)
-            if -np.mean(expected) < loss(start) + _MOST_STARTING_COST:
-                break
-        return start, share * scale
+        return starting.search_several(self, X, y, located)

@@ -11,8 +11,9 @@ import pandas as pd
 import tensorflow as tf
 
 from ..memory import in_chunks
-from . import columns, cumulative, encoding, marginal, quadrature
+from . import columns, cumulative, encoding, inheritance, marginal, quadrature
 from .arrays import Array, as_array, as_tensor
+from .inheritance import resolve
 
 Moments = tuple[tf.Tensor, tf.Tensor]
 Start = tuple[Array, Array]
@@ -26,6 +27,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     A subclass must define `_log_density`, `_moments`, `sample` and `_start`, and needs `_cdf`
     for quantiles. Expectations then come from quadrature, until it overrides them.
+    A subclass that changes its parent's density inherits nothing that was derived from it.
     """
 
     latent_dim: int
@@ -41,6 +43,10 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     """Whether the noise is Student's t."""
 
     _sources: tuple[str, ...] = ()  # The attributes that may refer to a column of X.
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        inheritance.guard_sample(cls)
 
     def __init__(self, latent_dim: int) -> None:
         super().__init__(input_dim=None, latent_dim=latent_dim, observation_dim=1)
@@ -99,24 +105,28 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
                 method(X, np.full((1, dim), 0.5), 0.01 * np.eye(dim)[None])
         except NotImplementedError:
             return False
-        except (ValueError, IndexError, tf.errors.InvalidArgumentError):
+        except inheritance.MISSING_COLUMNS:
             pass  # It is implemented, and reads columns that this X lacks.
         return True
 
     # Expectations, in TensorFlow.
 
+    def log_density(self, X: Any, F: Any, y: Any) -> tf.Tensor:
+        """log p(y|F), as `[..., N]`. `y` must hold no NaN."""
+        return self._log_density(*map(as_tensor, (X, F, y)))
+
     def expected_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
         """E log p(y|f), as `[N]`. `y` must hold no NaN."""
-        return self._expected_log_prob(*map(as_tensor, (X, mean, cov, y)))
+        return resolve(self, "_expected_log_prob")(*map(as_tensor, (X, mean, cov, y)))
 
     def predictive_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
         """log E p(y|f), as `[N]`. `y` must hold no NaN."""
         tensors = [as_tensor(each) for each in (X, mean, cov, y)]
-        adaptive = partial(in_chunks, self._predictive_log_prob, self._chunk_size)
+        adaptive = partial(in_chunks, resolve(self, "_predictive_log_prob"), self._chunk_size)
         # The adaptive rules for two functions are slow, and most rows of a good fit are easy.
         if self.latent_dim == 2 and self.kind in ("continuous", "count") and tf.executing_eagerly():
             return marginal.log_expect_if_easy(self._log_density, adaptive, *tensors)
@@ -124,8 +134,9 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     def predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
         """The mean and variance of y, each `[N, C]`."""
+        moments = resolve(self, "_predictive_moments")
         both = in_chunks(
-            lambda *chunk: tf.stack(self._predictive_moments(*chunk), axis=1),
+            lambda *chunk: tf.stack(moments(*chunk), axis=1),
             self._chunk_size,
             *map(as_tensor, (X, mean, cov)),
         )
@@ -142,6 +153,10 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     @abc.abstractmethod
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
         """The mean and variance of y given F, each `[..., N, C]`."""
+        raise NotImplementedError(
+            f"{type(self).__name__} defines its own density but not its mean and variance. "
+            "Define _moments."
+        )
 
     def _expected_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
@@ -166,7 +181,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
         nodes, weights = quadrature.prediction_rule(self.latent_dim)
         F = quadrature.place_nodes(nodes, mean, quadrature.covariance_root(cov))
-        means, variances = self._moments(X, F)
+        means, variances = resolve(self, "_moments")(X, F)
         overall = quadrature.weighted_sum(weights, means)
         return overall, quadrature.weighted_sum(weights, variances + tf.square(means - overall))
 
@@ -175,16 +190,20 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     @abc.abstractmethod
     def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
         """One encoded draw of y for each set of function values, as `[..., N]`."""
+        raise NotImplementedError(
+            f"{type(self).__name__} defines its own density but not how to draw y. Define sample."
+        )
 
     def predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
         """The function (rows, y) ↦ P(Y ≤ y) at those rows, for y inside the support."""
-        return self._predictive_cdf(X, mean, cov)
+        cdf: cumulative.RowFunction = resolve(self, "_predictive_cdf")(X, mean, cov)
+        return cdf
 
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
         """P(Y ≤ y | F) as `[..., N]`, for y inside the support."""
         raise NotImplementedError(
             f"{type(self).__name__} has no distribution function, so it has no cdf or quantiles. "
-            "Estimate them from samples."
+            "Define _cdf, or estimate them from samples."
         )
 
     def _location_weights(self, X: Array, mean: Array) -> Array:
@@ -196,8 +215,9 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         return np.full(len(X), self.support[1])
 
     def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
+        cdf = resolve(self, "_cdf")
         return cumulative.average_cdf(
-            lambda rows, F, y: self._cdf(X[rows], F, y), mean, cov, self._location_weights(X, mean)
+            lambda rows, F, y: cdf(X[rows], F, y), mean, cov, self._location_weights(X, mean)
         )
 
     # Data.
@@ -235,7 +255,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         self._check(as_array(X), y)
 
     def check_inputs(self, X: Array) -> None:
-        """Raise a ValueError for the first row with a negative exposure or number of trials."""
+        """Raise a ValueError if this likelihood cannot use X, as with a negative exposure."""
         for column in self.input_columns if self._sources else ():
             amounts, remedy = X[:, column], "Correct it, or leave the row out."
             reject(amounts < 0, amounts, "zero or more", remedy, f"column {column} of X")
@@ -297,11 +317,11 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     def _conditional_mean(self, X: Any, F: Any) -> tf.Tensor:
         batch, flat = self._merge_batch(X, [F])
-        return self._split_batch(batch, self._moments(*flat)[0])
+        return self._split_batch(batch, resolve(self, "_moments")(*flat)[0])
 
     def _conditional_variance(self, X: Any, F: Any) -> tf.Tensor:
         batch, flat = self._merge_batch(X, [F])
-        return self._split_batch(batch, self._moments(*flat)[1])
+        return self._split_batch(batch, resolve(self, "_moments")(*flat)[1])
 
     def _where_observed(self, term: Callable[..., tf.Tensor], X: Any, *rest: Any) -> tf.Tensor:
         batch, (*flat, Y) = self._merge_batch(X, rest[:-1], rest[-1])

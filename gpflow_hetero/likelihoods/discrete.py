@@ -12,6 +12,7 @@ from scipy import special
 from . import encoding, parameters, quadrature, softmax
 from .arrays import Array, as_array, as_tensor
 from .base import Moments, OutputLikelihood, reject
+from .inheritance import resolve
 
 
 class ClassLikelihood(OutputLikelihood):
@@ -59,14 +60,15 @@ class ClassLikelihood(OutputLikelihood):
         return tf.exp(tf.stack([self._log_density(X, F, c * rows) for c in self.codes], axis=-1))
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
-        p, codes = self._class_probabilities(X, F), as_tensor(self.codes)
+        p, codes = resolve(self, "_class_probabilities")(X, F), as_tensor(self.codes)
         if self.kind == "categorical":
             return p, p * (1.0 - p)
         average = tf.reduce_sum(p * codes, -1, keepdims=True)
         return average, tf.reduce_sum(p * tf.square(codes - average), -1, keepdims=True)
 
     def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
-        below = as_array(self._class_probabilities(as_tensor(X), as_tensor(F))).cumsum(-1)
+        p = resolve(self, "_class_probabilities")(as_tensor(X), as_tensor(F))
+        below = as_array(p).cumsum(-1)
         draws = rng.random(below.shape[:-1])[..., None] * below[..., -1:]
         return np.asarray(self.codes[np.sum(below[..., :-1] <= draws, axis=-1)])
 

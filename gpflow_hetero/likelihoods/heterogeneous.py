@@ -108,28 +108,28 @@ class HeterogeneousLikelihood(Likelihood):
         return results
 
     def _log_prob(self, X: TensorType, F: TensorType, Y: TensorType) -> tf.Tensor:
-        return tf.add_n(self._each("_log_prob", X, F, Y=Y))
+        return tf.add_n(self._each("log_prob", X, F, Y=Y))
 
     def _variational_expectations(
         self, X: TensorType, Fmu: TensorType, Fvar: TensorType, Y: TensorType
     ) -> tf.Tensor:
-        return tf.add_n(self._each("_variational_expectations", X, Fmu, Fvar, Y=Y))
+        return tf.add_n(self._each("variational_expectations", X, Fmu, Fvar, Y=Y))
 
     def _predict_log_density(
         self, X: TensorType, Fmu: TensorType, Fvar: TensorType, Y: TensorType
     ) -> tf.Tensor:
-        return tf.add_n(self._each("_predict_log_density", X, Fmu, Fvar, Y=Y))
+        return tf.add_n(self._each("predict_log_density", X, Fmu, Fvar, Y=Y))
 
     def _predict_mean_and_var(
         self, X: TensorType, Fmu: TensorType, Fvar: TensorType
     ) -> MeanAndVariance:
-        return _side_by_side(self._each("_predict_mean_and_var", X, Fmu, Fvar))
+        return _side_by_side(self._each("predict_mean_and_var", X, Fmu, Fvar))
 
     def _conditional_mean(self, X: TensorType, F: TensorType) -> tf.Tensor:
-        return tf.concat(self._each("_conditional_mean", X, F), -1)
+        return tf.concat(self._each("conditional_mean", X, F), -1)
 
     def _conditional_variance(self, X: TensorType, F: TensorType) -> tf.Tensor:
-        return tf.concat(self._each("_conditional_variance", X, F), -1)
+        return tf.concat(self._each("conditional_variance", X, F), -1)
 
 
 def name_outputs(outputs: Outputs) -> dict[str, Likelihood]:
@@ -149,7 +149,10 @@ def _as_output(name: str, likelihood: Likelihood) -> OutputLikelihood:
         raise TypeError(
             f"Output {name!r} needs a likelihood object, such as Gaussian(), not {likelihood!r}."
         )
-    return as_output(likelihood)
+    try:
+        return as_output(likelihood)
+    except ValueError as error:
+        raise ValueError(f"Output {name!r}: {error}") from None
 
 
 def _assign_functions(

@@ -213,11 +213,11 @@ class Predictive:
             return np.concatenate([part.quantile(p) for part in parts])
         whole = self.kind == "count"
         ends = (-np.inf, np.inf) if whole else (low, high)
-        guess, lower, upper = np.quantile(
-            cumulative.to_real_line(self.sample(_PILOT_DRAWS, seed=0), *ends),
-            [p, 0.16, 0.84],
-            axis=0,
-        )
+        if self.likelihood.has_samples:
+            pilot = cumulative.to_real_line(self.sample(_PILOT_DRAWS, seed=0), *ends)
+        else:
+            pilot = np.outer([0.0, 2.0], np.ones(len(self)))
+        guess, lower, upper = np.quantile(pilot, [p, 0.16, 0.84], axis=0)
         step = np.maximum((upper - lower) / 2, 1.0 if whole else np.spacing(np.abs(guess)))
         found = cumulative.invert(
             lambda rows, t: self._cdf(rows, cumulative.from_real_line(t, *ends)),

@@ -175,6 +175,7 @@ def _ours() -> None:
         support=[NUMERIC],
     )
     add(stock.StockNumeric, wrapped=gl.Likelihood)
+    add(stock.StockClasses, wrapped=gl.Likelihood)
     add(stock.StockOrdered, wrapped=gl.Likelihood, kind=str)
     add(stock.StockSoftmax, wrapped=gl.Likelihood, moment_dim=_INT)
     add(stock.StockMultiClass, wrapped=gl.Likelihood, moment_dim=_INT)

@@ -40,10 +40,10 @@ def descendants(cls):
 
 def test_every_likelihood_has_a_case():
     ours = {c for c in descendants(lk.OutputLikelihood) if c.__module__.startswith("gpflow_hetero")}
-    shared_bases = {"RateLikelihood", "ClassLikelihood"}
+    shared_bases = {"RateLikelihood", "ClassLikelihood", "Stock", "StockClasses"}
     covered = {type(case.make()).__name__ for case in CASES.values()}
     # MultiClass keeps GPflow's approximations, so test_stock.py compares it with GPflow.
-    assert {c.__name__ for c in ours} - shared_bases - covered == {"Stock", "StockMultiClass"}
+    assert {c.__name__ for c in ours} - shared_bases - covered == {"StockMultiClass"}
 
 
 @every_case

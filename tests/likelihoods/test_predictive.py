@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow_probability as tfp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import expit
@@ -72,3 +73,24 @@ def test_questions_without_an_answer():
         real.log_prob([1, 2, 3])
     with pytest.raises(ValueError, match=r"cov \[N, 1, 1\]"):
         lk.Predictive(lk.Gaussian(), np.ones((2, 1)), np.ones((2, 1)), np.ones((2, 1)))
+
+
+def test_values_are_matched_to_rows_by_index():
+    def predictive(index):
+        arguments = np.zeros((3, 1)), [[0.0], [5], [10]], np.zeros((3, 1, 1))
+        return lk.Predictive(lk.Gaussian(1.0), *arguments, index=pd.Index(index))
+
+    y, named = pd.Series([0.0, 5, 10], list("abc")), predictive(list("abc"))
+    for values in (y, y[::-1], y[::-1].to_frame(), y.reset_index(drop=True)):
+        assert_allclose(named.cdf(values), 0.5)
+    assert_allclose(named.take([2, 0]).cdf(y[["a", "c"]]), 0.5)
+    with pytest.raises(ValueError, match="index"):
+        predictive([0, 0, 1]).log_prob(y.set_axis([1, 0, 0]))
+
+
+def test_it_says_what_it_can_answer():
+    no_cdf = lk.FromDistribution(tfp.distributions.Skellam, rate1="exp", rate2=1.0)
+    no_mean = lk.FromDistribution(tfp.distributions.LogitNormal, loc="identity", scale=1.0)
+    likelihoods = lk.Poisson(lk.Column(3)), lk.Ordinal(3), lk.Categorical(3), no_cdf, no_mean
+    assert [each.has_cdf for each in likelihoods] == [True, True, False, False, True]
+    assert [each.has_mean for each in likelihoods] == [True, True, True, True, False]

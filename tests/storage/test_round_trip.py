@@ -50,7 +50,7 @@ def assert_same(loaded, original):
 
 def assert_catalogued(module):
     """An attribute that the catalogue lacks is one that older files lack too: migrate them."""
-    optional = {"name", "kind", "support", "distribution_class"}
+    optional = {"name", "kind", "support", "column", "distribution_class"}
     if not isinstance(module, gk.hierarchical.HierarchicalEmbeddingKernel):
         assert set(instances.take_apart(module)) - optional <= set(instances.layout(type(module)))
 

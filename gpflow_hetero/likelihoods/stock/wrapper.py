@@ -1,0 +1,86 @@
+"""What the wrappers of GPflow's likelihoods share."""
+
+from typing import Any
+
+import tensorflow as tf
+from gpflow import likelihoods as stock
+
+from .. import inheritance, quadrature
+from ..base import OutputLikelihood
+from . import known
+from .known import overrides
+from .one_column import OneColumn
+
+
+class Stock(OutputLikelihood):
+    """The density and the bound of `wrapped`, a GPflow likelihood, for one column of Y."""
+
+    wrapped: Any
+    column: tuple[int, int] = (0, 1)
+    """Which column of Y this is, and how many `wrapped` models."""
+
+    @property
+    def family(self) -> str:
+        return f"gpflow.{type(self.wrapped).__name__}"
+
+    @property
+    def keeps_density(self) -> bool:
+        """Whether `wrapped` has the density of the GPflow class that it derives from."""
+        if not overrides(self.wrapped, "log_prob", "scalar_log_prob"):
+            return True
+        parent = known.parent_log_prob(self.wrapped)
+        return parent is not None and self._agree(self.wrapped.log_prob, parent)
+
+    @property
+    def has_own_bound(self) -> bool:
+        """Whether a subclass gives the bound a term other than the expected log density."""
+        return overrides(self.wrapped, "variational_expectations") and not self._agree(
+            lambda X, F, Y: self.wrapped.variational_expectations(X, F, tf.zeros_like(F), Y),
+            self.wrapped.log_prob,
+        )
+
+    def _agree(self, own: inheritance.RowMethod, reference: inheritance.RowMethod) -> bool:
+        def on_all_columns(method: inheritance.RowMethod) -> inheritance.RowMethod:
+            repeats = [1, self.column[1]]
+            return lambda X, F, y: method(X, tf.tile(F, repeats), tf.tile(self._as_Y(y), repeats))
+
+        return inheritance.agree(self, on_all_columns(own), on_all_columns(reference))
+
+    @property
+    def _one_column(self) -> OneColumn:
+        return OneColumn(self.wrapped, *self.column)
+
+    @property
+    def _own(self) -> Any:
+        """GPflow's methods for this column alone."""
+        separable = isinstance(self.wrapped, stock.ScalarLikelihood)
+        if not separable or known.treats_columns_alike(self.wrapped):
+            return self.wrapped
+        return self._one_column
+
+    def _as_Y(self, y: tf.Tensor) -> tf.Tensor:
+        """`y [N]` as `wrapped` takes it, `[N, 1]`."""
+        return y[:, None]
+
+    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        # Not every likelihood broadcasts over leading axes, but all take matrices.
+        flat = merge_rows(X, F), tf.reshape(F, [-1, self.latent_dim])
+        log_p = self._own.log_prob(*flat, merge_rows(self._as_Y(y), F))
+        return tf.reshape(log_p, tf.shape(F)[:-1])
+
+    def _expected_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        # GPflow's own rules ignore correlations, or are random.
+        inexact = self.latent_dim > 1 or isinstance(self.wrapped, stock.MonteCarloLikelihood)
+        if inexact and not isinstance(self.wrapped, stock.MultiClass) and not self.has_own_bound:
+            return super()._expected_log_prob(X, mean, cov, y)
+        variance = tf.linalg.diag_part(cov)
+        if type(self.wrapped) not in (stock.Gaussian, stock.MultiClass):
+            variance = quadrature.padded(variance)
+        return self._own.variational_expectations(X, mean, variance, self._as_Y(y))
+
+
+def merge_rows(values: tf.Tensor, F: tf.Tensor) -> tf.Tensor:
+    """Repeat `values [N, D]` to match `F [..., N, J]` once its leading axes are merged."""
+    return tf.tile(values, [tf.reduce_prod(tf.shape(F)[:-2]), 1])

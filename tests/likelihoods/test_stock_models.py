@@ -1,0 +1,215 @@
+"""A model with one of GPflow's likelihoods, against stock SVGP and against brute force."""
+
+import gpflow
+import numpy as np
+import pytest
+import tensorflow as tf
+import tensorflow_probability as tfp
+from gpflow import likelihoods as stock
+from gpflow.functions import Linear
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+from gpflow_hetero.likelihoods.heterogeneous import HeterogeneousLikelihood
+from gpflow_hetero.likelihoods.stock import as_output
+
+tfd = tfp.distributions
+X = np.random.default_rng(0).uniform(0.5, 2, (6, 2))
+SLOPES = np.array([[0.2, 0.5], [0.3, 1.0]])
+
+
+class Logistic(stock.ScalarLikelihood):
+    def __init__(self, scale):
+        super().__init__()
+        self.width = gpflow.Parameter(scale)
+
+    def _scalar_log_prob(self, X, F, Y):
+        return tfd.Logistic(F, self.width).log_prob(Y)
+
+    def _conditional_mean(self, X, F):
+        return F
+
+    def _conditional_variance(self, X, F):
+        return 0 * F + (np.pi * self.width) ** 2 / 3
+
+
+class HalfZeros(stock.Poisson):
+    """Stock GPflow trains it with Poisson's closed form, so the bound must be that too."""
+
+    def _scalar_log_prob(self, X, F, Y):
+        counted = tf.exp(super()._scalar_log_prob(X, F, Y))
+        return tf.math.log(0.5 * tf.cast(Y == 0, F.dtype) + 0.5 * counted)
+
+    def _conditional_mean(self, X, F):
+        return tf.exp(F) * self.binsize / 2
+
+    def _conditional_variance(self, X, F):
+        return self._conditional_mean(X, F) * (1 + self._conditional_mean(X, F))
+
+
+class OwnNoise(stock.Gaussian):
+    def _variance(self, X):
+        return self.variance * X[..., 1:]
+
+
+def tempered(parent):
+    class Tempered(parent):
+        def _variational_expectations(self, X, Fmu, Fvar, Y):
+            return 0.5 * super()._variational_expectations(X, Fmu, Fvar, Y)
+
+    return Tempered
+
+
+def linear(columns):
+    return Linear(SLOPES[:, :columns].astype(gpflow.default_float()))
+
+
+# How to build it, the number of functions, and the distribution of the columns of Y.
+REAL, POSITIVE, COUNT, BINARY = stats.norm(), stats.gamma(2), stats.poisson(1), stats.bernoulli(0.5)
+HETEROSKEDASTIC = stock.HeteroskedasticTFPConditional
+CASES = {
+    "Gaussian": (lambda: stock.Gaussian(0.5), 2, REAL),
+    "variances": (lambda: stock.Gaussian([0.3, 2.0, 0.7]), 3, REAL),
+    "scales": (lambda: stock.Gaussian(scale=[0.6, 2.0]), 2, REAL),
+    "one Function": (lambda: stock.Gaussian(linear(1)), 2, REAL),
+    "two Functions": (lambda: stock.Gaussian(scale=linear(2)), 2, REAL),
+    "StudentT": (lambda: stock.StudentT([1.0, 2.0], 5.0), 2, REAL),
+    "Gamma": (lambda: stock.Gamma(shape=[1.5, 3.0]), 2, POSITIVE),
+    "Gamma Function": (lambda: stock.Gamma(tf.nn.softplus, linear(2)), 2, POSITIVE),
+    "Exponential": (lambda: stock.Exponential(tf.nn.softplus), 1, POSITIVE),
+    "Beta": (lambda: stock.Beta(scale=[2.0, 6.0]), 2, stats.beta(2, 2)),
+    "Poisson": (lambda: stock.Poisson(binsize=[0.5, 3.0]), 2, COUNT),
+    "links": (lambda: stock.Bernoulli(lambda F: tf.sigmoid(F * [1.0, 2.0])), 2, BINARY),
+    "MultiClass": (lambda: stock.MultiClass(3), 3, stats.randint(0, 3)),
+    "plain transform": (lambda: HETEROSKEDASTIC(scale_transform=tf.exp), 2, REAL),
+    "other distribution": (lambda: HETEROSKEDASTIC(tfd.Logistic, tf.nn.softplus), 2, REAL),
+    "user's": (lambda: Logistic([0.5, 2.0]), 2, REAL),
+    "own density": (HalfZeros, 1, COUNT),
+    "own density by column": (lambda: HalfZeros(binsize=[0.5, 3.0]), 2, COUNT),
+    "own noise": (lambda: OwnNoise([0.5, 2.0]), 2, REAL),
+    "own bound": (lambda: tempered(stock.StudentT)([1.0, 2.0]), 2, REAL),
+    "own bound, two functions": (tempered(HETEROSKEDASTIC), 2, REAL),
+}
+
+
+def models_and_data(name):
+    build, count, values = CASES[name]
+    rng, likelihood, dtype = np.random.default_rng(1), build(), gpflow.default_float()
+    options = {"num_latent_gps": count, "q_mu": 0.5 * rng.normal(size=(3, count)).astype(dtype)}
+    models = [
+        cls(gpflow.kernels.Matern32(0.2), likelihood, X[:3].astype(dtype), **options)
+        for cls in (gh.HeterogeneousSVGP, gpflow.models.SVGP)
+    ]
+    Y = values.rvs((len(X), count // (likelihood.latent_dim or 1)), random_state=rng)
+    return *models, (X.astype(dtype), Y.astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("name", CASES)
+def test_equals_stock_svgp(name, dtype):
+    with gpflow.config.as_context(gpflow.config.Config(float=dtype)):
+        ours, theirs, data = models_and_data(name)
+        exact = dtype == np.float64 and theirs.likelihood.latent_dim != 2
+        assert_allclose(ours.elbo(data), theirs.elbo(data), rtol=1e-10 if exact else 1e-4)
+        assert_allclose(ours.predict_y(data[0]), theirs.predict_y(data[0]), rtol=1e-3, atol=1e-4)
+        assert_allclose(ours.predict_log_density(data), theirs.predict_log_density(data), atol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["variances", "Poisson", "user's", "own density by column"])
+def test_the_traced_bound_has_stock_gradients(name):
+    def gradients(model):
+        with tf.GradientTape() as tape:
+            bound = model.elbo(data)
+        return tape.gradient(bound, [*model.likelihood.trainable_variables, *model.q_mu.variables])
+
+    ours, theirs, data = models_and_data(name)
+    traced = tf.function(gradients, autograph=False)(ours)
+    for actual, expected in zip(traced, gradients(theirs), strict=True):
+        assert_allclose(actual, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("build", "values"),
+    [
+        (stock.Gaussian, [0.1, 2.0]),
+        (lambda v: stock.StudentT(v, 4.0), [0.1, 2.0]),
+        (lambda v: stock.Gamma(shape=v), [1.5, 3.0]),
+        (lambda v: stock.Beta(scale=v), [2.0, 6.0]),
+        (lambda v: stock.Poisson(binsize=v), [0.5, 3.0]),
+    ],
+)
+def test_each_column_equals_a_likelihood_of_its_own(build, values):
+    outputs = HeterogeneousLikelihood.of(build(values), 2).outputs.values()
+    mean, cov = X[:, :1] - 1, np.full((len(X), 1, 1), 0.2)
+    for output, value in zip(outputs, values, strict=True):
+        pair = output, as_output(build(value))
+        y = pair[1].sample(X, mean, np.random.default_rng(0))
+        assert_allclose(*(each.expected_log_prob(X, mean, cov, y) for each in pair))
+        assert_allclose(*(lk.Predictive(each, X, mean, cov).cdf(y) for each in pair))
+        draws = [lk.Predictive(each, X, mean, cov).sample(2000, seed=0) for each in pair]
+        assert stats.ks_2samp(*(each.ravel() for each in draws)).pvalue > 1e-3
+
+
+def test_columns_share_their_parameter_after_copying_and_saving(tmp_path):
+    original = HeterogeneousLikelihood.of(stock.Gaussian([0.1, 2.0]), 2)
+    model = gh.HeterogeneousSVGP(gpflow.kernels.RBF(), original, X, num_latent_gps=2)
+    gh.save(model, tmp_path / "model.gph")
+    for copy in (gpflow.utilities.deepcopy(model), gh.load(tmp_path / "model.gph")):
+        outputs = copy.likelihood.outputs.values()
+        assert_allclose([each.gaussian_noise() for each in outputs], [0.1, 2.0])
+        assert len(copy.likelihood.trainable_variables) == 1
+
+
+def test_parameters_for_other_columns_are_refused_by_name():
+    with pytest.raises(ValueError, match="'a': Gaussian has parameters for 2 columns"):
+        HeterogeneousLikelihood({"a": stock.Gaussian([0.1, 2.0])})
+    with pytest.raises(ValueError, match="Poisson has parameters for 2 columns"):
+        HeterogeneousLikelihood.of(stock.Poisson(binsize=[1, 2]), 3)
+    with pytest.raises(ValueError, match="variance must be one number"):
+        lk.Gaussian([0.1, 2.0])
+    for likelihood in (Logistic([0.5, 2.0]), stock.Gaussian(linear(2))):
+        arguments = X, X[:, :1], X[:, :1, None]
+        with pytest.raises(ValueError, match="has parameters for 2 columns"):
+            gh.HeterogeneousSVGP(gpflow.kernels.RBF(), likelihood, X).elbo((X, X[:, :1]))
+        with pytest.raises(ValueError, match="has parameters for 2 columns"):
+            lk.Predictive(likelihood, *arguments).mean()
+
+
+def test_a_sum_over_columns_that_differ_is_refused():
+    class Summed(stock.Likelihood):
+        _predict_mean_and_var = _predict_log_density = _variational_expectations = None
+
+        def __init__(self, weights):
+            super().__init__(None, None, None)
+            self.weights = weights
+
+        def _log_prob(self, X, F, Y):
+            return -tf.reduce_sum(self.weights * abs(Y - F), -1)
+
+    assert HeterogeneousLikelihood.of(Summed(2.0), 2).observation_dim == 2
+    with pytest.raises(ValueError, match="Summed treats the 2 columns"):
+        HeterogeneousLikelihood.of(Summed(np.array([1.0, 2.0])), 2)
+
+
+def test_the_bound_of_the_outer_ordinal_classes():
+    output, y = as_output(stock.Ordinal(np.array([-1.0, 1.0]))), np.arange(3.0)
+    f = stats.norm(0.3, 0.5).ppf((np.arange(20_000) + 0.5) / 20_000)
+    p = 0.998 * np.diff(stats.norm.cdf([-np.inf, -1, 1, np.inf], f[:, None])) + 1e-6
+    actual = output.expected_log_prob(X[:3], np.full((3, 1), 0.3), np.full((3, 1, 1), 0.25), y)
+    assert_allclose(actual, np.log(p).mean(0), atol=1e-4)
+
+
+@pytest.mark.parametrize("link", [tf.exp, tf.nn.softplus, tfp.bijectors.Softplus()])
+@pytest.mark.parametrize("unit", [1e-3, 1e4])
+def test_any_scale_transform_starts_at_the_spread(link, unit):
+    y = unit * X[:, 0]
+    location = as_output(HETEROSKEDASTIC(scale_transform=link)).function_start(X, y)[0]
+    assert_allclose([location[0], link(location[1])], [y.mean(), y.std()], rtol=0.02)
+
+
+def test_a_first_function_that_is_not_in_the_units_of_y():
+    y = 1000 * X[:, 0]
+    location = as_output(HETEROSKEDASTIC(tfd.LogNormal)).function_start(X, y)[0]
+    assert_allclose(location, [np.log(y).mean(), np.log(np.log(y).std())], atol=0.05)
