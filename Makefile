@@ -6,8 +6,10 @@ INSTALLED := $(VENV)/.installed
 
 .PHONY: test demo docs lint install
 
+# Each worker gets one thread, as they would otherwise fight over the cores.
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 \
+		$(BIN)/python -m pytest -n 2 --dist loadfile
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/seattle_weather.py
@@ -20,6 +22,7 @@ lint: $(INSTALLED)
 	$(BIN)/python -m ruff check .
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/python -m mypy
+	$(BIN)/lint-imports --no-cache
 
 install: $(INSTALLED)
 

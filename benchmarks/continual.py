@@ -13,6 +13,7 @@ import tensorflow as tf
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from gpflow_hetero.streaming.view import StreamGP
 
 
 def in_order(data, key, count):
@@ -93,14 +94,14 @@ def footprint(stream):
 
 def watch_tracing(stream):
     """A list that gains an entry whenever a graph is built that uses the stream's prior."""
-    traces, prior = [], type(stream)._prior
+    traces, prior = [], StreamGP.prior
 
     def counted(self):
-        if self is stream and not tf.executing_eagerly():
+        if self.model is stream and not tf.executing_eagerly():
             traces.append(None)
         return prior(self)
 
-    type(stream)._prior = counted
+    StreamGP.prior = counted
     return traces
 
 

@@ -11,7 +11,14 @@ import scale
 import speed
 import tasks
 
-TABLES = (speed.races, speed.parts, scale.growth, robustness.awkward, calibration.calibration)
+TABLES = (
+    speed.races,
+    speed.parts,
+    speed.repeats,
+    scale.growth,
+    robustness.awkward,
+    calibration.calibration,
+)
 
 
 def markdown(table):

@@ -3,7 +3,9 @@
 import functools
 import itertools
 import math
+import multiprocessing
 import time
+import warnings
 from typing import NamedTuple
 
 import gpflow
@@ -194,11 +196,25 @@ def parts(options):
     table = 1e3 * pd.DataFrame(rows, ["Our ms", "Their ms"]).T
     table["Ratio"] = table["Our ms"] / table["Their ms"]
 
-    def small_job(seed):
-        data, began = tasks.take(train, slice(500 * seed, 500 * (seed + 1))), time.perf_counter()
-        gh.fit(gh.HeterogeneousSVGP.from_data(*data, outputs), data, progress=False)
-        return 1e3 * (time.perf_counter() - began)
-
-    small = np.median([small_job(seed) for seed in range(options.seeds)])
-    table.loc["`from_data` and `fit` of 500 rows, with all defaults", "Our ms"] = small
     return table
+
+
+def small_jobs(folder, seed):
+    """The seconds that `from_data` and `fit` take on 500 rows, and then on 480 others."""
+    warnings.simplefilter("ignore", UserWarning)
+    train, _, outputs = tasks.housing(folder)
+    seconds = []
+    for rows in np.split(np.arange(980) + 980 * seed, [500]):
+        data, began = tasks.take(train, rows), time.perf_counter()
+        model = gh.HeterogeneousSVGP.from_data(*data, outputs, num_inducing=45)
+        gh.fit(model, data, progress=False)
+        seconds.append(time.perf_counter() - began)
+    return seconds
+
+
+def repeats(options):
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        runs = [pool.apply(small_jobs, (options.data, seed)) for seed in range(options.seeds)]
+    table = pd.DataFrame(runs, columns=["First fit, s", "Second fit, s"])
+    table["Ratio"] = table["Second fit, s"] / table["First fit, s"]
+    return table.median().to_frame("500 rows").T

@@ -5,12 +5,12 @@ from types import ModuleType
 
 from . import cpd, kernels, likelihoods, monitor
 from .likelihoods.heterogeneous import HeterogeneousLikelihood
+from .merging.module import GPModule
 from .metrics import evaluate
 from .models.continual import ContinualSVGP
 from .models.ensemble import EnsembleSVGP
 from .models.heterogeneous import HeterogeneousSVGP
-from .models.module import GPModule
-from .optimisers.steps import TrainingError
+from .optimise.steps import TrainingError
 from .storage import load, register, save
 from .tables import stack_outputs
 from .training.fit import fit

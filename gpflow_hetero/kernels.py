@@ -9,9 +9,12 @@ import tensorflow as tf
 from gpflow.base import TensorType
 from gpflow.utilities.ops import square_distance
 
+from .storage import INTEGER, saved
+
 __all__ = ["CategoryMatern32"]
 
 
+@saved(categories=[INTEGER])
 class CategoryMatern32(gpflow.kernels.Matern32):
     """A Matérn 3/2 kernel in which any two different categories are one unit apart.
 

@@ -1,44 +1,40 @@
-"""What `log_dir=` writes, for `fit` and for a stream's `update`."""
+"""Where `fit` and a stream's `update` report their progress. `monitor` subscribes to it."""
 
+import os
+from collections.abc import Callable
 from typing import Any
 
-import gpflow
 import numpy as np
 
-from .monitor import LogDir, tensorboard_monitor
-from .tables.data import sample_rows
-
-_MOST_ROWS = 1000
+LogDir = str | os.PathLike[str]
+Sizes = dict[str, float] | None
 
 
-class TrainingLog:
-    """The tasks of `tensorboard_monitor`, run when the caller says."""
+class Log:
+    """The events of training. This class ignores them."""
 
-    def __init__(
-        self,
-        log_dir: LogDir,
-        model: gpflow.models.SVGP,
-        X: np.ndarray,
-        Y: np.ndarray,
-        validation: Any,
-    ) -> None:
-        data = sample_rows(X, Y, _MOST_ROWS) if len(X) else None
-        monitor = tensorboard_monitor(log_dir, model, data, validation)
-        self._progress, self._scores, self._figures = (g.tasks for g in monitor.task_groups)
+    def start(self, model: Any, X: np.ndarray, Y: np.ndarray) -> None:
+        """Training is about to begin on these encoded rows."""
 
-    def progress(
-        self, step: int, elbo: float, sizes: dict[str, float] | None, others: Any = ()
-    ) -> None:
-        scalars = {f"step_size/{name}": size for name, size in (sizes or {}).items()} | dict(others)
-        for task in self._progress:
-            task(step, elbo=elbo, scalars=scalars)
+    def step(self, number: int, bound: float, sizes: Sizes, commit: Callable[[], None]) -> None:
+        """`fit` took a step, which `commit` writes into the model."""
 
-    def model(self, step: int, figures: bool) -> None:
-        """Log the scores and hyperparameters that the model has now."""
-        for task in (*self._scores, *(self._figures if figures else ())):
-            task(step)
+    def end(self, steps: int) -> None:
+        """`fit` has finished."""
+
+    def update(self, number: int, bound: float, sizes: Sizes, scalars: dict[str, float]) -> None:
+        """A stream has absorbed a batch."""
 
 
-def refuse_unused(log_dir: LogDir | None, validation: Any) -> None:
+_subscribers: list[Callable[[LogDir, Any], Log]] = []
+
+
+def subscribe(make_log: Callable[[LogDir, Any], Log]) -> None:
+    """Say what `log_dir=` and `validation=` open."""
+    _subscribers[:] = [make_log]
+
+
+def open_log(log_dir: LogDir | None, validation: Any) -> Log:
     if log_dir is None and validation is not None:
         raise ValueError("validation= is only scored for TensorBoard. Give log_dir= too.")
+    return Log() if log_dir is None else _subscribers[0](log_dir, validation)

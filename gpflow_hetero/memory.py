@@ -6,6 +6,8 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
+from .autograph import map_fn
+
 _LIMIT = 4 * 2**30
 
 
@@ -28,7 +30,7 @@ def in_chunks(function: Callable[..., tf.Tensor], size: int, *tensors: tf.Tensor
     count = tf.maximum((rows + size - 1) // size, 1)
     length = (rows + count - 1) // count
     index = tf.reshape(tf.minimum(tf.range(count * length), rows - 1), [count, length])
-    parts = tf.map_fn(
+    parts = map_fn(
         lambda chunk: function(*(tf.gather(tensor, chunk) for tensor in tensors)),
         index,
         fn_output_signature=tensors[0].dtype,

@@ -1,21 +1,19 @@
 """Scores of a model's predictions on held-out data."""
 
-from contextlib import suppress
 from typing import Any
 
 import gpflow
 import numpy as np
 import pandas as pd
 
+from .core.sources import view_of
+from .core.view import SparseGP
 from .likelihoods import Predictive
-from .models.heterogeneous import HeterogeneousSVGP
-from .models.sources import as_sparse
-from .tables.data import split_pair
 
 _COLUMNS = ["n", "nlpd", "rmse", "mae", "coverage90", "accuracy"]
 
 
-def evaluate(model: gpflow.models.SVGP, data: Any) -> pd.DataFrame:
+def evaluate(model: gpflow.models.GPModel, data: Any) -> pd.DataFrame:
     """Score each output on the rows of `data = (X, Y)` that observe it.
 
     The result has a row for each output. A score that does not suit its type is NaN, and so is one
@@ -28,20 +26,18 @@ def evaluate(model: gpflow.models.SVGP, data: Any) -> pd.DataFrame:
       and counts. The ends count as inside, so small counts are covered more often than 90%.
     - `accuracy`: the share of labels that were the most probable one.
     """
-    if not isinstance(model, gpflow.models.SVGP):
-        raise TypeError(f"evaluate scores our models and SVGPs, not a {type(model).__name__}.")
-    model = as_sparse(model, every_row=False)
-    scores = score_outputs(model, *model.encode(*split_pair(data, "The data")))
-    index = pd.Index(model.output_names, name="output")
+    gp = view_of(model)
+    scores = score_outputs(gp, *gp.encode(data))
+    index = pd.Index(gp.output_names, name="output")
     return pd.DataFrame(scores.values(), index=index, columns=_COLUMNS)
 
 
 def score_outputs(
-    model: HeterogeneousSVGP, X: np.ndarray, Y: np.ndarray, coverage: bool = True
+    gp: SparseGP, X: np.ndarray, Y: np.ndarray, coverage: bool = True
 ) -> dict[str, dict[str, Any]]:
     """The scores that suit each output, from encoded rows."""
     scores = {}
-    for (name, predictive), y in zip(model.predict_outputs(X).items(), Y.T, strict=True):
+    for (name, predictive), y in zip(gp.predict_outputs(X).items(), Y.T, strict=True):
         seen = ~np.isnan(y)
         own = _score(predictive.take(seen), y[seen], coverage) if seen.any() else {}
         scores[name] = {"n": int(seen.sum()), **own}
@@ -50,14 +46,12 @@ def score_outputs(
 
 def _score(predictive: Predictive, y: np.ndarray, coverage: bool) -> dict[str, Any]:
     scores = {"nlpd": -np.mean(predictive.log_prob(y))}
-    if predictive.kind != "categorical":
-        with suppress(NotImplementedError):
-            errors = y - predictive.mean()
-            scores |= {"rmse": np.sqrt(np.mean(errors**2)), "mae": np.mean(np.abs(errors))}
+    if predictive.kind != "categorical" and predictive.has_mean:
+        errors = y - predictive.mean()
+        scores |= {"rmse": np.sqrt(np.mean(errors**2)), "mae": np.mean(np.abs(errors))}
     if predictive.kind not in ("continuous", "count"):
         scores["accuracy"] = np.mean(predictive.mode() == y)
-    elif coverage:
-        with suppress(NotImplementedError):
-            inside = (predictive.quantile(0.05) <= y) & (y <= predictive.quantile(0.95))
-            scores["coverage90"] = np.mean(inside)
+    elif coverage and predictive.has_cdf:
+        inside = (predictive.quantile(0.05) <= y) & (y <= predictive.quantile(0.95))
+        scores["coverage90"] = np.mean(inside)
     return scores

@@ -2,8 +2,7 @@
 
 import abc
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import gpflow
@@ -11,11 +10,13 @@ import numpy as np
 import tensorflow as tf
 from gpflow.monitor import Monitor, MonitorTaskGroup, ToTensorBoard
 
+from . import logs
+from .core.sources import view_of
+from .core.view import SparseGP
 from .extras import require_extra
+from .logs import LogDir, Sizes
 from .metrics import score_outputs
-from .models.heterogeneous import HeterogeneousSVGP
-from .models.sources import as_sparse
-from .tables.data import sample_rows, split_pair
+from .tables.data import sample_rows
 
 __all__ = [
     "FiguresToTensorBoard",
@@ -25,16 +26,15 @@ __all__ = [
     "tensorboard_monitor",
 ]
 
-LogDir = str | os.PathLike[str]
-
 _MOST_ELEMENTS, _MOST_ROWS, _MOST_FIGURES = 36, 1000, 12
 
 
 class _Task(ToTensorBoard):
     def __init__(self, log_dir: LogDir) -> None:
         require_extra("tensorboard", "tensorboard", "matplotlib")
-        path = os.path.abspath(log_dir)
-        if not os.path.isdir(path):
+        # TensorFlow writes to URLs too, such as file:///logs.
+        path = os.fspath(log_dir) if "://" in str(log_dir) else os.path.abspath(log_dir)
+        if not tf.io.gfile.isdir(path):
             # GPflow keeps a folder's writer for ever, and it would write to the deleted file.
             self.writers.pop(path, None)
         super().__init__(path)
@@ -43,11 +43,20 @@ class _Task(ToTensorBoard):
 class _EagerTask(_Task):
     """A task that needs NumPy, and so steps out of any `tf.function` that calls it."""
 
+    def __init__(self, log_dir: LogDir, model: gpflow.models.GPModel) -> None:
+        super().__init__(log_dir)
+        self._variables = model.variables
+
     def run(self, **unused: Any) -> None:
         if tf.executing_eagerly():
             self._write(self.current_step)
-        else:
-            tf.py_function(self._write, [self.current_step], [])
+            return
+        # A graph orders the task among the model's updates only through reads of its variables.
+        with tf.control_dependencies([variable.read_value() for variable in self._variables]):
+            done = tf.py_function(self._write, [self.current_step], [])
+        with tf.control_dependencies([done]):
+            for variable in self._variables:
+                variable.read_value()
 
     def _write(self, step: tf.Tensor) -> None:
         with self.file_writer.as_default():
@@ -77,7 +86,7 @@ class HyperparametersToTensorBoard(_EagerTask):
     """Logs the trainable parameters of the kernel, likelihood and mean, to 36 elements of each."""
 
     def __init__(self, log_dir: LogDir, model: gpflow.models.GPModel) -> None:
-        super().__init__(log_dir)
+        super().__init__(log_dir, model)
         self._parameters = {
             f"{part}/{path.lstrip('.')}": parameter
             for part in ("kernel", "likelihood", "mean_function")
@@ -97,13 +106,13 @@ class ScoresToTensorBoard(_EagerTask):
     def __init__(
         self, log_dir: LogDir, model: gpflow.models.SVGP, data: Any, name: str = "held_out"
     ) -> None:
-        super().__init__(log_dir)
-        self._model, self._name = as_sparse(model, every_row=False), name
-        self._data = self._model.encode(*split_pair(data, "The data to score"))
+        super().__init__(log_dir, model)
+        self._gp, self._name = view_of(model), name
+        self._data = self._gp.encode(data, "The data to score")
 
     def _values(self) -> Iterator[tuple[str, Any]]:
         X, Y = self._data
-        for output, scores in score_outputs(self._model, X, Y, coverage=False).items():
+        for output, scores in score_outputs(self._gp, X, Y, coverage=False).items():
             for score, value in scores.items():
                 if score != "n":
                     yield f"{self._name}/{score}/{output}", value
@@ -113,9 +122,9 @@ class FiguresToTensorBoard(_EagerTask):
     """Logs a plot of each output, up to twelve, beside any `data`, and one of their correlation."""
 
     def __init__(self, log_dir: LogDir, model: gpflow.models.SVGP, data: Any = None) -> None:
-        super().__init__(log_dir)
-        self._model = as_sparse(model, every_row=False)
-        self._data = None if data is None else self._model.encode(*split_pair(data, "The data"))
+        super().__init__(log_dir, model)
+        self._gp = view_of(model)
+        self._data = None if data is None else self._gp.encode(data)
 
     def _values(self) -> Iterator[tuple[str, Any]]:
         from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -125,16 +134,16 @@ class FiguresToTensorBoard(_EagerTask):
 
         def image(plot: Any, *arguments: Any) -> np.ndarray:
             canvas = FigureCanvasAgg(Figure((6, 4), layout="constrained"))
-            plot(self._model, *arguments, ax=canvas.figure.subplots())
+            plot(self._gp.source, *arguments, ax=canvas.figure.subplots())
             canvas.draw()
             return np.asarray(canvas.buffer_rgba())[None]
 
-        for name in self._model.output_names[:_MOST_FIGURES]:
-            with suppress(NotImplementedError):  # A likelihood may have no mean to draw.
+        outputs = self._gp.likelihood.outputs
+        for name in list(outputs)[:_MOST_FIGURES]:
+            if outputs[name].has_mean:
                 yield f"outputs/{name}", image(plot_output, name, self._data)
-        if len(self._model.output_names) > 1:
-            with suppress(NotImplementedError):
-                yield "correlation", image(plot_correlation)
+        if len(outputs) > 1 and all(output.has_mean for output in outputs.values()):
+            yield "correlation", image(plot_correlation)
 
 
 def tensorboard_monitor(
@@ -158,12 +167,11 @@ def tensorboard_monitor(
     slowest = []
     if validation is not None:
         slow.append(ScoresToTensorBoard(log_dir, model, validation))
-    if (view := _view(model)) is not None:
+    if (gp := _view_if_scorable(model)) is not None:
         if data is not None:
-            X, Y = view.encode(*split_pair(data, "The data"))
-            data = sample_rows(X, Y, _MOST_ROWS)
-            slow.append(ScoresToTensorBoard(log_dir, view, data, "training"))
-        slowest.append(FiguresToTensorBoard(log_dir, view, data))
+            data = sample_rows(*gp.encode(data), _MOST_ROWS)
+            slow.append(ScoresToTensorBoard(log_dir, model, data, "training"))
+        slowest.append(FiguresToTensorBoard(log_dir, model, data))
     return Monitor(
         MonitorTaskGroup(ProgressToTensorBoard(log_dir)),
         MonitorTaskGroup(slow, scores_every),
@@ -171,8 +179,46 @@ def tensorboard_monitor(
     )
 
 
-def _view(model: gpflow.models.SVGP) -> HeterogeneousSVGP | None:
+class _TensorBoardLog(logs.Log):
+    """What `log_dir=` writes: the tasks of `tensorboard_monitor`, at intervals that grow."""
+
+    def __init__(self, log_dir: LogDir, validation: Any) -> None:
+        self._log_dir, self._validation = log_dir, validation
+
+    def start(self, model: Any, X: np.ndarray, Y: np.ndarray) -> None:
+        data = sample_rows(X, Y, _MOST_ROWS) if len(X) else None
+        monitor = tensorboard_monitor(self._log_dir, model, data, self._validation)
+        (self._progress,), self._scores, self._figures = (g.tasks for g in monitor.task_groups)
+
+    def step(self, number: int, bound: float, sizes: Sizes, commit: Callable[[], None]) -> None:
+        self._progress(number, elbo=bound, scalars=_size_tags(sizes))
+        if number % (10 if number < 50 else 50) == 0:
+            commit()
+            self._describe_model(number, figures=number % 500 == 50)
+
+    def end(self, steps: int) -> None:
+        self._describe_model(steps, figures=True)
+
+    def update(self, number: int, bound: float, sizes: Sizes, scalars: dict[str, float]) -> None:
+        self._progress(number, elbo=bound, scalars=_size_tags(sizes) | scalars)
+        self._describe_model(number, figures=number < 10 or number % 50 == 0)
+
+    def _describe_model(self, number: int, figures: bool) -> None:
+        for task in (*self._scores, *(self._figures if figures else ())):
+            task(number)
+
+
+logs.subscribe(_TensorBoardLog)
+
+
+def _size_tags(sizes: Sizes) -> dict[str, float]:
+    return {f"step_size/{name}": size for name, size in (sizes or {}).items()}
+
+
+def _view_if_scorable(model: gpflow.models.SVGP) -> SparseGP | None:
     try:
-        return as_sparse(model, every_row=False)
+        gp = view_of(model)
+        gp.likelihood  # noqa: B018 (it is refused unless each column of Y is an output)
     except (TypeError, ValueError):
         return None
+    return gp

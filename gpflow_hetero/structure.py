@@ -1,60 +1,111 @@
 """Taking GPflow objects apart into a form, which can be compared, and the values that fill it."""
 
+import dataclasses
+import functools
+import inspect
 import types
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import gpflow
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
+from gpflow.likelihoods import HeteroskedasticTFPConditional
 
 T = TypeVar("T")
 
-_BOOKKEEPING = ("_self_", "_name", "_scope_name", "_setattr_tracking", "_schema", "num_data")
+_LIBRARIES = (
+    "builtins",
+    "gpflow",
+    "gpflow_hetero",
+    "numpy",
+    "tensorflow",
+    "tensorflow_probability",
+)
 
 
-class Anatomy(NamedTuple):
-    """Objects of equal `form` compute the same once their `leaves` hold the same values."""
+class Structure(NamedTuple):
+    """Objects of equal `form` compute the same once their `leaves` hold the same values.
+
+    :ivar leaves: the Parameters and Variables, each once.
+    :ivar has_user_code: if so, the result may also depend on what no form shows, such as a global.
+    """
 
     form: Hashable
     leaves: list[Any]
+    has_user_code: bool
 
 
-def anatomy(root: object, training: bool = False) -> Anatomy:
-    """The form and the Parameters and Variables of `root`.
+def structure(root: object, training: bool = False) -> Structure:
+    """Walk an object. Its class may name attributes that no computation reads in `__metadata__`.
 
     :param training: whether the form covers priors, transforms and what is trainable too.
     """
     leaves: list[Any] = []
-    positions: dict[int, int] = {}
+    visited: dict[int, tuple[int, Any]] = {}  # Holding each object keeps its id from being reused.
+    code: set[Any] = set()
 
     def visit(item: Any) -> Any:
-        if isinstance(item, gpflow.Parameter | tf.Variable):
-            if positions.setdefault(id(item), len(leaves)) == len(leaves):
-                leaves.append(item)
-            options = ("trainable", "transform", "prior", "prior_on") if training else ()
-            settings = [getattr(item, option, None) for option in options]
-            return positions[id(item)], tuple(item.shape), visit(settings)
-        if isinstance(item, tfp.bijectors.Bijector | tfp.distributions.Distribution):
-            return type(item), visit({**item.parameters, "name": None})
-        if isinstance(item, tf.Module | gpflow.quadrature.GaussianQuadrature):
-            skipped = _BOOKKEEPING if training else "_"
-            own = {k: v for k, v in sorted(vars(item).items()) if not k.startswith(skipped)}
-            return type(item), visit(own)
-        if isinstance(item, Mapping):
-            return tuple((key, visit(value)) for key, value in item.items())
+        if item is None or type(item) in (bool, int, float, str):
+            return item
         if isinstance(item, list | tuple):
             return tuple(map(visit, item))
-        if isinstance(item, np.ndarray | tf.Tensor):
+        if isinstance(item, Mapping):
+            return tuple((key, visit(value)) for key, value in item.items())
+        is_leaf = isinstance(item, gpflow.Parameter | tf.Variable)
+        if not is_leaf and isinstance(item, np.ndarray | tf.Tensor):
             return tuple(item.shape), np.asarray(item).tobytes()
-        if isinstance(item, types.FunctionType) and "<" in item.__qualname__:
-            # Each call of a builder makes its lambdas anew, from the same code.
-            closure = [cell.cell_contents for cell in item.__closure__ or ()]
-            return item.__code__, visit([item.__defaults__, closure])
-        return item if isinstance(item, Hashable) and not isinstance(item, slice) else repr(item)
+        code.add(item if isinstance(item, type | types.FunctionType) else type(item))
+        if isinstance(item, tfp.bijectors.Bijector | tfp.distributions.Distribution):
+            return type(item), visit({**item.parameters, "name": None})
+        if id(item) in visited:
+            return "the same as", visited[id(item)][0]
+        parts = _leaf_parts(item, training) if is_leaf else _parts(item)
+        if parts is None:
+            return item if isinstance(item, Hashable) and type(item) is not slice else repr(item)
+        visited[id(item)] = len(visited), item
+        if is_leaf:
+            leaves.append(item)
+        return None if is_leaf else type(item), visit(parts)
 
-    return Anatomy(visit(root), leaves)
+    form = visit(root)
+    return Structure(form, leaves, not all(map(is_library_code, code)))
+
+
+def attributes(obj: Any) -> dict[str, Any]:
+    """An instance's own state, less caches and TensorFlow's bookkeeping."""
+    cls = type(obj)
+    state = {
+        name: value
+        for name, value in getattr(obj, "__dict__", {}).items()
+        if not is_bookkeeping(cls, name)
+        and not isinstance(getattr(cls, name, None), functools.cached_property)
+    }
+    if isinstance(obj, HeteroskedasticTFPConditional):
+        # GPflow keeps the distribution's class only inside a closure.
+        function = inspect.unwrap(obj.conditional_distribution)
+        if getattr(function, "__module__", None) == HeteroskedasticTFPConditional.__module__:
+            closure = inspect.getclosurevars(function).nonlocals
+            state["distribution_class"] = closure["distribution_class"]
+            del state["conditional_distribution"]
+    return state
+
+
+def is_bookkeeping(cls: type, name: str) -> bool:
+    own = name in ("_name", "_name_scope", "_scope_name") or name.startswith("_self_")
+    return own and issubclass(cls, tf.Module)
+
+
+def is_library_code(thing: Any) -> bool:
+    """Whether a class or function is ours, or from a library whose behaviour we know."""
+    return (thing.__module__ or "").partition(".")[0] in _LIBRARIES
+
+
+def overridden(obj: object, methods: Iterable[str]) -> list[str]:
+    """Those of an object's methods that the user has replaced."""
+    own = {*vars(obj)}.union(*(vars(c) for c in type(obj).__mro__ if not is_library_code(c)))
+    return [name for name in methods if name in own]
 
 
 def variable_of(leaf: Any) -> tf.Variable:
@@ -67,9 +118,34 @@ def copied(item: T) -> T:
     return gpflow.utilities.deepcopy(item)  # type: ignore[type-var]
 
 
-def blend(first: T, leaves: Sequence[list[Any]], weights: Sequence[float]) -> T:
+def averaged(first: T, leaves: Sequence[list[Any]], weights: Sequence[float]) -> T:
     """A copy of `first` that holds the weighted means of several lists of leaves of its form."""
-    blended = copied(first)
-    for leaf, *others in zip(anatomy(blended).leaves, *leaves, strict=True):
+    result = copied(first)
+    for leaf, *others in zip(structure(result).leaves, *leaves, strict=True):
         leaf.assign(np.average([other.numpy() for other in others], axis=0, weights=weights))
-    return blended
+    return result
+
+
+def _leaf_parts(leaf: Any, training: bool) -> list[Any]:
+    options = ("dtype", "trainable", "transform", "prior", "prior_on") if training else ()
+    return [tuple(leaf.shape), *(getattr(leaf, option, None) for option in options)]
+
+
+def _parts(item: Any) -> Any:
+    """What decides how `item` computes, or None if it can only be compared as a whole."""
+    is_record = dataclasses.is_dataclass(item) and hasattr(item, "__dict__")
+    if isinstance(item, type):
+        return None
+    if is_record or isinstance(item, tf.Module | gpflow.quadrature.GaussianQuadrature):
+        # A step is given the number of rows as an argument, so `num_data` is no part of a form.
+        unread = {"num_data"}.union(*(vars(c).get("__metadata__", ()) for c in type(item).__mro__))
+        return {name: v for name, v in sorted(attributes(item).items()) if name not in unread}
+    if isinstance(item, functools.partial):
+        return item.func, item.args, item.keywords
+    if isinstance(item, types.MethodType):
+        return item.__func__, item.__self__
+    if isinstance(item, types.FunctionType) and "<" in item.__qualname__:
+        # Each call of a builder makes its lambdas anew, from the same code.
+        closure = [cell.cell_contents for cell in item.__closure__ or ()]
+        return item.__code__, item.__defaults__, item.__kwdefaults__, closure
+    return None

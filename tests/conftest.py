@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,11 @@ from scipy.special import expit
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+
+
+def pytest_collection_finish():
+    # TensorFlow's million objects are never freed, and scanning them slows every collection.
+    gc.freeze()
 
 
 def _shop(rows, seed):

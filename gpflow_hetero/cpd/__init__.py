@@ -1,6 +1,5 @@
 """Change points in series and in daily routines. This is not a validated clinical tool."""
 
-from . import saving  # noqa: F401
 from .batch import Result, detect, detect_from_classes
 from .circadian import Circadian
 from .classes import FullPosterior, Multinomial, PointEstimates

@@ -9,7 +9,10 @@ import tensorflow as tf
 from gpflow.base import TensorType
 from gpflow.utilities import positive
 
+from ..storage import NUMERIC, saved
 
+
+@saved("cpd.Circadian", period=NUMERIC, variance=NUMERIC, lengthscale=NUMERIC, coefficients=NUMERIC)
 class Circadian(gpflow.kernels.Kernel):
     """A periodic kernel on one input, whose amplitude changes through the period.
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import digamma, gammaln, zeta
 
+from ..storage import saved
 from .filter import SegmentModel
 from .series import as_rows, reject
 from .values import require_positive
@@ -31,6 +32,7 @@ class ClassModel(SegmentModel):
             )
 
 
+@saved("cpd.Multinomial")
 @dataclass(frozen=True, eq=False)
 class Multinomial(ClassModel):
     """Each row is worth `weight` draws from its segment's mix of classes (Sec. 4.2.5).
@@ -78,6 +80,7 @@ class Multinomial(ClassModel):
         return orderings + by_class - gammaln(total + x.sum()) + gammaln(total), after
 
 
+@saved("cpd.PointEstimates")
 @dataclass(frozen=True, eq=False)
 class PointEstimates(ClassModel):
     """Sees only each row's most probable class (Sec. 4.2.1).
@@ -100,6 +103,7 @@ class PointEstimates(ClassModel):
         return np.log(chance), statistics + (np.arange(len(x)) == x.argmax())
 
 
+@saved("cpd.FullPosterior")
 @dataclass(frozen=True, eq=False)
 class FullPosterior(ClassModel):
     """Each row is drawn from Dirichlet(η λ), with η ~ Gamma and λ ~ Dirichlet (Sec. 4.2.2).

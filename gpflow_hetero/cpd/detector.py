@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..storage import NUMERIC, saved
 from ..tables.frames import collected
 from .filter import FilterState, SegmentModel, step
 from .series import as_rows, column_names
@@ -15,6 +16,7 @@ from .series import as_rows, column_names
 _WARM_UP_VALUES = 3
 
 
+@saved("cpd.Alarm")
 class Alarm(NamedTuple):
     """At `raised_at`, a change at or near `changed_at` had this probability."""
 
@@ -23,6 +25,18 @@ class Alarm(NamedTuple):
     probability: float
 
 
+@saved(
+    "cpd.Detector",
+    model=SegmentModel,
+    expected_length=NUMERIC,
+    confidence=NUMERIC,
+    max_hypotheses=NUMERIC,
+    alarms=[Alarm],
+    _state=FilterState,
+    _width=int | None,
+    _columns=[str],
+    _seen=[int],
+)
 class Detector:
     """Watches a series, one observation at a time, in bounded time and memory for each.
 

@@ -14,6 +14,7 @@ import tensorflow as tf
 from scipy import optimize
 from scipy.special import gammaln, xlogy
 
+from ..storage import NUMERIC, saved
 from .circadian import Circadian, covariance
 
 _PRIOR_DAYS = 0.5
@@ -28,6 +29,7 @@ def class_means(values: np.ndarray, weights: np.ndarray, fallback: float) -> np.
     return (weights.T @ filled + _PRIOR_DAYS * overall) / (weights.T @ seen + _PRIOR_DAYS)
 
 
+@saved("cpd.BinaryEmission", mean=np.ndarray)
 @dataclass(frozen=True, eq=False)
 class BinaryEmission:
     """Independent Bernoulli slots."""
@@ -54,6 +56,7 @@ class BinaryEmission:
         return ~np.isnan(values) @ (1.0 - 2.0 * entropy).T - 2.0 * self.log_likelihood(values)
 
 
+@saved("cpd.CountEmission", mean=np.ndarray, size=NUMERIC)
 @dataclass(frozen=True, eq=False)
 class CountEmission:
     """Independent negative binomial slots, of variance mean + mean² / size."""
@@ -93,6 +96,9 @@ class CountEmission:
         return hits - ~np.isnan(values) @ (self.size * np.log1p(self.mean / self.size)).T
 
 
+@saved(
+    "cpd.RealEmission", mean=np.ndarray, shape=np.ndarray, log_noise=np.ndarray, hours=np.ndarray
+)
 @dataclass(frozen=True, eq=False)
 class RealEmission:
     """N(mean, circadian covariance + noise) (Eq. 2.4). The noise differs by slot but not by class.

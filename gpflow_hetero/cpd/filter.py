@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..storage import saved
+
 # Past this many change points, those that all hypotheses share are stored once, in `settled`.
 _SETTLE_AFTER = 32
 
@@ -36,6 +38,7 @@ class SegmentModel(ABC):
         return np.concatenate([statistics, self.prior(x)[None]])
 
 
+@saved("cpd.FilterState", time=int, starts=np.ndarray, log_probability=np.ndarray, best=np.ndarray)
 class FilterState(NamedTuple):
     """The hypotheses about where the present segment started, oldest first.
 

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.cluster.vq import kmeans2
 from scipy.special import expit, logsumexp, softmax
 
+from ..storage import saved
 from .emissions import BinaryEmission, CountEmission, RealEmission
 from .records import Days
 
@@ -20,6 +21,7 @@ _TRIAL_STEPS, _MOST_STEPS, _TOLERANCE = 6, 60, 1e-3
 _UNFAMILIAR = 5.0
 
 
+@saved("cpd.DayProfiles", weights=np.ndarray, features=dict, hours=np.ndarray)
 @dataclass(frozen=True, eq=False, repr=False)
 class DayProfiles:
     """Classes of day, each with its own profile of every feature. Make them with `fit`.

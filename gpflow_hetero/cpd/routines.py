@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..storage import saved
 from .batch import Result, detect
 from .classes import Multinomial
 from .detector import Alarm, Detector
@@ -77,6 +78,15 @@ def detect_routine_changes(
     )
 
 
+@saved(
+    "cpd.RoutineDetector",
+    profiles=DayProfiles,
+    _kinds=dict,
+    _detector=Detector,
+    _start=pd.Timestamp,
+    _held_times=np.ndarray,
+    _held_values=np.ndarray,
+)
 class RoutineDetector:
     """`detect_routine_changes`, live. Make one with `from_data`.
 

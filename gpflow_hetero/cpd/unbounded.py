@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..storage import saved
 from .filter import SegmentModel
 from .series import as_rows, require_width, scales
 from .values import require_finite, require_positive
@@ -13,6 +14,7 @@ from .values import require_finite, require_positive
 _PRIOR_VALUES = 5.0
 
 
+@saved("cpd.UnboundedClasses")
 @dataclass(frozen=True, eq=False)
 class UnboundedClasses(SegmentModel):
     """Sorts real values into Gaussian classes, with no limit on their number, and watches the mix.

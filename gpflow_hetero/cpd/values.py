@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln, gammaln
 
+from ..storage import saved
 from .filter import SegmentModel
 from .series import as_rows, reject, require_width, scales
 
@@ -15,6 +16,7 @@ _STEPS_TO_CROSS = 20.0
 _POISSON_SIZE = 1e7
 
 
+@saved("cpd.Real")
 @dataclass(frozen=True, eq=False)
 class Real(SegmentModel):
     """Gaussian noise of unknown size about a level, or about a level and a slope.
@@ -92,6 +94,7 @@ class Real(SegmentModel):
         return log_density - (seen * np.log(self.spread)).sum(), np.array(after).transpose(1, 0, 2)
 
 
+@saved("cpd.Counts")
 @dataclass(frozen=True, eq=False)
 class Counts(SegmentModel):
     """Counts at a steady rate, which has an exponential-like prior about `mean`.
@@ -147,6 +150,7 @@ class Counts(SegmentModel):
         return 1.0 / np.maximum(self.dispersion, 1.0 / _POISSON_SIZE)
 
 
+@saved("cpd.Binary")
 @dataclass(frozen=True, eq=False)
 class Binary(SegmentModel):
     """Zeros and ones at a steady rate, whose prior is Beta(`strength`, `strength`)."""

@@ -7,6 +7,7 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ..storage import NUMERIC, saved
 from . import columns, starting, tfp_support
 from .arrays import Array, as_array, as_tensor
 from .base import Moments, OutputLikelihood, reject
@@ -14,6 +15,7 @@ from .base import Moments, OutputLikelihood, reject
 _LINKS = {"identity": tf.identity, "exp": tf.exp, "softplus": tf.nn.softplus, "sigmoid": tf.sigmoid}
 
 
+@saved(distribution=Callable, links=[tuple], arguments=dict, kind=str, support=[NUMERIC])
 class FromDistribution(OutputLikelihood):
     """y ~ `distribution(**arguments)`, where some of the arguments are functions of the input.
 

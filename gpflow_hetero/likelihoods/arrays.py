@@ -7,6 +7,8 @@ import numpy as np
 import numpy.typing as npt
 import tensorflow as tf
 
+from ..transforms import value_of
+
 Array = npt.NDArray[Any]
 
 
@@ -14,7 +16,7 @@ def as_tensor(values: Any) -> tf.Tensor:
     """A tensor of GPflow's float type. Python numbers are not rounded to float32 on the way."""
     dtype = gpflow.default_float()
     if tf.is_tensor(values) or isinstance(values, gpflow.Parameter):
-        return tf.cast(tf.convert_to_tensor(values), dtype)
+        return tf.cast(value_of(values), dtype)
     return tf.constant(np.asarray(values, dtype=dtype))
 
 

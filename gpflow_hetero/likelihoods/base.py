@@ -90,7 +90,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         return self._defines(lambda X, F, cov: self.sample(X, F, np.random.default_rng(0)))
 
     def gaussian_noise(self) -> tf.Tensor | None:
-        """The scalar variance if y is exactly N(f, constant variance). None for any subclass."""
+        """The variance, if y or its logarithm is exactly N(f, a constant). None for a subclass."""
         return None
 
     def portable(self) -> "OutputLikelihood":

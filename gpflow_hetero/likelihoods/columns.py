@@ -7,9 +7,11 @@ from numbers import Integral, Real
 import numpy as np
 import tensorflow as tf
 
+from ..storage import INTEGER, saved
 from .arrays import Array, as_tensor
 
 
+@saved(position=INTEGER)
 @dataclass(frozen=True)
 class Column:
     """The column of X at `position`, counted from 0. `name` is set if it was found by name."""

@@ -1,19 +1,24 @@
 """Likelihoods for counts."""
 
 import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from scipy import special
 
+from ..storage import FLAG, NUMERIC, saved, saved_base
 from . import columns, marginal, parameters, quadrature
 from .arrays import Array, as_array, as_tensor
 from .base import Moments, OutputLikelihood, reject
 
 _LEAST_EXPOSURE = 1e-30  # Rows without an observation may have none, and must stay finite.
 
+_SOURCE = (Real, str, columns.Column)
 
+
+@saved_base(exposure=_SOURCE)
 class RateLikelihood(OutputLikelihood):
     """Counts whose expected value is a rate times an exposure."""
 
@@ -50,6 +55,7 @@ class RateLikelihood(OutputLikelihood):
         return math.log(rate), math.sqrt(math.log1p(_excess_variance(y, rate * exposure)))
 
 
+@saved()
 class Poisson(RateLikelihood):
     """y ~ Poisson(exposure · exp(f)).
 
@@ -92,6 +98,7 @@ class Poisson(RateLikelihood):
         return [location], [scale]
 
 
+@saved()
 class ChainedPoisson(RateLikelihood):
     """y ~ Poisson(exposure · (exp(f₁) + exp(f₂))): events from two sources that add up.
 
@@ -163,12 +170,15 @@ class ChainedPoisson(RateLikelihood):
         return location + np.log([0.6, 0.4]), [scale, scale]
 
 
+@saved(dispersion=NUMERIC, _dispersion_given=FLAG)
 class NegativeBinomial(RateLikelihood):
     """Counts with mean μ = exposure · exp(f) and variance μ + dispersion · μ².
 
     :param exposure: a number, the name of a column of X, or a `Column`.
     :param dispersion: the dispersion to start from. By default `adapt` chooses it.
     """
+
+    __metadata__ = ("_dispersion_given",)
 
     def __init__(self, exposure: columns.Source = 1.0, dispersion: float | None = None) -> None:
         super().__init__(1, exposure)
@@ -219,6 +229,7 @@ class NegativeBinomial(RateLikelihood):
             parameters.start_at(self.dispersion, 0.25 * self._log_rate_start(X, y)[1] ** 2)
 
 
+@saved()
 class ZeroInflatedPoisson(RateLikelihood):
     """y is 0 with probability sigmoid(f₂), and otherwise Poisson(exposure · exp(f₁)).
 
@@ -298,6 +309,7 @@ class ZeroInflatedPoisson(RateLikelihood):
         return [math.log(rate), special.logit(share)], [scale, 1.0]
 
 
+@saved(trials=_SOURCE)
 class Binomial(OutputLikelihood):
     """The number of successes in `trials` attempts, each with probability sigmoid(f).
 

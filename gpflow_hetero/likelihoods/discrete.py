@@ -9,12 +9,14 @@ import pandas as pd
 import tensorflow as tf
 from scipy import special
 
+from ..storage import INTEGER, NUMERIC, OPTIONAL, saved, saved_base
 from . import encoding, parameters, quadrature, softmax
 from .arrays import Array, as_array, as_tensor
 from .base import Moments, OutputLikelihood, reject
 from .inheritance import resolve
 
 
+@saved_base(num_classes=INTEGER, labels=tuple | None)
 class ClassLikelihood(OutputLikelihood):
     """One of `num_classes` classes, which y identifies by their `codes`."""
 
@@ -105,6 +107,7 @@ class ClassLikelihood(OutputLikelihood):
         reject(~np.isnan(y) & ~self._possible(y), y, expected, remedy)
 
 
+@saved()
 class Bernoulli(ClassLikelihood):
     """y is 1, or the second label, with probability sigmoid(f).
 
@@ -132,6 +135,7 @@ class Bernoulli(ClassLikelihood):
         return [special.logit(self._frequencies(y)[1])], [1.5]
 
 
+@saved(moment_dim=INTEGER)
 class Categorical(ClassLikelihood):
     """K classes without an order: a softmax of K − 1 functions, and of 0 for the last class.
 
@@ -170,6 +174,7 @@ class Categorical(ClassLikelihood):
         return log_p[:-1] - log_p[-1], np.full(self.latent_dim, 1.5)
 
 
+@saved(centre=NUMERIC, gaps=OPTIONAL)
 class Ordinal(ClassLikelihood):
     """K ordered classes: P(y is at most class k) = sigmoid(cₖ − f), with learnt cut points c.
 

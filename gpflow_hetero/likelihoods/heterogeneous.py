@@ -7,6 +7,7 @@ import tensorflow as tf
 from gpflow.base import MeanAndVariance, TensorType
 from gpflow.likelihoods import Likelihood
 
+from ..storage import FLAG, INTEGER, saved
 from .base import OutputLikelihood
 from .stock import as_output, by_column
 
@@ -14,6 +15,7 @@ Outputs = Mapping[str, Likelihood] | Sequence[Likelihood] | Likelihood
 Blocks = Sequence[tuple[tf.Tensor, tf.Tensor]]
 
 
+@saved(outputs={str: OutputLikelihood}, functions={str: [INTEGER]}, named=FLAG)
 class HeterogeneousLikelihood(Likelihood):
     """A likelihood for Y [N, P] whose columns differ in type. NaN in Y means not observed.
 

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import special
 
+from ..storage import NUMERIC, saved
 from . import cumulative, marginal, parameters, quadrature
 from .arrays import Array, as_tensor
 from .base import Moments, OutputLikelihood, reject
@@ -17,6 +18,7 @@ _TINY = float(np.finfo(float).tiny)
 _ZEROS_REMEDY = "Model exact zeros as a Bernoulli output and set them to NaN here, or use Gaussian."
 
 
+@saved(floor=NUMERIC)
 class Exponential(OutputLikelihood):
     """y ~ Exponential with rate exp(−f), so that f is the logarithm of the mean.
 
@@ -73,6 +75,7 @@ class Exponential(OutputLikelihood):
         self.floor.assign(as_tensor(0.5 * y[y > 0].min() if y.any() else parameters.RELATIVE_FLOOR))
 
 
+@saved()
 class LogNormal(Gaussian):
     """log y ~ N(f, variance + floor), so that exp(f) is the median.
 
@@ -80,6 +83,9 @@ class LogNormal(Gaussian):
     """
 
     support = (0.0, np.inf)
+
+    def gaussian_noise(self) -> tf.Tensor | None:
+        return tf.reshape(self.noise_variance, []) if type(self) is LogNormal else None
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         log_y = tf.math.log(y)
@@ -120,6 +126,7 @@ class LogNormal(Gaussian):
         self._adapt_to_variance(parameters.log_spread(np.log(y)) ** 2)
 
 
+@saved(floor=NUMERIC)
 class Gamma(OutputLikelihood):
     """y ~ Gamma with shape exp(f₁) and rate exp(f₂).
 
@@ -203,6 +210,7 @@ class Gamma(OutputLikelihood):
         self.floor.assign(as_tensor(parameters.RELATIVE_FLOOR * min(variance, 1.0)))
 
 
+@saved(floor=NUMERIC)
 class Beta(OutputLikelihood):
     """y ~ Beta(a, b) with a = exp(f₁) and b = exp(f₂), for proportions strictly inside (0, 1).
 

@@ -7,17 +7,22 @@ import numpy as np
 import tensorflow as tf
 from scipy import special
 
+from ..storage import FLAG, NUMERIC, saved
+from ..transforms import value_of
 from . import cumulative, marginal, parameters, quadrature
 from .arrays import Array, as_array, as_tensor
 from .base import Moments, OutputLikelihood
 from .marginal import LOG_2PI, normal_log_density
 
 
+@saved(variance=NUMERIC, floor=NUMERIC, _variance_given=FLAG)
 class Gaussian(OutputLikelihood):
     """y ~ N(f, variance + floor).
 
     :param variance: the noise variance to start from. By default `adapt` chooses it.
     """
+
+    __metadata__ = ("_variance_given",)
 
     def __init__(self, variance: float | None = None) -> None:
         super().__init__(latent_dim=1)
@@ -28,7 +33,7 @@ class Gaussian(OutputLikelihood):
     @property
     def noise_variance(self) -> tf.Tensor:
         """The variance of the noise, floor included."""
-        return self.variance + self.floor
+        return value_of(self.variance) + self.floor
 
     def gaussian_noise(self) -> tf.Tensor | None:
         return tf.reshape(self.noise_variance, []) if type(self) is Gaussian else None
@@ -76,6 +81,7 @@ class Gaussian(OutputLikelihood):
             self.floor.assign(as_tensor(parameters.RELATIVE_FLOOR * total))
 
 
+@saved(floor=NUMERIC)
 class HetGaussian(OutputLikelihood):
     """y ~ N(f₁, σ²) with σ = exp(f₂): noise that varies with the input.
 
@@ -133,6 +139,7 @@ class HetGaussian(OutputLikelihood):
         self.floor.assign(as_tensor(parameters.RELATIVE_FLOOR * parameters.spread(y) ** 2))
 
 
+@saved(scale=NUMERIC, df=NUMERIC, floor=NUMERIC, _scale_given=FLAG)
 class StudentT(OutputLikelihood):
     """y = f + σ t with σ² = scale² + floor: noise with outliers.
 
@@ -142,6 +149,8 @@ class StudentT(OutputLikelihood):
     """
 
     heavy_tailed = True
+
+    __metadata__ = ("_scale_given",)
 
     def __init__(self, scale: float | None = None, df: float = 4.0) -> None:
         super().__init__(latent_dim=1)
@@ -153,7 +162,7 @@ class StudentT(OutputLikelihood):
     @property
     def noise_scale(self) -> tf.Tensor:
         """The scale of the noise, floor included."""
-        return tf.sqrt(tf.square(self.scale) + self.floor)
+        return tf.sqrt(tf.square(value_of(self.scale)) + self.floor)
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         df = as_tensor(self.df)
@@ -168,7 +177,7 @@ class StudentT(OutputLikelihood):
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
         df = as_tensor(self.df)
-        width = df * (tf.square(self.scale) + self.floor)
+        width = df * (tf.square(value_of(self.scale)) + self.floor)
         log_term = _expected_log1p_square(tf.square(y - mean[:, 0]) / width, cov[:, 0, 0] / width)
         return _student_log_density(log_term, width, df)
 

@@ -1,1 +1,1 @@
-"""GPflow models. They own the parameters, and leave the mathematics to `inference`."""
+"""The three GPflow models. They own the parameters, and leave the work to the layers below."""

@@ -1,7 +1,6 @@
 """A GP that learns from a stream, without keeping it or forgetting it (Sec. 3.2)."""
 
 import contextlib
-import dataclasses
 import math
 import warnings
 from collections.abc import Iterator, Sequence
@@ -9,38 +8,51 @@ from typing import Any, Literal
 
 import gpflow
 import numpy as np
-import tensorflow as tf
 from gpflow.base import TensorType
 
-from ..inference.bound import Bound
-from ..inference.prior import LatentPrior
-from ..inference.sites import Sites
-from ..initialise.table import read_table
+from ..core.prior import LatentPrior
+from ..core.sites import Sites
+from ..core.sources import view_of
+from ..initialise.parts import require_count, require_model_room, starting_parts
+from ..initialise.table import Table, read_table
 from ..likelihoods.heterogeneous import Outputs
-from ..logs import TrainingLog, refuse_unused
+from ..logs import LogDir, open_log
 from ..memory import require_room
-from ..monitor import LogDir
-from ..optimisers.optimiser import Settings
-from ..optimisers.steps import TrainingError
+from ..merging.module import GPModule
+from ..optimise.driver import Settings
+from ..sites.store import SiteStore
 from ..state import state_variable
-from ..tables.data import split_pair
-from . import defaults
+from ..storage import NUMERIC, OPTIONAL, saved
+from ..streaming.batch_ids import BatchIds
+from ..streaming.inherit import USUAL_POINTS, inherit, padded_copy, padded_points
+from ..streaming.output_site import OutputSite
+from ..streaming.report import UpdateReport
+from ..streaming.summary import ParameterSummary
+from ..streaming.transaction import transaction
+from ..streaming.view import Recipe, StreamGP
 from .heterogeneous import HeterogeneousSVGP
-from .site_store import SiteStore
-from .stream.inherit import copy_with_room, inherit, with_room
-from .stream.ledger import Ledger
-from .stream.memory import OutputMemory
-from .stream.summary import ParameterSummary
-from .stream.update import Update, UpdateReport
-from .stream.workshop import Workshop
 
 Carry = Literal["sites", "thesis"]
 
 _SITE_POINTS_PER_INDUCING, _LARGEST_DEFAULT_SITE = 5, 2000
-_COSTLY = 0.03
 _FEWEST_TO_PROPOSE = 20
 
 
+@saved(
+    half_life=OPTIONAL,
+    carry=str,
+    memories=[OutputSite],
+    inherited=[SiteStore],
+    summary=ParameterSummary,
+    ledger=BatchIds,
+    active=NUMERIC,
+    batch_rows=NUMERIC,
+    function_start=NUMERIC,
+    latent_site=SiteStore | None,
+    latent_constant=OPTIONAL,
+    _recipe=tuple | None,
+    _merged_names=tuple | None,
+)
 class ContinualSVGP(HeterogeneousSVGP):
     """A `HeterogeneousSVGP` whose prior is its previous posterior. Feed it with `update`.
 
@@ -55,9 +67,7 @@ class ContinualSVGP(HeterogeneousSVGP):
         point, or fewer for outputs that have many functions.
     """
 
-    # Outside the instance's dictionary, where GPflow, checkpoints and `save` don't look.
-    __slots__ = ("_workshop",)
-    _workshop: Workshop
+    __metadata__ = ("_recipe", "_merged_names", "half_life")
 
     def __init__(
         self,
@@ -95,36 +105,31 @@ class ContinualSVGP(HeterogeneousSVGP):
             num_data=num_data,
         )
         self.half_life, self.carry = half_life, carry
-        # How `from_data` chose the starting values: own kernels, independence and seed.
         self._recipe: tuple[bool, bool, int] | None = None
         self._merged_names: tuple[str, ...] | None = None
 
-        prior, outputs, (M, Q) = LatentPrior(self), self._outputs(), self.q_mu.shape
-        Z, J = prior.Z.numpy(), outputs.latent_dim
+        gp, prior, (M, Q) = self.as_sparse_gp(), LatentPrior(self), self.q_mu.shape
+        Z, J = prior.Z.numpy(), gp.likelihood.latent_dim
         if num_site_points is not None:
-            defaults.require_count("num_site_points", num_site_points)
-            numbers = sum((len(group) * int(num_site_points)) ** 2 for group in outputs.groups)
+            require_count("num_site_points", num_site_points)
+            numbers = sum((len(group) * int(num_site_points)) ** 2 for group in gp.groups)
             require_room(f"Sites of {num_site_points:,} points", numbers, "Lower num_site_points.")
         self.memories = []
-        for group in outputs.groups:
+        for group, output in zip(gp.groups, gp.likelihood.outputs.values(), strict=True):
             usual = min(_SITE_POINTS_PER_INDUCING * M, max(M, _LARGEST_DEFAULT_SITE // len(group)))
-            self.memories.append(
-                OutputMemory(np.eye(J)[list(group)], num_site_points or usual, Z[0, 0])
-            )
+            mixing, is_gaussian = np.eye(J)[list(group)], output.gaussian_noise() is not None
+            self.memories.append(OutputSite(mixing, num_site_points or usual, Z[0, 0], is_gaussian))
         self.inherited: list[SiteStore] = []
-        self.summary = ParameterSummary(outputs)
-        self.ledger = Ledger()
+        self.summary = ParameterSummary(gp.summarised_variables())
+        self.ledger = BatchIds()
         self.active = state_variable(np.ones(Z.shape[:2]))
         self.batch_rows = state_variable(0.0)
-        spread = np.square(prior.W.numpy()) @ np.mean(prior.kernels.diagonal(prior.Z[0]), axis=1)
+        spread = np.square(prior.W.numpy()) @ prior.mean_variances(Z[0])
         self.function_start = state_variable([np.zeros(J), np.where(spread > 0, spread, 1) ** 0.5])
-        self.latent_site: Any = None
-        self.latent_constant: Any = None
+        self.latent_site = self.latent_constant = None
         if carry == "thesis":
-            points, zeros = np.broadcast_to(Z, (Q, *Z.shape[1:])), np.zeros((Q, 1, M))
-            self.latent_site = SiteStore(
-                Sites(points, np.eye(Q)[:, None], zeros, zeros, np.zeros((Q, 1, M, 1, M)))
-            )
+            points = np.broadcast_to(Z, (Q, *Z.shape[1:]))
+            self.latent_site = SiteStore(Sites.blank(points, np.eye(Q)[:, None]))
             self.latent_constant = state_variable(0.0)
 
     @classmethod
@@ -135,7 +140,7 @@ class ContinualSVGP(HeterogeneousSVGP):
         outputs: Outputs | None = None,
         *,
         num_latent_gps: int | None = None,
-        num_inducing: int = 100,
+        num_inducing: int | None = USUAL_POINTS,
         kernels: Sequence[gpflow.kernels.Kernel] | None = None,
         shared: Sequence[Sequence[str | int]] = (),
         independent: bool = False,
@@ -151,18 +156,12 @@ class ContinualSVGP(HeterogeneousSVGP):
         values are chosen again while the stream grows.
         """
         table = read_table(X, Y, outputs, kernels, shared, every_output=False)
-        for name, y in zip(table.likelihood.outputs, table.Y.T, strict=True):
-            seen = y[~np.isnan(y)]
-            if outputs is None and (len(seen) < _FEWEST_TO_PROPOSE or not np.ptp(seen)):
-                warnings.warn(
-                    f"The sample says little about {name!r}, and the likelihood that was proposed "
-                    f"for it, {type(table.likelihood.outputs[name]).__name__}, can never be "
-                    "changed. Choose the likelihoods with outputs=.",
-                    stacklevel=2,
-                )
-        parts = defaults.starting_parts(table, num_latent_gps, num_inducing, independent, seed)
-        defaults.require_model_room(len(parts.kernel.kernels), num_inducing)
-        inducing_variable, active = with_room(parts.inducing_variable, num_inducing)
+        if outputs is None:
+            _warn_of_blind_proposals(table)
+        num_inducing = USUAL_POINTS if num_inducing is None else num_inducing
+        parts = starting_parts(table, num_latent_gps, num_inducing, independent, seed)
+        require_model_room(len(parts.kernel.kernels), num_inducing)
+        inducing_variable, active = padded_points(parts.inducing_variable, num_inducing)
         stream = cls(
             parts.kernel,
             table.likelihood,
@@ -175,9 +174,9 @@ class ContinualSVGP(HeterogeneousSVGP):
         stream._schema, stream._recipe = table.schema, (kernels is not None, independent, int(seed))
         stream.active.assign(active)
         stream.function_start.assign(np.asarray(table.start, active.dtype))
-        for memory, y in zip(stream.memories, table.Y.T, strict=True):
+        for site, y in zip(stream.memories, table.Y.T, strict=True):
             if not np.isnan(y).all():
-                memory.reviewed.assign([np.sum(~np.isnan(y)), np.nanvar(y)])
+                site.reviewed.assign([np.sum(~np.isnan(y)), np.nanvar(y)])
         return stream
 
     @classmethod
@@ -198,10 +197,13 @@ class ContinualSVGP(HeterogeneousSVGP):
         :param num_inducing: by default the model's own number, or 100 if that is more and its
             points are free to move.
         """
-        parts, active, module = copy_with_room(model, data, num_inducing)
+        module = GPModule.from_model(model, data)
+        parts, active = padded_copy(view_of(model), num_inducing)
         stream = cls(**parts, half_life=half_life, carry=carry, num_site_points=num_site_points)
+        stream._schema = module.schema
+        stream._merged_names = tuple(output.name for output in module.outputs)
         stream.active.assign(active)
-        inherit(stream, module)
+        inherit(stream.as_sparse_gp(), module)
         return stream
 
     def update(
@@ -230,141 +232,47 @@ class ContinualSVGP(HeterogeneousSVGP):
         """
         steps = 1 if max_steps is None else max_steps
         settings = Settings(steps, batch_size, learning_rate, tolerance, seed, shrinkage)
-        refuse_unused(log_dir, validation)
-        with self._transaction(data, batch_id) as (update, report):
+        gp, log = self.as_sparse_gp(), open_log(log_dir, validation)
+        if not gp.has_standard_bound():
+            warnings.warn(
+                f"update uses the standard bound, and ignores {type(self).__name__}'s own methods "
+                "and any prior on q. To use those, train inside `with stream.updating(...)`.",
+                stacklevel=2,
+            )
+        with transaction(gp, data, batch_id, filtering) as (update, report):
             if update is not None:
-                log = (
-                    None
-                    if log_dir is None
-                    else TrainingLog(log_dir, self, update.X, update.Y, validation)
-                )
-                update.begin(filtering)
+                log.start(self, update.X, update.Y)
                 if not filtering:
                     update.learn(max_steps, settings)
                 update.absorb(in_turn=update.steps == 0)
-                if log is not None:
-                    update.record(log)
-        return report if update is None else self._close(update, report)
+                log.update(int(self.ledger.count), update.bound, update.sizes, update.scalars())
+        return report
 
     @contextlib.contextmanager
     def updating(self, data: Any, *, batch_id: Any = None) -> Iterator[UpdateReport]:
         """Train on a batch with your own loop, and absorb it when the block ends without error.
 
         Inside, `training_loss` takes the batch or any minibatch of it. If the batch is to be
-        skipped, the report says so, and whatever the block changes is undone.
+        skipped, the report says so, and whatever the block changes is undone. A copy that is saved
+        inside the block has the trained parameters, and has yet to absorb the batch.
         """
-        with self._transaction(data, batch_id) as (update, report):
-            if update is not None:
-                update.begin(filtering=False)
-                update.prime()
-            yield report
+        with transaction(self.as_sparse_gp(), data, batch_id, filtering=False) as (update, report):
+            with contextlib.nullcontext() if update is None else update.left_to_user():
+                yield report
             if update is not None:
                 update.absorb(in_turn=False)
-        if update is not None:
-            self._close(update, report)
 
-    @contextlib.contextmanager
-    def _transaction(
-        self, data: Any, batch_id: Any
-    ) -> Iterator[tuple[Update | None, UpdateReport]]:
-        if float(self.batch_rows):
-            raise RuntimeError("The stream is already inside `updating`. End that block first.")
-        X, Y = self.encode(*split_pair(data, "The batch"))
-        useful = ~np.isnan(Y).all(axis=1)
-        skipped = self.ledger.has(batch_id) or not useful.any()
-        report = UpdateReport(np.full(Y.shape, np.nan), skipped, num_inducing=self._in_use())
-        workshop = Workshop.of(self)
-        before, keep = workshop.snapshot(), False
-        try:
-            update = None if skipped else Update(self, workshop, X[useful], Y[useful])
-            if update is not None:
-                report.log_density[useful] = update.log_density
-            self.batch_rows.assign(max(len(X), 1))
-            yield update, report
-            if update is not None:
-                if not all(np.isfinite(value).all() for value in workshop.snapshot()):
-                    raise TrainingError("The update gave NaN or infinity, so it was undone.")
-                self.ledger.add(batch_id)
-                self.batch_rows.assign(0.0)
-                if update.cost > _COSTLY and self.active.numpy().all():
-                    _warn_of_cap(self.q_mu.shape[0])
-                keep = True
-        finally:
-            if not keep:
-                workshop.restore(before)
+    def as_sparse_gp(self) -> StreamGP:
+        recipe = None if self._recipe is None else Recipe(*self._recipe)
+        return StreamGP(self, self._schema, self._merged_names, recipe)
 
-    def _close(self, update: Update, report: UpdateReport) -> UpdateReport:
-        report.steps, report.num_inducing = update.steps, self._in_use()
-        report.approximation_cost = update.cost
-        return report
 
-    def _in_use(self) -> int:
-        return int(self.active.numpy().sum(axis=1).max())
-
-    def _prior(self) -> LatentPrior:
-        return LatentPrior(self, tf.convert_to_tensor(self.active))
-
-    def _bound(self) -> Bound:
-        if self.latent_site is not None:
-            return dataclasses.replace(
-                super()._bound(),
-                sites=lambda: [self.latent_site.read()],
-                constant=lambda: self.latent_constant,
-                on_latents=True,
+def _warn_of_blind_proposals(table: Table) -> None:
+    for (name, output), y in zip(table.likelihood.outputs.items(), table.Y.T, strict=True):
+        seen = y[~np.isnan(y)]
+        if len(seen) < _FEWEST_TO_PROPOSE or not np.ptp(seen):
+            warnings.warn(
+                f"The sample says little about {name!r}, and the likelihood that was proposed for "
+                f"it, {output.family}, can never be changed. Choose the likelihoods with outputs=.",
+                stacklevel=3,
             )
-        return dataclasses.replace(super()._bound(), sites=self._sites, constant=self._constant)
-
-    def _sites(self) -> list[Sites]:
-        pairs = zip(self.memories, self._outputs().outputs.values(), strict=True)
-        return [m.site(output) for m, output in pairs] + [store.read() for store in self.inherited]
-
-    def _constant(self) -> tf.Tensor:
-        likelihood = self._outputs()
-        pairs = zip(self.memories, likelihood.outputs.values(), strict=True)
-        total = self.summary.log_value(likelihood) + sum(m.constant(output) for m, output in pairs)
-        if self._recipe is not None and type(self.mean_function) is gpflow.functions.Constant:
-            # If one class is all there has been, a free mean runs off to where the rows leave
-            # no site at all. This weak pull keeps it in reach.
-            location, scale = tf.unstack(self.function_start)
-            total -= 0.5 * tf.reduce_sum(tf.square((self.mean_function.c - location) / (2 * scale)))
-        return total
-
-    def _stands_for(self, rows: tf.Tensor) -> tf.Tensor:
-        return tf.where(self.batch_rows > 0, self.batch_rows, super()._stands_for(rows))
-
-    def _carried_sites(self) -> list[Sites]:
-        sites = [Sites(*(array.numpy() for array in each)) for each in self._sites()]
-        for p, memory in enumerate(self.memories):
-            used, (points, mixing, centre, slope, precision) = (
-                slice(np.count_nonzero(memory.mass)),
-                sites[p],
-            )
-            sites[p] = Sites(
-                points[:, used],
-                mixing,
-                centre[..., used],
-                slope[..., used],
-                precision[:, :, used, :, used],
-            )
-        return [each for each in sites if each.precision.any()]
-
-    def _holds_everything(self) -> bool:
-        return True
-
-    def _function_names(self) -> list[str]:
-        return list(self._merged_names or self.output_names)
-
-    def _counts(self) -> list[int | None]:
-        return [round(float(memory.moments[0])) for memory in self.memories]
-
-    def _extent(self, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        old = [m.points.numpy()[0, : np.count_nonzero(m.mass)] for m in self.memories]
-        return np.vstack([X, *old]), self.function_start.numpy()[1]
-
-
-def _warn_of_cap(num_inducing: int) -> None:
-    warnings.warn(
-        f"All {num_inducing} inducing points are in use, and the gaps between them now cost over "
-        f"{_COSTLY} nats a value. ContinualSVGP.from_model(stream, num_inducing=...) makes room.",
-        stacklevel=5,
-    )

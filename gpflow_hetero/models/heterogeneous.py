@@ -11,27 +11,27 @@ import tensorflow as tf
 from gpflow.base import MeanAndVariance, TensorType
 from gpflow.posteriors import PrecomputeCacheType, _validate_precompute_cache_type
 
-from ..inference.bound import Blocks, Bound, Rows
-from ..inference.compress import RowSites, row_statistics
-from ..inference.conditional import marginals, whitened_q
-from ..inference.prior import LatentPrior, inducing_sets, latent_kernels
-from ..inference.sites import Sites
+from ..autograph import converted_only_for_user_code
+from ..core.bound import Bound
+from ..core.correlation import output_correlation
+from ..core.marginals import Conditional
+from ..core.prior import count_functions, inducing_sets, latent_kernels
+from ..core.tensors import as_matrix, input_tensor, with_axes_of
+from ..core.view import SparseGP
+from ..initialise.parts import starting_parts
 from ..initialise.table import read_table
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
-from ..memory import in_chunks
-from ..tables import InputSchema, encode_data
-from . import defaults
-from .correlation import output_correlation
-from .posterior import LatentPosterior, marginals_in_chunks, predict_functions
-from .sampling import sample_functions
-from .tensors import data_tensors, input_tensor
+from ..storage import FLAG, saved
+from ..tables import InputSchema
+from .posterior import LatentPosterior
 
 Model = TypeVar("Model", bound="HeterogeneousSVGP")
 
 _MOST_ROWS_AT_ONCE = 20_000
 
 
+@saved(_schema=InputSchema, _points_are_rows=FLAG)
 class HeterogeneousSVGP(gpflow.models.SVGP):
     """A sparse variational GP whose outputs differ in type, and may be missing.
 
@@ -45,6 +45,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     :param likelihood: a `HeterogeneousLikelihood`, or one likelihood for every column of Y.
     :param num_latent_gps: by default, what the kernel or else the likelihood needs.
     """
+
+    __metadata__: tuple[str, ...] = ("_schema", "_points_are_rows")
 
     def __init__(
         self,
@@ -81,7 +83,6 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             num_data=num_data,
         )
         self._schema = InputSchema.unnamed(inducing_sets(self.inducing_variable)[0].Z.shape[1])
-        # Whether we froze the inducing points, because they sit on all the distinct rows.
         self._points_are_rows = False
         self._check_sizes()
 
@@ -113,7 +114,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             another. These are the chained GPs of Saul et al. (2016).
         """
         table = read_table(X, Y, outputs, kernels, shared)
-        parts = defaults.starting_parts(table, num_latent_gps, num_inducing, independent, seed)
+        parts = starting_parts(table, num_latent_gps, num_inducing, independent, seed)
         model = cls(
             parts.kernel,
             table.likelihood,
@@ -133,39 +134,23 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     @property
     def output_names(self) -> list[str]:
         """The names of Y's columns, in order."""
-        return list(self._outputs().outputs)
+        return self.as_sparse_gp().output_names
 
     def encode(self, X: Any, Y: Any = None) -> Any:
         """Check a table and return it as float arrays: X, or (X, Y) if Y is given."""
-        dtype = gpflow.default_float()
-        if Y is None:
-            return self._schema.encode(X).astype(dtype, copy=False)
-        likelihood = self._outputs()
-        arrays = encode_data((X, Y), self._schema, likelihood.outputs, likelihood.named)
-        return tuple(array.astype(dtype, copy=False) for array in arrays)
+        gp = self.as_sparse_gp()
+        return gp.encode_inputs(X) if Y is None else gp.encode((X, Y))
 
+    @converted_only_for_user_code
     def elbo(self, data: Any) -> tf.Tensor:
         """The evidence lower bound. If `num_data` is set, `data` stands for that many rows."""
-        X, Y = self._data(data)
-        bound = self._bound()
-        prior = bound.prior()
-        q = whitened_q(self, prior)
-
-        def expected(X: tf.Tensor, Y: tf.Tensor) -> tf.Tensor:
-            blocks = bound.blocks(marginals(prior, q, X))
-            return bound.expected_log_likelihood(X, blocks, Y)
-
-        if (X.shape[0] or 0) > _MOST_ROWS_AT_ONCE:
-            prior.chol = tf.identity(prior.chol)
-            fit = tf.reduce_sum(in_chunks(expected, _MOST_ROWS_AT_ONCE, X, Y))
-        else:
-            fit = tf.reduce_sum(expected(X, Y))
-        rows = tf.cast(tf.shape(X)[0], fit.dtype)
-        return (
-            fit * tf.math.divide_no_nan(self._stands_for(rows), rows)
-            + bound.carried(prior, q)
-            - q.kl()
-        )
+        gp = self.as_sparse_gp()
+        X, Y = map(as_matrix, gp.tensors(data))
+        bound = Bound(gp, (X, Y), gp.row_weight(X))
+        q = gp.q(bound.prior)
+        if gp.has_own_predictions() or (X.shape[0] or 0) > _MOST_ROWS_AT_ONCE:
+            return bound(q, gp.predict_blocks(X), self.prior_kl())
+        return bound(q, Conditional.at(bound.prior, X)(q).blocks(gp.groups), self.prior_kl())
 
     # GPflow's versions of the next four only add shape checks, which tables would fail.
     def maximum_log_likelihood_objective(self, data: Any) -> tf.Tensor:  # type: ignore[override]
@@ -179,26 +164,29 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
 
     def training_loss_closure(self, data: Any, *, compile: bool = True) -> Any:
         if isinstance(data, tuple | list):
-            data = self._data(data)
+            data = self.as_sparse_gp().tensors(data)
         return super().training_loss_closure(data, compile=compile)
 
+    @converted_only_for_user_code
     def prior_kl(self) -> tf.Tensor:
-        return whitened_q(self, self._prior()).kl()
+        gp = self.as_sparse_gp()
+        return gp.q(gp.prior()).kl()
 
     def posterior(self, precompute_cache: Any = PrecomputeCacheType.TENSOR) -> LatentPosterior:  # type: ignore[override]
         """A predictor of f that keeps the factorised prior, as in GPflow."""
-        posterior = LatentPosterior(self, self._prior, self._inputs)
+        posterior = LatentPosterior(self)
         posterior.update_cache(_validate_precompute_cache_type(precompute_cache))
         return posterior
 
+    @converted_only_for_user_code
     def predict_f(
         self, Xnew: Any, full_cov: bool = False, full_output_cov: bool = False
     ) -> MeanAndVariance:
         """The mean [N, J] and covariance of the parameter functions, in GPflow's shapes."""
-        prior = self._prior()
-        q = whitened_q(self, prior)
-        return predict_functions(prior, q, self._inputs(Xnew), full_cov, full_output_cov)
+        X = input_tensor(Xnew, self._schema)
+        return self.as_sparse_gp().predictor().moments(X, full_cov, full_output_cov)
 
+    @converted_only_for_user_code
     def predict_f_samples(
         self,
         Xnew: Any,
@@ -206,50 +194,50 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         full_cov: bool = True,
         full_output_cov: bool = False,
     ) -> tf.Tensor:
-        """Draws of the functions, [num_samples, N, J]. They are always coupled to each other."""
-        X, prior = self._inputs(Xnew), self._prior()
-        count = 1 if num_samples is None else num_samples
+        """Draws of the functions, [..., num_samples, N, J]. They are always coupled."""
+        X, count = input_tensor(Xnew, self._schema), 1 if num_samples is None else num_samples
         normal = functools.partial(tf.random.normal, dtype=X.dtype)
-        samples = sample_functions(prior, whitened_q(self, prior), X, count, normal, full_cov)
-        return samples[0] if num_samples is None else samples
+        samples = self.as_sparse_gp().sample_functions(X, count, normal, full_cov)
+        return samples[..., 0, :, :] if num_samples is None else samples
 
+    @converted_only_for_user_code
     def predict_y(
         self, Xnew: Any, full_cov: bool = False, full_output_cov: bool = False
     ) -> MeanAndVariance:
         """The mean and variance of y: a column for each output, and K for a `Categorical`."""
         _refuse_joint(full_cov or full_output_cov)
-        X = self._inputs(Xnew)
-        return self._outputs().predictive_moments(X, self._blocks(X))
+        gp, X = self.as_sparse_gp(), input_tensor(Xnew, self._schema)
+        rows = as_matrix(X)
+        mean, variance = gp.likelihood.predictive_moments(rows, gp.predict_blocks(rows))
+        return with_axes_of(X, mean), with_axes_of(X, variance)
 
+    @converted_only_for_user_code
     def predict_log_density(
         self, data: Any, full_cov: bool = False, full_output_cov: bool = False
     ) -> tf.Tensor:
         """The sum of the log predictive densities of each row's observed outputs, [N]."""
         _refuse_joint(full_cov or full_output_cov)
-        X, Y = self._data(data)
-        return tf.reduce_sum(self._outputs().predictive_log_probs(X, self._blocks(X), Y), 1)
+        gp = self.as_sparse_gp()
+        given = gp.tensors(data)
+        X, Y = map(as_matrix, given)
+        log_densities = gp.likelihood.predictive_log_probs(X, gp.predict_blocks(X), Y)
+        return with_axes_of(given[0], tf.reduce_sum(log_densities, 1))
 
     def predict_outputs(self, Xnew: Any) -> dict[str, Predictive]:
         """Each output's predictive distribution at each row, by name."""
-        X = tf.constant(self.encode(Xnew))
-        pairs = zip(self._outputs().outputs.items(), self._blocks(X), strict=True)
-        return {
-            name: Predictive(output, X.numpy(), mean.numpy(), cov.numpy())
-            for (name, output), (mean, cov) in pairs
-        }
+        return self.as_sparse_gp().predict_outputs(Xnew)
 
     def sample_outputs(
         self, Xnew: Any, num_samples: int, seed: int | None = None
     ) -> dict[str, np.ndarray]:
         """Draws of y by name, each [num_samples, N], joint over the outputs and the rows."""
-        X, prior, rng = self.encode(Xnew), self._prior(), np.random.default_rng(seed)
+        gp, X, rng = self.as_sparse_gp(), self.encode(Xnew), np.random.default_rng(seed)
 
         def normal(shape: list[int]) -> tf.Tensor:
             return tf.constant(rng.normal(size=shape), X.dtype)
 
-        q = whitened_q(self, prior)
-        F = sample_functions(prior, q, tf.constant(X), num_samples, normal).numpy()
-        likelihood = self._outputs()
+        F = gp.sample_functions(tf.constant(X), num_samples, normal, joint_rows=True).numpy()
+        likelihood = gp.likelihood
         return {
             name: output.sample(X, F[..., list(likelihood.functions[name])], rng)
             for name, output in likelihood.outputs.items()
@@ -260,60 +248,14 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
 
         A `Categorical` output has a row for each class.
         """
-        return output_correlation(self._prior(), self._outputs())
+        return output_correlation(self.as_sparse_gp())
 
-    def _prior(self) -> LatentPrior:
-        return LatentPrior(self)
+    def as_sparse_gp(self) -> SparseGP:
+        """The view through which the rest of this package sees the model.
 
-    def _outputs(self) -> HeterogeneousLikelihood:
-        return HeterogeneousLikelihood.of(self.likelihood, self._num_functions())
-
-    def _bound(self) -> Bound:
-        likelihood = self._outputs()
-        return Bound(self._prior, likelihood.groups, likelihood.expected_log_probs)
-
-    def _row_sites(self, X: tf.Tensor, Y: tf.Tensor) -> list[RowSites]:
-        prior = self._prior()
-        return row_statistics(self._bound(), Rows.under(prior, X, Y), whitened_q(self, prior))[1]
-
-    def _stands_for(self, rows: tf.Tensor) -> tf.Tensor:
-        """How many rows a batch of this many represents."""
-        return rows if self.num_data is None else tf.cast(self.num_data, rows.dtype)
-
-    def _holds_everything(self) -> bool:
-        """Whether the carried sites stand for all the data that q has seen."""
-        return False
-
-    def _carried_sites(self) -> list[Sites]:
-        """The sites that stand for data which the model no longer has, as arrays."""
-        return []
-
-    def _function_names(self) -> list[str]:
-        """For each output, the name under which it merges with other models' outputs."""
-        return self.output_names
-
-    def _counts(self) -> list[int | None]:
-        """For each output, about how many observations the model has seen."""
-        return [None if self.num_data is None else int(self.num_data)] * len(self.output_names)
-
-    def _extent(self, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Inputs that span all that the model has to explain, and each function's spread."""
-        return X, self._outputs().function_start(X, Y)[1]
-
-    def _blocks(self, X: tf.Tensor) -> Blocks:
-        prior = self._prior()
-        return self._bound().blocks(marginals_in_chunks(prior, whitened_q(self, prior), X))
-
-    def _inputs(self, X: Any) -> tf.Tensor:
-        return input_tensor(X, self._schema)
-
-    def _data(self, data: Any) -> tuple[tf.Tensor, tf.Tensor]:
-        return data_tensors(data, self._schema, self._outputs())
-
-    def _num_functions(self) -> int:
-        if isinstance(self.kernel, gpflow.kernels.LinearCoregionalization):
-            return int(self.kernel.W.shape[0])
-        return int(self.num_latent_gps)
+        :meta private:
+        """
+        return SparseGP(self, self._schema, self._points_are_rows)
 
     def _check_sizes(self) -> None:
         Q = self.num_latent_gps
@@ -328,10 +270,13 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         for what, count in counts.items():
             if count != Q:
                 raise ValueError(f"num_latent_gps is {Q}, but there are {count} {what}.")
-        if (needed := self._outputs().latent_dim) != self._num_functions():
+        functions = count_functions(self)
+        if (
+            needed := HeterogeneousLikelihood.of(self.likelihood, functions).latent_dim
+        ) != functions:
             raise ValueError(
                 f"The likelihood needs {needed} functions, but the kernel gives "
-                f"{self._num_functions()}. Give W, or the list of kernels, {needed} rows."
+                f"{functions}. Give W, or the list of kernels, {needed} rows."
             )
 
 

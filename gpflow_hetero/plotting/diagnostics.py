@@ -3,21 +3,21 @@
 from typing import Any
 
 import numpy as np
+from gpflow.models import GPModel
 from matplotlib.axes import Axes
 
+from ..core.correlation import output_correlation
+from ..core.sources import view_of
 from ..likelihoods import Predictive
-from ..models.heterogeneous import HeterogeneousSVGP
-from ..models.sources import as_sparse
-from ..tables.data import split_pair
 from ..training.history import History
 from .axes import axes_or_new, label_ticks, legend
 
 _MOST_ANNOTATED, _BINS = 10, 10
 
 
-def plot_correlation(model: HeterogeneousSVGP, *, ax: Axes | None = None) -> Axes:
+def plot_correlation(model: GPModel, *, ax: Axes | None = None) -> Axes:
     """The matrix of `model.output_correlation()`."""
-    table, ax = as_sparse(model, every_row=False).output_correlation(), axes_or_new(ax)
+    table, ax = output_correlation(view_of(model)), axes_or_new(ax)
     image = ax.imshow(table, cmap="RdBu_r", vmin=-1, vmax=1)
     ax.figure.colorbar(image, ax=ax, label="correlation")
     label_ticks(ax.xaxis, table.columns, rotation=40, ha="right", rotation_mode="anchor")
@@ -28,16 +28,16 @@ def plot_correlation(model: HeterogeneousSVGP, *, ax: Axes | None = None) -> Axe
     return ax
 
 
-def plot_calibration(model: HeterogeneousSVGP, data: Any, *, ax: Axes | None = None) -> Axes:
+def plot_calibration(model: GPModel, data: Any, *, ax: Axes | None = None) -> Axes:
     """Predicted probability against observed frequency on held-out `data`, a line for each output.
 
     For values and counts, that is the share inside each central interval, so a line below the
     diagonal means overconfidence. For classes, it is how often those of each probability occurred.
     """
-    model = as_sparse(model, every_row=False)
-    X, Y = model.encode(*split_pair(data, "The data"))
+    gp = view_of(model)
+    X, Y = gp.encode(data)
     ax, lines = axes_or_new(ax), {}
-    for (name, predictive), y in zip(model.predict_outputs(X).items(), Y.T, strict=True):
+    for (name, predictive), y in zip(gp.predict_outputs(X).items(), Y.T, strict=True):
         if (seen := ~np.isnan(y)).any():
             values = predictive.kind in ("continuous", "count")
             curve = (_coverage if values else _reliability)(predictive.take(seen), y[seen])

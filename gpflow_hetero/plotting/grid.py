@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
-from ..models.heterogeneous import HeterogeneousSVGP
+from ..core.view import SparseGP
 from ..tables import InputSchema
 from .axes import date_ticks, label, label_ticks
 
@@ -24,13 +24,13 @@ class Grid:
     """
 
     def __init__(
-        self, model: HeterogeneousSVGP, X: np.ndarray, along: Along, at: Mapping[str, Any] | None
+        self, gp: SparseGP, X: np.ndarray, along: Along, at: Mapping[str, Any] | None
     ) -> None:
-        self._columns, names = model._schema.columns, model.input_names
-        categories = model._schema.category_positions
+        self._columns, names = gp.schema.columns, gp.schema.names
+        categories = gp.schema.category_positions
         held = {position_of(name, names, "input"): value for name, value in (at or {}).items()}
         if along is None:
-            offsets = [c for each in model._outputs().outputs.values() for c in each.input_columns]
+            offsets = [c for each in gp.likelihood.outputs.values() for c in each.input_columns]
             free = [d for d in range(len(names)) if d not in (*held, *offsets)] or [0]
             numeric = [d for d in free if d not in categories]
             along = numeric if len(free) == len(numeric) == 2 else (numeric or free)[:1]
@@ -63,7 +63,7 @@ class Grid:
     def shown(self, values: np.ndarray, k: int = 0) -> np.ndarray:
         """Encoded values of the kth input along, in the form for its axis."""
         if self._columns[self.positions[k]].kind == "datetime":
-            return np.asarray(values * 86_400e6).astype("datetime64[us]")
+            return _as_datetimes(values, "us")
         return values
 
     def describe(self, axis: Axis, k: int = 0) -> None:
@@ -86,15 +86,21 @@ class Grid:
         if column.kind == "category":
             return str(column.labels[round(value)])
         if column.kind == "datetime":
-            moment = np.datetime_as_string(np.datetime64(round(value * 1440), "m"), "auto")
+            moment = np.datetime_as_string(_as_datetimes(value, "m"), "auto")
             return f"{moment} UTC" if column.zoned else str(moment)
         return f"{value:.4g}"
 
 
-def known_inputs(model: HeterogeneousSVGP) -> np.ndarray:
+def _as_datetimes(days: Any, unit: Any) -> Any:
+    """Days since 1970, to the nearest unit."""
+    ticks = np.round(days * (np.timedelta64(1, "D") / np.timedelta64(1, unit)))
+    return ticks.astype(f"datetime64[{unit}]")
+
+
+def known_inputs(gp: SparseGP) -> np.ndarray:
     """Where the model's data lay: its sites' points, or failing those its inducing points."""
-    Z = model._prior().Z.numpy()
-    points = [sites.points for sites in model._carried_sites()] or [Z]
+    Z = gp.prior().Z.numpy()
+    points = [sites.points for sites in gp.sites()] or [Z]
     return np.vstack([each.reshape(-1, Z.shape[-1]) for each in points]).astype(float)
 
 

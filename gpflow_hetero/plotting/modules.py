@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..models.alignment import align
-from ..models.ensemble import EnsembleSVGP, as_modules
+from ..merging.alignment import align
+from ..merging.module import as_modules
+from ..models.ensemble import EnsembleSVGP
 from .axes import axes_or_new, label, legend
 from .grid import Grid, known_inputs, position_of
 
@@ -31,20 +32,15 @@ def plot_modules(
 
     The other arguments are those of `plot_output`.
     """
-    p = position_of(output, ensemble.output_names, "output")
+    gp = ensemble.as_sparse_gp()
+    p = position_of(output, gp.output_names, "output")
     titled = as_modules(modules, "recovered")
     aligned = align(titled)
-    if (aligned.schema, list(aligned.likelihood.outputs)) != (
-        ensemble._schema,
-        ensemble.output_names,
-    ):
+    if (aligned.schema, list(aligned.likelihood.outputs)) != (gp.schema, gp.output_names):
         raise ValueError(
             "The modules' inputs or outputs differ from the ensemble's. Pass them all."
         )
-    function, grid = (
-        aligned.likelihood.groups[p][0],
-        Grid(ensemble, known_inputs(ensemble), along, at),
-    )
+    function, grid = gp.likelihood.groups[p][0], Grid(gp, known_inputs(gp), along, at)
     mean, variance = (part.numpy()[:, function] for part in ensemble.predict_f(grid.rows))
 
     ax, x, reach = axes_or_new(ax), grid.shown(grid.ticks[0]), _DEVIATIONS * np.sqrt(variance)

@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from gpflow.models import GPModel
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
 
+from ..core.sources import view_of
 from ..likelihoods import Predictive
-from ..models.heterogeneous import HeterogeneousSVGP
-from ..models.sources import as_sparse
-from ..tables.data import sample_rows, split_pair
+from ..tables.data import sample_rows
 from .axes import DATA_COLOUR, axes_or_new, label, legend, new_axes
 from .grid import Along, Grid, known_inputs, position_of
 
@@ -20,7 +20,7 @@ _MOST_DOTS = 3000
 
 
 def plot_output(
-    model: HeterogeneousSVGP,
+    model: GPModel,
     output: str | int = 0,
     data: Any = None,
     *,
@@ -39,15 +39,14 @@ def plot_output(
         ones, and otherwise the first.
     :param at: values for the other inputs. By default their median, or their commonest label.
     """
-    model = as_sparse(model, every_row=False)
-    p = position_of(output, model.output_names, "output")
-    name, X, y = model.output_names[p], known_inputs(model), np.empty(0)
+    gp = view_of(model)
+    p = position_of(output, gp.output_names, "output")
+    name, X, y = gp.output_names[p], known_inputs(gp), np.empty(0)
     if data is not None:
-        X, Y = model.encode(*split_pair(data, "The data"))
-        X, Y = sample_rows(X, Y, _MOST_DOTS)
+        X, Y = sample_rows(*gp.encode(data), _MOST_DOTS)
         y = Y[:, p]
-    grid = Grid(model, X, along, at)
-    predictive, seen = model.predict_outputs(grid.rows)[name], np.flatnonzero(~np.isnan(y))
+    grid = Grid(gp, X, along, at)
+    predictive, seen = gp.predict_outputs(grid.rows)[name], np.flatnonzero(~np.isnan(y))
     dots = [grid.shown(X[seen, d], k) for k, d in enumerate(grid.positions)]
 
     ax = axes_or_new(ax)
@@ -64,7 +63,7 @@ def plot_output(
 
 
 def plot_outputs(
-    model: HeterogeneousSVGP,
+    model: GPModel,
     data: Any = None,
     *,
     along: Along = None,
@@ -72,7 +71,7 @@ def plot_outputs(
     axes: Sequence[Axes] | None = None,
 ) -> Any:
     """`plot_output` for every output, each on its own axes."""
-    names = as_sparse(model, every_row=False).output_names
+    names = view_of(model).output_names
     panels = new_axes(len(names), (7, 0.5 + 2.2 * len(names))) if axes is None else np.ravel(axes)  # type: ignore[arg-type]
     if len(panels) != len(names):
         raise ValueError(f"There are {len(names)} outputs, but {len(panels)} axes.")
@@ -94,11 +93,9 @@ def _curve(
     label(ax.yaxis, _title(predictive, name))
     if binary:
         ax.set_ylim(-0.04, 1.04)
+    if binary or not predictive.has_cdf:
         return
-    try:
-        low, high = predictive.quantile([0.05, 0.95])
-    except NotImplementedError:
-        return  # A likelihood need not have a distribution function.
+    low, high = predictive.quantile([0.05, 0.95])
     style: Any = {"color": line.get_color(), "alpha": 0.25}
     if grid.is_category():
         ax.vlines(x, low, high, linewidth=12, **style)

@@ -1,9 +1,21 @@
 """Models and modules as files that are safe to load. The format is in docs/saving.md."""
 
-from . import catalogue as _catalogue
+from . import catalogue
+from .declarations import FLAG, INTEGER, NUMERIC, OPTIONAL, Field, saved, saved_base
 from .files import load, save
 from .registry import register
 
-__all__ = ["load", "register", "save"]
+__all__ = [
+    "FLAG",
+    "INTEGER",
+    "NUMERIC",
+    "OPTIONAL",
+    "Field",
+    "load",
+    "register",
+    "save",
+    "saved",
+    "saved_base",
+]
 
-_catalogue.register_all()
+catalogue.register_all()

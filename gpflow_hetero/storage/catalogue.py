@@ -1,11 +1,6 @@
-"""What can be saved without `register`, and the attributes that each class must have.
-
-Files hold these names and attributes, so changing one needs a migration in `versions.py`.
-"""
+"""The classes and functions of GPflow, TFP and TensorFlow that can be saved."""
 
 from collections.abc import Callable
-from numbers import Integral, Real
-from typing import Any
 
 import gpflow
 import numpy as np
@@ -18,28 +13,10 @@ from gpflow import likelihoods as gl
 from gpflow import models as gm
 from gpflow.kernels import categorical, hierarchical
 
-from .. import likelihoods as lk
-from ..inference.sites import Sites
-from ..kernels import CategoryMatern32
-from ..likelihoods import counts, discrete, stock
-from ..likelihoods.heterogeneous import HeterogeneousLikelihood
-from ..models.continual import ContinualSVGP
-from ..models.ensemble import EnsembleSVGP
-from ..models.heterogeneous import HeterogeneousSVGP
-from ..models.module import GPModule, Landmarks, ModuleOutput
-from ..models.site_store import SiteStore
-from ..models.stream.ledger import Ledger
-from ..models.stream.memory import OutputMemory
-from ..models.stream.summary import ParameterSummary
-from ..tables.inputs import InputColumn, InputSchema
-from . import instances, registry
+from . import registry
+from .declarations import FLAG, INTEGER, NUMERIC, OPTIONAL, declare
 
-_NONE = type(None)
-_INT, _FLAG = Integral, (Integral, np.bool_)
-NUMERIC = (gpflow.Parameter, tf.Variable, tf.Tensor, np.ndarray, Real)
-_SIZE = (*NUMERIC, _NONE)
 _VARYING = (*NUMERIC, gf.Function)
-_SOURCE = (Real, str, lk.Column)
 
 # Their constructors take numbers and each other, and never a size to allocate.
 _DISTRIBUTIONS = """
@@ -62,7 +39,6 @@ _LINKS = "abs exp expm1 log log1p sigmoid softplus sqrt square tanh"
 
 
 def register_all() -> None:
-    _ours()
     _kernels()
     _likelihoods()
     _functions()
@@ -77,114 +53,14 @@ def register_all() -> None:
     registry.add(gl.utils.inv_probit, "gpflow.inv_probit")
 
 
-def _base(cls: type, /, **attributes: Any) -> None:
-    instances.LAYOUTS[cls] = attributes
-
-
-def under(prefix: str) -> Callable[..., None]:
-    def add(cls: type, name: str | None = None, /, **attributes: Any) -> None:
-        """`name` is for a class that was renamed after a release: give the old one."""
-        registry.add(cls, f"{prefix}.{name or cls.__name__}")
-        _base(cls, **attributes)
-
-    return add
-
-
-def _ours() -> None:
-    add = under("gpflow_hetero")
-    add(HeterogeneousSVGP, _schema=InputSchema, _points_are_rows=_FLAG)
-    add(
-        EnsembleSVGP,
-        sites=[SiteStore],
-        log_normaliser=NUMERIC,
-        _merged_names=[str],
-        _merged_counts=[_SIZE],
-        _function_scales=NUMERIC,
-    )
-    add(
-        ContinualSVGP,
-        half_life=_SIZE,
-        carry=str,
-        memories=[OutputMemory],
-        inherited=[SiteStore],
-        summary=ParameterSummary,
-        ledger=Ledger,
-        active=NUMERIC,
-        batch_rows=NUMERIC,
-        function_start=NUMERIC,
-        latent_site=(SiteStore, _NONE),
-        latent_constant=_SIZE,
-        _recipe=(tuple, _NONE),
-        _merged_names=(tuple, _NONE),
-    )
-    add(OutputMemory, mass=NUMERIC, height=NUMERIC, moments=NUMERIC, reviewed=NUMERIC)
-    add(ParameterSummary, centre=NUMERIC, slope=NUMERIC, curvature=NUMERIC)
-    add(Ledger, digests=NUMERIC, count=NUMERIC)
-    add(SiteStore, points=NUMERIC, mixing=NUMERIC, centre=NUMERIC, slope=NUMERIC, precision=NUMERIC)
-    add(Sites, points=NUMERIC, mixing=NUMERIC, centre=NUMERIC, slope=NUMERIC, precision=NUMERIC)
-    add(
-        GPModule,
-        schema=InputSchema,
-        outputs=[ModuleOutput],
-        named=_FLAG,
-        sites=[Sites],
-        log_normaliser=NUMERIC,
-        landmarks=Landmarks,
-        kernel=gk.Kernel,
-        mean_function=gf.Function,
-        elbo=_SIZE,
-    )
-    add(
-        ModuleOutput, name=str, likelihood=lk.OutputLikelihood, functions=[_INT], observations=_SIZE
-    )
-    add(Landmarks, points=NUMERIC, function=NUMERIC, mean=NUMERIC, variance=NUMERIC)
-    add(InputSchema, columns=[InputColumn], named=_FLAG)
-    add(InputColumn, name=str, kind=str, labels=tuple, zoned=_FLAG)
-    add(CategoryMatern32, categories=[_INT])
-
-    add(
-        HeterogeneousLikelihood,
-        outputs={str: lk.OutputLikelihood},
-        functions={str: [_INT]},
-        named=_FLAG,
-    )
-    add(lk.Column, position=_INT)
-    add(lk.Gaussian, variance=NUMERIC, floor=NUMERIC, _variance_given=_FLAG)
-    add(lk.HetGaussian, floor=NUMERIC)
-    add(lk.StudentT, scale=NUMERIC, df=NUMERIC, floor=NUMERIC, _scale_given=_FLAG)
-    add(lk.Exponential, floor=NUMERIC)
-    add(lk.LogNormal)
-    add(lk.Gamma, floor=NUMERIC)
-    add(lk.Beta, floor=NUMERIC)
-    _base(counts.RateLikelihood, exposure=_SOURCE)
-    add(lk.Poisson)
-    add(lk.ChainedPoisson)
-    add(lk.NegativeBinomial, dispersion=NUMERIC, _dispersion_given=_FLAG)
-    add(lk.ZeroInflatedPoisson)
-    add(lk.Binomial, trials=_SOURCE)
-    _base(discrete.ClassLikelihood, num_classes=_INT, labels=(tuple, _NONE))
-    add(lk.Bernoulli)
-    add(lk.Categorical, moment_dim=_INT)
-    add(lk.Ordinal, centre=NUMERIC, gaps=_SIZE)
-    add(
-        lk.FromDistribution,
-        distribution=Callable,
-        links=[tuple],
-        arguments=dict,
-        kind=str,
-        support=[NUMERIC],
-    )
-    add(stock.StockNumeric, wrapped=gl.Likelihood)
-    add(stock.StockClasses, wrapped=gl.Likelihood)
-    add(stock.StockOrdered, wrapped=gl.Likelihood, kind=str)
-    add(stock.StockSoftmax, wrapped=gl.Likelihood, moment_dim=_INT)
-    add(stock.StockMultiClass, wrapped=gl.Likelihood, moment_dim=_INT)
+def _under(prefix: str) -> Callable[..., None]:
+    return lambda cls, **fields: declare(cls, f"{prefix}.{cls.__name__}", **fields)
 
 
 def _kernels() -> None:
-    add = under("gpflow.kernels")
-    _base(gk.Kernel, _active_dims=(slice, np.ndarray))
-    _base(gk.Stationary, variance=NUMERIC, lengthscales=NUMERIC)
+    add = _under("gpflow.kernels")
+    declare(gk.Kernel, _active_dims=(slice, np.ndarray))
+    declare(gk.Stationary, variance=NUMERIC, lengthscales=NUMERIC)
     for cls in (gk.SquaredExponential, gk.Exponential, gk.Matern12, gk.Matern32, gk.Matern52):
         add(cls)
     add(gk.Cosine)
@@ -193,8 +69,14 @@ def _kernels() -> None:
     add(gk.Constant, variance=NUMERIC)
     add(gk.Linear, variance=NUMERIC)
     add(gk.Polynomial, degree=NUMERIC, offset=NUMERIC)
-    add(gk.ArcCosine, order=_INT, variance=NUMERIC, bias_variance=NUMERIC, weight_variances=NUMERIC)
-    add(gk.Coregion, output_dim=_INT, rank=_INT, W=NUMERIC, kappa=NUMERIC)
+    add(
+        gk.ArcCosine,
+        order=INTEGER,
+        variance=NUMERIC,
+        bias_variance=NUMERIC,
+        weight_variances=NUMERIC,
+    )
+    add(gk.Coregion, output_dim=INTEGER, rank=INTEGER, W=NUMERIC, kappa=NUMERIC)
     add(gk.Periodic, base_kernel=gk.Kernel, period=NUMERIC)
     add(categorical.Categorical, wrapped_kernel=gk.Kernel, _Z_deltas=NUMERIC)
     add(
@@ -202,24 +84,24 @@ def _kernels() -> None:
         image_shape=object,
         patch_shape=object,
         base_kernel=gk.Kernel,
-        colour_channels=_INT,
+        colour_channels=INTEGER,
         weights=NUMERIC,
     )
-    _base(gk.Combination, kernels=[gk.Kernel])
+    declare(gk.Combination, kernels=[gk.Kernel])
     add(gk.Sum)
     add(gk.Product)
     add(gk.ChangePoints, locations=NUMERIC, steepness=NUMERIC)
-    add(gk.SharedIndependent, kernel=gk.Kernel, output_dim=_INT)
+    add(gk.SharedIndependent, kernel=gk.Kernel, output_dim=INTEGER)
     add(gk.SeparateIndependent)
     add(gk.LinearCoregionalization, W=NUMERIC)
-    _base(
+    declare(
         hierarchical.HierarchicalEmbeddingKernel,
-        **dict.fromkeys(["_n_feat", "_n_ind", "_n_cond", "_n_uncond"], _INT),
+        **dict.fromkeys(["_n_feat", "_n_ind", "_n_cond", "_n_uncond"], INTEGER),
         **dict.fromkeys(["_feature_dims", "_indicator_dims", "_bounds"], NUMERIC),
         **dict.fromkeys(["_required", "_required_is_ignore"], NUMERIC),
         **dict.fromkeys(["_indicator_dims_tuple", "_cond_local_idx", "_uncond_local_idx"], object),
         _hierarchy=[hierarchical.HierarchyNode],
-        uncond_lengthscales=_SIZE,
+        uncond_lengthscales=OPTIONAL,
         base_kernel=gk.Kernel,
     )
     add(hierarchical.ArcHierarchical)
@@ -229,22 +111,22 @@ def _kernels() -> None:
 
 
 def _likelihoods() -> None:
-    add = under("gpflow.likelihoods")
-    _base(gl.Likelihood, input_dim=_SIZE, latent_dim=_SIZE, observation_dim=_SIZE)
-    _base(gl.QuadratureLikelihood, quadrature=gpflow.quadrature.GaussianQuadrature)
-    _base(gl.MonteCarloLikelihood, num_monte_carlo_points=_INT)
+    add = _under("gpflow.likelihoods")
+    declare(gl.Likelihood, input_dim=OPTIONAL, latent_dim=OPTIONAL, observation_dim=OPTIONAL)
+    declare(gl.QuadratureLikelihood, quadrature=gpflow.quadrature.GaussianQuadrature)
+    declare(gl.MonteCarloLikelihood, num_monte_carlo_points=INTEGER)
     add(
         gpflow.quadrature.NDiagGHQuadrature,
-        dim=_INT,
-        n_gh=_INT,
-        n_gh_total=_INT,
+        dim=INTEGER,
+        n_gh=INTEGER,
+        n_gh_total=INTEGER,
         Z=NUMERIC,
         dZ=NUMERIC,
     )
     add(
         gl.Gaussian,
-        variance=(*_VARYING, _NONE),
-        scale=(*_VARYING, _NONE),
+        variance=(*_VARYING, type(None)),
+        scale=(*_VARYING, type(None)),
         variance_lower_bound=NUMERIC,
         scale_lower_bound=NUMERIC,
     )
@@ -255,21 +137,21 @@ def _likelihoods() -> None:
     add(gl.Beta, invlink=Callable, scale=_VARYING, scale_lower_bound=NUMERIC)
     add(gl.Poisson, invlink=Callable, binsize=NUMERIC)
     add(gl.Bernoulli, invlink=Callable)
-    add(gl.Ordinal, bin_edges=NUMERIC, num_bins=_INT, sigma=NUMERIC)
-    add(gl.Softmax, num_classes=_INT)
-    add(gl.RobustMax, epsilon=NUMERIC, num_classes=_INT, _squash=NUMERIC)
-    add(gl.MultiClass, num_classes=_INT, num_gauss_hermite_points=_INT, invlink=gl.RobustMax)
+    add(gl.Ordinal, bin_edges=NUMERIC, num_bins=INTEGER, sigma=NUMERIC)
+    add(gl.Softmax, num_classes=INTEGER)
+    add(gl.RobustMax, epsilon=NUMERIC, num_classes=INTEGER, _squash=NUMERIC)
+    add(gl.MultiClass, num_classes=INTEGER, num_gauss_hermite_points=INTEGER, invlink=gl.RobustMax)
     add(gl.SwitchedLikelihood, likelihoods=[gl.Likelihood])
     add(gl.MultiLatentTFPConditional, conditional_distribution=Callable)
     add(gl.HeteroskedasticTFPConditional, scale_transform=Callable, conditional_distribution=None)
 
 
 def _functions() -> None:
-    add = under("gpflow.functions")
+    add = _under("gpflow.functions")
     add(gf.Constant, c=NUMERIC)
-    add(gf.Zero, output_dim=_INT, c=None)
+    add(gf.Zero, output_dim=INTEGER, c=None)
     add(gf.Linear, A=NUMERIC, b=NUMERIC)
-    add(gf.Identity, input_dim=_SIZE)
+    add(gf.Identity, input_dim=OPTIONAL)
     add(gf.Polynomial, powers=NUMERIC, w=NUMERIC)
     add(gf.Additive, add_1=Callable, add_2=Callable)
     add(gf.Product, prod_1=Callable, prod_2=Callable)
@@ -278,7 +160,7 @@ def _functions() -> None:
 
 
 def _models() -> None:
-    add = under("gpflow.inducing_variables")
+    add = _under("gpflow.inducing_variables")
     add(gi.InducingPoints, Z=NUMERIC)
     add(gi.InducingPatches)
     add(gi.Multiscale, Z=NUMERIC, scales=NUMERIC)
@@ -290,16 +172,16 @@ def _models() -> None:
     add(gi.SharedIndependentInducingVariables)
     add(gi.SeparateIndependentInducingVariables)
 
-    add = under("gpflow.models")
-    _base(
+    add = _under("gpflow.models")
+    declare(
         gm.GPModel,
         kernel=gk.Kernel,
         likelihood=gl.Likelihood,
         mean_function=Callable,
         num_latent_gps=NUMERIC,
     )
-    sparse = {"inducing_variable": gi.InducingVariables, "num_data": _SIZE}
-    add(gm.SVGP, **sparse, q_mu=NUMERIC, q_sqrt=NUMERIC, whiten=_FLAG)
+    sparse = {"inducing_variable": gi.InducingVariables, "num_data": OPTIONAL}
+    add(gm.SVGP, **sparse, q_mu=NUMERIC, q_sqrt=NUMERIC, whiten=FLAG)
     add(gm.SGPR, **sparse, data=[NUMERIC])
     add(gm.GPRFITC, **sparse, data=[NUMERIC])
     add(gm.GPR, data=[NUMERIC])

@@ -142,7 +142,7 @@ class Describer:
 def _unwrapped(value: Any) -> Any:
     cls: Any = type(value)
     if cls is _LIST:
-        return value._storage
+        return value._storage  # noqa: SLF001
     return value.__wrapped__ if cls in (_DICT, _TUPLE) else value
 
 

@@ -115,7 +115,7 @@ class _Builder:
         shape = tf.TensorShape(fields["shape"])
         if not shape.is_compatible_with(parameter.shape):
             raise corrupt(f"a Parameter of shape {shape} has values of shape {parameter.shape}.")
-        parameter._shape = shape
+        parameter._shape = shape  # noqa: SLF001
         parameter.prior, parameter.prior_on = prior, fields["prior_on"]
         return parameter
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from ..storage import FLAG, saved
 from .columns import (
     as_matrix,
     default_names,
@@ -21,6 +22,7 @@ from .contents import as_days, as_numbers, content_of, labels_of, non_numbers
 from .doubts import name_spellings
 
 
+@saved(name=str, kind=str, labels=tuple, zoned=FLAG)
 @dataclass(frozen=True)
 class InputColumn:
     """One column of X.
@@ -35,6 +37,7 @@ class InputColumn:
     zoned: bool = field(default=False, compare=False)  # Only so that plots can say "UTC".
 
 
+@saved(columns=[InputColumn], named=FLAG)
 @dataclass(frozen=True)
 class InputSchema:
     """The columns of X, in the order that kernels see them.

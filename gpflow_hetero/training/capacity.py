@@ -1,37 +1,35 @@
 """Noticing when a fitted model has too few inducing points or latents for its data."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..inference.compress import row_sites
-from ..models.defaults import kernel_space
-from ..models.heterogeneous import HeterogeneousSVGP
+from ..core.view import SparseGP
+from ..sites.from_rows import observed_row_sites, row_sites
 from ..tables.data import sample_rows
 
 _MOST_ROWS, _FEWEST_PAIRS = 2000, 20
 _CORRELATION, _DEVIATIONS = 0.3, 4.0
 
 
-def warn_if_limited(model: HeterogeneousSVGP, X: np.ndarray, Y: np.ndarray) -> None:
+def warn_if_limited(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> None:
     """Warn of outputs whose errors are alike at neighbouring inputs, if a larger model may help.
 
     The bound cannot tell, since a model that is too small explains the signal as noise.
     """
-    (M, Q), J = model.q_mu.shape, model._outputs().latent_dim
-    remedies = [f"num_inducing (now {M})"] * (len(X) > M and not model._points_are_rows)
+    (M, Q), J = gp.model.q_mu.shape, gp.likelihood.latent_dim
+    remedies = [f"num_inducing (now {M})"] * (len(X) > M and not gp.points_are_rows)
     remedies += [f"num_latent_gps (now {Q}, for {J} functions)"] * (Q < J)
     if not remedies or len(X) < 2 * _FEWEST_PAIRS:
         return
     X, Y = sample_rows(X, Y, _MOST_ROWS)
-    space = kernel_space(X, model._schema, model._outputs())
+    space, by_output = gp.kernel_space(X), observed_row_sites(partial(row_sites, gp), X, Y)
     limited = [
         name
-        for name, y, rows in zip(
-            model.output_names, Y.T, row_sites(model._row_sites, X, Y), strict=True
-        )
-        if _neighbours_agree(space[~np.isnan(y)], rows.slope[~np.isnan(y)])
+        for name, seen, rows in zip(gp.output_names, ~np.isnan(Y.T), by_output, strict=True)
+        if _neighbours_agree(space[seen], rows.slope[..., 0])
     ]
     if limited:
         warnings.warn(

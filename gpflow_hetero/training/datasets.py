@@ -23,8 +23,8 @@ Arrays = tuple[np.ndarray, np.ndarray]
 def spill(
     dataset: tf.data.Dataset,
     encode: Callable[[Any], Arrays],
-    num_inputs: int | None,
-    num_data: Any = None,
+    num_inputs: int,
+    num_data: Any,
 ) -> tuple[Arrays, int]:
     """The rows that observe anything, mapped from a temporary file, and the number of all rows.
 
@@ -56,7 +56,7 @@ def spill(
 
 
 def _read(
-    dataset: tf.data.Dataset, encode: Callable[[Any], Arrays], num_inputs: int | None
+    dataset: tf.data.Dataset, encode: Callable[[Any], Arrays], num_inputs: int
 ) -> Iterator[Arrays]:
     specs = split_pair(dataset.element_spec, "Each element of the dataset")
     dataset = (dataset.rebatch if _is_batched(specs, num_inputs) else dataset.batch)(_ROWS_AT_ONCE)
@@ -126,18 +126,18 @@ def _is_repeated(dataset: tf.data.Dataset) -> bool:
     """Whether its rows have been through `repeat`."""
     # tf.data has no public way to inspect a pipeline.
     is_repeat = type(dataset).__name__ == "_RepeatDataset"
-    repeats = is_repeat and dataset._count != 1  # noqa: SLF001, RUF100
+    repeats = is_repeat and dataset._count != 1  # noqa: SLF001
     return bool(repeats) or _all_sources(_is_repeated, dataset)
 
 
 def _all_sources(holds: Callable[[tf.data.Dataset], bool], dataset: tf.data.Dataset) -> bool:
     """Whether it is made from other datasets, and `holds` is true of them all."""
     # tf.data has no public way to inspect a pipeline.
-    sources = dataset._inputs()  # noqa: SLF001, RUF100
+    sources = dataset._inputs()  # noqa: SLF001
     return bool(sources) and all(map(holds, sources))
 
 
-def _is_batched(specs: Any, num_inputs: int | None) -> bool:
+def _is_batched(specs: Any, num_inputs: int) -> bool:
     """Whether elements are batches: their first axis has no fixed size, or one row lacks it."""
     shapes = [spec.shape for spec in tf.nest.flatten(specs)]
     if any(shape.rank is None for shape in shapes):

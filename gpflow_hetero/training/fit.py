@@ -2,20 +2,22 @@
 
 import time
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import gpflow
 import numpy as np
 from tqdm.auto import tqdm
 
-from ..logs import TrainingLog, refuse_unused
-from ..models.heterogeneous import HeterogeneousSVGP
-from ..monitor import LogDir
-from ..optimisers.optimiser import Optimiser, Settings
-from ..optimisers.steps import Step
+from ..core.compiled import Compiler
+from ..core.stock import StockGP
+from ..logs import LogDir, open_log
+from ..optimise.driver import Optimiser, Settings
+from ..optimise.objectives import objective_of
+from ..optimise.steps import Step
 from .capacity import warn_if_limited
 from .history import History
-from .preparation import check_shapes, objective_of, prepare, scales_of
+from .preparation import prepare
 
 
 def fit(
@@ -60,43 +62,35 @@ def fit(
     """
     began = time.perf_counter()
     settings = Settings(max_steps, batch_size, learning_rate, tolerance, seed, shrinkage)
-    refuse_unused(log_dir, validation)
-    X, Y = prepare(model, data)
-    check_shapes(model, X, Y)
-    scales = scales_of(model, X, Y, shrinkage)
-    optimiser = Optimiser(objective_of(model, use_rows=len(X) > 0), jit_compile, one_job=True)
-    log = None if log_dir is None else TrainingLog(log_dir, model, X, Y, validation)
+    log = open_log(log_dir, validation)
+    gp, X, Y = prepare(model, data)
+    gp.check_shapes(X, Y)
+    optimiser = Optimiser(objective_of(gp), Compiler(gp, jit_compile=jit_compile))
+    log.start(model, X, Y)
     records: list[tuple[float, float, int]] = []
 
     with tqdm(desc="fit", unit=" steps", disable=not progress) as bar:
 
-        def observe(step: Step) -> None:
+        def observe(step: Step, commit: Callable[[], None]) -> None:
+            number = len(records)
             records.append((step.value, time.perf_counter() - began, step.retries))
             bar.set_postfix_str(f"elbo={step.value:.6g}", refresh=False)
             bar.update()
-            count = len(records) - 1
-            # Most of a fit's change comes early, so the records thin out.
-            due = log is not None and count % (10 if count < 50 else 50) == 0
-            if due or monitor is not None:
-                optimiser.objective.commit(step.state)
-            if log is not None:
-                log.progress(count, step.value, step.sizes)
-                if due:
-                    log.model(count, figures=count % 500 == 50)
+            log.step(number, step.value, step.sizes, commit)
             if monitor is not None:
-                monitor(count)
+                commit()
+                monitor(number)
 
-        converged = optimiser.run(X, Y, scales, settings, observe).converged
+        converged = optimiser.run(X, Y, settings, observe).converged
 
-    if log is not None:
-        log.model(len(records), figures=True)
+    log.end(len(records))
     if not converged:
         warnings.warn(
             f"fit stopped at max_steps={max_steps} before the bound had levelled off. "
             "Call it again to go on, or raise max_steps.",
             stacklevel=2,
         )
-    elif isinstance(model, HeterogeneousSVGP):
-        warn_if_limited(model, X, Y)
+    elif not isinstance(gp, StockGP):
+        warn_if_limited(gp, X, Y)
     elbo, seconds, retries = np.transpose(records)
     return History(elbo, seconds, int(retries.sum()), converged)

@@ -3,29 +3,22 @@
 import dataclasses
 import threading
 import warnings
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import gpflow
 from tqdm.auto import tqdm
 
+from ..core.compiled import Compiler
 from ..extras import require_extra
-from ..models.heterogeneous import HeterogeneousSVGP
-from ..models.module import GPModule
-from ..models.sources import as_sparse
-from ..optimisers.optimiser import Optimiser, Settings
-from ..optimisers.steps import Compiled
-from ..structure import anatomy, copied, variable_of
+from ..merging.module import GPModule, from_rows
+from ..optimise.driver import Optimiser, Settings
+from ..optimise.objectives import objective_of
+from ..sites.from_rows import row_sites
 from ..tables.data import split_pair
-from .preparation import check_shapes, objective_of, prepare, scales_of
+from .preparation import prepare
 
 Build = Callable[[Any, Any], gpflow.models.SVGP]
-
-# For each form of model: its optimiser, and our view of the model that the optimiser trains.
-Benches = OrderedDict[Hashable, tuple[Optimiser, HeterogeneousSVGP]]
-
-_MOST_FORMS = 8
 
 
 class PartitionError(RuntimeError):
@@ -58,12 +51,13 @@ def fit_modules(
 ) -> Any:
     """Fit `build(X, Y)` to each partition, and return their modules in a list, or by name.
 
-    Models that differ only in their values share one compiled optimiser.
+    Models that differ only in their values share their compiled steps.
 
     :param partitions: each is `(X, Y)`, or a function that loads it. With a client it may also be
         a Dask `Delayed` or `Future` of the pair, so that the rows never come here.
     :param build: returns a new `HeterogeneousSVGP` or stock `SVGP`.
-    :param client: a `distributed.Client`, whose workers must have this package installed.
+    :param client: a `distributed.Client`, whose workers must have this package installed. They
+        use the caller's GPflow settings, and their warnings are raised here.
     :param num_points: see `GPModule.from_model`.
     :param settings: `max_steps`, `batch_size`, `learning_rate`, `tolerance`, `shrinkage` and
         `seed` of `fit`.
@@ -101,10 +95,9 @@ def fit_modules(
 
 
 def _here(partitions: Iterable[tuple[Any, Any]], job: tuple) -> Iterator[tuple[Any, Any]]:
-    benches: Benches = OrderedDict()
     for key, partition in partitions:
         try:
-            yield key, _fit_one(benches, partition, *job)
+            yield key, _fit_one(partition, *job)
         except Exception as error:
             yield key, error
 
@@ -119,61 +112,54 @@ def _on_cluster(
     for key, partition in partitions:
         if isinstance(partition, Delayed):
             partition = client.compute(partition)
-        keys[client.submit(_fit_on_worker, partition, *job, pure=False)] = key
+        keys[client.submit(_fit_on_worker, gpflow.config.config(), partition, *job, pure=False)] = (
+            key
+        )
     try:
         for future in as_completed(list(keys)):
             key = keys.pop(future)
             try:
-                yield key, future.result()
+                module, messages = future.result()
+                for message in messages:
+                    warnings.warn(message, stacklevel=4)
+                yield key, module
             except Exception as error:
                 yield key, error
     finally:
         client.cancel(list(keys))
 
 
-# A worker keeps its optimisers from one task to the next. Its threads take turns, since TFP's
-# bijectors share a cache that is not thread-safe.
-_worker_benches: Benches = OrderedDict()
+# A worker's threads take turns, as GPflow's settings, the warning filters and the cache of TFP's
+# bijectors belong to the whole process.
 _worker_lock = threading.Lock()
 
 
-def _fit_on_worker(partition: Any, *job: Any) -> GPModule:
-    with _worker_lock:
-        return _fit_one(_worker_benches, partition, *job)
+def _fit_on_worker(
+    config: gpflow.config.Config, partition: Any, *job: Any
+) -> tuple[GPModule, list[Warning | str]]:
+    """A module that was fitted under the caller's settings, and the warnings for the caller."""
+    with (
+        _worker_lock,
+        gpflow.config.as_context(config),
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.simplefilter("always")
+        return _fit_one(partition, *job), [each.message for each in caught]
 
 
-def _fit_one(
-    benches: Benches,
-    partition: Any,
-    build: Build,
-    settings: Settings,
-    num_points: int | None,
-) -> GPModule:
+def _fit_one(partition: Any, build: Build, settings: Settings, num_points: int | None) -> GPModule:
     data = split_pair(partition() if callable(partition) else partition, "A partition")
-    model = build(*data)
-    X, Y = prepare(model, data)
-    form, leaves = anatomy(model, training=True)
-    key = (form, X.shape[1], Y.shape[1], gpflow.default_jitter())
-
-    if key not in benches:
-        check_shapes(model, X, Y)
-        # The optimiser is compiled for a private stand-in, which takes each model's values in
-        # turn. The model is left as it was built, since it may share a kernel with the next.
-        stand_in = copied(model)
-        view = as_sparse(stand_in, every_row=False)
-        view._row_sites = Compiled(view._row_sites)  # type: ignore[assignment, method-assign]
-        benches[key] = Optimiser(objective_of(stand_in)), view
-    benches.move_to_end(key)
-    if len(benches) > _MOST_FORMS:
-        benches.popitem(last=False)
-    optimiser, view = benches[key]
-    stand_in = optimiser.objective.model
-    for target, leaf in zip(anatomy(stand_in, training=True).leaves, leaves, strict=True):
-        variable_of(target).assign(variable_of(leaf))
-    view._schema = getattr(model, "_schema", view._schema)
-
-    last = optimiser.run(X, Y, scales_of(stand_in, X, Y, settings.shrinkage), settings)
+    gp, X, Y = prepare(build(*data), data)
+    if obstacle := gp.obstacle():
+        raise TypeError(obstacle)
+    compiler = Compiler(gp)
+    compiler.once((X.shape[1], Y.shape[1]), lambda: gp.check_shapes(X, Y))
+    # The model is left as it was built, since it may share a kernel with the next.
+    with compiler.undoing():
+        last = Optimiser(objective_of(gp), compiler).run(X, Y, settings)
+        module = from_rows(
+            gp, X, Y, num_points, lambda rows: compiler.run(row_sites, gp, data=rows)
+        )
     if not last.converged:
         warnings.warn(f"A partition's fit stopped at max_steps={settings.max_steps}.", stacklevel=2)
-    module = GPModule.from_model(view, (X, Y), num_points=num_points)
     return dataclasses.replace(module, elbo=last.value)

@@ -1,5 +1,7 @@
 """The stream against SGPR on all the data, and the thesis's bound against dense NumPy."""
 
+import functools
+
 import gpflow
 import numpy as np
 import pytest
@@ -121,3 +123,76 @@ def test_the_thesis_bound(curve, W):
                 kl(*q_new, 0, old_prior) - kl(*q_new, 0, K_new) - kl(*q_new, *continual_prior)
             )
         np.testing.assert_allclose(stream.elbo((X[new], Y[new])), expected, rtol=1e-5)
+
+
+class Line(lk.OutputLikelihood):
+    """y ~ N(f₁ + x f₂, 0.1): two functions, whose sites are exact."""
+
+    def __init__(self):
+        super().__init__(latent_dim=2)
+
+    def _log_density(self, X, F, y):
+        return -0.5 * ((y - F[..., 0] - X[:, 0] * F[..., 1]) ** 2 / 0.1 + np.log(0.2 * np.pi))
+
+    def _moments(self, X, F):
+        return F[..., :1] + X * F[..., 1:], 0.1 + 0 * F[..., :1]
+
+    def sample(self, X, F, rng):
+        return rng.normal(F[..., 0] + X[:, 0] * F[..., 1], 0.1**0.5)
+
+    def _start(self, X, y):
+        return np.zeros(2), np.ones(2)
+
+
+@pytest.mark.filterwarnings("ignore:All 8 inducing points")
+@pytest.mark.parametrize("num_site_points", [12, 70], ids=["merged", "appended"])
+def test_an_output_of_two_functions_gives_the_dense_posterior(curve, num_site_points):
+    X, y = (np.vstack([part, part[:5]]) for part in curve)
+    kernel, W = gk.Matern52(1.5, 0.9), np.array([[1.0, 0.4], [-0.3, 0.6]])
+    mixed = gk.LinearCoregionalization([kernel, kernel], W)
+    stream = gh.ContinualSVGP(mixed, Line(), Z.copy(), num_site_points=num_site_points)
+    gpflow.set_trainable(stream, False)
+    for rows in np.split(np.arange(len(X)), [1, 10, 30, 62]):
+        stream.update((X[rows], y[rows]), filtering=True)
+
+    chol = np.linalg.cholesky(kernel(Z) + gpflow.default_jitter() * np.eye(8))
+    loadings, A = np.hstack([np.ones_like(X), X]) @ W, np.linalg.solve(chol, kernel(Z, X))
+    features = np.einsum("nq,mn->nqm", loadings, A).reshape(len(X), 16)
+    precision = np.eye(16) + features.T @ features / 0.1
+    mean = np.linalg.solve(precision, features.T @ y[:, 0] / 0.1)
+    assert_close = functools.partial(np.testing.assert_allclose, atol=2e-3)
+    assert_close(stream.q_mu.numpy().T.ravel(), mean)
+    for root, own in zip(stream.q_sqrt.numpy(), (slice(8), slice(8, 16)), strict=True):
+        assert_close(root @ root.T, np.linalg.inv(precision[own, own]))
+
+
+@pytest.mark.filterwarnings("ignore:All 8 inducing points")
+def test_a_subclass_of_gaussian_is_not_taken_for_one(curve):
+    class Doubled(lk.Gaussian):
+        def _log_density(self, X, F, y):
+            return super()._log_density(X, 2 * F, y)
+
+    kernel, points, mean = parts()
+    stream = gh.ContinualSVGP(kernel, Doubled(0.2), points, mean_function=mean)
+    stream.update((curve[0], 2 * curve[1]), filtering=True)
+    np.testing.assert_allclose(stream.predict_f(GRID), pooled(curve).predict_f(GRID), atol=1e-4)
+    assert stream.summary.curvature.numpy().item() > 0 and not stream.memories[0].unit_noise
+
+
+@pytest.mark.filterwarnings("ignore:All 8 inducing points")
+def test_a_copy_made_inside_an_update_can_absorb_the_batch_once(curve, tmp_path):
+    first, second = zip(*(np.split(part, [40]) for part in curve), strict=True)
+    stream = still_stream(half_life=20)
+    stream.update(first)
+    with stream.updating(second):
+        gh.save(stream, tmp_path / "stream")
+        inside = stream.predict_f(GRID)
+    loaded = gh.load(tmp_path / "stream")
+    np.testing.assert_array_equal(loaded.predict_f(GRID), inside)
+    loaded.update(second)
+    for found, expected in zip(loaded.variables, stream.variables, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-8)
+
+
+def test_none_means_the_usual_number_of_points(curve):
+    assert gh.ContinualSVGP.from_data(*curve, num_inducing=None).q_mu.shape[0] == 100

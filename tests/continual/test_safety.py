@@ -14,8 +14,8 @@ from gpflow.keras import tf_keras
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
-from gpflow_hetero.models.stream import ledger
-from gpflow_hetero.models.stream.memory import OutputMemory
+from gpflow_hetero.streaming import batch_ids
+from gpflow_hetero.streaming.output_site import OutputSite
 
 
 def batch(low, rows=30):
@@ -57,14 +57,14 @@ def test_bad_input_changes_nothing(stream):
 
 
 def test_ctrl_c_half_way_through_absorbing_changes_nothing(stream, monkeypatch):
-    before, write = state(stream), OutputMemory.write
+    before, write = state(stream), OutputSite.write
 
     def write_then_stop(memory, site):
         write(memory, site)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(OutputMemory, "write", write_then_stop)
+        patch.setattr(OutputSite, "write", write_then_stop)
         stream.update(batch(1), batch_id="second")
     np.testing.assert_equal(state(stream), before)
     assert not stream.update(batch(1), batch_id="second").skipped
@@ -83,8 +83,8 @@ def test_empty_and_repeated_batches_change_nothing(stream):
 
 
 def test_the_stated_number_of_ids_is_remembered(monkeypatch):
-    monkeypatch.setattr(ledger, "REMEMBERED", 3)
-    ids = ledger.Ledger()
+    monkeypatch.setattr(batch_ids, "REMEMBERED", 3)
+    ids = batch_ids.BatchIds()
     for number in range(4):
         ids.add(number)
     assert [ids.has(number) for number in range(4)] == [False, True, True, True]
@@ -115,7 +115,7 @@ def test_a_function_traced_once_stays_right_and_nothing_grows(stream, tmp_path):
     def step(X, Y):
         adam.minimize(lambda: loss(X, Y), stream.trainable_variables)
 
-    workshop, sizes = stream._workshop, []
+    sizes = []
     for low in (1, 2, 3):
         X, Y = batch(low, rows=20 * low)
         with stream.updating((X, Y)):
@@ -130,7 +130,7 @@ def test_a_function_traced_once_stays_right_and_nothing_grows(stream, tmp_path):
     X = np.linspace(0.1, 3.9, 30)[:, None]
     np.testing.assert_allclose(predict(X)[0][:, :1], np.sin(2 * X), atol=0.15)
     assert all(a is b for a, b in zip(stream.variables, variables, strict=True))
-    assert stream._workshop is workshop and max(sizes) - min(sizes) < 50
+    assert max(sizes) - min(sizes) < 50
 
 
 def test_a_block_that_fails_is_undone(stream):

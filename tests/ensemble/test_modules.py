@@ -1,6 +1,7 @@
 """What a module holds, and what an ensemble says about modules that do not fit."""
 
 import dataclasses
+import datetime
 
 import gpflow
 import numpy as np
@@ -121,3 +122,12 @@ def test_a_collapsed_model_does_not_pin_the_ensemble(curve):
     )
     merged = gh.EnsembleSVGP([sound, flat], num_inducing=20)
     np.testing.assert_allclose(merged.predict_f(Z)[0], sound.predict_f(Z)[0], atol=0.1)
+
+
+@pytest.mark.parametrize(
+    "amount", [1.5, pd.Timedelta(hours=36), datetime.timedelta(hours=36), pd.offsets.Hour(36)]
+)
+def test_a_module_moves_by_any_kind_of_duration(amount):
+    module = from_model(pretend(lk.Gaussian()))
+    moved = module.shifted({"x": amount})
+    np.testing.assert_allclose(moved.sites[0].points - module.sites[0].points, 1.5)

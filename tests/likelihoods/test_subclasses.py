@@ -207,5 +207,6 @@ def test_only_an_exact_gaussian_declares_its_noise():
         child = as_output(type("Child", (cls,), {})(0.3))
         assert child.gaussian_noise() is None
         assert child.portable() is child
-    for other in (lk.LogNormal(), stock.Gaussian(scale=0.3), MORE["stock Function"].build()):
+    assert_allclose(lk.LogNormal(0.3).gaussian_noise(), 0.3)
+    for other in (lk.StudentT(), stock.Gaussian(scale=0.3), MORE["stock Function"].build()):
         assert as_output(other).gaussian_noise() is None

@@ -137,3 +137,31 @@ def test_the_loss_compiles(jit_compile):
     ours, stock, data = pair("lmc")
     loss = tf.function(ours.training_loss, jit_compile=jit_compile)
     close(loss(tuple(map(tf.constant, data))), stock.training_loss(data))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "variance", "noise"),
+    [("float32", 1, 1e-2), ("float64", 1, 1e-10), ("float64", 1e6, 1)],
+)
+def test_the_cached_posterior_is_accurate_where_the_prior_is_ill_conditioned(
+    dtype, variance, noise
+):
+    with gpflow.config.as_context(gpflow.config.Config(float=np.dtype(dtype).type)):
+        X = np.linspace(0, 5, 200, dtype=dtype)[:, None]
+        model = gh.HeterogeneousSVGP(gk.RBF(variance), lk.Gaussian(noise), X[::5].copy())
+        gh.natural_gradient_step(model, (X, np.sin(X)), gamma=1.0)
+        (mean, variance), expected = model.posterior().predict_f(X), model.predict_f(X)
+    np.testing.assert_allclose(variance, expected[1], rtol=0.1)
+    assert np.max(np.abs(mean - expected[0]) / np.sqrt(expected[1])) < 0.1
+
+
+def test_the_cached_posterior_has_the_gradients_of_predict_f():
+    ours, _, (X, _) = pair("lmc")
+    X = tf.Variable(X)
+    variables = [X, *ours.kernel.trainable_variables, *ours.q_sqrt.trainable_variables]
+    with tf.GradientTape(persistent=True) as tape:
+        totals = [tf.reduce_sum(each.predict_f(X)) for each in (ours.posterior(), ours)]
+    for actual, expected in zip(
+        *(tape.gradient(total, variables) for total in totals), strict=True
+    ):
+        close(actual, expected)

@@ -88,3 +88,10 @@ def test_a_fitted_model_can_be_copied_and_summarised(shop_model, shop_test):
     twin = gpflow.utilities.deepcopy(shop_model)
     assert pickle.loads(pickle.dumps(twin)).elbo(shop_test) == expected
     assert "kernel.W" in gpflow.utilities.tabulate_module_summary(shop_model)
+
+
+def test_a_series_in_another_order_is_matched_by_its_index(shop_model, shop_test):
+    X, Y = shop_test
+    predictive = shop_model.predict_outputs(X)["price"]
+    found = predictive.log_prob(Y["price"].sort_values())
+    np.testing.assert_array_equal(found, predictive.log_prob(Y["price"].to_numpy()))

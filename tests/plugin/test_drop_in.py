@@ -190,3 +190,15 @@ for extra, use in {
         raise AssertionError(extra)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_users_part_is_still_rewritten_by_autograph():
+    def mean(X):
+        if tf.reduce_sum(X) > 0:
+            return X
+        return -X
+
+    model = gh.HeterogeneousSVGP(
+        gpflow.kernels.RBF(), gh.likelihoods.Gaussian(), GRID, mean_function=mean
+    )
+    assert_allclose(tf.function(model.predict_f)(tf.constant(-GRID))[0], GRID)

@@ -76,7 +76,7 @@ def test_a_guide_trains_and_predicts_the_same(guide):
         loss = model.training_loss_closure((X, Y), compile=False)
         natural = gpflow.optimizers.NaturalGradient(0.01)
 
-        @tf.function
+        @tf.function(autograph=False)
         def step(model=model, descent=descent, loss=loss, natural=natural):
             if model.q_sqrt.shape.rank == 3:
                 natural.minimize(loss, [(model.q_mu, model.q_sqrt)])

@@ -70,3 +70,10 @@ def test_the_tasks_run_inside_a_users_compiled_loop(curve, tmp_path):
 def test_validation_without_a_log_is_refused(trained, tables):
     with pytest.raises(ValueError, match="log_dir"):
         gh.fit(trained["single"], tables[0], validation=tables[1])
+
+
+def test_a_file_url_is_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    gh.monitor.ProgressToTensorBoard((tmp_path / "logs").as_uri())(0, elbo=3.0)
+    assert [path.name for path in tmp_path.iterdir()] == ["logs"]
+    assert read(tmp_path / "logs")["bound/elbo"] == {0: 3.0}

@@ -19,9 +19,10 @@ from numpy.testing import assert_array_equal
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.likelihoods.stock import as_output
+from gpflow_hetero.merging.module import GPModule
 from gpflow_hetero.models.ensemble import EnsembleSVGP
-from gpflow_hetero.models.module import GPModule
-from gpflow_hetero.storage import instances, load, registry, save
+from gpflow_hetero.storage import declarations, instances, load, registry, save
+from gpflow_hetero.storage.declarations import fields_of
 from tests.likelihoods import cases
 from tests.storage.write_fixtures import FOLDER, LINE, TABLE
 
@@ -45,14 +46,14 @@ def assert_same(loaded, original):
     for new, old in zip(*([m, *m.submodules] for m in (loaded, original)), strict=True):
         if isinstance(old, gpflow.Module):
             assert instances.take_apart(new).keys() == instances.take_apart(old).keys()
-            assert_catalogued(old)
+            assert_declared(old)
 
 
-def assert_catalogued(module):
-    """An attribute that the catalogue lacks is one that older files lack too: migrate them."""
-    optional = {"name", "kind", "support", "column", "distribution_class"}
+def assert_declared(module):
+    """An attribute that is not declared is one that older files lack too."""
+    optional = {"name", "kind", "support", "distribution_class"}
     if not isinstance(module, gk.hierarchical.HierarchicalEmbeddingKernel):
-        assert set(instances.take_apart(module)) - optional <= set(instances.layout(type(module)))
+        assert set(instances.take_apart(module)) - optional <= set(fields_of(type(module)))
 
 
 def hierarchy():
@@ -128,7 +129,7 @@ def test_every_public_class_is_registered(package):
     for name, cls in vars(package).items():
         concrete = isinstance(cls, type) and not getattr(cls, "__abstractmethods__", None)
         if concrete and issubclass(cls, tf.Module) and cls.__module__ != "gpflow.base":
-            assert registry.name_of(cls) or name in bases or cls in instances.LAYOUTS, name
+            assert registry.name_of(cls) or name in bases or cls in declarations._declared, name
 
 
 MODELS = {

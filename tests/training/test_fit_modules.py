@@ -100,6 +100,11 @@ def test_a_cluster_gives_the_same_modules_though_a_worker_dies(modules, tmp_path
         partitions = [data[0], dask.delayed(load)(1), lambda: load(2), client.submit(load, 3)]
         with pytest.raises(gh.PartitionError, match="4 .IndexError") as caught:
             gh.fit_modules([*partitions, lambda: load(9)], make, client=client, progress=False)
-    assert marker.exists()
+        with (
+            gpflow.config.as_context(gpflow.config.Config(float=np.float32)),
+            pytest.warns(UserWarning, match="max_steps=1"),
+        ):
+            (single,) = gh.fit_modules(data[:1], make, client=client, max_steps=1, progress=False)
+    assert marker.exists() and single.kernel.W.dtype == tf.float32
     for position, expected in enumerate(modules):
         np.testing.assert_allclose(centres(caught.value.modules[position]), centres(expected), 1e-4)

@@ -7,6 +7,7 @@ import tensorflow as tf
 from gpflow import likelihoods as stock
 from scipy import special
 
+from ...storage import INTEGER, Field, saved
 from .. import quadrature, softmax
 from ..arrays import Array, as_array, as_tensor
 from ..base import Moments
@@ -14,6 +15,7 @@ from ..discrete import ClassLikelihood
 from .wrapper import Stock
 
 
+@saved(kind=Field(str, required=False), moment_dim=Field(INTEGER, required=False))
 class StockClasses(Stock, ClassLikelihood):
     """Any of them, through its density alone. The subclasses know more about GPflow's own."""
 
@@ -60,6 +62,7 @@ class StockClasses(Stock, ClassLikelihood):
         return [candidates[np.nanargmax(fits)]], [max(1.0, np.std(edges))]
 
 
+@saved()
 class StockOrdered(StockClasses):
     """GPflow's `Bernoulli` or `Ordinal`."""
 
@@ -83,6 +86,7 @@ class StockOrdered(StockClasses):
         return quadrature.expect(lambda F: self._log_density(X, F, y), mean, cov)
 
 
+@saved()
 class StockSoftmax(StockClasses):
     """GPflow's `Softmax`, with deterministic expectations in place of its random ones."""
 
@@ -115,6 +119,7 @@ class StockSoftmax(StockClasses):
         return p, p * (1.0 - p)
 
 
+@saved()
 class StockMultiClass(StockClasses):
     """GPflow's `MultiClass`. Its expectations are GPflow's, which ignore correlations."""
 

@@ -10,6 +10,7 @@ import tensorflow_probability as tfp
 from gpflow import likelihoods as stock
 from scipy import special
 
+from ...storage import saved
 from .. import cumulative, marginal, parameters, starting, tfp_support
 from ..arrays import Array, as_array, as_tensor
 from ..base import Moments, OutputLikelihood
@@ -19,6 +20,7 @@ from .known import overrides
 from .wrapper import Stock, merge_rows
 
 
+@saved()
 class StockNumeric(Stock):
     """A GPflow likelihood for numbers, whether a stock one or the user's."""
 
@@ -49,10 +51,11 @@ class StockNumeric(Stock):
         return tf.reshape(self._one_column.select(noise), [])
 
     def portable(self) -> OutputLikelihood:
-        if self.gaussian_noise() is None or self.wrapped.variance.shape.rank:
+        noise = self.wrapped.variance if type(self.wrapped) is stock.Gaussian else None
+        if not isinstance(noise, gpflow.Parameter) or noise.shape.rank:
             return self
-        ours = Gaussian(self.wrapped.variance.numpy())
-        ours.variance = self.wrapped.variance
+        ours = Gaussian(variance=1.0)
+        ours.variance = noise
         return ours
 
     @property

@@ -98,6 +98,6 @@ class OneColumn:
 
     def _log_probs(self, X: tf.Tensor, F: tf.Tensor, Y: tf.Tensor) -> tf.Tensor:
         # GPflow's public log_prob sums over the columns.
-        log_p = self.whole._scalar_log_prob(X, F, Y)  # noqa: SLF001, RUF100
+        log_p = self.whole._scalar_log_prob(X, F, Y)  # noqa: SLF001
         self.require_width(log_p.shape)
         return log_p

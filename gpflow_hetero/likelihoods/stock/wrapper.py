@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 from gpflow import likelihoods as stock
 
+from ...storage import INTEGER, Field, saved_base
 from .. import inheritance, quadrature
 from ..base import OutputLikelihood
 from . import known
@@ -12,6 +13,7 @@ from .known import overrides
 from .one_column import OneColumn
 
 
+@saved_base(wrapped=stock.Likelihood, column=Field([INTEGER], required=False))
 class Stock(OutputLikelihood):
     """The density and the bound of `wrapped`, a GPflow likelihood, for one column of Y."""
 

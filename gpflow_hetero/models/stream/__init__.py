@@ -1,1 +1,1 @@
-"""The state and the steps behind `ContinualSVGP.update`."""
+"""Holds the public import path of `UpdateReport`."""

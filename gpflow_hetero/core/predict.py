@@ -1,0 +1,95 @@
+"""Predictions and draws of the parameter functions, in GPflow's shapes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+from gpflow.base import MeanAndVariance
+
+from ..autograph import map_fn
+from ..memory import in_chunks, require_room
+from .marginals import Conditional, Marginals, Moments, Precomputed, joint_latents
+from .prior import LatentPrior, jittered_cholesky
+from .variational import Whitened
+
+_ROWS_AT_ONCE = 2048
+
+
+class Predictor:
+    """q(f) at any inputs.
+
+    :param precomputed: makes marginals faster, when the same q predicts many times.
+    """
+
+    def __init__(
+        self, prior: LatentPrior, q: Whitened, precomputed: Precomputed | None = None
+    ) -> None:
+        # Factorise now, since a tensor made inside a loop could not be used after it.
+        prior.chol = tf.identity(prior.chol)
+        self.prior, self.q, self._precomputed = prior, q, precomputed
+
+    def marginals(self, X: tf.Tensor) -> Marginals:
+        """Each row's q(f), without holding K(Z, X) for more than a few thousand rows."""
+        both = in_chunks(lambda rows: tf.transpose(tf.stack(self._latents(rows))), _ROWS_AT_ONCE, X)
+        latents = tf.unstack(tf.transpose(both), 2)
+        return Marginals.mix(self.prior.W, self.prior.mean_function(X), latents)
+
+    def moments(self, X: tf.Tensor, full_cov: bool, full_output_cov: bool) -> MeanAndVariance:
+        """The mean [..., N, J] of f at X [..., N, D], and its covariance in the form asked for."""
+        if X.shape.rank > 2:
+            return map_fn(
+                lambda rows: self.moments(rows, full_cov, full_output_cov),
+                X,
+                fn_output_signature=(X.dtype, X.dtype),
+            )
+        W = self.prior.W
+        if not full_cov:
+            f = self.marginals(X)
+            return f.mean, f.block(range(W.shape[0]))[1] if full_output_cov else f.variance()
+
+        require_joint_room(X, max(W.shape[1], W.shape[0] ** (2 if full_output_cov else 1)))
+        mean, cov = joint_latents(self.prior, self.q, X)
+        mean = tf.einsum("jq,qn->nj", W, mean) + self.prior.mean_function(X)
+        if full_output_cov:
+            return mean, tf.einsum("jkq,qnm->njmk", W[:, None] * W, cov)
+        return mean, tf.einsum("jq,qnm->jnm", tf.square(W), cov)
+
+    def sample(
+        self, X: tf.Tensor, count: int, normal: Callable[[list[Any]], tf.Tensor], joint_rows: bool
+    ) -> tf.Tensor:
+        """Draws of f(X) [..., count, N, J], given a source of standard normal noise of any shape.
+
+        The latents are drawn first and then mixed, which keeps the functions coupled.
+        """
+        if X.shape.rank > 2:
+            return map_fn(lambda rows: self.sample(rows, count, normal, joint_rows), X)
+        W, rows = self.prior.W, X.shape[0]
+        if joint_rows:
+            require_joint_room(X, W.shape[1])
+        if rows is not None and not tf.is_tensor(count):
+            numbers = int(count) * rows * max(W.shape)
+            require_room(f"{count:,} draws at {rows:,} rows", numbers, "Ask for fewer at a time.")
+
+        noise = normal([count, W.shape[1], tf.shape(X)[0] if rows is None else rows])
+        if joint_rows:
+            mean, cov = joint_latents(self.prior, self.q, X)
+            spread = tf.einsum("qnm,sqm->sqn", jittered_cholesky(cov), noise)
+            return tf.einsum("jq,sqn->snj", W, mean + spread) + self.prior.mean_function(X)
+        f = self.marginals(X)
+        deviation = tf.sqrt(tf.transpose(f.latent_variance))
+        return f.mean + tf.einsum("jq,sqn->snj", W, deviation * noise)
+
+    def _latents(self, X: tf.Tensor) -> Moments:
+        if self._precomputed is None:
+            return Conditional.at(self.prior, X).latents(self.q)
+        return self._precomputed.latents(self.prior, X)
+
+
+def require_joint_room(X: tf.Tensor, matrices: int) -> None:
+    """Refuse to build `matrices` covariances over the rows of X, if they would be vast."""
+    rows = X.shape[0] or 0
+    require_room(
+        f"The joint covariance of {rows:,} rows",
+        rows**2 * matrices,
+        "Ask for fewer rows, or for each row's own distribution, as predict_outputs gives.",
+    )

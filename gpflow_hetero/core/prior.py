@@ -1,0 +1,133 @@
+"""The prior of a sparse GP, seen as independent latents that a matrix W mixes."""
+
+import copy
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+from gpflow import inducing_variables as giv
+from gpflow import kernels as gk
+
+from ..transforms import value_of
+from .gram import KernelBank
+
+
+class LatentPrior:
+    """The tensors that describe a model's prior at its present parameters.
+
+    Build one inside each computation, so that gradients reach the parameters.
+
+    :param active: ones and zeros in the shape [sets, M] of the inducing points. A point with a zero
+        takes no part in anything.
+    :param adapt_jitter: whether K(Z, Z) gets more than GPflow's jitter where rounding would swallow
+        that. A stock model predicts without, so it must be trained without.
+    """
+
+    def __init__(
+        self, model: gpflow.models.SVGP, active: tf.Tensor | None = None, adapt_jitter: bool = True
+    ) -> None:
+        kernels = latent_kernels(model.kernel, model.num_latent_gps)
+        self.Z = tf.stack([value_of(points.Z) for points in inducing_sets(model.inducing_variable)])
+        self.kernels = KernelBank(kernels, origin=self.Z[0, 0])
+        self.mean_function: Any = model.mean_function
+        self.active, self._adapt_jitter = active, adapt_jitter
+        if isinstance(model.kernel, gk.LinearCoregionalization):
+            self.W = value_of(model.kernel.W)
+        else:
+            self.W = tf.eye(len(kernels), dtype=self.Z.dtype)
+
+    @functools.cached_property
+    def chol(self) -> tf.Tensor:
+        """L [Q, M, M], the factor of K(Z, Z). It is computed on first use, unless it was set."""
+        return tf.linalg.cholesky(self.covariance())
+
+    def covariance(self) -> tf.Tensor:
+        """K(Z, Z) [Q, M, M] with its jitter. It is the identity at the points not in use."""
+        Kuu = self.kernels.matrix(self.Z)
+        if self.active is not None:
+            Kuu = self.masked(Kuu) * self.active[:, None] + tf.linalg.diag(1.0 - self.active)
+        return _jittered(Kuu, self._adapt_jitter)
+
+    def masked(self, Kuf: tf.Tensor) -> tf.Tensor:
+        """Kuf [Q, M, N] with zeros for the points not in use."""
+        return Kuf if self.active is None else Kuf * self.active[:, :, None]
+
+    def project(self, X: tf.Tensor) -> tf.Tensor:
+        """A = L⁻¹ K(Z, X) [Q, M, N], which maps whitened inducing values to u(X)."""
+        return tf.linalg.triangular_solve(self.chol, self.masked(self.kernels.matrix(self.Z, X)))
+
+    def mean_variances(self, X: Any) -> np.ndarray:
+        """Each latent's prior variance [Q], averaged over some inputs."""
+        return np.mean(self.kernels.diagonal(tf.convert_to_tensor(X)), axis=1)
+
+    def on_latents(self) -> "LatentPrior":
+        """The same prior, with the latents themselves as its functions."""
+        unmixed = copy.copy(self)
+        unmixed.chol, unmixed.W = self.chol, tf.eye(self.W.shape[1], dtype=self.W.dtype)
+        unmixed.mean_function = lambda X: tf.zeros_like(X[:, :1])
+        return unmixed
+
+
+def jittered_cholesky(K: tf.Tensor) -> tf.Tensor:
+    """Factorise K [..., M, M] plus GPflow's jitter, or more where rounding would swallow that."""
+    return tf.linalg.cholesky(_jittered(K))
+
+
+def _jittered(K: tf.Tensor, adapt: bool = True) -> tf.Tensor:
+    diagonal = tf.linalg.diag_part(K)
+    trace = tf.stop_gradient(tf.reduce_sum(diagonal, -1, keepdims=True))
+    rounding = 4.0 * adapt * np.finfo(K.dtype.as_numpy_dtype).eps * trace
+    return tf.linalg.set_diag(K, diagonal + tf.maximum(rounding, gpflow.default_jitter()))
+
+
+def latent_spreads(kernels: Sequence[gk.Kernel], X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How much each latent varies over some inputs X, and its prior standard deviation there.
+
+    The two differ for a linear kernel far from zero, which is nearly all offset.
+    """
+    deviations = np.sqrt([np.mean(kernel(X, full_cov=False)) for kernel in kernels])
+    spreads = deviations.copy()
+    for q, kernel in enumerate(kernels):
+        if any(isinstance(part, gk.Linear) for part in (kernel, *kernel.submodules)):
+            varying = deviations[q] ** 2 - np.mean(kernel(X))
+            spreads[q] = np.sqrt(varying) if varying > 1e-12 * deviations[q] ** 2 else spreads[q]
+    return np.where(spreads > 0, spreads, 1.0), np.where(spreads > 0, deviations, 1.0)
+
+
+def latent_kernels(kernel: gk.Kernel, num_latent_gps: int) -> list[gk.Kernel]:
+    """One kernel for each latent. The same object may appear more than once."""
+    if type(kernel) in (gk.LinearCoregionalization, gk.SeparateIndependent):
+        return list(kernel.kernels)
+    if type(kernel) is gk.SharedIndependent:
+        return [kernel.kernel] * kernel.output_dim
+    if isinstance(kernel, gk.MultioutputKernel):
+        raise TypeError(
+            f"A {type(kernel).__name__} kernel is not supported. Use a single-output kernel, "
+            "LinearCoregionalization, SharedIndependent or SeparateIndependent."
+        )
+    return [kernel] * num_latent_gps
+
+
+def count_functions(model: gpflow.models.SVGP) -> int:
+    if isinstance(model.kernel, gk.LinearCoregionalization):
+        return int(model.kernel.W.shape[0])
+    if isinstance(model.kernel, gk.MultioutputKernel):
+        return int(model.kernel.num_latent_gps)
+    return int(model.num_latent_gps)
+
+
+def inducing_sets(inducing_variable: giv.InducingVariables) -> list[giv.InducingPoints]:
+    """The inducing points: one set that all latents share, or one set for each."""
+    if isinstance(inducing_variable, giv.FallbackSeparateIndependentInducingVariables):
+        sets = list(inducing_variable.inducing_variable_list)
+    elif isinstance(inducing_variable, giv.FallbackSharedIndependentInducingVariables):
+        sets = [inducing_variable.inducing_variable]
+    else:
+        sets = [inducing_variable]
+    for points in sets:
+        if type(points) is not giv.InducingPoints:
+            raise TypeError(f"{type(points).__name__} is not supported. Use InducingPoints.")
+    return sets

@@ -1,0 +1,86 @@
+"""Turning what a model's methods are given into tensors, inside or outside `tf.function`."""
+
+from typing import Any
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+
+from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..tables import InputSchema, encode_data
+from ..tables.data import split_pair
+
+
+def input_tensor(X: Any, schema: InputSchema) -> tf.Tensor:
+    """X as [..., N, D]. A tensor stays connected, so that gradients reach it."""
+    if _has_leading_axes(X):
+        X = tf.constant(X)
+    if not _is_tensor(X):
+        return tf.constant(schema.encode(X), gpflow.default_float())
+    X = _as_columns(X, schema.names, "X")
+    if tf.executing_eagerly():
+        schema.encode(_as_rows(X.numpy()))
+    return X
+
+
+def data_tensors(
+    data: Any, schema: InputSchema, likelihood: HeterogeneousLikelihood
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """X [..., N, D] and Y [..., N, P]. While tracing, only their shapes can be checked."""
+    X, Y = split_pair(data, "The data")
+    if tf.executing_eagerly() or not (_is_tensor(X) or _is_tensor(Y)):
+        with tf.init_scope():
+            X, Y = (tf.constant(a) if _has_leading_axes(a) else a for a in (X, Y))
+        values = [_as_rows(a.numpy()) if _is_tensor(a) else a for a in (X, Y)]
+        with tf.init_scope():
+            arrays = encode_data(values, schema, likelihood.outputs, likelihood.named)
+        if _is_tensor(X):
+            # Encoding fills in the inputs of wholly empty rows.
+            X = _as_columns(X, schema.names, "X")
+            X = tf.where(tf.math.is_nan(X), tf.reshape(tf.cast(arrays[0], X.dtype), tf.shape(X)), X)
+        X, Y = (given if _is_tensor(given) else a for given, a in zip((X, Y), arrays, strict=True))
+    X, Y = _as_columns(X, schema.names, "X"), _as_columns(Y, tuple(likelihood.outputs), "Y")
+    if not X.shape[:-1].is_compatible_with(Y.shape[:-1]):
+        raise ValueError(f"X has shape {X.shape} and Y {Y.shape}, but they need the same rows.")
+    return X, Y
+
+
+def as_default_float(array: np.ndarray) -> np.ndarray:
+    return array.astype(gpflow.default_float(), copy=False)
+
+
+def as_matrix(tensor: tf.Tensor) -> tf.Tensor:
+    """[..., N, D] with its leading axes merged into the rows."""
+    return tensor if tensor.shape.rank == 2 else tf.reshape(tensor, [-1, tensor.shape[-1]])
+
+
+def with_axes_of(X: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    """Values for each row of `as_matrix(X)`, with X's leading axes."""
+    if X.shape.rank == 2:
+        return values
+    return tf.reshape(values, tf.concat([tf.shape(X)[:-1], tf.shape(values)[1:]], 0))
+
+
+def _has_leading_axes(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim > 2
+
+
+def _as_rows(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1, array.shape[-1]) if _has_leading_axes(array) else array
+
+
+def _is_tensor(value: Any) -> bool:
+    return tf.is_tensor(value) or isinstance(value, gpflow.Parameter)
+
+
+def _as_columns(values: Any, names: tuple[str, ...], title: str) -> tf.Tensor:
+    tensor = tf.cast(tf.convert_to_tensor(values), gpflow.default_float())
+    if tensor.shape.rank == 1 and len(names) == 1:
+        return tensor[:, None]
+    if tensor.shape.rank is None:
+        return tf.ensure_shape(tensor, [None, len(names)])
+    if tensor.shape.rank < 2 or tensor.shape[-1] not in (None, len(names)):
+        raise ValueError(
+            f"{title} has shape {tensor.shape}, but it needs a column for each of {list(names)}."
+        )
+    return tf.ensure_shape(tensor, [*tensor.shape[:-1], len(names)])

@@ -1,0 +1,226 @@
+"""The one view of a sparse GP, through which fitting, streaming, merging and plots see a model."""
+
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+
+from ..fork import warn_if_forked
+from ..likelihoods import Predictive
+from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..structure import overridden
+from ..tables import InputSchema, encode_data, row_index
+from ..tables.data import split_pair
+from ..transforms import assign, value_of
+from .marginals import Blocks
+from .points import kernel_space
+from .predict import Predictor
+from .prior import LatentPrior, count_functions
+from .sites import Sites, SiteTerm
+from .tensors import as_default_float, data_tensors
+from .variational import Whitened
+
+_BOUND_METHODS = (
+    "elbo",
+    "log_posterior_density",
+    "log_prior_density",
+    "maximum_log_likelihood_objective",
+    "prior_kl",
+    "training_loss",
+)
+
+
+class SparseGP:
+    """A model's prior, q, likelihood, schema and sites. It reads them live, and copies nothing.
+
+    This class is the view of a model that has no sites. `sources.view_of` gives that of any model.
+
+    :param model: the SVGP that owns the parameters.
+    :ivar source: the model as the user gave it, which differs for a GPR, SGPR or VGP.
+    :param points_are_rows: whether we froze the inducing points, as they are all the distinct rows.
+    """
+
+    prediction_methods: tuple[str, ...] = ("predict_f",)
+    needs_rows = True
+    uses_shrinkage = True
+    # Whether `sites` stand for all the data that q has seen.
+    sites_hold_all_data = False
+
+    def __init__(
+        self,
+        model: Any,
+        schema: InputSchema,
+        points_are_rows: bool = False,
+        function_names: Sequence[str] | None = None,
+    ) -> None:
+        warn_if_forked()
+        self.model = self.source = model
+        self.schema, self.points_are_rows = schema, points_are_rows
+        self._function_names = function_names
+
+    # The prior and q.
+
+    def obstacle(self) -> str | None:
+        """Why the model is not made of latents at inducing points, if it is not."""
+        return None
+
+    def prior(self) -> LatentPrior:
+        return LatentPrior(self.model)
+
+    def q(self, prior: LatentPrior) -> Whitened:
+        """The model's q, in whichever of GPflow's four forms it is kept."""
+        mean, root = tf.transpose(value_of(self.model.q_mu)), value_of(self.model.q_sqrt)
+        if root.shape.rank == 2:
+            root = tf.linalg.diag(tf.transpose(root))
+        if not self.model.whiten:
+            mean = tf.linalg.triangular_solve(prior.chol, mean[..., None])[..., 0]
+            root = tf.linalg.triangular_solve(prior.chol, root)
+        return Whitened(mean, root)
+
+    def assign_q(self, q: Whitened) -> None:
+        """Write a full q into the model."""
+        if not self.model.whiten:
+            chol = self.prior().chol
+            q = Whitened(tf.linalg.matvec(chol, q.mean), tf.matmul(chol, q.root))
+        assign(self.model.q_mu, tf.transpose(q.mean))
+        assign(self.model.q_sqrt, q.root)
+
+    # The likelihood and the sites.
+
+    @functools.cached_property
+    def likelihood(self) -> HeterogeneousLikelihood:
+        """The model's likelihood, as an output for each column of Y."""
+        return HeterogeneousLikelihood.of(self.model.likelihood, count_functions(self.model))
+
+    @property
+    def groups(self) -> list[tuple[int, ...]]:
+        """The sets of functions whose joint covariance the bound needs."""
+        return self.likelihood.groups
+
+    def expected_log_likelihood(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
+        """The terms of Σₙ E_q[log p(yₙ | f(xₙ))], [N, ...], from the blocks of `groups`."""
+        return self.likelihood.expected_log_probs(X, blocks, Y)
+
+    def sites(self) -> list[Sites]:
+        """What stands for the data that the model no longer has, as arrays."""
+        return []
+
+    def site_term(self, prior: LatentPrior) -> SiteTerm:
+        """The sites' part of the bound."""
+        return SiteTerm(prior, [])
+
+    def row_weight(self, X: tf.Tensor) -> tf.Tensor:
+        """How many rows each one of a minibatch stands for."""
+        rows = tf.cast(tf.shape(X)[0], X.dtype)
+        return tf.math.divide_no_nan(self.total_rows(rows), rows)
+
+    def total_rows(self, at_hand: tf.Tensor) -> tf.Tensor:
+        declared = self.model.num_data
+        return at_hand if declared is None else tf.cast(declared, at_hand.dtype)
+
+    def has_standard_bound(self) -> bool:
+        """Whether the model's `training_loss` is `Bound`, plus priors on its hyperparameters."""
+        q_mu, q_sqrt = self.model.q_mu, self.model.q_sqrt
+        free = all(isinstance(p, gpflow.Parameter) and p.prior is None for p in (q_mu, q_sqrt))
+        replaced = overridden(self.model, _BOUND_METHODS + self.prediction_methods)
+        return free and len(q_sqrt.shape) == 3 and not replaced
+
+    # The data.
+
+    @property
+    def output_names(self) -> list[str]:
+        return list(self.likelihood.outputs)
+
+    @property
+    def function_names(self) -> list[str]:
+        """For each output, the name under which it merges with other models' outputs."""
+        return list(self._function_names or self.output_names)
+
+    def counts(self) -> list[int | None]:
+        """For each output, about how many observations the model has seen."""
+        declared = self.model.num_data
+        return [None if declared is None else int(declared)] * len(self.output_names)
+
+    def held_data(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The rows that the model itself holds, as GPR, SGPR and VGP do."""
+        return None
+
+    def extent(self, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Inputs that span these rows and the sites, and each function's spread [J]."""
+        return X, self.likelihood.function_start(X, Y)[1]
+
+    def kernel_space(self, X: np.ndarray) -> np.ndarray:
+        """Unit-free coordinates of X's rows, in which to spread points evenly."""
+        return kernel_space(X, self.schema, self.likelihood)
+
+    def encode_inputs(self, X: Any) -> np.ndarray:
+        return as_default_float(self.schema.encode(X))
+
+    def encode(self, data: Any, title: str = "The data") -> tuple[np.ndarray, np.ndarray]:
+        """A pair of tables, checked, as X [N, D] and Y [N, P]."""
+        outputs, named = self.likelihood.outputs, self.likelihood.named
+        X, Y = encode_data(split_pair(data, title), self.schema, outputs, named)
+        return as_default_float(X), as_default_float(Y)
+
+    def encode_for_training(self, data: Any) -> tuple[np.ndarray, np.ndarray]:
+        return self.encode(data)
+
+    def columns(self, width: int) -> HeterogeneousLikelihood:
+        """An output for each column of a Y that is given for training."""
+        return self.likelihood
+
+    def check_shapes(self, X: np.ndarray, Y: np.ndarray) -> None:
+        """Refuse training data whose shape the model would misread, if encoding has not."""
+
+    def no_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.empty((0, len(self.schema.names))), np.empty((0, len(self.output_names)))
+
+    def tensors(self, data: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        """As `encode`, for data that may be tensors inside a `tf.function`."""
+        return data_tensors(data, self.schema, self.likelihood)
+
+    # Predictions.
+
+    def predictor(self) -> Predictor:
+        prior = self.prior()
+        return Predictor(prior, self.q(prior))
+
+    def has_own_predictions(self) -> bool:
+        """Whether a subclass has replaced how f is predicted, so that it must be asked."""
+        return bool(overridden(self.source, self.prediction_methods))
+
+    def predict_blocks(self, X: tf.Tensor) -> Blocks:
+        """The mean and covariance of each output's functions."""
+        if not self.has_own_predictions():
+            return self.predictor().marginals(X).blocks(self.likelihood.groups)
+        mean, cov = self.model.predict_f(X, full_cov=False, full_output_cov=True)
+        return [
+            (tf.gather(mean, own, axis=1), tf.gather(tf.gather(cov, own, axis=1), own, axis=2))
+            for own in self.likelihood.groups
+        ]
+
+    def sample_functions(
+        self, X: tf.Tensor, count: int, normal: Callable[[list[Any]], tf.Tensor], joint_rows: bool
+    ) -> tf.Tensor:
+        """See `Predictor.sample`."""
+        if self.has_own_predictions():
+            warnings.warn(
+                "Samples come from the kernel, the mean and q, and ignore "
+                f"{type(self.source).__name__}'s own predict_f.",
+                stacklevel=3,
+            )
+        return self.predictor().sample(X, count, normal, joint_rows)
+
+    def predict_outputs(self, table: Any) -> dict[str, Predictive]:
+        X, index = self.encode_inputs(table), row_index(table)
+        pairs = zip(
+            self.likelihood.outputs.items(), self.predict_blocks(tf.constant(X)), strict=True
+        )
+        return {
+            name: Predictive(output, X, mean.numpy(), cov.numpy(), index=index)
+            for (name, output), (mean, cov) in pairs
+        }

@@ -1,5 +1,0 @@
-"""The mathematics, as functions of tensors. Nothing here owns a parameter, and nothing is public.
-
-Axes: Q latents u, M inducing points, J parameter functions f = W u + mean, P outputs, N rows and
-D inputs. The latents are whitened: u(Z) = L v with L Lᵀ = K(Z, Z), so the prior on v is N(0, I).
-"""

@@ -1,0 +1,189 @@
+"""The starting kernels, inducing points, W and mean of a model."""
+
+from typing import Any, NamedTuple
+
+import gpflow
+import numpy as np
+from gpflow import inducing_variables as giv
+from gpflow.kernels import Kernel
+
+from ..core.points import input_scales, kernel_columns, kernel_space, spread_rows, spread_sets
+from ..core.prior import latent_spreads
+from ..kernels import CategoryMatern32
+from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..memory import require_room
+from ..tables.data import sample_rows
+from .lengthscales import Search, search_lengthscales
+from .table import Table
+
+_MOST_DEFAULT_LATENTS = 12
+_MATRICES_IN_TRAINING = 10
+_ROWS_TO_START_FROM = 100_000
+_FEWEST_POINTS, _MOST_POINTS = 32, 100
+# The most points are used if a quick regression gains this much from them: nats, and nats a value.
+_WORTH_MORE_POINTS = 10.0, 0.05
+
+
+class Parts(NamedTuple):
+    kernel: gpflow.kernels.LinearCoregionalization
+    inducing_variable: giv.InducingVariables
+    mean_function: gpflow.functions.Constant
+    q_sqrt: np.ndarray
+    points_are_rows: bool
+
+
+def starting_parts(
+    table: Table, num_latent_gps: int | None, num_inducing: int | None, independent: bool, seed: int
+) -> Parts:
+    """Starting values that follow the data's units, so that the fit does not depend on them."""
+    if num_inducing is not None:
+        require_count("num_inducing", num_inducing)
+    X, Y = sample_rows(table.X, table.Y, _ROWS_TO_START_FROM)
+    table = table._replace(X=X, Y=Y)
+    likelihood, rng = table.likelihood, np.random.default_rng(seed)
+    num_latents = count_latents(table, num_latent_gps, independent)
+
+    columns = kernel_columns(X.shape[1], likelihood)
+    if not (columns or table.kernels):
+        raise ValueError("X holds only exposures or trials. Add a column for the GP to vary over.")
+    points = kernel_space(X, table.schema, likelihood)
+
+    if num_inducing is None:
+        num_inducing = _count_points(table, points, rng)
+    if max(num_inducing, num_latents) > _MOST_POINTS:
+        require_model_room(num_latents, min(num_inducing, len(np.unique(points, axis=0))))
+
+    home = _home_latents(likelihood, num_latents)
+    choices = spread_sets(points, num_inducing, num_latents, rng)
+    sets, rows = [giv.InducingPoints(X[rows]) for rows in choices], choices[0]
+    if len(rows) < num_inducing:
+        # Points at every distinct input make the approximation exact, so they stay there.
+        gpflow.set_trainable(sets, False)
+
+    kernels = table.kernels or [
+        _default_kernel(table, columns, lengthscale, independent)
+        for lengthscale in _lengthscales(
+            likelihood, _search(table, points, rows), home, num_latents, not independent
+        )
+    ]
+    location, scale = table.start
+    W = np.eye(num_latents)[home]
+    if not independent:
+        W += rng.normal(size=W.shape) * 0.3 / np.sqrt(num_latents)
+    try:
+        spreads, deviations = latent_spreads(kernels, X[rows].astype(gpflow.default_float()))
+        for given in table.kernels or ():
+            given(X[:1].astype(gpflow.default_float()))
+    except Exception as error:
+        raise ValueError(
+            f"The kernels do not suit the {X.shape[1]} columns of X. Check their active_dims and "
+            f"the number of their lengthscales. GPflow said: {error}"
+        ) from error
+    kernel = gpflow.kernels.LinearCoregionalization(kernels, W * scale[:, None] / spreads)
+    if independent:
+        gpflow.set_trainable(kernel.W, False)
+    inducing_variable = giv.SeparateIndependentInducingVariables(sets)
+    # q starts no wider than a function's spread, since a wider one can overflow an exp link.
+    q_sqrt = np.eye(len(rows)) * (spreads / deviations)[:, None, None]
+    return Parts(
+        kernel,
+        inducing_variable,
+        gpflow.functions.Constant(location),
+        q_sqrt,
+        len(rows) < num_inducing,
+    )
+
+
+def require_count(name: str, count: object) -> None:
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise ValueError(f"{name} must be a positive whole number, not {count!r}.")
+
+
+def require_model_room(num_latents: int, num_inducing: int) -> None:
+    require_room(
+        f"Training {num_latents:,} latent(s) of {num_inducing:,} inducing points",
+        _MATRICES_IN_TRAINING * int(num_latents) * int(num_inducing) ** 2,
+        "Lower num_inducing or num_latent_gps.",
+    )
+
+
+def count_latents(table: Table, asked: int | None, independent: bool) -> int:
+    num_functions = table.likelihood.latent_dim
+    demands = {
+        "num_latent_gps": asked,
+        "the list of kernels": None if table.kernels is None else len(table.kernels),
+        "independent=True": num_functions if independent else None,
+    }
+    counts = {source: count for source, count in demands.items() if count is not None}
+    for source, count in counts.items():
+        require_count(source, count)
+    if len(set(counts.values())) > 1:
+        clash = " and ".join(f"{source} asks for {count}" for source, count in counts.items())
+        raise ValueError(f"The number of latents is unclear: {clash}.")
+    return int(next(iter(counts.values()), min(num_functions, _MOST_DEFAULT_LATENTS)))
+
+
+def _home_latents(likelihood: HeterogeneousLikelihood, num_latents: int) -> np.ndarray:
+    """The latent that each function starts on. Every output's first function is served first."""
+    slots = sorted((k, j) for group in likelihood.groups for k, j in enumerate(group))
+    order = list(dict.fromkeys(j for _, j in slots))
+    return np.argsort(order) % num_latents
+
+
+def _count_points(table: Table, points: np.ndarray, rng: np.random.Generator) -> int:
+    """2√N points, within limits. Small tables get the most only if they have the detail."""
+    modest = max(round(2 * np.sqrt(len(points))), _FEWEST_POINTS)
+    if modest > 0.7 * _MOST_POINTS or len(np.unique(points, axis=0)) < 1.5 * modest:
+        return _MOST_POINTS
+    few, many = (
+        _search(table, points, spread_rows(points, count, rng)) for count in (modest, _MOST_POINTS)
+    )
+    at_least, for_each = _WORTH_MORE_POINTS
+    worth_it = many.bounds - few.bounds > at_least + for_each * many.counts
+    return _MOST_POINTS if worth_it.any() else modest
+
+
+def _search(table: Table, points: np.ndarray, centres: np.ndarray) -> Search:
+    # An ensemble's table holds function values, also in the columns of classes.
+    ordered = [
+        output.kind != "categorical" or len(np.unique(y[~np.isnan(y)])) > output.moment_dim
+        for output, y in zip(table.likelihood.outputs.values(), table.Y.T, strict=True)
+    ]
+    return search_lengthscales(points, table.Y, ordered, points[centres])
+
+
+def _lengthscales(
+    likelihood: HeterogeneousLikelihood,
+    search: Search,
+    home: np.ndarray,
+    num_latents: int,
+    mixed: bool,
+) -> np.ndarray:
+    """For each latent, the lengthscale that suits the first output which starts on it."""
+    best = search.lengthscales
+    # Spare latents take longer scales, as do later functions, such as a noise level.
+    lengthscales = np.median(best) * 2.0 ** (1 + np.arange(num_latents) % 3)
+    for k in reversed(range(max(map(len, likelihood.groups)))):
+        for own, group in reversed(list(zip(best, likelihood.groups, strict=True))):
+            if k < len(group):
+                lengthscales[home[group[k]]] = own * (2.0 if k else 1.0)
+    # Latents that start alike stay alike, and one isotropic lengthscale errs on the long side.
+    ranks = np.argsort(np.argsort(lengthscales, kind="stable"))
+    return lengthscales * (np.geomspace(1.0, 0.25, num_latents)[::-1][ranks] if mixed else 1.0)
+
+
+def _default_kernel(
+    table: Table, columns: list[int], lengthscale: float, learn_variance: bool
+) -> Kernel:
+    positions = table.schema.category_positions
+    lengthscales = lengthscale * input_scales(table.X, positions)[columns]
+    active_dims = None if len(columns) == table.X.shape[1] else columns
+    categories = [i for i, column in enumerate(columns) if column in positions]
+    if categories:
+        # A short lengthscale here would start the categories uncorrelated.
+        lengthscales[categories] = max(lengthscale, 1.0)
+        kernel: Any = CategoryMatern32(categories, lengthscales, active_dims=active_dims)
+    else:
+        kernel = table.kernel_type(lengthscales=lengthscales, active_dims=active_dims)
+    gpflow.set_trainable(kernel.variance, learn_variance)
+    return kernel

@@ -1,0 +1,1 @@
+"""Modules, and bringing many of them into one model's terms."""

@@ -1,0 +1,295 @@
+"""A fitted model's findings, without its data: the "module" of Sec. 3.1."""
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+
+from ..core.bound import Data
+from ..core.marginals import Conditional
+from ..core.points import spread_rows
+from ..core.prior import LatentPrior
+from ..core.sites import Sites, SiteTerm
+from ..core.sources import view_of
+from ..core.variational import Whitened
+from ..core.view import SparseGP
+from ..likelihoods import OutputLikelihood
+from ..sites.from_q import Directions, ratio_sites
+from ..sites.from_rows import Interpolator, interpolate, observed_row_sites, row_sites
+from ..sites.recovery import recovered_sites
+from ..storage import FLAG, INTEGER, NUMERIC, OPTIONAL, saved
+from ..structure import copied, structure, variable_of
+from ..tables import InputSchema, duration_in_days
+
+SiteKind = Literal["recovered", "plain"]
+
+_FEWEST_POINTS, _MOST_POINTS, _POINTS_PER_INDUCING = 12, 500, 3
+
+
+@saved(name=str, likelihood=OutputLikelihood, functions=[INTEGER], observations=OPTIONAL)
+class ModuleOutput(NamedTuple):
+    """One output of a module. `observations` is their number, or None if that is unknown."""
+
+    name: str
+    likelihood: OutputLikelihood
+    functions: tuple[int, ...]
+    observations: int | None
+
+
+@saved(points=NUMERIC, function=NUMERIC, mean=NUMERIC, variance=NUMERIC)
+class Landmarks(NamedTuple):
+    """The source's posterior of `function` [T] at `points` [T, D], where its sites lie."""
+
+    points: np.ndarray
+    function: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray
+
+
+@saved(
+    schema=InputSchema,
+    outputs=[ModuleOutput],
+    named=FLAG,
+    sites=[Sites],
+    log_normaliser=NUMERIC,
+    landmarks=Landmarks,
+    kernel=gpflow.kernels.Kernel,
+    mean_function=Callable,
+    elbo=OPTIONAL,
+)
+@dataclass(frozen=True, eq=False, repr=False)
+class GPModule:
+    """What a fitted GP learnt from its data, as Gaussian sites, with its hyperparameters.
+
+    Make one with `from_model`, send it with `save`, and merge many with `EnsembleSVGP`. It holds
+    no rows, but it gives no formal privacy guarantee, and its points may be real inputs.
+
+    :ivar elbo: the bound that the module's model reached, if `fit_modules` fitted it.
+    """
+
+    schema: InputSchema
+    outputs: tuple[ModuleOutput, ...]
+    named: bool
+    sites: tuple[Sites, ...]
+    log_normaliser: float
+    landmarks: Landmarks
+    kernel: gpflow.kernels.Kernel
+    mean_function: gpflow.functions.MeanFunction
+    elbo: float | None = None
+
+    @classmethod
+    def from_model(
+        cls,
+        model: gpflow.models.GPModel,
+        data: Any = None,
+        *,
+        sites: SiteKind = "recovered",
+        num_points: int | None = None,
+        output_names: Sequence[str] | None = None,
+    ) -> "GPModule":
+        """Summarise a fitted SVGP, SGPR, VGP or GPR, or one of this package's models.
+
+        :param data: the `(X, Y)` that it was fitted to, which gives the best sites. SGPR, VGP and
+            GPR use the data that they hold.
+        :param sites: without data, "recovered" finds from q where the data lay, and "plain" is
+            the ratio q / p of Eq. 3.11.
+        :param num_points: the size of sites made from data. By default three for each inducing
+            point, from 12 to 500, and above 12 no more than half of the rows.
+        :param output_names: names for the outputs. Those of one name are merged as one function.
+        """
+        if sites not in ("recovered", "plain"):
+            raise ValueError(f"sites must be 'recovered' or 'plain', not {sites!r}.")
+        if sites == "plain" and data is not None:
+            raise ValueError("Plain sites do not use data. Leave out data= or sites='plain'.")
+        if not all(np.isfinite(variable_of(leaf)).all() for leaf in structure(model).leaves):
+            raise ValueError("The model holds NaN or infinity. Fit it again.")
+        gp = view_of(model, every_row=sites == "plain")
+        if data is not None and gp.sites_hold_all_data:
+            raise ValueError("A stream's sites already hold its data. Leave out data=.")
+        if data is None and sites == "recovered":
+            data = gp.held_data()
+
+        if data is not None:
+            module = from_rows(gp, *gp.encode(data), num_points)
+        else:
+            module = _from_posterior(gp, sites)
+        if output_names is not None:
+            module = _renamed(module, output_names)
+        return cls(**vars(module))
+
+    @property
+    def input_names(self) -> list[str]:
+        return list(self.schema.names)
+
+    @property
+    def output_names(self) -> list[str]:
+        return list(dict.fromkeys(output.name for output in self.outputs))
+
+    def shifted(self, offset: Sequence[float] | Mapping[str, Any]) -> "GPModule":
+        """The same findings, moved by an amount for each input, or for some inputs by name.
+
+        A datetime moves by a number of days, or by a duration of a fixed length.
+        """
+        names = self.input_names
+        if not isinstance(offset, Mapping):
+            if np.size(offset) != len(names):
+                raise ValueError(f"The offset needs a number for each of {names}, not {offset!r}.")
+            offset = dict(zip(names, np.ravel(offset), strict=True))
+        move = np.zeros(len(names))
+        for name, amount in offset.items():
+            if name not in names:
+                raise ValueError(f"{name!r} is not an input. The inputs are {names}.")
+            move[names.index(name)] = duration_in_days(amount)
+        if not np.isfinite(move).all() or move[list(self.schema.category_positions)].any():
+            raise ValueError(f"An offset must be finite, and zero for categories, not {offset!r}.")
+        return dataclasses.replace(
+            self,
+            sites=tuple(s._replace(points=s.points + move) for s in self.sites),
+            landmarks=self.landmarks._replace(points=self.landmarks.points + move),
+        )
+
+    def __repr__(self) -> str:
+        points = sum(s.points.shape[0] * s.points.shape[1] for s in self.sites)
+        return f"GPModule(inputs={self.input_names}, outputs={self.output_names}, {points} points)"
+
+
+def as_modules(given: Iterable[Any] | Mapping[str, Any], sites: SiteKind) -> dict[str, GPModule]:
+    """Modules from models or modules, by the title that messages give them, such as "Module 3"."""
+    if isinstance(given, GPModule | gpflow.Module):
+        raise TypeError("EnsembleSVGP takes a list of models or modules, even if there is one.")
+    items: Iterable[tuple[Any, Any]] = (
+        given.items() if isinstance(given, Mapping) else enumerate(given)
+    )
+    modules = {}
+    for key, item in items:
+        title = f"Module {key!r}"
+        try:
+            is_module = isinstance(item, GPModule)
+            modules[title] = item if is_module else GPModule.from_model(item, sites=sites)
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"{title}: {error}") from error
+    if not modules:
+        raise ValueError("There are no modules. Give at least one fitted model.")
+    return modules
+
+
+def from_rows(
+    gp: SparseGP,
+    X: np.ndarray,
+    Y: np.ndarray,
+    num_points: int | None,
+    compiled: Callable[[Data], list[Sites]] | None = None,
+) -> GPModule:
+    """The module of a model that was fitted to these rows, beside any sites that it carries.
+
+    :param compiled: a faster `row_sites` for this model.
+    """
+    if num_points is not None and not (isinstance(num_points, int) and num_points > 0):
+        raise ValueError(f"num_points must be a positive whole number, not {num_points!r}.")
+    if np.isnan(Y).all():
+        raise ValueError("The data observes nothing. Pass the rows that the model was fitted to.")
+    prior, rng, space = gp.prior(), np.random.default_rng(0), gp.kernel_space(X)
+    q, sites = gp.q(prior), gp.sites()
+    earlier = gp.counts() if sites else [0] * Y.shape[1]
+    by_output = observed_row_sites(compiled or functools.partial(row_sites, gp), X, Y)
+    for group, seen, rows in zip(gp.likelihood.groups, ~np.isnan(Y.T), by_output, strict=True):
+        if not seen.any():
+            continue
+        usual = min(_POINTS_PER_INDUCING * q.mean.shape[1], _MOST_POINTS, seen.sum() // 2)
+        chosen = rows.take(spread_rows(space[seen], num_points or max(usual, _FEWEST_POINTS), rng))
+        if len(chosen.points) == seen.sum():
+            _warn_of_exposure()
+        weights = Interpolator(prior, group, chosen.points[:, 0], gp.schema.category_positions)
+        sites.append(interpolate(rows, weights, chosen.centre[..., 0].T))
+    pairs = zip(earlier, by_output, strict=True)
+    counts = [None if count is None else count + len(rows.points) for count, rows in pairs]
+    return _module(gp, prior, q, sites, counts)
+
+
+def _from_posterior(gp: SparseGP, kind: SiteKind) -> GPModule:
+    prior, model, counts = gp.prior(), gp.model, gp.counts()
+    q = gp.q(prior)
+    exposed = model.num_data is not None and model.num_data <= model.q_mu.shape[0]
+    if gp.sites_hold_all_data and kind == "recovered":
+        sites = gp.sites()
+        exposed = any(each.points.shape[1] >= max(c or 0 for c in counts) for each in sites)
+    elif not np.any(model.q_mu) and np.isin(np.round(model.q_sqrt, 9), (0, 1)).all():
+        sites = []  # It was never fitted.
+    elif kind == "recovered":
+        sites = recovered_sites(prior, q, gp.schema.category_positions)
+    else:
+        sites = ratio_sites(prior, q, Directions(prior, tolerance=1e-7))
+    if exposed:
+        _warn_of_exposure()
+    return _module(gp, prior, q, sites, counts)
+
+
+def _module(
+    gp: SparseGP, prior: LatentPrior, q: Whitened, sites: list[Sites], counts: list[int | None]
+) -> GPModule:
+    if gp.has_own_predictions():
+        _require_standard_predictions(gp, prior, q)
+    portable = [output.portable() for output in gp.likelihood.outputs.values()]
+    likelihoods, kernel, mean = copied((portable, gp.model.kernel, gp.model.mean_function))
+    outputs = zip(gp.function_names, likelihoods, gp.likelihood.groups, counts, strict=True)
+    return GPModule(
+        schema=gp.schema,
+        outputs=tuple(ModuleOutput(*output) for output in outputs),
+        named=gp.likelihood.named,
+        sites=tuple(sites),
+        # This makes E_q[log t] equal KL[q ‖ p], as it does for t = q / p.
+        log_normaliser=float(q.kl() - SiteTerm(prior, sites).value(q)) if sites else 0.0,
+        landmarks=_landmarks(prior, q, sites),
+        kernel=kernel,
+        mean_function=mean,
+    )
+
+
+def _renamed(module: GPModule, names: Sequence[str]) -> GPModule:
+    if len(set(names)) != len(module.outputs):
+        raise ValueError(
+            f"output_names needs a list of {len(module.outputs)} different names, one for each "
+            f"output, not {names!r}."
+        )
+    pairs = zip(module.outputs, names, strict=True)
+    outputs = tuple(output._replace(name=str(name)) for output, name in pairs)
+    return dataclasses.replace(module, outputs=outputs, named=True)
+
+
+def _require_standard_predictions(gp: SparseGP, prior: LatentPrior, q: Whitened) -> None:
+    f = Conditional.at(prior, prior.Z[0])(q)
+    pairs = zip(gp.source.predict_f(prior.Z[0]), (f.mean, f.variance()), strict=True)
+    if any(np.linalg.norm(theirs - ours) > 1e-2 * np.linalg.norm(ours) for theirs, ours in pairs):
+        raise TypeError(
+            f"{type(gp.source).__name__} has its own predict_f, whose results its kernel, mean and "
+            "q do not give, so it cannot become a module. Move the change into one of those."
+        )
+
+
+def _warn_of_exposure() -> None:
+    warnings.warn(
+        "This module has as many points as its model had rows, so the observations can be worked "
+        "out from it. If they are private, pass data= and a smaller num_points.",
+        stacklevel=4,
+    )
+
+
+def _landmarks(prior: LatentPrior, q: Whitened, found: Sequence[Sites]) -> Landmarks:
+    J, D = prior.W.shape[0], prior.Z.shape[-1]
+    points, touched = [np.empty((0, D))], [np.empty((0, J), bool)]
+    for sites in found:
+        points.append(sites.points.reshape(-1, D))
+        touched.append(np.repeat(sites.mixing.any(axis=1), sites.points.shape[1], axis=0))
+    X = np.vstack(points)
+    f = Conditional.at(prior, tf.constant(X, prior.Z.dtype))(q)
+    rows, function = np.nonzero(np.vstack(touched))
+    return Landmarks(
+        X[rows], function, f.mean.numpy()[rows, function], f.variance().numpy()[rows, function]
+    )

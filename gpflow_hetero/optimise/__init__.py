@@ -1,0 +1,1 @@
+"""The two loops that climb a bound, and the driver that runs them."""

@@ -1,0 +1,100 @@
+"""Natural gradients for q and Adam for the rest, on minibatches."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from ..core.bound import Data
+from .objectives import Frame, Iterate, Objective
+from .schedule import Schedule
+from .steps import BadStartError, Step, stuck
+
+_MOMENTUM, _MEMORY = 0.9, 0.95
+_MAX_RETRIES = 12
+# With more batches than this a pass is never finished, so rows are drawn without a permutation.
+_LONGEST_PASS = 20_000
+
+
+class AdamState(NamedTuple):
+    """An iterate, with the running moments of its gradient."""
+
+    iterate: Iterate
+    first: tf.Tensor
+    second: tf.Tensor
+
+
+def adam_step(
+    objective: Objective, frame: Frame, state: AdamState, settings: tf.Tensor, batch: Data
+) -> tuple[tf.Tensor, AdamState]:
+    """The bound at `state`, or -inf if training cannot go on from there, and the next state.
+
+    :param settings: the weight of a row, the natural step size and Adam's step size.
+    """
+    weight, natural_size, adam_size = tf.unstack(settings)
+    _, gradient, q, bound = objective.on_batch(frame, state.iterate, weight, natural_size, batch)
+    first = _MOMENTUM * state.first + (1 - _MOMENTUM) * gradient
+    second = _MEMORY * state.second + (1 - _MEMORY) * tf.square(gradient)
+    theta = state.iterate.theta + adam_size * first / (tf.sqrt(second) + 1e-6)
+    finite = tf.math.is_finite(bound + tf.reduce_sum(second))
+    return tf.where(finite, bound, -np.inf), AdamState(Iterate(theta, q), first, second)
+
+
+def climb_adam(
+    step: Callable[..., tuple[tf.Tensor, AdamState]],
+    start: Iterate,
+    batches: Iterator[Data],
+    num_rows: int,
+    schedule: Schedule,
+) -> Iterator[Step]:
+    """Climb until the schedule ends. A step that wrecks the bound is retried smaller."""
+    zeros = tf.zeros_like(start.theta)
+    good = state = AdamState(start, zeros, zeros)
+    damping, last_value = 1.0, -np.inf
+
+    def advance(origin: AdamState, count: int, batch: Data) -> tuple[float, AdamState]:
+        natural_size, adam_size = schedule.sizes()
+        adam_size *= np.sqrt(1 - _MEMORY**count) / (1 - _MOMENTUM**count)
+        settings = [num_rows / len(batch[0]), damping * natural_size, damping * adam_size]
+        value, moved = step(origin, tf.constant(settings, zeros.dtype), data=batch)
+        return float(value), moved
+
+    for count, batch in zip(itertools.count(1), batches):
+        value, moved = advance(state, count, batch)
+        if count == 1 and value == -np.inf:
+            raise BadStartError
+        retries = 0
+        # A fall may be due to the batch alone, so evaluate the last good state on the same rows.
+        while value < last_value - schedule.largest_fall:
+            damping *= 0.25
+            last_value, smaller = advance(good, count, batch)
+            if value > last_value - schedule.largest_fall:
+                damping *= 4
+                break
+            retries += 1
+            if retries > _MAX_RETRIES or last_value == -np.inf:
+                raise stuck()
+            state = smaller
+            value, moved = advance(state, count, batch)
+
+        good, state, last_value = state, moved, value
+        natural_size, adam_size = (damping * size for size in schedule.sizes())
+        damping = min(1.0, damping * 1.25)
+        schedule.record(value, len(batch[0]))
+        sizes = {"natural": natural_size, "adam": adam_size}
+        yield Step(good.iterate, value, retries, schedule.converged, sizes)
+
+
+def minibatches(X: np.ndarray, Y: np.ndarray, count: int, seed: int) -> Iterator[Data]:
+    """Endless passes over the rows in a fresh order, each cut into `count` equal batches."""
+    rng = np.random.default_rng(seed)
+    if count == 1:
+        yield from itertools.repeat((tf.constant(X), tf.constant(Y)))
+    while count > _LONGEST_PASS:
+        rows = np.sort(rng.integers(len(X), size=len(X) // count))
+        yield tf.constant(X[rows]), tf.constant(Y[rows])
+    while True:
+        for rows in np.resize(rng.permutation(len(X)), (count, -(-len(X) // count))):
+            yield tf.constant(X[rows]), tf.constant(Y[rows])

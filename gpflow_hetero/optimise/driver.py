@@ -1,0 +1,160 @@
+"""Chooses the loop that suits a job's size, and leaves the model in a good state come what may."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from ..core.compiled import Compiler
+from ..memory import require_room
+from .adam import adam_step, climb_adam, minibatches
+from .lbfgs import climb_lbfgs
+from .objectives import Frame, Iterate, NaturalObjective, Objective
+from .schedule import Schedule
+from .steps import BadStartError, Step, TrainingError
+
+# Finding the best q takes about (N + QM) (QM)² operations. Below the first limit that is done
+# at every step. Below the second, a few such steps finish what the minibatches began.
+_FULL_BATCH_ALWAYS, _FULL_BATCH_AT_END = 1.5e7, 1e9
+_BATCH_SIZE = 500
+
+
+@dataclass(frozen=True)
+class Settings:
+    """See `fit`."""
+
+    max_steps: int = 5000
+    batch_size: int | None = None
+    learning_rate: float = 0.04
+    tolerance: float = 3e-3
+    seed: int = 0
+    shrinkage: float = 1.0
+
+    def __post_init__(self) -> None:
+        for name in ("max_steps", "batch_size"):
+            count = getattr(self, name)
+            if count is not None and not (isinstance(count, int | np.integer) and count > 0):
+                raise ValueError(f"{name} must be a positive whole number, not {count!r}.")
+        if not 0 < self.learning_rate < math.inf:
+            raise ValueError(f"learning_rate must be positive, not {self.learning_rate!r}.")
+        for name in ("tolerance", "shrinkage"):
+            if not getattr(self, name) >= 0:
+                raise ValueError(f"{name} must be zero or more, not {getattr(self, name)!r}.")
+
+
+class Optimiser:
+    """Trains a model, for `fit`, `fit_modules` and a stream's `update` alike.
+
+    :param full_batch_limit: the most operations for which every step finds the best q.
+    """
+
+    def __init__(
+        self, objective: Objective, compiler: Compiler, full_batch_limit: float | None = None
+    ) -> None:
+        self._objective, self._compiler = objective, compiler
+        self._natural = isinstance(objective, NaturalObjective)
+        points, self._num_latents = objective.gp.model.q_mu.shape
+        self._q_size = points * self._num_latents
+        # Latents that share the data take more iterations to find their best q.
+        self._full_batch_limit = full_batch_limit or _FULL_BATCH_ALWAYS / self._num_latents
+
+    def run(
+        self,
+        X: np.ndarray,
+        Y: np.ndarray,
+        settings: Settings,
+        observe: Callable[[Step, Callable[[], None]], None] = lambda step, commit: None,
+        trust_radius: float = 0.5,
+    ) -> Step:
+        """Climb from the model's present state. However that ends, it holds the last good one.
+
+        :param observe: is given each step, and a function that writes that step into the model.
+        """
+        frame, start = self._objective.start(X, Y, settings.shrinkage)
+        last = Step(start, -math.inf)
+
+        def commit() -> None:
+            self._objective.commit(frame, last.iterate)
+
+        steps = self._steps(frame, start, X, Y, settings, trust_radius)
+        try:
+            for last in itertools.islice(steps, settings.max_steps):
+                observe(last, commit)
+                if last.converged:
+                    break
+        except BadStartError:
+            raise TrainingError(self._explain_bad_start()) from None
+        finally:
+            commit()
+        return last
+
+    def is_full_batch(self, rows: int, settings: Settings) -> bool:
+        """Whether a job of this many rows goes to L-BFGS, with the best q at every step."""
+        limit = self._full_batch_limit if self._objective.coordinates.size else _FULL_BATCH_AT_END
+        return not rows or (self._work(rows) <= limit and (settings.batch_size or rows) >= rows)
+
+    def _work(self, rows: int) -> int:
+        return (rows + self._q_size) * self._q_size ** (2 if self._natural else 1)
+
+    def _steps(
+        self,
+        frame: Frame,
+        start: Iterate,
+        X: np.ndarray,
+        Y: np.ndarray,
+        settings: Settings,
+        trust_radius: float,
+    ) -> Iterator[Step]:
+        objective, stride = self._objective, 1 + len(Y) // 1_000_000
+        # Without rows, the inducing values measure how much the sites can say.
+        num_values = stride * int(np.sum(~np.isnan(Y[::stride]))) or self._q_size
+        tolerance = settings.tolerance * num_values
+
+        def lbfgs(start: Iterate) -> Iterator[Step]:
+            data = (tf.constant(X), tf.constant(Y)) if len(X) else None
+            on_all = type(objective).on_all
+            evaluate = functools.partial(self._compiler.run, on_all, objective, frame, data=data)
+            # With few parameters L-BFGS converges fast, so it can afford to wait out a plateau.
+            strict = tolerance / 30 * min(1.0, objective.coordinates.size / 100)
+            return climb_lbfgs(evaluate, start, strict, trust_radius)
+
+        if self.is_full_batch(len(X), settings):
+            yield from lbfgs(start)
+            return
+
+        if settings.batch_size is None:
+            count = max(1, round(len(X) / _BATCH_SIZE))
+        else:
+            count = math.ceil(len(X) / settings.batch_size)
+        rows = math.ceil(len(X) / count)
+        require_room(f"A minibatch of {rows:,} rows", 6 * self._q_size * rows, "Lower batch_size.")
+        # Overlapping latents all move to explain the same residual, so their steps add up.
+        natural_size = min(0.25 if count > 1 else 0.5, 1.0 / self._num_latents)
+        schedule = Schedule(
+            natural_size, settings.learning_rate, tolerance, count, num_values, settings.max_steps
+        )
+        step = functools.partial(self._compiler.run, adam_step, objective, frame)
+        batches, work = minibatches(X, Y, count, settings.seed), self._work(len(X))
+        for each in climb_adam(step, start, batches, len(X), schedule):
+            if each.converged and self._natural and count > 1 and work <= _FULL_BATCH_AT_END:
+                for last in itertools.islice(
+                    lbfgs(each.iterate), int(2 * _FULL_BATCH_AT_END / work)
+                ):
+                    if last.converged:
+                        break
+                each = last._replace(converged=True)
+            yield each
+
+    def _explain_bad_start(self) -> str:
+        if not np.isfinite(self._objective.log_prior()):
+            return "A parameter starts at a value that its prior does not allow. Change either."
+        likelihood = type(self._objective.gp.model.likelihood).__name__
+        return (
+            "The bound or its gradient is not finite at the model's present parameters. Check that "
+            f"the kernel, the mean and the likelihood, {likelihood}, give finite values at the "
+            "scale of the data. HeterogeneousSVGP.from_data chooses starting values that do."
+        )

@@ -1,0 +1,171 @@
+"""What the loops climb: a model's bound plus its log priors, as a function of θ and q."""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+
+from ..core.bound import Bound, Data
+from ..core.marginals import Conditional
+from ..core.minibatch import minibatch_step
+from ..core.optimal_q import optimal_q, optimal_q_for_sites
+from ..core.view import SparseGP
+from ..tables.data import sample_rows
+from .coordinates import Coordinates, flattened
+from .scales import parameter_scales
+from .shrinkage import Shrinkage
+
+_ROWS_FOR_SCALES = 50_000
+
+
+class Iterate(NamedTuple):
+    """All that training changes. `q` is empty where θ holds the variational parameters too."""
+
+    theta: tf.Tensor
+    q: Any
+
+
+class Frame(NamedTuple):
+    """What one run holds constant. As an argument, it lets one compiled step serve every run."""
+
+    axes: tf.Tensor
+    shrinkage: tf.Tensor
+
+
+class Evaluation(NamedTuple):
+    """The objective, its gradient in θ, an improved q, and the objective without the shrinkage."""
+
+    value: tf.Tensor
+    gradient: tf.Tensor
+    q: Any
+    bound: tf.Tensor
+
+
+class Objective(ABC):
+    """Evaluating an iterate overwrites the model's variables, so always end with `commit`.
+
+    :param fixed: parameters to leave alone even if they are trainable.
+    """
+
+    def __init__(self, gp: SparseGP, fixed: Sequence[gpflow.Parameter] = ()) -> None:
+        self.gp = gp
+        parameters = {p.unconstrained_variable.ref(): p for p in gp.model.trainable_parameters}
+        left_out = {parameter.unconstrained_variable.ref() for parameter in fixed}
+        free = [v for v in gp.model.trainable_variables if v.ref() not in left_out]
+        self.coordinates = Coordinates([parameters.get(v.ref(), v) for v in free])
+        self._with_priors = [p for p in parameters.values() if p.prior is not None]
+        self._shrinkage = Shrinkage(gp.model.kernel if gp.uses_shrinkage else None)
+
+    def start(self, X: np.ndarray, Y: np.ndarray, shrinkage: float) -> tuple[Frame, Iterate]:
+        """A frame that suits the data, and the model's present state in it."""
+        X, function_scales = self.gp.extent(*sample_rows(X, Y, _ROWS_FOR_SCALES))
+        scales = parameter_scales(self.gp, X, function_scales)
+        axes = self.coordinates.axes(scales)
+        frame = Frame(axes, self._shrinkage.constants(scales, shrinkage, len(X)))
+        return frame, Iterate(tf.zeros_like(axes[0]), ())
+
+    def commit(self, frame: Frame, iterate: Iterate) -> None:
+        """Write an iterate into the model."""
+        self.coordinates.assign(frame.axes, iterate.theta)
+
+    def log_prior(self) -> Any:
+        return sum(parameter.log_prior_density() for parameter in self._with_priors)
+
+    @abstractmethod
+    def on_all(self, frame: Frame, iterate: Iterate, data: Data | None) -> Evaluation:
+        """Evaluate θ on the whole data, at the best q for that θ."""
+
+    @abstractmethod
+    def on_batch(
+        self, frame: Frame, iterate: Iterate, weight: tf.Tensor, size: tf.Tensor, batch: Data
+    ) -> Evaluation:
+        """Evaluate an iterate on rows that each count `weight` times, and step q by `size`."""
+
+    def _log_priors(self, frame: Frame) -> tf.Tensor:
+        return self.log_prior() + self._shrinkage.log_density(frame.shrinkage)
+
+    def _evaluation(
+        self, frame: Frame, jacobian: tf.Tensor, value: tf.Tensor, gradients: Any, q: Any
+    ) -> Evaluation:
+        bound = value - self._shrinkage.log_density(frame.shrinkage)
+        return Evaluation(value, jacobian * flattened(gradients), q, bound)
+
+
+class NaturalObjective(Objective):
+    """Keeps q out of θ, and moves it by its natural gradient."""
+
+    def __init__(self, gp: SparseGP, fixed: Sequence[gpflow.Parameter] = ()) -> None:
+        super().__init__(gp, [gp.model.q_mu, gp.model.q_sqrt, *fixed])
+
+    def start(self, X: np.ndarray, Y: np.ndarray, shrinkage: float) -> tuple[Frame, Iterate]:
+        frame, iterate = super().start(X, Y, shrinkage)
+        return frame, iterate._replace(q=self.gp.q(self.gp.prior()))
+
+    def commit(self, frame: Frame, iterate: Iterate) -> None:
+        super().commit(frame, iterate)
+        self.gp.assign_q(iterate.q)
+
+    def on_all(self, frame: Frame, iterate: Iterate, data: Data | None) -> Evaluation:
+        jacobian = self.coordinates.assign(frame.axes, iterate.theta)
+        with tf.GradientTape() as tape:
+            bound = Bound(self.gp, data)
+            # At the best q, the gradient in θ has no part that passes through q.
+            if data is None:
+                with tape.stop_recording():
+                    q = optimal_q_for_sites(bound)
+                value = bound(q)
+            else:
+                conditional = Conditional.at(bound.prior, data[0])
+                with tape.stop_recording():
+                    q = optimal_q(bound, conditional, iterate.q)
+                value = bound(q, conditional(q).blocks(self.gp.groups))
+            value += self._log_priors(frame)
+        gradients = tape.gradient(value, self.coordinates.variables, unconnected_gradients="zero")
+        return self._evaluation(frame, jacobian, value, gradients, q)
+
+    def on_batch(
+        self, frame: Frame, iterate: Iterate, weight: tf.Tensor, size: tf.Tensor, batch: Data
+    ) -> Evaluation:
+        jacobian = self.coordinates.assign(frame.axes, iterate.theta)
+        log_prior, variables = (
+            functools.partial(self._log_priors, frame),
+            self.coordinates.variables,
+        )
+        step = minibatch_step(self.gp, log_prior, variables, iterate.q, batch, weight, size)
+        return self._evaluation(frame, jacobian, *step)
+
+
+class PlainObjective(Objective):
+    """Climbs the model's own `training_loss` by ordinary gradients, which serves any SVGP."""
+
+    def on_all(self, frame: Frame, iterate: Iterate, data: Data | None) -> Evaluation:
+        return self._evaluate(frame, iterate, data, num_data=None)
+
+    def on_batch(
+        self, frame: Frame, iterate: Iterate, weight: tf.Tensor, size: tf.Tensor, batch: Data
+    ) -> Evaluation:
+        rows = tf.cast(tf.shape(batch[0])[0], weight.dtype)
+        return self._evaluate(frame, iterate, batch, num_data=weight * rows)
+
+    def _evaluate(
+        self, frame: Frame, iterate: Iterate, data: Data | None, num_data: tf.Tensor | None
+    ) -> Evaluation:
+        jacobian, model = self.coordinates.assign(frame.axes, iterate.theta), self.gp.model
+        declared, model.num_data = model.num_data, num_data
+        try:
+            with tf.GradientTape() as tape:
+                value = self._shrinkage.log_density(frame.shrinkage) - model.training_loss(data)
+        finally:
+            model.num_data = declared
+        gradients = tape.gradient(value, self.coordinates.variables, unconnected_gradients="zero")
+        return self._evaluation(frame, jacobian, value, gradients, ())
+
+
+def objective_of(gp: SparseGP) -> Objective:
+    """Natural gradients, unless q is restricted or the bound is not one that they know."""
+    natural = gp.has_standard_bound() and gp.model.q_mu.trainable and gp.model.q_sqrt.trainable
+    return NaturalObjective(gp) if natural else PlainObjective(gp)

@@ -1,0 +1,57 @@
+"""The typical size of each parameter that has units."""
+
+from typing import Any
+
+import gpflow
+import numpy as np
+from gpflow import functions as gf
+
+from ..core.points import input_scales
+from ..core.prior import inducing_sets, latent_spreads
+from ..core.view import SparseGP
+from .coordinates import Scales, is_softplus
+
+
+def parameter_scales(gp: SparseGP, X: np.ndarray, function_scales: np.ndarray) -> Scales:
+    """Scales for Z, W, lengthscales and the mean, from the inputs and each function's spread."""
+    kernel, mean, inputs = gp.model.kernel, gp.model.mean_function, input_scales(X)
+    additive: list[tuple[Any, np.ndarray]] = []
+    try:
+        sets = inducing_sets(gp.model.inducing_variable)
+    except TypeError:
+        sets = []
+    for points in sets:
+        # Crowded points take shorter steps, or they would trade places.
+        spacing = points.Z.shape[0] ** (-1 / X.shape[1])
+        additive.append((points.Z, inputs * min(1.0, 2.0 * spacing)))
+    if isinstance(kernel, gpflow.kernels.LinearCoregionalization):
+        spreads = latent_spreads(kernel.kernels, X[:: 1 + len(X) // 100])[0]
+        additive.append((kernel.W, function_scales[:, None] / spreads))
+    if type(mean) is gf.Constant:
+        additive.append((mean.c, function_scales))
+    elif type(mean) is gf.Linear:
+        additive += [(mean.A, function_scales / inputs[:, None]), (mean.b, function_scales)]
+
+    scales = [(parameter, scale) for parameter, scale in additive if is_unconstrained(parameter)]
+    scales += [(each.lengthscales, inputs[each.active_dims]) for each in with_lengthscales(kernel)]
+    return {p.unconstrained_variable.ref(): _fitted_to(p, scale) for p, scale in scales}
+
+
+def with_lengthscales(kernel: gpflow.kernels.Kernel) -> list[Any]:
+    """The latent kernels whose lengthscales are an ordinary positive Parameter."""
+    return [
+        each
+        for each in getattr(kernel, "latent_kernels", [kernel])
+        if is_softplus(getattr(getattr(each, "lengthscales", None), "transform", None))
+    ]
+
+
+def is_unconstrained(parameter: Any) -> bool:
+    return isinstance(parameter, gpflow.Parameter) and parameter.bijector.name == "identity"
+
+
+def _fitted_to(parameter: gpflow.Parameter, scale: np.ndarray) -> np.ndarray:
+    """A parameter that several functions share takes the shortest of their steps."""
+    if scale.size == np.prod(parameter.shape):
+        return scale.reshape(parameter.shape)
+    return scale if scale.shape == tuple(parameter.shape[-1:]) else scale.min()

@@ -1,0 +1,120 @@
+"""Sites from data at hand: each row's own site, which is then interpolated onto a few points."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+from scipy.linalg import cho_factor, cho_solve
+from scipy.spatial.distance import cdist
+
+from ..core.bound import Data
+from ..core.marginals import Conditional, Marginals
+from ..core.natural import positive_part
+from ..core.points import input_scales, matern32
+from ..core.prior import LatentPrior
+from ..core.sites import Sites
+from ..core.view import SparseGP
+from ..structure import structure
+
+_ROWS_AT_ONCE = 4096
+_ROUGH_SHARE, _CONSTANT_SHARE = 1e-2, 1e2
+
+
+def row_sites(gp: SparseGP, data: Data, f: Marginals | None = None) -> list[Sites]:
+    """For each output, a site at each row: the expansion of E_q[log p(y | f)] about q's mean.
+
+    :param f: the marginals at the rows, if they are known.
+    """
+    (X, Y), likelihood = data, gp.likelihood
+    if f is None:
+        prior = gp.prior()
+        f = Conditional.at(prior, X)(gp.q(prior))
+    blocks = f.blocks(likelihood.groups)
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(blocks)
+        expected = tf.reduce_sum(likelihood.expected_log_probs(X, blocks, Y))
+    slopes = tape.gradient(expected, blocks, unconnected_gradients="zero")
+    sites = []
+    for group, (mean, _), (by_mean, by_cov) in zip(likelihood.groups, blocks, slopes, strict=True):
+        mixing = tf.one_hot([group], likelihood.latent_dim, dtype=X.dtype)
+        mixing = tf.tile(mixing, [tf.shape(X)[0], 1, 1])
+        precision = positive_part(-2.0 * by_cov)[:, :, None, :, None]
+        sites.append(Sites(X[:, None], mixing, mean[..., None], by_mean[..., None], precision))
+    return sites
+
+
+def observed_row_sites(
+    of_chunk: Callable[[Data], list[Sites]], X: np.ndarray, Y: np.ndarray
+) -> list[Sites]:
+    """`row_sites` for any number of rows, as arrays, less the rows that miss each output."""
+    chunks = [of_chunk((tf.constant(X[rows]), tf.constant(Y[rows]))) for rows in _chunks(len(X))]
+    whole = tf.nest.map_structure(lambda *parts: np.concatenate(parts), *chunks)
+    return [sites.take(~np.isnan(y)) for sites, y in zip(whole, Y.T, strict=True)]
+
+
+class Interpolator:
+    """Weights that give some functions anywhere from their values at `points`, by their kernel.
+
+    It interpolates how far the functions are from q's mean, so it is exact at that mean. It must
+    also pass on what training may still change. So a trainable mean adds a constant to the kernel,
+    and a trainable kernel adds a rough part, in case it has taken a small region for a flat one.
+    """
+
+    def __init__(
+        self,
+        prior: LatentPrior,
+        functions: Sequence[int],
+        points: np.ndarray,
+        categories: Sequence[int],
+    ) -> None:
+        self.points = points
+        self._prior = prior
+        squares = np.square(prior.W.numpy()[list(functions)])
+        totals = (squares @ prior.mean_variances(points))[:, None]
+        self._shares = np.mean(squares / np.where(totals > 0, totals, 1.0), axis=0)
+        self._rough = _ROUGH_SHARE * _is_trainable(prior.kernels.kernels)
+        self._constant = _CONSTANT_SHARE * _is_trainable(prior.mean_function)
+        self._scales = input_scales(points, categories) * np.sqrt(points.shape[1])
+        K = self._kernel(points)
+        rounding = 4 * np.finfo(points.dtype).eps * np.trace(K - self._constant)
+        jitter = max(gpflow.default_jitter() * self._shares.sum(), rounding, 1e-9)
+        self._factor = cho_factor(K + jitter * np.eye(len(points)))
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        """The weights [S, N]."""
+        return cho_solve(self._factor, self._kernel(X))
+
+    def _kernel(self, X: np.ndarray) -> np.ndarray:
+        K = self._prior.kernels.matrix(tf.constant(self.points[None]), tf.constant(X))
+        total = np.tensordot(self._shares, K.numpy().astype(float), 1) + self._constant
+        if self._rough:
+            total += self._rough * matern32(cdist(self.points / self._scales, X / self._scales))
+        return total
+
+
+def interpolate(rows: Sites, weights: Interpolator, centre: np.ndarray) -> Sites:
+    """The product of the rows' sites, as one site at the interpolator's points.
+
+    :param centre: q's mean [K, S] at those points. The rows' sites must be about the same q.
+    """
+    K, S = centre.shape
+    slope, precision = np.zeros((K, S)), np.zeros((K, S, K, S))
+    for chunk in map(rows.take, _chunks(len(rows.points))):
+        A = weights(chunk.points[:, 0])
+        slope += chunk.slope[..., 0].T @ A.T
+        for k, other in zip(*np.triu_indices(K), strict=True):
+            precision[k, :, other] += (A * chunk.precision[:, k, 0, other, 0]) @ A.T
+            precision[other, :, k] = precision[k, :, other]
+    return Sites(
+        weights.points[None], rows.mixing[:1].copy(), centre[None], slope[None], precision[None]
+    )
+
+
+def _chunks(rows: int) -> list[slice]:
+    return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows, _ROWS_AT_ONCE)]
+
+
+def _is_trainable(part: Any) -> bool:
+    return any(leaf.trainable for leaf in structure(part).leaves)

@@ -1,0 +1,1 @@
+"""The state and the steps behind `ContinualSVGP.update`."""

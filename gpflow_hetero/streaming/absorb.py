@@ -1,0 +1,115 @@
+"""Folding rows into one output's site, which has a fixed number of slots for points.
+
+While there are free slots, a row goes to a point at its own input, and nothing is approximated.
+When they run out, the points that matter least are interpolated onto the rest. A point that stays
+is never interpolated, since that would compound the jitter.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from scipy.cluster.vq import vq
+from scipy.spatial.distance import cdist
+
+from ..core.marginals import Conditional
+from ..core.points import spread_rows
+from ..core.prior import inducing_sets
+from ..core.sites import Sites
+from ..core.view import SparseGP
+from ..sites.from_rows import Interpolator, interpolate
+
+# Thinning leaves this share of the slots free, so that small batches seldom need it.
+_HEADROOM = 0.15
+_TINY_MASS = 1e-12
+
+
+class Absorbed(NamedTuple):
+    """The new site, the rows that each point stands for, and the rise in its log at the centre."""
+
+    site: Sites
+    mass: np.ndarray
+    height: float
+
+
+def append_rows(site: Sites, mass: np.ndarray, rows: Sites, slots: int) -> Absorbed | None:
+    """Add each row's own site at its input, or return None if the slots are too few."""
+    X, used = rows.points[:, 0], len(mass)
+    slot_of = {point.tobytes(): slot for slot, point in enumerate(site.points[0])}
+    newcomers: list[int] = []
+    for row, point in enumerate(X):
+        if point.tobytes() not in slot_of:
+            if used + len(newcomers) == slots:
+                return None
+            slot_of[point.tobytes()] = used + len(newcomers)
+            newcomers.append(row)
+    slot = np.array([slot_of[point.tobytes()] for point in X])
+
+    points = np.vstack([site.points[0], X[newcomers]])
+    total = Sites.blank(points[None], site.mixing)
+    _, _, centre, slope, precision = (array[0] for array in total)
+    centre[:] = np.hstack([site.centre[0], rows.centre[newcomers, :, 0].T])
+    slope[:, :used], precision[:, :used, :, :used] = site.slope[0], site.precision[0]
+    rows, height = rows.recentred(centre.T[slot, :, None])
+    np.add.at(slope.T, slot, rows.slope[..., 0])
+    np.add.at(precision.transpose(1, 3, 0, 2), (slot, slot), rows.precision[:, :, 0, :, 0])
+    return Absorbed(
+        total, np.pad(mass, (0, len(newcomers))) + np.bincount(slot, minlength=len(points)), height
+    )
+
+
+def merge_rows(gp: SparseGP, site: Sites, mass: np.ndarray, rows: Sites, slots: int) -> Absorbed:
+    """Choose points that span the site and the rows, and interpolate both onto them."""
+    old = site.points[0]
+    points, mass = _choose_points(gp, old, mass, rows.points[:, 0], slots)
+    prior, functions = gp.prior(), site.mixing[0].argmax(axis=1)
+    mean = Conditional.at(prior, tf.constant(np.vstack([old, points])))(gp.q(prior)).mean.numpy()
+    old_centre, centre = np.split(mean[:, functions].T, [len(old)], axis=1)
+
+    weights = Interpolator(prior, functions, points, gp.schema.category_positions)
+    stays = cdist(points, old, "chebyshev") == 0
+    transfer = np.where(stays.any(axis=0), stays & (stays.cumsum(axis=0) == 1), weights(old))
+    site, height = site.recentred(old_centre[None])
+    total = interpolate(rows, weights, centre)
+    total.slope[0] += site.slope[0] @ transfer.T
+    total.precision[0] += np.einsum(
+        "as,kslt,bt->kalb", transfer, site.precision[0], transfer, optimize=True
+    )
+    return Absorbed(total, mass, height)
+
+
+def _choose_points(
+    gp: SparseGP, old: np.ndarray, mass: np.ndarray, X: np.ndarray, slots: int
+) -> tuple[np.ndarray, np.ndarray]:
+    # Frozen inducing points are the only places where the site will be evaluated, so they stay.
+    frozen = [s.Z.numpy() for s in inducing_sets(gp.model.inducing_variable) if not s.Z.trainable]
+    anchors = np.unique(np.vstack([X[:0], *frozen]), axis=0)
+    anchors = anchors if len(anchors) <= slots else anchors[:0]
+
+    everything, first_row = np.vstack([anchors, old, X]), len(anchors) + len(old)
+    space = gp.kernel_space(everything)
+    centres = first_row + spread_rows(space[first_row:], slots, np.random.default_rng(0))
+    counts = np.bincount(vq(space[first_row:], space[centres])[0], minlength=len(centres))
+    pool = np.concatenate([np.arange(first_row), centres])
+    mass = np.concatenate([np.full(len(anchors), _TINY_MASS), mass, counts + _TINY_MASS])
+    size = slots - (round(_HEADROOM * slots) if len(X) < _HEADROOM * slots else 0)
+    kept, mass = _thin(space[pool], mass, max(size, len(anchors)), protected=len(anchors))
+    return everything[pool[kept]], mass
+
+
+def _thin(
+    points: np.ndarray, mass: np.ndarray, size: int, protected: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Hand the point of least mass · distance² to its nearest neighbour until `size` are left."""
+    distance = cdist(points, points, "sqeuclidean")
+    np.fill_diagonal(distance, np.inf)
+    nearest, every = distance.argmin(axis=1), np.arange(len(points))
+    alive, mass = np.ones(len(points), bool), mass.copy()
+    for _ in range(len(points) - size):
+        cost = np.where(alive & (every >= protected), mass * distance[every, nearest], np.inf)
+        gone = cost.argmin()
+        mass[nearest[gone]] += mass[gone]
+        alive[gone], distance[:, gone] = False, np.inf
+        orphans = np.flatnonzero(alive & (nearest == gone))
+        nearest[orphans] = distance[orphans].argmin(axis=1)
+    return np.flatnonzero(alive), mass[alive]

@@ -1,0 +1,97 @@
+"""Starting a stream from a fitted model, with room to grow."""
+
+from typing import Any
+
+import gpflow
+import numpy as np
+from gpflow import inducing_variables as giv
+
+from ..core.points import spread_rows
+from ..core.prior import inducing_sets
+from ..core.sites import Sites
+from ..core.stock import StockGP
+from ..core.view import SparseGP
+from ..initialise.parts import require_count, require_model_room
+from ..merging.module import GPModule
+from ..sites.store import SiteStore, in_batches
+from ..structure import copied
+from .thesis import carry_latents
+from .view import StreamGP
+
+USUAL_POINTS = 100
+# For a model that does not say how many rows it saw.
+_ROWS_PER_POINT = 10
+
+
+def padded_points(
+    inducing_variable: giv.InducingVariables, size: int, trainable: bool = True
+) -> tuple[giv.InducingVariables, np.ndarray]:
+    """A copy padded to `size` points, and the mask [sets, size] of the real ones."""
+    given = [points.Z.numpy() for points in inducing_sets(inducing_variable)]
+    count = len(given[0])
+    sets = [giv.InducingPoints(np.pad(Z, ((0, size - count), (0, 0)), "edge")) for Z in given]
+    gpflow.set_trainable(sets, trainable)
+    active: np.ndarray = np.tile(np.arange(size) < count, (len(sets), 1)).astype(
+        gpflow.default_float()
+    )
+    if isinstance(inducing_variable, giv.FallbackSeparateIndependentInducingVariables):
+        return giv.SeparateIndependentInducingVariables(sets), active
+    if isinstance(inducing_variable, giv.FallbackSharedIndependentInducingVariables):
+        return giv.SharedIndependentInducingVariables(sets[0]), active
+    return sets[0], active
+
+
+def padded_copy(source: SparseGP, num_inducing: int | None) -> tuple[dict[str, Any], np.ndarray]:
+    """The arguments of a stream that predicts as `source` does, and the mask of its real points."""
+    model, prior = source.model, source.prior()
+    mean, root = (part.numpy() for part in source.q(prior))
+    Q, M = mean.shape
+    sets = inducing_sets(model.inducing_variable)
+    frozen = not (source.points_are_rows or any(points.Z.trainable for points in sets))
+    size = (M if frozen else max(M, USUAL_POINTS)) if num_inducing is None else num_inducing
+    require_count("num_inducing", size)
+    require_model_room(Q, size)
+    if size < M:
+        raise ValueError(f"num_inducing is {size}, but the model already has {M} points.")
+
+    inducing_variable, active = padded_points(model.inducing_variable, size, not frozen or size > M)
+    if prior.active is not None:
+        active[:, :M] = prior.active
+    q_sqrt = np.tile(np.eye(size), (Q, 1, 1))
+    q_sqrt[:, :M, :M] = root
+    # GPflow's Gaussian becomes ours, as it does in a module, so that the two merge as one.
+    first = source.likelihood.outputs[source.output_names[0]]
+    converts = (
+        isinstance(source, StockGP)
+        and source.likelihood is not model.likelihood
+        and first.portable() is not first
+    )
+    likelihood = first.portable() if converts else model.likelihood
+    parts = copied(
+        {"kernel": model.kernel, "likelihood": likelihood, "mean_function": model.mean_function}
+    )
+    parts |= {"inducing_variable": inducing_variable, "num_latent_gps": Q}
+    return parts | {"q_mu": np.pad(mean.T, ((0, size - M), (0, 0))), "q_sqrt": q_sqrt}, active
+
+
+def inherit(gp: StreamGP, module: GPModule) -> None:
+    """Make a module the stream's past. Its sites may span outputs, so they are kept as they are."""
+    model, marks, counts = gp.model, module.landmarks, []
+    model.inherited = [SiteStore(batch) for batch in in_batches(module.sites)]
+    for store, noise, theirs in zip(model.memories, gp.noises(), module.outputs, strict=True):
+        points = marks.points[marks.function == theirs.functions[0]]
+        if not len(points):
+            continue
+        count, rng = theirs.observations or _ROWS_PER_POINT * len(points), np.random.default_rng(0)
+        points = points[spread_rows(gp.kernel_space(points), max(store.slots // 4, 1), rng)]
+        # These points say nothing about f. They record where the data was, and its noise.
+        height = 0.0 if noise is None else -0.5 * count * float(noise)
+        mass = np.full(len(points), count / len(points))
+        store.replace(Sites.blank(points[None], store.mixing.numpy()), mass, height)
+        store.moments.assign([count, 0.0, 1.0])
+        counts.append(count)
+    # A row gives about half a unit of curvature in a log scale.
+    model.summary.curvature.assign(model.summary.curvature + 0.5 * min(counts, default=0))
+    if model.carry == "thesis":
+        prior = gp.prior()
+        carry_latents(gp, prior, gp.q(prior))

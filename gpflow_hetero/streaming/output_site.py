@@ -1,0 +1,76 @@
+"""What a stream keeps about one output."""
+
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from ..core.sites import Sites
+from ..sites.store import SiteStore
+from ..state import state_variable
+from ..storage import FLAG, NUMERIC, Field, saved
+
+
+@saved(
+    "OutputMemory",
+    **dict.fromkeys(["mass", "height", "moments", "reviewed"], NUMERIC),
+    unit_noise=Field((FLAG, type(None)), required=False),
+)
+class OutputSite(SiteStore):
+    """A site on the output's functions, with a fixed number of slots. Unused ones hold zeros.
+
+    :ivar unit_noise: whether the output is Gaussian, and its site is kept at a noise of one. With
+        `height`, minus half the sum of squared residuals, that gives the old rows' likelihood at
+        any noise. It is None in a file that does not say.
+    :ivar mass: the rows that each point stands for. The points in use come first.
+    :ivar moments: the number, mean and variance of the output's values.
+    :ivar reviewed: their number and variance when starting values were last proposed.
+    """
+
+    unit_noise: bool | None = None
+
+    def __init__(
+        self, mixing: np.ndarray, slots: int, filler: np.ndarray, unit_noise: bool
+    ) -> None:
+        super().__init__(Sites.blank(np.tile(filler, (1, slots, 1)), mixing[None]))
+        self.unit_noise = unit_noise
+        self.mass = state_variable(np.zeros(slots))
+        self.height = state_variable(0.0)
+        self.moments = state_variable(np.zeros(3))
+        self.reviewed = state_variable(np.zeros(2))
+
+    @property
+    def slots(self) -> int:
+        return int(self.mass.shape[0])
+
+    def in_use(self) -> Sites:
+        return self.read().numpy().resized(np.count_nonzero(self.mass))
+
+    def locations(self) -> tuple[np.ndarray, np.ndarray]:
+        """The points in use [S, D], and their mass [S]."""
+        used = np.count_nonzero(self.mass)
+        return self.points.numpy()[0, :used], self.mass.numpy()[:used]
+
+    def replace(self, site: Sites, mass: np.ndarray, added_height: float) -> None:
+        self.write(site.resized(self.slots))
+        self.mass.assign(np.pad(mass, (0, self.slots - len(mass))))
+        self.height.assign_add(added_height)
+
+    def count(self, y: np.ndarray) -> None:
+        """Add some values to the moments."""
+        old, mean, variance = self.moments.numpy()
+        share, gap = len(y) / (old + len(y)), y.mean() - mean
+        variance += share * (y.var() - variance + (1 - share) * gap**2)
+        self.moments.assign([old + len(y), mean + share * gap, variance])
+
+    def fade(self, factor: float) -> None:
+        super().fade(factor)
+        self.height.assign(factor * self.height)
+        self.moments.assign(self.moments * [factor, 1.0, 1.0])
+        # A point stays in use however old it is.
+        self.mass.assign(tf.maximum(factor * self.mass, 1e-30 * tf.sign(self.mass)))
+
+    def log_normaliser(self, noise: tf.Tensor) -> tf.Tensor:
+        """What the old rows of a Gaussian say about its noise, beyond their site."""
+        rows = tf.reduce_sum(self.mass)
+        return self.height / noise - 0.5 * rows * tf.math.log(2 * math.pi * noise)

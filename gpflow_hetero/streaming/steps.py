@@ -1,0 +1,76 @@
+"""The parts of an update that are compiled. Each takes the view, and rows or None."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from ..core.bound import Bound, Data
+from ..core.marginals import Conditional
+from ..core.optimal_q import optimal_q, optimal_q_for_sites
+from ..core.sites import Sites
+from ..sites.from_rows import row_sites
+from .view import StreamGP
+
+
+class Preview(NamedTuple):
+    """Some rows before they are absorbed.
+
+    :ivar worst_residual: [Q], the largest share of a row's prior variance that the points miss.
+    :ivar usual_residual: [Q], the mean of that share over the old data.
+    """
+
+    log_density: tf.Tensor
+    worst_residual: tf.Tensor
+    usual_residual: tf.Tensor
+
+
+class Fitted(NamedTuple):
+    """Some rows at the best q. `cost` is what the bound loses between the inducing points."""
+
+    bound: tf.Tensor
+    cost: tf.Tensor
+    rows: list[Sites]
+
+
+def preview(gp: StreamGP, data: Data) -> Preview:
+    (X, Y), prior, sites = data, gp.prior(), gp.model.memories
+    new, old = (
+        Conditional.at(prior, X),
+        Conditional.at(prior, tf.concat([s.points[0] for s in sites], 0)),
+    )
+    mass = tf.concat([site.mass for site in sites], 0)
+    new_share, old_share = (
+        tf.math.divide_no_nan(each.residual_variance(), each.prior_variance) for each in (new, old)
+    )
+    return Preview(
+        gp.likelihood.predictive_log_probs(X, new(gp.q(prior)).blocks(gp.groups), Y),
+        tf.reduce_max(new_share, 1),
+        tf.math.divide_no_nan(tf.linalg.matvec(old_share, mass), tf.reduce_sum(mass)),
+    )
+
+
+def fit_q(gp: StreamGP, data: Data) -> Fitted:
+    """Make q the best for the sites and these rows."""
+    bound = Bound(gp, data)
+    conditional = Conditional.at(bound.prior, data[0])
+    q = optimal_q(bound, conditional, gp.q(bound.prior))
+    gp.assign_q(q)
+    f, residual = conditional(q), conditional.residual_variance()
+    rows, cost = row_sites(gp, data, f), bound.sites.approximation_cost()
+    for group, sites in zip(gp.groups, rows, strict=True):
+        W = tf.gather(f.W, group)
+        cost += 0.5 * tf.einsum("nkl,kq,lq,qn->", sites.precision[:, :, 0, :, 0], W, W, residual)
+    return Fitted(bound(q, f.blocks(gp.groups)), cost, rows)
+
+
+def fit_q_to_sites(gp: StreamGP, data: None) -> tf.Tensor:
+    """Make q the best for the sites alone, and return the approximation's cost."""
+    bound = Bound(gp)
+    gp.assign_q(optimal_q_for_sites(bound))
+    return bound.sites.approximation_cost()
+
+
+def expected_log_likelihood(gp: StreamGP, data: Data) -> tf.Tensor:
+    (X, Y), prior = data, gp.prior()
+    blocks = Conditional.at(prior, X)(gp.q(prior)).blocks(gp.groups)
+    return tf.reduce_sum(gp.expected_log_likelihood(X, blocks, Y))

@@ -1,0 +1,64 @@
+"""Making an update all or nothing."""
+
+import contextlib
+import warnings
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..core.compiled import Compiler
+from ..optimise.steps import TrainingError
+from .report import UpdateReport
+from .update import Update
+from .view import StreamGP
+
+_COSTLY = 0.03
+
+# Kept outside the streams, so that a copy made during an update is free to go on.
+_updating: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+@contextlib.contextmanager
+def transaction(
+    gp: StreamGP, data: Any, batch_id: Any, filtering: bool
+) -> Iterator[tuple[Update | None, UpdateReport]]:
+    """An update that has begun, or None if the batch is to be skipped, and its report."""
+    model = gp.model
+    if model in _updating:
+        raise RuntimeError("The stream is already inside `updating`. End that block first.")
+    X, Y = gp.encode(data, "The batch")
+    useful = ~np.isnan(Y).all(axis=1)
+    skipped = model.ledger.has(batch_id) or not useful.any()
+    report = UpdateReport(np.full(Y.shape, np.nan), skipped, num_inducing=gp.points_in_use())
+    compiler = Compiler(gp, variant=gp.recipe is None, keep=True)
+    before, abandoned_rows, succeeded = compiler.snapshot(), float(model.batch_rows), False
+    try:
+        _updating.add(model)
+        model.batch_rows.assign(max(len(X), 1))
+        if skipped:
+            yield None, report
+            return
+        update = Update(gp, compiler, X[useful], Y[useful])
+        report.log_density[useful] = update.log_density
+        update.begin(filtering, abandoned_rows)
+        yield update, report
+
+        if not all(np.isfinite(value).all() for value in compiler.snapshot()):
+            raise TrainingError("The update gave NaN or infinity, so it was undone.")
+        model.ledger.add(batch_id)
+        model.batch_rows.assign(0.0)
+        if update.cost > _COSTLY and model.active.numpy().all():
+            warnings.warn(
+                f"All {gp.points_in_use()} inducing points are in use, and the gaps between them "
+                f"now cost over {_COSTLY} nats a value. "
+                "ContinualSVGP.from_model(stream, num_inducing=...) makes room.",
+                stacklevel=4,
+            )
+        report.steps, report.approximation_cost = update.steps, update.cost
+        report.num_inducing, succeeded = gp.points_in_use(), True
+    finally:
+        _updating.discard(model)
+        if not succeeded:
+            compiler.restore(before)

@@ -1,0 +1,109 @@
+"""The view of a stream."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+
+from ..core.prior import LatentPrior
+from ..core.sites import Sites, SiteTerm
+from ..core.view import SparseGP
+from ..likelihoods import Gaussian, OutputLikelihood
+from ..structure import structure
+from ..tables import InputSchema
+from .output_site import OutputSite
+
+
+class Recipe(NamedTuple):
+    """How `from_data` chose a stream's starting values."""
+
+    own_kernels: bool
+    independent: bool
+    seed: int
+
+
+class StreamGP(SparseGP):
+    """A sparse GP whose sites hold its past, and only some of whose inducing points are in use."""
+
+    sites_hold_all_data = True
+
+    def __init__(
+        self,
+        model: Any,
+        schema: InputSchema,
+        function_names: Sequence[str] | None,
+        recipe: Recipe | None,
+    ) -> None:
+        super().__init__(model, schema, function_names=function_names)
+        self.recipe = recipe
+
+    def prior(self) -> LatentPrior:
+        return LatentPrior(self.model, tf.convert_to_tensor(self.model.active))
+
+    def sites(self) -> list[Sites]:
+        own = [
+            _at_noise(site.in_use(), _noise(output, site)).numpy()
+            for output, site in self.outputs_and_sites()
+        ]
+        inherited = [store.read().numpy() for store in self.model.inherited]
+        return [each for each in own + inherited if each.precision.any()]
+
+    def site_term(self, prior: LatentPrior) -> SiteTerm:
+        model = self.model
+        if model.carry == "thesis":
+            return SiteTerm(prior.on_latents(), [model.latent_site.read()], model.latent_constant)
+        sites, constant = [], model.summary.log_value(self.summarised_variables())
+        for site, noise in zip(model.memories, self.noises(), strict=True):
+            sites.append(_at_noise(site.read(), noise))
+            constant += 0.0 if noise is None else site.log_normaliser(noise)
+        sites += [store.read() for store in model.inherited]
+        return SiteTerm(prior, sites, constant + self._log_prior_of_mean())
+
+    def total_rows(self, at_hand: tf.Tensor) -> tf.Tensor:
+        batch_rows = self.model.batch_rows
+        return tf.where(batch_rows > 0, batch_rows, super().total_rows(at_hand))
+
+    def counts(self) -> list[int | None]:
+        return [round(float(site.moments[0])) for site in self.model.memories]
+
+    def extent(self, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        old = [site.locations()[0] for site in self.model.memories]
+        return np.vstack([X, *old]), self.model.function_start.numpy()[1]
+
+    def outputs_and_sites(self) -> list[tuple[OutputLikelihood, OutputSite]]:
+        return list(zip(self.likelihood.outputs.values(), self.model.memories, strict=True))
+
+    def noises(self) -> list[tf.Tensor | None]:
+        """Each output's noise variance, or None unless its site is kept at unit noise."""
+        return [_noise(*pair) for pair in self.outputs_and_sites()]
+
+    def summarised_variables(self) -> list[tf.Variable]:
+        """The likelihoods' parameters that have no sufficient statistics, unconstrained."""
+        pairs = zip(self.likelihood.outputs.values(), self.noises(), strict=True)
+        leaves = structure([output for output, noise in pairs if noise is None]).leaves
+        return [p.unconstrained_variable for p in leaves if isinstance(p, gpflow.Parameter)]
+
+    def points_in_use(self) -> int:
+        """The most inducing points that any latent has in use."""
+        return int(self.model.active.numpy().sum(axis=1).max())
+
+    def _log_prior_of_mean(self) -> Any:
+        """While only one class has been seen, a free mean would go where rows leave no site."""
+        mean = self.model.mean_function
+        if self.recipe is None or type(mean) is not gpflow.functions.Constant:
+            return 0.0
+        location, scale = tf.unstack(self.model.function_start)
+        return -0.5 * tf.reduce_sum(tf.square((mean.c - location) / (2 * scale)))
+
+
+def _noise(output: OutputLikelihood, site: OutputSite) -> tf.Tensor | None:
+    # Files without the flag kept subclasses of Gaussian at unit noise too.
+    if site.unit_noise is None and isinstance(output, Gaussian):
+        return output.noise_variance
+    return None if site.unit_noise is False else output.gaussian_noise()
+
+
+def _at_noise(site: Sites, noise: tf.Tensor | None) -> Sites:
+    return site if noise is None else site.tempered(1.0 / noise)
