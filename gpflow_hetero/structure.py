@@ -1,5 +1,6 @@
 """Taking GPflow objects apart into a form, which can be compared, and the values that fill it."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -17,9 +18,11 @@ T = TypeVar("T")
 
 _LIBRARIES = (
     "builtins",
+    "datetime",
     "gpflow",
     "gpflow_hetero",
     "numpy",
+    "pandas",
     "tensorflow",
     "tensorflow_probability",
 )
@@ -44,9 +47,10 @@ def structure(root: object, training: bool = False) -> Structure:
     """
     leaves: list[Any] = []
     visited: dict[int, tuple[int, Any]] = {}  # Holding each object keeps its id from being reused.
-    code: set[Any] = set()
+    has_user_code = False
 
     def visit(item: Any) -> Any:
+        nonlocal has_user_code
         if item is None or type(item) in (bool, int, float, str):
             return item
         if isinstance(item, list | tuple):
@@ -56,9 +60,10 @@ def structure(root: object, training: bool = False) -> Structure:
         is_leaf = isinstance(item, gpflow.Parameter | tf.Variable)
         if not is_leaf and isinstance(item, np.ndarray | tf.Tensor):
             return tuple(item.shape), np.asarray(item).tobytes()
-        code.add(item if isinstance(item, type | types.FunctionType) else type(item))
+        # A wrapper such as `tf.function` takes the module of the function inside it.
+        has_user_code |= not is_library_code(item if hasattr(item, "__module__") else type(item))
         if isinstance(item, tfp.bijectors.Bijector | tfp.distributions.Distribution):
-            return type(item), visit({**item.parameters, "name": None})
+            return type(item), visit(_probability_parts(item))
         if id(item) in visited:
             return "the same as", visited[id(item)][0]
         parts = _leaf_parts(item, training) if is_leaf else _parts(item)
@@ -70,7 +75,7 @@ def structure(root: object, training: bool = False) -> Structure:
         return None if is_leaf else type(item), visit(parts)
 
     form = visit(root)
-    return Structure(form, leaves, not all(map(is_library_code, code)))
+    return Structure(form, leaves, has_user_code)
 
 
 def attributes(obj: Any) -> dict[str, Any]:
@@ -131,6 +136,23 @@ def _leaf_parts(leaf: Any, training: bool) -> list[Any]:
     return [tuple(leaf.shape), *(getattr(leaf, option, None) for option in options)]
 
 
+def _probability_parts(item: Any) -> Any:
+    """What decides how a TFP bijector or distribution computes."""
+    arguments = item.parameters
+    if arguments is None or not is_library_code(type(item)):
+        return {name: value for name, value in attributes(item).items() if name != "_cache"}
+    # An array among the arguments may have changed since it was copied into a tensor.
+    held = [value for value in vars(item).values() if isinstance(value, tf.Tensor | tf.Module)]
+    return {**arguments, "name": None}, held
+
+
+def _contents(cell: types.CellType) -> list[Any]:
+    """A closure's variable, or nothing if it was never assigned."""
+    with contextlib.suppress(ValueError):
+        return [cell.cell_contents]
+    return []
+
+
 def _parts(item: Any) -> Any:
     """What decides how `item` computes, or None if it can only be compared as a whole."""
     is_record = dataclasses.is_dataclass(item) and hasattr(item, "__dict__")
@@ -146,6 +168,6 @@ def _parts(item: Any) -> Any:
         return item.__func__, item.__self__
     if isinstance(item, types.FunctionType) and "<" in item.__qualname__:
         # Each call of a builder makes its lambdas anew, from the same code.
-        closure = [cell.cell_contents for cell in item.__closure__ or ()]
+        closure = list(map(_contents, item.__closure__ or ()))
         return item.__code__, item.__defaults__, item.__kwdefaults__, closure
     return None

@@ -2,9 +2,13 @@
 
 A traced graph reads its variables through handles that are passed at each call. So the graph of one
 model serves another of the same form, given that model's handles.
+
+A graph also holds what no form shows: the globals that a user's code read, and the seeds of random
+operations. Such a graph serves only one job: a `fit`, a call of `fit_modules`, or a stream.
 """
 
 import contextlib
+import itertools
 import threading
 import weakref
 from collections import OrderedDict
@@ -12,7 +16,6 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
 
 import gpflow
-import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 from tensorflow.python.framework import ops
@@ -38,21 +41,27 @@ class Compiler:
 
     :param variant: whatever else, beside the model's form, decides what the functions compute.
     :param keep: whether the graphs must last as long as the model, as a stream's do.
+    :param job: names a series of models that may share all their graphs.
     :ivar variables: all the model's Variables.
     """
 
     def __init__(
-        self, gp: SparseGP, variant: Hashable = None, jit_compile: bool = False, keep: bool = False
+        self,
+        gp: SparseGP,
+        variant: Hashable = None,
+        jit_compile: bool = False,
+        keep: bool = False,
+        job: str | None = None,
     ) -> None:
         refuse_if_forked()
         form, leaves, self._has_user_code = structure(gp.model, training=True)
         self.variables = list(map(variable_of, leaves))
-        self._jit_compile = jit_compile
+        self._jit_compile, self._job = jit_compile, job or object()
+        alone = self._has_user_code and job is None
+        # A user's code may read `X.shape[0]`. The rows of one fit are fixed, so it can be told.
+        self._static_rows = alone and not keep
         key = form, variant, jit_compile, gpflow.default_float(), gpflow.default_jitter()
-        with _lock:
-            self._shared = _by_form[key] = _by_form.pop(key, {})
-            if len(_by_form) > MOST_FORMS:
-                _by_form.popitem(last=False)
+        self._shared = {} if alone else _traces_of(key)
         # The calls that are ready for this model.
         self._own: Traces = {}
         if keep:
@@ -70,21 +79,26 @@ class Compiler:
         if tf.config.functions_run_eagerly():
             return function(owner, *arguments, data)
         tensors = tf.nest.flatten(arguments) + list(data or ())
-        key = function, data and tuple(part.shape[1] for part in data)
+        shapes = [
+            (part.shape[0] if self._static_rows else None, part.shape[1]) for part in data or ()
+        ]
+        key = function, *shapes
         if key not in self._own:
-            trace = self._shared.get(key)
-            if trace is None or not self._is_current(trace, function, owner, arguments, data):
-                trace = _Trace(self, function, owner, arguments, data, self._jit_compile)
+            job, trace = self._shared.get(key, (None, None))
+            if trace is None or job not in (None, self._job):
+                specs = list(map(tf.TensorSpec, shapes, (part.dtype for part in data or ())))
+                trace = _Trace(self, function, owner, arguments, specs, self._jit_compile)
                 if trace.is_shareable:
-                    self._shared[key] = trace
+                    for_one_job = self._has_user_code or trace.is_random
+                    self._shared[key] = self._job if for_one_job else None, trace
             self._own[key] = trace.bind(self.variables)
         return self._own[key](tensors)  # type: ignore[no-any-return]
 
     def once(self, key: Hashable, check: Callable[[], None]) -> None:
-        """Run a check, unless a model of this form has passed it."""
-        if key not in self._shared:
+        """Run a check, unless a model of this form has passed it in this job."""
+        if self._shared.get(key) != self._job:
             check()
-            self._shared[key] = True
+            self._shared[key] = self._job
 
     def snapshot(self) -> list[tf.Tensor]:
         return [variable.read_value() for variable in self.variables]
@@ -102,19 +116,14 @@ class Compiler:
         finally:
             self.restore(before)
 
-    def _is_current(
-        self, trace: "_Trace", function: Callable[..., Any], owner: Any, arguments: Any, data: Any
-    ) -> bool:
-        """A user's code may read what no form shows, so its graph must still agree with it."""
-        if not self._has_user_code:
-            return True
-        with self.undoing():
-            traced = trace.bind(self.variables)(tf.nest.flatten(arguments) + list(data or ()))
-        with self.undoing():
-            eager = function(owner, *arguments, data)
-        precision = np.finfo(gpflow.default_float()).eps ** 0.5
-        pairs = zip(tf.nest.flatten(traced), tf.nest.flatten(eager), strict=True)
-        return all(np.linalg.norm(a - b) <= precision * np.linalg.norm(b) for a, b in pairs)
+
+def _traces_of(form: Hashable) -> Traces:
+    """The shared graphs of a form, which becomes the last to be evicted."""
+    with _lock:
+        traces = _by_form[form] = _by_form.pop(form, {})
+        if len(_by_form) > MOST_FORMS:
+            _by_form.popitem(last=False)
+    return traces
 
 
 class _Trace:
@@ -126,12 +135,11 @@ class _Trace:
         function: Callable[..., Any],
         owner: Any,
         arguments: Any,
-        data: Any,
+        data_specs: list[tf.TensorSpec],
         jit_compile: bool,
     ) -> None:
         specs = [tf.TensorSpec(t.shape, t.dtype) for t in tf.nest.flatten(arguments)]
         count = len(specs)
-        specs += [tf.TensorSpec([None, part.shape[1]], part.dtype) for part in data or ()]
 
         # Nested arguments would take TensorFlow's slow path, which costs more than a small step.
         def flat(*tensors: tf.Tensor) -> Any:
@@ -139,8 +147,13 @@ class _Trace:
             return function(owner, *nested, tensors[count:] or None)
 
         traced = tf.function(flat, jit_compile=jit_compile, autograph=False)
-        concrete = traced.get_concrete_function(*specs)
-        _release(concrete.graph)
+        concrete = traced.get_concrete_function(*specs, *data_specs)
+        graph = concrete.graph.as_graph_def()
+        bodies = {body.signature.name: body.node_def for body in graph.library.function}
+        self.is_random = any(
+            "seed2" in node.attr for node in itertools.chain(graph.node, *bodies.values())
+        )
+        _release(list(graph.node), bodies)
         self._function = concrete.inference_fn
         position = {id(variable.handle): n for n, variable in enumerate(compiler.variables)}
         # Each is the position of one of the model's variables, or else the tensor itself.
@@ -154,11 +167,17 @@ class _Trace:
         return lambda tensors: self._function.call_preflattened(tensors + captures)
 
 
-def _release(graph: tf.Graph) -> None:
-    """Remove a graph from two global tables, which would keep it for ever. Neither has an API."""
-    definition = graph.as_graph_def()
-    for node in (*definition.node, *(n for f in definition.library.function for n in f.node_def)):
+def _release(nodes: list[Any], bodies: dict[str, Any]) -> None:
+    """Remove a graph from two global tables, which would keep it for ever. Neither has an API.
+
+    Its loops and branches go too. A `tf.function` that it calls is left, as others may call that.
+    """
+    while nodes:
+        node = nodes.pop()
         if node.op == "IdentityN" and "_gradient_op_type" in node.attr:  # A tf.custom_gradient.
             name = node.attr["_gradient_op_type"].s.decode()
             ops.gradient_registry._registry.pop(name, None)  # noqa: SLF001
+        elif node.op in ("If", "StatelessIf", "While", "StatelessWhile"):
+            for attribute in node.attr.values():
+                nodes += bodies.pop(attribute.func.name, ())
     tfp.bijectors.Bijector._cache.storage.clear()  # noqa: SLF001

@@ -2,6 +2,7 @@
 
 import dataclasses
 import threading
+import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -66,7 +67,7 @@ def fit_modules(
     """
     if client is not None:
         require_extra("dask", "dask", "distributed")
-    job = (build, Settings(**settings), num_points)
+    job = (build, Settings(**settings), num_points, uuid.uuid4().hex)
     keys: list[Any] = []
 
     def listed() -> Iterator[tuple[Any, Any]]:
@@ -147,12 +148,14 @@ def _fit_on_worker(
         return _fit_one(partition, *job), [each.message for each in caught]
 
 
-def _fit_one(partition: Any, build: Build, settings: Settings, num_points: int | None) -> GPModule:
+def _fit_one(
+    partition: Any, build: Build, settings: Settings, num_points: int | None, job_name: str
+) -> GPModule:
     data = split_pair(partition() if callable(partition) else partition, "A partition")
     gp, X, Y = prepare(build(*data), data)
     if obstacle := gp.obstacle():
         raise TypeError(obstacle)
-    compiler = Compiler(gp)
+    compiler = Compiler(gp, job=job_name)
     compiler.once((X.shape[1], Y.shape[1]), lambda: gp.check_shapes(X, Y))
     # The model is left as it was built, since it may share a kernel with the next.
     with compiler.undoing():

@@ -8,6 +8,7 @@ import gpflow
 import numpy as np
 import pytest
 import tensorflow as tf
+import tensorflow_probability as tfp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpflow_hetero as gh
@@ -16,8 +17,9 @@ from gpflow_hetero.core import compiled
 from gpflow_hetero.core.bound import Bound
 from gpflow_hetero.core.marginals import Conditional
 from gpflow_hetero.core.sources import view_of
+from gpflow_hetero.structure import structure
 
-pytestmark = pytest.mark.filterwarnings("ignore:fit stopped", "ignore:All . inducing points")
+pytestmark = pytest.mark.filterwarnings("ignore:.*fit stopped", "ignore:All . inducing points")
 
 SETTINGS = {"offset": 0.0}
 
@@ -114,18 +116,131 @@ def test_what_changes_the_bound_changes_the_form(curve):
         assert_allclose(compiled_bound(models[0], curve), models[0].elbo(curve))
 
 
-def test_a_users_code_is_traced_again_only_if_what_it_reads_has_changed(curve, graphs, monkeypatch):
-    class Offset(gpflow.functions.MeanFunction):
-        def __call__(self, X):
-            return X + SETTINGS["offset"]
+class Capped(gpflow.functions.Constant):
+    """Its global matters only once training has raised the constant."""
 
-    compiled_bound(svgp(mean_function=Offset()), curve)
-    graphs.clear()
-    compiled_bound(svgp(mean_function=Offset()), curve)
+    def __call__(self, X):
+        return tf.minimum(super().__call__(X), SETTINGS["cap"])
+
+
+def test_each_fit_reads_the_globals_of_a_users_code(curve, monkeypatch):
+    data = curve[0], curve[1] + 3
+    for cap in (100.0, 0.1):
+        monkeypatch.setitem(SETTINGS, "cap", cap)
+        model = svgp(mean_function=Capped())
+        history = gh.fit(model, data, max_steps=8, shrinkage=0, progress=False)
+        assert_allclose(history.elbo[-1], model.elbo(data))
+
+
+def test_a_users_code_is_traced_once_for_each_fit_modules_and_stream(graphs, monkeypatch):
+    def build_capped(X, Y):
+        graphs.clear()
+        return svgp(mean_function=Capped(np.ones(1)))
+
+    monkeypatch.setitem(SETTINGS, "cap", 100.0)
+    gh.fit_modules([rows(30, 0), rows(35, 1)], build_capped, max_steps=1, progress=False)
     assert not graphs
-    monkeypatch.setitem(SETTINGS, "offset", 5.0)
-    model = svgp(mean_function=Offset())
-    assert_allclose(compiled_bound(model, curve), model.elbo(curve))
+    monkeypatch.setitem(SETTINGS, "cap", -5.0)
+    (module,) = gh.fit_modules([rows(30, 0)], build_capped, max_steps=1, progress=False)
+    history = gh.fit(
+        svgp(mean_function=lambda X: 0 * X - 5), rows(30, 0), max_steps=1, progress=False
+    )
+    assert_allclose(module.elbo, history.elbo[-1])
+
+    Z = np.linspace(0, 5, 6)[:, None]
+    stream = gh.ContinualSVGP(gpflow.kernels.RBF(), lk.Gaussian(), Z, mean_function=Capped())
+    stream.update(rows(30, 0), max_steps=2)
+    graphs.clear()
+    stream.update(rows(35, 0), max_steps=2)
+    assert not graphs
+
+
+def test_a_function_inside_tf_function_is_a_users_code(curve):
+    def mean(X):
+        return X
+
+    assert structure(svgp(mean_function=tf.function(mean))).has_user_code
+    assert not structure(build(*curve), training=True).has_user_code
+
+
+def test_a_users_tf_function_keeps_its_custom_gradients(curve):
+    @tf.function(input_signature=[tf.TensorSpec([None, 1], tf.float64)])
+    def warp(X):
+        return tfp.bijectors.Softplus().forward(X)
+
+    compiled_bound(svgp(mean_function=warp), curve)
+    X = tf.zeros((1, 1), tf.float64)
+    with tf.GradientTape() as tape:
+        tape.watch(X)
+        y = warp(X)
+    assert_allclose(tape.gradient(y, X), 0.5)
+
+
+@pytest.mark.parametrize("batch_size", [None, 20])
+def test_a_users_code_may_read_the_number_of_rows_in_fit(batch_size):
+    models = [
+        svgp(mean_function=lambda X: tf.ones((X.shape[0], 1), X.dtype)),
+        svgp(mean_function=tf.ones_like),
+    ]
+    for model in models:
+        gh.fit(model, rows(50, 0), max_steps=3, batch_size=batch_size, progress=False)
+    assert_allclose(models[0].q_mu, models[1].q_mu)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        lambda values: tfp.distributions.Normal(values, np.ones(1)),
+        lambda values: tfp.distributions.MultivariateNormalDiag(np.zeros(1), values),
+    ],
+)
+def test_priors_made_from_one_array_keep_their_own_values(prior):
+    def log_prior(gp, data):
+        return gp.model.log_prior_density()
+
+    values, models = np.zeros(1), []
+    for values[0] in (0.3, 3.0):
+        models.append(svgp(gpflow.kernels.RBF(lengthscales=[1.0])))
+        models[-1].kernel.lengthscales.prior = prior(values)
+    for gp in map(view_of, models):
+        assert_allclose(compiled.Compiler(gp).run(log_prior, gp), gp.model.log_prior_density())
+
+
+def test_a_random_bound_follows_the_global_seed(curve):
+    def draw(seed):
+        tf.random.set_seed(seed)
+        likelihood = gpflow.likelihoods.GaussianMC()
+        model = gpflow.models.SVGP(gpflow.kernels.RBF(), likelihood, curve[0][:3])
+        return float(compiled_bound(model, curve))
+
+    try:
+        assert draw(1) == draw(1) != draw(2)
+    finally:
+        tf.random.set_seed(None)
+
+
+def test_a_bijector_without_parameters_and_an_unassigned_closure_have_forms(curve):
+    class Scaled(tfp.bijectors.Bijector):
+        def __init__(self, factor):
+            super().__init__(forward_min_event_ndims=0, name="scaled")
+            self.factor = factor
+
+        def _forward(self, x):
+            return self.factor * x
+
+        def _inverse(self, y):
+            return y / self.factor
+
+    def model(factor, slope=None):
+        if slope is not None:
+            unassigned = slope
+        kernel = gpflow.kernels.RBF()
+        kernel.variance = gpflow.Parameter(1.0, transform=Scaled(factor))
+        return svgp(kernel, mean_function=lambda X: X if slope is None else unassigned * X)
+
+    forms = [structure(model(factor), training=True).form for factor in (2.0, 2.0, 3.0)]
+    assert forms[0] == forms[1] != forms[2]
+    assert_allclose(compiled_bound(model(2.0), curve), model(2.0).elbo(curve))
 
 
 def test_a_variable_that_the_model_does_not_hold_is_never_shared(curve, monkeypatch):
