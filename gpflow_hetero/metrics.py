@@ -6,7 +6,7 @@ import gpflow
 import numpy as np
 import pandas as pd
 
-from .core.sources import view_of
+from .core.sources import view_for_predictions
 from .core.view import SparseGP
 from .likelihoods import Predictive
 
@@ -26,7 +26,7 @@ def evaluate(model: gpflow.models.GPModel, data: Any) -> pd.DataFrame:
       and counts. The ends count as inside, so small counts are covered more often than 90%.
     - `accuracy`: the share of labels that were the most probable one.
     """
-    gp = view_of(model)
+    gp = view_for_predictions(model)
     scores = score_outputs(gp, *gp.encode(data))
     index = pd.Index(gp.output_names, name="output")
     return pd.DataFrame(scores.values(), index=index, columns=_COLUMNS)

@@ -11,7 +11,7 @@ import tensorflow as tf
 from gpflow.monitor import Monitor, MonitorTaskGroup, ToTensorBoard
 
 from . import logs
-from .core.sources import view_of
+from .core.sources import view_for_predictions
 from .core.view import SparseGP
 from .extras import require_extra
 from .logs import LogDir, Sizes
@@ -107,7 +107,7 @@ class ScoresToTensorBoard(_EagerTask):
         self, log_dir: LogDir, model: gpflow.models.SVGP, data: Any, name: str = "held_out"
     ) -> None:
         super().__init__(log_dir, model)
-        self._gp, self._name = view_of(model), name
+        self._gp, self._name = view_for_predictions(model), name
         self._data = self._gp.encode(data, "The data to score")
 
     def _values(self) -> Iterator[tuple[str, Any]]:
@@ -123,7 +123,7 @@ class FiguresToTensorBoard(_EagerTask):
 
     def __init__(self, log_dir: LogDir, model: gpflow.models.SVGP, data: Any = None) -> None:
         super().__init__(log_dir, model)
-        self._gp = view_of(model)
+        self._gp = view_for_predictions(model)
         self._data = None if data is None else self._gp.encode(data)
 
     def _values(self) -> Iterator[tuple[str, Any]]:
@@ -217,7 +217,7 @@ def _size_tags(sizes: Sizes) -> dict[str, float]:
 
 def _view_if_scorable(model: gpflow.models.SVGP) -> SparseGP | None:
     try:
-        gp = view_of(model)
+        gp = view_for_predictions(model)
         gp.likelihood  # noqa: B018 (it is refused unless each column of Y is an output)
     except (TypeError, ValueError):
         return None

@@ -108,9 +108,9 @@ def is_library_code(thing: Any) -> bool:
 
 
 def overridden(obj: object, methods: Iterable[str]) -> list[str]:
-    """Those of an object's methods that the user has replaced."""
+    """Those of an object's methods, and of the `_hooks` behind them, that the user has replaced."""
     own = {*vars(obj)}.union(*(vars(c) for c in type(obj).__mro__ if not is_library_code(c)))
-    return [name for name in methods if name in own]
+    return [name for method in methods for name in (method, f"_{method}") if name in own]
 
 
 def variable_of(leaf: Any) -> tf.Variable:

@@ -13,7 +13,7 @@ from .bound import Bound
 from .marginals import Conditional
 from .optimal_q import optimal_q
 from .points import embed, spread_rows
-from .stock import StockGP, held_data
+from .stock import DelegatingGP, StockGP, held_data
 from .view import SparseGP
 
 _MOST_POINTS_FOR_GPR = 500
@@ -48,6 +48,14 @@ def view_of(model: Any, every_row: bool = False) -> SparseGP:
     return gp
 
 
+def view_for_predictions(model: Any) -> SparseGP:
+    """The view for scores and plots, which has the model's own predictions and likelihood."""
+    if not isinstance(model, gm.SGPR | gm.GPR | gm.VGP):
+        return view_of(model)
+    Z = _spread_points(held_data(model)[0])
+    return DelegatingGP(_svgp(model, model.kernel, model.likelihood, Z), source=model)
+
+
 def _as_svgp(model: Any, every_row: bool) -> gm.SVGP:
     X, _ = held_data(model)
     kernel, likelihood, Z, q = model.kernel, model.likelihood, X, {}
@@ -60,17 +68,18 @@ def _as_svgp(model: Any, every_row: bool) -> gm.SVGP:
         kernel, likelihood = _white_as_noise(kernel, likelihood)
         _warn_of_white_noise(model, kernel, X)
         if not every_row:
-            points = embed(X, range(X.shape[1]), ())
-            Z = X[spread_rows(points, _MOST_POINTS_FOR_GPR, np.random.default_rng(0))]
-    return gm.SVGP(
-        kernel,
-        likelihood,
-        Z,
-        mean_function=model.mean_function,
-        num_latent_gps=model.num_latent_gps,
-        num_data=len(X),
-        **q,
-    )
+            Z = _spread_points(X)
+    return _svgp(model, kernel, likelihood, Z, num_data=len(X), **q)
+
+
+def _svgp(model: Any, *parts: Any, **options: Any) -> gm.SVGP:
+    mean, count = model.mean_function, model.num_latent_gps
+    return gm.SVGP(*parts, mean_function=mean, num_latent_gps=count, **options)
+
+
+def _spread_points(X: np.ndarray) -> np.ndarray:
+    points = embed(X, range(X.shape[1]), ())
+    return X[spread_rows(points, _MOST_POINTS_FOR_GPR, np.random.default_rng(0))]
 
 
 def _white_as_noise(kernel: gk.Kernel, likelihood: Any) -> tuple[gk.Kernel, Any]:

@@ -10,6 +10,7 @@ from gpflow import likelihoods as gl
 
 from ..likelihoods import Gaussian, OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..likelihoods.stock import StockOrdered, StockSoftmax
 from ..tables import InputSchema, encode_data
 from ..tables.columns import own_columns
 from ..tables.data import split_pair
@@ -57,7 +58,10 @@ class StockGP(SparseGP):
         mean = tf.concat([mean for mean, _ in blocks], 1)
         variance = tf.concat([cov[:, 0] for _, cov in blocks], 1)
         # GPflow's Softmax draws random numbers and its Ordinal gives NaN. Their wrappers don't.
-        faulty = type(self.model.likelihood) in (gl.Softmax, gl.Ordinal)
+        # A subclass gets those wrappers while it keeps its parent's density and bound.
+        faulty = isinstance(self.model.likelihood, gl.Softmax | gl.Ordinal) and isinstance(
+            self.likelihood.outputs["y0"], StockSoftmax | StockOrdered
+        )
         likelihood = self.likelihood if faulty else self.model.likelihood
         return likelihood.variational_expectations(X, mean, variance, Y)
 
@@ -134,6 +138,13 @@ class StockGP(SparseGP):
         if switched or likelihood.observation_dim not in (None, 1):
             return HeterogeneousLikelihood([Gaussian()] * width)
         return HeterogeneousLikelihood.of(likelihood, width * (likelihood.latent_dim or 1))
+
+
+class DelegatingGP(StockGP):
+    """A view that asks its source for every prediction, so its own q is never set."""
+
+    def has_own_predictions(self) -> bool:
+        return True
 
 
 def held_data(model: Any) -> tuple[np.ndarray, np.ndarray]:

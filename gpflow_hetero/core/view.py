@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from ..fork import warn_if_forked
 from ..likelihoods import Predictive
-from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..likelihoods.heterogeneous import PREDICTION_METHODS, HeterogeneousLikelihood
 from ..structure import overridden
 from ..tables import InputSchema, encode_data, row_index
 from ..tables.data import split_pair
@@ -197,7 +197,7 @@ class SparseGP:
         """The mean and covariance of each output's functions."""
         if not self.has_own_predictions():
             return self.predictor().marginals(X).blocks(self.likelihood.groups)
-        mean, cov = self.model.predict_f(X, full_cov=False, full_output_cov=True)
+        mean, cov = self.source.predict_f(X, full_cov=False, full_output_cov=True)
         return [
             (tf.gather(mean, own, axis=1), tf.gather(tf.gather(cov, own, axis=1), own, axis=2))
             for own in self.likelihood.groups
@@ -216,6 +216,7 @@ class SparseGP:
         return self.predictor().sample(X, count, normal, joint_rows)
 
     def predict_outputs(self, table: Any) -> dict[str, Predictive]:
+        self.likelihood.refuse_overrides(*PREDICTION_METHODS)
         X, index = self.encode_inputs(table), row_index(table)
         pairs = zip(
             self.likelihood.outputs.items(), self.predict_blocks(tf.constant(X)), strict=True

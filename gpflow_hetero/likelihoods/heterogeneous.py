@@ -8,11 +8,23 @@ from gpflow.base import MeanAndVariance, TensorType
 from gpflow.likelihoods import Likelihood
 
 from ..storage import FLAG, INTEGER, saved
+from ..structure import overridden
 from .base import OutputLikelihood
 from .stock import as_output, by_column
 
 Outputs = Mapping[str, Likelihood] | Sequence[Likelihood] | Likelihood
 Blocks = Sequence[tuple[tf.Tensor, tf.Tensor]]
+
+# GPflow's methods, which see no covariances, and the hooks of an output that take their place.
+_HOOKS = {
+    "variational_expectations": "_expected_log_prob",
+    "log_prob": "_log_density",
+    "predict_log_density": "_predictive_log_prob",
+    "predict_mean_and_var": "_predictive_moments",
+    "conditional_mean": "_moments",
+    "conditional_variance": "_moments",
+}
+PREDICTION_METHODS = tuple(_HOOKS)[1:]
 
 
 @saved(outputs={str: OutputLikelihood}, functions={str: [INTEGER]}, named=FLAG)
@@ -52,14 +64,17 @@ class HeterogeneousLikelihood(Likelihood):
 
     def expected_log_probs(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
         """E[log p(y | f)] [N, P], from the mean and joint covariance of each output's functions."""
+        self.refuse_overrides("variational_expectations", "log_prob")
         return self._by_cell(lambda output: output.expected_log_prob, X, blocks, Y)
 
     def predictive_log_probs(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
         """log E[p(y | f)] [N, P]. As in `expected_log_probs`, an unobserved cell gives zero."""
+        self.refuse_overrides("predict_log_density", "log_prob")
         return self._by_cell(lambda output: output.predictive_log_prob, X, blocks, Y)
 
     def predictive_moments(self, X: tf.Tensor, blocks: Blocks) -> MeanAndVariance:
         """The mean and variance of y: a column for each output, or for each class of one."""
+        self.refuse_overrides("predict_mean_and_var", "conditional_mean", "conditional_variance")
         pairs = zip(self.outputs.values(), blocks, strict=True)
         return _side_by_side([output.predictive_moments(X, *block) for output, block in pairs])
 
@@ -73,6 +88,19 @@ class HeterogeneousLikelihood(Likelihood):
             seen = ~np.isnan(y)
             location[list(group)], scale[list(group)] = output.function_start(X[seen], y[seen])
         return location, scale
+
+    def refuse_overrides(self, *methods: str) -> None:
+        """Raise if a subclass has replaced one of GPflow's methods that the caller goes around.
+
+        :meta private:
+        """
+        for likelihood in (self, *self.outputs.values()):
+            for name in overridden(likelihood, methods):
+                raise TypeError(
+                    f"{type(likelihood).__name__} overrides GPflow's {name}, which this package "
+                    f"does not call. Override {_HOOKS[name.lstrip('_')]} in an output's likelihood "
+                    "instead."
+                )
 
     def _by_cell(
         self,

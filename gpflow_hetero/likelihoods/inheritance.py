@@ -35,7 +35,7 @@ def resolve(likelihood: Any, hook: str, owner: Any = None) -> Callable[..., Any]
         functools.partial(getattr(owner, hook), likelihood) if owner else getattr(likelihood, hook)
     )
     owner = owner or _owner(cls, hook)
-    for name in _overridden(cls, owner, hook):
+    for name in _changed_since(cls, owner, hook):
         if not agree(likelihood, _bound(cls, name, likelihood), _bound(owner, name, likelihood)):
             general = next(
                 base for base in cls.__mro__ if hasattr(base, hook) and _lacks_density(base)
@@ -47,7 +47,7 @@ def resolve(likelihood: Any, hook: str, owner: Any = None) -> Callable[..., Any]
 def guard_sample(cls: Any) -> None:
     """Make an inherited `sample` go through `resolve`. Callers use that hook directly."""
     owner = _owner(cls, "sample")
-    if _overridden(cls, owner, "sample"):
+    if _changed_since(cls, owner, "sample"):
         cls.sample = lambda self, X, F, rng: resolve(self, "sample", owner)(X, F, rng)
 
 
@@ -83,7 +83,7 @@ def _owner(cls: type, hook: str) -> type:
     return next(base for base in cls.__mro__ if hook in vars(base))
 
 
-def _overridden(cls: type, owner: type, hook: str) -> list[str]:
+def _changed_since(cls: type, owner: type, hook: str) -> list[str]:
     """The methods that `owner`'s hook follows from, and that `cls` has replaced."""
     if not hasattr(owner, "_log_density") or _lacks_density(owner):
         return []

@@ -7,7 +7,7 @@ from gpflow.models import GPModel
 from matplotlib.axes import Axes
 
 from ..core.correlation import output_correlation
-from ..core.sources import view_of
+from ..core.sources import view_for_predictions
 from ..likelihoods import Predictive
 from ..training.history import History
 from .axes import axes_or_new, label_ticks, legend
@@ -17,7 +17,7 @@ _MOST_ANNOTATED, _BINS = 10, 10
 
 def plot_correlation(model: GPModel, *, ax: Axes | None = None) -> Axes:
     """The matrix of `model.output_correlation()`."""
-    table, ax = output_correlation(view_of(model)), axes_or_new(ax)
+    table, ax = output_correlation(view_for_predictions(model)), axes_or_new(ax)
     image = ax.imshow(table, cmap="RdBu_r", vmin=-1, vmax=1)
     ax.figure.colorbar(image, ax=ax, label="correlation")
     label_ticks(ax.xaxis, table.columns, rotation=40, ha="right", rotation_mode="anchor")
@@ -34,7 +34,7 @@ def plot_calibration(model: GPModel, data: Any, *, ax: Axes | None = None) -> Ax
     For values and counts, that is the share inside each central interval, so a line below the
     diagonal means overconfidence. For classes, it is how often those of each probability occurred.
     """
-    gp = view_of(model)
+    gp = view_for_predictions(model)
     X, Y = gp.encode(data)
     ax, lines = axes_or_new(ax), {}
     for (name, predictive), y in zip(gp.predict_outputs(X).items(), Y.T, strict=True):

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
 
-from ..core.sources import view_of
+from ..core.sources import view_for_predictions
 from ..likelihoods import Predictive
 from ..tables.data import sample_rows
 from .axes import DATA_COLOUR, axes_or_new, label, legend, new_axes
@@ -39,7 +39,7 @@ def plot_output(
         ones, and otherwise the first.
     :param at: values for the other inputs. By default their median, or their commonest label.
     """
-    gp = view_of(model)
+    gp = view_for_predictions(model)
     p = position_of(output, gp.output_names, "output")
     name, X, y = gp.output_names[p], known_inputs(gp), np.empty(0)
     if data is not None:
@@ -71,7 +71,7 @@ def plot_outputs(
     axes: Sequence[Axes] | None = None,
 ) -> Any:
     """`plot_output` for every output, each on its own axes."""
-    names = view_of(model).output_names
+    names = view_for_predictions(model).output_names
     panels = new_axes(len(names), (7, 0.5 + 2.2 * len(names))) if axes is None else np.ravel(axes)  # type: ignore[arg-type]
     if len(panels) != len(names):
         raise ValueError(f"There are {len(names)} outputs, but {len(panels)} axes.")

@@ -218,9 +218,14 @@ def test_a_stock_model_in_float32_trains_under_the_jitter_that_it_predicts_with(
         assert history.elbo[-1] == pytest.approx(float(model.elbo(data)), abs=1)
 
 
-def test_a_stock_ordinal_is_fitted(curve):
+class BareOrdinal(gl.Ordinal):
+    pass
+
+
+@pytest.mark.parametrize("ordinal", [gl.Ordinal, BareOrdinal])
+def test_a_stock_ordinal_is_fitted(curve, ordinal):
     X, grades = curve[0], np.digitize(np.sin(2 * curve[0]), [-0.5, 0.5])
-    model = SVGP(gk.RBF(), gl.Ordinal(np.array([-1.0, 1.0])), np.linspace(0, 5, 10)[:, None])
+    model = SVGP(gk.RBF(), ordinal(np.array([-1.0, 1.0])), np.linspace(0, 5, 10)[:, None])
     gh.fit(model, (X, grades), max_steps=10, progress=False)
     assert gh.evaluate(model, (X, grades))["accuracy"].item() > 0.9
 
@@ -270,6 +275,59 @@ def test_an_exact_gps_white_kernel_is_noise(curve):
     assert_allclose(stream.predict_y(new), source.predict_y(new), atol=1e-4)
     with pytest.warns(UserWarning, match="VGP's kernel has a White part"):
         gh.GPModule.from_model(gpflow.models.VGP(curve, source.kernel, gl.Gaussian()))
+
+
+class OwnGPR(GPR):
+    def predict_f(self, *arguments, **options):
+        return super().predict_f(*arguments, **options)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda data: GPR(data, gk.RBF(lengthscales=0.7), noise_variance=0.01),
+        lambda data: OwnGPR(data, gk.RBF() + gk.White(0.5), noise_variance=0.01),
+        lambda data: gpflow.models.CGLB(data, gk.RBF(), data[0][:3], noise_variance=0.1),
+        lambda data: gpflow.models.VGP(data, gk.RBF() + gk.White(0.5), gl.Gaussian()),
+    ],
+)
+def test_a_model_that_holds_its_data_is_scored_on_its_own_predictions(build):
+    X = np.random.default_rng(0).uniform(0, 5, (650, 3))
+    Y = np.sin(3 * X).sum(1, keepdims=True)
+    model, held_out = build((X[:600], Y[:600])), (X[600:], Y[600:])
+    nlpd = gh.evaluate(model, held_out)["nlpd"].item()
+    assert_allclose(nlpd, -np.mean(model.predict_log_density(held_out)), rtol=1e-3)
+
+
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize(
+    ("hook", "use"),
+    [
+        ("_variational_expectations", lambda model, data: model.elbo(data)),
+        ("log_prob", lambda model, data: model.elbo(data)),
+        ("_predict_log_density", lambda model, data: model.predict_log_density(data)),
+        ("_predict_mean_and_var", lambda model, data: model.predict_y(data[0])),
+        ("_conditional_mean", gh.evaluate),
+    ],
+)
+def test_gpflows_hooks_on_our_likelihoods_are_refused_by_name(curve, whole, hook, use):
+    base = gh.HeterogeneousLikelihood if whole else gh.likelihoods.Gaussian
+    own = type("Own", (base,), {hook: lambda *_: None, "__module__": __name__})
+    likelihood = own([gh.likelihoods.Gaussian()]) if whole else own()
+    with pytest.raises(TypeError, match=f"Own overrides GPflow's {hook},"):
+        use(gh.HeterogeneousSVGP(gk.RBF(), likelihood, curve[0][:3]), curve)
+
+
+def test_a_stock_model_is_fitted_to_its_likelihoods_own_bound(curve):
+    class Tempered(gh.likelihoods.Gaussian):
+        def _variational_expectations(self, *arguments):
+            return 0.1 * super()._variational_expectations(*arguments)
+
+    model = SVGP(gk.RBF(), Tempered(), curve[0][:5])
+    history = gh.fit(model, curve, max_steps=3, progress=False)
+    assert_allclose(history.elbo[-1], model.elbo(curve))
+    assert_allclose(gh.evaluate(model, curve)["nlpd"], -np.mean(model.predict_log_density(curve)))
 
 
 def test_kernels_that_differ_in_their_active_dims_are_not_averaged():

@@ -13,12 +13,6 @@ from ..arrays import as_tensor
 _PARAMETERS = ("variance", "scale", "shape", "df", "binsize")
 
 
-def overrides(likelihood: stock.Likelihood, *methods: str) -> bool:
-    """Whether the user's class defines one of these public methods, or the hook behind it."""
-    users = (cls for cls in type(likelihood).__mro__ if not _is_stock(cls))
-    return any(name in vars(cls) for cls in users for m in methods for name in (m, f"_{m}"))
-
-
 def parent_log_prob(likelihood: stock.Likelihood) -> Callable[..., tf.Tensor] | None:
     """`log_prob(X, F, Y)` as GPflow's own class defines it, or None if that is abstract."""
     scalar = isinstance(likelihood, stock.ScalarLikelihood)

@@ -11,12 +11,12 @@ from gpflow import likelihoods as stock
 from scipy import special
 
 from ...storage import saved
+from ...structure import overridden
 from .. import cumulative, marginal, parameters, starting, tfp_support
 from ..arrays import Array, as_array, as_tensor
 from ..base import Moments, OutputLikelihood
 from ..real import Gaussian
 from . import known
-from .known import overrides
 from .wrapper import Stock, merge_rows
 
 
@@ -69,7 +69,7 @@ class StockNumeric(Stock):
 
     @property
     def _has_own_moments(self) -> bool:
-        return overrides(self.wrapped, "conditional_mean", "conditional_variance")
+        return bool(overridden(self.wrapped, ["conditional_mean", "conditional_variance"]))
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
         if not self._has_own_moments and not self.keeps_density:
@@ -97,7 +97,7 @@ class StockNumeric(Stock):
     def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
         # GPflow's method ignores correlations, so conditional moments are better for several f.
         integrate = self.latent_dim > 1 and (self._has_own_moments or self.keeps_density)
-        if overrides(self.wrapped, "predict_mean_and_var") and not integrate:
+        if overridden(self.wrapped, ["predict_mean_and_var"]) and not integrate:
             return self._own.predict_mean_and_var(X, mean, tf.linalg.diag_part(cov))
         if self._is_additive and not self._has_own_moments:
             return mean, cov[:, 0] + self._moments(X, mean)[1]

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 from gpflow import likelihoods as stock
 
+from ...structure import overridden
 from .. import quadrature
 from ..arrays import as_tensor
-from .known import overrides
 
 
 class OneColumn:
@@ -41,7 +41,7 @@ class OneColumn:
         return self.repeat(values)[..., self.position, None]
 
     def log_prob(self, X: tf.Tensor, F: tf.Tensor, Y: tf.Tensor) -> tf.Tensor:
-        if overrides(self.whole, "log_prob"):
+        if overridden(self.whole, ["log_prob"]):
             return self._separate(self.whole.log_prob, X, F, Y)
         return self._scalar_log_prob(X, F, Y)[..., 0]
 
@@ -61,7 +61,7 @@ class OneColumn:
         closed = isinstance(
             self.whole, stock.Gaussian | stock.Poisson | stock.Gamma | stock.Exponential
         )
-        if closed or overrides(self.whole, "variational_expectations"):
+        if closed or overridden(self.whole, ["variational_expectations"]):
             return self._separate(self.whole.variational_expectations, X, Fmu, Y, Fvar)
         return self.whole.quadrature(
             lambda F, X, Y: self._scalar_log_prob(X, F, Y), Fmu, Fvar, X=X, Y=Y

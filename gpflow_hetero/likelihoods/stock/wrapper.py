@@ -6,10 +6,10 @@ import tensorflow as tf
 from gpflow import likelihoods as stock
 
 from ...storage import INTEGER, Field, saved_base
+from ...structure import overridden
 from .. import inheritance, quadrature
 from ..base import OutputLikelihood
 from . import known
-from .known import overrides
 from .one_column import OneColumn
 
 
@@ -28,7 +28,7 @@ class Stock(OutputLikelihood):
     @property
     def keeps_density(self) -> bool:
         """Whether `wrapped` has the density of the GPflow class that it derives from."""
-        if not overrides(self.wrapped, "log_prob", "scalar_log_prob"):
+        if not overridden(self.wrapped, ["log_prob", "scalar_log_prob"]):
             return True
         parent = known.parent_log_prob(self.wrapped)
         return parent is not None and self._agree(self.wrapped.log_prob, parent)
@@ -36,7 +36,7 @@ class Stock(OutputLikelihood):
     @property
     def has_own_bound(self) -> bool:
         """Whether a subclass gives the bound a term other than the expected log density."""
-        return overrides(self.wrapped, "variational_expectations") and not self._agree(
+        return bool(overridden(self.wrapped, ["variational_expectations"])) and not self._agree(
             lambda X, F, Y: self.wrapped.variational_expectations(X, F, tf.zeros_like(F), Y),
             self.wrapped.log_prob,
         )
