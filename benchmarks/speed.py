@@ -206,7 +206,7 @@ def small_jobs(folder, seed):
     seconds = []
     for rows in np.split(np.arange(980) + 980 * seed, [500]):
         data, began = tasks.take(train, rows), time.perf_counter()
-        model = gh.HeterogeneousSVGP.from_data(*data, outputs, num_inducing=45)
+        model = gh.HeterogeneousSVGP.from_data(*data, outputs)
         gh.fit(model, data, progress=False)
         seconds.append(time.perf_counter() - began)
     return seconds

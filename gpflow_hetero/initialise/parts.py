@@ -1,5 +1,6 @@
 """The starting kernels, inducing points, W and mean of a model."""
 
+import math
 from typing import Any, NamedTuple
 
 import gpflow
@@ -20,6 +21,8 @@ _MOST_DEFAULT_LATENTS = 12
 _MATRICES_IN_TRAINING = 10
 _ROWS_TO_START_FROM = 100_000
 _FEWEST_POINTS, _MOST_POINTS = 32, 100
+# Rounding up to a multiple of this lets tables of about one size share their compiled steps.
+_POINTS_STEP = 16
 # The most points are used if a quick regression gains this much from them: nats, and nats a value.
 _WORTH_MORE_POINTS = 10.0, 0.05
 
@@ -131,8 +134,8 @@ def _home_latents(likelihood: HeterogeneousLikelihood, num_latents: int) -> np.n
 
 
 def _count_points(table: Table, points: np.ndarray, rng: np.random.Generator) -> int:
-    """2√N points, within limits. Small tables get the most only if they have the detail."""
-    modest = max(round(2 * np.sqrt(len(points))), _FEWEST_POINTS)
+    """About 2√N points, within limits. Small tables get the most only if they have the detail."""
+    modest = max(_POINTS_STEP * math.ceil(2 * math.sqrt(len(points)) / _POINTS_STEP), _FEWEST_POINTS)
     if modest > 0.7 * _MOST_POINTS or len(np.unique(points, axis=0)) < 1.5 * modest:
         return _MOST_POINTS
     few, many = (

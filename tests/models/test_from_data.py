@@ -132,3 +132,12 @@ def test_one_wild_input_does_not_flatten_the_fit():
 def test_a_stock_gaussian_on_tiny_values_warns(curve):
     with pytest.warns(UserWarning, match="lower limit"):
         from_data(curve[0], 1e-5 * curve[1], [gpflow.likelihoods.Gaussian()])
+
+
+def test_tables_of_about_one_size_get_the_same_number_of_points():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 5, (500, 1))
+    Y = np.sin(X) + 0.3 * rng.normal(size=X.shape)
+    for rows in (500, 480):
+        model = gh.HeterogeneousSVGP.from_data(X[:rows], Y[:rows], [lk.Gaussian()])
+        assert model.q_mu.shape[0] == 48
