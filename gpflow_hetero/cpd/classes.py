@@ -8,7 +8,7 @@ from scipy.special import digamma, gammaln, zeta
 
 from ..storage import saved
 from .filter import SegmentModel
-from .series import as_rows, reject
+from .series import as_rows, reject_cells
 from .values import require_positive
 
 _LARGEST_WEIGHT = 100.0
@@ -18,12 +18,12 @@ _LEAST_PROBABILITY = 1e-6
 class ClassModel(SegmentModel):
     def check(self, rows: np.ndarray) -> None:
         missing = np.isnan(rows)
-        reject(
+        reject_cells(
             missing & ~missing.all(axis=1, keepdims=True),
             rows,
             "a probability, unless the whole row is NaN",
         )
-        reject(rows < 0, rows, "a probability")
+        reject_cells(rows < 0, rows, "a probability")
         wrong = np.abs(rows.sum(axis=1) - 1) > 1e-3
         if wrong.any():
             raise ValueError(

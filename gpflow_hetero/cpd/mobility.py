@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .records import Slots, checked, dates_of, in_zone, slot_hours, slots_of
-from .series import reject
+from .series import reject_cells
 from .values import require_positive
 
 _EARTH_RADIUS = 6_371_000.0
@@ -35,7 +35,7 @@ def mobility(
     require_positive(radius=radius)
     table = checked(fixes, {latitude: "real", longitude: "real"}).dropna()
     places, times = table.to_numpy(), table.index
-    reject(np.abs(places) > [90, 180], places, "degrees of latitude or longitude", table)
+    reject_cells(np.abs(places) > [90, 180], places, "degrees of latitude or longitude", table)
     if table.empty:
         raise ValueError("There are no fixes with both a latitude and a longitude.")
     home = _infer_home(places, times, radius) if home is None else home

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..tables.durations import Duration, duration_in_days
 from ..tables.frames import as_foreign, to_pandas
-from .series import as_rows, reject
+from .series import as_rows, reject_cells
 
 Slots: TypeAlias = str | Duration | Sequence[float]
 
@@ -127,13 +127,15 @@ def checked(frame: pd.DataFrame, kinds: dict[str, str]) -> pd.DataFrame:
             )
     table, kind = frame[list(kinds)], np.array(list(kinds.values()))
     rows = as_rows(table)
-    reject(
+    reject_cells(
         (kind == "count") & ((rows < 0) | (rows % 1 > 0)),
         rows,
         "a whole number of at least 0",
         table,
     )
-    reject((kind == "binary") & ~np.isnan(rows) & (rows != 0) & (rows != 1), rows, "0 or 1", table)
+    reject_cells(
+        (kind == "binary") & ~np.isnan(rows) & (rows != 0) & (rows != 1), rows, "0 or 1", table
+    )
     # Sorting by value too makes sums the same to the last bit, whatever order the rows came in.
     records = pd.DataFrame(rows, frame.index.as_unit("ns"), list(kinds))
     records = records.iloc[np.lexsort((*rows.T, records.index.asi8))]

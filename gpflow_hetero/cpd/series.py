@@ -22,7 +22,7 @@ def as_rows(series: Any) -> np.ndarray:
             )
         columns.append(as_numbers(column))
     rows = np.column_stack(columns)
-    reject(np.isinf(rows), rows, "a finite number, or NaN if it is missing", series)
+    reject_cells(np.isinf(rows), rows, "a finite number, or NaN if it is missing", series)
     return rows
 
 
@@ -33,7 +33,7 @@ def column_names(series: Any) -> tuple[str, ...]:
     return tuple(map(str, as_frame(series, "The series").columns))
 
 
-def reject(wrong: np.ndarray, rows: np.ndarray, expected: str, source: Any = None) -> None:
+def reject_cells(wrong: np.ndarray, rows: np.ndarray, expected: str, source: Any = None) -> None:
     """Raise a ValueError for the first cell of `rows` [T, D] that is `wrong`."""
     if wrong.any():
         row, column = np.argwhere(wrong)[0]
@@ -45,7 +45,7 @@ def reject(wrong: np.ndarray, rows: np.ndarray, expected: str, source: Any = Non
         )
 
 
-def require_width(rows: np.ndarray, **settings: Any) -> None:
+def require_one_per_column(rows: np.ndarray, **settings: Any) -> None:
     """Raise unless each setting that is given by column has one value for each column."""
     for name, value in settings.items():
         if len(rows) and np.ndim(value) and np.shape(value) != rows.shape[1:]:

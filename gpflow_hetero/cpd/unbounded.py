@@ -7,7 +7,7 @@ import numpy as np
 
 from ..storage import saved
 from .filter import SegmentModel
-from .series import as_rows, require_width, scales
+from .series import as_rows, require_one_per_column, scales
 from .values import require_finite, require_positive
 
 # The prior on a new class's variance is worth this many observations.
@@ -52,7 +52,7 @@ class UnboundedClasses(SegmentModel):
         return np.array(labels, int)
 
     def check(self, rows: np.ndarray) -> None:
-        require_width(rows, centre=self.centre, spread=self.spread, noise=self.noise)
+        require_one_per_column(rows, centre=self.centre, spread=self.spread, noise=self.noise)
 
     def read(self, context: Any, x: np.ndarray, time: int) -> tuple[Any, np.ndarray]:
         """The classes' counts, means and variances [K, 3, D], and x's class among K + 1."""

@@ -9,7 +9,7 @@ from scipy.special import betaln, gammaln
 
 from ..storage import saved
 from .filter import SegmentModel
-from .series import as_rows, reject, require_width, scales
+from .series import as_rows, reject_cells, require_one_per_column, scales
 
 # A slope of one prior standard deviation moves the level by `spread` in this many steps.
 _STEPS_TO_CROSS = 20.0
@@ -49,7 +49,7 @@ class Real(SegmentModel):
         return cls(centre, spread, np.sqrt(noise * spread), slope, outliers)
 
     def check(self, rows: np.ndarray) -> None:
-        require_width(rows, centre=self.centre, spread=self.spread, noise=self.noise)
+        require_one_per_column(rows, centre=self.centre, spread=self.spread, noise=self.noise)
 
     def read(self, context: Any, x: np.ndarray, time: int) -> tuple[Any, np.ndarray]:
         return context, ((x - self.centre) / self.spread).clip(-1e100, 1e100)
@@ -129,8 +129,8 @@ class Counts(SegmentModel):
         return cls(mean, dispersion, outliers)
 
     def check(self, rows: np.ndarray) -> None:
-        require_width(rows, mean=self.mean, dispersion=self.dispersion)
-        reject((rows < 0) | (rows % 1 > 0), rows, "a whole number of at least 0")
+        require_one_per_column(rows, mean=self.mean, dispersion=self.dispersion)
+        reject_cells((rows < 0) | (rows % 1 > 0), rows, "a whole number of at least 0")
 
     def prior(self, x: np.ndarray) -> np.ndarray:
         """The beta distribution of a negative binomial's probability."""
@@ -161,7 +161,7 @@ class Binary(SegmentModel):
         require_positive(strength=self.strength)
 
     def check(self, rows: np.ndarray) -> None:
-        reject(~np.isnan(rows) & (rows != 0) & (rows != 1), rows, "0 or 1")
+        reject_cells(~np.isnan(rows) & (rows != 0) & (rows != 1), rows, "0 or 1")
 
     def prior(self, x: np.ndarray) -> np.ndarray:
         return np.full((2, len(x)), float(self.strength))

@@ -135,7 +135,9 @@ def _home_latents(likelihood: HeterogeneousLikelihood, num_latents: int) -> np.n
 
 def _count_points(table: Table, points: np.ndarray, rng: np.random.Generator) -> int:
     """About 2√N points, within limits. Small tables get the most only if they have the detail."""
-    modest = max(_POINTS_STEP * math.ceil(2 * math.sqrt(len(points)) / _POINTS_STEP), _FEWEST_POINTS)
+    modest = max(
+        _POINTS_STEP * math.ceil(2 * math.sqrt(len(points)) / _POINTS_STEP), _FEWEST_POINTS
+    )
     if modest > 0.7 * _MOST_POINTS or len(np.unique(points, axis=0)) < 1.5 * modest:
         return _MOST_POINTS
     few, many = (

@@ -30,7 +30,7 @@ def starting_table(
     return _with_their_kernels(table, modules, count_latents(table, num_latent_gps, independent))
 
 
-def search_lengthscales(gp: SparseGP) -> None:
+def stretch_lengthscales(gp: SparseGP) -> None:
     """Stretch all the lengthscales by the best of a few factors, as the bound is cheap."""
     starts = [(k.lengthscales, k.lengthscales.numpy()) for k in gp.model.kernel.kernels]
 

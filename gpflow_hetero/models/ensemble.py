@@ -15,7 +15,7 @@ from ..initialise.parts import starting_parts
 from ..merging.alignment import align
 from ..merging.module import SiteKind, as_modules
 from ..merging.screening import screen, warn_of_contradictions
-from ..merging.start import search_lengthscales, starting_table
+from ..merging.start import starting_table, stretch_lengthscales
 from ..merging.view import MergedGP
 from ..sites.store import SiteStore, in_batches
 from ..state import state_variable
@@ -89,7 +89,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
 
         gp = self.as_sparse_gp()
         if table.kernels is None:
-            search_lengthscales(gp)
+            stretch_lengthscales(gp)
         gp.assign_q(optimal_q_for_sites(Bound(gp)))
 
     @classmethod

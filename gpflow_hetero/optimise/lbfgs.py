@@ -1,4 +1,4 @@
-"""L-BFGS on the whole data, for jobs small tolerance to find the best q at every step.
+"""L-BFGS on the whole data, for jobs small enough to find the best q at every step.
 
 SciPy's version cannot be used here. Its line search gives up at a value that is not finite, takes
 steps of any length, and has no way to carry q along with the point that it accepts.

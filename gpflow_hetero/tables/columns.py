@@ -37,7 +37,7 @@ def row_index(table: Any) -> pd.Index | None:
     return next((c.index for c in candidates if isinstance(c, pd.Series | pd.DataFrame)), None)
 
 
-def as_matrix(table: Any, role: str) -> np.ndarray:
+def bare_values(table: Any, role: str) -> np.ndarray:
     """Bare values as an [N, D] array, with masked cells missing. `role` names them in errors."""
     if isinstance(table, np.ma.MaskedArray):
         array = _fill_masked(table)
@@ -73,7 +73,7 @@ def as_frame(table: Any, role: str) -> pd.DataFrame:
         return _frame_from_mapping(table, role)
     if has_column_names(table):
         return _frame_from_mapping({name: table[name] for name in table.dtype.names}, role)
-    matrix = as_matrix(table, role)
+    matrix = bare_values(table, role)
     columns = {d: _as_series(matrix[:, d]) for d in range(matrix.shape[1])}
     return pd.DataFrame(columns, index=pd.RangeIndex(len(matrix)))
 

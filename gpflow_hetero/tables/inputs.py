@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..storage import FLAG, saved
 from .columns import (
-    as_matrix,
+    bare_values,
     default_names,
     first_bad,
     has_column_names,
@@ -78,7 +78,7 @@ class InputSchema:
             too get the inputs of another row, so that they are valid and add nothing.
         """
         if is_array_like(X):
-            X = as_matrix(X, "X")
+            X = bare_values(X, "X")
         if isinstance(X, np.ndarray) and X.dtype.kind in "iuf":
             require_width(X.shape, self.names, "X")
             encoded = X.astype(np.float64)

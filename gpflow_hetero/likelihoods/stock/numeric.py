@@ -17,7 +17,7 @@ from ..arrays import Array, as_array, as_tensor
 from ..base import Moments, OutputLikelihood
 from ..real import Gaussian
 from . import known
-from .wrapper import Stock, merge_rows
+from .wrapper import Stock, repeat_rows
 
 
 @saved()
@@ -30,7 +30,7 @@ class StockNumeric(Stock):
         self.support = known.support(wrapped)
         for parameter in known.parameters(wrapped):
             if not callable(parameter):
-                self._one_column.require_width(np.shape(parameter))
+                self._one_column.require_last_axis(np.shape(parameter))
         if isinstance(wrapped, stock.Poisson):
             self.kind = "count"
         if isinstance(wrapped, stock.MultiLatentTFPConditional):
@@ -77,7 +77,7 @@ class StockNumeric(Stock):
                 f"{type(self.wrapped).__name__} defines its own density but not its mean and "
                 "variance. Define _conditional_mean and _conditional_variance."
             )
-        flat = merge_rows(X, F), tf.reshape(F, [-1, self.latent_dim])
+        flat = repeat_rows(X, F), tf.reshape(F, [-1, self.latent_dim])
         mean, variance = self._own.conditional_mean(*flat), self._own.conditional_variance(*flat)
         return tf.reshape(mean, tf.shape(F[..., :1])), tf.reshape(variance, tf.shape(F[..., :1]))
 
@@ -133,7 +133,7 @@ class StockNumeric(Stock):
 
     def check_inputs(self, X: Array) -> None:
         for function in (each for each in known.parameters(self.wrapped) if callable(each)):
-            self._one_column.require_width(function(as_tensor(X[:1])).shape)
+            self._one_column.require_last_axis(function(as_tensor(X[:1])).shape)
 
     def _check(self, X: Array, y: Array) -> None:
         self.check_inputs(X)

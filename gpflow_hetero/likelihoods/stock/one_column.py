@@ -22,7 +22,7 @@ class OneColumn:
     def __init__(self, whole: stock.ScalarLikelihood, position: int, width: int) -> None:
         self.whole, self.position, self.width = whole, position, width
 
-    def require_width(self, shape: Sequence[int | None]) -> None:
+    def require_last_axis(self, shape: Sequence[int | None]) -> None:
         """Refuse a parameter or a result whose last axis is for another number of columns."""
         if len(shape) and shape[-1] not in (None, 1, self.width):
             raise ValueError(
@@ -37,7 +37,7 @@ class OneColumn:
     def select(self, values: Any) -> tf.Tensor:
         """This column `[..., 1]` of anything that broadcasts to `[..., width]`."""
         values = as_tensor(values)
-        self.require_width(values.shape)
+        self.require_last_axis(values.shape)
         return self.repeat(values)[..., self.position, None]
 
     def log_prob(self, X: tf.Tensor, F: tf.Tensor, Y: tf.Tensor) -> tf.Tensor:
@@ -99,5 +99,5 @@ class OneColumn:
     def _log_probs(self, X: tf.Tensor, F: tf.Tensor, Y: tf.Tensor) -> tf.Tensor:
         # GPflow's public log_prob sums over the columns.
         log_p = self.whole._scalar_log_prob(X, F, Y)  # noqa: SLF001
-        self.require_width(log_p.shape)
+        self.require_last_axis(log_p.shape)
         return log_p

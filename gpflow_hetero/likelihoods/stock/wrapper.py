@@ -66,8 +66,8 @@ class Stock(OutputLikelihood):
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         # Not every likelihood broadcasts over leading axes, but all take matrices.
-        flat = merge_rows(X, F), tf.reshape(F, [-1, self.latent_dim])
-        log_p = self._own.log_prob(*flat, merge_rows(self._as_Y(y), F))
+        flat = repeat_rows(X, F), tf.reshape(F, [-1, self.latent_dim])
+        log_p = self._own.log_prob(*flat, repeat_rows(self._as_Y(y), F))
         return tf.reshape(log_p, tf.shape(F)[:-1])
 
     def _expected_log_prob(
@@ -83,6 +83,6 @@ class Stock(OutputLikelihood):
         return self._own.variational_expectations(X, mean, variance, self._as_Y(y))
 
 
-def merge_rows(values: tf.Tensor, F: tf.Tensor) -> tf.Tensor:
+def repeat_rows(values: tf.Tensor, F: tf.Tensor) -> tf.Tensor:
     """Repeat `values [N, D]` to match `F [..., N, J]` once its leading axes are merged."""
     return tf.tile(values, [tf.reduce_prod(tf.shape(F)[:-2]), 1])
