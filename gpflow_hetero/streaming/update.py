@@ -34,8 +34,8 @@ _BADLY_COVERED = 5.0
 _FULL_STEPS, _MINIBATCH_STEPS = 100, 1000
 # Each step pays for the sites whatever its batch, so full batches are worth it on larger jobs.
 _FULL_BATCH_LIMIT = 4e8
-# A site with slope g and precision λ rises g² / 2λ nats to its peak, so a floor on λ caps that rise.
-# The cap is (df + 1) / 2, which a Student's t with df = 4 reaches for a far outlier.
+# A site with slope g and precision λ rises g² / 2λ nats to its peak, and a floor on λ caps that.
+# The cap is (df + 1) / 2 with df = 4: the rise of a Student's t's Gaussian bound at a far outlier.
 _MOST_GAIN = 2.5
 
 
