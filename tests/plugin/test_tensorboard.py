@@ -1,5 +1,6 @@
 import copy
 from collections import defaultdict
+from pathlib import Path
 
 import gpflow
 import numpy as np
@@ -72,8 +73,11 @@ def test_validation_without_a_log_is_refused(trained, tables):
         gh.fit(trained["single"], tables[0], validation=tables[1])
 
 
-def test_a_file_url_is_a_folder(tmp_path, monkeypatch):
+@pytest.mark.parametrize("form", [str, Path])
+def test_a_file_url_is_a_folder(tmp_path, monkeypatch, form):
     monkeypatch.chdir(tmp_path)
-    gh.monitor.ProgressToTensorBoard((tmp_path / "logs").as_uri())(0, elbo=3.0)
-    assert [path.name for path in tmp_path.iterdir()] == ["logs"]
-    assert read(tmp_path / "logs")["bound/elbo"] == {0: 3.0}
+    gh.monitor.ProgressToTensorBoard(form((tmp_path / "my logs").as_uri()))(0, elbo=3.0)
+    assert [path.name for path in tmp_path.iterdir()] == ["my logs"]
+    assert read(tmp_path / "my logs")["bound/elbo"] == {0: 3.0}
+    with pytest.raises(NotADirectoryError, match="log_dir must be a folder"):
+        gh.monitor.ProgressToTensorBoard(next((tmp_path / "my logs").iterdir()))
