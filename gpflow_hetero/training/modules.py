@@ -98,7 +98,7 @@ def fit_modules(
 def _here(partitions: Iterable[tuple[Any, Any]], job: tuple) -> Iterator[tuple[Any, Any]]:
     for key, partition in partitions:
         try:
-            yield key, _fit_one(partition, *job)
+            yield key, _fit_one(repr(key), partition, *job)
         except Exception as error:
             yield key, error
 
@@ -113,9 +113,8 @@ def _on_cluster(
     for key, partition in partitions:
         if isinstance(partition, Delayed):
             partition = client.compute(partition)
-        keys[client.submit(_fit_on_worker, gpflow.config.config(), partition, *job, pure=False)] = (
-            key
-        )
+        config = gpflow.config.config()
+        keys[client.submit(_fit_on_worker, config, repr(key), partition, *job, pure=False)] = key
     try:
         for future in as_completed(list(keys)):
             key = keys.pop(future)
@@ -136,7 +135,7 @@ _worker_lock = threading.Lock()
 
 
 def _fit_on_worker(
-    config: gpflow.config.Config, partition: Any, *job: Any
+    config: gpflow.config.Config, name: str, partition: Any, *job: Any
 ) -> tuple[GPModule, list[Warning | str]]:
     """A module that was fitted under the caller's settings, and the warnings for the caller."""
     with (
@@ -145,11 +144,16 @@ def _fit_on_worker(
         warnings.catch_warnings(record=True) as caught,
     ):
         warnings.simplefilter("always")
-        return _fit_one(partition, *job), [each.message for each in caught]
+        return _fit_one(name, partition, *job), [each.message for each in caught]
 
 
 def _fit_one(
-    partition: Any, build: Build, settings: Settings, num_points: int | None, job_name: str
+    name: str,
+    partition: Any,
+    build: Build,
+    settings: Settings,
+    num_points: int | None,
+    job_name: str,
 ) -> GPModule:
     data = split_pair(partition() if callable(partition) else partition, "A partition")
     gp, X, Y = prepare(build(*data), data)
@@ -164,5 +168,8 @@ def _fit_one(
             gp, X, Y, num_points, lambda rows: compiler.run(row_sites, gp, data=rows)
         )
     if not last.converged:
-        warnings.warn(f"A partition's fit stopped at max_steps={settings.max_steps}.", stacklevel=2)
+        warnings.warn(
+            f"A partition's fit stopped at max_steps={settings.max_steps} (partition {name}).",
+            stacklevel=2,
+        )
     return dataclasses.replace(module, elbo=last.value)

@@ -141,7 +141,8 @@ def test_a_users_code_is_traced_once_for_each_fit_modules_and_stream(graphs, mon
     gh.fit_modules([rows(30, 0), rows(35, 1)], build_capped, max_steps=1, progress=False)
     assert not graphs
     monkeypatch.setitem(SETTINGS, "cap", -5.0)
-    (module,) = gh.fit_modules([rows(30, 0)], build_capped, max_steps=1, progress=False)
+    with pytest.warns(UserWarning, match="partition 0"):
+        (module,) = gh.fit_modules([rows(30, 0)], build_capped, max_steps=1, progress=False)
     history = gh.fit(
         svgp(mean_function=lambda X: 0 * X - 5), rows(30, 0), max_steps=1, progress=False
     )
