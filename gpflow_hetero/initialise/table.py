@@ -109,9 +109,8 @@ def _doubts(
 ) -> Iterator[str]:
     for column in schema.columns:
         yield from name_doubts(column.name, input_title(column.name))
-        if column.kind != "datetime":
-            doubts = label_doubts if column.kind == "category" else number_doubts
-            yield from doubts(inputs[column.name], input_title(column.name))
+        doubts = label_doubts if column.kind == "category" else number_doubts
+        yield from doubts(inputs[column.name], input_title(column.name))
     for name, values in outputs.items():
         doubts = number_doubts if likelihood.outputs[name].labels is None else label_doubts
         yield from doubts(values, f"Output {name!r}")

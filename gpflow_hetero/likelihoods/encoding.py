@@ -85,7 +85,7 @@ def find_labels(series: pd.Series, count: int, ordered: bool) -> Labels | None:
         rarest = min(reversed(used), key=series.value_counts().get)
         raise ValueError(
             f"{_cell(series, series.isin([rarest]))}, which makes more than the {count} classes "
-            f"expected: the column has {len(used)}. Correct the values, or use "
+            f"expected: the column has {len(used)}. Correct it, set it to NaN, or use "
             f"Categorical({len(used)}).{name_spellings(used)}"
         )
     if ordered and not has_order and not _all_numbers(levels):

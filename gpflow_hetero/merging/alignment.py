@@ -1,6 +1,7 @@
 """Putting modules from different owners into one set of inputs, outputs and functions."""
 
 import dataclasses
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from ..likelihoods import OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..structure import averaged, structure
 from ..tables import InputSchema
+from ..tables.doubts import name_spellings
 from .module import GPModule, Landmarks, ModuleOutput
 
 # Modules by the title that messages give them, such as "Module 3".
@@ -100,6 +102,10 @@ def _common_schema(modules: Titled) -> InputSchema:
             known = columns[own.names[d]]
             labels = tuple(dict.fromkeys((*known.labels, *own.columns[d].labels)))
             columns[known.name] = dataclasses.replace(known, labels=labels)
+    for name, column in columns.items():
+        if spellings := name_spellings(column.labels):
+            doubt = f"The modules' input {name!r} has labels that count as different.{spellings}"
+            warnings.warn(doubt, stacklevel=4)
     return InputSchema(tuple(columns.values()), common.named)
 
 

@@ -7,9 +7,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..core.compiled import Compiler
 from ..optimise.steps import TrainingError
+from ..tables.doubts import number_doubts
+from ..tables.inputs import input_title
 from .report import UpdateReport
 from .update import Update
 from .view import StreamGP
@@ -40,6 +43,7 @@ def transaction(
         if skipped:
             yield None, report
             return
+        _warn_of_markers(gp, X, Y)
         update = Update(gp, compiler, X[useful], Y[useful])
         report.log_density[useful] = update.log_density
         update.begin(filtering, abandoned_rows)
@@ -62,3 +66,14 @@ def transaction(
         _updating.discard(model)
         if not succeeded:
             compiler.restore(before)
+
+
+def _warn_of_markers(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> None:
+    """Question values such as -999 in every batch, since what is absorbed cannot be taken out."""
+    inputs = zip(gp.schema.columns, X.T, strict=True)
+    outputs = zip(gp.likelihood.outputs.items(), Y.T, strict=True)
+    columns = {input_title(column.name): x for column, x in inputs if column.kind == "number"}
+    columns |= {f"Output {name!r}": y for (name, output), y in outputs if output.labels is None}
+    for title, values in columns.items():
+        for doubt in number_doubts(pd.Series(values), title):
+            warnings.warn(doubt, stacklevel=5)

@@ -51,6 +51,8 @@ def bare_values(table: Any, role: str) -> np.ndarray:
         if array.dtype.kind == "U" and not isinstance(table, np.ndarray):
             # NumPy turns every number in a list into text if any one value is text.
             array = np.asarray(table, dtype=object)
+        if array.ndim == 1 and len(array) and isinstance(array[0], Mapping):
+            raise ValueError(f"{role} is a list of dictionaries. Make a DataFrame of it.")
     if array.ndim not in (1, 2):
         raise ValueError(
             f"{role} must have shape [rows, columns], or [rows] for one column, but it is of type "
@@ -102,8 +104,7 @@ def pick_columns(
     """The columns for `names`: by name if `by_name` and the table has names, else by position."""
     frame = as_frame(table, role)
     if by_name and has_column_names(table) and not _is_only_numbered(frame, names):
-        shares_no_name = set(names).isdisjoint(frame.columns) and len(names) == frame.shape[1]
-        if not (shares_no_name and as_foreign(table) is not None):
+        if as_foreign(table) is None or not _is_only_renamed(list(frame.columns), names):
             return _pick_by_name(frame, names, role)
         # Version 0.1 matched such tables by position, and programs may rely on that.
         warnings.warn(
@@ -190,6 +191,12 @@ def _pick_by_name(frame: pd.DataFrame, names: Sequence[str], role: str) -> dict[
 def _pick_by_position(frame: pd.DataFrame, names: Sequence[str], role: str) -> dict[str, pd.Series]:
     require_width(frame.shape, names, role)
     return {name: frame.iloc[:, d].rename(name) for d, name in enumerate(names)}
+
+
+def _is_only_renamed(present: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether some columns have unknown names, and all the others are in their expected places."""
+    strangers = [own not in names for own, name in zip(present, names, strict=False) if own != name]
+    return len(present) == len(names) and any(strangers) and all(strangers)
 
 
 def _is_only_numbered(frame: pd.DataFrame, names: Sequence[str]) -> bool:

@@ -60,6 +60,11 @@ def labels_of(column: pd.Series, title: str) -> tuple[Any, ...]:
                 f"{first_bad(column, stray if stray.any() else matches)}, so it is ambiguous. "
                 f"Convert it with pd.to_{parser} if it holds {what}, or with .astype('category') "
                 "if it holds labels."
+                + (
+                    " pd.to_numeric reads no currency signs, % or commas."
+                    if what == "numbers"
+                    else ""
+                )
             )
     return tuple(labels)
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .columns import first_bad, quote
-from .contents import as_numbers
+from .columns import first_bad, quote, show
+from .contents import as_days, as_numbers
 
 # Fewer distinct values than this can be all different, or equal another column's, by chance.
 _MANY = 10
 _ROWS_TO_COMPARE = 1000
-_MISSING_WORDS = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
+_MISSING_WORDS = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "-999", "-9999"}
 _AMOUNT = re.compile(r"\s*[-+−]?\d[\d.,]*\s*[^\d.,]+")
 _NINES = re.compile(r"-9+(\.9+)?|99+(\.9)?")
 
@@ -46,7 +46,8 @@ def label_doubts(column: pd.Series, title: str) -> Iterator[str]:
         )
     if spellings := name_spellings(labels):
         yield f"{title} has labels that count as different.{spellings}"
-    if blanks := [label for label in labels if _folded(label) in _MISSING_WORDS]:
+    # "Na" is sodium.
+    if blanks := [label for label in labels if _folded(label) in _MISSING_WORDS and label != "Na"]:
         yield (
             f"{title} has {first_bad(column, column.isin(blanks))}, which is taken for a label. "
             "If it marks a missing value, replace it with NaN."
@@ -69,8 +70,9 @@ def name_spellings(labels: Iterable[Any]) -> str:
 
 
 def number_doubts(column: pd.Series, title: str) -> Iterator[str]:
-    """Doubts about values that look like markers for missing data, such as -999."""
-    values = as_numbers(column)
+    """Doubts about values that look like markers for missing data, such as -999 or 1900-01-01."""
+    is_time = column.dtype.kind == "M"
+    values = as_days(column) if is_time else as_numbers(column)
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     # Up to two markers at each end are set aside together, as they would hide each other.
     for low, high in sorted(itertools.product(range(3), repeat=2), key=sum, reverse=True):
@@ -79,12 +81,16 @@ def number_doubts(column: pd.Series, title: str) -> Iterator[str]:
         rest = distinct[low : len(distinct) - high]
         ends = [*range(low), *range(len(distinct) - high, len(distinct))]
         if all(_is_far(distinct[end], rest) for end in ends):
+            first, last = (
+                show(column[values == edge].iloc[0]) if is_time else f"{edge:g}"
+                for edge in rest[[0, -1]]
+            )
             # A zero far from the rest is a real value in zero-inflated data.
-            for end in (end for end in ends if distinct[end] and counts[end] > 1):
+            for end in (end for end in ends if (is_time or distinct[end]) and counts[end] > 1):
                 yield (
                     f"{title} has {first_bad(column, values == distinct[end])} and in "
                     f"{counts[end] - 1} more row(s), far outside the rest, which run from "
-                    f"{rest[0]:g} to {rest[-1]:g}. It is taken for a real value. If it marks a "
+                    f"{first} to {last}. It is taken for a real value. If it marks a "
                     "missing one, replace it with NaN."
                 )
             return

@@ -184,3 +184,42 @@ def test_a_row_that_is_only_partly_empty_is_refused_by_its_own_number(tables):
     table.loc[10, "y"] = 1.0
     with pytest.raises(ValueError, match="'x' of X has a missing value: nan at row 10"):
         doubts(*split(table))
+
+
+@pytest.mark.parametrize("marker", ["1900-01-01", "1970-01-01"])
+def test_a_date_that_marks_missing_ones_is_named(marker):
+    days = pd.Series(DAYS).mask(np.arange(N) % 15 == 3, pd.Timestamp(marker))
+    doubt = doubts(days.to_frame("day"), y, [lk.Gaussian()])
+    assert f"{marker} 00:00:00 at row 3" in doubt and "from 2023-01-01" in doubt
+
+
+def test_a_stream_questions_each_batch():
+    stream = gh.ContinualSVGP.from_data(x, y, [lk.Gaussian()], num_inducing=10)
+    before = stream.predict_y(x)
+    with warnings.catch_warnings(), pytest.raises(UserWarning, match="'y0' has -999.0 at row 3"):
+        warnings.simplefilter("error", UserWarning)
+        stream.update((x, np.where(np.arange(N) % 15 == 3, -999, y)))
+    assert_array_equal(stream.predict_y(x), before)
+
+
+def test_an_ensemble_names_labels_that_its_modules_spell_differently():
+    def module(island, y):
+        X = pd.DataFrame({"x": x, "island": island})
+        model = gh.HeterogeneousSVGP.from_data(X, y, [lk.Gaussian()], num_inducing=4)
+        return gh.GPModule.from_model(model, data=(X, y))
+
+    with pytest.warns(UserWarning, match="'Dream' and 'dream'"):
+        gh.EnsembleSVGP([module("Dream", y), module("dream", 0.9 * y)], num_inducing=4)
+
+
+@pytest.mark.parametrize(
+    ("labels", "asked"),
+    [(["yes", "<NA>"], True), (["yes", "no", "-999"], True), (["Na", "K"], False)],
+)
+def test_markers_are_questioned_and_sodium_is_not(labels, asked):
+    assert bool(doubts(pd.DataFrame({"c": np.resize(labels, N)}), y, [lk.Gaussian()])) == asked
+
+
+def test_a_list_of_dictionaries_is_refused_as_that():
+    with pytest.raises(ValueError, match="X is a list of dictionaries"):
+        doubts([{"a": 1.0, "b": 2.0}] * N, y)

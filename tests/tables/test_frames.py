@@ -94,6 +94,10 @@ def test_other_names_are_matched_by_position_with_a_warning():
     schema = InputSchema.from_data({"a": [1], "b": [2]})
     with pytest.warns(UserWarning, match="'column_0'.*by position"):
         assert_array_equal(schema.encode(pl.DataFrame(np.eye(3, 2))), np.eye(3, 2))
+    with pytest.warns(UserWarning, match="'a', 'c'.*by position"):
+        assert_array_equal(schema.encode(pl.DataFrame({"a": [1], "c": [2]})), [[1, 2]])
+    with pytest.raises(ValueError, match="no column 'b'"):
+        schema.encode(pl.DataFrame({"c": [2], "a": [1]}))
 
 
 def test_rows_pair_by_position_with_an_indexed_table():
