@@ -114,19 +114,21 @@ def medium(options):
     modules = gh.fit_modules(partitions, stock_svgp, progress=False)
     ours = time.perf_counter() - began
 
+    stride = 5 if options.quick else 1
     began, bounds = time.perf_counter(), []
-    stock = [train_freely(partition) for partition in partitions]
-    theirs = time.perf_counter() - began
+    stock = [train_freely(partition) for partition in partitions[::stride]]
+    theirs = stride * (time.perf_counter() - began)
     print(f"fit_modules {ours:.0f} s, a loop with SciPy {theirs:.0f} s, ratio {theirs / ours:.1f}")
-    for module, model, partition in zip(modules, stock, partitions, strict=True):
+    for module, model, partition in zip(
+        modules[::stride], stock, partitions[::stride], strict=True
+    ):
         bounds.append(module.elbo - float(model.elbo(partition)))
     print(
         "Our bound less theirs:", pd.Series(bounds).describe([0.05, 0.5, 0.95]).round(3).to_dict()
     )
-    models = {
-        "fit_modules": merge(modules, num_inducing=35),
-        "stock, recovered": merge(stock, num_inducing=35),
-    }
+    models = {"fit_modules": merge(modules, num_inducing=35)}
+    if not options.quick:
+        models["stock, recovered"] = merge(stock, num_inducing=35)
     print(toy_scores(models, partitions, 0).round(3))
 
 
@@ -183,6 +185,7 @@ def main():
     parts = {part.__name__: part for part in (large, medium, small, sunspots, banana)}
     parser = tasks.arguments(__doc__, seeds=5)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--quick", action="store_true", help="time SciPy on a fifth of the parts")
     options = parser.parse_args()
     # Freely trained models are expected to draw warnings, and GPflow retraces for each one.
     warnings.simplefilter("ignore", UserWarning)
