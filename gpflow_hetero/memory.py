@@ -11,6 +11,10 @@ from .autograph import map_fn
 _LIMIT = 4 * 2**30
 
 
+def has_room(numbers: float) -> bool:
+    return bool(numbers * np.dtype(gpflow.default_float()).itemsize <= _LIMIT)
+
+
 def require_room(what: str, numbers: float, remedy: str) -> None:
     """Refuse a request that needs this many floats at once, if they would be vast."""
     size = numbers * np.dtype(gpflow.default_float()).itemsize

@@ -18,6 +18,7 @@ from .core.view import SparseGP
 from .extras import require_extra
 from .logs import LogDir, Sizes
 from .metrics import score_outputs
+from .models.heterogeneous import HeterogeneousSVGP
 from .tables.data import sample_rows
 
 __all__ = [
@@ -93,15 +94,18 @@ class ProgressToTensorBoard(_Task):
 
 
 class HyperparametersToTensorBoard(_EagerTask):
-    """Logs the trainable parameters of the kernel, likelihood and mean, to 36 elements of each."""
+    """Logs the trainable parameters of the kernels, likelihood and mean, to 36 elements of each."""
 
     def __init__(self, log_dir: LogDir, model: gpflow.models.GPModel) -> None:
         super().__init__(log_dir, model)
+        parts = {name: getattr(model, name) for name in ("kernel", "likelihood", "mean_function")}
+        if isinstance(model, HeterogeneousSVGP):
+            parts |= {f"levels[{number}]": level for number, level in enumerate(model.levels)}
         self._parameters = {
-            f"{part}/{path.lstrip('.')}": parameter
-            for part in ("kernel", "likelihood", "mean_function")
-            for path, parameter in gpflow.utilities.parameter_dict(getattr(model, part)).items()
-            if parameter.trainable
+            f"{name}/{path.lstrip('.')}": parameter
+            for name, part in parts.items()
+            for path, parameter in gpflow.utilities.parameter_dict(part).items()
+            if parameter.trainable and path not in (".q_mu", ".q_sqrt")
         }
 
     def _values(self) -> Iterator[tuple[str, Any]]:

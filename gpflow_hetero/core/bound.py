@@ -11,7 +11,7 @@ from .view import SparseGP
 
 Data = tuple[tf.Tensor, tf.Tensor]
 
-_ROWS_AT_ONCE = 20_000
+ROWS_AT_ONCE = 20_000
 
 
 class Bound:
@@ -41,10 +41,10 @@ class Bound:
         if self.data is None:
             return 0.0
         X, Y = self.data
-        if (X.shape[0] or 0) <= _ROWS_AT_ONCE:
+        if (X.shape[0] or 0) <= ROWS_AT_ONCE:
             return tf.reduce_sum(self.gp.expected_log_likelihood(X, blocks, Y))
 
         def of_chunk(X: tf.Tensor, Y: tf.Tensor, *flat: tf.Tensor) -> tf.Tensor:
             return self.gp.expected_log_likelihood(X, tf.nest.pack_sequence_as(blocks, flat), Y)
 
-        return tf.reduce_sum(in_chunks(of_chunk, _ROWS_AT_ONCE, X, Y, *tf.nest.flatten(blocks)))
+        return tf.reduce_sum(in_chunks(of_chunk, ROWS_AT_ONCE, X, Y, *tf.nest.flatten(blocks)))

@@ -74,19 +74,19 @@ class Compiler:
         """`function(owner, *arguments, data)`, where `owner` leads to this model's variables.
 
         :param arguments: tensors, perhaps nested, whose shapes the model's form fixes.
-        :param data: None, or tensors that have any number of rows.
+        :param data: None, or tensors, perhaps nested, that have any number of rows.
         """
         if tf.config.functions_run_eagerly():
             return function(owner, *arguments, data)
-        tensors = tf.nest.flatten(arguments) + list(data or ())
-        shapes = [
-            (part.shape[0] if self._static_rows else None, part.shape[1]) for part in data or ()
-        ]
-        key = function, *shapes
+        rows = tf.nest.flatten(data or ())
+        tensors = tf.nest.flatten(arguments) + rows
+        key = function, *map(self._shape, rows)
         if key not in self._own:
             job, trace = self._shared.get(key, (None, None))
             if trace is None or job not in (None, self._job):
-                specs = list(map(tf.TensorSpec, shapes, (part.dtype for part in data or ())))
+                specs = tf.nest.map_structure(
+                    lambda part: tf.TensorSpec(self._shape(part), part.dtype), data or ()
+                )
                 trace = _Trace(self, function, owner, arguments, specs, self._jit_compile)
                 if trace.is_shareable:
                     for_one_job = self._has_user_code or trace.is_random
@@ -106,6 +106,12 @@ class Compiler:
     def restore(self, snapshot: list[tf.Tensor]) -> None:
         for variable, value in zip(self.variables, snapshot, strict=True):
             variable.assign(value)
+
+    def _shape(self, part: tf.Tensor) -> tuple[int | None, ...]:
+        """A matrix keeps its columns. In other data the rows may run along any axis."""
+        if self._static_rows:
+            return tuple(part.shape)
+        return (None, part.shape[1]) if part.shape.rank == 2 else (None,) * part.shape.rank
 
     @contextlib.contextmanager
     def undoing(self) -> Iterator[None]:
@@ -135,7 +141,7 @@ class _Trace:
         function: Callable[..., Any],
         owner: Any,
         arguments: Any,
-        data_specs: list[tf.TensorSpec],
+        data_specs: Any,
         jit_compile: bool,
     ) -> None:
         specs = [tf.TensorSpec(t.shape, t.dtype) for t in tf.nest.flatten(arguments)]
@@ -144,10 +150,12 @@ class _Trace:
         # Nested arguments would take TensorFlow's slow path, which costs more than a small step.
         def flat(*tensors: tf.Tensor) -> Any:
             nested = tf.nest.pack_sequence_as(arguments, tensors[:count])
-            return function(owner, *nested, tensors[count:] or None)
+            return function(
+                owner, *nested, tf.nest.pack_sequence_as(data_specs, tensors[count:]) or None
+            )
 
         traced = tf.function(flat, jit_compile=jit_compile, autograph=False)
-        concrete = traced.get_concrete_function(*specs, *data_specs)
+        concrete = traced.get_concrete_function(*specs, *tf.nest.flatten(data_specs))
         graph = concrete.graph.as_graph_def()
         bodies = {body.signature.name: body.node_def for body in graph.library.function}
         self.is_random = any(

@@ -14,8 +14,8 @@ def output_correlation(gp: SparseGP) -> pd.DataFrame:
     """
     prior, likelihood = gp.prior(), gp.likelihood
     points = prior.Z[0]
-    spread = np.sqrt(prior.mean_variances(points))
-    loadings = prior.W.numpy() * spread
+    loadings = gp.predictor().W.numpy()
+    loadings[:, : prior.W.shape[1]] *= np.sqrt(prior.mean_variances(points))
     centre = np.mean(prior.mean_function(points), axis=0) + np.zeros(len(loadings))
 
     # Central differences along each latent, short enough to be linear in any units.

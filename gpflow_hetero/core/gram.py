@@ -24,7 +24,7 @@ def _squared_exponential(s: tf.Tensor) -> _Profile:
 
 
 @tf.custom_gradient
-def _matern32(s: tf.Tensor) -> _Profile:
+def matern32_profile(s: tf.Tensor) -> _Profile:
     r = tf.sqrt(tf.nn.relu(s))
     decay = tf.exp(-r)
     return (1.0 + r) * decay, lambda upstream: -0.5 * upstream * decay
@@ -41,8 +41,8 @@ def _matern52(s: tf.Tensor) -> _Profile:
 # Kernel type -> its profile, and the factor that turns ‖(x - x') / ℓ‖² into s.
 _PROFILES = {
     gk.SquaredExponential: (_squared_exponential, 0.5),
-    gk.Matern32: (_matern32, 3.0),
-    CategoryMatern32: (_matern32, 3.0),
+    gk.Matern32: (matern32_profile, 3.0),
+    CategoryMatern32: (matern32_profile, 3.0),
     gk.Matern52: (_matern52, 5.0),
 }
 

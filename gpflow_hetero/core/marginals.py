@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from .natural import weighted_gram
 from .prior import LatentPrior
 from .variational import Whitened
 
@@ -33,6 +34,14 @@ class Marginals(NamedTuple):
         """f = W u + offset [N, J]."""
         mean = tf.matmul(latents[0], W, transpose_a=True, transpose_b=True)
         return cls(mean + offset, tf.transpose(latents[1]), W)
+
+    @classmethod
+    def sum(cls, terms: Sequence["Marginals"]) -> "Marginals":
+        """The marginals of a sum of independent terms."""
+        if len(terms) == 1:
+            return terms[0]
+        means, variances, loadings = zip(*terms, strict=True)
+        return cls(tf.add_n(means), tf.concat(variances, 1), tf.concat(loadings, 1))
 
     def variance(self) -> tf.Tensor:
         return tf.matmul(self.latent_variance, tf.square(self.W), transpose_b=True)
@@ -70,7 +79,20 @@ class Conditional:
 
     def latents(self, q: Whitened) -> Moments:
         mean, change = _linear_and_quadratic(self.A, q.mean, q.excess())
-        return mean, _not_negative(self.prior_variance + change)
+        return mean, not_negative(self.prior_variance + change)
+
+    def linear(self, mean: tf.Tensor) -> tf.Tensor:
+        """W u [N, J] for whitened values [Q, M]."""
+        latents = tf.matmul(mean[:, None], self.A)[:, 0]
+        return tf.matmul(latents, self.W, transpose_a=True, transpose_b=True)
+
+    def adjoint(self, slope: tf.Tensor) -> tf.Tensor:
+        """The transpose of `linear`."""
+        return tf.linalg.matvec(self.A, tf.transpose(tf.matmul(slope, self.W)))
+
+    def gram(self, weights: tf.Tensor) -> tf.Tensor:
+        """A diag(weights) Aᵀ [Q, M, M] for weights [N, Q]."""
+        return weighted_gram(self.A, weights)
 
     def residual_variance(self) -> tf.Tensor:
         """Each latent's prior variance that its inducing points do not explain, [Q, N]."""
@@ -102,13 +124,13 @@ class Precomputed(NamedTuple):
         scale, unscaled = prior.kernels.scaled_matrix(prior.Z, X)
         scale, K = scale[..., 0], prior.masked(unscaled)
         mean, change = tf.matmul(self.alpha[:, None], K)[:, 0], _factored_quadratic(K, *self[1:])
-        return scale * mean, _not_negative(prior.kernels.diagonal(X) + tf.square(scale) * change)
+        return scale * mean, not_negative(prior.kernels.diagonal(X) + tf.square(scale) * change)
 
 
 def fused_marginals(
     prior: LatentPrior, X: tf.Tensor, m: tf.Tensor, S: tf.Tensor
-) -> tuple[Marginals, tf.Tensor]:
-    """The marginals under q's mean m and covariance S, and A, which has no gradient.
+) -> tuple[Marginals, Conditional]:
+    """The marginals under q's mean m and covariance S, and a conditional whose A has no gradient.
 
     Automatic differentiation of `Conditional` and a natural step need six products of size
     M x M x N between them. This needs three, as the gradients in K(Z, Z) and in S share one.
@@ -116,8 +138,8 @@ def fused_marginals(
     # Scaling K(Z, Z) in place of K(Z, X) gives the same A, and saves passes over [Q, M, N].
     scale, unscaled = prior.kernels.scaled_matrix(prior.Z, X)
     mean, change, A = _fused(prior.covariance() / tf.square(scale), prior.masked(unscaled), m, S)
-    variance = _not_negative(prior.kernels.diagonal(X) + change)
-    return Marginals.mix(prior.W, prior.mean_function(X), (mean, variance)), A
+    at = Conditional(A, prior.kernels.diagonal(X), prior.W, prior.mean_function(X))
+    return Marginals.mix(at.W, at.offset, (mean, not_negative(at.prior_variance + change))), at
 
 
 def joint_latents(prior: LatentPrior, q: Whitened, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -127,7 +149,7 @@ def joint_latents(prior: LatentPrior, q: Whitened, X: tf.Tensor) -> tuple[tf.Ten
     return tf.matmul(q.mean[:, None, :], A)[:, 0], cov
 
 
-def _not_negative(variance: tf.Tensor) -> tf.Tensor:
+def not_negative(variance: tf.Tensor) -> tf.Tensor:
     """Rounding can leave a variance just below zero, where its gradient is still wanted."""
     return variance + tf.stop_gradient(tf.nn.relu(-variance))
 

@@ -6,36 +6,68 @@ from typing import Any
 import tensorflow as tf
 
 from .bound import Bound, Data
-from .marginals import fused_marginals
-from .natural import natural_step, weighted_gram
+from .expansion import Expansion, Vectors, conjugate_gradients, curvature_product
+from .marginals import Marginals, fused_marginals
+from .natural import natural_root, natural_step, weighted_gram
 from .variational import Whitened
 from .view import SparseGP
+
+_ITERATIONS = 8
 
 
 def minibatch_step(
     gp: SparseGP,
     log_prior: Callable[[], Any],
     variables: Sequence[tf.Variable],
-    q: Whitened,
+    qs: Sequence[Whitened],
     batch: Data,
     weight: tf.Tensor,
     size: tf.Tensor,
-) -> tuple[tf.Tensor, list[tf.Tensor], Whitened]:
-    """The bound plus log prior, its gradients, and q after a natural step of `size`.
+) -> tuple[tf.Tensor, list[tf.Tensor], tuple[Whitened, ...]]:
+    """The bound plus log prior, its gradients, and each q after a natural step of `size`.
 
     Each row counts `weight` times. One backward pass serves both the variables and q.
+
+    :param qs: the global q, and that of each level.
     """
-    S = q.covariance()
+    (q, *local), X = qs, batch[0]
+    S, means = q.covariance(), [each.mean for each in qs]
     with tf.GradientTape() as tape:
-        tape.watch((q.mean, S))
+        tape.watch((means, S))
         bound = Bound(gp, batch, weight)
-        f, A = fused_marginals(bound.prior, batch[0], q.mean, S)
-        value = bound(q, f.blocks(gp.groups)) + log_prior()
-    gradients, slope, by_variance, by_S = tape.gradient(
-        value, (list(variables), q.mean, f.latent_variance, S), unconnected_gradients="zero"
+        shared, conditional = fused_marginals(bound.prior, X, q.mean, S)
+        levels = [level.conditional(X) for level in gp.levels]
+        f = Marginals.sum([shared, *(at(own) for at, own in zip(levels, local, strict=True))])
+        blocks = f.blocks(gp.groups)
+        value = bound(q, blocks, sum(each.kl() for each in qs)) + log_prior()
+    covs = [cov for _, cov in blocks if levels]
+    gradients, slopes, by_variance, by_S, by_covs = tape.gradient(
+        value,
+        (list(variables), means, shared.latent_variance, S, covs),
+        unconnected_gradients="zero",
     )
-    added = _added_precision(A, by_variance, by_S) + bound.sites.added_precision
-    return value, gradients, natural_step(q, slope, added, size)
+    added = _added_precision(conditional.A, by_variance, by_S) + bound.sites.added_precision
+    if not levels:
+        return value, gradients, (natural_step(q, slopes[0], added, size),)
+
+    rows = Expansion.of(f.mean, None, by_covs)
+    precisions = [added, *(at.gram(rows.latent_curvature(gp.groups, at.W)) for at in levels)]
+    # A minibatch has few of a cell's rows, so a cell's q remembers at least one pass of them.
+    sizes = [size, *[size / (1.0 + size * tf.maximum(weight - 1.0, 0.0))] * len(levels)]
+    roots = list(map(natural_root, (each.root for each in qs), precisions, sizes))
+
+    def product(moves: Vectors) -> Vectors:
+        """For one q alone, this is its new precision over its step size."""
+        pulls = curvature_product([conditional, *levels], rows, gp.groups, moves)
+        return [
+            pull + move + (1.0 / size - 1.0) * old.precision_times(move)
+            for pull, move, size, old in zip(pulls, moves, sizes, qs, strict=True)
+        ]
+
+    scaled = [root * tf.sqrt(size) for root, size in zip(roots, sizes, strict=True)]
+    slopes = list(map(tf.convert_to_tensor, slopes))
+    moves = conjugate_gradients(product, scaled, slopes, 0.0, _ITERATIONS)
+    return value, gradients, tuple(map(Whitened, map(tf.add, means, moves), roots))
 
 
 def _added_precision(A: tf.Tensor, by_variance: tf.Tensor, by_S: tf.Tensor) -> tf.Tensor:

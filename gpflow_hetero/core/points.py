@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from scipy.cluster.vq import kmeans2, vq
 from scipy.spatial.distance import cdist
 
@@ -15,7 +16,7 @@ _ROWS_PER_CENTRE = 30
 
 def input_scales(X: np.ndarray, categories: Sequence[int] = ()) -> np.ndarray:
     """A typical distance along each column of X [N, D]. Categories are one apart."""
-    X = _winsorised(X)
+    X = winsorised(X)
     varies = np.ptp(X, axis=0) > 0
     scales = np.where(varies, X.std(axis=0), np.maximum(np.abs(X[0]), 1.0))
     scales[list(categories)] = 1.0
@@ -24,7 +25,7 @@ def input_scales(X: np.ndarray, categories: Sequence[int] = ()) -> np.ndarray:
 
 def embed(X: np.ndarray, columns: Sequence[int], categories: Sequence[int]) -> np.ndarray:
     """Unit-free coordinates for some columns of X, in which the default kernel is isotropic."""
-    clipped = _winsorised(X)
+    clipped = winsorised(X)
     standard = (clipped - clipped.mean(axis=0)) / input_scales(X)
     parts = [
         (X[:, [c]] == np.unique(X[:, c])) * 0.5**0.5 if c in categories else standard[:, [c]]
@@ -37,20 +38,27 @@ def kernel_space(
     X: np.ndarray, schema: InputSchema, likelihood: HeterogeneousLikelihood
 ) -> np.ndarray:
     """Unit-free coordinates of X's rows, in which to spread points evenly."""
-    columns = kernel_columns(X.shape[1], likelihood) or range(X.shape[1])
-    return embed(X, columns, schema.category_positions)
+    columns = kernel_columns(schema, likelihood)
+    if not columns and schema.group_positions:
+        return np.zeros((len(X), 1))
+    return embed(X, columns or range(X.shape[1]), schema.category_positions)
 
 
-def kernel_columns(width: int, likelihood: HeterogeneousLikelihood) -> list[int]:
-    """The columns of X that are not exposures or trials."""
+def kernel_columns(schema: InputSchema, likelihood: HeterogeneousLikelihood) -> list[int]:
+    """The columns of X that are not groups, exposures or trials."""
     offsets = {c for output in likelihood.outputs.values() for c in output.input_columns}
-    return [c for c in range(width) if c not in offsets]
+    return [c for c in range(len(schema.names)) if c not in {*offsets, *schema.group_positions}]
 
 
 def matern32(distance: np.ndarray) -> np.ndarray:
     """The Matérn 3/2 correlation at a distance in lengthscales."""
     r = np.sqrt(3.0) * distance
     return (1.0 + r) * np.exp(-r)
+
+
+def distinct_rows(points: np.ndarray) -> np.ndarray:
+    """As `np.unique` along the first axis, but in the order of their first rows, and faster."""
+    return points[~pd.DataFrame(points).duplicated().to_numpy()]
 
 
 def spread_rows(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -84,7 +92,7 @@ def _near_centres(
     return rows[np.concatenate([nearest, spare])]
 
 
-def _winsorised(X: np.ndarray) -> np.ndarray:
+def winsorised(X: np.ndarray) -> np.ndarray:
     """X with wild values, such as a 999 for "unknown", moved to a fence beyond the others."""
     low = np.quantile(X, 0.01, axis=0, method="higher")
     high = np.quantile(X, 0.99, axis=0, method="lower")

@@ -1,6 +1,6 @@
 """Predictions and draws of the parameter functions, in GPflow's shapes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -8,7 +8,8 @@ from gpflow.base import MeanAndVariance
 
 from ..autograph import map_fn
 from ..memory import in_chunks, require_room
-from .marginals import Conditional, Marginals, Moments, Precomputed, joint_latents
+from .level import Level
+from .marginals import Conditional, Marginals, Precomputed, joint_latents
 from .prior import LatentPrior, jittered_cholesky
 from .variational import Whitened
 
@@ -18,21 +19,35 @@ _ROWS_AT_ONCE = 2048
 class Predictor:
     """q(f) at any inputs.
 
+    :param qs: the global q, and that of each of the `levels`.
+    :param scatter: the loadings of latents that are independent between rows.
     :param precomputed: makes marginals faster, when the same q predicts many times.
     """
 
     def __init__(
-        self, prior: LatentPrior, q: Whitened, precomputed: Precomputed | None = None
+        self,
+        prior: LatentPrior,
+        levels: Sequence[Level],
+        qs: Sequence[Whitened],
+        scatter: tf.Tensor | None = None,
+        precomputed: Precomputed | None = None,
     ) -> None:
         # Factorise now, since a tensor made inside a loop could not be used after it.
         prior.chol = tf.identity(prior.chol)
-        self.prior, self.q, self._precomputed = prior, q, precomputed
+        self._prior, self._q, self._precomputed = prior, qs[0], precomputed
+        self._local = list(zip(levels, qs[1:], strict=True))
+        self._scatter = [] if scatter is None else [tf.convert_to_tensor(scatter)]
+        self.W = tf.concat([prior.W, *(level.loadings() for level in levels), *self._scatter], 1)
 
-    def marginals(self, X: tf.Tensor) -> Marginals:
-        """Each row's q(f), without holding K(Z, X) for more than a few thousand rows."""
-        both = in_chunks(lambda rows: tf.transpose(tf.stack(self._latents(rows))), _ROWS_AT_ONCE, X)
+    def marginals(self, X: tf.Tensor, in_parts: bool = True) -> Marginals:
+        """Each row's q(f). In parts, K(Z, X) is never held for more than a few thousand rows."""
+
+        def by_row(rows: tf.Tensor) -> tf.Tensor:
+            return tf.transpose(self._latents(rows))
+
+        both = in_chunks(by_row, _ROWS_AT_ONCE, X) if in_parts else by_row(X)
         latents = tf.unstack(tf.transpose(both), 2)
-        return Marginals.mix(self.prior.W, self.prior.mean_function(X), latents)
+        return Marginals.mix(self.W, self._prior.mean_function(X), latents)
 
     def moments(self, X: tf.Tensor, full_cov: bool, full_output_cov: bool) -> MeanAndVariance:
         """The mean [..., N, J] of f at X [..., N, D], and its covariance in the form asked for."""
@@ -42,14 +57,14 @@ class Predictor:
                 X,
                 fn_output_signature=(X.dtype, X.dtype),
             )
-        W = self.prior.W
+        W = self.W
         if not full_cov:
             f = self.marginals(X)
             return f.mean, f.block(range(W.shape[0]))[1] if full_output_cov else f.variance()
 
         require_joint_room(X, max(W.shape[1], W.shape[0] ** (2 if full_output_cov else 1)))
-        mean, cov = joint_latents(self.prior, self.q, X)
-        mean = tf.einsum("jq,qn->nj", W, mean) + self.prior.mean_function(X)
+        mean, cov = self._joint_latents(X)
+        mean = tf.einsum("jq,qn->nj", W, mean) + self._prior.mean_function(X)
         if full_output_cov:
             return mean, tf.einsum("jkq,qnm->njmk", W[:, None] * W, cov)
         return mean, tf.einsum("jq,qnm->jnm", tf.square(W), cov)
@@ -63,7 +78,7 @@ class Predictor:
         """
         if X.shape.rank > 2:
             return map_fn(lambda rows: self.sample(rows, count, normal, joint_rows), X)
-        W, rows = self.prior.W, X.shape[0]
+        W, rows = self.W, X.shape[0]
         if joint_rows:
             require_joint_room(X, W.shape[1])
         if rows is not None and not tf.is_tensor(count):
@@ -72,17 +87,32 @@ class Predictor:
 
         noise = normal([count, W.shape[1], tf.shape(X)[0] if rows is None else rows])
         if joint_rows:
-            mean, cov = joint_latents(self.prior, self.q, X)
+            mean, cov = self._joint_latents(X)
             spread = tf.einsum("qnm,sqm->sqn", jittered_cholesky(cov), noise)
-            return tf.einsum("jq,sqn->snj", W, mean + spread) + self.prior.mean_function(X)
+            return tf.einsum("jq,sqn->snj", W, mean + spread) + self._prior.mean_function(X)
         f = self.marginals(X)
         deviation = tf.sqrt(tf.transpose(f.latent_variance))
         return f.mean + tf.einsum("jq,sqn->snj", W, deviation * noise)
 
-    def _latents(self, X: tf.Tensor) -> Moments:
+    def _latents(self, X: tf.Tensor) -> tf.Tensor:
+        """The mean and the variance of every latent, [2, Q, N]."""
         if self._precomputed is None:
-            return Conditional.at(self.prior, X).latents(self.q)
-        return self._precomputed.latents(self.prior, X)
+            shared = Conditional.at(self._prior, X).latents(self._q)
+        else:
+            shared = self._precomputed.latents(self._prior, X)
+        local = [level.conditional(X).latents(q) for level, q in self._local]
+        ones = [tf.ones([W.shape[1], tf.shape(X)[0]], X.dtype) for W in self._scatter]
+        local += [(0.0 * each, each) for each in ones]
+        return tf.concat([tf.stack(moments) for moments in (shared, *local)], 1)
+
+    def _joint_latents(self, X: tf.Tensor) -> list[tf.Tensor]:
+        local = [level.joint_latents(q, X) for level, q in self._local]
+        eyes = [
+            tf.eye(tf.shape(X)[0], batch_shape=W.shape[1:], dtype=X.dtype) for W in self._scatter
+        ]
+        local += [(tf.zeros_like(tf.linalg.diag_part(each)), each) for each in eyes]
+        parts = zip(joint_latents(self._prior, self._q, X), *local, strict=True)
+        return [tf.concat(each, 0) for each in parts]
 
 
 def require_joint_room(X: tf.Tensor, matrices: int) -> None:

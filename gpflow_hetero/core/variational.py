@@ -6,7 +6,10 @@ import tensorflow as tf
 
 
 class Whitened(NamedTuple):
-    """Each latent's q(v) = N(mean, root rootᵀ): mean [Q, M], lower triangular root [Q, M, M]."""
+    """Each latent's q(v) = N(mean, root rootᵀ): mean [Q, M], lower triangular root [Q, M, M].
+
+    A level's q has a leading axis for its cells.
+    """
 
     mean: tf.Tensor
     root: tf.Tensor
@@ -20,6 +23,9 @@ class Whitened(NamedTuple):
     def covariance(self) -> tf.Tensor:
         return tf.matmul(self.root, self.root, transpose_b=True)
 
+    def precision_times(self, vector: tf.Tensor) -> tf.Tensor:
+        return tf.linalg.cholesky_solve(self.root, vector[..., None])[..., 0]
+
     def excess(self) -> tf.Tensor:
         """S - I, by which q's covariance exceeds the prior's."""
-        return self.covariance() - tf.eye(self.mean.shape[1], dtype=self.mean.dtype)
+        return self.covariance() - tf.eye(self.mean.shape[-1], dtype=self.mean.dtype)

@@ -1,5 +1,6 @@
 """The one view of a sparse GP, through which fitting, streaming, merging and plots see a model."""
 
+import copy
 import functools
 import warnings
 from collections.abc import Callable, Sequence
@@ -16,10 +17,12 @@ from ..structure import overridden
 from ..tables import InputSchema, encode_data, row_index
 from ..tables.data import split_pair
 from ..transforms import assign, value_of
-from .marginals import Blocks
+from .level import Level
+from .marginals import Blocks, Marginals
 from .points import kernel_space
 from .predict import Predictor
 from .prior import LatentPrior, count_functions
+from .scatter import integrate_scatter, root_of
 from .sites import Sites, SiteTerm
 from .tensors import as_default_float, data_tensors
 from .variational import Whitened
@@ -41,6 +44,8 @@ class SparseGP:
 
     :param model: the SVGP that owns the parameters.
     :ivar source: the model as the user gave it, which differs for a GPR, SGPR or VGP.
+    :ivar levels: the local latents, which add to the global ones that `prior` and `q` describe.
+    :ivar scatter: None, or the loadings [J, J] of local latents that are kept at their prior.
     :param points_are_rows: whether we froze the inducing points, as they are all the distinct rows.
     """
 
@@ -61,6 +66,8 @@ class SparseGP:
         self.model = self.source = model
         self.schema, self.points_are_rows = schema, points_are_rows
         self._function_names = function_names
+        self.levels: Sequence[Level] = getattr(model, "levels", ())
+        self.scatter = getattr(model, "scatter", None)
 
     # The prior and q.
 
@@ -89,6 +96,27 @@ class SparseGP:
         assign(self.model.q_mu, tf.transpose(q.mean))
         assign(self.model.q_sqrt, q.root)
 
+    def with_levels_at_prior(self) -> "SparseGP":
+        """The view of the global latents alone, to which the local ones are scatter."""
+        if not self.levels:
+            return self
+        view = copy.copy(self)
+        loadings = np.hstack([level.loadings() for level in self.levels])
+        view.levels, view.scatter = [], tf.constant(root_of(loadings @ loadings.T))
+        return view
+
+    def variational_parameters(self) -> list[Any]:
+        return [p for owner in (self.model, *self.levels) for p in (owner.q_mu, owner.q_sqrt)]
+
+    def all_q(self, prior: LatentPrior) -> tuple[Whitened, ...]:
+        """The global q, and that of each level."""
+        return self.q(prior), *(level.q() for level in self.levels)
+
+    def assign_all_q(self, qs: Sequence[Whitened]) -> None:
+        self.assign_q(qs[0])
+        for level, q in zip(self.levels, qs[1:], strict=True):
+            level.assign_q(q)
+
     # The likelihood and the sites.
 
     @functools.cached_property
@@ -103,7 +131,13 @@ class SparseGP:
 
     def expected_log_likelihood(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
         """The terms of Σₙ E_q[log p(yₙ | f(xₙ))], [N, ...], from the blocks of `groups`."""
-        return self.likelihood.expected_log_probs(X, blocks, Y)
+        return self.expected_log_probs(X, blocks, Y)
+
+    def expected_log_probs(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
+        """E_q[log p(y | f)] [N, P], from the blocks of each output, which have no scatter."""
+        if self.scatter is None:
+            return self.likelihood.expected_log_probs(X, blocks, Y)
+        return integrate_scatter(self.likelihood, self.scatter, X, blocks, Y)
 
     def sites(self) -> list[Sites]:
         """What stands for the data that the model no longer has, as arrays."""
@@ -124,10 +158,10 @@ class SparseGP:
 
     def has_standard_bound(self) -> bool:
         """Whether the model's `training_loss` is `Bound`, plus priors on its hyperparameters."""
-        q_mu, q_sqrt = self.model.q_mu, self.model.q_sqrt
-        free = all(isinstance(p, gpflow.Parameter) and p.prior is None for p in (q_mu, q_sqrt))
+        parameters = self.variational_parameters()
+        free = all(isinstance(p, gpflow.Parameter) and p.prior is None for p in parameters)
         replaced = overridden(self.model, _BOUND_METHODS + self.prediction_methods)
-        return free and len(q_sqrt.shape) == 3 and not replaced
+        return free and len(self.model.q_sqrt.shape) == 3 and not replaced
 
     # The data.
 
@@ -185,9 +219,14 @@ class SparseGP:
 
     # Predictions.
 
+    def marginals(self, X: tf.Tensor) -> Marginals:
+        """q(f) at some rows, all at once and without scatter, as the bound needs it."""
+        prior = self.prior()
+        return Predictor(prior, self.levels, self.all_q(prior)).marginals(X, in_parts=False)
+
     def predictor(self) -> Predictor:
         prior = self.prior()
-        return Predictor(prior, self.q(prior))
+        return Predictor(prior, self.levels, self.all_q(prior), self.scatter)
 
     def has_own_predictions(self) -> bool:
         """Whether a subclass has replaced how f is predicted, so that it must be asked."""

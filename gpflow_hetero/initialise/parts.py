@@ -36,7 +36,12 @@ class Parts(NamedTuple):
 
 
 def starting_parts(
-    table: Table, num_latent_gps: int | None, num_inducing: int | None, independent: bool, seed: int
+    table: Table,
+    num_latent_gps: int | None,
+    num_inducing: int | None,
+    independent: bool,
+    seed: int,
+    most_points: float = math.inf,
 ) -> Parts:
     """Starting values that follow the data's units, so that the fit does not depend on them."""
     if num_inducing is not None:
@@ -46,17 +51,17 @@ def starting_parts(
     likelihood, rng = table.likelihood, np.random.default_rng(seed)
     num_latents = count_latents(table, num_latent_gps, independent)
 
-    columns = kernel_columns(X.shape[1], likelihood)
-    if not (columns or table.kernels):
+    columns = kernel_columns(table.schema, likelihood)
+    if not (columns or table.kernels or table.schema.group_positions):
         raise ValueError("X holds only exposures or trials. Add a column for the GP to vary over.")
     points = kernel_space(X, table.schema, likelihood)
 
     if num_inducing is None:
-        num_inducing = _count_points(table, points, rng)
+        num_inducing = int(min(_count_points(table, points, rng), most_points))
     if max(num_inducing, num_latents) > _MOST_POINTS:
         require_model_room(num_latents, min(num_inducing, len(np.unique(points, axis=0))))
 
-    home = _home_latents(likelihood, num_latents)
+    home = home_latents(likelihood, num_latents)
     choices = spread_sets(points, num_inducing, num_latents, rng)
     sets, rows = [giv.InducingPoints(X[rows]) for rows in choices], choices[0]
     if len(rows) < num_inducing:
@@ -126,7 +131,7 @@ def count_latents(table: Table, asked: int | None, independent: bool) -> int:
     return int(next(iter(counts.values()), min(num_functions, _MOST_DEFAULT_LATENTS)))
 
 
-def _home_latents(likelihood: HeterogeneousLikelihood, num_latents: int) -> np.ndarray:
+def home_latents(likelihood: HeterogeneousLikelihood, num_latents: int) -> np.ndarray:
     """The latent that each function starts on. Every output's first function is served first."""
     slots = sorted((k, j) for group in likelihood.groups for k, j in enumerate(group))
     order = list(dict.fromkeys(j for _, j in slots))
@@ -180,6 +185,10 @@ def _lengthscales(
 def _default_kernel(
     table: Table, columns: list[int], lengthscale: float, learn_variance: bool
 ) -> Kernel:
+    if not columns:
+        kernel: Any = gpflow.kernels.Constant()
+        gpflow.set_trainable(kernel.variance, learn_variance)
+        return kernel
     positions = table.schema.category_positions
     lengthscales = lengthscale * input_scales(table.X, positions)[columns]
     active_dims = None if len(columns) == table.X.shape[1] else columns
@@ -187,7 +196,7 @@ def _default_kernel(
     if categories:
         # A short lengthscale here would start the categories uncorrelated.
         lengthscales[categories] = max(lengthscale, 1.0)
-        kernel: Any = CategoryMatern32(categories, lengthscales, active_dims=active_dims)
+        kernel = CategoryMatern32(categories, lengthscales, active_dims=active_dims)
     else:
         kernel = table.kernel_type(lengthscales=lengthscales, active_dims=active_dims)
     gpflow.set_trainable(kernel.variance, learn_variance)

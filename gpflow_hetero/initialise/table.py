@@ -23,6 +23,7 @@ from ..tables.data import naming_output
 from ..tables.doubts import label_doubts, leak_doubts, name_doubts, number_doubts
 from ..tables.frames import collected
 from ..tables.inputs import input_title
+from .groups import Groups, read_groups
 from .proposal import propose_likelihoods
 
 
@@ -40,6 +41,7 @@ class Table(NamedTuple):
     kernels: list[Kernel] | None
     start: tuple[np.ndarray, np.ndarray]
     kernel_type: type = gpflow.kernels.Matern32
+    groups: Groups = {}  # noqa: RUF012 (it is never changed)
 
 
 def read_table(
@@ -49,10 +51,14 @@ def read_table(
     kernels: Sequence[Kernel] | None,
     shared: Sequence[Sequence[str | int]],
     every_output: bool = True,
+    groups: Any = False,
+    automatic_groups: bool = False,
 ) -> Table:
     """Check and encode the data, and fit copies of the likelihoods to its labels and scale."""
     X, Y = collected(X, Y)
     schema, inputs = InputSchema.from_data(X), own_columns(X, "X")
+    groups = read_groups(groups, schema, automatic_groups)
+    schema = schema.with_groups({d for key in groups for d in key})
     if isinstance(outputs, HeterogeneousLikelihood):
         raise TypeError("from_data takes the outputs themselves, and builds their container.")
     given = None if outputs is None else name_outputs(outputs)
@@ -88,9 +94,8 @@ def read_table(
         rows, same = np.nonzero(seen & [other is copy for other in copies])
         output.adapt(X[rows], Y[rows, same])
     useful = seen.any(axis=1)
-    return Table(
-        X[useful], Y[useful], len(X), schema, likelihood, kernels, likelihood.function_start(X, Y)
-    )
+    start = likelihood.function_start(X, Y)
+    return Table(X[useful], Y[useful], len(X), schema, likelihood, kernels, start, groups=groups)
 
 
 def listed(kernels: Sequence[Kernel] | None) -> list[Kernel] | None:
@@ -110,6 +115,8 @@ def _doubts(
     for column in schema.columns:
         yield from name_doubts(column.name, input_title(column.name))
         doubts = label_doubts if column.kind == "category" else number_doubts
+        if column.group and column.kind != "category":
+            continue
         yield from doubts(inputs[column.name], input_title(column.name))
     for name, values in outputs.items():
         doubts = number_doubts if likelihood.outputs[name].labels is None else label_doubts

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import gpflow
 import numpy as np
 
+from ..core.scatter import root_of
 from ..core.sites import Sites
 from ..likelihoods import OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
@@ -30,6 +31,7 @@ class Aligned(NamedTuple):
     counts: list[int | None]
     sites: list[Sites]
     landmarks: list[Landmarks]
+    scatter: np.ndarray | None
 
 
 def align(modules: Titled) -> Aligned:
@@ -63,6 +65,7 @@ def align(modules: Titled) -> Aligned:
         slots[name] = max(slots.get(name, ()), group, key=len)
 
     sites, landmarks = [], []
+    scatter, totals = np.zeros((likelihood.latent_dim,) * 2), np.zeros(likelihood.latent_dim)
     for title, module in modules.items():
         position = {
             own: common
@@ -74,10 +77,18 @@ def align(modules: Titled) -> Aligned:
         for s in module.sites:
             points = _recode(s.points, module.schema, schema)
             sites.append(s._replace(points=points, mixing=s.mixing @ placement))
-        marks = module.landmarks
+        marks, weight = module.landmarks, max(o.observations or 1 for o in module.outputs)
+        totals[positions] += weight
+        if module.scatter is not None:
+            scatter += weight * placement.T @ module.scatter @ placement
+            marks = marks._replace(
+                variance=marks.variance + module.scatter.diagonal()[marks.function]
+            )
         points = _recode(marks.points, module.schema, schema)
         landmarks.append(marks._replace(points=points, function=positions[marks.function]))
-    return Aligned(schema, likelihood, function_names, counts, sites, landmarks)
+    # Like the likelihoods' noise, the scatter is the modules' weighted mean.
+    root = root_of(scatter / np.sqrt(np.outer(totals, totals))) if scatter.any() else None
+    return Aligned(schema, likelihood, function_names, counts, sites, landmarks, root)
 
 
 def _common_schema(modules: Titled) -> InputSchema:
@@ -102,6 +113,8 @@ def _common_schema(modules: Titled) -> InputSchema:
             known = columns[own.names[d]]
             labels = tuple(dict.fromkeys((*known.labels, *own.columns[d].labels)))
             columns[known.name] = dataclasses.replace(known, labels=labels)
+        for name in (own.names[d] if own.named else common.names[d] for d in own.group_positions):
+            columns[name] = dataclasses.replace(columns[name], group=True)
     for name, column in columns.items():
         if spellings := name_spellings(column.labels):
             doubt = f"The modules' input {name!r} has labels that count as different.{spellings}"
@@ -120,7 +133,7 @@ def _recode(points: np.ndarray, own: InputSchema, common: InputSchema) -> np.nda
     points = points[..., order]
     for d in common.category_positions:
         codes = np.array([common.columns[d].labels.index(x) for x in own.columns[order[d]].labels])
-        points[..., d] = codes[points[..., d].astype(int)]
+        points[..., d] = np.where(points[..., d] < 0, -1, codes[points[..., d].astype(int).clip(0)])
     return points
 
 

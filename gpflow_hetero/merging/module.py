@@ -23,7 +23,7 @@ from ..likelihoods import OutputLikelihood
 from ..sites.from_q import Directions, ratio_sites
 from ..sites.from_rows import Interpolator, interpolate, observed_row_sites, row_sites
 from ..sites.recovery import recovered_sites
-from ..storage import FLAG, INTEGER, NUMERIC, OPTIONAL, saved
+from ..storage import FLAG, INTEGER, NUMERIC, OPTIONAL, Field, saved
 from ..structure import copied, structure, variable_of
 from ..tables import InputSchema, duration_in_days
 
@@ -62,6 +62,7 @@ class Landmarks(NamedTuple):
     kernel=gpflow.kernels.Kernel,
     mean_function=Callable,
     elbo=OPTIONAL,
+    scatter=Field(OPTIONAL, required=False),
 )
 @dataclass(frozen=True, eq=False, repr=False)
 class GPModule:
@@ -71,6 +72,7 @@ class GPModule:
     no rows, but it gives no formal privacy guarantee, and its points may be real inputs.
 
     :ivar elbo: the bound that the module's model reached, if `fit_modules` fitted it.
+    :ivar scatter: the prior covariance [J, J] of its model's local latents, if that had any.
     """
 
     schema: InputSchema
@@ -82,6 +84,7 @@ class GPModule:
     kernel: gpflow.kernels.Kernel
     mean_function: gpflow.functions.MeanFunction
     elbo: float | None = None
+    scatter: np.ndarray | None = None
 
     @classmethod
     def from_model(
@@ -195,6 +198,7 @@ def from_rows(
         raise ValueError(f"num_points must be a positive whole number, not {num_points!r}.")
     if np.isnan(Y).all():
         raise ValueError("The data observes nothing. Pass the rows that the model was fitted to.")
+    gp = gp.with_levels_at_prior()
     prior, rng, space = gp.prior(), np.random.default_rng(0), gp.kernel_space(X)
     q, sites = gp.q(prior), gp.sites()
     earlier = gp.counts() if sites else [0] * Y.shape[1]
@@ -202,7 +206,8 @@ def from_rows(
     for group, seen, rows in zip(gp.likelihood.groups, ~np.isnan(Y.T), by_output, strict=True):
         if not seen.any():
             continue
-        usual = min(_POINTS_PER_INDUCING * q.mean.shape[1], _MOST_POINTS, seen.sum() // 2)
+        wanted = _POINTS_PER_INDUCING * q.mean.shape[1] if gp.scatter is None else _MOST_POINTS
+        usual = min(wanted, _MOST_POINTS, seen.sum() // 2)
         chosen = rows.take(spread_rows(space[seen], num_points or max(usual, _FEWEST_POINTS), rng))
         if len(chosen.points) == seen.sum():
             _warn_of_exposure()
@@ -214,6 +219,7 @@ def from_rows(
 
 
 def _from_posterior(gp: SparseGP, kind: SiteKind) -> GPModule:
+    gp = gp.with_levels_at_prior()
     prior, model, counts = gp.prior(), gp.model, gp.counts()
     q = gp.q(prior)
     exposed = model.num_data is not None and model.num_data <= model.q_mu.shape[0]
@@ -249,6 +255,7 @@ def _module(
         landmarks=_landmarks(prior, q, sites),
         kernel=kernel,
         mean_function=mean,
+        scatter=None if gp.scatter is None else np.inner(gp.scatter, gp.scatter),
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from gpflow.base import TensorType
 
 from ..core.prior import LatentPrior
+from ..core.scatter import root_of
 from ..core.sites import Sites
 from ..core.sources import view_of
 from ..initialise.parts import require_count, require_model_room, starting_parts
@@ -203,6 +204,8 @@ class ContinualSVGP(HeterogeneousSVGP):
         stream._schema = module.schema
         stream._merged_names = tuple(output.name for output in module.outputs)
         stream.active.assign(active)
+        if module.scatter is not None:
+            stream._take_scatter(module.scatter)
         inherit(stream.as_sparse_gp(), module)
         return stream
 
@@ -261,6 +264,13 @@ class ContinualSVGP(HeterogeneousSVGP):
                 yield report
             if update is not None:
                 update.absorb(in_turn=False)
+
+    def _take_scatter(self, covariance: np.ndarray) -> None:
+        self.scatter = state_variable(root_of(covariance))
+        # A row's site is then no longer in proportion to the precision of its noise.
+        for site in self.memories:
+            site.unit_noise = False
+        self.summary = ParameterSummary(self.as_sparse_gp().summarised_variables())
 
     def as_sparse_gp(self) -> StreamGP:
         recipe = None if self._recipe is None else Recipe(*self._recipe)

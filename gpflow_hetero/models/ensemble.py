@@ -11,6 +11,7 @@ from gpflow import kernels as gk
 from ..autograph import converted_only_for_user_code
 from ..core.bound import Bound
 from ..core.optimal_q import optimal_q_for_sites
+from ..core.points import kernel_columns
 from ..initialise.parts import starting_parts
 from ..merging.alignment import align
 from ..merging.module import SiteKind, as_modules
@@ -86,9 +87,11 @@ class EnsembleSVGP(HeterogeneousSVGP):
         self._function_scales = table.start[1]
         self.sites = [SiteStore(batch) for batch in in_batches(aligned.sites)]
         self.log_normaliser = state_variable(sum(m.log_normaliser for m in titled.values()))
+        if aligned.scatter is not None:
+            self.scatter = state_variable(aligned.scatter)
 
         gp = self.as_sparse_gp()
-        if table.kernels is None:
+        if table.kernels is None and kernel_columns(table.schema, table.likelihood):
             stretch_lengthscales(gp)
         gp.assign_q(optimal_q_for_sites(Bound(gp)))
 

@@ -1,7 +1,7 @@
 """The heterogeneous multi-output GP of Moreno-Muñoz, Artés-Rodríguez and Álvarez (2018)."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import gpflow
@@ -12,26 +12,32 @@ from gpflow.base import MeanAndVariance, TensorType
 from gpflow.posteriors import PrecomputeCacheType, _validate_precompute_cache_type
 
 from ..autograph import converted_only_for_user_code
-from ..core.bound import Bound
+from ..core.bound import ROWS_AT_ONCE, Bound
 from ..core.correlation import output_correlation
-from ..core.marginals import Conditional
+from ..core.effects import group_effects
+from ..core.level import Level
+from ..core.predict import Predictor
 from ..core.prior import count_functions, inducing_sets, latent_kernels
 from ..core.tensors import as_matrix, input_tensor, with_axes_of
 from ..core.view import SparseGP
-from ..initialise.parts import starting_parts
+from ..initialise.levels import most_global_points, starting_levels
+from ..initialise.parts import count_latents, starting_parts
 from ..initialise.table import read_table
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
-from ..storage import FLAG, saved
+from ..storage import FLAG, OPTIONAL, Field, saved
 from ..tables import InputSchema
 from .posterior import LatentPosterior
 
 Model = TypeVar("Model", bound="HeterogeneousSVGP")
 
-_MOST_ROWS_AT_ONCE = 20_000
 
-
-@saved(_schema=InputSchema, _points_are_rows=FLAG)
+@saved(
+    _schema=InputSchema,
+    _points_are_rows=FLAG,
+    levels=Field([Level], required=False),
+    scatter=Field(OPTIONAL, required=False),
+)
 class HeterogeneousSVGP(gpflow.models.SVGP):
     """A sparse variational GP whose outputs differ in type, and may be missing.
 
@@ -47,6 +53,10 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     """
 
     __metadata__: tuple[str, ...] = ("_schema", "_points_are_rows")
+    levels: Sequence[Level] = ()
+    """The local latents that `from_data` added for detail and for groups."""
+    scatter: Any = None
+    """In a stream or an ensemble, the loadings [J, J] of its sources' local latents, if any."""
 
     def __init__(
         self,
@@ -98,6 +108,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         kernels: Sequence[gpflow.kernels.Kernel] | None = None,
         shared: Sequence[Sequence[str | int]] = (),
         independent: bool = False,
+        detail: Any = "auto",
+        groups: Any = None,
         seed: int = 0,
     ) -> Model:
         """Build a model whose starting values suit the data. It still needs `fit`.
@@ -112,9 +124,24 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         :param shared: groups of outputs that observe one function. See `HeterogeneousLikelihood`.
         :param independent: give each function a latent of its own, so that no output informs
             another. These are the chained GPs of Saul et al. (2016).
+        :param detail: the inputs that have fine structure, such as `["lon", "lat"]`, or a list of
+            such lists, or False. "auto" looks for them, unless `kernels`, `num_inducing` or
+            `independent` is given.
+        :param groups: inputs whose labels each get their own level, as in `["pupil", "teacher"]`,
+            or their own curve, as in `{"patient": ["year"]}`. A tuple of names is one group,
+            nested. Under the conditions of "auto", a text or category input with over 30 labels
+            becomes a group too, unless this is False.
         """
-        table = read_table(X, Y, outputs, kernels, shared)
-        parts = starting_parts(table, num_latent_gps, num_inducing, independent, seed)
+        automatic = kernels is None and num_inducing is None and not independent
+        if not automatic and isinstance(detail, str) and detail == "auto":
+            detail = False
+        table = read_table(
+            X, Y, outputs, kernels, shared, groups=groups, automatic_groups=automatic
+        )
+        num_latents = count_latents(table, num_latent_gps, independent)
+        levels = starting_levels(table, detail, num_latents, independent, seed)
+        most = most_global_points(table, levels, num_latents)
+        parts = starting_parts(table, num_latent_gps, num_inducing, independent, seed, most)
         model = cls(
             parts.kernel,
             table.likelihood,
@@ -124,6 +151,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             num_data=table.num_rows,
         )
         model._schema, model._points_are_rows = table.schema, parts.points_are_rows
+        if levels:
+            model.levels = levels
         return model
 
     @property
@@ -148,9 +177,11 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         X, Y = map(as_matrix, gp.tensors(data))
         bound = Bound(gp, (X, Y), gp.row_weight(X))
         q = gp.q(bound.prior)
-        if gp.has_own_predictions() or (X.shape[0] or 0) > _MOST_ROWS_AT_ONCE:
+        if gp.has_own_predictions():
             return bound(q, gp.predict_blocks(X), self.prior_kl())
-        return bound(q, Conditional.at(bound.prior, X)(q).blocks(gp.groups), self.prior_kl())
+        predictor = Predictor(bound.prior, gp.levels, gp.all_q(bound.prior))
+        f = predictor.marginals(X, in_parts=(X.shape[0] or 0) > ROWS_AT_ONCE)
+        return bound(q, f.blocks(gp.groups), self.prior_kl())
 
     # GPflow's versions of the next four only add shape checks, which tables would fail.
     def maximum_log_likelihood_objective(self, data: Any) -> tf.Tensor:  # type: ignore[override]
@@ -170,7 +201,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     @converted_only_for_user_code
     def prior_kl(self) -> tf.Tensor:
         gp = self.as_sparse_gp()
-        return gp.q(gp.prior()).kl()
+        return sum(q.kl() for q in gp.all_q(gp.prior()))
 
     def posterior(self, precompute_cache: Any = PrecomputeCacheType.TENSOR) -> LatentPosterior:  # type: ignore[override]
         """A predictor of f that keeps the factorised prior, as in GPflow."""
@@ -249,6 +280,18 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         A `Categorical` output has a row for each class.
         """
         return output_correlation(self.as_sparse_gp())
+
+    def group_effects(self, group: Any, at: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """Each group's departure from the population, with a row for each label.
+
+        `effects["price", "mean"]` and `effects["price", "sd"]` are in the units of that output's
+        function: log odds for a `Bernoulli`, say. Later functions are called "price[1]" and so on.
+
+        :param group: its name, or its tuple of names, as in `from_data`.
+        :param at: where to read the groups' curves, such as `{"year": 5}`. By default each is read
+            in the middle of its own rows.
+        """
+        return group_effects(self.as_sparse_gp(), group, at)
 
     def as_sparse_gp(self) -> SparseGP:
         """The view through which the rest of this package sees the model.

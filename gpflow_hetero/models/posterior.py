@@ -40,9 +40,10 @@ class LatentPosterior(AbstractPosterior):
         return input_tensor(Xnew, self.model.as_sparse_gp().schema)
 
     def _precompute(self) -> tuple[PrecomputedValue, ...]:
-        predictor = self.model.as_sparse_gp().predictor()
-        prior, q = predictor.prior, predictor.q
-        values = (prior.chol, *q, *Precomputed.of(prior, q))
+        gp = self.model.as_sparse_gp()
+        prior = gp.prior()
+        qs = gp.all_q(prior)
+        values = (prior.chol, *Precomputed.of(prior, qs[0]), *tf.nest.flatten(qs))
         return tuple(PrecomputedValue(value, (False,) * value.shape.rank) for value in values)
 
     def _conditional_fused(
@@ -57,7 +58,9 @@ class LatentPosterior(AbstractPosterior):
         full_cov: bool = False,
         full_output_cov: bool = False,
     ) -> MeanAndVariance:
-        prior = self.model.as_sparse_gp().prior()
-        prior.chol, mean, root, *rest = map(tf.convert_to_tensor, cache)
-        predictor = Predictor(prior, Whitened(mean, root), Precomputed(*rest))
+        gp = self.model.as_sparse_gp()
+        prior = gp.prior()
+        prior.chol, alpha, B, G, spectrum, *rest = map(tf.convert_to_tensor, cache)
+        qs = list(map(Whitened, rest[::2], rest[1::2]))
+        predictor = Predictor(prior, gp.levels, qs, gp.scatter, Precomputed(alpha, B, G, spectrum))
         return predictor.moments(Xnew, full_cov, full_output_cov)

@@ -10,10 +10,12 @@ import numpy as np
 import tensorflow as tf
 
 from ..core.compiled import Compiler
-from ..memory import require_room
+from ..memory import has_room, require_room
 from .adam import adam_step, climb_adam, minibatches
 from .lbfgs import climb_lbfgs
 from .objectives import Frame, Iterate, NaturalObjective, Objective
+from .passes import Passes, numbers_held
+from .rprop import climb_rprop
 from .schedule import Schedule
 from .steps import BadStartError, Step, TrainingError
 
@@ -21,6 +23,8 @@ from .steps import BadStartError, Step, TrainingError
 # at every step. Below the second, a few such steps finish what the minibatches began.
 _FULL_BATCH_ALWAYS, _FULL_BATCH_AT_END = 1.5e7, 1e9
 _BATCH_SIZE = 500
+_MANY_VALUES = 50_000
+_RPROP_PER_ADAM = 2.5  # The ratio of their first steps.
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,8 @@ class Optimiser:
         self._natural = isinstance(objective, NaturalObjective)
         points, self._num_latents = objective.gp.model.q_mu.shape
         self._q_size = points * self._num_latents
+        levels = objective.gp.levels if self._natural else ()
+        self._local_size = sum(level.q_mu.shape[1] for level in levels)
         # Latents that share the data take more iterations to find their best q.
         self._full_batch_limit = full_batch_limit or _FULL_BATCH_ALWAYS / self._num_latents
 
@@ -97,7 +103,9 @@ class Optimiser:
         limit = self._full_batch_limit if self._objective.coordinates.size else _FULL_BATCH_AT_END
         return not rows or (self._work(rows) <= limit and (settings.batch_size or rows) >= rows)
 
-    def _work(self, rows: int) -> int:
+    def _work(self, rows: int) -> float:
+        if self._local_size:
+            return math.inf  # Only passes solve for the q of local latents.
         return (rows + self._q_size) * self._q_size ** (2 if self._natural else 1)
 
     def _steps(
@@ -122,12 +130,20 @@ class Optimiser:
             strict = tolerance / 30 * min(1.0, objective.coordinates.size / 100)
             return climb_lbfgs(evaluate, start, strict, trust_radius)
 
+        whole = (settings.batch_size or len(X)) >= len(X)
+        if self._local_size and whole and has_room(numbers_held(objective.gp, len(X))):
+            # A small job can afford to go on until its hyperparameters are precise.
+            strict = max(tolerance * min(1.0, num_values / _MANY_VALUES), 30 * settings.tolerance)
+            passes = Passes(objective, self._compiler, frame, X, Y)
+            yield from climb_rprop(passes, start, _RPROP_PER_ADAM * settings.learning_rate, strict)
+            return
         if self.is_full_batch(len(X), settings):
             yield from lbfgs(start)
             return
 
         if settings.batch_size is None:
-            count = max(1, round(len(X) / _BATCH_SIZE))
+            # Every step pays for the q of every cell, so a batch should cost at least as much.
+            count = max(1, round(len(X) / max(_BATCH_SIZE, self._local_size)))
         else:
             count = math.ceil(len(X) / settings.batch_size)
         rows = math.ceil(len(X) / count)

@@ -85,10 +85,10 @@ class Objective(ABC):
     ) -> Evaluation:
         """Evaluate an iterate on rows that each count `weight` times, and step q by `size`."""
 
-    def _log_priors(self, frame: Frame) -> tf.Tensor:
+    def log_priors(self, frame: Frame) -> tf.Tensor:
         return self.log_prior() + self._shrinkage.log_density(frame.shrinkage)
 
-    def _evaluation(
+    def evaluation(
         self, frame: Frame, jacobian: tf.Tensor, value: tf.Tensor, gradients: Any, q: Any
     ) -> Evaluation:
         bound = value - self._shrinkage.log_density(frame.shrinkage)
@@ -99,15 +99,15 @@ class NaturalObjective(Objective):
     """Keeps q out of θ, and moves it by its natural gradient."""
 
     def __init__(self, gp: SparseGP, fixed: Sequence[gpflow.Parameter] = ()) -> None:
-        super().__init__(gp, [gp.model.q_mu, gp.model.q_sqrt, *fixed])
+        super().__init__(gp, [*gp.variational_parameters(), *fixed])
 
     def start(self, X: np.ndarray, Y: np.ndarray, shrinkage: float) -> tuple[Frame, Iterate]:
         frame, iterate = super().start(X, Y, shrinkage)
-        return frame, iterate._replace(q=self.gp.q(self.gp.prior()))
+        return frame, iterate._replace(q=self.gp.all_q(self.gp.prior()))
 
     def commit(self, frame: Frame, iterate: Iterate) -> None:
         super().commit(frame, iterate)
-        self.gp.assign_q(iterate.q)
+        self.gp.assign_all_q(iterate.q)
 
     def on_all(self, frame: Frame, iterate: Iterate, data: Data | None) -> Evaluation:
         jacobian = self.coordinates.assign(frame.axes, iterate.theta)
@@ -121,22 +121,22 @@ class NaturalObjective(Objective):
             else:
                 conditional = Conditional.at(bound.prior, data[0])
                 with tape.stop_recording():
-                    q = optimal_q(bound, conditional, iterate.q)
+                    q = optimal_q(bound, conditional, *iterate.q)
                 value = bound(q, conditional(q).blocks(self.gp.groups))
-            value += self._log_priors(frame)
+            value += self.log_priors(frame)
         gradients = tape.gradient(value, self.coordinates.variables, unconnected_gradients="zero")
-        return self._evaluation(frame, jacobian, value, gradients, q)
+        return self.evaluation(frame, jacobian, value, gradients, (q,))
 
     def on_batch(
         self, frame: Frame, iterate: Iterate, weight: tf.Tensor, size: tf.Tensor, batch: Data
     ) -> Evaluation:
         jacobian = self.coordinates.assign(frame.axes, iterate.theta)
         log_prior, variables = (
-            functools.partial(self._log_priors, frame),
+            functools.partial(self.log_priors, frame),
             self.coordinates.variables,
         )
         step = minibatch_step(self.gp, log_prior, variables, iterate.q, batch, weight, size)
-        return self._evaluation(frame, jacobian, *step)
+        return self.evaluation(frame, jacobian, *step)
 
 
 class PlainObjective(Objective):
@@ -162,10 +162,10 @@ class PlainObjective(Objective):
         finally:
             model.num_data = declared
         gradients = tape.gradient(value, self.coordinates.variables, unconnected_gradients="zero")
-        return self._evaluation(frame, jacobian, value, gradients, ())
+        return self.evaluation(frame, jacobian, value, gradients, ())
 
 
 def objective_of(gp: SparseGP) -> Objective:
     """Natural gradients, unless q is restricted or the bound is not one that they know."""
-    natural = gp.has_standard_bound() and gp.model.q_mu.trainable and gp.model.q_sqrt.trainable
+    natural = gp.has_standard_bound() and all(p.trainable for p in gp.variational_parameters())
     return NaturalObjective(gp) if natural else PlainObjective(gp)

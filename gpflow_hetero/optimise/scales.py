@@ -11,6 +11,8 @@ from ..core.prior import inducing_sets, latent_spreads
 from ..core.view import SparseGP
 from .coordinates import Scales, is_softplus
 
+_LOCAL_SHARE = 0.3  # Of a function's spread, that one level typically explains.
+
 
 def parameter_scales(gp: SparseGP, X: np.ndarray, function_scales: np.ndarray) -> Scales:
     """Scales for Z, W, lengthscales and the mean, from the inputs and each function's spread."""
@@ -27,6 +29,8 @@ def parameter_scales(gp: SparseGP, X: np.ndarray, function_scales: np.ndarray) -
     if isinstance(kernel, gpflow.kernels.LinearCoregionalization):
         spreads = latent_spreads(kernel.kernels, X[:: 1 + len(X) // 100])[0]
         additive.append((kernel.W, function_scales[:, None] / spreads))
+    for level in gp.levels:
+        additive.append((level.W, (_LOCAL_SHARE * function_scales * np.ones(level.W.shape).T).T))
     if type(mean) is gf.Constant:
         additive.append((mean.c, function_scales))
     elif type(mean) is gf.Linear:

@@ -15,6 +15,7 @@ Along = str | int | Sequence[str | int] | None
 
 _POINTS = {1: 200, 2: 50}
 _MOST_NAMED = 3
+_NO_LABEL = -(2.0**60)
 
 
 class Grid:
@@ -31,7 +32,8 @@ class Grid:
         held = {position_of(name, names, "input"): value for name, value in (at or {}).items()}
         if along is None:
             offsets = [c for each in gp.likelihood.outputs.values() for c in each.input_columns]
-            free = [d for d in range(len(names)) if d not in (*held, *offsets)] or [0]
+            fixed = {*held, *offsets, *gp.schema.group_positions}
+            free = [d for d in range(len(names)) if d not in fixed] or [0]
             numeric = [d for d in free if d not in categories]
             along = numeric if len(free) == len(numeric) == 2 else (numeric or free)[:1]
         along = [along] if isinstance(along, str | int | np.integer) else along
@@ -42,6 +44,9 @@ class Grid:
         typical = np.quantile(X, 0.5, axis=0, method="lower")
         for d in categories:
             typical[d] = np.bincount(np.maximum(X[:, d].round(), 0).astype(int)).argmax()
+        # A label that no group has gives the population's prediction.
+        self._population = [d for d in gp.schema.group_positions if d not in held]
+        typical[self._population] = _NO_LABEL
         for d, value in held.items():
             typical[d] = InputSchema((self._columns[d],), True).encode({names[d]: [value]})[0, 0]
         self.ticks = [
@@ -83,6 +88,8 @@ class Grid:
 
     def _held(self, d: int) -> str:
         column, value = self._columns[d], self.rows[0, d]
+        if d in self._population or (column.kind == "category" and value < 0):
+            return "a new one"
         if column.kind == "category":
             return str(column.labels[round(value)])
         if column.kind == "datetime":

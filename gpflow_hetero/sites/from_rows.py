@@ -10,7 +10,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 
 from ..core.bound import Data
-from ..core.marginals import Conditional, Marginals
+from ..core.marginals import Marginals
 from ..core.natural import positive_part
 from ..core.points import input_scales, matern32
 from ..core.prior import LatentPrior
@@ -29,12 +29,11 @@ def row_sites(gp: SparseGP, data: Data, f: Marginals | None = None) -> list[Site
     """
     (X, Y), likelihood = data, gp.likelihood
     if f is None:
-        prior = gp.prior()
-        f = Conditional.at(prior, X)(gp.q(prior))
+        f = gp.marginals(X)
     blocks = f.blocks(likelihood.groups)
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(blocks)
-        expected = tf.reduce_sum(likelihood.expected_log_probs(X, blocks, Y))
+        expected = tf.reduce_sum(gp.expected_log_probs(X, blocks, Y))
     slopes = tape.gradient(expected, blocks, unconnected_gradients="zero")
     sites = []
     for group, (mean, _), (by_mean, by_cov) in zip(likelihood.groups, blocks, slopes, strict=True):

@@ -42,8 +42,9 @@ def preview(gp: StreamGP, data: Data) -> Preview:
     new_share, old_share = (
         tf.math.divide_no_nan(each.residual_variance(), each.prior_variance) for each in (new, old)
     )
+    f = new(gp.q(prior)) if gp.scatter is None else gp.predictor().marginals(X)
     return Preview(
-        gp.likelihood.predictive_log_probs(X, new(gp.q(prior)).blocks(gp.groups), Y),
+        gp.likelihood.predictive_log_probs(X, f.blocks(gp.groups), Y),
         tf.reduce_max(new_share, 1),
         tf.math.divide_no_nan(tf.linalg.matvec(old_share, mass), tf.reduce_sum(mass)),
     )
@@ -71,6 +72,5 @@ def fit_q_to_sites(gp: StreamGP, data: None) -> tf.Tensor:
 
 
 def expected_log_likelihood(gp: StreamGP, data: Data) -> tf.Tensor:
-    (X, Y), prior = data, gp.prior()
-    blocks = Conditional.at(prior, X)(gp.q(prior)).blocks(gp.groups)
-    return tf.reduce_sum(gp.expected_log_likelihood(X, blocks, Y))
+    X, Y = data
+    return tf.reduce_sum(gp.expected_log_likelihood(X, gp.marginals(X).blocks(gp.groups), Y))

@@ -230,3 +230,10 @@ def _fill_masked(array: np.ma.MaskedArray) -> np.ndarray:
     filled = np.array(array.data, dtype=object)
     filled[np.ma.getmaskarray(array)] = None
     return filled
+
+
+def listed_names(names: Any) -> list[Any]:
+    """One name or position of a column, or several, or None, as a list."""
+    if names is None:
+        return []
+    return list(names) if pd.api.types.is_list_like(names) else [names]

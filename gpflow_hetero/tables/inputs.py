@@ -1,12 +1,13 @@
 """The schema of a model's inputs, which encodes every later X as it did the first."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from ..storage import FLAG, saved
+from ..storage import FLAG, Field, saved
 from .columns import (
     bare_values,
     default_names,
@@ -22,19 +23,32 @@ from .contents import as_days, as_numbers, content_of, labels_of, non_numbers
 from .doubts import name_spellings
 
 
-@saved(name=str, kind=str, labels=tuple, zoned=FLAG)
+@saved(name=str, kind=str, labels=tuple, zoned=FLAG, group=Field(FLAG, required=False))
 @dataclass(frozen=True)
 class InputColumn:
     """One column of X.
 
     A "number" is used as it is, with bools as 0 and 1 and durations in days. A "datetime" becomes
     days since 1970 in UTC. A "category" becomes the position of its value in `labels`.
+
+    :ivar group: whether it says which group a row is in. Its unknown labels get negative codes.
     """
 
     name: str
     kind: Literal["number", "datetime", "category"] = "number"
     labels: tuple[Any, ...] = ()
     zoned: bool = field(default=False, compare=False)  # Only so that plots can say "UTC".
+    group: bool = False
+
+    def decode(self, values: np.ndarray) -> pd.Index:
+        """Encoded values, as they were given."""
+        if self.kind == "category":
+            return pd.Index([self.labels[int(code)] for code in values], name=self.name)
+        if self.kind == "datetime":
+            times = pd.to_datetime(values, unit="D", utc=self.zoned)
+            return times.round("ms").rename(self.name)
+        whole = np.array_equal(values, np.round(values))
+        return pd.Index(values.astype(np.int64) if whole else values, name=self.name)
 
 
 @saved(columns=[InputColumn], named=FLAG)
@@ -68,6 +82,29 @@ class InputSchema:
     def category_positions(self) -> tuple[int, ...]:
         return tuple(d for d, column in enumerate(self.columns) if column.kind == "category")
 
+    @property
+    def group_positions(self) -> tuple[int, ...]:
+        return tuple(d for d, column in enumerate(self.columns) if column.group)
+
+    def with_groups(self, positions: Collection[int]) -> "InputSchema":
+        columns = (replace(c, group=d in positions) for d, c in enumerate(self.columns))
+        return replace(self, columns=tuple(columns))
+
+    def positions(self, given: Iterable[Any], title: str) -> tuple[int, ...]:
+        """The columns that the argument `title` gives, by name or position."""
+        found = []
+        for name in given:
+            if str(name) in self.names:
+                found.append(self.names.index(str(name)))
+            elif type(name) is not bool and name in range(len(self.names)):
+                found.append(int(name))
+            else:
+                raise ValueError(
+                    f"{title} names {name!r}, which is not a column of X. Those are "
+                    f"{quote(self.names)}."
+                )
+        return tuple(dict.fromkeys(found))
+
     def encode(self, X: Any, unobserved: Any = False) -> np.ndarray:
         """X as a new array of finite floats, [N, D].
 
@@ -99,6 +136,7 @@ class InputSchema:
         for d in self.category_positions:
             column = self.columns[d]
             bad = ~(empty | np.isin(X[:, d], np.arange(len(column.labels))))
+            bad &= ~(column.group & (X[:, d] < 0))
             if bad.any():
                 raise ValueError(
                     f"{input_title(column.name)} has {first_bad(pd.Series(X[:, d]), bad)}. In a "
@@ -135,7 +173,7 @@ def _encode(column: InputColumn, values: pd.Series, empty: np.ndarray) -> np.nda
             + remedy
         )
     if column.kind == "category":
-        return _encode_labels(values, column.labels, title)
+        return _encode_labels(values, column, title)
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object)
     if column.kind == "datetime":
@@ -143,11 +181,13 @@ def _encode(column: InputColumn, values: pd.Series, empty: np.ndarray) -> np.nda
     return _encode_numbers(values, title)
 
 
-def _encode_labels(values: pd.Series, labels: tuple[Any, ...], title: str) -> np.ndarray:
+def _encode_labels(values: pd.Series, column: InputColumn, title: str) -> np.ndarray:
+    labels = column.labels
     code_of = {label: code for code, label in enumerate(labels)}
     positions, distinct = pd.factorize(values)
-    codes = np.array([*(code_of.get(label, -1) for label in distinct), np.nan])[positions]
-    if (unknown := codes < 0).any():
+    codes = [code_of.get(label, -1 - number) for number, label in enumerate(distinct)]
+    codes = np.array([*codes, np.nan])[positions]
+    if (unknown := codes < 0).any() and not column.group:
         raise ValueError(
             f"{title} has the unknown label {first_bad(values, unknown)}. The model knows "
             f"{quote(labels)}. Correct or drop such rows, or build the model from a category "

@@ -164,9 +164,8 @@ def _fit_one(
     # The model is left as it was built, since it may share a kernel with the next.
     with compiler.undoing():
         last = Optimiser(objective_of(gp), compiler).run(X, Y, settings)
-        module = from_rows(
-            gp, X, Y, num_points, lambda rows: compiler.run(row_sites, gp, data=rows)
-        )
+        compiled = None if gp.levels else lambda rows: compiler.run(row_sites, gp, data=rows)
+        module = from_rows(gp, X, Y, num_points, compiled)
     if not last.converged:
         warnings.warn(
             f"A partition's fit stopped at max_steps={settings.max_steps} (partition {name}).",

@@ -1,11 +1,14 @@
 """Checking a model and its data before training."""
 
+import warnings
 from typing import Any
 
 import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ..core.groups import GroupLevel
+from ..core.level import Level
 from ..core.sources import view_for_training
 from ..core.view import SparseGP
 from ..tables import require_observations
@@ -37,7 +40,23 @@ def prepare(model: Any, data: Any) -> tuple[SparseGP, np.ndarray, np.ndarray]:
         require_observations(Y, list(gp.columns(Y.shape[1]).outputs))
     if isinstance(model.num_data, int) and total:
         model.num_data = total
+    for level in gp.levels:
+        _warn_of_new_labels(gp, level, X)
     if isinstance(X, np.memmap):
         return gp, X, Y
     useful = ~np.isnan(Y).all(axis=1)
     return (gp, X, Y) if useful.all() else (gp, X[useful], Y[useful])
+
+
+def _warn_of_new_labels(gp: SparseGP, level: Level, X: np.ndarray) -> None:
+    if not isinstance(level, GroupLevel):
+        return
+    known = level.locate(tf.constant(X[:: 1 + len(X) // 1_000_000]))[1].numpy()
+    if not known.all():
+        warnings.warn(
+            f"{1 - known.mean():.1%} of the rows have a label of "
+            f"{' and '.join(repr(gp.schema.names[d]) for d in level.key)} that from_data did not "
+            "see. Such a group gets no effect of its own, and inflates the noise. Build the model "
+            "from rows of every group, or from a category column that lists every label.",
+            stacklevel=4,
+        )

@@ -9,7 +9,6 @@ import tensorflow as tf
 from ..autograph import converted_only_for_user_code
 from ..core.minibatch import minibatch_step
 from ..core.sources import view_for_training
-from ..core.variational import Whitened
 
 
 @converted_only_for_user_code
@@ -38,17 +37,18 @@ def natural_gradient_step(
     dtype = gpflow.default_float()
     X, Y = gp.tensors(gp.no_rows() if data is None and not gp.needs_rows else data)
 
-    own = {parameter.unconstrained_variable.ref() for parameter in (model.q_mu, model.q_sqrt)}
+    own = {parameter.unconstrained_variable.ref() for parameter in gp.variational_parameters()}
     others = [v for v in model.trainable_variables if optimizer is not None and v.ref() not in own]
-    q = gp.q(gp.prior())
+    qs = gp.all_q(gp.prior())
     size = tf.cast(tf.convert_to_tensor(gamma, dtype_hint=dtype), dtype)
     value, gradients, moved = minibatch_step(
-        gp, model.log_prior_density, others, q, (X, Y), gp.row_weight(X), size
+        gp, model.log_prior_density, others, qs, (X, Y), gp.row_weight(X), size
     )
-    finite = tf.math.is_finite(tf.add_n([tf.reduce_sum(part) for part in (*moved, *gradients)]))
+    finite = tf.math.is_finite(
+        tf.add_n(list(map(tf.reduce_sum, tf.nest.flatten((moved, gradients)))))
+    )
     if others:
         descents = [tf.where(finite, -gradient, tf.zeros_like(gradient)) for gradient in gradients]
         optimizer.apply_gradients(zip(descents, others, strict=True))
-    kept = Whitened(*(tf.where(finite, new, old) for new, old in zip(moved, q, strict=True)))
-    gp.assign_q(kept)
+    gp.assign_all_q(tf.nest.map_structure(lambda new, old: tf.where(finite, new, old), moved, qs))
     return -value

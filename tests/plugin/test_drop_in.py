@@ -19,11 +19,39 @@ import gpflow_hetero as gh
 GRID = np.linspace(0, 6, 5)[:, None]
 
 
+@pytest.fixture(scope="module")
+def trained(trained, tables, outputs):
+    """The three models, and one with detail and groups."""
+    X, Y = tables[1]
+    data = with_groups(X.to_numpy()), Y.assign(**{"$ a/b $": Y["$ a/b $"] + np.arange(80) % 3})
+    local = gh.HeterogeneousSVGP.from_data(
+        *data, outputs, num_inducing=8, detail=[0], groups={1: [0]}
+    )
+    with pytest.warns(UserWarning, match="max_steps"):
+        gh.fit(local, data, max_steps=4, progress=False)
+    return trained | {"local": local}
+
+
+@pytest.fixture(params=["single", "stream", "ensemble", "local"])
+def model(request, trained):
+    return copy.deepcopy(trained[request.param])
+
+
 @pytest.fixture
-def data(trained, tables):
-    X, Y = trained["single"].encode(*tables[1])
+def data(model, tables):
+    X, Y = tables[1]
+    X, Y = model.encode(with_groups(X.to_numpy()) if model.levels else X, Y)
     Y[::5, 0] = np.nan
     return X, Y
+
+
+def with_groups(X, count=3):
+    return np.column_stack([X, np.arange(len(X)) % count])
+
+
+def grid_of(model):
+    """The fourth group is new to the model."""
+    return with_groups(GRID, 4) if model.levels else GRID
 
 
 def disturbed(model):
@@ -33,7 +61,7 @@ def disturbed(model):
 
 
 def same_predictions(first, second):
-    assert_array_equal(first.predict_y(GRID), second.predict_y(GRID))
+    assert_array_equal(first.predict_y(grid_of(first)), second.predict_y(grid_of(first)))
 
 
 def test_adam_in_a_loop_over_a_dataset(model, data):
@@ -71,7 +99,24 @@ def test_gpflows_natural_gradient_equals_ours(model, data):
     loss = model.training_loss_closure(data, compile=False)
     gpflow.optimizers.NaturalGradient(0.3).minimize(loss, [(model.q_mu, model.q_sqrt)])
     tf.function(lambda: gh.natural_gradient_step(twin, data, 0.3), jit_compile=True)()
-    assert_allclose(twin.predict_f(GRID), model.predict_f(GRID), rtol=1e-6)
+    if not model.levels:
+        assert_allclose(twin.predict_f(GRID), model.predict_f(GRID), rtol=1e-6)
+        return
+    # Ours moves the levels too, and all the means jointly, which gains more.
+    assert_allclose(np.abs(twin.q_sqrt), np.abs(model.q_sqrt), rtol=1e-6, atol=1e-9)
+    assert twin.elbo(data) > model.elbo(data)
+
+
+def test_full_natural_steps_find_the_best_q_of_all_the_levels(trained, tables):
+    model = disturbed(copy.deepcopy(trained["local"]))
+    data = model.encode(with_groups(tables[1][0].to_numpy()), tables[1][1])
+    step = tf.function(lambda: gh.natural_gradient_step(model, data, 1.0))
+    for _ in range(20):
+        step()
+    with tf.GradientTape() as tape:
+        loss = model.training_loss(data)
+    qs = [p.unconstrained_variable for o in (model, *model.levels) for p in (o.q_mu, o.q_sqrt)]
+    assert max(np.abs(gradient).max() for gradient in tape.gradient(loss, qs)) < 1e-2
 
 
 def test_an_ensemble_takes_natural_steps_without_data(trained):
@@ -84,20 +129,20 @@ def test_an_ensemble_takes_natural_steps_without_data(trained):
 
 
 def test_the_four_covariance_forms_agree_with_each_other_and_the_posterior(model):
-    mean, joint = (part.numpy() for part in model.predict_f(GRID, True, True))
+    mean, joint = (part.numpy() for part in model.predict_f(grid_of(model), True, True))
     forms = {(0, 0): "njnj->nj", (0, 1): "njnk->njk", (1, 0): "njmj->jnm", (1, 1): "njmk->njmk"}
     posterior = model.posterior()
     for flags, form in forms.items():
         for predict in (model.predict_f, posterior.predict_f, posterior.fused_predict_f):
-            found = predict(GRID, *map(bool, flags))
+            found = predict(grid_of(model), *map(bool, flags))
             assert_allclose(found[0], mean)
             assert_allclose(found[1], np.einsum(form, joint), atol=1e-12)
 
 
 def test_samples_couple_the_outputs(model):
     tf.random.set_seed(0)
-    draws = model.predict_f_samples(GRID, 20_000).numpy().reshape(20_000, -1)
-    joint = model.predict_f(GRID, True, True)[1].numpy().reshape(10, 10)
+    draws = model.predict_f_samples(grid_of(model), 20_000).numpy().reshape(20_000, -1)
+    joint = model.predict_f(grid_of(model), True, True)[1].numpy().reshape(10, 10)
     scale = np.sqrt(np.outer(np.diag(joint), np.diag(joint)))
     assert_allclose(np.cov(draws.T) / scale, joint / scale, atol=0.04)
 
@@ -130,32 +175,30 @@ def test_values_move_between_models(model, data, tmp_path):
         assert twin.elbo(data) == model.elbo(data)
 
 
-@pytest.mark.parametrize("kind", ["single", "stream", "ensemble"])
-def test_copies_of_a_trained_model(trained, kind, data):
-    model = trained[kind]
+def test_copies_of_a_trained_model(model, data):
     frozen = utilities.freeze(model)
     assert not frozen.trainable_variables
     for twin in (utilities.deepcopy(model), pickle.loads(pickle.dumps(model)), frozen):
-        assert_allclose(twin.predict_y(GRID), model.predict_y(GRID))
+        assert_allclose(twin.predict_y(grid_of(model)), model.predict_y(grid_of(model)))
         assert_allclose(twin.elbo(data), model.elbo(data))
 
 
 def test_a_saved_model_predicts_without_our_package(trained, tmp_path):
-    signature = [tf.TensorSpec([None, 1], tf.float64)]
     for kind, model in trained.items():
+        signature = [tf.TensorSpec([None, len(model.input_names)], tf.float64)]
+        np.save(tmp_path / f"{kind}.npy", grid_of(model))
         exported = tf.Module()
         exported.model = model
         exported.compiled = tf.function(model.predict_y, input_signature=signature)
         tf.saved_model.save(exported, tmp_path / kind)
     script = """
 import sys, numpy as np, tensorflow as tf
-X = np.linspace(0, 6, 5)[:, None]
-models = [tf.saved_model.load(kind) for kind in sys.argv[1:]]
-np.save("found", [model.compiled(X) for model in models])
+models = {kind: tf.saved_model.load(kind) for kind in sys.argv[1:]}
+np.save("found", [model.compiled(np.load(f"{kind}.npy")) for kind, model in models.items()])
 assert "gpflow" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, *trained], cwd=tmp_path, check=True)
-    expected = [model.predict_y(GRID) for model in trained.values()]
+    expected = [model.predict_y(grid_of(model)) for model in trained.values()]
     assert_allclose(np.load(tmp_path / "found.npy"), expected)
 
 

@@ -158,6 +158,16 @@ def _ensemble():
     return ensemble
 
 
+def _local():
+    outputs = {"real": lk.Gaussian(), "count": lk.Poisson()}
+    train, groups = data(["x", "day", "region"], outputs, 0, 36), {"region": "x", "day": ()}
+    model = gh.HeterogeneousSVGP.from_data(
+        *train, outputs, num_inducing=4, detail="x", groups=groups
+    )
+    gh.fit(model, train, max_steps=15, progress=False)
+    return model
+
+
 def _detector(kind, segment_model):
     history = rows.series(0, 36)[kind]
     detector = cpd.Detector(
@@ -191,6 +201,9 @@ BUILDERS = {
     "module_from_data": partial(_module, with_data=True),
     "module_from_q": partial(_module, with_data=False),
     "ensemble": _ensemble,
+    "local": _local,
+    "module_with_scatter": lambda: gh.GPModule.from_model(_local()),
+    "stream_with_scatter": lambda: gh.ContinualSVGP.from_model(_local(), num_inducing=6),
     "profiles": _profiles,
     "routines": _routines,
     **{f"detector_{name}": partial(_detector, *each) for name, each in SEGMENT_MODELS.items()},

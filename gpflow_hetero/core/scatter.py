@@ -1,0 +1,92 @@
+"""Local latents at their prior, which streams and ensembles take for noise in each row's f.
+
+The functions are f = g + ε, with ε ~ N(0, scatter scatterᵀ) drawn afresh for every row.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..likelihoods.quadrature import covariance_root
+from .marginals import Blocks
+from .natural import positive_part
+
+_NEWTON_STEPS, _LONGEST_STEP = 8, 1.5  # The step is in standard deviations of ε.
+
+
+def root_of(covariance: np.ndarray) -> np.ndarray:
+    """A square root of a covariance that may be singular, whatever the units of its functions."""
+    scale = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))[:, None]
+    values, vectors = np.linalg.eigh(covariance / scale / scale.T)
+    return scale * vectors * np.sqrt(np.maximum(values, 0.0))
+
+
+def integrate_scatter(
+    likelihood: HeterogeneousLikelihood, scatter: Any, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor
+) -> tf.Tensor:
+    """`expected_log_probs` [N, P], with each output's ε integrated out by itself."""
+    columns, covariance = [], tf.matmul(scatter, scatter, transpose_b=True)
+    outputs = zip(
+        likelihood.outputs.values(), likelihood.groups, tf.unstack(Y, axis=1), strict=True
+    )
+    for (output, group, y), block in zip(outputs, blocks, strict=True):
+        own = tf.gather(tf.gather(covariance, group), group, axis=1)
+        safe = tf.where(tf.math.is_nan(y), tf.constant(output.safe_value, y.dtype), y)
+        expected = functools.partial(output.expected_log_prob, X, y=safe)
+        columns.append(_integrate(expected, *block, covariance_root(own[None])[0]))
+    return tf.where(tf.math.is_nan(Y), tf.zeros_like(Y), tf.stack(columns, 1))
+
+
+def _integrate(
+    expected: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
+    mean: tf.Tensor,
+    cov: tf.Tensor,
+    scatter: tf.Tensor,
+) -> tf.Tensor:
+    """A lower bound [N] on E log ∫ p(y | g + ε) p(ε) dε, which is exact for a Gaussian likelihood.
+
+    Adding ε's variance to g's would count it as an error in place of noise. So each row gets the
+    best Gaussian q(ε | g), found by Newton steps.
+
+    :param expected: E log p(y | f) [N], from f's mean [N, K] and covariance [N, K, K].
+    :param scatter: [K, K].
+    """
+    identity = tf.eye(scatter.shape[1], dtype=mean.dtype)
+
+    def bound(mean: tf.Tensor, cov: tf.Tensor, shift: tf.Tensor, curvature: tf.Tensor) -> tuple:
+        # In whitened terms, q(ε | g) = N(shift - gain (g - mean), S).
+        pull = tf.matmul(scatter, curvature, transpose_a=True)
+        chol = tf.linalg.cholesky(identity + pull @ scatter)
+        S = tf.linalg.cholesky_solve(chol, identity + tf.zeros_like(chol))
+        gain = S @ pull
+        kept = identity - scatter @ gain
+        f = (
+            mean + tf.matmul(shift, scatter, transpose_b=True),
+            tf.matmul(kept @ cov, kept, transpose_b=True)
+            + tf.matmul(scatter @ S, scatter, transpose_b=True),
+        )
+        squares = tf.square(shift) + tf.linalg.diag_part(S) + tf.reduce_sum(gain @ cov * gain, -1)
+        kl = tf.reduce_sum(0.5 * (squares - 1.0) + tf.math.log(tf.linalg.diag_part(chol)), -1)
+        return f, kl
+
+    def improve(shift: tf.Tensor, curvature: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        f, _ = bound(tf.stop_gradient(mean), tf.stop_gradient(cov), shift, curvature)
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(f)
+            value = expected(*f)
+        slope, by_cov = tape.gradient(value, f, unconnected_gradients="zero")
+        curvature = positive_part(-2.0 * by_cov)
+        precision = identity + tf.matmul(scatter, curvature @ scatter, transpose_a=True)
+        move = tf.linalg.cholesky_solve(
+            tf.linalg.cholesky(precision), (slope @ scatter - shift)[..., None]
+        )[..., 0]
+        return shift + tf.clip_by_norm(move, _LONGEST_STEP, axes=1), curvature
+
+    start = tf.zeros_like(mean), tf.zeros_like(cov)
+    best = tf.while_loop(lambda *_: True, improve, start, maximum_iterations=_NEWTON_STEPS)
+    f, kl = bound(mean, cov, *map(tf.stop_gradient, best))
+    return expected(*f) - kl

@@ -1,0 +1,148 @@
+"""A quick search for the size of a level's cells and their lengthscale, by Gaussian regression."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.points import matern32
+from .cells import centres_of, distances, spacing_of
+from .residuals import Residuals, observed_alike
+
+POINTS = 16
+
+_FEWEST_ROWS, _MOST_ROWS, _ROWS_TO_SEARCH = 12, 2048, 8192  # In a cell, and in all.
+_FEWEST_CELLS, _HALVINGS_APART = 4, 4
+# What a coarse level's points miss counts against the fine level's noise, so it must be smooth.
+_COARSE_LENGTHSCALE = 4.0
+_LENGTHSCALES = 2.0 ** np.arange(0.5, 5)
+_NOISE_RATIOS = np.geomspace(1e-5, 100, 22)[:, None]
+# Cells are halved only for this many nats a value, since each halving doubles the size of q.
+_WORTH_HALVING = 0.005
+# The bound sees only the training rows, so a coarse level may cost this much for its use in gaps.
+_WORTH_BRIDGING = 0.025
+
+
+class Resolution(NamedTuple):
+    """What suits a level. A cell's lengthscale is `lengthscale` times its `scales`.
+
+    :ivar rows: in a cell.
+    :ivar adaptation: one if the lengthscale follows a cell's own spacing, and zero if it does not.
+    :ivar spreads: [T], the level's standard deviation in each column of the residuals.
+    :ivar noises: [T], the variance that it leaves.
+    :ivar bound: of Titsias (2009), in nats a value, up to a constant.
+    """
+
+    rows: int
+    lengthscale: float
+    adaptation: float
+    spreads: np.ndarray
+    noises: np.ndarray
+    bound: float
+
+
+def scales_of(Z: np.ndarray, adaptation: float) -> np.ndarray:
+    """For each cell, a mean of its own points' spacing and the typical one."""
+    spacing = spacing_of(Z)
+    return spacing**adaptation * np.median(spacing) ** (1 - adaptation)
+
+
+def search_resolutions(points: np.ndarray, residuals: Residuals, fewest: float) -> list[Resolution]:
+    """The levels that suit the residuals, coarse to fine, with at least `fewest` rows in a cell."""
+    ladder = _ladder(points, max(fewest, _FEWEST_ROWS))
+    alone = [_Cells(points, residuals, blocks).search(1.0) for blocks in ladder]
+    step = int(np.argmax([each.bound - _WORTH_HALVING * n for n, each in enumerate(alone)]))
+    best = [_Cells(points, residuals, ladder[step]).search(1.0, 0.5, 0.0)]
+    if step < 2:
+        return best
+
+    # A coarser level carries the slow changes across gaps that are wider than a fine cell.
+    cells = _Cells(points, residuals, ladder[max(step - _HALVINGS_APART, 0)])
+    coarse = cells.fit(_COARSE_LENGTHSCALE, best[0].adaptation)
+    rest, cost = cells.take_out(coarse)
+    fine = _Cells(points, rest, ladder[step]).search(1.0, 0.5, 0.0)
+    return [coarse, fine] if fine.bound - cost > best[0].bound - _WORTH_BRIDGING else best
+
+
+def _ladder(points: np.ndarray, fewest: float) -> list[np.ndarray]:
+    """A few thousand rows, as blocks [B, n] of neighbours that are halved again and again."""
+    rng = np.random.default_rng(0)
+    blocks = rng.permutation(len(points))[None]
+    while blocks.shape[1] > min(_MOST_ROWS, max(len(points) / _FEWEST_CELLS, 2 * fewest)):
+        blocks = _halved(points, blocks)
+    ladder = [rng.permutation(blocks)[: _ROWS_TO_SEARCH // blocks.shape[1]]]
+    while ladder[-1].shape[1] >= 2 * fewest:
+        ladder.append(_halved(points, ladder[-1]))
+    return ladder
+
+
+def _halved(points: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    """Each block of rows [B, n], cut across its widest axis."""
+    own = points[blocks]
+    along = own[np.arange(len(own)), :, own.std(axis=1).argmax(axis=1)]
+    ordered, half = np.take_along_axis(blocks, along.argsort(axis=1), axis=1), blocks.shape[1] // 2
+    return np.concatenate([ordered[:, :half], ordered[:, -half:]])
+
+
+class _Cells:
+    """Blocks of rows, each with its own inducing points, and with hard edges between them."""
+
+    def __init__(self, points: np.ndarray, residuals: Residuals, blocks: np.ndarray) -> None:
+        self._residuals, self._blocks, own = residuals, blocks, points[blocks]
+        self._y, self._seen = residuals.values[blocks], residuals.seen[blocks]
+        self._counts = np.maximum(self._seen.sum(axis=(0, 1)), 1)
+        self._Z = centres_of(own[:, :: 1 + blocks.shape[1] // (8 * POINTS)], POINTS)
+        self._distances = distances(self._Z, self._Z), distances(self._Z, own)
+
+    def search(self, *adaptations: float) -> Resolution:
+        """For each adaptation, lengthen the lengthscale for as long as the bound rises."""
+        found = []
+        for adaptation in adaptations:
+            for number, lengthscale in enumerate(_LENGTHSCALES):
+                found.append(self.fit(lengthscale, adaptation))
+                if number and not found[-1].bound > found[-2].bound:
+                    break
+        return max(found, key=lambda each: each.bound)
+
+    def fit(self, lengthscale: float, adaptation: float) -> Resolution:
+        """Each column takes the noise and the signal variance that give it the highest bound."""
+        bounds, noises, ratios = np.zeros((3, len(self._counts)))
+        for columns, A in self._projections(lengthscale, adaptation):
+            y, count = self._y[..., columns], self._counts[columns]
+            spectrum, basis = np.linalg.eigh(A @ A.swapaxes(1, 2))
+            projected = np.square(basis.swapaxes(1, 2) @ (A @ y)).reshape(-1, len(columns))
+            spectrum = np.maximum(spectrum.ravel(), 0)
+            left = np.square(y).sum(axis=(0, 1)) - (1 / (spectrum + _NOISE_RATIOS)) @ projected
+            noise = np.maximum(left / count, 1e-12)
+            volume = np.log1p(spectrum / _NOISE_RATIOS).sum(axis=1, keepdims=True)
+            each = -0.5 * (
+                count * np.log(noise) + volume + (count - spectrum.sum()) / _NOISE_RATIOS
+            )
+            best = each.argmax(axis=0), np.arange(len(columns))
+            bounds[columns], noises[columns] = each[best], noise[best]
+            ratios[columns] = _NOISE_RATIOS[best[0], 0]
+        rows, bound = self._blocks.shape[1], bounds.sum() / self._counts.sum()
+        return Resolution(rows, lengthscale, adaptation, np.sqrt(noises / ratios), noises, bound)
+
+    def take_out(self, fit: Resolution) -> tuple[Residuals, float]:
+        """The residuals less a fit's posterior mean, and what that costs in nats a value."""
+        values, cost = self._residuals.values.copy(), 0.0
+        for columns, A in self._projections(fit.lengthscale, fit.adaptation):
+            for column in columns:
+                y, signal = self._y[..., [column]], fit.spreads[column] ** 2
+                gain = signal / fit.noises[column]
+                precision = np.eye(POINTS) + gain * A @ A.swapaxes(1, 2)
+                mean = np.linalg.solve(precision, gain * A @ y)
+                values[self._blocks, column] = (y - A.swapaxes(1, 2) @ mean)[..., 0]
+                cost += np.square(mean).sum() / signal + np.linalg.slogdet(precision)[1].sum()
+        return self._residuals._replace(values=values), 0.5 * cost / self._counts.sum()
+
+    def _projections(
+        self, lengthscale: float, adaptation: float
+    ) -> Iterator[tuple[list[int], np.ndarray]]:
+        """Each set of columns that are seen alike, with L⁻¹ K(Z, X) at their rows."""
+        scales = lengthscale * scales_of(self._Z, adaptation)[:, None, None]
+        Kuu, Kuf = (matern32(distance / scales) for distance in self._distances)
+        A = np.linalg.inv(np.linalg.cholesky(Kuu + 1e-6 * np.eye(POINTS))) @ Kuf
+        for columns in observed_alike(self._seen):
+            yield columns, A * self._seen[:, None, :, columns[0]]

@@ -1,0 +1,199 @@
+"""The bound on all the rows, at nearly the best q, for a model that has local latents.
+
+A cell has too few rows to learn from minibatches. So a pass first solves for the q of all the
+levels, on the quadratic expansion of the likelihood that the last pass left. It then evaluates the
+bound, which gives the gradient in θ and the next expansion.
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from ..core.bound import Bound
+from ..core.compiled import Compiler
+from ..core.expansion import Expansion, Vectors, conjugate_gradients, curvature_product
+from ..core.level import Members
+from ..core.marginals import Conditional, Marginals
+from ..core.natural import root_of_inverse
+from ..core.variational import Whitened
+from ..core.view import SparseGP
+from .coordinates import flattened
+from .objectives import Evaluation, Frame, Iterate, Objective
+
+_ROWS_AT_ONCE = 32_768
+# The conjugate gradients of one pass: the fewest, the most, and their number times the rows.
+_ITERATIONS = 4, 30, 60_000
+_TOLERANCE = 1e-5  # In nats.
+
+
+class Slab(NamedTuple):
+    """Some of the rows, with their members at each level, and the projections that never change."""
+
+    X: tf.Tensor
+    Y: tf.Tensor
+    members: list[Members]
+    projections: dict[int, tf.Tensor]
+
+
+class Pass(NamedTuple):
+    """An evaluation, with the expansion of each slab that its q came from, and that it led to."""
+
+    iterate: Iterate
+    evaluation: Evaluation
+    used: list[Expansion]
+    found: list[Expansion]
+
+
+def numbers_held(gp: SparseGP, rows: int) -> int:
+    """About how many floats the passes keep: the projections, and four expansions."""
+    projections = np.prod(gp.model.q_mu.shape) + 2 * sum(level.Z.shape[1] for level in gp.levels)
+    return rows * int(projections + 8 * sum(len(group) * (1 + len(group)) for group in gp.groups))
+
+
+class Passes:
+    """Evaluates a model on rows that it holds in slabs, which bounds the memory of each step."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        compiler: Compiler,
+        frame: Frame,
+        X: np.ndarray,
+        Y: np.ndarray,
+    ) -> None:
+        self._objective, self._frame, self._run = objective, frame, compiler.run
+        self._slabs = _slabs(objective.gp, X, Y)
+        self._iterations = int(np.clip(_ITERATIONS[2] / len(X), *_ITERATIONS[:2]))
+
+    def first(self, iterate: Iterate) -> Pass:
+        """Evaluate an iterate as it stands."""
+        self._run(_assign, self._objective, self._frame, iterate.theta)
+        evaluation, found = self._evaluate(iterate)
+        return Pass(iterate, evaluation, found, found)
+
+    def next(self, last: Pass, theta: tf.Tensor, trust: float) -> Pass:
+        """Evaluate θ, at a better q.
+
+        :param trust: one for a full Newton step from the last q, and less to stay nearer to it.
+        """
+        self._run(_assign, self._objective, self._frame, theta)
+        used = [
+            new._replace(curvature=old.curvature + trust * (new.curvature - old.curvature))
+            for old, new in zip(last.used, last.found, strict=True)
+        ]
+        damped = [each._replace(positive=each.positive / trust) for each in used]
+        iterate = Iterate(theta, self._solve([q.mean for q in last.iterate.q], damped))
+        evaluation, found = self._evaluate(iterate)
+        return Pass(iterate, evaluation, used, found)
+
+    def _solve(self, means: Vectors, expansions: list[Expansion]) -> Any:
+        gp, problems = self._objective.gp, []
+        totals = [-mean for mean in means], [0.0] * len(means)
+        for slab, expansion in zip(self._slabs, expansions, strict=True):
+            A, projections, *sums = self._run(_gather, gp, means, data=(slab, expansion))
+            totals = _added(totals, tuple(sums))
+            problems.append((A, slab._replace(projections=projections), expansion))
+        slopes, roots = totals[0], [root_of_inverse(added) for added in totals[1]]
+
+        def product(moves: Vectors) -> Vectors:
+            parts = (self._run(_product, gp, moves, data=problem) for problem in problems)
+            return functools.reduce(_added, parts, moves)
+
+        moves = conjugate_gradients(product, roots, slopes, _TOLERANCE, self._iterations)
+        return tuple(map(Whitened, _added(means, moves), roots))
+
+    def _evaluate(self, iterate: Iterate) -> tuple[Evaluation, list[Expansion]]:
+        objective, total, found = self._objective, (0.0, 0.0), []
+        for slab in self._slabs:
+            part, expansion = self._run(_expand, objective, iterate.q, data=slab)
+            total = _added(total, part)
+            found.append(expansion)
+        return self._run(_complete, objective, self._frame, iterate, total), found
+
+
+def _slabs(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> list[Slab]:
+    """The rows in the order of the finest level's cells, so that those of a cell stay together."""
+    parts = np.array_split(np.arange(len(X)), -(-len(X) // _ROWS_AT_ONCE))
+    if len(parts) > 1:
+        finest = max(gp.levels, key=lambda level: np.prod(level.q_mu.shape))
+        homes = [finest.locate(tf.constant(X[rows]))[0][:, 0] for rows in parts]
+        parts = np.array_split(np.argsort(np.concatenate(homes), kind="stable"), len(parts))
+    slabs = []
+    for rows in parts:
+        inputs = tf.constant(X[rows])
+        members = [level.members(inputs, len(X) // level.Z.shape[0]) for level in gp.levels]
+        projections = {
+            number: level.project(inputs, members[number])
+            for number, level in enumerate(gp.levels)
+            if not any(parameter.trainable for parameter in level.kernel_parameters())
+        }
+        slabs.append(Slab(inputs, tf.constant(Y[rows]), members, projections))
+    return slabs
+
+
+def _local_conditionals(gp: SparseGP, slab: Slab) -> list[Any]:
+    return [
+        level.conditional(slab.X, slab.members[number], slab.projections.get(number))
+        for number, level in enumerate(gp.levels)
+    ]
+
+
+def _assign(objective: Objective, frame: Frame, theta: tf.Tensor, _: None) -> tf.Tensor:
+    return objective.coordinates.assign(frame.axes, theta)
+
+
+def _gather(gp: SparseGP, means: Vectors, data: tuple[Slab, Expansion]) -> tuple[Any, ...]:
+    """The projections at the present θ, and the slope and the precision that the rows add to q."""
+    slab, expansion = data
+    conditionals = [Conditional.at(gp.prior(), slab.X), *_local_conditionals(gp, slab)]
+    f = sum(each.linear(mean) for each, mean in zip(conditionals, means, strict=True))
+    move = f + (conditionals[0].offset - expansion.centre)
+    slope = expansion.slope - expansion.pull(gp.groups, move)
+    return (
+        conditionals[0].A,
+        {number: each.A for number, each in enumerate(conditionals[1:])},
+        [each.adjoint(slope) for each in conditionals],
+        [each.gram(expansion.latent_curvature(gp.groups, each.W)) for each in conditionals],
+    )
+
+
+def _product(gp: SparseGP, moves: Vectors, data: tuple[tf.Tensor, Slab, Expansion]) -> Vectors:
+    A, slab, expansion = data
+    shared = Conditional(A, None, gp.prior().W, None)
+    return curvature_product([shared, *_local_conditionals(gp, slab)], expansion, gp.groups, moves)
+
+
+def _expand(
+    objective: Objective, qs: tuple[Whitened, ...], slab: Slab
+) -> tuple[tuple[tf.Tensor, tf.Tensor], Expansion]:
+    """The rows' part of the bound with its gradient, and their expansion."""
+    gp, variables = objective.gp, objective.coordinates.variables
+    with tf.GradientTape() as tape:
+        bound = Bound(gp, (slab.X, slab.Y))
+        conditionals = [Conditional.at(bound.prior, slab.X), *_local_conditionals(gp, slab)]
+        f = Marginals.sum([each(q) for each, q in zip(conditionals, qs, strict=True)])
+        tape.watch((f.mean, f.latent_variance))
+        blocks = f.blocks(gp.groups)
+        value = bound.expected_log_likelihood(blocks)
+    sources = variables, f.mean, [cov for _, cov in blocks]
+    gradients, *slopes = tape.gradient(value, sources, unconnected_gradients="zero")
+    return (value, flattened(gradients)), Expansion.of(f.mean, *slopes)
+
+
+def _complete(
+    objective: Objective, frame: Frame, iterate: Iterate, rows: Any, _: None
+) -> Evaluation:
+    """Add the KL terms and the priors to the rows' value and gradient."""
+    jacobian = objective.coordinates.assign(frame.axes, iterate.theta)
+    with tf.GradientTape() as tape:
+        value = objective.log_priors(frame) - sum(q.kl() for q in iterate.q)
+    gradients = tape.gradient(value, objective.coordinates.variables, unconnected_gradients="zero")
+    return objective.evaluation(
+        frame, jacobian, value + rows[0], [flattened(gradients) + rows[1]], ()
+    )
+
+
+def _added(left: Any, right: Any) -> Any:
+    return tf.nest.map_structure(lambda a, b: a + b, left, right)

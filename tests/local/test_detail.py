@@ -1,0 +1,164 @@
+"""Which inputs get fine detail, and what it predicts."""
+
+import warnings
+
+import gpflow
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+
+build = gh.HeterogeneousSVGP.from_data
+
+
+def detail_of(model):
+    spaces = {level.columns: level.Z.shape[-1] for level in model.levels}
+    return [({model.input_names[d] for d in columns}, width) for columns, width in spaces.items()]
+
+
+def test_ripples_are_resolved_and_calibrated(land_model, land):
+    scores = gh.evaluate(land_model, land[1])
+    assert detail_of(land_model) == [({"east", "north"}, 2)]
+    # The noise is 0.2, and the ripples 0.5.
+    assert scores.loc["height", "rmse"] < 0.27
+    assert 0.87 < scores.loc["height", "coverage90"] < 0.97
+
+
+@pytest.mark.parametrize("part", [0, 1], ids=["mean", "variance"])
+def test_predictions_are_continuous(land_model, part):
+    """Close in on the largest step along lines that cross many cells. A jump would not shrink."""
+    for start, end in np.random.default_rng(part).uniform(-1, 11, (3, 2, 2)):
+        steps = []
+        for _ in range(2):
+            X = np.linspace(start, end, 1000)
+            changes = np.abs(np.diff(land_model.predict_f(X)[part][:, 0]))
+            start, end = X[changes.argmax() :][:2]
+            steps.append(changes.max())
+        assert steps[1] < steps[0] / 300
+
+
+def test_far_from_the_data_it_is_the_global_model_with_the_levels_variance(land_model):
+    X, plain = np.array([[60.0, 5.0], [-1e6, 1e9]]), gpflow.utilities.deepcopy(land_model)
+    plain.levels = []
+    (mean, variance), W = plain.predict_f(X), np.hstack([v.W for v in land_model.levels])
+    assert_allclose(land_model.predict_f(X), [mean, variance + np.square(W).sum(axis=1)], atol=1e-6)
+    lake, town = land_model.predict_f(np.array([[7.0, 7.0], [2.0, 2.0]]))[1][:, 0]
+    assert lake > 4 * town
+
+
+def test_slow_changes_carry_across_gaps_that_fine_ones_cannot():
+    x, rng = np.arange(8000.0), np.random.default_rng(0)
+    y = np.sin(x / 100) + 0.5 * np.sin(x / 3) * np.sin(x / 17) + 0.2 * rng.normal(size=8000)
+    gap = x % 500 > 450
+    model = build(x[~gap], y[~gap])
+    gh.fit(model, (x[~gap], y[~gap]), progress=False)
+    # Knowing only the slow wave gives 0.32, and knowing nothing 0.78.
+    assert gh.evaluate(model, (x[gap], y[gap]))["rmse"].item() < 0.42
+
+
+def test_two_inputs_are_found_among_twenty():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 1, (5000, 20))
+    smooth = np.sin(4 * X[:, 0]) + 3 * X[:, 1] * X[:, 2]
+    y = smooth + np.sin(45 * X[:, 7]) * np.sin(45 * X[:, 13]) + 0.3 * rng.normal(size=5000)
+    assert detail_of(build(X, y)) == [({"x7", "x13"}, 2)]
+
+
+@pytest.mark.parametrize("detail", ["auto", ["hour", "day"]])
+def test_a_day_and_an_hour_form_one_axis(detail):
+    rng = np.random.default_rng(0)
+    hours = rng.permutation(200 * 24)[:4000]
+    X = pd.DataFrame({"wind": rng.normal(size=4000), "hour": hours % 24})
+    X["day"] = pd.Timestamp("2020") + pd.to_timedelta(hours // 24, "D")
+    y = rng.poisson(np.exp(1 + np.sin(hours / 2.9) + np.sin(hours / 7.1)))
+    assert detail_of(build(X, y, detail=detail)) == [({"day", "hour"}, 1)]
+
+
+def test_a_place_and_a_time_are_both_found():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 1, (6000, 4))
+    y = np.sin(45 * X[:, 0]) * np.sin(45 * X[:, 1]) + 0.5 * np.sin(900 * X[:, 3])
+    found = detail_of(build(X, y + 0.2 * rng.normal(size=6000)))
+    assert sorted(found, key=lambda each: each[1]) == [({"x3"}, 1), ({"x0", "x1"}, 2)]
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 8])
+@pytest.mark.parametrize("kind", ["noise", "smooth", "exact", "copies", "replicates", "binary"])
+def test_nothing_is_added_without_fine_structure(kind, width):
+    rng = np.random.default_rng(width)
+    X = rng.normal(size=(3000, width))
+    X = np.tile(X[:300], (10, 1)) if kind == "replicates" else X
+    f, noise = np.sin(X[:, 0]) * (1 + 0.5 * X[:, -1]), rng.standard_t(3, 3000) * np.exp(X[:, 0] / 2)
+    y = {"noise": noise, "exact": f, "binary": 1.0 * (f > noise)}.get(kind, f + 0.1 * noise)
+    rows = rng.integers(1000, size=3000) if kind == "copies" else slice(None)
+    assert not build(X[rows], y[rows]).levels
+
+
+@pytest.mark.parametrize(
+    "fixed",
+    [{"num_inducing": 20}, {"independent": True}, {"kernels": [gpflow.kernels.RBF()]}],
+    ids=lambda fixed: next(iter(fixed)),
+)
+def test_a_fixed_structure_gets_only_the_detail_that_is_named(land, fixed):
+    assert not build(*land[0], **fixed).levels
+    assert detail_of(build(*land[1], detail="north", **fixed)) == [({"north"}, 1)]
+
+
+def test_independent_outputs_stay_independent(land):
+    model = build(*land[1], independent=True, detail=["east", "north"], num_inducing=8)
+    gh.fit(model, land[1], progress=False)
+    assert not model.predict_f(land[0][0][:5], full_output_cov=True)[1].numpy()[:, 0, 1].any()
+
+
+def test_the_units_do_not_matter(land, land_model):
+    (X, Y), (X_test, _) = land
+    scaled = X * [1e4, 1e-3] + [1e7, 0], Y * [1e3, 1]
+    model = build(*scaled, {"height": lk.Gaussian(), "trees": lk.Poisson()})
+    gh.fit(model, scaled, progress=False)
+    found = model.predict_y(X_test * [1e4, 1e-3] + [1e7, 0])[0][:, 0] / 1e3
+    assert np.std(found - land_model.predict_y(X_test)[0][:, 0]) < 0.05
+
+
+@pytest.mark.parametrize("distinct", [1, 2, 5, 40])
+def test_named_detail_works_on_a_few_repeated_inputs(distinct):
+    rng = np.random.default_rng(0)
+    x = np.arange(240.0) % distinct
+    y = np.cos(x**2) + 0.1 * rng.normal(size=240)
+    model = build(x, y, [lk.Gaussian()], detail=[0], num_inducing=1)
+    gh.fit(model, (x, y), progress=False)
+    assert_allclose(model.predict_f(x)[0][:, 0], np.cos(x**2), atol=0.15)
+
+
+def test_minibatches_find_the_detail_too(land):
+    model = build(*land[0])
+    with pytest.warns(UserWarning, match="max_steps"):
+        gh.fit(model, land[0], batch_size=1000, max_steps=60, progress=False)
+    assert gh.evaluate(model, land[1]).loc["height", "rmse"] < 0.3
+
+
+@pytest.mark.parametrize(
+    ("detail", "message"),
+    [(["east", "up"], "'up', which is not a column"), ("kind", "holds labels.*groups=")],
+)
+def test_detail_that_cannot_be_is_refused(land, detail, message):
+    with pytest.raises(ValueError, match=message):
+        build(land[1][0].assign(kind="a"), land[1][1], detail=detail)
+
+
+def test_the_warning_of_missed_detail_is_given_only_where_more_would_help():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 6, 1000)
+    Y = pd.DataFrame({"none": 0 * x, "flat": 3 + 0 * x, "fine": np.sin(40 * x), "cut": np.sin(x)})
+    Y[["fine", "cut"]] += 0.1 * rng.normal(size=(1000, 2))
+    outputs = [lk.Poisson(), lk.Gaussian(), lk.Gaussian(), lk.Gaussian()]
+    model = build(x, Y, outputs, num_inducing=10, num_latent_gps=1)
+    model.kernel.W.assign([[0.1], [0.1], [1.0], [0.0]])
+    gpflow.set_trainable(model.kernel.W, False)
+    with pytest.warns(UserWarning, match="misses detail in 'fine':.*detail="):
+        gh.fit(model, (x, Y), progress=False)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        gh.fit(build(x, Y[["fine"]]), (x, Y[["fine"]]), progress=False)

@@ -1,0 +1,56 @@
+"""Files, modules, ensembles and streams of models that have local latents."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import gpflow_hetero as gh
+
+
+def assert_calibrated(model, data):
+    scores = gh.evaluate(model, data)
+    assert 0.85 < scores["coverage90"].iloc[0] < 0.96
+    # The ends of a count's interval count as inside.
+    assert 0.88 < scores["coverage90"].iloc[1] < 0.99
+    return scores["nlpd"].sum()
+
+
+def reloaded(thing, folder):
+    gh.save(thing, folder / "file.gph")
+    return gh.load(folder / "file.gph")
+
+
+def test_files_keep_the_levels(land_model, land, clinic_model, clinics, tmp_path):
+    for model, (X, Y) in ((land_model, land[1]), (clinic_model, clinics[0])):
+        twin = reloaded(model, tmp_path)
+        assert_array_equal(twin.predict_y(X), model.predict_y(X))
+        assert twin.elbo((X, Y)) == model.elbo((X, Y))
+        assert len(twin.trainable_variables) == len(model.trainable_variables)
+    assert twin.group_effects("patient").equals(clinic_model.group_effects("patient"))
+    assert_array_equal(twin.predict_y(clinics[2][0]), clinic_model.predict_y(clinics[2][0]))
+
+
+@pytest.mark.parametrize("with_data", [True, False])
+def test_clinics_merge_to_the_population(clinic_models, clinics, with_data, tmp_path):
+    pairs = zip(clinic_models, clinics, strict=False)
+    modules = [gh.GPModule.from_model(model, data if with_data else None) for model, data in pairs]
+    ensemble = gh.EnsembleSVGP([reloaded(each, tmp_path) for each in modules], num_inducing=8)
+    gh.fit(ensemble, progress=False)
+    alone = [assert_calibrated(model, clinics[2]) for model in clinic_models]
+    assert assert_calibrated(reloaded(ensemble, tmp_path), clinics[2]) < max(alone) + 0.03
+
+
+def test_a_stream_stays_calibrated_on_new_patients(clinic_model, clinics, tmp_path):
+    stream, X = gh.ContinualSVGP.from_model(clinic_model, clinics[0], num_inducing=8), clinics[2][0]
+    assert_allclose(stream.predict_y(X), clinic_model.predict_y(X), rtol=1e-6)
+    before = assert_calibrated(stream, clinics[2])
+    stream.update(clinics[1])
+    assert assert_calibrated(reloaded(stream, tmp_path), clinics[2]) < before + 0.03
+    joint = stream.predict_f(X[:4], full_cov=True)[1]
+    assert_allclose(np.einsum("jnn->nj", joint), stream.predict_f(X[:4])[1])
+
+
+@pytest.mark.parametrize("with_data", [True, False])
+def test_a_module_with_detail_stays_calibrated(land_model, land, with_data):
+    module = gh.GPModule.from_model(land_model, land[0] if with_data else None)
+    assert_calibrated(gh.EnsembleSVGP([module], num_inducing=20), land[1])
