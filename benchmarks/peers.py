@@ -1,5 +1,6 @@
 """Stock GPflow and GPyTorch with natural gradients, set up as their users would."""
 
+import functools
 import math
 import sys
 from typing import NamedTuple
@@ -80,6 +81,39 @@ def import_torch():
     return gpytorch, torch
 
 
+@functools.cache
+def hermite_rule():
+    return np.polynomial.hermite_e.hermegauss(20)
+
+
+def torch_expected_log_prob(likelihood, means, variances, Y, log_dispersions):
+    """The mean over the rows of E[log p(y | f)], up to a constant."""
+    torch = sys.modules["torch"]
+    nodes, weights = map(torch.tensor, hermite_rule())
+
+    def expect(function, m, v):
+        return function(m[:, None] + v[:, None].sqrt() * nodes) @ weights / weights.sum()
+
+    def expected_log_prob(output, m, v, y, log_dispersion):
+        softplus = torch.nn.functional.softplus
+        if isinstance(output, lk.HetGaussian):
+            return -m[1] - 0.5 * ((y - m[0]) ** 2 + v[0]) * torch.exp(2 * (v[1] - m[1]))
+        if isinstance(output, lk.Bernoulli):
+            return y * m[0] - expect(softplus, m[0], v[0])
+        if isinstance(output, lk.Gamma):
+            a, b = torch.exp(m + v / 2)
+            return a * (m[1] + y.log()) - b * y - expect(lambda f: f.exp().lgamma(), m[0], v[0])
+        size, logit = torch.exp(-log_dispersion), m[0] + log_dispersion
+        arrangements = (y + size).lgamma() - size.lgamma()
+        return arrangements + y * logit - (y + size) * expect(softplus, logit, v[0])
+
+    columns = likelihood.outputs.values(), map(list, likelihood.groups), torch.tensor(Y.T)
+    return sum(
+        expected_log_prob(output, means.T[own], variances.T[own], y, log_dispersion).mean()
+        for output, own, y, log_dispersion in zip(*columns, log_dispersions, strict=True)
+    )
+
+
 def gpytorch(num_data, likelihood, Z, lengthscales, W, mean):
     """The same. One backward pass serves both optimisers, and the latents are mixed by hand."""
     gp, torch = import_torch()
@@ -106,33 +140,12 @@ def gpytorch(num_data, likelihood, Z, lengthscales, W, mean):
     model.kernel.lengthscale = torch.tensor(lengthscales[:, None])
     natural = gp.optim.NGD(model.variational_parameters(), num_data=num_data)
     adam = torch.optim.Adam(model.hyperparameters())
-    nodes, weights = map(torch.tensor, np.polynomial.hermite_e.hermegauss(20))
-
-    def expect(function, m, v):
-        return function(m[:, None] + v[:, None].sqrt() * nodes) @ weights / weights.sum()
-
-    def expected_log_prob(output, m, v, y, log_dispersion):
-        softplus = torch.nn.functional.softplus
-        if isinstance(output, lk.HetGaussian):
-            return -m[1] - 0.5 * ((y - m[0]) ** 2 + v[0]) * torch.exp(2 * (v[1] - m[1]))
-        if isinstance(output, lk.Bernoulli):
-            return y * m[0] - expect(softplus, m[0], v[0])
-        if isinstance(output, lk.Gamma):
-            a, b = torch.exp(m + v / 2)
-            return a * (m[1] + y.log()) - b * y - expect(lambda f: f.exp().lgamma(), m[0], v[0])
-        size, logit = torch.exp(-log_dispersion), m[0] + log_dispersion
-        arrangements = (y + size).lgamma() - size.lgamma()
-        return arrangements + y * logit - (y + size) * expect(softplus, logit, v[0])
 
     def step(batch, natural_size, adam_size):
         natural.param_groups[0]["lr"], adam.param_groups[0]["lr"] = natural_size, adam_size
         model.zero_grad()
-        m, v = (part.T for part in model.functions(batch[0]))
-        columns = likelihood.outputs.values(), likelihood.groups, torch.tensor(batch[1].T)
-        fit = sum(
-            expected_log_prob(output, m[list(own)], v[list(own)], y, log_dispersion).mean()
-            for output, own, y, log_dispersion in zip(*columns, model.log_dispersion, strict=True)
-        )
+        m, v = model.functions(batch[0])
+        fit = torch_expected_log_prob(likelihood, m, v, batch[1], model.log_dispersion)
         (model.variational_strategy.kl_divergence().sum() / num_data - fit).backward()
         natural.step()
         adam.step()

@@ -27,11 +27,20 @@ def markdown(table):
             return ""
         if abs(value) >= 100 or float(value).is_integer():
             return f"{value:,.0f}"
-        return f"{value:.3f}" if abs(value) < 1 else f"{value:.3g}"
+        return f"{value:.3f}" if abs(value) < 2 else f"{value:.3g}"
 
     rows = [["", *table.columns], ["---"] * (1 + table.shape[1])]
     rows += [[name, *map(cell, values)] for name, values in table.iterrows()]
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def write_table(page, name, table):
+    """Print a table, and put it in its slot on a page, if there is one."""
+    text = markdown(table)
+    print(text, flush=True)
+    if page is not None:
+        slot = re.compile(f"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
+        page.write_text(slot.sub(rf"\1\n{text}\n\2", page.read_text("utf-8")), "utf-8")
 
 
 def main():
@@ -44,12 +53,8 @@ def main():
     warnings.simplefilter("ignore", UserWarning)
     if options.tune:
         return speed.tune(options)
-    page = options.docs / "performance.md"
     for name in options.only:
-        text = markdown(tables[name](options))
-        print(text, flush=True)
-        slot = re.compile(f"(<!-- {name} -->\n).*?(<!-- end -->)", re.DOTALL)
-        page.write_text(slot.sub(rf"\1\n{text}\n\2", page.read_text("utf-8")), "utf-8")
+        write_table(options.docs / "performance.md", name, tables[name](options))
 
 
 if __name__ == "__main__":

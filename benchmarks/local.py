@@ -1,0 +1,272 @@
+"""Fine detail and groups beside their rivals, for the tables and figure of docs/local_figures.md."""
+
+import functools
+import json
+import multiprocessing
+import resource
+import time
+import warnings
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import peers
+import rivals
+import speed
+import tasks
+import tensorflow as tf
+from performance import write_table
+from scipy import stats
+from scipy.special import expit
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+
+SERIES_ROWS, WIGGLES = 100_000, 2000
+
+
+def remembered(options, name, measure):
+    """A measurement that an interrupted run has made already, or else a new one."""
+    path = options.resume / f"{name}.json" if options.resume else None
+    if path and path.exists():
+        return json.loads(path.read_text())
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        result = pool.apply(quietly, (measure,))
+    print(name, str(result)[:200], flush=True)
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(result))
+    return result
+
+
+def quietly(measure):
+    warnings.simplefilter("ignore")
+    return measure()
+
+
+def fitted(train, outputs=None, seed=0, monitor=None, **structure):
+    """A model with the defaults, the seconds at the end of each step, and those in all."""
+    began = time.perf_counter()
+    model = gh.HeterogeneousSVGP.from_data(*train, outputs, seed=seed, **structure)
+    built, watcher = time.perf_counter() - began, monitor and functools.partial(monitor, model)
+    history = gh.fit(model, train, seed=seed, progress=False, monitor=watcher)
+    return model, built + history.seconds, time.perf_counter() - began
+
+
+def ours(task, seed=0, **structure):
+    model, _, seconds = fitted(task[0], task[2], seed, **structure)
+    return seconds, tasks.nlpd(model, task[1])
+
+
+def timed(rival, *arguments):
+    began = time.perf_counter()
+    result = rival(*arguments)
+    return time.perf_counter() - began, np.asarray(result).tolist()
+
+
+def tables(options):
+    rows = {}
+    for load in (tasks.housing, tasks.housing_in_full, tasks.bikes):
+        task, name = load(options.data), load.__name__.replace("_", " ")
+        jobs = {
+            "Ours": [functools.partial(ours, task, seed) for seed in range(options.seeds)],
+            "Without detail": [functools.partial(ours, task, detail=False)],
+            "LightGBM": [functools.partial(timed, rivals.lightgbm_nlpd, *task)],
+        }
+        rows[name] = {}
+        for who, each in jobs.items():
+            runs = [remembered(options, f"{name} {who} {n}", job) for n, job in enumerate(each)]
+            seconds, nlpd = np.median(runs, axis=0)
+            rows[name] |= {f"{who}: NLPD": nlpd, f"{who}: seconds": seconds}
+        for who in list(jobs)[1:]:
+            ratio = rows[name]["Ours: seconds"] / rows[name][f"{who}: seconds"]
+            rows[name][f"{who}: our time over its"] = ratio
+    return pd.DataFrame(rows)
+
+
+def our_curve(task, seed, **structure):
+    """One run is timed, and its twin is scored, since a seed gives the same steps."""
+    _, seconds, _ = fitted(task[0], task[2], seed, **structure)
+    curve = []
+
+    def score(twin, step):
+        if step and (step % 25 == 0 or (twin.levels and (step < 10 or step % 4 == 0))):
+            curve.append((seconds[step], tasks.nlpd(twin, task[1])))
+
+    model, _, _ = fitted(task[0], task[2], seed, score, **structure)
+    return [*curve, (seconds[-1], tasks.nlpd(model, task[1]))]
+
+
+def peer_curve(peer, task, seed):
+    race = speed.RACES["housing"]
+    peers.import_torch()  # Off the clock.
+    return list(speed.peer_curve(peer, race, task, race.recipes[peer], seed).items())
+
+
+def neighbour_curve(task):
+    return list(rivals.nearest_neighbour_curve(*task, seconds=40).items())
+
+
+def race(options):
+    task, seeds = tasks.housing(options.data), range(options.seeds)
+    jobs = {
+        "gpflow_hetero": [functools.partial(our_curve, task, seed) for seed in seeds],
+        "GPyTorch": [functools.partial(peer_curve, "GPyTorch", task, seed) for seed in seeds],
+        "GPflow": [functools.partial(peer_curve, "GPflow", task, seed) for seed in seeds],
+        "LightGBM": [functools.partial(timed, rivals.lightgbm_nlpd, *task)],
+    }
+    if not options.quick:
+        jobs["GPyTorch, nearest neighbours"] = [functools.partial(neighbour_curve, task)]
+        jobs["GPBoost"] = [functools.partial(timed, rivals.gpboost_nlpd, *task)]
+    figure, ax = plt.subplots(figsize=(7.5, 4.2), layout="constrained")
+    rows = {}
+    for number, (who, each) in enumerate(jobs.items()):
+        runs = [remembered(options, f"race {who} {n}", job) for n, job in enumerate(each)]
+        curves = [pd.Series(dict(np.reshape(run, (-1, 2)))) for run in runs]
+        for n, curve in enumerate(curves):
+            marker = "o" if len(curve) == 1 else None
+            ax.plot(curve, color=f"C{number}", marker=marker, label="_" * n + who)
+        rows[who] = pd.DataFrame(
+            {f"Seconds to {target:.2f}": speed.time_to(c, target) for target in (3.03, 2.9, 2.35)}
+            | {"Best NLPD": c.min(), "Seconds in all": c.index[-1]}
+            for c in curves
+        ).median()
+    ax.set(xscale="log", xlabel="seconds", ylabel="test NLPD on housing", ylim=(2.1, 3.5))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.spines[["top", "right"]].set_visible(False)
+    figure.legend(frameon=False, loc="outside upper center", ncols=3)
+    figure.savefig(options.docs / "figures" / "detail_race.png", dpi=110)
+    return pd.DataFrame(rows).T.replace(np.inf, np.nan)
+
+
+def pass_times(task):
+    """The median pass, and its batched matrix products alone, in milliseconds."""
+    model, seconds, _ = fitted(task[0], task[2])
+    X, (M, Q), rng = tf.constant(task[0][0]), model.q_mu.shape, np.random.default_rng(0)
+    # Each is the shape of A, and how many products with an M x M matrix a pass needs of it.
+    shapes = [((Q, len(X), M), 7)]
+    for level in model.levels:
+        chunks, length = level.members(X).rows.shape
+        shapes.append(((chunks * level.W.shape[1], length, level.Z.shape[1]), 2))
+    arrays = [[tf.constant(rng.normal(size=s)) for s in (a, (a[0], a[2], a[2]))] for a, _ in shapes]
+
+    @tf.function
+    def products(arrays):
+        pairs = zip(arrays, shapes, strict=True)
+        return [functools.reduce(tf.matmul, [square] * n, A) for (A, square), (_, n) in pairs]
+
+    alone = speed.median_seconds(lambda: products(arrays), 30)
+    return 1e3 * np.median(np.diff(seconds)), 1e3 * alone, len(seconds)
+
+
+def a_pass(options):
+    job = functools.partial(pass_times, tasks.housing(options.data))
+    whole, products, passes = remembered(options, "pass", job)
+    row = {"Passes": passes, "A pass, ms": whole, "Its products, ms": products}
+    return pd.DataFrame([row | {"Ratio": whole / products}], ["housing"])
+
+
+def visits(options):
+    train, last, new, outputs = tasks.visits()
+    model, rows = fitted(train, outputs, groups={"id": ["year"]})[0], {}
+    for title, test in {"last visits": last, "new patients": new}.items():
+        scores = gh.evaluate(model, test)
+        for output in list(outputs)[:3]:
+            mean, deviation = rivals.mixed_model(train, test, output)
+            errors = (test[1][output] - mean).dropna()
+            inside = errors.abs() < stats.norm.ppf(0.95) * deviation[test[1][output].notna()]
+            rows[f"{output}, {title}"] = {
+                "Our RMSE": scores.loc[output, "rmse"],
+                "Mixed model's RMSE": np.sqrt(np.mean(errors**2)),
+                "Our coverage": scores.loc[output, "coverage90"],
+                "Its coverage": inside.mean(),
+            }
+    return pd.DataFrame(rows).T
+
+
+def our_ratings(train, test, groups):
+    model, _, seconds = fitted(train, groups=groups)
+    return seconds, model.predict_y(test[0])[0][:, 0].numpy().tolist()
+
+
+def ratings(options):
+    (train, test), groups, rows = tasks.ratings(), ["s", "d"], {}
+    for who, job in {
+        "Ours": functools.partial(our_ratings, train, test, groups),
+        "GPBoost": functools.partial(timed, rivals.gpboost_groups, train, test, groups),
+    }.items():
+        seconds, found = remembered(options, f"ratings {who}", job)
+        error = np.sqrt(np.mean((found - test[1]["y"]) ** 2))
+        rows[who] = {"RMSE": error, "Seconds": seconds}
+    return pd.DataFrame(rows).T
+
+
+def long_series(noise):
+    """A Matérn 3/2 draw at random times. It crosses zero upwards once in each unit of time."""
+    rng, lengthscale = np.random.default_rng(0), np.sqrt(3) / (2 * np.pi)
+    times = np.sort(rng.uniform(0, WIGGLES, SERIES_ROWS + 2000))
+    stationary, moves = rivals.matern_steps(times, lengthscale)
+    values, vectors = np.linalg.eigh(stationary - moves @ stationary @ moves.swapaxes(1, 2))
+    shocks = vectors @ (np.sqrt(np.maximum(values, 0)) * rng.normal(size=values.shape))[..., None]
+    state, y = np.zeros(2), noise * rng.normal(size=len(times))
+    for row, (move, shock) in enumerate(zip(moves, shocks[..., 0], strict=True)):
+        state = move @ state + shock
+        y[row] += state[0]
+
+    test = rng.permutation(len(y)) < 2000
+    mean, variance = rivals.kalman_smoother(times, np.where(test, np.nan, y), lengthscale, noise**2)
+    exact = -stats.norm.logpdf(y, mean, np.sqrt(variance + noise**2))[test].mean()
+    seconds, nlpd = ours(((times[~test], y[~test]), (times[test], y[test]), None))
+    return {"Our NLPD": nlpd, "Exact NLPD": exact, "Gap": nlpd - exact, "Our seconds": seconds}
+
+
+def series(options):
+    jobs = {f"noise {noise}": functools.partial(long_series, noise) for noise in (0.5, 0.2, 0.05)}
+    return pd.DataFrame({n: remembered(options, f"series {n}", job) for n, job in jobs.items()}).T
+
+
+def large_map(rows):
+    """Three outputs on a square whose ripples have about 200 rows each, whatever its size."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, np.sqrt(rows / 200), (rows + 2000, 2))
+    waves = 2 * np.pi * rng.normal(size=(2, 20, 2))
+    f, g = (sum(np.cos(X @ w + n) for n, w in enumerate(each)) / np.sqrt(10) for each in waves)
+    Y = [rng.normal(f, 0.3), rng.random(len(X)) < expit(2 * g), rng.poisson(np.exp((f + g) / 2))]
+    data, outputs = (X, np.column_stack(Y)), [lk.Gaussian(), lk.Bernoulli(), lk.Poisson()]
+    model, steps, seconds = fitted(tasks.take(data, slice(rows)), outputs)
+    return {
+        "Seconds": seconds,
+        "Passes": len(steps),
+        "Cells": sum(level.Z.shape[0] for level in model.levels),
+        "NLPD": tasks.nlpd(model, tasks.take(data, slice(rows, None))),
+        "Peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+    }
+
+
+def growth(options):
+    sizes = (20_000, 200_000) if options.quick else (100_000, 1_000_000)
+    runs = [remembered(options, f"{n} rows", functools.partial(large_map, n)) for n in sizes]
+    table = pd.DataFrame(runs, [f"{n:,} rows" for n in sizes])
+    return table.assign(**{"Time ratio": table["Seconds"] / table["Seconds"].shift()})
+
+
+def main():
+    parts = {
+        each.__name__: each for each in (tables, race, a_pass, visits, ratings, series, growth)
+    }
+    parser = tasks.arguments(__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--docs", type=Path, default=Path(__file__).parents[1] / "docs")
+    parser.add_argument("--quick", action="store_true", help="smaller sizes, and no slow rivals")
+    parser.add_argument("--resume", type=Path, help="a folder that keeps each measurement")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for name in options.only:
+        write_table(
+            None if options.quick else options.docs / "local_figures.md", name, parts[name](options)
+        )
+
+
+if __name__ == "__main__":
+    main()
