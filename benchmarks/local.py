@@ -1,4 +1,4 @@
-"""Fine detail and groups beside their rivals, for the tables and figure of docs/local_figures.md."""
+"""Fine detail and groups beside their rivals, for docs/local_figures.md."""
 
 import functools
 import json

@@ -50,7 +50,7 @@ def _grow_tree(points: np.ndarray, size: float) -> tuple[np.ndarray, int, np.nda
         last = gaps[np.abs(gaps + 1 - len(rows) / 2).argmin()]
         lower = points[rows, axis] <= ordered[last, axis]
         below, above = grow(rows[lower]), grow(rows[~lower])
-        inner.append([axis, ordered[last : last + 2, axis].mean(), below[0], above[0]])
+        inner.append([int(axis), ordered[last : last + 2, axis].mean(), below[0], above[0]])
         return -len(inner), 1 + max(below[1], above[1])
 
     depth, homes = grow(np.arange(len(points)))[1], np.empty(len(points), int)

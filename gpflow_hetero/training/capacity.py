@@ -15,29 +15,42 @@ _MOST_ROWS, _FEWEST_PAIRS = 2000, 20
 _CORRELATION, _DEVIATIONS = 0.3, 4.0
 
 
-def warn_if_limited(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> None:
+def unlinked_outputs(gp: SparseGP) -> set[str]:
+    """The outputs that no latent moves."""
+    moved = np.hstack([gp.prior().W, *(level.loadings() for level in gp.levels)]).any(axis=1)
+    pairs = zip(gp.output_names, gp.likelihood.groups, strict=True)
+    return {name for name, group in pairs if not moved[list(group)].any()}
+
+
+def warn_if_limited(gp: SparseGP, X: np.ndarray, Y: np.ndarray, unlinked: set[str]) -> None:
     """Warn of outputs whose errors are alike at neighbouring inputs, if a larger model may help.
 
     The bound cannot tell, since a model that is too small explains the signal as noise.
+
+    :param unlinked: the outputs that no latent moved before the fit.
     """
     (M, Q), J = gp.model.q_mu.shape, gp.likelihood.latent_dim
     coarse = len(X) > M and not gp.points_are_rows
     remedies = [f"raise num_inducing (now {M})"] * coarse
     remedies += ["name the inputs that have it in detail="] * (coarse and gp.needs_rows)
     remedies += [f"raise num_latent_gps (now {Q}, for {J} functions)"] * (Q < J)
-    if not remedies or len(X) < 2 * _FEWEST_PAIRS:
+    if not (remedies or unlinked) or len(X) < 2 * _FEWEST_PAIRS:
         return
     X, Y = sample_rows(X, Y, _MOST_ROWS)
     space, by_output = gp.kernel_space(X), observed_row_sites(partial(row_sites, gp), X, Y)
-    # No number of points would help a function that no latent moves.
-    moves = gp.predictor().W.numpy().any(axis=1)
-    outputs = zip(gp.output_names, gp.likelihood.groups, ~np.isnan(Y.T), by_output, strict=True)
-    limited = [
+    poor = [
         name
-        for name, group, seen, rows in outputs
-        if moves[list(group)].any() and _neighbours_agree(space[seen], rows)
+        for name, seen, rows in zip(gp.output_names, ~np.isnan(Y.T), by_output, strict=True)
+        if _neighbours_agree(space[seen], rows)
     ]
-    if limited:
+    stuck = unlinked and unlinked & unlinked_outputs(gp)
+    if (flat := [name for name in poor if name in stuck]) and gp.model.kernel.W.trainable:
+        warnings.warn(
+            f"The fit is flat in {', '.join(map(repr, flat))}, since W started at zero, where it "
+            "has no gradient. Start it at other values, as from_data does.",
+            stacklevel=3,
+        )
+    if (limited := [name for name in poor if name not in stuck]) and remedies:
         warnings.warn(
             f"The fit misses detail in {', '.join(map(repr, limited))}: neighbouring rows have "
             f"similar errors. To resolve more, {', or '.join(remedies)}.",

@@ -15,7 +15,7 @@ from ..logs import LogDir, open_log
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import objective_of
 from ..optimise.steps import Step
-from .capacity import warn_if_limited
+from .capacity import unlinked_outputs, warn_if_limited
 from .history import History
 from .preparation import prepare
 
@@ -66,6 +66,7 @@ def fit(
     gp, X, Y = prepare(model, data)
     gp.check_shapes(X, Y)
     optimiser = Optimiser(objective_of(gp), Compiler(gp, jit_compile=jit_compile))
+    unlinked = None if isinstance(gp, StockGP) else unlinked_outputs(gp)
     log.start(model, X, Y)
     records: list[tuple[float, float, int]] = []
 
@@ -90,7 +91,7 @@ def fit(
             "Call it again to go on, or raise max_steps.",
             stacklevel=2,
         )
-    elif not isinstance(gp, StockGP):
-        warn_if_limited(gp, X, Y)
+    elif unlinked is not None:
+        warn_if_limited(gp, X, Y, unlinked)
     elbo, seconds, retries = np.transpose(records)
     return History(elbo, seconds, int(retries.sum()), converged)

@@ -159,7 +159,7 @@ def _ensemble():
 
 
 def _local():
-    outputs = {"real": lk.Gaussian(), "count": lk.Poisson()}
+    outputs = {"real": lk.HetGaussian(), "count": lk.Poisson()}
     train, groups = data(["x", "day", "region"], outputs, 0, 36), {"region": "x", "day": ()}
     model = gh.HeterogeneousSVGP.from_data(
         *train, outputs, num_inducing=4, detail="x", groups=groups

@@ -41,6 +41,16 @@ def test_too_few_points_or_latents_draw_a_warning():
         fitted(*waves([1.0, 2.0]), num_latent_gps=1, num_inducing=20)
 
 
+def test_a_w_that_starts_at_zero_is_named_as_the_cause():
+    X, Y = waves([1.0])
+    model = gh.HeterogeneousSVGP.from_data(X, Y, [lk.Gaussian()], num_inducing=20)
+    model.kernel.W.assign([[0.0]])
+    with pytest.warns(UserWarning) as caught:
+        gh.fit(model, (X, Y), progress=False)
+    (warning,) = caught
+    assert "flat in 'y0', since W started at zero" in str(warning.message)
+
+
 def test_a_model_that_is_large_enough_draws_none():
     X, Y = waves([1.0, 2.0])
     with warnings.catch_warnings():
