@@ -45,6 +45,7 @@ setup(
         "benchmarks": [
             *PLOT,
             "changepoint>=0.4,<0.5",
+            "faiss-cpu>=1.8,<2",
             "gpboost>=1.8,<2",
             "gpytorch>=1.15,<2",
             "lightgbm>=4.7,<5",

@@ -74,7 +74,7 @@ def gpboost_nlpd(train, test, outputs):
             likelihood=family,
             num_parallel_threads=THREADS,
         )
-        model.fit(y, ones[0])
+        model.fit(y.copy(), ones[0])  # It would misread a column that is not contiguous.
         found = model.predict(
             gp_coords_pred=test[0],
             X_pred=ones[1],
@@ -163,18 +163,19 @@ def nearest_neighbour_curve(train, test, outputs, seconds, rate=0.05, neighbours
             points = X.expand(*shape, *X.shape)
             strategy = gp.variational.NNVariationalStrategy
             super().__init__(strategy(self, points, q, neighbours, peers.BATCH))
-            self.kernel = gp.kernels.MaternKernel(0.5, batch_shape=torch.Size(shape))
+            self.covar_module = gp.kernels.MaternKernel(0.5, batch_shape=torch.Size(shape))
+            self.mean_module = gp.means.ZeroMean(torch.Size(shape))
             self.W, self.offset = (torch.nn.Parameter(torch.tensor(a)) for a in (3 * W, mean))
 
         def forward(self, X):
-            return gp.distributions.MultivariateNormal(X[..., 0] * 0, self.kernel(X))
+            return gp.distributions.MultivariateNormal(self.mean_module(X), self.covar_module(X))
 
         def functions(self, X):
             u = self.variational_strategy(X, prior=False)
             return self.offset + u.mean.T @ self.W.T, u.variance.T @ self.W.T**2
 
     model = Latents().double()
-    model.kernel.lengthscale = 0.1
+    model.covar_module.lengthscale = 0.1
     adam, strategy = torch.optim.Adam(model.parameters(), rate), model.variational_strategy
     curve, used = {}, 0.0
     while used < seconds:

@@ -16,11 +16,10 @@ _FEWEST_CELLS, _HALVINGS_APART = 4, 4
 # What a coarse level's points miss counts against the fine level's noise, so it must be smooth.
 _COARSE_LENGTHSCALE = 4.0
 _LENGTHSCALES = 2.0 ** np.arange(0.5, 5)
+_ADAPTATIONS = 1.0, 0.5, 0.0
 _NOISE_RATIOS = np.geomspace(1e-5, 100, 22)[:, None]
 # Cells are halved only for this many nats a value, since each halving doubles the size of q.
 _WORTH_HALVING = 0.005
-# The bound sees only the training rows, so a coarse level may cost this much for its use in gaps.
-_WORTH_BRIDGING = 0.025
 
 
 class Resolution(NamedTuple):
@@ -52,16 +51,17 @@ def search_resolutions(points: np.ndarray, residuals: Residuals, fewest: float) 
     ladder = _ladder(points, max(fewest, _FEWEST_ROWS))
     alone = [_Cells(points, residuals, blocks).search(1.0) for blocks in ladder]
     step = int(np.argmax([each.bound - _WORTH_HALVING * n for n, each in enumerate(alone)]))
-    best = [_Cells(points, residuals, ladder[step]).search(1.0, 0.5, 0.0)]
     if step < 2:
-        return best
-
-    # A coarser level carries the slow changes across gaps that are wider than a fine cell.
+        return [_Cells(points, residuals, ladder[step]).search(*_ADAPTATIONS)]
+    # The bound sees only the training rows, and would seldom ask for a coarser level. But that is
+    # what carries slow changes across the gaps that are wider than a fine cell.
     cells = _Cells(points, residuals, ladder[max(step - _HALVINGS_APART, 0)])
-    coarse = cells.fit(_COARSE_LENGTHSCALE, best[0].adaptation)
-    rest, cost = cells.take_out(coarse)
-    fine = _Cells(points, rest, ladder[step]).search(1.0, 0.5, 0.0)
-    return [coarse, fine] if fine.bound - cost > best[0].bound - _WORTH_BRIDGING else best
+    coarse = max((cells.fit(_COARSE_LENGTHSCALE, a) for a in _ADAPTATIONS), key=_bound)
+    return [coarse, _Cells(points, cells.take_out(coarse), ladder[step]).search(*_ADAPTATIONS)]
+
+
+def _bound(resolution: Resolution) -> float:
+    return resolution.bound
 
 
 def _ladder(points: np.ndarray, fewest: float) -> list[np.ndarray]:
@@ -102,7 +102,7 @@ class _Cells:
                 found.append(self.fit(lengthscale, adaptation))
                 if number and not found[-1].bound > found[-2].bound:
                     break
-        return max(found, key=lambda each: each.bound)
+        return max(found, key=_bound)
 
     def fit(self, lengthscale: float, adaptation: float) -> Resolution:
         """Each column takes the noise and the signal variance that give it the highest bound."""
@@ -124,18 +124,15 @@ class _Cells:
         rows, bound = self._blocks.shape[1], bounds.sum() / self._counts.sum()
         return Resolution(rows, lengthscale, adaptation, np.sqrt(noises / ratios), noises, bound)
 
-    def take_out(self, fit: Resolution) -> tuple[Residuals, float]:
-        """The residuals less a fit's posterior mean, and what that costs in nats a value."""
-        values, cost = self._residuals.values.copy(), 0.0
+    def take_out(self, fit: Resolution) -> Residuals:
+        """The residuals less a fit's posterior mean."""
+        values = self._residuals.values.copy()
         for columns, A in self._projections(fit.lengthscale, fit.adaptation):
             for column in columns:
-                y, signal = self._y[..., [column]], fit.spreads[column] ** 2
-                gain = signal / fit.noises[column]
-                precision = np.eye(POINTS) + gain * A @ A.swapaxes(1, 2)
-                mean = np.linalg.solve(precision, gain * A @ y)
+                y, ratio = self._y[..., [column]], fit.noises[column] / fit.spreads[column] ** 2
+                mean = np.linalg.solve(A @ A.swapaxes(1, 2) + ratio * np.eye(POINTS), A @ y)
                 values[self._blocks, column] = (y - A.swapaxes(1, 2) @ mean)[..., 0]
-                cost += np.square(mean).sum() / signal + np.linalg.slogdet(precision)[1].sum()
-        return self._residuals._replace(values=values), 0.5 * cost / self._counts.sum()
+        return self._residuals._replace(values=values)
 
     def _projections(
         self, lengthscale: float, adaptation: float
