@@ -148,7 +148,7 @@ def pass_times(task):
     shapes = [((Q, len(X), M), 7)]
     for level in model.levels:
         chunks, length = level.members(X).rows.shape
-        shapes.append(((chunks * level.W.shape[1], length, level.Z.shape[1]), 2))
+        shapes.append(((chunks * level.W.shape[1], length, level.num_inducing), 2))
     arrays = [[tf.constant(rng.normal(size=s)) for s in (a, (a[0], a[2], a[2]))] for a, _ in shapes]
 
     @tf.function
@@ -238,7 +238,7 @@ def large_map(rows):
     return {
         "Seconds": seconds,
         "Passes": len(steps),
-        "Cells": sum(level.Z.shape[0] for level in model.levels),
+        "Cells": sum(level.num_cells for level in model.levels),
         "NLPD": tasks.nlpd(model, tasks.take(data, slice(rows, None))),
         "Peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
     }

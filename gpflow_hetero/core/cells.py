@@ -9,7 +9,8 @@ import tensorflow as tf
 from ..state import state_variable
 from ..storage import INTEGER, NUMERIC, saved
 from ..transforms import value_of
-from .level import Level, matern32_between, over_rows, root_of_weights
+from .level import Level, matern32_between, root_of_weights, whitened_features
+from .members import Members
 
 # Saved models depend on these three, so they must not change.
 REACH = 3.0  # A cell's weight ends at this many radii from its centre.
@@ -34,6 +35,9 @@ class Cells(NamedTuple):
 
 
 @saved(
+    columns=[INTEGER],
+    Z=NUMERIC,
+    sample=NUMERIC,
     origin=NUMERIC,
     axes=NUMERIC,
     centres=NUMERIC,
@@ -51,13 +55,16 @@ class CellLevel(Level):
     a narrow band where there is data, and in a wide one across a gap. Beyond the reach of all the
     cells, the weight passes to a latent that has no inducing points.
 
+    :param sample: some rows of X, at which a module or a stream can imitate the model.
     :param axes: maps the `columns` of X, less `origin`, to the level's coordinates, [columns, d].
+    :param Z: each cell's inducing points [C, M, d], in those coordinates.
     :param scales: for each cell, about the distance between its inducing points, [C].
     :param lengthscale: as a multiple of those.
     """
 
     def __init__(
         self,
+        sample: np.ndarray,
         columns: tuple[int, ...],
         origin: np.ndarray,
         axes: np.ndarray,
@@ -67,17 +74,18 @@ class CellLevel(Level):
         lengthscale: float,
         W: np.ndarray,
     ) -> None:
-        super().__init__(columns, Z, W)
+        super().__init__(len(Z), Z.shape[1], W)
+        self.columns, self.Z, self.sample = columns, state_variable(Z), state_variable(sample)
         self.origin, self.axes, self.scales = map(state_variable, (origin, axes, scales))
         self.centres, self.radii, self.splits, self.candidates = map(state_variable, cells[:4])
         self.depth = cells.depth
         self.lengthscale = gpflow.Parameter(lengthscale, transform=gpflow.utilities.positive())
 
-    def coordinates(self, X: tf.Tensor) -> tf.Tensor:
+    def _coordinates(self, X: tf.Tensor) -> tf.Tensor:
         return tf.matmul(tf.gather(X, self.columns, axis=1) - self.origin, self.axes)
 
     def locate(self, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        points = self.coordinates(X)
+        points = self._coordinates(X)
         cells = tf.cast(tf.gather(self.candidates, self._leaves(points)), tf.int32)
         real, cells = tf.cast(cells >= 0, X.dtype), tf.maximum(cells, 0)
         offsets = tf.math.squared_difference(points[:, None], tf.gather(self.centres, cells))
@@ -96,18 +104,22 @@ class CellLevel(Level):
         cells = tf.gather(cells, order[:, :_MOST_CELLS], batch_dims=1)
         return cells, weights * tf.reduce_max(inside, 1, keepdims=True)
 
-    def covariance(self, cells: tf.Tensor, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
-        scale = value_of(self.lengthscale) * tf.gather(self.scales, cells)[:, None, None]
-        return matern32_between(left / scale, right / scale)
+    def project(self, X: tf.Tensor, members: Members) -> tf.Tensor:
+        scale = value_of(self.lengthscale) * tf.gather(self.scales, members.cells)[:, None, None]
+        Z, points = tf.gather(self.Z, members.cells), tf.gather(self._coordinates(X), members.rows)
+        A = whitened_features(matern32_between, Z / scale, points / scale)
+        return A * members.weights[..., None]
+
+    def kernel_parameters(self) -> list[gpflow.Parameter]:
+        return [self.lengthscale]
 
     def prior_covariance(self, X: tf.Tensor) -> tf.Tensor:
-        (cells, rows, weights), points = self.memberships(X), self.coordinates(X)
-        own = tf.gather(points, rows)
-        K = self.covariance(cells, own[:, None], own[None])[:, 0]
-        K *= tf.cast(cells[:, None] == cells, X.dtype) * _outer_root(weights)
-        rest = 1.0 - tf.math.unsorted_segment_sum(weights, rows, tf.shape(X)[0])
-        points /= value_of(self.lengthscale) * tf.reduce_mean(self.scales)
-        return over_rows(K, rows, X) + _outer_root(rest) * matern32_between(points, points)
+        (cells, weights), points = self.locate(X), self._coordinates(X) / value_of(self.lengthscale)
+        members = Members.of(cells, weights)
+        own = tf.gather(points, members.rows[:, 0]) / tf.gather(self.scales, members.cells)[:, None]
+        inside = members.over_pairs(_weighted_kernel(own, members.weights[:, 0]), X)
+        rest = 1.0 - tf.reduce_sum(weights, 1)
+        return inside + _weighted_kernel(points / tf.reduce_mean(self.scales), rest)
 
     def _leaves(self, points: tf.Tensor) -> tf.Tensor:
         points = tf.stop_gradient(points)
@@ -119,6 +131,6 @@ class CellLevel(Level):
         return nodes
 
 
-def _outer_root(weights: tf.Tensor) -> tf.Tensor:
+def _weighted_kernel(points: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     roots = root_of_weights(weights)
-    return roots[:, None] * roots
+    return roots[:, None] * matern32_between(points, points) * roots

@@ -16,26 +16,37 @@ from .view import SparseGP
 
 def group_effects(gp: SparseGP, group: Any, at: Mapping[str, Any] | None) -> pd.DataFrame:
     """See `HeterogeneousSVGP.group_effects`."""
-    schema, levels = gp.schema, {v.key: v for v in gp.levels if isinstance(v, GroupLevel)}
-    level = levels.get(schema.positions(listed_names(group), "group_effects"))
-    if level is None:
-        known = [tuple(schema.names[d] for d in key) for key in levels]
+    schema, levels = gp.schema, [level for level in gp.levels if isinstance(level, GroupLevel)]
+    known = {each.key: (level, each) for level in levels for each in level.groupings}
+    key = schema.positions(listed_names(group), "group_effects")
+    if key not in known:
+        names = [tuple(schema.names[d] for d in each) for each in known]
         raise ValueError(
             f"The model has no group {group!r}. Its groups are "
-            f"{[key if len(key) > 1 else key[0] for key in known]}. Name them in from_data."
+            f"{[each if len(each) > 1 else each[0] for each in names]}. Name them in from_data."
         )
-    X = np.zeros((level.labels.shape[0], len(schema.names)), level.labels.dtype.as_numpy_dtype)
-    X[:, level.key], X[:, level.columns] = level.labels, np.mean(level.Z, axis=1)
+    level, grouping = known[key]
+    cells = grouping.places.numpy()[:, 0].astype(int)
+    X = np.zeros((len(cells), len(schema.names)), grouping.labels.dtype.as_numpy_dtype)
+    X[:, level.groupings[0].key] = level.groupings[0].labels.numpy()[cells]
+    X[:, key], X[:, grouping.columns] = grouping.labels, np.mean(grouping.Z, axis=1)
     for name, value in (at or {}).items():
         (d,) = schema.positions([name], "at")
-        if d not in level.columns:
-            raise ValueError(f"at names {name!r}, but the groups have no curve over it.")
+        if d not in grouping.columns or np.ndim(value):
+            raise ValueError(
+                f"at takes one value for each input that the groups' curves run over, which are "
+                f"{[schema.names[d] for d in grouping.columns]}. It has {name!r}: {value!r}."
+            )
         X[:, d] = InputSchema((schema.columns[d],), True).encode({schema.names[d]: [value]})[0, 0]
 
-    f = level.conditional(tf.constant(X))(level.q())
-    both = np.stack([f.mean, np.sqrt(f.variance())], axis=-1)
+    # The other groupings of the level are left out, and so is their prior variance.
+    rows, own = tf.constant(X), np.array([each is grouping for each in level.groupings])
+    members, mask = level.members(rows), np.repeat(own, [each.width for each in level.groupings])
+    f = level.conditional(rows, members, level.project(rows, members) * mask)(level.q())
+    f = f._replace(latent_variance=f.latent_variance - ~own @ np.square(level.deviations()))
+    both = np.stack([f.mean, np.sqrt(np.maximum(f.variance(), 0))], axis=-1)
     functions = _function_titles(gp.likelihood)
-    labels = [schema.columns[d].decode(X[:, d]) for d in level.key]
+    labels = [schema.columns[d].decode(X[:, d]) for d in key]
     return pd.DataFrame(
         both[:, list(functions.values())].reshape(len(X), -1),
         index=labels[0] if len(labels) == 1 else pd.MultiIndex.from_arrays(labels),

@@ -1,5 +1,7 @@
 """A level of groups, in which each label has its own offset or its own curve."""
 
+from collections.abc import Sequence
+
 import gpflow
 import numpy as np
 import tensorflow as tf
@@ -8,18 +10,30 @@ import tensorflow_probability as tfp
 from ..state import state_variable
 from ..storage import INTEGER, NUMERIC, OPTIONAL, saved
 from ..transforms import value_of
-from .level import Level, matern32_between
+from .level import Level, matern32_between, whitened_features
+from .members import Members
 
 
-@saved(key=[INTEGER], labels=NUMERIC, lengthscales=OPTIONAL, curve_share=OPTIONAL)
-class GroupLevel(Level):
-    """Latents whose kernel is (1 - curve_share) + curve_share · Matérn 3/2, within a group.
-
-    A label that is not among `labels` belongs to no cell, so its latents are at their prior.
+@saved(
+    key=[INTEGER],
+    labels=NUMERIC,
+    columns=[INTEGER],
+    Z=NUMERIC,
+    places=NUMERIC,
+    room=INTEGER,
+    lengthscales=OPTIONAL,
+    curve_share=OPTIONAL,
+)
+class Grouping(gpflow.Module):
+    """One kind of group. Within a group, the kernel is 1 - curve_share + curve_share · Matérn 3/2.
 
     :param key: the columns of X that together hold a row's label.
-    :param labels: the values of those columns for each group, in lexical order, [C, len(key)].
+    :param labels: the values of those columns for each of G groups, sorted, [G, len(key)].
     :param columns: the inputs that a group's curve runs over. With none, it is flat.
+    :param Z: each group's inducing points, [G, M, len(columns)].
+    :param cells: the cell of its level that each group is in, [G].
+    :ivar places: each group's cell, and its position among the groups there, [G, 2].
+    :ivar room: the most groups in any cell.
     """
 
     def __init__(
@@ -29,20 +43,27 @@ class GroupLevel(Level):
         columns: tuple[int, ...],
         Z: np.ndarray,
         lengthscales: np.ndarray,
-        W: np.ndarray,
+        cells: np.ndarray,
     ) -> None:
-        super().__init__(columns, Z, W)
-        self.key, self.labels = key, state_variable(labels)
+        super().__init__()
+        order, positions = np.argsort(cells, kind="stable"), np.empty(len(cells), int)
+        positions[order] = np.arange(len(cells)) - np.searchsorted(cells[order], cells[order])
+        self.key, self.columns, self.room = key, columns, int(positions.max()) + 1
+        self.labels, self.Z = state_variable(labels), state_variable(Z)
+        self.places = state_variable(np.column_stack([cells, positions]))
         self.lengthscales = self.curve_share = None
         if columns:
             positive = gpflow.utilities.positive(lower=0.0)
             self.lengthscales = gpflow.Parameter(lengthscales, transform=positive)
             self.curve_share = gpflow.Parameter(0.5, transform=tfp.bijectors.Sigmoid())
 
-    def coordinates(self, X: tf.Tensor) -> tf.Tensor:
-        return tf.gather(X, tf.constant(self.columns, tf.int32), axis=1)
+    @property
+    def width(self) -> int:
+        """How many of a cell's inducing values belong to these groups."""
+        return int(self.room * self.Z.shape[1])
 
     def locate(self, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each row's group [N, 1], and its weight there, which is zero for an unknown label."""
         given, count = tf.gather(X, self.key, axis=1), self.labels.shape[0]
         # Each column in turn narrows the search, among the labels that agree on those before it.
         first = tf.zeros(count, tf.int64), tf.zeros(tf.shape(X)[:1], tf.int64)
@@ -50,17 +71,81 @@ class GroupLevel(Level):
             ranks = (tf.searchsorted(tf.sort(values[0]), v, out_type=tf.int64) for v in values)
             codes = [start * count + rank for start, rank in zip(first, ranks, strict=True)]
             first = tuple(tf.searchsorted(codes[0], c, out_type=tf.int64) for c in codes)
-        cells = tf.minimum(tf.cast(first[1], tf.int32), count - 1)
-        known = tf.reduce_all(tf.gather(self.labels, cells) == given, axis=1)
-        return cells[:, None], tf.cast(known, X.dtype)[:, None]
+        groups = tf.minimum(tf.cast(first[1], tf.int32), count - 1)
+        known = tf.reduce_all(tf.gather(self.labels, groups) == given, axis=1)
+        return groups[:, None], tf.cast(known, X.dtype)[:, None]
 
-    def covariance(self, cells: tf.Tensor, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+    def features(self, X: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
+        """What maps these groups' whitened values in each row's cell [N] to the row, [N, width]."""
+        groups, known = self.locate(X)
+        cell, position = tf.unstack(tf.cast(tf.gather(self.places, groups[:, 0]), tf.int32), axis=1)
+        own = known = known * tf.cast(cell == cells, X.dtype)[:, None]
+        if self.columns:
+            members = Members.of(groups, known, tf.shape(X)[0] // self.labels.shape[0])
+            points = tf.gather(tf.gather(X, self.columns, axis=1), members.rows)
+            A = whitened_features(self._covariance, tf.gather(self.Z, members.cells), points)
+            A *= members.weights[..., None]
+            own = tf.math.unsorted_segment_sum(A, members.rows, tf.shape(X)[0])
+        spread = tf.one_hot(position, self.room, dtype=X.dtype)[:, :, None] * own[:, None]
+        return tf.reshape(spread, [-1, self.width])
+
+    def prior_covariance(self, X: tf.Tensor) -> tf.Tensor:
         if not self.columns:
-            return tf.ones([tf.shape(left)[0], tf.shape(left)[1], tf.shape(right)[1]], left.dtype)
+            return self.alike(X)
+        points = tf.gather(X, self.columns, axis=1)
+        return self.alike(X) * self._covariance(points, points)
+
+    def alike(self, X: tf.Tensor) -> tf.Tensor:
+        """One for each pair of rows that have the same label, known or not, [N, N]."""
+        given = tf.gather(X, self.key, axis=1)
+        return tf.cast(tf.reduce_all(given[:, None] == given, axis=-1), X.dtype)
+
+    def _covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
         scale, share = value_of(self.lengthscales), value_of(self.curve_share)
         return 1.0 - share + share * matern32_between(left / scale, right / scale)
 
+
+@saved(groupings=[Grouping], balance=OPTIONAL)
+class GroupLevel(Level):
+    """Latents that are the sum of a group's and of those of the groups nested in it.
+
+    The data says little about how a departure divides between a school and its rooms. Independent
+    q would be punished for that, and would drop the schools. So a cell holds them all.
+
+    :param groupings: the outermost first. Each of its groups is a cell.
+    :param balance: for several groupings, their relative standard deviations in each latent.
+    """
+
+    def __init__(
+        self, groupings: Sequence[Grouping], W: np.ndarray, balance: np.ndarray | None = None
+    ) -> None:
+        super().__init__(groupings[0].labels.shape[0], sum(each.width for each in groupings), W)
+        self.groupings = list(groupings)
+        self.balance = None if balance is None else gpflow.Parameter(balance)
+
+    def deviations(self) -> tf.Tensor:
+        """Each grouping's standard deviation in each latent, [groupings, Q]. They square to one."""
+        if self.balance is None:
+            return tf.ones([1, self.W.shape[-1]], self.W.dtype)
+        return tf.math.l2_normalize(value_of(self.balance), axis=0)
+
+    def locate(self, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        return self.groupings[0].locate(X)
+
+    def project(self, X: tf.Tensor, members: Members) -> tf.Tensor:
+        cells = self.locate(X)[0][:, 0]
+        features = tf.concat([each.features(X, cells) for each in self.groupings], 1)
+        return tf.gather(features, members.rows) * members.weights[..., None]
+
+    def value_scales(self) -> tf.Tensor | None:
+        if self.balance is None:
+            return None
+        widths = [each.width for each in self.groupings]
+        return tf.repeat(tf.transpose(self.deviations()), widths, axis=1)
+
+    def kernel_parameters(self) -> list[gpflow.Parameter]:
+        return [parameter for each in self.groupings for parameter in each.parameters]
+
     def prior_covariance(self, X: tf.Tensor) -> tf.Tensor:
-        given, points = tf.gather(X, self.key, axis=1), self.coordinates(X)[None]
-        same = tf.cast(tf.reduce_all(given[:, None] == given, axis=-1), X.dtype)
-        return same * self.covariance(None, points, points)[0]
+        parts = tf.stack([each.prior_covariance(X) for each in self.groupings])
+        return tf.einsum("gq,gnm->qnm", self.deviations() ** 2, parts * self.groupings[0].alike(X))

@@ -62,7 +62,9 @@ class Predictor:
             f = self.marginals(X)
             return f.mean, f.block(range(W.shape[0]))[1] if full_output_cov else f.variance()
 
-        require_joint_room(X, max(W.shape[1], W.shape[0] ** (2 if full_output_cov else 1)))
+        require_joint_room(
+            X, max(self._joint_matrices(), W.shape[0] ** (2 if full_output_cov else 1))
+        )
         mean, cov = self._joint_latents(X)
         mean = tf.einsum("jq,qn->nj", W, mean) + self._prior.mean_function(X)
         if full_output_cov:
@@ -80,7 +82,7 @@ class Predictor:
             return map_fn(lambda rows: self.sample(rows, count, normal, joint_rows), X)
         W, rows = self.W, X.shape[0]
         if joint_rows:
-            require_joint_room(X, W.shape[1])
+            require_joint_room(X, self._joint_matrices())
         if rows is not None and not tf.is_tensor(count):
             numbers = int(count) * rows * max(W.shape)
             require_room(f"{count:,} draws at {rows:,} rows", numbers, "Ask for fewer at a time.")
@@ -104,6 +106,10 @@ class Predictor:
         ones = [tf.ones([W.shape[1], tf.shape(X)[0]], X.dtype) for W in self._scatter]
         local += [(0.0 * each, each) for each in ones]
         return tf.concat([tf.stack(moments) for moments in (shared, *local)], 1)
+
+    def _joint_matrices(self) -> int:
+        """A level's covariances are first made for its members, about two for each row."""
+        return int(self.W.shape[1] + 4 * sum(q.mean.shape[1] for _, q in self._local))
 
     def _joint_latents(self, X: tf.Tensor) -> list[tf.Tensor]:
         local = [level.joint_latents(q, X) for level, q in self._local]

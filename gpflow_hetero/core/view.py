@@ -1,6 +1,5 @@
 """The one view of a sparse GP, through which fitting, streaming, merging and plots see a model."""
 
-import copy
 import functools
 import warnings
 from collections.abc import Callable, Sequence
@@ -22,7 +21,7 @@ from .marginals import Blocks, Marginals
 from .points import kernel_space
 from .predict import Predictor
 from .prior import LatentPrior, count_functions
-from .scatter import integrate_scatter, root_of
+from .scatter import integrate_scatter
 from .sites import Sites, SiteTerm
 from .tensors import as_default_float, data_tensors
 from .variational import Whitened
@@ -95,15 +94,6 @@ class SparseGP:
             q = Whitened(tf.linalg.matvec(chol, q.mean), tf.matmul(chol, q.root))
         assign(self.model.q_mu, tf.transpose(q.mean))
         assign(self.model.q_sqrt, q.root)
-
-    def with_levels_at_prior(self) -> "SparseGP":
-        """The view of the global latents alone, to which the local ones are scatter."""
-        if not self.levels:
-            return self
-        view = copy.copy(self)
-        loadings = np.hstack([level.loadings() for level in self.levels])
-        view.levels, view.scatter = [], tf.constant(root_of(loadings @ loadings.T))
-        return view
 
     def variational_parameters(self) -> list[Any]:
         return [p for owner in (self.model, *self.levels) for p in (owner.q_mu, owner.q_sqrt)]

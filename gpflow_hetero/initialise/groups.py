@@ -1,62 +1,151 @@
-"""Reading `groups=`, and building a level for each kind of group."""
+"""Building the levels of groups, with starting values from the residuals."""
 
 import logging
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import gpflow
 import numpy as np
+import pandas as pd
 
-from ..core.groups import GroupLevel
+from ..core.groups import Grouping, GroupLevel
 from ..core.points import input_scales
+from ..memory import has_room, require_room
 from ..tables import InputSchema
-from ..tables.columns import listed_names
+from ..tables.groups import Groups
 from .cells import place_points
 from .residuals import Residuals
 
 logger = logging.getLogger(__name__)
 
-# The columns that hold a group's label, and those that its curve runs over.
-Groups = dict[tuple[int, ...], tuple[int, ...]]
-
-_MOST_GLOBAL_LABELS = 30
 _FEWEST_POINTS, _MOST_POINTS, _ROWS_PER_POINT = 6, 32, 4
+_MATRICES_IN_TRAINING = 8
+# Nested groups share a cell while it has at most this many values, and a pass at most this work.
+_WIDEST_CELL, _MOST_WORK = 256, 3e9
+# A curve is found over at most this many inputs, each this many standard errors from chance.
+_MOST_CURVE_INPUTS, _DEVIATIONS = 2, 4.0
 
 
-def read_groups(groups: Any, schema: InputSchema, automatic: bool) -> Groups:
-    """:param automatic: whether an input with many labels becomes a group without being named."""
-    if groups is False:
-        return {}
-    if not isinstance(groups, Mapping):
-        groups = dict.fromkeys(listed_names(groups), ())
-    found = {
-        schema.positions(listed_names(key), "groups"): schema.positions(
-            listed_names(over), "groups"
+class Kind(NamedTuple):
+    """One kind of group in a table.
+
+    :ivar groups: the position of each row's label, [N].
+    :ivar points: the inducing points of each group.
+    :ivar spreads: the standard deviation between groups in each column of the residuals.
+    """
+
+    key: tuple[int, ...]
+    over: tuple[int, ...]
+    labels: np.ndarray
+    groups: np.ndarray
+    points: int
+    spreads: np.ndarray
+
+
+def survey_groups(
+    X: np.ndarray, schema: InputSchema, groups: Groups, residuals: Residuals, numeric: Sequence[int]
+) -> tuple[list[Kind], Residuals]:
+    """Each kind of group, those with the fewest labels first, and what their means leave."""
+    kinds, labelled = [], {key: _labels(X, schema, key) for key in groups}
+    for key in sorted(groups, key=lambda key: len(labelled[key][0])):
+        (labels, own), over = labelled[key], groups[key]
+        residuals, spreads = _take_out(residuals, own)
+        if over is None:
+            over = _curve_inputs(X, own, residuals, numeric)
+            names = [schema.names[d] for d in over] or "no input"
+            logger.info("Each label of %r gets a curve over %s.", schema.names[key[0]], names)
+        kinds.append(Kind(key, over, labels, own, _count_points(X, own, over), spreads))
+    return kinds, residuals
+
+
+def group_levels(
+    X: np.ndarray,
+    kinds: list[Kind],
+    loadings: Callable[[np.ndarray], np.ndarray],
+    num_latents: int,
+    seed: int,
+) -> Iterator[GroupLevel]:
+    """:param loadings: gives W from the spreads that a level explains."""
+    families: list[list[tuple[Kind, np.ndarray]]] = []
+    for kind in kinds:
+        require_room(
+            f"Training {len(kind.labels):,} groups of {num_latents} latent(s) and "
+            f"{kind.points} points",
+            _MATRICES_IN_TRAINING * len(kind.labels) * num_latents * kind.points**2,
+            "Lower num_latent_gps, or give these groups no curve.",
         )
-        for key, over in groups.items()
-    }
-    named = {d for key in found for d in key}
-    for key, over in found.items():
-        for d in (d for d in over if d in named or d in schema.category_positions):
-            raise ValueError(
-                f"groups asks for a curve over {schema.names[d]!r}, which holds labels. A curve "
-                "runs over numbers or dates. For groups within groups, give a tuple of names, as "
-                f"in groups=[({schema.names[key[0]]!r}, {schema.names[d]!r})]."
-            )
-    for d, column in enumerate(schema.columns):
-        if automatic and d not in named and len(column.labels) > _MOST_GLOBAL_LABELS:
-            logger.info("%r has %d labels, so it becomes a group.", column.name, len(column.labels))
-            found[d,] = ()
-    return found
+        for family in families:
+            parents, cells = _parents(kind, family[-1][0]), family[-1][1]
+            if parents is not None and _fits([*family, (kind, cells[parents])], num_latents):
+                family.append((kind, cells[parents]))
+                break
+        else:
+            families.append([(kind, np.arange(len(kind.labels)))])
+
+    for family in families:
+        spreads = np.array([kind.spreads for kind, _ in family])
+        shares = np.maximum(np.linalg.norm(spreads, axis=1, keepdims=True), 0.1)
+        balance = np.tile(shares / np.linalg.norm(shares), num_latents) if family[1:] else None
+        groupings = [_grouping(X, kind, cells, seed) for kind, cells in family]
+        yield GroupLevel(groupings, loadings(np.linalg.norm(spreads, axis=0)), balance)
 
 
-def group_labels(
+def _parents(inner: Kind, outer: Kind) -> np.ndarray | None:
+    """The outer group that holds each inner one, or None unless there is exactly one for each."""
+    parents = np.full(len(inner.labels), -1)
+    parents[inner.groups] = outer.groups
+    return parents if parents.min() >= 0 and (parents[inner.groups] == outer.groups).all() else None
+
+
+def _fits(family: list[tuple[Kind, np.ndarray]], num_latents: int) -> bool:
+    outer = family[0][0]
+    width = sum(kind.points * int(np.bincount(cells).max()) for kind, cells in family)
+    work = num_latents * width**2 * (len(outer.groups) + len(outer.labels) * width / 3)
+    numbers = _MATRICES_IN_TRAINING * len(outer.labels) * num_latents * width**2
+    return width <= _WIDEST_CELL and work <= _MOST_WORK and has_room(numbers)
+
+
+def _grouping(X: np.ndarray, kind: Kind, cells: np.ndarray, seed: int) -> Grouping:
+    Z, scales = np.zeros((len(kind.labels), 1, 0)), np.zeros(0)
+    if kind.over:
+        present, own = np.unique(kind.groups, return_inverse=True)
+        scales, rng = input_scales(X[:, kind.over]), np.random.default_rng(seed)
+        placed = scales * place_points(X[:, kind.over] / scales, own, kind.points, rng)
+        # A listed label that has no rows yet borrows the points of the largest group.
+        Z = np.repeat(placed[[np.bincount(own).argmax()]], len(kind.labels), axis=0)
+        Z[present] = placed
+        ranges = np.ptp(placed, axis=1)[own].mean(axis=0)
+        scales = np.where(ranges > 0, ranges, scales)
+    return Grouping(kind.key, kind.labels, kind.over, Z, scales, cells)
+
+
+def _curve_inputs(
+    X: np.ndarray, groups: np.ndarray, residuals: Residuals, inputs: Sequence[int]
+) -> tuple[int, ...]:
+    """The inputs whose effect clearly differs between the groups, the clearest first."""
+    scores, sizes = {}, np.bincount(groups)[groups]
+    for d in inputs:
+        ranks = pd.Series(X[:, d]).rank(pct=True).to_numpy()
+        waves = [np.cos(np.pi * k * ranks) for k in (1, 2, 3)]
+        waves = [wave - np.bincount(groups, wave)[groups] / sizes for wave in waves]
+        shared = np.linalg.lstsq(np.transpose(waves), residuals.values, rcond=None)[0]
+        own = (residuals.values - np.transpose(waves) @ shared) * residuals.seen
+        # Over the pairs of rows in a group, the sum of these products has a mean of zero by chance.
+        terms = [wave * y for wave in waves for y in own.T]
+        sums, squares, fourths = ([np.bincount(groups, t**n) for t in terms] for n in (1, 2, 4))
+        errors = np.sqrt(2 * np.sum(np.square(squares) - fourths, axis=1).clip(0))
+        scores[d] = np.max(np.sum(np.square(sums) - squares, axis=1) / (errors + 1e-9))
+    best = sorted(inputs, key=lambda d: -scores[d])[:_MOST_CURVE_INPUTS]
+    return tuple(d for d in best if scores[d] > _DEVIATIONS)
+
+
+def _labels(
     X: np.ndarray, schema: InputSchema, key: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The labels [C, len(key)] in lexical order, with any that a category lists, and each row's."""
     given = X[:, key]
     listed = np.arange(len(schema.columns[key[0]].labels) * (len(key) == 1))
-    labels, cells = np.unique(
+    labels, groups = np.unique(
         np.vstack([given, np.resize(listed, (len(listed), len(key)))]), axis=0, return_inverse=True
     )
     if len(np.unique(labels.astype(gpflow.default_float()), axis=0)) < len(labels) or (
@@ -66,49 +155,27 @@ def group_labels(
             f"The labels of {schema.names[key[0]]!r} are numbers with too many digits to tell "
             "apart as floats. Convert the column with .astype('category')."
         )
-    return labels, cells[: len(X)]
+    return labels, groups[: len(X)]
 
 
-def count_points(X: np.ndarray, cells: np.ndarray, over: tuple[int, ...]) -> int:
+def _count_points(X: np.ndarray, groups: np.ndarray, over: tuple[int, ...]) -> int:
     """The inducing points of each group: more where groups have many rows."""
     if not over:
         return 1
-    sizes = np.bincount(np.unique(np.column_stack([cells, X[:, over]]), axis=0)[:, 0].astype(int))
-    wanted = np.clip(np.median(sizes[cells]) / _ROWS_PER_POINT, _FEWEST_POINTS, _MOST_POINTS)
+    sizes = np.bincount(np.unique(np.column_stack([groups, X[:, over]]), axis=0)[:, 0].astype(int))
+    wanted = np.clip(np.median(sizes[groups]) / _ROWS_PER_POINT, _FEWEST_POINTS, _MOST_POINTS)
     return int(min(wanted, sizes.max()))
 
 
-def take_out_groups(residuals: Residuals, cells: np.ndarray) -> tuple[Residuals, np.ndarray]:
+def _take_out(residuals: Residuals, groups: np.ndarray) -> tuple[Residuals, np.ndarray]:
     """The residuals less their groups' shrunken means, and the spread [T] of those means."""
     values, spreads = residuals.values.copy(), []
     for y, seen in zip(values.T, residuals.seen.T, strict=True):
-        sizes, sums = np.bincount(cells, seen), np.bincount(cells, y)
+        sizes, sums = np.bincount(groups, seen), np.bincount(groups, y)
         # The mean product of two rows in one group, with every group counting alike.
-        pairs = (np.square(sums) - np.bincount(cells, y * y)) / np.maximum(sizes * (sizes - 1), 1)
+        pairs = (np.square(sums) - np.bincount(groups, y * y)) / np.maximum(sizes * (sizes - 1), 1)
         total = np.square(y).sum() / sizes.sum() + 1e-12
         between = np.clip(pairs.sum() / max(np.sum(sizes > 1), 1), 0, 0.999 * total)
-        y -= (between * sums / (between * sizes + total - between))[cells] * seen
+        y -= (between * sums / (between * sizes + total - between))[groups] * seen
         spreads.append(np.sqrt(between))
     return residuals._replace(values=values), np.array(spreads)
-
-
-def group_level(
-    X: np.ndarray,
-    key: tuple[int, ...],
-    over: tuple[int, ...],
-    labels: np.ndarray,
-    cells: np.ndarray,
-    W: np.ndarray,
-    seed: int,
-) -> GroupLevel:
-    Z, scales = np.zeros((len(labels), 1, 0)), np.zeros(0)
-    if over:
-        present, own = np.unique(cells, return_inverse=True)
-        scales, rng = input_scales(X[:, over]), np.random.default_rng(seed)
-        placed = scales * place_points(X[:, over] / scales, own, count_points(X, cells, over), rng)
-        # A listed label that has no rows yet borrows the points of the largest group.
-        Z = np.repeat(placed[[np.bincount(own).argmax()]], len(labels), axis=0)
-        Z[present] = placed
-        ranges = np.ptp(placed, axis=1)[own].mean(axis=0)
-        scales = np.where(ranges > 0, ranges, scales)
-    return GroupLevel(key, labels, over, Z, scales, W)

@@ -11,10 +11,9 @@ from pandas.api.types import is_list_like
 from ..core.cells import CellLevel
 from ..core.level import Level
 from ..core.points import distinct_rows, kernel_columns
-from ..memory import require_room
 from ..tables.columns import listed_names
 from .cells import make_cells, place_points
-from .groups import count_points, group_labels, group_level, take_out_groups
+from .groups import group_levels, survey_groups
 from .parts import home_latents
 from .residuals import Residuals, additive_residuals
 from .resolution import POINTS, Resolution, scales_of, search_resolutions
@@ -24,8 +23,9 @@ from .table import Table
 
 logger = logging.getLogger(__name__)
 
-_MATRICES_IN_TRAINING = 8
 _MOST_LATENTS_IN_CELLS = 50_000
+_MOST_WIDE_CELLS = 256  # In over three dimensions, each row must look at nearly every cell.
+_SAMPLE = 2000
 _LEAST_SPREAD = 0.1  # Of a function's spread, that a level starts with.
 _GLOBAL_WORK = 3e5  # The rows times the global inducing values that are cheap beside a level.
 
@@ -48,30 +48,23 @@ def starting_levels(
     def loadings(spreads: np.ndarray) -> np.ndarray:
         return _loadings(table, residuals, spreads, num_latents, None if independent else rng)
 
-    levels: list[Level] = []
-    for key, over in table.groups.items():
-        labels, cells = group_labels(X, schema, key)
-        points = count_points(X, cells, over)
-        require_room(
-            f"Training {len(labels):,} groups of {num_latents} latent(s) and {points} points",
-            _MATRICES_IN_TRAINING * len(labels) * num_latents * points**2,
-            "Lower num_latent_gps, or give these groups no curve.",
-        )
-        residuals, spreads = take_out_groups(residuals, cells)
-        levels.append(group_level(X, key, over, labels, cells, loadings(spreads), seed))
+    kinds, residuals = survey_groups(X, schema, table.groups, residuals, numeric)
+    levels: list[Level] = list(group_levels(X, kinds, loadings, num_latents, seed))
 
     if named is None:
         spaces = find_spaces(X, residuals, numeric)
     else:
         spaces = [space_of(X, residuals, columns) for columns in named]
     for space in spaces:
-        fewest = len(X) * num_latents / _MOST_LATENTS_IN_CELLS
+        most = _MOST_LATENTS_IN_CELLS / num_latents
+        fewest = len(X) / (most if space.axes.shape[1] <= 3 else min(most, _MOST_WIDE_CELLS))
         for each in search_resolutions(space.points(X), residuals, fewest):
             levels.append(_cell_level(X, space, each, loadings(each.spreads), seed))
             logger.info(
                 "Detail in %s gets a level of %d cell(s) with %d inducing points each.",
                 " and ".join(repr(schema.names[d]) for d in space.columns),
-                *levels[-1].Z.shape[:2],
+                levels[-1].num_cells,
+                levels[-1].num_inducing,
             )
     return levels
 
@@ -93,11 +86,10 @@ def _cell_level(
     cells, rows, members = make_cells(
         points, max(resolution.rows * len(points) / len(X), POINTS / 2)
     )
-    Z = place_points(points[rows], members, min(POINTS, len(points)), np.random.default_rng(seed))
-    origin, scales = X[0, space.columns], scales_of(Z, resolution.adaptation)
-    level = CellLevel(
-        space.columns, origin, space.axes, cells, Z, scales, resolution.lengthscale, W
-    )
+    rng = np.random.default_rng(seed)
+    Z = place_points(points[rows], members, min(POINTS, len(points)), rng)
+    sample, scales = X[rng.permutation(len(X))[:_SAMPLE]], scales_of(Z, resolution.adaptation)
+    level = CellLevel(sample, *space, cells, Z, scales, resolution.lengthscale, W)
     # With a fixed kernel, a fit projects the rows onto the points only once.
     gpflow.set_trainable(level.lengthscale, False)
     return level

@@ -15,16 +15,18 @@ LEAST_GAIN = 0.01  # What detail must be worth, in nats a row.
 _ROWS_PER_BIN = 3
 _FEWEST_PAIRED, _WORK = 20, 4e7  # The work is rows times pairs of inputs.
 _SHORTLIST = 4
+_FAR = 1e12  # Distances to a wild value must not overflow.
 
 
 class Space(NamedTuple):
     """Some columns of X, and the map `axes` [columns, d] under which their detail is isotropic."""
 
     columns: tuple[int, ...]
+    origin: np.ndarray
     axes: np.ndarray
 
     def points(self, X: np.ndarray) -> np.ndarray:
-        return (X[:, self.columns] - X[0, self.columns]) @ self.axes
+        return np.clip((X[:, self.columns] - self.origin) @ self.axes, -_FAR, _FAR)
 
 
 class Candidate(NamedTuple):
@@ -41,7 +43,7 @@ class Screen:
     def __init__(self, X: np.ndarray, residuals: Residuals, inputs: Sequence[int]) -> None:
         self._X, self._inputs, self._values = X, inputs, np.ascontiguousarray(residuals.values.T)
         self._totals = np.maximum(np.square(self._values).sum(axis=1), 1e-12)
-        self._scales = input_scales(X)
+        self._origin, self._scales = np.median(X, axis=0), input_scales(X)
         self._distinct, self._codes, self._ranks = {}, {}, {}
         for d in inputs:
             values, codes, counts = np.unique(X[:, d], return_inverse=True, return_counts=True)
@@ -61,8 +63,8 @@ class Screen:
         return [each for each in chosen if each.score > LEAST_GAIN + len(self._X) ** -0.5]
 
     def grid(self, columns: tuple[int, ...]) -> Candidate:
-        space = Space(columns, np.diag(1 / self._scales[list(columns)]))
-        return self._score(space, [self._ranks[d] for d in columns])
+        axes = np.diag(1 / self._scales[list(columns)])
+        return self._score(columns, axes, [self._ranks[d] for d in columns])
 
     def joined(self, inputs: Sequence[int]) -> Iterator[Candidate]:
         """Pairs that may count along one axis, as a day and an hour do: they fill a lattice."""
@@ -72,12 +74,15 @@ class Screen:
             if min(len(outer), len(inner)) > 2 and 2 * GLOBAL_POINTS < size < 10 * len(self._X):
                 steps = np.median(np.diff(outer)), np.ptp(inner) + np.median(np.diff(inner))
                 order = (self._codes[slow] * len(inner) + self._codes[fast]) / size
-                yield self._score(Space((slow, fast), 1 / np.array(steps)[:, None]), [order])
+                yield self._score((slow, fast), 1 / np.array(steps)[:, None], [order])
 
-    def _score(self, space: Space, ranks: list[np.ndarray]) -> Candidate:
+    def _score(
+        self, columns: tuple[int, ...], axes: np.ndarray, ranks: list[np.ndarray]
+    ) -> Candidate:
         fine = len(self._X) / _ROWS_PER_BIN
         coarse = min(GLOBAL_POINTS, fine / 4)
         scores = self._unexplained(ranks, coarse) - self._unexplained(ranks, fine)
+        space = Space(columns, self._origin[list(columns)], axes)
         return Candidate(space, int(scores.argmax()), scores.max())
 
     def _unexplained(self, ranks: list[np.ndarray], count: float) -> np.ndarray:

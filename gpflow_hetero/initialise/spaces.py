@@ -89,7 +89,7 @@ class NeighbourTest:
         width = space.axes.shape[1]
         for axis, factor in itertools.product(range(width if width > 2 else width - 1), (4, 0.25)):
             while gain >= LEAST_GAIN:
-                trial = Space(space.columns, space.axes * factor ** (np.arange(width) == axis))
+                trial = space._replace(axes=space.axes * factor ** (np.arange(width) == axis))
                 smooth, nearby = self._predict(trial)
                 if (new := self._gain(nearby, [*known, smooth])) < 1.2 * gain:
                     break

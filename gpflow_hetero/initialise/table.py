@@ -22,8 +22,8 @@ from ..tables.columns import own_columns
 from ..tables.data import naming_output
 from ..tables.doubts import label_doubts, leak_doubts, name_doubts, number_doubts
 from ..tables.frames import collected
+from ..tables.groups import Groups, named_as_groups, read_groups
 from ..tables.inputs import input_title
-from .groups import Groups, read_groups
 from .proposal import propose_likelihoods
 
 
@@ -56,7 +56,7 @@ def read_table(
 ) -> Table:
     """Check and encode the data, and fit copies of the likelihoods to its labels and scale."""
     X, Y = collected(X, Y)
-    schema, inputs = InputSchema.from_data(X), own_columns(X, "X")
+    schema, inputs = InputSchema.from_data(X, named_as_groups(groups)), own_columns(X, "X")
     groups = read_groups(groups, schema, automatic_groups)
     schema = schema.with_groups({d for key in groups for d in key})
     if isinstance(outputs, HeterogeneousLikelihood):

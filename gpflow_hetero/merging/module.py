@@ -26,6 +26,7 @@ from ..sites.recovery import recovered_sites
 from ..storage import FLAG, INTEGER, NUMERIC, OPTIONAL, Field, saved
 from ..structure import copied, structure, variable_of
 from ..tables import InputSchema, duration_in_days
+from .flattening import flattened
 
 SiteKind = Literal["recovered", "plain"]
 
@@ -110,18 +111,7 @@ class GPModule:
             raise ValueError(f"sites must be 'recovered' or 'plain', not {sites!r}.")
         if sites == "plain" and data is not None:
             raise ValueError("Plain sites do not use data. Leave out data= or sites='plain'.")
-        if not all(np.isfinite(variable_of(leaf)).all() for leaf in structure(model).leaves):
-            raise ValueError("The model holds NaN or infinity. Fit it again.")
-        gp = view_of(model, every_row=sites == "plain")
-        if data is not None and gp.sites_hold_all_data:
-            raise ValueError("A stream's sites already hold its data. Leave out data=.")
-        if data is None and sites == "recovered":
-            data = gp.held_data()
-
-        if data is not None:
-            module = from_rows(gp, *gp.encode(data), num_points)
-        else:
-            module = _from_posterior(gp, sites)
+        module = module_of(source_of(model, every_row=sites == "plain"), data, sites, num_points)
         if output_names is not None:
             module = _renamed(module, output_names)
         return cls(**vars(module))
@@ -183,6 +173,31 @@ def as_modules(given: Iterable[Any] | Mapping[str, Any], sites: SiteKind) -> dic
     return modules
 
 
+def source_of(model: Any, every_row: bool = False) -> SparseGP:
+    """The view of a model from which a module or a stream is made."""
+    if not all(np.isfinite(variable_of(leaf)).all() for leaf in structure(model).leaves):
+        raise ValueError("The model holds NaN or infinity. Fit it again.")
+    return global_part(view_of(model, every_row))
+
+
+def global_part(gp: SparseGP) -> SparseGP:
+    if gp.has_own_predictions():
+        _require_standard_predictions(gp)
+    return flattened(gp)
+
+
+def module_of(
+    gp: SparseGP, data: Any, kind: SiteKind = "recovered", num_points: int | None = None
+) -> GPModule:
+    if data is not None and gp.sites_hold_all_data:
+        raise ValueError("A stream's sites already hold its data. Leave out data=.")
+    if data is None and kind == "recovered":
+        data = gp.held_data()
+    if data is None:
+        return _from_posterior(gp, kind)
+    return from_rows(gp, *gp.encode(data), num_points)
+
+
 def from_rows(
     gp: SparseGP,
     X: np.ndarray,
@@ -198,7 +213,8 @@ def from_rows(
         raise ValueError(f"num_points must be a positive whole number, not {num_points!r}.")
     if np.isnan(Y).all():
         raise ValueError("The data observes nothing. Pass the rows that the model was fitted to.")
-    gp = gp.with_levels_at_prior()
+    # A module says nothing about any one group.
+    X = np.where(np.isin(np.arange(X.shape[1]), gp.schema.group_positions), 0, X)
     prior, rng, space = gp.prior(), np.random.default_rng(0), gp.kernel_space(X)
     q, sites = gp.q(prior), gp.sites()
     earlier = gp.counts() if sites else [0] * Y.shape[1]
@@ -206,8 +222,7 @@ def from_rows(
     for group, seen, rows in zip(gp.likelihood.groups, ~np.isnan(Y.T), by_output, strict=True):
         if not seen.any():
             continue
-        wanted = _POINTS_PER_INDUCING * q.mean.shape[1] if gp.scatter is None else _MOST_POINTS
-        usual = min(wanted, _MOST_POINTS, seen.sum() // 2)
+        usual = min(_POINTS_PER_INDUCING * q.mean.shape[1], _MOST_POINTS, seen.sum() // 2)
         chosen = rows.take(spread_rows(space[seen], num_points or max(usual, _FEWEST_POINTS), rng))
         if len(chosen.points) == seen.sum():
             _warn_of_exposure()
@@ -219,7 +234,6 @@ def from_rows(
 
 
 def _from_posterior(gp: SparseGP, kind: SiteKind) -> GPModule:
-    gp = gp.with_levels_at_prior()
     prior, model, counts = gp.prior(), gp.model, gp.counts()
     q = gp.q(prior)
     exposed = model.num_data is not None and model.num_data <= model.q_mu.shape[0]
@@ -240,8 +254,6 @@ def _from_posterior(gp: SparseGP, kind: SiteKind) -> GPModule:
 def _module(
     gp: SparseGP, prior: LatentPrior, q: Whitened, sites: list[Sites], counts: list[int | None]
 ) -> GPModule:
-    if gp.has_own_predictions():
-        _require_standard_predictions(gp, prior, q)
     portable = [output.portable() for output in gp.likelihood.outputs.values()]
     likelihoods, kernel, mean = copied((portable, gp.model.kernel, gp.model.mean_function))
     outputs = zip(gp.function_names, likelihoods, gp.likelihood.groups, counts, strict=True)
@@ -270,9 +282,10 @@ def _renamed(module: GPModule, names: Sequence[str]) -> GPModule:
     return dataclasses.replace(module, outputs=outputs, named=True)
 
 
-def _require_standard_predictions(gp: SparseGP, prior: LatentPrior, q: Whitened) -> None:
-    f = Conditional.at(prior, prior.Z[0])(q)
-    pairs = zip(gp.source.predict_f(prior.Z[0]), (f.mean, f.variance()), strict=True)
+def _require_standard_predictions(gp: SparseGP) -> None:
+    X = gp.prior().Z[0]
+    f = gp.predictor().marginals(X)
+    pairs = zip(gp.source.predict_f(X), (f.mean, f.variance()), strict=True)
     if any(np.linalg.norm(theirs - ours) > 1e-2 * np.linalg.norm(ours) for theirs, ours in pairs):
         raise TypeError(
             f"{type(gp.source).__name__} has its own predict_f, whose results its kernel, mean and "

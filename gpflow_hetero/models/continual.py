@@ -13,13 +13,12 @@ from gpflow.base import TensorType
 from ..core.prior import LatentPrior
 from ..core.scatter import root_of
 from ..core.sites import Sites
-from ..core.sources import view_of
 from ..initialise.parts import require_count, require_model_room, starting_parts
 from ..initialise.table import Table, read_table
 from ..likelihoods.heterogeneous import Outputs
 from ..logs import LogDir, open_log
 from ..memory import require_room
-from ..merging.module import GPModule
+from ..merging.module import module_of, source_of
 from ..optimise.driver import Settings
 from ..sites.store import SiteStore
 from ..state import state_variable
@@ -198,8 +197,9 @@ class ContinualSVGP(HeterogeneousSVGP):
         :param num_inducing: by default the model's own number, or 100 if that is more and its
             points are free to move.
         """
-        module = GPModule.from_model(model, data)
-        parts, active = padded_copy(view_of(model), num_inducing)
+        source = source_of(model)
+        module, (parts, active) = module_of(source, data), padded_copy(source, num_inducing)
+
         stream = cls(**parts, half_life=half_life, carry=carry, num_site_points=num_site_points)
         stream._schema = module.schema
         stream._merged_names = tuple(output.name for output in module.outputs)

@@ -129,7 +129,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             `independent` is given.
         :param groups: inputs whose labels each get their own level, as in `["pupil", "teacher"]`,
             or their own curve, as in `{"patient": ["year"]}`. A tuple of names is one group,
-            nested. Under the conditions of "auto", a text or category input with over 30 labels
+            nested. Under the conditions of "auto", a text or category input with over 50 labels
             becomes a group too, unless this is False.
         """
         automatic = kernels is None and num_inducing is None and not independent

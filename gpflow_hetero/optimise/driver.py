@@ -23,7 +23,7 @@ from .steps import BadStartError, Step, TrainingError
 # at every step. Below the second, a few such steps finish what the minibatches began.
 _FULL_BATCH_ALWAYS, _FULL_BATCH_AT_END = 1.5e7, 1e9
 _BATCH_SIZE = 500
-_MANY_VALUES = 50_000
+_FEW_VALUES, _MANY_VALUES = 60, 50_000
 _RPROP_PER_ADAM = 2.5  # The ratio of their first steps.
 
 
@@ -133,7 +133,9 @@ class Optimiser:
         whole = (settings.batch_size or len(X)) >= len(X)
         if self._local_size and whole and has_room(numbers_held(objective.gp, len(X))):
             # A small job can afford to go on until its hyperparameters are precise.
-            strict = max(tolerance * min(1.0, num_values / _MANY_VALUES), 30 * settings.tolerance)
+            strict = max(
+                tolerance * min(1.0, num_values / _MANY_VALUES), _FEW_VALUES * settings.tolerance
+            )
             passes = Passes(objective, self._compiler, frame, X, Y)
             yield from climb_rprop(passes, start, _RPROP_PER_ADAM * settings.learning_rate, strict)
             return

@@ -14,8 +14,8 @@ import tensorflow as tf
 from ..core.bound import Bound
 from ..core.compiled import Compiler
 from ..core.expansion import Expansion, Vectors, conjugate_gradients, curvature_product
-from ..core.level import Members
 from ..core.marginals import Conditional, Marginals
+from ..core.members import Members
 from ..core.natural import root_of_inverse
 from ..core.variational import Whitened
 from ..core.view import SparseGP
@@ -48,7 +48,7 @@ class Pass(NamedTuple):
 
 def numbers_held(gp: SparseGP, rows: int) -> int:
     """About how many floats the passes keep: the projections, and four expansions."""
-    projections = np.prod(gp.model.q_mu.shape) + 2 * sum(level.Z.shape[1] for level in gp.levels)
+    projections = np.prod(gp.model.q_mu.shape) + 2 * sum(level.num_inducing for level in gp.levels)
     return rows * int(projections + 8 * sum(len(group) * (1 + len(group)) for group in gp.groups))
 
 
@@ -123,7 +123,7 @@ def _slabs(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> list[Slab]:
     slabs = []
     for rows in parts:
         inputs = tf.constant(X[rows])
-        members = [level.members(inputs, len(X) // level.Z.shape[0]) for level in gp.levels]
+        members = [level.members(inputs, len(X)) for level in gp.levels]
         projections = {
             number: level.project(inputs, members[number])
             for number, level in enumerate(gp.levels)

@@ -46,6 +46,9 @@ class Grid:
             typical[d] = np.bincount(np.maximum(X[:, d].round(), 0).astype(int)).argmax()
         # A label that no group has gives the population's prediction.
         self._population = [d for d in gp.schema.group_positions if d not in held]
+        self.groups_held = [
+            d for d in gp.schema.group_positions if d in {*held} - {*self.positions}
+        ]
         typical[self._population] = _NO_LABEL
         for d, value in held.items():
             typical[d] = InputSchema((self._columns[d],), True).encode({names[d]: [value]})[0, 0]
@@ -95,7 +98,7 @@ class Grid:
         if column.kind == "datetime":
             moment = np.datetime_as_string(_as_datetimes(value, "m"), "auto")
             return f"{moment} UTC" if column.zoned else str(moment)
-        return f"{value:.4g}"
+        return f"{value:.15g}" if column.group else f"{value:.4g}"
 
 
 def _as_datetimes(days: Any, unit: Any) -> Any:

@@ -37,7 +37,8 @@ def plot_output(
     :param data: `(X, Y)` to draw as dots, up to about 3,000 rows. It also sets the ranges.
     :param along: one input or two, by name or position. By default both if there are two numeric
         ones, and otherwise the first.
-    :param at: values for the other inputs. By default their median, or their commonest label.
+    :param at: values for the other inputs. By default their median, or their commonest label. A
+        group is a new one, unless its label is given here, when only its own rows are drawn.
     """
     gp = view_for_predictions(model)
     p = position_of(output, gp.output_names, "output")
@@ -47,6 +48,8 @@ def plot_output(
         y = Y[:, p]
     grid = Grid(gp, X, along, at)
     predictive, seen = gp.predict_outputs(grid.rows)[name], np.flatnonzero(~np.isnan(y))
+    for d in grid.groups_held:
+        seen = seen[X[seen, d] == grid.rows[0, d]]
     dots = [grid.shown(X[seen, d], k) for k, d in enumerate(grid.positions)]
 
     ax = axes_or_new(ax)

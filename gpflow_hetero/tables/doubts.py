@@ -69,6 +69,16 @@ def name_spellings(labels: Iterable[Any]) -> str:
     )
 
 
+def lookalike(known: Iterable[Any], new: Iterable[Any]) -> tuple[Any, Any] | None:
+    """Any new label and known one that differ only in type, leading zeros or spelling."""
+
+    def plain(label: Any) -> str:
+        return _folded(str(label)).removesuffix(".0").lstrip("0")
+
+    spellings = {plain(label): label for label in known}
+    return next(((each, spellings[plain(each)]) for each in new if plain(each) in spellings), None)
+
+
 def number_doubts(column: pd.Series, title: str) -> Iterator[str]:
     """Doubts about values that look like markers for missing data, such as -999 or 1900-01-01."""
     is_time = column.dtype.kind == "M"

@@ -1,5 +1,6 @@
 """The schema of a model's inputs, which encodes every later X as it did the first."""
 
+import warnings
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -20,7 +21,7 @@ from .columns import (
     require_width,
 )
 from .contents import as_days, as_numbers, content_of, labels_of, non_numbers
-from .doubts import name_spellings
+from .doubts import lookalike, name_spellings
 
 
 @saved(name=str, kind=str, labels=tuple, zoned=FLAG, group=Field(FLAG, required=False))
@@ -63,9 +64,15 @@ class InputSchema:
     named: bool
 
     @classmethod
-    def from_data(cls, X: Any) -> "InputSchema":
-        """Takes the names, kinds and labels from X. `encode` checks its values."""
+    def from_data(cls, X: Any, labelled: Collection[str] = ()) -> "InputSchema":
+        """Takes the names, kinds and labels from X. `encode` checks its values.
+
+        :param labelled: columns whose text is labels, even if it looks like numbers or dates.
+        """
         columns = own_columns(X, "X")
+        for name in (name for name in labelled if name in columns):
+            if content_of(columns[name], input_title(name)) == "text":
+                columns[name] = columns[name].astype("category")
         described = tuple(_describe(name, values) for name, values in columns.items())
         return cls(described, named=has_column_names(X))
 
@@ -192,6 +199,12 @@ def _encode_labels(values: pd.Series, column: InputColumn, title: str) -> np.nda
             f"{title} has the unknown label {first_bad(values, unknown)}. The model knows "
             f"{quote(labels)}. Correct or drop such rows, or build the model from a category "
             f"column that lists every label.{name_spellings([*labels, values[unknown].iloc[0]])}"
+        )
+    if unknown.any() and (pair := lookalike(labels, values[unknown].unique())):
+        warnings.warn(
+            f"{title} has the label {pair[0]!r}, which is taken for a new group, but the model "
+            f"knows {pair[1]!r}. If they are the same, give them the same type and spelling.",
+            stacklevel=2,
         )
     return codes
 

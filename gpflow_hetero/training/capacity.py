@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy.spatial import KDTree
 
+from ..core.cells import CellLevel
 from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..sites.from_rows import observed_row_sites, row_sites
@@ -31,8 +32,9 @@ def warn_if_limited(gp: SparseGP, X: np.ndarray, Y: np.ndarray, unlinked: set[st
     """
     (M, Q), J = gp.model.q_mu.shape, gp.likelihood.latent_dim
     coarse = len(X) > M and not gp.points_are_rows
+    can_add_detail = gp.needs_rows and not any(isinstance(v, CellLevel) for v in gp.levels)
     remedies = [f"raise num_inducing (now {M})"] * coarse
-    remedies += ["name the inputs that have it in detail="] * (coarse and gp.needs_rows)
+    remedies += ["name the inputs that have it in detail="] * (coarse and can_add_detail)
     remedies += [f"raise num_latent_gps (now {Q}, for {J} functions)"] * (Q < J)
     if not (remedies or unlinked) or len(X) < 2 * _FEWEST_PAIRS:
         return

@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 
 from ..core.compiled import Compiler
 from ..extras import require_extra
-from ..merging.module import GPModule, from_rows
+from ..merging.module import GPModule, from_rows, global_part
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import objective_of
 from ..sites.from_rows import row_sites
@@ -165,7 +165,7 @@ def _fit_one(
     with compiler.undoing():
         last = Optimiser(objective_of(gp), compiler).run(X, Y, settings)
         compiled = None if gp.levels else lambda rows: compiler.run(row_sites, gp, data=rows)
-        module = from_rows(gp, X, Y, num_points, compiled)
+        module = from_rows(global_part(gp), X, Y, num_points, compiled)
     if not last.converged:
         warnings.warn(
             f"A partition's fit stopped at max_steps={settings.max_steps} (partition {name}).",

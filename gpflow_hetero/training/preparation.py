@@ -7,12 +7,14 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
-from ..core.groups import GroupLevel
+from ..core.groups import Grouping, GroupLevel
 from ..core.level import Level
 from ..core.sources import view_for_training
 from ..core.view import SparseGP
 from ..tables import require_observations
 from .datasets import spill
+
+_ROWS_TO_CHECK, _FEW_STRAYS = 5000, 0.02
 
 
 def prepare(model: Any, data: Any) -> tuple[SparseGP, np.ndarray, np.ndarray]:
@@ -41,22 +43,29 @@ def prepare(model: Any, data: Any) -> tuple[SparseGP, np.ndarray, np.ndarray]:
     if isinstance(model.num_data, int) and total:
         model.num_data = total
     for level in gp.levels:
-        _warn_of_new_labels(gp, level, X)
+        _warn_of_strays(gp, level, X)
     if isinstance(X, np.memmap):
         return gp, X, Y
     useful = ~np.isnan(Y).all(axis=1)
     return (gp, X, Y) if useful.all() else (gp, X[useful], Y[useful])
 
 
-def _warn_of_new_labels(gp: SparseGP, level: Level, X: np.ndarray) -> None:
-    if not isinstance(level, GroupLevel):
-        return
-    known = level.locate(tf.constant(X[:: 1 + len(X) // 1_000_000]))[1].numpy()
-    if not known.all():
-        warnings.warn(
-            f"{1 - known.mean():.1%} of the rows have a label of "
-            f"{' and '.join(repr(gp.schema.names[d]) for d in level.key)} that from_data did not "
-            "see. Such a group gets no effect of its own, and inflates the noise. Build the model "
-            "from rows of every group, or from a category column that lists every label.",
-            stacklevel=4,
-        )
+def _warn_of_strays(gp: SparseGP, level: Level, X: np.ndarray) -> None:
+    """Warn of training rows that a level has no latents for."""
+    rows = tf.constant(X[:: 1 + len(X) // _ROWS_TO_CHECK])
+    for part in level.groupings if isinstance(level, GroupLevel) else [level]:
+        strays = np.mean(np.sum(part.locate(rows)[1], axis=1) < 0.5)
+        if isinstance(part, Grouping) and strays:
+            warnings.warn(
+                f"{strays:.1%} of the rows have a label of "
+                f"{' and '.join(repr(gp.schema.names[d]) for d in part.key)} that from_data did "
+                "not see. Such a group gets no effect of its own, and inflates the noise. Build "
+                "the model from rows of every group, or from a category that lists every label.",
+                stacklevel=4,
+            )
+        elif strays > _FEW_STRAYS:
+            warnings.warn(
+                f"{strays:.0%} of the rows lie far from those that from_data saw, so they get no "
+                "fine detail. Build the model from rows that cover them, or with detail=False.",
+                stacklevel=4,
+            )

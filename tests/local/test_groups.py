@@ -57,7 +57,7 @@ def test_crossed_and_nested_groups_without_other_inputs():
     assert_allclose(judges, truths[2] - truths[2].mean(), atol=0.12)
     total = rooms.unstack().add(model.group_effects("school")["y0", "mean"], axis=0).to_numpy()
     assert np.std(total - truths[0][:, None] - truths[1]) < 0.08
-    spreads = [abs(level.W.numpy().item()) for level in model.levels]
+    spreads = np.abs(np.vstack([level.W * level.deviations() for level in model.levels]))[:, 0]
     assert_allclose(spreads, [truth.std() for truth in truths], rtol=0.3)
     # A known school's new room lies between a known room and a new school.
     rows = pd.DataFrame({"school": [3, 3, 99], "room": ["a", "z", "a"], "judge": 0})
@@ -96,6 +96,29 @@ def test_an_input_with_many_labels_becomes_a_group(clinics):
     assert not build(X, Y, num_inducing=10).levels
     with pytest.raises(ValueError, match=r"no group 'arm'.*\['patient'\]"):
         build(X, Y).group_effects("arm")
+
+
+def test_an_automatic_group_gets_a_curve_where_an_effect_differs_between_labels():
+    rng = np.random.default_rng(0)
+    who, t, other = rng.integers(60, size=900), *rng.uniform(-1, 1, (2, 900))
+    X, effects = (
+        pd.DataFrame({"who": [f"w{n}" for n in who], "other": other, "t": t}),
+        rng.normal(size=60),
+    )
+    noise = 0.1 * rng.normal(size=900)
+    assert build(X, effects[who] + t + noise).levels[0].groupings[0].columns == ()
+    y = effects[who] * t + noise
+    model = fitted(X[:700], y[:700])
+    assert model.levels[0].groupings[0].columns == (2,)
+    assert gh.evaluate(model, (X[700:], y[700:]))["rmse"].item() < 0.14
+
+
+@pytest.mark.parametrize("later", [7, 7.0, "7", " 007"])
+def test_a_label_of_another_type_or_spelling_is_not_silently_new(later):
+    X = pd.DataFrame({"id": [f"{n % 10:03}" for n in range(40)]})
+    model = build(X, np.arange(40.0), groups="id")
+    with pytest.warns(UserWarning, match="taken for a new group, but the model knows '007'"):
+        model.predict_f(pd.DataFrame({"id": [later]}))
 
 
 def test_labels_that_from_data_never_saw_are_learnt_if_listed_and_named_if_not(clinics):

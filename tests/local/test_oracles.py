@@ -25,6 +25,7 @@ def matern(left, right, scale):
 
 def cells_of(level, X):
     """For every cell, with no search: the rows' weights, their points, its points, its kernel."""
+    level = level if isinstance(level, CellLevel) else level.groupings[0]
     Z = level.Z.numpy()
     if isinstance(level, CellLevel):
         points = (X[:, level.columns] - level.origin.numpy()) @ level.axes.numpy()
@@ -162,6 +163,38 @@ def test_a_random_intercept_is_that_of_a_mixed_model(groups, most_rows):
     )
     variances = [theirs.random_effects_cov[n].to_numpy().item() for n in effects.index]
     assert_allclose(effects["sd"] ** 2, variances, rtol=0.03)
+
+
+def test_nested_groups_are_those_of_a_mixed_model():
+    """The schools differ little beside their rooms, which independent q would put down to zero."""
+    rng = np.random.default_rng(3)
+    room = np.repeat(np.arange(90), rng.integers(2, 9, 90))
+    table = pd.DataFrame({"school": room // 3, "room": room})
+    table["y"] = 0.6 * rng.normal(size=30)[room // 3] + rng.normal(size=90)[room]
+    table["y"] += 0.5 * rng.normal(size=len(room))
+    theirs = smf.mixedlm("y ~ 1", table, "1", {"room": "0 + C(room)"}, groups="school")
+    theirs = theirs.fit(reml=False)
+
+    data = table[["school", "room"]], table[["y"]]
+    model = gh.HeterogeneousSVGP.from_data(*data, [lk.Gaussian()], groups=["room", "school"])
+    gh.fit(model, data, progress=False, tolerance=1e-4)
+    (level,) = model.levels
+    variances = np.square(level.W * level.deviations()).ravel()
+    assert float(model.elbo(data)) == pytest.approx(theirs.llf, abs=0.02)
+    assert_allclose(variances, [theirs.cov_re.iloc[0, 0], *theirs.vcomp], rtol=0.1)
+    schools, rooms = (model.group_effects(name)["y"] for name in ("school", "room"))
+    means = np.array([theirs.random_effects[n] for n in range(30)])
+    deviations = np.sqrt([np.diag(theirs.random_effects_cov[n]) for n in range(30)])
+    assert_allclose(schools, np.column_stack([means[:, 0], deviations[:, 0]]), atol=0.04)
+    assert_allclose(rooms.T, [means[:, 1:].ravel(), deviations[:, 1:].ravel()], atol=0.04)
+
+    # Two rooms of one school, a new room there, and a new school.
+    X = np.array([[0, 0], [0, 1], [0, 500], [99, 500.0]])
+    cov, known = model.predict_f(X, full_cov=True)[1][0], theirs.random_effects_cov[0].to_numpy()
+    picks = np.array([[1, 1, 0, 0], [1, 0, 1, 0], [1, 0, 0, 0], [0, 0, 0, 0]])
+    expected = picks @ known @ picks.T + np.diag([0, 0, variances[1], variances.sum()])
+    assert_allclose(cov, expected, atol=0.02)
+    assert_allclose(np.diag(cov), model.predict_f(X)[1][:, 0])
 
 
 class OfDose(gpflow.functions.MeanFunction):

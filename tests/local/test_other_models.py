@@ -53,4 +53,24 @@ def test_a_stream_stays_calibrated_on_new_patients(clinic_model, clinics, tmp_pa
 @pytest.mark.parametrize("with_data", [True, False])
 def test_a_module_with_detail_stays_calibrated(land_model, land, with_data):
     module = gh.GPModule.from_model(land_model, land[0] if with_data else None)
-    assert_calibrated(gh.EnsembleSVGP([module], num_inducing=20), land[1])
+    assert_calibrated(gh.EnsembleSVGP([module]), land[1])
+
+
+def test_what_global_latents_can_resolve_is_kept_though_the_cells_had_taken_it():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=7000)
+    y = np.sin(90 * x) + 0.15 * np.sin(900 * x) + 0.1 * rng.normal(size=7000)
+    train, test = (x[:6000], y[:6000]), (x[6000:], y[6000:])
+
+    class Own(gh.HeterogeneousSVGP):
+        def predict_f(self, *arguments, **options):
+            return super().predict_f(*arguments, **options)
+
+    model = gh.HeterogeneousSVGP.from_data(*train)
+    gh.fit(model, train, progress=False)
+    model.__class__ = Own
+    for made in (gh.ContinualSVGP.from_model(model, train), gh.EnsembleSVGP([model])):
+        scores = gh.evaluate(made, test).iloc[0]
+        # The fast wave and the noise come to 0.146.
+        assert scores["rmse"] < 0.16
+        assert 0.87 < scores["coverage90"] < 0.98

@@ -203,7 +203,9 @@ BUILDERS = {
     "ensemble": _ensemble,
     "local": _local,
     "module_with_scatter": lambda: gh.GPModule.from_model(_local()),
-    "stream_with_scatter": lambda: gh.ContinualSVGP.from_model(_local(), num_inducing=6),
+    "stream_with_scatter": lambda: gh.ContinualSVGP.from_model(
+        _local(), num_inducing=40, num_site_points=20
+    ),
     "profiles": _profiles,
     "routines": _routines,
     **{f"detector_{name}": partial(_detector, *each) for name, each in SEGMENT_MODELS.items()},

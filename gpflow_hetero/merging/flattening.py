@@ -1,0 +1,97 @@
+"""A model without its local latents, since modules and streams have only global ones."""
+
+import copy
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+
+from ..core.cells import CellLevel
+from ..core.compiled import Compiler
+from ..core.points import kernel_columns
+from ..core.prior import inducing_sets
+from ..core.scatter import root_of
+from ..core.view import SparseGP
+from ..initialise.parts import starting_parts
+from ..initialise.table import Table
+from ..kernels import CategoryMatern32
+from ..likelihoods import Gaussian
+from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..optimise.driver import Optimiser, Settings
+from ..optimise.objectives import NaturalObjective
+from ..structure import copied
+
+_POINTS, _MOST_STEPS = 100, 300
+
+
+class _Imitation(SparseGP):
+    """Without the real data, rows drawn from the model make better sites than q alone does."""
+
+    rows: tuple[np.ndarray, np.ndarray] | None = None
+
+    def held_data(self) -> tuple[np.ndarray, np.ndarray] | None:
+        return self.rows
+
+
+def flattened(gp: SparseGP) -> SparseGP:
+    """A view with no levels, whose scatter stands for the groups and for any lost detail."""
+    if not gp.levels:
+        return gp
+    cells = [level for level in gp.levels if isinstance(level, CellLevel)]
+    groups = [level.loadings().numpy() for level in gp.levels if not isinstance(level, CellLevel)]
+    flat, J = copy.copy(gp), gp.likelihood.latent_dim
+    covariance = sum((W @ W.T for W in groups), np.zeros((J, J)))
+    if cells:
+        flat.levels = cells
+        flat, missed = _imitation(flat, cells[0].sample.numpy())
+        covariance += missed
+    flat.levels, flat.scatter = (), tf.constant(root_of(covariance), gpflow.default_float())
+    return flat
+
+
+def _imitation(gp: SparseGP, X: np.ndarray) -> tuple[SparseGP, np.ndarray]:
+    """Global latents fitted to draws of a model's functions, and the covariance that they miss.
+
+    The model's own global latents would not do, as they leave to the cells what they could resolve.
+    """
+    rng, f = np.random.default_rng(0), gp.predictor().marginals(tf.constant(X))
+    noise = np.sqrt(f.latent_variance) * rng.normal(size=f.latent_variance.shape)
+    F = (f.mean.numpy() + noise @ f.W.numpy().T).astype(X.dtype)
+    outputs = [Gaussian() for _ in F.T]
+    for output, values in zip(outputs, F.T, strict=True):
+        output.adapt(X, values)
+    likelihood = HeterogeneousLikelihood(outputs)
+
+    # Like a group's column, one of exposures or trials is kept from the kernel.
+    others = {*range(X.shape[1])} - {*kernel_columns(gp.schema, gp.likelihood)}
+    kernels, independent = list(gp.model.kernel.kernels), not gp.model.kernel.W.trainable
+    usual = {type(kernel) for kernel in kernels} <= {gpflow.kernels.Matern32, CategoryMatern32}
+    start = likelihood.function_start(X, F)
+    table = Table(X, F, len(X), gp.schema.with_groups(others), likelihood, None, start)
+    table = table if usual else table._replace(kernels=copied(kernels))
+    count = max(_POINTS, gp.model.q_mu.shape[0])
+    parts = starting_parts(
+        table, len(kernels), count, independent and len(kernels) == len(outputs), 0
+    )
+    model = gpflow.models.SVGP(
+        parts.kernel,
+        likelihood,
+        parts.inducing_variable,
+        mean_function=parts.mean_function,
+        num_latent_gps=len(kernels),
+    )
+    view = SparseGP(model, gp.schema)
+    settings = Settings(max_steps=_MOST_STEPS)
+    # Tuned points would resolve more than an ensemble's own do, which would leave it overconfident.
+    fixed = [points.Z for points in inducing_sets(model.inducing_variable)]
+    Optimiser(NaturalObjective(view, fixed), Compiler(view, variant="imitation")).run(
+        X, F, settings
+    )
+
+    missed = F - view.predictor().marginals(tf.constant(X)).mean.numpy()
+    model.likelihood, model.num_data = gp.model.likelihood, gp.model.num_data
+    flat, pairs = _Imitation(model, gp.schema, parts.points_are_rows), gp.likelihood.outputs.items()
+    if all(output.has_samples for _, output in pairs):
+        draws = [o.sample(X, F[:, gp.likelihood.functions[name]], rng) for name, o in pairs]
+        flat.rows = X, np.column_stack(draws)
+    return flat, missed.T @ missed / len(X)
