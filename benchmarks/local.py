@@ -234,14 +234,20 @@ def large_map(rows):
     f, g = (sum(np.cos(X @ w + n) for n, w in enumerate(each)) / np.sqrt(10) for each in waves)
     Y = [rng.normal(f, 0.3), rng.random(len(X)) < expit(2 * g), rng.poisson(np.exp((f + g) / 2))]
     data, outputs = (X, np.column_stack(Y)), [lk.Gaussian(), lk.Bernoulli(), lk.Poisson()]
+    before = peak_gigabytes()
     model, steps, seconds = fitted(tasks.take(data, slice(rows)), outputs)
     return {
         "Seconds": seconds,
         "Passes": len(steps),
         "Cells": sum(level.num_cells for level in model.levels),
         "NLPD": tasks.nlpd(model, tasks.take(data, slice(rows, None))),
-        "Peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+        "Peak GB": peak_gigabytes(),
+        "Of those, before the fit": before,
     }
+
+
+def peak_gigabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
 def growth(options):

@@ -80,7 +80,7 @@ class Compiler:
             return function(owner, *arguments, data)
         rows = tf.nest.flatten(data or ())
         tensors = tf.nest.flatten(arguments) + rows
-        key = function, *map(self._shape, rows)
+        key = function, *((self._shape(part), part.dtype) for part in rows)
         if key not in self._own:
             job, trace = self._shared.get(key, (None, None))
             if trace is None or job not in (None, self._job):

@@ -144,11 +144,19 @@ class LocalConditional:
 
     def gram(self, weights: tf.Tensor) -> tf.Tensor:
         """Aᵀ diag(weights) A [C, Q, M, M] for weights [N, Q]."""
-        own, A = (
-            tf.linalg.matrix_transpose(tf.gather(weights, self.members.rows)),
-            self._by_latent(),
+        return self._by_cell(self._chunk_grams(weights))
+
+    def gram_of_members(self, weights: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The cells that have any of these rows, and `gram` for those alone."""
+        cells, places = tf.unique(self.members.cells)
+        return cells, tf.math.unsorted_segment_sum(
+            self._chunk_grams(weights), places, tf.size(cells)
         )
-        return self._by_cell(tf.matmul(A * own[..., None], A, transpose_a=True))
+
+    def _chunk_grams(self, weights: tf.Tensor) -> tf.Tensor:
+        own = tf.linalg.matrix_transpose(tf.gather(weights, self.members.rows))
+        A = self._by_latent()
+        return tf.matmul(A * own[..., None], A, transpose_a=True)
 
     def _latent_variance(self, root: tf.Tensor) -> tf.Tensor:
         A, weights = self._by_latent(), self.members.weights[:, None]

@@ -22,7 +22,7 @@ from ..core.view import SparseGP
 from .coordinates import flattened
 from .objectives import Evaluation, Frame, Iterate, Objective
 
-_ROWS_AT_ONCE = 32_768
+_ROWS_AT_ONCE, _CELLS_AT_ONCE = 32_768, 1024
 # The conjugate gradients of one pass: the fewest, the most, and their number times the rows.
 _ITERATIONS = 4, 30, 60_000
 _TOLERANCE = 1e-5  # In nats.
@@ -38,18 +38,18 @@ class Slab(NamedTuple):
 
 
 class Pass(NamedTuple):
-    """An evaluation, with the expansion of each slab that its q came from, and that it led to."""
+    """An evaluation, with each slab's curvature that its q came from, and its own expansion."""
 
     iterate: Iterate
     evaluation: Evaluation
-    used: list[Expansion]
+    used: list[tf.Tensor]
     found: list[Expansion]
 
 
 def numbers_held(gp: SparseGP, rows: int) -> int:
-    """About how many floats the passes keep: the projections, and four expansions."""
+    """About how many floats the passes keep: the projections, and three expansions."""
     projections = np.prod(gp.model.q_mu.shape) + 2 * sum(level.num_inducing for level in gp.levels)
-    return rows * int(projections + 8 * sum(len(group) * (1 + len(group)) for group in gp.groups))
+    return rows * int(projections + 6 * sum(len(group) * (1 + len(group)) for group in gp.groups))
 
 
 class Passes:
@@ -64,14 +64,16 @@ class Passes:
         Y: np.ndarray,
     ) -> None:
         self._objective, self._frame, self._run = objective, frame, compiler.run
-        self._slabs = _slabs(objective.gp, X, Y)
+        # The projections take most of a large job's memory, and single precision is ample for them.
+        self._kept_as = np.float32 if len(X) > _ROWS_AT_ONCE else X.dtype
+        self._slabs = _slabs(objective.gp, X, Y, self._kept_as)
         self._iterations = int(np.clip(_ITERATIONS[2] / len(X), *_ITERATIONS[:2]))
 
     def first(self, iterate: Iterate) -> Pass:
         """Evaluate an iterate as it stands."""
         self._run(_assign, self._objective, self._frame, iterate.theta)
         evaluation, found = self._evaluate(iterate)
-        return Pass(iterate, evaluation, found, found)
+        return Pass(iterate, evaluation, [each.curvature for each in found], found)
 
     def next(self, last: Pass, theta: tf.Tensor, trust: float) -> Pass:
         """Evaluate θ, at a better q.
@@ -79,23 +81,27 @@ class Passes:
         :param trust: one for a full Newton step from the last q, and less to stay nearer to it.
         """
         self._run(_assign, self._objective, self._frame, theta)
-        used = [
-            new._replace(curvature=old.curvature + trust * (new.curvature - old.curvature))
-            for old, new in zip(last.used, last.found, strict=True)
+        pairs = list(zip(last.used, last.found, strict=True))
+        used = [old + trust * (new.curvature - old) for old, new in pairs]
+        damped = [
+            new._replace(curvature=curvature, positive=new.positive / trust)
+            for curvature, new in zip(used, last.found, strict=True)
         ]
-        damped = [each._replace(positive=each.positive / trust) for each in used]
         iterate = Iterate(theta, self._solve([q.mean for q in last.iterate.q], damped))
         evaluation, found = self._evaluate(iterate)
         return Pass(iterate, evaluation, used, found)
 
     def _solve(self, means: Vectors, expansions: list[Expansion]) -> Any:
         gp, problems = self._objective.gp, []
-        totals = [-mean for mean in means], [0.0] * len(means)
+        slopes, precisions = [-mean for mean in means], [_Precision(mean) for mean in means]
         for slab, expansion in zip(self._slabs, expansions, strict=True):
-            A, projections, *sums = self._run(_gather, gp, means, data=(slab, expansion))
-            totals = _added(totals, tuple(sums))
-            problems.append((A, slab._replace(projections=projections), expansion))
-        slopes, roots = totals[0], [root_of_inverse(added) for added in totals[1]]
+            A, projections, pulls, grams = self._run(_gather, gp, means, data=(slab, expansion))
+            slopes = _added(slopes, pulls)
+            for precision, gram in zip(precisions, grams, strict=True):
+                precision.add(*gram)
+            slab = slab._replace(projections=slab.projections | projections)
+            problems.append((tf.cast(A, self._kept_as), slab, expansion))
+        roots = [precision.root() for precision in precisions]
 
         def product(moves: Vectors) -> Vectors:
             parts = (self._run(_product, gp, moves, data=problem) for problem in problems)
@@ -113,7 +119,26 @@ class Passes:
         return self._run(_complete, objective, self._frame, iterate, total), found
 
 
-def _slabs(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> list[Slab]:
+class _Precision:
+    """What the rows add to the precision of each cell's q. It is vast, so it changes in place."""
+
+    def __init__(self, mean: tf.Tensor) -> None:
+        self._shape = (*mean.shape, mean.shape[-1])
+        self._total = np.zeros(self._shape, mean.dtype.as_numpy_dtype).reshape(
+            -1, *self._shape[-3:]
+        )
+
+    def add(self, cells: tf.Tensor, grams: tf.Tensor) -> None:
+        self._total[cells.numpy()] += grams.numpy()
+
+    def root(self) -> tf.Tensor:
+        """That of q's covariance."""
+        for part in np.array_split(self._total, -(-len(self._total) // _CELLS_AT_ONCE)):
+            part[:] = root_of_inverse(tf.constant(part))
+        return tf.constant(self._total.reshape(self._shape))
+
+
+def _slabs(gp: SparseGP, X: np.ndarray, Y: np.ndarray, kept_as: Any) -> list[Slab]:
     """The rows in the order of the finest level's cells, so that those of a cell stay together."""
     parts = np.array_split(np.arange(len(X)), -(-len(X) // _ROWS_AT_ONCE))
     if len(parts) > 1:
@@ -125,7 +150,7 @@ def _slabs(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> list[Slab]:
         inputs = tf.constant(X[rows])
         members = [level.members(inputs, len(X)) for level in gp.levels]
         projections = {
-            number: level.project(inputs, members[number])
+            number: tf.cast(level.project(inputs, members[number]), kept_as)
             for number, level in enumerate(gp.levels)
             if not any(parameter.trainable for parameter in level.kernel_parameters())
         }
@@ -134,8 +159,9 @@ def _slabs(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> list[Slab]:
 
 
 def _local_conditionals(gp: SparseGP, slab: Slab) -> list[Any]:
+    known = {number: tf.cast(A, slab.X.dtype) for number, A in slab.projections.items()}
     return [
-        level.conditional(slab.X, slab.members[number], slab.projections.get(number))
+        level.conditional(slab.X, slab.members[number], known.get(number))
         for number, level in enumerate(gp.levels)
     ]
 
@@ -147,21 +173,23 @@ def _assign(objective: Objective, frame: Frame, theta: tf.Tensor, _: None) -> tf
 def _gather(gp: SparseGP, means: Vectors, data: tuple[Slab, Expansion]) -> tuple[Any, ...]:
     """The projections at the present θ, and the slope and the precision that the rows add to q."""
     slab, expansion = data
-    conditionals = [Conditional.at(gp.prior(), slab.X), *_local_conditionals(gp, slab)]
+    shared, local = Conditional.at(gp.prior(), slab.X), _local_conditionals(gp, slab)
+    conditionals = [shared, *local]
     f = sum(each.linear(mean) for each, mean in zip(conditionals, means, strict=True))
-    move = f + (conditionals[0].offset - expansion.centre)
-    slope = expansion.slope - expansion.pull(gp.groups, move)
+    slope = expansion.slope - expansion.pull(gp.groups, f + (shared.offset - expansion.centre))
+    weights = [expansion.latent_curvature(gp.groups, each.W) for each in conditionals]
     return (
-        conditionals[0].A,
-        {number: each.A for number, each in enumerate(conditionals[1:])},
+        shared.A,
+        {number: each.A for number, each in enumerate(local) if number not in slab.projections},
         [each.adjoint(slope) for each in conditionals],
-        [each.gram(expansion.latent_curvature(gp.groups, each.W)) for each in conditionals],
+        [(tf.constant([0]), shared.gram(weights[0])[None])]
+        + [each.gram_of_members(own) for each, own in zip(local, weights[1:], strict=True)],
     )
 
 
 def _product(gp: SparseGP, moves: Vectors, data: tuple[tf.Tensor, Slab, Expansion]) -> Vectors:
     A, slab, expansion = data
-    shared = Conditional(A, None, gp.prior().W, None)
+    shared = Conditional(tf.cast(A, slab.X.dtype), None, gp.prior().W, None)
     return curvature_product([shared, *_local_conditionals(gp, slab)], expansion, gp.groups, moves)
 
 

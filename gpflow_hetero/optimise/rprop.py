@@ -23,7 +23,9 @@ def climb_rprop(passes: Passes, start: Iterate, size: float, tolerance: float) -
 
     :param size: the first step in each coordinate.
     """
-    best = last = passes.first(start)
+    last = passes.first(start)
+    # The expansions are large, and only the last are needed.
+    best = last._replace(used=[], found=[])
     if _value(last) == -np.inf:
         raise BadStartError
     yield Step(start, float(last.evaluation.bound))
@@ -46,7 +48,7 @@ def climb_rprop(passes: Passes, start: Iterate, size: float, tolerance: float) -
             yield Step(best.iterate, float(best.evaluation.bound), retries, converged=True)
             return
 
-        last, best = trial, max(best, trial, key=_value)
+        last, best = trial, max(best, trial._replace(used=[], found=[]), key=_value)
         values.append(_value(last))
         old, signs = signs, np.sign(last.evaluation.gradient.numpy())
         steps *= np.select([old * signs > 0, old * signs < 0], [_GROWTH, 0.5], 1.0)
