@@ -1,6 +1,7 @@
 """Each group's departure from the population."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,8 +43,9 @@ def group_effects(gp: SparseGP, group: Any, at: Mapping[str, Any] | None) -> pd.
     # The other groupings of the level are left out, and so is their prior variance.
     rows, own = tf.constant(X), np.array([each is grouping for each in level.groupings])
     members, mask = level.members(rows), np.repeat(own, [each.width for each in level.groupings])
-    f = level.conditional(rows, members, level.project(rows, members) * mask)(level.q())
-    f = f._replace(latent_variance=f.latent_variance - ~own @ np.square(level.deviations()))
+    conditional = level.conditional(rows, members, level.project(rows, members) * mask)
+    variance = grouping.prior_variance(rows) * (own @ np.square(level.deviations()))
+    f = replace(conditional, prior_variance=variance)(level.q())
     both = np.stack([f.mean, np.sqrt(np.maximum(f.variance(), 0))], axis=-1)
     functions = _function_titles(gp.likelihood)
     labels = [schema.columns[d].decode(X[:, d]) for d in key]

@@ -23,15 +23,23 @@ from .members import Members
     room=INTEGER,
     lengthscales=OPTIONAL,
     curve_share=OPTIONAL,
+    slope_share=OPTIONAL,
+    pivots=OPTIONAL,
+    moments=NUMERIC,
 )
 class Grouping(gpflow.Module):
-    """One kind of group. Within a group, the kernel is 1 - curve_share + curve_share · Matérn 3/2.
+    """One kind of group. Each has an offset, and over any `columns` a curve and a straight line.
+
+    The line has `slope_share` of the variance, on average over the rows. The curve, a Matérn 3/2,
+    has `curve_share` of the rest. The lines cross at `pivots`, in standard units, which lets a
+    group's slope go with its level.
 
     :param key: the columns of X that together hold a row's label.
     :param labels: the values of those columns for each of G groups, sorted, [G, len(key)].
     :param columns: the inputs that a group's curve runs over. With none, it is flat.
     :param Z: each group's inducing points, [G, M, len(columns)].
     :param cells: the cell of its level that each group is in, [G].
+    :param moments: the mean and the standard deviation of the columns, [2, len(columns)].
     :ivar places: each group's cell, and its position among the groups there, [G, 2].
     :ivar room: the most groups in any cell.
     """
@@ -44,6 +52,7 @@ class Grouping(gpflow.Module):
         Z: np.ndarray,
         lengthscales: np.ndarray,
         cells: np.ndarray,
+        moments: np.ndarray,
     ) -> None:
         super().__init__()
         order, positions = np.argsort(cells, kind="stable"), np.empty(len(cells), int)
@@ -51,11 +60,14 @@ class Grouping(gpflow.Module):
         self.key, self.columns, self.room = key, columns, int(positions.max()) + 1
         self.labels, self.Z = state_variable(labels), state_variable(Z)
         self.places = state_variable(np.column_stack([cells, positions]))
-        self.lengthscales = self.curve_share = None
+        self.moments = state_variable(moments)
+        self.lengthscales = self.curve_share = self.slope_share = self.pivots = None
         if columns:
             positive = gpflow.utilities.positive(lower=0.0)
             self.lengthscales = gpflow.Parameter(lengthscales, transform=positive)
             self.curve_share = gpflow.Parameter(0.5, transform=tfp.bijectors.Sigmoid())
+            self.slope_share = gpflow.Parameter(0.2, transform=tfp.bijectors.Sigmoid())
+            self.pivots = gpflow.Parameter(np.zeros(len(columns)))
 
     @property
     def width(self) -> int:
@@ -89,6 +101,13 @@ class Grouping(gpflow.Module):
         spread = tf.one_hot(position, self.room, dtype=X.dtype)[:, :, None] * own[:, None]
         return tf.reshape(spread, [-1, self.width])
 
+    def prior_variance(self, X: tf.Tensor) -> tf.Tensor:
+        """[N, 1]."""
+        if not self.columns:
+            return tf.ones_like(X[:, :1])
+        lines = self._lines(tf.gather(X, self.columns, axis=1))
+        return 1.0 + value_of(self.slope_share) * (tf.reduce_sum(lines**2, 1, keepdims=True) - 1.0)
+
     def prior_covariance(self, X: tf.Tensor) -> tf.Tensor:
         if not self.columns:
             return self.alike(X)
@@ -102,7 +121,15 @@ class Grouping(gpflow.Module):
 
     def _covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
         scale, share = value_of(self.lengthscales), value_of(self.curve_share)
-        return 1.0 - share + share * matern32_between(left / scale, right / scale)
+        curve = 1.0 - share + share * matern32_between(left / scale, right / scale)
+        line = tf.matmul(self._lines(left), self._lines(right), transpose_b=True)
+        return curve + value_of(self.slope_share) * (line - curve)
+
+    def _lines(self, points: tf.Tensor) -> tf.Tensor:
+        """Features whose squares sum to one, on average over the rows."""
+        pivots = value_of(self.pivots)
+        standard = (points - self.moments[0]) / self.moments[1]
+        return (standard - pivots) * tf.math.rsqrt(tf.reduce_sum(1.0 + tf.square(pivots)))
 
 
 @saved(groupings=[Grouping], balance=OPTIONAL)
@@ -145,6 +172,10 @@ class GroupLevel(Level):
 
     def kernel_parameters(self) -> list[gpflow.Parameter]:
         return [parameter for each in self.groupings for parameter in each.parameters]
+
+    def prior_variance(self, X: tf.Tensor) -> tf.Tensor:
+        parts = tf.concat([each.prior_variance(X) for each in self.groupings], 1)
+        return tf.matmul(parts, self.deviations() ** 2)
 
     def prior_covariance(self, X: tf.Tensor) -> tf.Tensor:
         parts = tf.stack([each.prior_covariance(X) for each in self.groupings])

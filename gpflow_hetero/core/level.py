@@ -19,9 +19,9 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ..kernels.profiles import matern32_profile
 from ..storage import NUMERIC, saved_base
 from ..transforms import assign, value_of
-from .gram import matern32_profile
 from .marginals import Marginals, Moments, not_negative
 from .members import Members
 from .prior import jittered_cholesky
@@ -67,6 +67,10 @@ class Level(gpflow.Module, abc.ABC):
     def prior_covariance(self, X: tf.Tensor) -> tf.Tensor:
         """Σ_c √w_c(x) k_c(x, x') √w_c(x'), as [N, N], or [Q, N, N] if the latents differ."""
 
+    def prior_variance(self, X: tf.Tensor) -> tf.Tensor:
+        """Of each latent, broadcastable to [N, Q]. It is one on average over the data."""
+        return tf.ones([], X.dtype)
+
     def value_scales(self) -> tf.Tensor | None:
         """Any factors [Q, M] by which each latent scales the columns of A."""
         return None
@@ -97,7 +101,8 @@ class Level(gpflow.Module, abc.ABC):
         """:param members: those of X, if they are known, and likewise their projection A."""
         members = self.members(X) if members is None else members
         A, W = self.project(X, members) if A is None else A, self.loadings()
-        return LocalConditional(A, members, W, self.value_scales(), tf.shape(X)[0], self.num_cells)
+        scales, variance = self.value_scales(), self.prior_variance(X)
+        return LocalConditional(A, members, W, scales, variance, tf.shape(X)[0], self.num_cells)
 
     def joint_latents(self, q: Whitened, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Each latent's mean [Q, N] and covariance [Q, N, N]."""
@@ -119,6 +124,7 @@ class LocalConditional:
     members: Members
     W: tf.Tensor
     scales: tf.Tensor | None
+    prior_variance: tf.Tensor
     num_rows: tf.Tensor
     num_cells: int
 
@@ -162,7 +168,8 @@ class LocalConditional:
         A, weights = self._by_latent(), self.members.weights[:, None]
         kept = tf.reduce_sum(tf.square(tf.matmul(A, tf.gather(root, self.members.cells))), -1)
         explained = tf.math.divide_no_nan(tf.reduce_sum(tf.square(A), -1), weights)
-        return not_negative(1.0 + self._by_row(tf.linalg.matrix_transpose(kept - explained)))
+        change = self._by_row(tf.linalg.matrix_transpose(kept - explained))
+        return not_negative(self.prior_variance + change)
 
     def _by_latent(self) -> tf.Tensor:
         """A as [B, Q or 1, S, M]."""

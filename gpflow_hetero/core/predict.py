@@ -65,7 +65,7 @@ class Predictor:
         require_joint_room(
             X, max(self._joint_matrices(), W.shape[0] ** (2 if full_output_cov else 1))
         )
-        mean, cov = self._joint_latents(X)
+        mean, cov = self.joint_latents(X)
         mean = tf.einsum("jq,qn->nj", W, mean) + self._prior.mean_function(X)
         if full_output_cov:
             return mean, tf.einsum("jkq,qnm->njmk", W[:, None] * W, cov)
@@ -89,7 +89,7 @@ class Predictor:
 
         noise = normal([count, W.shape[1], tf.shape(X)[0] if rows is None else rows])
         if joint_rows:
-            mean, cov = self._joint_latents(X)
+            mean, cov = self.joint_latents(X)
             spread = tf.einsum("qnm,sqm->sqn", jittered_cholesky(cov), noise)
             return tf.einsum("jq,sqn->snj", W, mean + spread) + self._prior.mean_function(X)
         f = self.marginals(X)
@@ -111,7 +111,8 @@ class Predictor:
         """A level's covariances are first made for its members, about two for each row."""
         return int(self.W.shape[1] + 4 * sum(q.mean.shape[1] for _, q in self._local))
 
-    def _joint_latents(self, X: tf.Tensor) -> list[tf.Tensor]:
+    def joint_latents(self, X: tf.Tensor) -> list[tf.Tensor]:
+        """The mean [Q, N] and the covariance [Q, N, N] of every latent."""
         local = [level.joint_latents(q, X) for level, q in self._local]
         eyes = [
             tf.eye(tf.shape(X)[0], batch_shape=W.shape[1:], dtype=X.dtype) for W in self._scatter

@@ -31,7 +31,7 @@ class LatentPrior:
     ) -> None:
         kernels = latent_kernels(model.kernel, model.num_latent_gps)
         self.Z = tf.stack([value_of(points.Z) for points in inducing_sets(model.inducing_variable)])
-        self.kernels = KernelBank(kernels, origin=self.Z[0, 0])
+        self.kernels = KernelBank.of(kernels, origin=self.Z[0, 0])
         self.mean_function: Any = model.mean_function
         self.active, self._adapt_jitter = active, adapt_jitter
         if isinstance(model.kernel, gk.LinearCoregionalization):

@@ -10,6 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..fork import warn_if_forked
+from ..kernels.features import TimeAxis
+from ..kernels.table import time_axes
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import PREDICTION_METHODS, HeterogeneousLikelihood
 from ..structure import overridden
@@ -45,7 +47,8 @@ class SparseGP:
     :ivar source: the model as the user gave it, which differs for a GPR, SGPR or VGP.
     :ivar levels: the local latents, which add to the global ones that `prior` and `q` describe.
     :ivar scatter: None, or the loadings [J, J] of local latents that are kept at their prior.
-    :param points_are_rows: whether we froze the inducing points, as they are all the distinct rows.
+    :param points_are_rows: whether we froze the inducing points, at all the distinct rows or at
+        rows that cover a record's seasons.
     """
 
     prediction_methods: tuple[str, ...] = ("predict_f",)
@@ -179,7 +182,16 @@ class SparseGP:
 
     def kernel_space(self, X: np.ndarray) -> np.ndarray:
         """Unit-free coordinates of X's rows, in which to spread points evenly."""
-        return kernel_space(X, self.schema, self.likelihood)
+        phases = [
+            each.numpy()
+            for d, axis in self.time_axes().items()
+            for each in axis.phases(tf.constant(X[:, d], axis.clock.dtype))
+        ]
+        return np.column_stack([kernel_space(X, self.schema, self.likelihood), *phases])
+
+    def time_axes(self) -> dict[int, TimeAxis]:
+        """The inputs that have a trend or seasons, by position."""
+        return time_axes(self.model.kernel, len(self.schema.names))
 
     def encode_inputs(self, X: Any) -> np.ndarray:
         return as_default_float(self.schema.encode(X))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.groups import Grouping, GroupLevel
-from ..core.points import input_scales
+from ..core.points import input_scales, winsorised
 from ..memory import has_room, require_room
 from ..tables import InputSchema
 from ..tables.groups import Groups
@@ -107,16 +107,18 @@ def _fits(family: list[tuple[Kind, np.ndarray]], num_latents: int) -> bool:
 
 def _grouping(X: np.ndarray, kind: Kind, cells: np.ndarray, seed: int) -> Grouping:
     Z, scales = np.zeros((len(kind.labels), 1, 0)), np.zeros(0)
+    moments = np.zeros((2, 0))
     if kind.over:
         present, own = np.unique(kind.groups, return_inverse=True)
         scales, rng = input_scales(X[:, kind.over]), np.random.default_rng(seed)
+        moments = np.stack([winsorised(X[:, kind.over]).mean(axis=0), scales])
         placed = scales * place_points(X[:, kind.over] / scales, own, kind.points, rng)
         # A listed label that has no rows yet borrows the points of the largest group.
         Z = np.repeat(placed[[np.bincount(own).argmax()]], len(kind.labels), axis=0)
         Z[present] = placed
         ranges = np.ptp(placed, axis=1)[own].mean(axis=0)
         scales = np.where(ranges > 0, ranges, scales)
-    return Grouping(kind.key, kind.labels, kind.over, Z, scales, cells)
+    return Grouping(kind.key, kind.labels, kind.over, Z, scales, cells, moments)
 
 
 def _curve_inputs(

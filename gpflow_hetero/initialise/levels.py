@@ -14,8 +14,8 @@ from ..core.points import distinct_rows, kernel_columns
 from ..tables.columns import listed_names
 from .cells import make_cells, place_points
 from .groups import group_levels, survey_groups
-from .parts import home_latents
-from .residuals import Residuals, additive_residuals
+from .parts import home_latents, is_exact
+from .residuals import Residuals
 from .resolution import POINTS, Resolution, scales_of, search_resolutions
 from .screening import Space
 from .spaces import find_spaces, space_of
@@ -42,8 +42,7 @@ def starting_levels(
     if not (table.groups or named or named is None):
         return []
     inputs = [d for d in range(X.shape[1]) if d not in schema.group_positions]
-    outputs = list(table.likelihood.outputs.values())
-    residuals = additive_residuals(X, table.Y, outputs, inputs, schema.category_positions)
+    residuals = table.residuals(inputs, less_time=True)
 
     def loadings(spreads: np.ndarray) -> np.ndarray:
         return _loadings(table, residuals, spreads, num_latents, None if independent else rng)
@@ -51,7 +50,9 @@ def starting_levels(
     kinds, residuals = survey_groups(X, schema, table.groups, residuals, numeric)
     levels: list[Level] = list(group_levels(X, kinds, loadings, num_latents, seed))
 
-    if named is None:
+    if named is None and is_exact(table, num_latents):
+        spaces = []
+    elif named is None:
         spaces = find_spaces(X, residuals, numeric)
     else:
         spaces = [space_of(X, residuals, columns) for columns in named]

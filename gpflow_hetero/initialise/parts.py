@@ -8,13 +8,21 @@ import numpy as np
 from gpflow import inducing_variables as giv
 from gpflow.kernels import Kernel
 
-from ..core.points import input_scales, kernel_columns, kernel_space, spread_rows, spread_sets
+from ..core.points import (
+    distinct_rows,
+    input_scales,
+    kernel_columns,
+    kernel_space,
+    spread_rows,
+    spread_sets,
+)
 from ..core.prior import latent_spreads
 from ..kernels import CategoryMatern32
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..memory import require_room
 from ..tables.data import sample_rows
-from .lengthscales import Search, search_lengthscales
+from .default_kernel import Metric, greatest_variance_rows, search, starting_metric
+from .lengthscales import Search
 from .table import Table
 
 _MOST_DEFAULT_LATENTS = 12
@@ -23,6 +31,12 @@ _ROWS_TO_START_FROM = 100_000
 _FEWEST_POINTS, _MOST_POINTS = 32, 100
 # Rounding up to a multiple of this lets tables of about one size share their compiled steps.
 _POINTS_STEP = 16
+# The points of all latents together, up to which a record over time has one at every row.
+# A longer one with a trend gets as many, until its rows make them too slow.
+_MOST_EXACT, _ROWS_FOR_MOST = 320, 1500
+# Further points for the default kernel's terms. The linear one needs one for each coordinate.
+_MOST_LINEAR, _POINTS_PER_SEASON = 400, 32
+_CANDIDATES = 1500
 # The most points are used if a quick regression gains this much from them: nats, and nats a value.
 _WORTH_MORE_POINTS = 10.0, 0.05
 
@@ -56,24 +70,31 @@ def starting_parts(
         raise ValueError("X holds only exposures or trials. Add a column for the GP to vary over.")
     points = kernel_space(X, table.schema, likelihood)
 
+    metric = starting_metric(table, rng) if table.terms and columns else None
+    if metric is not None:
+        table, points = metric.rest, metric.points
     if num_inducing is None:
-        num_inducing = int(min(_count_points(table, points, rng), most_points))
+        num_inducing = _default_count(table, points, num_latents, most_points, rng)
     if max(num_inducing, num_latents) > _MOST_POINTS:
         require_model_room(num_latents, min(num_inducing, len(np.unique(points, axis=0))))
 
     home = home_latents(likelihood, num_latents)
     choices = spread_sets(points, num_inducing, num_latents, rng)
-    sets, rows = [giv.InducingPoints(X[rows]) for rows in choices], choices[0]
-    if len(rows) < num_inducing:
-        # Points at every distinct input make the approximation exact, so they stay there.
-        gpflow.set_trainable(sets, False)
-
     kernels = table.kernels or [
-        _default_kernel(table, columns, lengthscale, independent)
+        metric.kernel(lengthscale, independent)
+        if metric
+        else _plain_kernel(table, columns, lengthscale, independent)
         for lengthscale in _lengthscales(
-            likelihood, _search(table, points, rows), home, num_latents, not independent
+            likelihood, search(table, points, choices[0]), home, num_latents, not independent
         )
     ]
+    # Points at every distinct input make the approximation exact, so they stay there.
+    frozen = len(choices[0]) < num_inducing
+    if metric is not None and metric.features.axes and not frozen:
+        choices, frozen = [_rows_over_time(metric, table, num_inducing, rng)] * num_latents, True
+    sets, rows = [giv.InducingPoints(X[rows]) for rows in choices], choices[0]
+    gpflow.set_trainable(sets, not frozen)
+
     location, scale = table.start
     W = np.eye(num_latents)[home]
     if not independent:
@@ -98,7 +119,7 @@ def starting_parts(
         inducing_variable,
         gpflow.functions.Constant(location),
         q_sqrt,
-        len(rows) < num_inducing,
+        frozen,
     )
 
 
@@ -138,6 +159,46 @@ def home_latents(likelihood: HeterogeneousLikelihood, num_latents: int) -> np.nd
     return np.argsort(order) % num_latents
 
 
+def is_exact(table: Table, num_latents: int) -> bool:
+    """Whether a record over time is short enough to have an inducing point at every row."""
+    if table.terms is None or not table.terms.axes:
+        return False
+    inputs = table.X[:, kernel_columns(table.schema, table.likelihood)]
+    return len(distinct_rows(inputs)) * num_latents <= _MOST_EXACT
+
+
+def _default_count(
+    table: Table, points: np.ndarray, num_latents: int, most: float, rng: np.random.Generator
+) -> int:
+    if is_exact(table, num_latents):
+        return len(points) + 1
+    count = min(_count_points(table, points, rng), most)
+    if table.terms is None:
+        return int(count)
+    seasons = sum(len(axis.periods) for axis in table.terms.axes)
+    linear = min(points.shape[1] * table.terms.linear, _MOST_LINEAR) // _POINTS_STEP * _POINTS_STEP
+    count += linear + _POINTS_PER_SEASON * seasons
+    if most == math.inf and any(axis.trend for axis in table.terms.axes):
+        # Unless local latents stand in for it, the rough walk needs many points. With few, the
+        # bound shuns it, and forecasts come out overconfident.
+        affordable = _MOST_EXACT * min(1.0, _ROWS_FOR_MOST / len(points)) ** 0.5 / num_latents
+        count = max(count, affordable // _POINTS_STEP * _POINTS_STEP)
+    return int(count)
+
+
+def _rows_over_time(
+    metric: Metric, table: Table, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Rows that cover the seasons as well as the record, and hold both of its ends."""
+    distinct = np.unique(metric.points, axis=0, return_index=True)[1]
+    times = table.X[:, kernel_columns(table.schema, table.likelihood)][:, metric.features.trends]
+    rows = np.union1d(
+        rng.permutation(distinct)[:_CANDIDATES], [*times.argmin(0), *times.argmax(0)]
+    ).astype(int)
+    kernel = metric.kernel(np.sqrt(metric.points.shape[1]), False)
+    return rows[greatest_variance_rows(kernel, table.X[rows], min(count, len(rows)))]
+
+
 def _count_points(table: Table, points: np.ndarray, rng: np.random.Generator) -> int:
     """About 2√N points, within limits. Small tables get the most only if they have the detail."""
     modest = max(
@@ -146,31 +207,22 @@ def _count_points(table: Table, points: np.ndarray, rng: np.random.Generator) ->
     if modest > 0.7 * _MOST_POINTS or len(np.unique(points, axis=0)) < 1.5 * modest:
         return _MOST_POINTS
     few, many = (
-        _search(table, points, spread_rows(points, count, rng)) for count in (modest, _MOST_POINTS)
+        search(table, points, spread_rows(points, count, rng)) for count in (modest, _MOST_POINTS)
     )
     at_least, for_each = _WORTH_MORE_POINTS
     worth_it = many.bounds - few.bounds > at_least + for_each * many.counts
     return _MOST_POINTS if worth_it.any() else modest
 
 
-def _search(table: Table, points: np.ndarray, centres: np.ndarray) -> Search:
-    # An ensemble's table holds function values, also in the columns of classes.
-    ordered = [
-        output.kind != "categorical" or len(np.unique(y[~np.isnan(y)])) > output.moment_dim
-        for output, y in zip(table.likelihood.outputs.values(), table.Y.T, strict=True)
-    ]
-    return search_lengthscales(points, table.Y, ordered, points[centres])
-
-
 def _lengthscales(
     likelihood: HeterogeneousLikelihood,
-    search: Search,
+    found: Search,
     home: np.ndarray,
     num_latents: int,
     mixed: bool,
 ) -> np.ndarray:
     """For each latent, the lengthscale that suits the first output which starts on it."""
-    best = search.lengthscales
+    best = found.lengthscales
     # Spare latents take longer scales, as do later functions, such as a noise level.
     lengthscales = np.median(best) * 2.0 ** (1 + np.arange(num_latents) % 3)
     for k in reversed(range(max(map(len, likelihood.groups)))):
@@ -182,7 +234,7 @@ def _lengthscales(
     return lengthscales * (np.geomspace(1.0, 0.25, num_latents)[::-1][ranks] if mixed else 1.0)
 
 
-def _default_kernel(
+def _plain_kernel(
     table: Table, columns: list[int], lengthscale: float, learn_variance: bool
 ) -> Kernel:
     if not columns:

@@ -1,12 +1,15 @@
 """A rough picture of the outputs, in which to look for local structure before any fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..core.points import winsorised
 from ..likelihoods import OutputLikelihood
+
+# Columns [n, F] at the rows whose numbers it is given.
+Basis = Callable[[np.ndarray], np.ndarray]
 
 _MOST_FEATURES, _MOST_KNOTS, _ROWS_PER_FEATURE = 300, 8, 10
 _MOST_CLASSES = 4
@@ -38,8 +41,12 @@ def additive_residuals(
     outputs: Sequence[OutputLikelihood],
     inputs: Sequence[int],
     categories: Sequence[int],
+    further: Basis | None = None,
 ) -> Residuals:
-    """Take a piecewise linear effect of each of the `inputs` out of every output."""
+    """Take a piecewise linear effect of each of the `inputs` out of every output.
+
+    :param further: columns whose linear effects are taken out too.
+    """
     parts = [_as_numbers(y, output) for y, output in zip(Y.T, outputs, strict=True)]
     targets = np.hstack(parts)
     seen, targets = ~np.isnan(targets), np.nan_to_num(targets)
@@ -55,7 +62,7 @@ def additive_residuals(
         hats = [
             np.interp(X[rows, d], at, one) for d, at in knots.items() for one in np.eye(len(at))
         ]
-        return np.reshape(hats, (-1, len(rows))).T
+        return np.vstack([np.empty((0, len(rows))), *hats, *(further(rows).T if further else ())]).T
 
     basis = features(sample)
     weights = np.zeros((basis.shape[1], targets.shape[1]))
@@ -84,6 +91,8 @@ def observed_alike(seen: np.ndarray) -> list[list[int]]:
 def _as_numbers(y: np.ndarray, output: OutputLikelihood) -> np.ndarray:
     """Standardised columns that are smooth where the output's functions are, with NaN as in y."""
     seen = ~np.isnan(y)
+    if not seen.any():
+        return y[:, None]
     values = y[seen, None]
     if output.kind == "categorical":
         classes, counts = np.unique(values, return_counts=True)

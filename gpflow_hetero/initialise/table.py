@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 from gpflow.kernels import Kernel
 
+from ..core.points import kernel_columns
+from ..kernels.features import TimeAxis
+from ..likelihoods import Gaussian
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs, name_outputs
 from ..structure import copied
 from ..tables import (
@@ -24,13 +27,23 @@ from ..tables.doubts import label_doubts, leak_doubts, name_doubts, number_doubt
 from ..tables.frames import collected
 from ..tables.groups import Groups, named_as_groups, read_groups
 from ..tables.inputs import input_title
+from .periodicity import time_basis
 from .proposal import propose_likelihoods
+from .residuals import Basis, Residuals, additive_residuals
+
+
+class Terms(NamedTuple):
+    """What the default kernel has beside its smooth term."""
+
+    linear: bool
+    axes: Sequence[TimeAxis]
 
 
 class Table(NamedTuple):
     """The rows that observe anything, with the model's own copies of what the caller gave.
 
-    `start` holds each function's typical value and its spread.
+    :ivar start: each function's typical value and its spread.
+    :ivar y_is_real: whether Y holds function values or residuals, in place of observations.
     """
 
     X: np.ndarray
@@ -42,6 +55,21 @@ class Table(NamedTuple):
     start: tuple[np.ndarray, np.ndarray]
     kernel_type: type = gpflow.kernels.Matern32
     groups: Groups = {}  # noqa: RUF012 (it is never changed)
+    terms: Terms | None = None
+    y_is_real: bool = False
+
+    def residuals(self, inputs: Sequence[int], less_time: bool = False) -> Residuals:
+        """Y less an additive effect of some inputs, and perhaps its seasons and slopes."""
+        outputs = [Gaussian() if self.y_is_real else o for o in self.likelihood.outputs.values()]
+        basis = self._time_basis() if less_time else None
+        categories = self.schema.category_positions
+        return additive_residuals(self.X, self.Y, outputs, inputs, categories, basis)
+
+    def _time_basis(self) -> Basis | None:
+        if self.terms is None or not self.terms.axes:
+            return None
+        columns = kernel_columns(self.schema, self.likelihood)
+        return time_basis([(self.X[:, columns[axis.column]], axis) for axis in self.terms.axes])
 
 
 def read_table(

@@ -93,6 +93,10 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         """The variance, if y or its logarithm is exactly N(f, a constant). None for a subclass."""
         return None
 
+    def noise_in_function_units(self) -> tf.Tensor | None:
+        """Any parameter that says how far y strays, as a variance in the first function's units."""
+        return None
+
     def portable(self) -> "OutputLikelihood":
         """The form in which equal likelihoods are merged. It shares this one's Parameters."""
         return self

@@ -185,6 +185,9 @@ class NegativeBinomial(RateLikelihood):
         self.dispersion = parameters.positive_parameter(dispersion, "dispersion")
         self._dispersion_given = dispersion is not None
 
+    def noise_in_function_units(self) -> tf.Tensor | None:
+        return as_tensor(self.dispersion)
+
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         size, logit = self._size_and_logit(X, F[..., 0])
         return _log_arrangements(y, size) + y * logit - (y + size) * tf.nn.softplus(logit)

@@ -38,6 +38,9 @@ class Gaussian(OutputLikelihood):
     def gaussian_noise(self) -> tf.Tensor | None:
         return tf.reshape(self.noise_variance, []) if type(self) is Gaussian else None
 
+    def noise_in_function_units(self) -> tf.Tensor | None:
+        return value_of(self.variance)
+
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         return normal_log_density(y - F[..., 0], self.noise_variance)
 
@@ -163,6 +166,9 @@ class StudentT(OutputLikelihood):
     def noise_scale(self) -> tf.Tensor:
         """The scale of the noise, floor included."""
         return tf.sqrt(tf.square(value_of(self.scale)) + self.floor)
+
+    def noise_in_function_units(self) -> tf.Tensor | None:
+        return tf.square(value_of(self.scale))
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         df = as_tensor(self.df)

@@ -14,12 +14,13 @@ from ..core.scatter import root_of
 from ..core.view import SparseGP
 from ..initialise.parts import starting_parts
 from ..initialise.table import Table
-from ..kernels import CategoryMatern32
+from ..kernels import CategoryMatern32, TableKernel
 from ..likelihoods import Gaussian
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import NaturalObjective
 from ..structure import copied
+from .terms import terms_for
 
 _POINTS, _MOST_STEPS = 100, 300
 
@@ -65,10 +66,13 @@ def _imitation(gp: SparseGP, X: np.ndarray) -> tuple[SparseGP, np.ndarray]:
     # Like a group's column, one of exposures or trials is kept from the kernel.
     others = {*range(X.shape[1])} - {*kernel_columns(gp.schema, gp.likelihood)}
     kernels, independent = list(gp.model.kernel.kernels), not gp.model.kernel.W.trainable
-    usual = {type(kernel) for kernel in kernels} <= {gpflow.kernels.Matern32, CategoryMatern32}
+    kinds = {type(kernel) for kernel in kernels}
     start = likelihood.function_start(X, F)
     table = Table(X, F, len(X), gp.schema.with_groups(others), likelihood, None, start)
-    table = table if usual else table._replace(kernels=copied(kernels))
+    if kinds == {TableKernel}:
+        table = table._replace(terms=terms_for(table, [(gp.schema, gp.model.kernel)]))
+    elif not kinds <= {gpflow.kernels.Matern32, CategoryMatern32}:
+        table = table._replace(kernels=copied(kernels))
     count = max(_POINTS, gp.model.q_mu.shape[0])
     parts = starting_parts(
         table, len(kernels), count, independent and len(kernels) == len(outputs), 0

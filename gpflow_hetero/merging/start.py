@@ -12,9 +12,11 @@ from ..core.prior import latent_kernels
 from ..core.view import SparseGP
 from ..initialise.parts import count_latents
 from ..initialise.table import Table, listed
+from ..kernels import TableKernel
 from ..structure import averaged, copied, structure
 from .alignment import Aligned
 from .module import GPModule, Landmarks
+from .terms import terms_for
 
 
 def starting_table(
@@ -58,13 +60,17 @@ def _landmark_table(aligned: Aligned, kernels: list[gk.Kernel] | None) -> Table:
     leading = [group[0] for group in likelihood.groups]
     Y = np.where(marks.function[:, None] == leading, marks.mean[:, None], np.nan)
     X: np.ndarray = marks.points.astype(gpflow.default_float())
-    return Table(X, Y, len(X), aligned.schema, likelihood, kernels, (location, scale))
+    return Table(
+        X, Y, len(X), aligned.schema, likelihood, kernels, (location, scale), y_is_real=True
+    )
 
 
 def _with_their_kernels(table: Table, modules: Sequence[GPModule], count: int) -> Table:
     """If all the modules chose one kind of kernel, the ensemble starts with that kind too."""
     theirs = [kernel for module in modules for kernel in latent_kernels(module.kernel, 1)]
     kinds = {type(kernel) for kernel in theirs}
+    if TableKernel in kinds:
+        return table._replace(terms=terms_for(table, [(m.schema, m.kernel) for m in modules]))
     if len(kinds) > 1:
         return table
     if kinds <= {gk.SquaredExponential, gk.Matern12, gk.Matern32, gk.Matern52}:

@@ -39,8 +39,8 @@ class EnsembleSVGP(HeterogeneousSVGP):
     inducing points. Outputs of the same name, and unnamed single outputs, are one function.
 
     :param modules: fitted models or modules, in a list or by a name for messages to use.
-    :param kernels: one for each latent, copied. By default they are of the modules' type if all
-        have the same, and Matérn 3/2 otherwise.
+    :param kernels: one for each latent, copied. By default they have the linear part, trends and
+        seasons of any module. Failing those they are of the modules' one type, or Matérn 3/2.
     :param inducing_points: where to start them, in place of choosing `num_inducing` of them.
     :param mean_function: copied, in place of a trainable constant.
     :param sites: how models become modules. See `GPModule.from_model`.

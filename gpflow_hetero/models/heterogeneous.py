@@ -23,10 +23,13 @@ from ..core.view import SparseGP
 from ..initialise.levels import most_global_points, starting_levels
 from ..initialise.parts import count_latents, starting_parts
 from ..initialise.table import read_table
+from ..initialise.time import is_auto, with_terms
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
 from ..storage import FLAG, OPTIONAL, Field, saved
 from ..tables import InputSchema
+from ..tables.columns import own_columns
+from ..tables.frames import collected
 from .posterior import LatentPosterior
 
 Model = TypeVar("Model", bound="HeterogeneousSVGP")
@@ -110,6 +113,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         independent: bool = False,
         detail: Any = "auto",
         groups: Any = None,
+        trend: Any = "auto",
+        seasons: Any = "auto",
         seed: int = 0,
     ) -> Model:
         """Build a model whose starting values suit the data. It still needs `fit`.
@@ -118,7 +123,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             By default they are proposed from the columns, and the choice is logged.
         :param num_latent_gps: by default one for each function, up to twelve.
         :param num_inducing: the points of each latent, or as many as X has distinct rows. By
-            default 100, or fewer for a small table that has little detail.
+            default 32 to 100, and more for many inputs or for seasons.
         :param kernels: one for each latent, copied and started from their values. Latents that
             are given the same object share it.
         :param shared: groups of outputs that observe one function. See `HeterogeneousLikelihood`.
@@ -131,13 +136,20 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             or their own curve, as in `{"patient": ["year"]}`. A tuple of names is one group,
             nested. Under the conditions of "auto", a text or category input with over 50 labels
             becomes a group too, unless this is False.
+        :param trend: True, False, or the inputs that have a trend. "auto" gives one to a date
+            where the data shows it, under the same conditions.
+        :param seasons: the periods of the date input, such as `["1D", "7D", "365.25D"]`, or those
+            of any inputs, such as `{"month": [12]}`, or False. "auto" takes those of the three
+            that the data shows, and True all that the record is long enough for.
         """
         automatic = kernels is None and num_inducing is None and not independent
-        if not automatic and isinstance(detail, str) and detail == "auto":
-            detail = False
+        if not automatic:
+            detail, trend, seasons = (False if is_auto(s) else s for s in (detail, trend, seasons))
+        X, Y = collected(X, Y)
         table = read_table(
             X, Y, outputs, kernels, shared, groups=groups, automatic_groups=automatic
         )
+        table = with_terms(table, own_columns(X, "X"), automatic, trend, seasons)
         num_latents = count_latents(table, num_latent_gps, independent)
         levels = starting_levels(table, detail, num_latents, independent, seed)
         most = most_global_points(table, levels, num_latents)
@@ -277,7 +289,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     def output_correlation(self) -> pd.DataFrame:
         """How the outputs' expected values vary together under the learnt prior, from -1 to 1.
 
-        A `Categorical` output has a row for each class.
+        A `Categorical` output has a row for each class. An output that varies by no more than
+        its noise would suggest by chance is flat, and gets NaN.
         """
         return output_correlation(self.as_sparse_gp())
 

@@ -65,8 +65,15 @@ class Optimiser:
         self._q_size = points * self._num_latents
         levels = objective.gp.levels if self._natural else ()
         self._local_size = sum(level.q_mu.shape[1] for level in levels)
-        # Latents that share the data take more iterations to find their best q.
-        self._full_batch_limit = full_batch_limit or _FULL_BATCH_ALWAYS / self._num_latents
+        moves_points = objective.gp.model.inducing_variable.trainable_variables or not self._natural
+        if not objective.coordinates.size:
+            self._full_batch_limit = _FULL_BATCH_AT_END
+        elif moves_points:
+            # Latents that share the data take more iterations to find their best q.
+            self._full_batch_limit = full_batch_limit or _FULL_BATCH_ALWAYS / self._num_latents
+        else:
+            # With few parameters L-BFGS needs few steps, so each may cost more.
+            self._full_batch_limit = full_batch_limit or _FULL_BATCH_AT_END / self._num_latents
 
     def run(
         self,
@@ -100,8 +107,8 @@ class Optimiser:
 
     def is_full_batch(self, rows: int, settings: Settings) -> bool:
         """Whether a job of this many rows goes to L-BFGS, with the best q at every step."""
-        limit = self._full_batch_limit if self._objective.coordinates.size else _FULL_BATCH_AT_END
-        return not rows or (self._work(rows) <= limit and (settings.batch_size or rows) >= rows)
+        affordable = self._work(rows) <= self._full_batch_limit
+        return not rows or (affordable and (settings.batch_size or rows) >= rows)
 
     def _work(self, rows: int) -> float:
         if self._local_size:

@@ -16,6 +16,7 @@ from ..core.optimal_q import optimal_q, optimal_q_for_sites
 from ..core.view import SparseGP
 from ..tables.data import sample_rows
 from .coordinates import Coordinates, flattened
+from .priors import default_log_prior
 from .scales import parameter_scales
 from .shrinkage import Shrinkage
 
@@ -34,6 +35,8 @@ class Frame(NamedTuple):
 
     axes: tf.Tensor
     shrinkage: tf.Tensor
+    strength: tf.Tensor
+    function_scales: tf.Tensor
 
 
 class Evaluation(NamedTuple):
@@ -65,7 +68,10 @@ class Objective(ABC):
         X, function_scales = self.gp.extent(*sample_rows(X, Y, _ROWS_FOR_SCALES))
         scales = parameter_scales(self.gp, X, function_scales)
         axes = self.coordinates.axes(scales)
-        frame = Frame(axes, self._shrinkage.constants(scales, shrinkage, len(X)))
+        constants = self._shrinkage.constants(scales, shrinkage, len(X))
+        frame = Frame(
+            axes, constants, *(tf.constant(a, axes.dtype) for a in (shrinkage, function_scales))
+        )
         return frame, Iterate(tf.zeros_like(axes[0]), ())
 
     def commit(self, frame: Frame, iterate: Iterate) -> None:
@@ -86,12 +92,17 @@ class Objective(ABC):
         """Evaluate an iterate on rows that each count `weight` times, and step q by `size`."""
 
     def log_priors(self, frame: Frame) -> tf.Tensor:
-        return self.log_prior() + self._shrinkage.log_density(frame.shrinkage)
+        return self.log_prior() + self._our_log_prior(frame)
+
+    def _our_log_prior(self, frame: Frame) -> tf.Tensor:
+        uses = self.gp.uses_shrinkage
+        default = default_log_prior(self.gp, frame.function_scales) if uses else 0.0
+        return self._shrinkage.log_density(frame.shrinkage) + frame.strength * default
 
     def evaluation(
         self, frame: Frame, jacobian: tf.Tensor, value: tf.Tensor, gradients: Any, q: Any
     ) -> Evaluation:
-        bound = value - self._shrinkage.log_density(frame.shrinkage)
+        bound = value - self._our_log_prior(frame)
         return Evaluation(value, jacobian * flattened(gradients), q, bound)
 
 
@@ -158,7 +169,7 @@ class PlainObjective(Objective):
         declared, model.num_data = model.num_data, num_data
         try:
             with tf.GradientTape() as tape:
-                value = self._shrinkage.log_density(frame.shrinkage) - model.training_loss(data)
+                value = self._our_log_prior(frame) - model.training_loss(data)
         finally:
             model.num_data = declared
         gradients = tape.gradient(value, self.coordinates.variables, unconnected_gradients="zero")

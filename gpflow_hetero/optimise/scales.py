@@ -12,6 +12,7 @@ from ..core.view import SparseGP
 from .coordinates import Scales, is_softplus
 
 _LOCAL_SHARE = 0.3  # Of a function's spread, that one level typically explains.
+_SHARE_OF_PERIOD = 0.05
 
 
 def parameter_scales(gp: SparseGP, X: np.ndarray, function_scales: np.ndarray) -> Scales:
@@ -22,10 +23,13 @@ def parameter_scales(gp: SparseGP, X: np.ndarray, function_scales: np.ndarray) -
         sets = inducing_sets(gp.model.inducing_variable)
     except TypeError:
         sets = []
+    # Steps are short beside a season, and for crowded points, or they would trade places.
+    longest = np.full(X.shape[1], np.inf)
+    for d, axis in gp.time_axes().items():
+        longest[d] = min(axis.periods, default=np.inf) * _SHARE_OF_PERIOD
     for points in sets:
-        # Crowded points take shorter steps, or they would trade places.
         spacing = points.Z.shape[0] ** (-1 / X.shape[1])
-        additive.append((points.Z, inputs * min(1.0, 2.0 * spacing)))
+        additive.append((points.Z, np.minimum(inputs * min(1.0, 2.0 * spacing), longest)))
     if isinstance(kernel, gpflow.kernels.LinearCoregionalization):
         spreads = latent_spreads(kernel.kernels, X[:: 1 + len(X) // 100])[0]
         additive.append((kernel.W, function_scales[:, None] / spreads))
@@ -48,6 +52,13 @@ def with_lengthscales(kernel: gpflow.kernels.Kernel) -> list[Any]:
         for each in getattr(kernel, "latent_kernels", [kernel])
         if is_softplus(getattr(getattr(each, "lengthscales", None), "transform", None))
     ]
+
+
+def is_free(parameter: Any) -> bool:
+    """Whether this is a Parameter that is trained, and has no prior of its own."""
+    return (
+        isinstance(parameter, gpflow.Parameter) and parameter.trainable and parameter.prior is None
+    )
 
 
 def is_unconstrained(parameter: Any) -> bool:

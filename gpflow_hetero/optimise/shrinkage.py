@@ -7,8 +7,9 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ..kernels import TableKernel
 from .coordinates import Scales, concatenated, flattened
-from .scales import is_unconstrained, with_lengthscales
+from .scales import is_free, is_unconstrained, with_lengthscales
 
 # The prior's widths, for a loading and for an inverse lengthscale whose typical size is one.
 _SMALL_LOADING, _SMALL_RELEVANCE = 0.1, 0.05
@@ -28,7 +29,9 @@ class Shrinkage:
     def __init__(self, kernel: Any) -> None:
         mixes = isinstance(kernel, gpflow.kernels.LinearCoregionalization)
         self._loadings = _free([kernel.W] if mixes and is_unconstrained(kernel.W) else [])
-        self._lengthscales = _free([each.lengthscales for each in with_lengthscales(kernel)])
+        self._lengthscales = _free(
+            [k.lengthscales for k in with_lengthscales(kernel) if not isinstance(k, TableKernel)]
+        )
 
     def constants(self, scales: Scales, strength: float, rows: int) -> tf.Tensor:
         """The width and the weight of each element, [2, elements]."""
@@ -56,4 +59,4 @@ class Shrinkage:
 
 
 def _free(parameters: list[gpflow.Parameter]) -> list[gpflow.Parameter]:
-    return list({id(p): p for p in parameters if p.trainable and p.prior is None}.values())
+    return list({id(p): p for p in parameters if is_free(p)}.values())

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -20,6 +21,13 @@ def new_axes(count: int = 1, size: tuple[float, float] = (6.4, 4.0), **options: 
 
 def axes_or_new(ax: Axes | None) -> Axes:
     return new_axes()[0] if ax is None else ax
+
+
+def panels_or_new(axes: Sequence[Axes] | None, count: int, what: str, height: float) -> Any:
+    panels = new_axes(count, (7, 0.5 + height * count)) if axes is None else np.ravel(axes)  # type: ignore[arg-type]
+    if len(panels) != count:
+        raise ValueError(f"There are {count} {what}, but {len(panels)} axes.")
+    return panels
 
 
 def label(axis: Axis, text: object) -> None:

@@ -24,7 +24,8 @@ def plot_correlation(model: GPModel, *, ax: Axes | None = None) -> Axes:
     label_ticks(ax.yaxis, table.index)
     for (row, column), value in np.ndenumerate(table) if len(table) <= _MOST_ANNOTATED else ():
         colour = "white" if abs(value) > 0.6 else "black"
-        ax.text(column, row, f"{value:.2f}", color=colour, ha="center", va="center", size="small")
+        text = "flat" if np.isnan(value) else f"{value:.2f}"
+        ax.text(column, row, text, color=colour, ha="center", va="center", size="small")
     return ax
 
 

@@ -14,6 +14,7 @@ from .axes import date_ticks, label, label_ticks
 Along = str | int | Sequence[str | int] | None
 
 _POINTS = {1: 200, 2: 50}
+_POINTS_PER_PERIOD, _MOST_POINTS = 24, 20_000
 _MOST_NAMED = 3
 _NO_LABEL = -(2.0**60)
 
@@ -55,7 +56,7 @@ class Grid:
         self.ticks = [
             np.arange(len(self._columns[d].labels), dtype=float)
             if d in categories
-            else np.linspace(X[:, d].min(), X[:, d].max(), _POINTS[len(along)])
+            else np.linspace(X[:, d].min(), X[:, d].max(), _count_ticks(gp, X, d, len(along)))
             for d in self.positions
         ]
         mesh = np.stack(np.meshgrid(*self.ticks), -1).reshape(-1, len(along))
@@ -99,6 +100,15 @@ class Grid:
             moment = np.datetime_as_string(_as_datetimes(value, "m"), "auto")
             return f"{moment} UTC" if column.zoned else str(moment)
         return f"{value:.15g}" if column.group else f"{value:.4g}"
+
+
+def _count_ticks(gp: SparseGP, X: np.ndarray, d: int, dimensions: int) -> int:
+    """A line has enough points to show any season, which too few would alias."""
+    axis = gp.time_axes().get(d)
+    if dimensions > 1 or axis is None or not axis.periods:
+        return _POINTS[dimensions]
+    needed = _POINTS_PER_PERIOD * np.ptp(X[:, d]) / min(axis.periods)
+    return int(np.clip(needed, _POINTS[1], _MOST_POINTS))
 
 
 def _as_datetimes(days: Any, unit: Any) -> Any:

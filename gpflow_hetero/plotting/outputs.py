@@ -13,7 +13,7 @@ from matplotlib.patches import Patch
 from ..core.sources import view_for_predictions
 from ..likelihoods import Predictive
 from ..tables.data import sample_rows
-from .axes import DATA_COLOUR, axes_or_new, label, legend, new_axes
+from .axes import DATA_COLOUR, axes_or_new, label, legend, panels_or_new
 from .grid import Along, Grid, known_inputs, position_of
 
 _MOST_DOTS = 3000
@@ -75,9 +75,7 @@ def plot_outputs(
 ) -> Any:
     """`plot_output` for every output, each on its own axes."""
     names = view_for_predictions(model).output_names
-    panels = new_axes(len(names), (7, 0.5 + 2.2 * len(names))) if axes is None else np.ravel(axes)  # type: ignore[arg-type]
-    if len(panels) != len(names):
-        raise ValueError(f"There are {len(names)} outputs, but {len(panels)} axes.")
+    panels = panels_or_new(axes, len(names), "outputs", 2.2)
     for name, ax in zip(names, panels, strict=True):
         plot_output(model, name, data, along=along, at=at, ax=ax)
     return panels

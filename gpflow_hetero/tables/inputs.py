@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..storage import FLAG, Field, saved
+from .clocks import zone_of
 from .columns import (
     bare_values,
     default_names,
@@ -32,13 +33,14 @@ class InputColumn:
     A "number" is used as it is, with bools as 0 and 1 and durations in days. A "datetime" becomes
     days since 1970 in UTC. A "category" becomes the position of its value in `labels`.
 
+    :ivar zoned: whether its times had a zone. Those without one count as UTC.
     :ivar group: whether it says which group a row is in. Its unknown labels get negative codes.
     """
 
     name: str
     kind: Literal["number", "datetime", "category"] = "number"
     labels: tuple[Any, ...] = ()
-    zoned: bool = field(default=False, compare=False)  # Only so that plots can say "UTC".
+    zoned: bool = field(default=False, compare=False)
     group: bool = False
 
     def decode(self, values: np.ndarray) -> pd.Index:
@@ -162,7 +164,7 @@ def _describe(name: str, values: pd.Series) -> InputColumn:
     if content in ("text", "category"):
         return InputColumn(name, "category", labels_of(values, input_title(name)))
     if content == "datetime":
-        return InputColumn(name, "datetime", zoned=isinstance(values.dtype, pd.DatetimeTZDtype))
+        return InputColumn(name, "datetime", zoned=zone_of(values) is not None)
     return InputColumn(name)
 
 
@@ -184,7 +186,7 @@ def _encode(column: InputColumn, values: pd.Series, empty: np.ndarray) -> np.nda
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.astype(object)
     if column.kind == "datetime":
-        return _encode_datetimes(values, title)
+        return _encode_datetimes(values, column, title)
     return _encode_numbers(values, title)
 
 
@@ -209,12 +211,20 @@ def _encode_labels(values: pd.Series, column: InputColumn, title: str) -> np.nda
     return codes
 
 
-def _encode_datetimes(values: pd.Series, title: str) -> np.ndarray:
+def _encode_datetimes(values: pd.Series, column: InputColumn, title: str) -> np.ndarray:
     if content_of(values, title) != "datetime":
         times = pd.to_datetime(values.astype(str), errors="coerce", format="mixed", utc=True)
         raise ValueError(
             f"{title} must hold datetimes, as it did when the model was built, but it has "
             f"{_likeliest_stray(values, times.isna())}. Convert it with pd.to_datetime."
+        )
+    zone = zone_of(values)
+    if column.zoned != (zone is not None) and str(zone) != "UTC":
+        now, then = ("no", "one") if column.zoned else ("a", "none")
+        warnings.warn(
+            f"{title} has {now} time zone, but had {then} when the model was built. Times without "
+            "a zone count as UTC. If they are local times, set or drop the zone with tz_localize.",
+            stacklevel=2,
         )
     return as_days(values)
 

@@ -50,8 +50,8 @@ def fit(
     :param learning_rate: Adam's step, as a fraction of each parameter's natural scale.
     :param tolerance: the bound has levelled off when 100 steps of Adam gain less than this many
         nats for each observed value. L-BFGS is far stricter. Lower it for a finer fit.
-    :param shrinkage: the weight of a penalty that drops weak links between outputs, and inputs
-        that hardly matter. Zero maximises the plain bound. A stock SVGP has no penalty.
+    :param shrinkage: the weight of the default priors, which keep a small table from being
+        overfitted. Zero maximises the plain bound. A stock SVGP has no such priors.
     :param seed: orders the minibatches. The same seed gives the same result.
     :param monitor: called with the number of each step, while the model holds that step's state.
     :param log_dir: a folder for TensorBoard's logs. See `gpflow_hetero.monitor`.

@@ -38,7 +38,7 @@ def test_values_and_gradients_equal_gpflows(name):
         return tf.reduce_sum(weights * both) + tf.reduce_sum(weights[:, :5, :5] * square)
 
     with tf.GradientTape(persistent=True) as tape:
-        bank = KernelBank(kernels, Z[0, 0])
+        bank = KernelBank.of(kernels, Z[0, 0])
         ours = summarise(bank.matrix(Z, X), bank.matrix(Z), bank.diagonal(X))
         parts = [(k(Z[q], X), k(Z[q]), k(X, full_cov=False)) for q, k in enumerate(kernels)]
         stock = summarise(*map(tf.stack, zip(*parts, strict=True)))
@@ -53,7 +53,7 @@ def test_inputs_far_from_zero_lose_no_precision(kind):
     near = np.arange(0.0, 1000.0, 50.0)[:, None]
     far = tf.constant(1.7e9 + near)
     kernel = kind(lengthscales=100.0)
-    np.testing.assert_allclose(KernelBank([kernel], far[0]).matrix(far[None])[0], kernel(near))
+    np.testing.assert_allclose(KernelBank.of([kernel], far[0]).matrix(far[None])[0], kernel(near))
 
 
 def test_the_category_kernel_is_a_matern_on_one_hot_codes():

@@ -46,7 +46,15 @@ def cells_of(level, X):
         weights = 1.0 * (X[:, 2] == np.append(level.labels, new)[:, None])
         Z = [*Z, *[Z[0, :0]] * len(new)]
         share, scale = level.curve_share.numpy(), level.lengthscales.numpy()
-        kernels = [lambda a, b: 1 - share + share * matern(a, b, scale)] * len(Z)
+        slope, pivots = level.slope_share.numpy(), level.pivots.numpy()
+        centre, spread = level.moments.numpy()
+
+        def kernel(a, b):
+            s, t = ((each - centre) / spread - pivots for each in (a, b))
+            line = s @ t.T / (len(pivots) + pivots @ pivots)
+            return (1 - slope) * (1 - share + share * matern(a, b, scale)) + slope * line
+
+        kernels = [kernel] * len(Z)
     return zip(weights, [points] * len(Z), Z, kernels, strict=True)
 
 
@@ -163,6 +171,25 @@ def test_a_random_intercept_is_that_of_a_mixed_model(groups, most_rows):
     )
     variances = [theirs.random_effects_cov[n].to_numpy().item() for n in effects.index]
     assert_allclose(effects["sd"] ** 2, variances, rtol=0.03)
+
+
+def test_straight_lines_are_those_of_a_mixed_model_also_beyond_the_data():
+    rng = np.random.default_rng(2)
+    who = np.repeat(np.arange(80), rng.integers(2, 8, 80))
+    level, slope = rng.multivariate_normal([0, 0], [[4, 0.8], [0.8, 0.5]], 80).T
+    table = pd.DataFrame({"who": who, "year": rng.uniform(0, 6, len(who))})
+    table["y"] = level[who] + slope[who] * table["year"] + 0.5 * rng.normal(size=len(who))
+    theirs = smf.mixedlm("y ~ year", table, "~year", groups="who").fit(reml=False)
+
+    data = table[["who", "year"]], table[["y"]]
+    model = gh.HeterogeneousSVGP.from_data(*data, [lk.Gaussian()], groups={"who": ["year"]})
+    gh.fit(model, data, progress=False, tolerance=1e-4)
+    effects, at = model.group_effects("who", at={"year": 12})["y"], np.array([1, 12])
+    rows = pd.DataFrame({"who": range(80), "year": 12})
+    means = [at @ (theirs.fe_params.to_numpy() + theirs.random_effects[n]) for n in range(80)]
+    deviations = np.sqrt([at @ theirs.random_effects_cov[n] @ at for n in range(80)])
+    assert np.abs((model.predict_f(rows)[0][:, 0] - means) / deviations).mean() < 0.2
+    assert_allclose(effects["sd"], deviations, rtol=0.15)
 
 
 def test_nested_groups_are_those_of_a_mixed_model():

@@ -72,8 +72,9 @@ def test_a_table_gives_the_same_model_as_its_arrays():
     table = pd.DataFrame({"when": when, "n": pd.array(Y[:, 0], "Int64"), "ok": Y[:, 1] > 0})
     outputs = {"n": lk.Poisson(), "ok": lk.Bernoulli()}
     from_table, from_arrays = (
-        from_data(table[["when"]], table, outputs),
-        from_data(days, Y, outputs),
+        # By default a date, unlike a number, would be searched for a trend and for seasons.
+        from_data(table[["when"]], table, outputs, num_inducing=20),
+        from_data(days, Y, outputs, num_inducing=20),
     )
     np.testing.assert_allclose(from_table.elbo((table, table)), from_arrays.elbo((days, Y)))
 

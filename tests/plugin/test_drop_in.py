@@ -21,7 +21,7 @@ GRID = np.linspace(0, 6, 5)[:, None]
 
 @pytest.fixture(scope="module")
 def trained(trained, tables, outputs):
-    """The three models, and one with detail and groups."""
+    """The three models, one with detail and groups, and one with a trend and a season."""
     X, Y = tables[1]
     data = with_groups(X.to_numpy()), Y.assign(**{"$ a/b $": Y["$ a/b $"] + np.arange(80) % 3})
     local = gh.HeterogeneousSVGP.from_data(
@@ -29,10 +29,14 @@ def trained(trained, tables, outputs):
     )
     with pytest.warns(UserWarning, match="max_steps"):
         gh.fit(local, data, max_steps=4, progress=False)
-    return trained | {"local": local}
+    seasonal = gh.HeterogeneousSVGP.from_data(
+        X[:12], Y[:12], outputs, detail=False, trend=True, seasons={"x": [2.5]}
+    )
+    gh.fit(seasonal, (X[:12], Y[:12]), progress=False)
+    return trained | {"local": local, "seasonal": seasonal}
 
 
-@pytest.fixture(params=["single", "stream", "ensemble", "local"])
+@pytest.fixture(params=["single", "stream", "ensemble", "local", "seasonal"])
 def model(request, trained):
     return copy.deepcopy(trained[request.param])
 

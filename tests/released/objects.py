@@ -168,6 +168,14 @@ def _local():
     return model
 
 
+def _seasonal():
+    outputs = {"real": lk.Gaussian(), "count": lk.Poisson()}
+    train = data(["time", "positive", "region"], outputs, 0, 16)
+    model = gh.HeterogeneousSVGP.from_data(*train, outputs, trend=True, seasons=["1D", "7D"])
+    gh.fit(model, train, max_steps=15, progress=False)
+    return model
+
+
 def _detector(kind, segment_model):
     history = rows.series(0, 36)[kind]
     detector = cpd.Detector(
@@ -194,6 +202,7 @@ BUILDERS = {
     "inputs": _inputs,
     "own_model": _own_model,
     "circadian": _circadian,
+    "seasonal": _seasonal,
     "stream": lambda: _stream(_mixed()),
     "stream_half_life": lambda: _stream(_mixed(), half_life=20),
     "stream_thesis": lambda: _stream(_mixed(), carry="thesis"),

@@ -1,4 +1,4 @@
-"""The default kernel for tables that have category columns."""
+"""A Matérn kernel for tables that have category columns."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +9,7 @@ import tensorflow as tf
 from gpflow.base import TensorType
 from gpflow.utilities.ops import square_distance
 
-from .storage import INTEGER, saved
-
-__all__ = ["CategoryMatern32"]
+from ..storage import INTEGER, saved
 
 
 @saved(categories=[INTEGER])

@@ -1,0 +1,37 @@
+"""The local clock of a column of times, which daily and weekly seasons follow."""
+
+from datetime import tzinfo
+
+import numpy as np
+import pandas as pd
+
+from .contents import as_days
+
+_YEARS = "1900", "2200"
+_TICK = "15min"  # Clocks change on the quarter hour.
+
+
+def zone_of(column: pd.Series) -> tzinfo | None:
+    """The time zone of a column's first time."""
+    return getattr(column.iloc[column.notna().argmax()], "tzinfo", None)
+
+
+def clock_of(column: pd.Series) -> np.ndarray | None:
+    """[2, C]: the times at which the column's zone changes its offset from UTC, and each offset.
+
+    Both are in days. The first offset holds for all earlier times too. It is None without a zone.
+    """
+    zone = zone_of(column)
+    if zone is None:
+        return None
+
+    def offsets(times: pd.DatetimeIndex) -> np.ndarray:
+        local = times.tz_localize("UTC").tz_convert(zone).tz_localize(None)
+        return ((local - times) / pd.Timedelta(days=1)).to_numpy()
+
+    days = pd.date_range(*_YEARS, freq="D")
+    changing = days[:-1][np.diff(offsets(days)) != 0]
+    ticks = pd.timedelta_range("0D", "1D", freq=_TICK)
+    times = pd.DatetimeIndex(np.append(days[:1], np.add.outer(changing.values, ticks.values)))
+    ahead = offsets(times)
+    return np.stack([as_days(pd.Series(times)), ahead])[:, np.diff(ahead, prepend=np.inf) != 0]

@@ -1,0 +1,50 @@
+"""Trends and seasons in plots, modules, ensembles and streams."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import gpflow_hetero as gh
+from gpflow_hetero import plotting
+
+
+def forecast_error(model, months):
+    mean = model.predict_outputs(months[120:])["sales"].mean()
+    return np.sqrt(np.mean(np.square(mean - (months["trend"] + months["season"])[120:])))
+
+
+def test_the_components_are_the_true_ones_and_add_up(months, monthly_model):
+    panels = plotting.plot_components(monthly_model, "sales", (months[:120], months[:120]))
+    assert [ax.get_ylabel() for ax in panels] == ["sales", "trend", "yearly season", "the rest"]
+    trend, season, rest = (pd.Series(*ax.lines[0].get_data()[::-1]) for ax in panels[1:])
+    plt.close(panels[0].figure)
+
+    def years(curve):
+        return (curve.index - months["month"][0]) / pd.Timedelta("365.25D")
+
+    assert_allclose(trend, 50 + 2 * years(trend), atol=0.4)
+    assert_allclose(season, 4 * np.sin(2 * np.pi * years(season)), atol=0.5)
+    assert rest.abs().max() < 0.2
+    total = monthly_model.predict_f(pd.DataFrame({"month": season.index}))[0][:, 0]
+    assert_allclose((trend + season + rest).dropna(), total, atol=1e-6)
+
+
+def test_a_model_without_time_has_no_components(shop_model):
+    with pytest.raises(ValueError, match="has no trend and no seasons"):
+        plotting.plot_components(shop_model)
+
+
+def test_an_ensemble_keeps_the_terms_of_its_modules(months, fitted):
+    parts = [(part[["month"]], part[["sales"]]) for part in (months[:60], months[60:120])]
+    ensemble = gh.EnsembleSVGP([gh.GPModule.from_model(fitted(*part), part) for part in parts])
+    gh.fit(ensemble, progress=False)
+    assert forecast_error(ensemble, months) < 0.5
+
+
+def test_a_stream_keeps_the_terms_of_its_model(months, fitted):
+    early = months[["month"]][:84], months[["sales"]][:84]
+    stream = gh.ContinualSVGP.from_model(fitted(*early), early)
+    stream.update((months[84:120], months[84:120]))
+    assert forecast_error(stream, months) < 0.5

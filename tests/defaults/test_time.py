@@ -1,0 +1,126 @@
+"""Trends and seasons: which are found, and what they forecast."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+
+
+def terms(X, Y, **options):
+    """Whether there is a trend, and the periods."""
+    model = gh.HeterogeneousSVGP.from_data(X, Y, [lk.Gaussian()], detail=False, **options)
+    axes = model.as_sparse_gp().time_axes().values()
+    return any(axis.trend for axis in axes), [period for axis in axes for period in axis.periods]
+
+
+def dates(count, step, **options):
+    return pd.DataFrame({"when": pd.date_range("2021-02-01", periods=count, freq=step, **options)})
+
+
+def rms(errors):
+    return np.sqrt(np.mean(np.square(errors)))
+
+
+def test_a_forecast_keeps_the_trend_and_the_season_and_grows_less_sure(months, monthly_model):
+    mean = monthly_model.predict_outputs(months[120:])["sales"].mean()
+    assert rms(mean - (months["trend"] + months["season"])[120:]) < 0.4
+    januaries = pd.DataFrame({"month": pd.date_range("2011", periods=10, freq="YS")})
+    deviations = monthly_model.predict_outputs(januaries)["sales"].stddev()
+    assert (np.diff(deviations) > 0).all()
+    assert deviations[-1] > 1.5 * deviations[0]
+
+
+@pytest.mark.parametrize(
+    ("step", "count", "period"),
+    [("h", 300, 1.0), ("D", 100, 7.0), ("W", 160, 365.25), ("MS", 48, 365.25), ("QS", 32, 365.25)],
+)
+def test_a_season_is_found_at_any_spacing_and_with_gaps(step, count, period, rng):
+    X = dates(count, step).sample(frac=0.8, random_state=0)
+    days = (X["when"] - X["when"].min()).to_numpy() / np.timedelta64(1, "D")
+    y = np.cos(2 * np.pi * days / period) + 0.3 * rng.normal(size=len(X))
+    assert terms(X, y) == (False, [period])
+    assert terms(X, y + 3 * days / days.max()) == (True, [period])
+
+
+def test_noise_and_random_walks_seldom_get_a_season(rng):
+    draws = rng.normal(size=(2, 6, 800))
+    assert sum(terms(dates(800, "D"), y) != (False, []) for y in draws[0]) <= 1
+    assert sum(bool(terms(dates(800, "D"), y.cumsum())[1]) for y in draws[1]) <= 1
+
+
+def test_the_caller_overrules_what_is_found(months):
+    X, Y = months[["month"]], months["sales"]
+    assert terms(X, Y, trend=False) == (False, [365.25])
+    assert terms(X, Y, seasons=False) == (True, [])
+    assert terms(X, Y, seasons=["30D", pd.Timedelta(weeks=26)]) == (True, [30, 182])
+    assert terms(X, Y, num_inducing=10) == (False, [])
+    assert terms(X, Y, num_inducing=10, trend=True, seasons=True) == (True, [365.25])
+    thesis = gh.HeterogeneousSVGP.from_data(X, Y, num_inducing=10).kernel.kernels[0]
+    assert type(thesis).__name__ == "Matern32"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"seasons": [12]}, "must be a length of time"),
+        ({"seasons": {"number": ["7D"]}}, "must be a number in its units"),
+        ({"seasons": ["1 month"]}, "not a fixed length of time"),
+        ({"seasons": {"number": [-12]}}, "must be positive"),
+        ({"seasons": {"shop": [2]}}, "holds labels"),
+        ({"trend": "mnth"}, "'mnth', which is not a column"),
+        ({"trend": True, "kernels": [gh.kernels.CategoryMatern32([], [1, 1, 1])]}, "cannot go"),
+    ],
+)
+def test_a_setting_that_cannot_be_met_is_refused(months, options, message):
+    X = months[["month"]].assign(number=np.arange(144), shop=["a", "b"] * 72)
+    with pytest.raises(ValueError, match=message):
+        terms(X, months["sales"], **options)
+
+
+def test_a_number_can_have_a_period(months, fitted):
+    X = pd.DataFrame({"number": np.arange(144)})
+    model = fitted(X[:120], months[["sales"]][:120], seasons={"number": [12]})
+    assert gh.evaluate(model, (X[120:], months[120:]))["rmse"].iloc[0] < 0.7
+    cyclic = gh.HeterogeneousSVGP.from_data(X % 12, months[["sales"]], seasons={"number": [12]})
+    K = cyclic.kernel.kernels[0](np.array([[0.0], [1.0], [11.0]])).numpy()
+    assert_allclose(K[0, 1], K[0, 2])
+
+
+def test_a_day_follows_the_local_clock_and_may_differ_at_weekends(rng, fitted):
+    """The clocks go forward on 28 March, between the training rows and the forecast."""
+    X = dates(9 * 168, "h", tz="Europe/Madrid")[5 * 168 :]
+    hour, working = X["when"].dt.hour, X["when"].dt.dayofweek < 5
+    f = (5 * np.exp(-np.square(hour - np.where(working, 8, 15)) / 4)).to_numpy()
+    y, past = f + 0.3 * rng.normal(size=len(f)), (X["when"] < "2021-03-28").to_numpy()
+    model = fitted(X[past], y[past])
+    mean = model.predict_outputs(X[~past])["y0"].mean()
+    assert rms(mean - f[~past]) < 0.25  # An hour's shift would give 0.8.
+    in_tokyo = X[~past]["when"].dt.tz_convert("Asia/Tokyo").to_frame()
+    assert_allclose(model.predict_outputs(in_tokyo)["y0"].mean(), mean)
+    with pytest.warns(UserWarning, match="has no time zone, but had one"):
+        model.predict_outputs(X["when"].dt.tz_localize(None).to_frame())
+
+
+def test_a_season_grows_with_the_level(rng, fitted):
+    years = np.arange(56) / 4
+    f = (10 + 5 * years) * (1 + 0.3 * np.cos(2 * np.pi * years))
+    X, y = dates(56, "QS"), f * rng.normal(1, 0.02, 56)
+    mean = fitted(X[:48], y[:48]).predict_outputs(X[48:])["y0"].mean()
+    assert np.ptp(mean[-4:]) == pytest.approx(np.ptp(f[-4:]), rel=0.1)
+
+
+def test_counts_and_answers_beside_another_input_and_groups(rng, fitted):
+    day, shop = np.divmod(np.arange(70 * 8), 8)
+    X = dates(70, "D").iloc[day].reset_index(drop=True)
+    X = X.assign(shop=shop.astype(str), price=rng.normal(size=len(day)))
+    f = np.sin(2 * np.pi * day / 7) + 0.015 * day - 0.4 * X["price"].to_numpy()
+    f += rng.normal(0, 0.5, 8)[shop]
+    Y = pd.DataFrame({"sold": rng.poisson(np.exp(1 + f)), "full": rng.random(len(f)) < expit(f)})
+    model = fitted(X[:448], Y[:448], [lk.Poisson(), lk.Bernoulli()], groups="shop")
+    found = model.predict_outputs(X[448:])
+    assert rms(np.log(found["sold"].mean()) - 1 - f[448:]) < 0.25
+    assert rms(found["full"].mean() - expit(f[448:])) < 0.1
