@@ -1,7 +1,6 @@
 """Fine detail and groups beside their rivals, for docs/local_figures.md."""
 
 import functools
-import json
 import multiprocessing
 import resource
 import time
@@ -27,17 +26,11 @@ SERIES_ROWS, WIGGLES = 100_000, 2000
 
 
 def remembered(options, name, measure):
-    """A measurement that an interrupted run has made already, or else a new one."""
-    path = options.resume / f"{name}.json" if options.resume else None
-    if path and path.exists():
-        return json.loads(path.read_text())
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        result = pool.apply(quietly, (measure,))
-    print(name, str(result)[:200], flush=True)
-    if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(result))
-    return result
+    def in_a_new_process():
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            return pool.apply(quietly, (measure,))
+
+    return tasks.resumed(options.resume, name, in_a_new_process)
 
 
 def quietly(measure):

@@ -1,7 +1,5 @@
 """The defaults on awkward problems: no crash, no NaN, and no worse than a constant predictor."""
 
-import multiprocessing
-import os
 import time
 import warnings
 
@@ -82,12 +80,8 @@ def attempt(job):
 
 
 def run(builds, seeds):
-    # A process for each core is faster than a thread for each, on jobs this small.
-    for name in ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
-        os.environ[name] = "1"
     records = []
-    cores = len(os.sched_getaffinity(0))
-    with multiprocessing.get_context("spawn").Pool(cores, maxtasksperchild=60) as pool:
+    with tasks.one_thread_each() as pool:
         for record in pool.imap_unordered(attempt, [(b, s) for s in seeds for b in builds]):
             print(*(f"{v:.3f}" if isinstance(v, float) else v for v in record.values()), flush=True)
             records.append(record)

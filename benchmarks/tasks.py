@@ -1,6 +1,9 @@
 """The data sets that several benchmarks share. docs/benchmarks.md says where to get the files."""
 
 import argparse
+import json
+import multiprocessing
+import os
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +20,27 @@ def arguments(description, needs_data=True, seeds=3):
     if seeds:
         parser.add_argument("--seeds", type=int, default=seeds, help="how many seeds to run")
     return parser
+
+
+def resumed(folder, name, measure):
+    """A measurement that an interrupted run has left in `folder`, or else a new one."""
+    path = folder / f"{name}.json" if folder else None
+    if path and path.exists():
+        return json.loads(path.read_text())
+    result = measure()
+    print(name, str(result)[:200], flush=True)
+    if path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(result))
+    return result
+
+
+def one_thread_each():
+    """A pool with a process for each core, which is faster than threads on small jobs."""
+    for name in ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
+        os.environ[name] = "1"
+    cores = len(os.sched_getaffinity(0))
+    return multiprocessing.get_context("spawn").Pool(cores, maxtasksperchild=60)
 
 
 def standardise(values):
