@@ -7,7 +7,7 @@ import gpflow_hetero
 project = "gpflow_hetero"
 release = gpflow_hetero.__version__
 root_doc = "docs/index"
-include_patterns = ["docs/*.md", "docs/*.rst", "examples/[0-9]_*.py"]
+include_patterns = ["docs/*.md", "docs/*.rst", "examples/[0-9]*.py"]
 exclude_patterns = [".*", "build"]
 
 extensions = ["myst_nb", "sphinx.ext.autodoc"]

@@ -17,6 +17,7 @@ import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 
 GAP = pd.Timestamp("2013-10-01"), pd.Timestamp("2014-12-31")
+MODELS = {"joint": {}, "independent": {"independent": True, "seasons": True}}
 JOINT, INDEPENDENT, SEEN, HIDDEN = "#1b6ca8", "#d9822b", "0.6", "0.1"
 TITLES = {
     "temp_max": "Highest (°C)\nHetGaussian",
@@ -74,10 +75,10 @@ def main():
         "wind": lk.Gamma(),
     }
 
-    # The fit cannot resolve day-to-day weather, and need not.
+    # The independent GPs do not resolve day-to-day weather, which could not help them in the gap.
     warnings.filterwarnings("ignore", "The fit misses detail")
     models, scores = {}, {}
-    for label, options in {"joint": {}, "independent": {"independent": True}}.items():
+    for label, options in MODELS.items():
         model = models[label] = gh.HeterogeneousSVGP.from_data(X, Y, outputs, **options)
         gh.fit(model, (X, Y))
         scores[label] = gh.evaluate(model, (X[hidden], weather[hidden])).loc["temp_max"]
