@@ -21,7 +21,7 @@ def matern(*differences):
 
 
 def by_hand(kernel, a, b):
-    """The columns are a date in a zone six hours ahead, a skewed number, and one of three labels."""
+    """The columns: a date in a zone six hours ahead, a skewed number and one of three labels."""
     (s, x, _), (t, y, _) = ((row - CENTRES) / SCALES for row in (a, b))
     apart = np.array([s - t, 0.7 * (np.arcsinh(2 * a[1]) - np.arcsinh(2 * b[1])), a[2] != b[2]])
     local = np.array([a[0], b[0]]) + 0.25
