@@ -22,8 +22,8 @@ class Components(NamedTuple):
     rest: np.ndarray
 
 
-def components(gp: SparseGP, function: int, column: int, X: np.ndarray) -> Components:
-    """Split a function over rows X whose times, in `column`, are evenly spaced.
+def components(gp: SparseGP, output: int, column: int, X: np.ndarray) -> Components:
+    """Split the location of an output over rows X whose times, in `column`, are evenly spaced.
 
     The kernel's seasons have a level of their own, which the data cannot tell from the trend's. So
     each passes its running average on to the next. The trend is the average over the longest
@@ -31,7 +31,10 @@ def components(gp: SparseGP, function: int, column: int, X: np.ndarray) -> Compo
     """
     axis, step = gp.time_axes()[column], X[1, column] - X[0, column]
     inputs = tf.constant(X, axis.clock.dtype)
-    terms = _term_means(gp, function, inputs)
+    f, group = gp.predictor().marginals(inputs).mean.numpy(), list(gp.likelihood.groups[output])
+    likelihood, mixing = gp.likelihood.outputs[gp.output_names[output]], np.zeros(f.shape[1])
+    mixing[group] = likelihood.location_weights(X, f[:, group]).mean(axis=0)
+    terms = _term_means(gp, mixing, inputs)
     level, seasons = np.zeros(len(X)), {}
     for period in axis.periods:
         own = terms.pop(Term("season", axis.column, period)) + level
@@ -39,19 +42,18 @@ def components(gp: SparseGP, function: int, column: int, X: np.ndarray) -> Compo
         seasons[period] = own - level
 
     offset = np.broadcast_to(gp.prior().mean_function(inputs), (len(X), gp.likelihood.latent_dim))
-    others = offset[:, function] + sum(terms.values())
+    others = offset @ mixing + sum(terms.values())
     trend = level + _running_average(others, max(axis.periods, default=step) / step)
-    total = gp.predictor().marginals(inputs).mean.numpy()[:, function]
-    return Components(trend, seasons, total - trend - sum(seasons.values()))
+    return Components(trend, seasons, f @ mixing - trend - sum(seasons.values()))
 
 
-def _term_means(gp: SparseGP, function: int, X: tf.Tensor) -> dict[Term, np.ndarray]:
+def _term_means(gp: SparseGP, mixing: np.ndarray, X: tf.Tensor) -> dict[Term, np.ndarray]:
     prior = gp.prior()
     bank = prior.kernels
     if not isinstance(bank, TableBank):
         raise ValueError("Only the default kernel, on every latent, can be split into components.")
     weights = tf.linalg.triangular_solve(prior.chol, gp.q(prior).mean[..., None], adjoint=True)
-    weights = prior.masked(weights) * prior.W[function][:, None, None]
+    weights = prior.masked(weights) * (mixing @ prior.W.numpy())[:, None, None]
 
     def by_row(rows: tf.Tensor) -> tf.Tensor:
         return tf.stack(

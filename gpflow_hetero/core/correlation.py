@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from .predict import Predictor
 from .view import SparseGP
 
@@ -25,7 +26,7 @@ def output_correlation(gp: SparseGP) -> pd.DataFrame:
     # Central differences along each latent, short enough to be linear in any units.
     F = centre + _STEP * np.stack([(loadings * deviations).T, -(loadings * deviations).T])
     F = tf.constant(F.reshape(-1, len(loadings)), points.dtype)
-    X = tf.repeat(points[:1], len(F), axis=0)
+    X = tf.constant(np.tile(np.mean(points, axis=0), (len(F), 1)))  # For a typical exposure.
     above, below = np.split(likelihood.conditional_mean(X, F).numpy(), 2)
     effects = (above - below).T / (2 * _STEP)
 
@@ -35,11 +36,17 @@ def output_correlation(gp: SparseGP) -> pd.DataFrame:
     directions = effects / np.where(varies, np.linalg.norm(effects, axis=1), np.nan)[:, None]
     correlation = np.clip(directions @ directions.T, -1.0, 1.0)
     np.fill_diagonal(correlation, np.where(varies, 1.0, np.nan))
+    names = names_with_classes(likelihood)
+    return pd.DataFrame(correlation, index=names, columns=names)
+
+
+def names_with_classes(likelihood: HeterogeneousLikelihood) -> list[str]:
+    """The outputs' names, with "name=label" for each class of a categorical one."""
     names = []
     for name, output in likelihood.outputs.items():
         labels = output.labels or range(output.moment_dim)
         names += [name] if output.moment_dim == 1 else [f"{name}={label}" for label in labels]
-    return pd.DataFrame(correlation, index=names, columns=names)
+    return names
 
 
 def _spreads(predictor: Predictor, points: tf.Tensor) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import gpflow
 import numpy as np
 import tensorflow as tf
+from scipy import stats
 
 from ..core.points import embed, input_scales, kernel_columns, spread_rows, winsorised
 from ..kernels import TableKernel
@@ -91,13 +92,16 @@ def starting_metric(table: Table, rng: np.random.Generator) -> Metric:
     ) + _EVIDENCE:
         warps = straight
 
+    centres, bent = winsorised(X).mean(axis=0), _straighter_when_warped(rest, X, warps)
+    centres[bent] = warped(X, warps)[:, bent].mean(axis=0)
     features = Features(
         labels,
-        winsorised(X).mean(axis=0),
+        centres,
         input_scales(X, categories),
         warps,
         [d for d in range(len(columns)) if linear and d not in times],
         copied(list(axes)),
+        bent,
     )
     return Metric(features, relevance, points_of(warps, relevance), rest)
 
@@ -107,6 +111,27 @@ def search(table: Table, points: np.ndarray, centres: np.ndarray) -> Search:
         table.y_is_real or o.kind != "categorical" for o in table.likelihood.outputs.values()
     ]
     return search_lengthscales(points, table.Y, ordered, points[centres])
+
+
+def _straighter_when_warped(table: Table, X: np.ndarray, warps: np.ndarray) -> list[int]:
+    """The skewed columns that correlate more with Y after the warp, as under a power law."""
+    skewed = np.flatnonzero((warps != no_warps(X)).any(axis=0))
+    if not len(skewed):
+        return []
+    targets, explained = table.residuals([]).values, []
+    for each in (X[:, skewed], warped(X, warps)[:, skewed]):
+        explained.append(np.square(stats.zscore(each).T @ targets).sum(axis=1))
+    return [int(d) for d in skewed[explained[1] > explained[0]]]
+
+
+def make_room_for_labels(kernels: Sequence[gpflow.kernels.Kernel], table: Table) -> None:
+    """A default kernel that was made for another table may know fewer labels than this one has."""
+    counts = np.maximum([len(c.labels) for c in table.schema.columns], table.X.max(axis=0) + 1)
+    for kernel in (each for given in kernels for each in (given, *given.submodules)):
+        if isinstance(kernel, TableKernel):
+            own = counts[kernel.active_dims]
+            if len(own) == len(kernel.features.labels):
+                kernel.features.make_room(own)
 
 
 def _without_seasons(table: Table) -> Table:

@@ -21,7 +21,13 @@ from ..kernels import CategoryMatern32
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..memory import require_room
 from ..tables.data import sample_rows
-from .default_kernel import Metric, greatest_variance_rows, search, starting_metric
+from .default_kernel import (
+    Metric,
+    greatest_variance_rows,
+    make_room_for_labels,
+    search,
+    starting_metric,
+)
 from .lengthscales import Search
 from .table import Table
 
@@ -100,6 +106,7 @@ def starting_parts(
     if not independent:
         W += rng.normal(size=W.shape) * 0.3 / np.sqrt(num_latents)
     try:
+        make_room_for_labels(table.kernels or (), table)
         spreads, deviations = latent_spreads(kernels, X[rows].astype(gpflow.default_float()))
         for given in table.kernels or ():
             given(X[:1].astype(gpflow.default_float()))

@@ -1,49 +1,88 @@
 """Quick tests of whether the outputs show a season or a trend, by least squares."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from ..kernels.features import TimeAxis, is_weekend
 from ..likelihoods.arrays import as_tensor
 from .residuals import Basis, Residuals, observed_alike
 
-_LEVEL = 0.01  # The chance of finding what is not there, which only costs time.
+# The chances of finding what is not there. A missed trend does the most harm.
+_SEASON_LEVEL, _TREND_LEVEL = 0.02, 0.05
 _MOST_ROWS = 10_000
-_HARMONICS, _MOST_NEIGHBOURS, _MOST_DEGREE = 4, 4, 10
+_HARMONICS, _MOST_NEIGHBOURS, _MOST_DEGREE, _MOST_TRIED = 4, 4, 10, 32
 _MOST_HARMONICS, _ROWS_PER_HARMONIC = 12, 15
 
 
 def shows_season(t: np.ndarray, period: float, residuals: Residuals) -> bool:
-    """Whether the period's harmonics have more power than the frequencies just beside them.
+    """Whether the period's harmonics have more power than the frequencies between them.
 
-    Those neighbours measure the noise, so a series that only wanders does not pass.
+    Those measure the noise, so a series that only wanders does not pass.
     """
     chances = []
     for times, Y in _samples(t, residuals):
-        cycles = np.ptp(times) / period
-        if cycles < 1:
-            continue
-        steps = np.arange(1, np.clip(cycles // 2, 1, _MOST_NEIGHBOURS) + 1) / cycles
-        slow, each = _polynomials(times, min(int(cycles), _MOST_DEGREE)), []
-        harmonics = [waves(times / period, [k]) for k in range(1, _HARMONICS + 1)]
-        nested = [_Fit(Y, slow, *harmonics[:k]) for k in range(_HARMONICS + 1)]
-        for k in range(1, _HARMONICS + 1):
-            beside = _Fit(Y, slow, *harmonics, waves(times / period, [*(k - steps), *(k + steps)]))
-            each.append(_chance(nested[k - 1] - nested[k], nested[-1] - beside))
-        chances += list(stats.combine_pvalues(np.maximum(each, 1e-300)).pvalue)
-    return min(chances, default=1.0) * len(chances) < _LEVEL
+        if np.ptp(times) >= period:
+            cycles = (times - times.min()) / period
+            chances += [*_first_harmonics(cycles, Y), *_all_harmonics(cycles, Y)]
+    return min(chances, default=1.0) * len(chances) < _SEASON_LEVEL
 
 
 def shows_trend(t: np.ndarray, periods: Sequence[float], residuals: Residuals) -> bool:
-    """Whether a cubic in time explains more than chance would, beside the seasons."""
+    """Whether a line or a cubic in time explains more than chance would, beside any seasons."""
     chances = []
     for times, Y in _samples(t, residuals):
-        seasons = [waves(times / period, [1, 2]) for period in periods]
-        flat, cubic = (_Fit(Y, _polynomials(times, degree), *seasons) for degree in (0, 3))
-        chances += list(_chance(flat - cubic, (cubic.squares, len(Y) - cubic.rank)))
-    return min(chances, default=1.0) * len(chances) < _LEVEL
+        # A sharp season needs many harmonics, which a short record may not afford.
+        for count, degree in itertools.product((2, _MOST_HARMONICS), (1, 3)):
+            seasons = [
+                waves(times / period, _harmonics(times / period, count)) for period in periods
+            ]
+            flat, bent = (_Fit(Y, _polynomials(times, each), *seasons) for each in (0, degree))
+            chances += list(_chance(flat - bent, (bent.squares, len(Y) - bent.rank)))
+    return min(chances, default=1.0) * len(chances) < _TREND_LEVEL
+
+
+def _first_harmonics(cycles: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    """The p-values of a smooth season, each of whose harmonics is judged by its neighbours."""
+    length = cycles.max()
+    steps = np.arange(1, np.clip(length // 2, 1, _MOST_NEIGHBOURS) + 1) / length
+    slow, each = _polynomials(cycles, min(int(length), _MOST_DEGREE)), []
+    harmonics = [waves(cycles, [k]) for k in range(1, _HARMONICS + 1)]
+    nested = [_Fit(Y, slow, *harmonics[:k]) for k in range(_HARMONICS + 1)]
+    for k in range(1, _HARMONICS + 1):
+        beside = _Fit(Y, slow, *harmonics, waves(cycles, [*(k - steps), *(k + steps)]))
+        each.append(_chance(nested[k - 1] - nested[k], nested[-1] - beside))
+    return np.asarray(stats.combine_pvalues(np.maximum(each, 1e-300)).pvalue)
+
+
+def _all_harmonics(cycles: np.ndarray, Y: np.ndarray) -> np.ndarray:
+    """The p-values of a season of any shape, if a period holds few enough times to try them all.
+
+    It must stand out both from independent noise and from a random walk.
+    """
+    harmonics = _harmonics(cycles, _MOST_TRIED + 1)
+    if not 0 < len(harmonics) <= _MOST_TRIED:
+        return np.empty(0)
+    means = pd.DataFrame(Y).groupby(cycles).mean()
+    cycles, Y, chances = means.index.to_numpy(), means.to_numpy(), []
+    parts = Y, _polynomials(cycles, min(int(cycles.max()), _MOST_DEGREE)), waves(cycles, harmonics)
+    for values, slow, season in (parts, [np.diff(part, axis=0) for part in parts]):
+        # Differences are small, and `_Fit` drops columns by their size.
+        slow, season = (
+            each / np.maximum(np.abs(each).max(axis=0), 1e-6) for each in (slow, season)
+        )
+        full = _Fit(values, slow, season)
+        chances.append(_chance(_Fit(values, slow) - full, (full.squares, len(values) - full.rank)))
+    return np.asarray(np.max(chances, axis=0))
+
+
+def _harmonics(cycles: np.ndarray, most: int) -> range:
+    """Those that the usual spacing of these times can tell apart."""
+    steps = np.diff(np.unique(cycles))
+    return range(1, 1 + min(round(0.5 / np.median(steps)), most) if len(steps) else 1)
 
 
 def time_basis(axes: Sequence[tuple[np.ndarray, TimeAxis]]) -> Basis:

@@ -29,6 +29,14 @@ class Residuals(NamedTuple):
     outputs: np.ndarray
     effects: dict[int, tuple[np.ndarray, np.ndarray]]
 
+    def beside(self, values: np.ndarray, columns: Sequence[int]) -> "Residuals":
+        """These, and further `values` that were made from some of the columns."""
+        return self._replace(
+            values=np.hstack([self.values, values * self.seen[:, columns]]),
+            seen=np.hstack([self.seen, self.seen[:, columns]]),
+            outputs=np.append(self.outputs, self.outputs[columns]),
+        )
+
     def effect(self, X: np.ndarray, inputs: Sequence[int], target: int) -> np.ndarray:
         """What some inputs added to one column, at any rows."""
         own = [(X[:, d], *self.effects[d]) for d in inputs]
@@ -47,7 +55,9 @@ def additive_residuals(
 
     :param further: columns whose linear effects are taken out too.
     """
-    parts = [_as_numbers(y, output) for y, output in zip(Y.T, outputs, strict=True)]
+    parts = [
+        _as_numbers(_per_unit(X, y, output), output) for y, output in zip(Y.T, outputs, strict=True)
+    ]
     targets = np.hstack(parts)
     seen, targets = ~np.isnan(targets), np.nan_to_num(targets)
     sample = np.random.default_rng(0).permutation(len(X))[:_ROWS_AT_ONCE]
@@ -86,6 +96,12 @@ def observed_alike(seen: np.ndarray) -> list[list[int]]:
     for column in range(seen.shape[-1]):
         sets.setdefault(seen[..., column].tobytes(), []).append(column)
     return list(sets.values())
+
+
+def _per_unit(X: np.ndarray, y: np.ndarray, output: OutputLikelihood) -> np.ndarray:
+    """A count over its exposure or its trials."""
+    amounts = X[:, list(output.input_columns if output.kind == "count" else ())].prod(axis=1)
+    return np.asarray(y / np.where(amounts > 0, amounts, np.nan))
 
 
 def _as_numbers(y: np.ndarray, output: OutputLikelihood) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,10 +11,12 @@ import pandas as pd
 
 from ..core.points import kernel_columns
 from ..kernels.features import DAY, WEEK, YEAR, TimeAxis
-from ..tables.clocks import clock_of
+from ..likelihoods import OutputLikelihood
+from ..tables.clocks import clock_of, has_several_zones
 from ..tables.columns import listed_names, quote
 from ..tables.durations import duration_in_days
 from .periodicity import shows_season, shows_trend
+from .residuals import Residuals
 from .table import Table, Terms
 
 logger = logging.getLogger(__name__)
@@ -43,26 +46,42 @@ def _time_axes(
     schema, columns = table.schema, kernel_columns(table.schema, table.likelihood)
     numeric = [d for d in columns if d not in schema.category_positions]
     dates = [d for d in numeric if schema.columns[d].kind == "datetime"]
+    seasons = bool(seasons) if isinstance(seasons, np.bool_) else seasons
     periods = _read_seasons(seasons, table, dates, numeric)
-    trends = _read_trend(trend, table, sorted({*dates, *(periods or ())}), numeric)
+    phases = {
+        d for d, own in (periods or {}).items() if d not in dates and _is_phase(table.X[:, d], own)
+    }
+    running = sorted({*dates, *(periods or ())} - phases)
+    trends = _read_trend(trend, table, running, numeric, phases)
     times = sorted({*dates, *(periods or ()), *(trends or ())})
     if not times or (periods == {} and trends == []):
         return []
 
-    residuals, axes = table.residuals([d for d in columns if d not in times]), []
+    residuals, axes = _evidence(table, [d for d in columns if d not in times]), []
     for d in times:
         name, t = schema.names[d], table.X[:, d]
         clock = clock_of(inputs[name]) if d in dates else None
         if clock is not None:
             t = t + clock[1, np.searchsorted(clock[0, 1:], t, side="right")]
+        possible = [p for p in (DAY, WEEK, YEAR) if d in dates and _can_show(t, p)]
         if periods is not None:
             own = periods.get(d, [])
+            _warn_of_short_periods(name, t, own, d in dates)
         else:
-            possible = [p for p in (DAY, WEEK, YEAR) if d in dates and _can_show(t, p)]
             own = [p for p in possible if seasons is True or shows_season(t, p, residuals)]
-        # A number that never passes its period, such as that of a month, is only a phase.
-        cyclic = bool(own and d not in dates and np.ptp(t) <= max(own) and d not in (trends or ()))
-        rises = not cyclic and shows_trend(t, own, residuals) if trends is None else d in trends
+        if DAY in own and d in dates and has_several_zones(inputs[name]):
+            warnings.warn(
+                f"Input {name!r} has several offsets from UTC, and its daily season follows only "
+                "the first. Give it one named zone, as in pd.to_datetime(column, utc=True)"
+                ".dt.tz_convert('Europe/Paris').",
+                stacklevel=4,
+            )
+        cyclic = d in phases and d not in (trends or ())
+        # A season that the record does not repeat could pass for its trend.
+        repeated = [p for p in sorted({*own, *possible}) if _can_show(t, p)]
+        rises = (
+            not cyclic and shows_trend(t, repeated, residuals) if trends is None else d in trends
+        )
         if rises or own:
             axes.append(TimeAxis(columns.index(d), rises, own, cyclic, d in dates, clock))
             found = ["a trend"] * rises + [f"a {axes[-1].name_of(p)}" for p in own]
@@ -76,6 +95,40 @@ def _time_axes(
     return axes
 
 
+def _evidence(table: Table, others: list[int]) -> Residuals:
+    """The outputs less the other inputs, also within groups, and the size of any varying noise."""
+    residuals, outputs = table.residuals(others), list(table.likelihood.outputs.values())
+    values = pd.DataFrame(np.where(residuals.seen, residuals.values, np.nan))
+    varying = [c for c, p in enumerate(residuals.outputs) if _has_noise_function(outputs[p])]
+    residuals = residuals.beside(np.abs(residuals.values[:, varying]), varying)
+    for key in table.groups:
+        within = values - values.groupby(list(table.X[:, list(key)].T)).transform("mean")
+        residuals = residuals.beside(within.fillna(0.0).to_numpy(), list(values))
+    return residuals
+
+
+def _has_noise_function(output: OutputLikelihood) -> bool:
+    return output.latent_dim > 1 and output.starts_with_location
+
+
+def _is_phase(t: np.ndarray, periods: list[float]) -> bool:
+    """Whether a number goes round its period once and no further, as that of a month does."""
+    whole = max(periods, default=0.0)
+    closes = whole - 2 * np.diff(np.unique(t)).max(initial=0.0) <= np.ptp(t) <= whole
+    return bool(periods and closes and not np.any(np.remainder(whole, periods)))
+
+
+def _warn_of_short_periods(name: str, t: np.ndarray, periods: list[float], dated: bool) -> None:
+    steps = np.diff(np.unique(t))
+    for period in (p for p in periods if len(steps) and p <= steps.min()):
+        length = str(pd.Timedelta(days=period)) if dated else f"{period:g}"
+        warnings.warn(
+            f"No two rows are closer in {name!r} than its period of {length}, so they can hardly "
+            "show that season. Check its units. For dates, a year is '365.25D'.",
+            stacklevel=5,
+        )
+
+
 def is_auto(setting: Any) -> bool:
     return isinstance(setting, str) and setting == "auto"
 
@@ -85,12 +138,17 @@ def _can_show(t: np.ndarray, period: float) -> bool:
     return np.ptp(t) >= _FEWEST_CYCLES * period and np.diff(np.unique(t)).min() < 0.6 * period
 
 
-def _read_trend(trend: Any, table: Table, times: list[int], numeric: list[int]) -> list[int] | None:
+def _read_trend(
+    trend: Any, table: Table, times: list[int], numeric: list[int], phases: set[int]
+) -> list[int] | None:
     """The inputs that have a trend, or None if they are to be found."""
     if is_auto(trend):
         return None
     if isinstance(trend, bool | np.bool_ | None):
-        return _implied("trend", '"year"', table, times, numeric) if trend else []
+        others = [d for d in numeric if d not in phases] or numeric
+        return _implied("trend", '"year"', table, times, others) if trend else []
+    if isinstance(trend, Mapping):
+        raise TypeError(f"trend takes True, False or the names of inputs, not {trend!r}.")
     return _named("trend", listed_names(trend), table, numeric)
 
 
@@ -139,8 +197,10 @@ def _named(title: str, names: Sequence[Any], table: Table, numeric: list[int]) -
 
 
 def _read_period(given: Any, name: str, dated: bool) -> float:
+    given = str(given) if isinstance(given, str) else given
     is_number = isinstance(given, int | float | np.integer | np.floating)
-    if is_number == dated and not isinstance(given, np.timedelta64):
+    has_no_unit = isinstance(given, bool | np.bool_) or (isinstance(given, str) and given.isdigit())
+    if has_no_unit or (is_number == dated and not isinstance(given, np.timedelta64)):
         # A bare 12 might mean days, months or rows.
         wanted = "a length of time, such as '7D' or '365.25D'" if dated else "a number in its units"
         raise ValueError(f"A period of {name!r} must be {wanted}, not {given!r}.")

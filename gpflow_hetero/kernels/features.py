@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..state import state_variable
-from ..storage import FLAG, INTEGER, NUMERIC, saved
+from ..storage import FLAG, INTEGER, NUMERIC, Field, saved
 
 DAY, WEEK, YEAR = 1.0, 7.0, 365.25
 _NAMES = {DAY: "daily season", WEEK: "weekly season", YEAR: "yearly season"}
@@ -88,6 +88,7 @@ class Coordinates(NamedTuple):
     warps=NUMERIC,
     linear=[INTEGER],
     axes=[TimeAxis],
+    bent=Field([INTEGER], required=False),
 )
 class Features(gpflow.Module):
     """Maps a kernel's D active columns to coordinates that have no units. None of it is trained.
@@ -97,7 +98,10 @@ class Features(gpflow.Module):
     :param warps: [3, D]. The smooth terms see a number x as `a asinh((x - b) / c)`, which pulls in
         a long tail. A vast c leaves the number as it is.
     :param linear: the columns that have a linear effect.
+    :param bent: those of them whose effect is linear in the warp, where their centres then lie.
     """
+
+    bent: Sequence[int] = ()
 
     def __init__(
         self,
@@ -107,11 +111,12 @@ class Features(gpflow.Module):
         warps: np.ndarray,
         linear: Sequence[int],
         axes: Sequence[TimeAxis] = (),
+        bent: Sequence[int] = (),
     ) -> None:
         super().__init__()
         self.labels, self.linear = tuple(map(int, labels)), tuple(map(int, linear))
         self.centres, self.scales, self.warps = map(state_variable, (centres, scales, warps))
-        self.axes = list(axes)
+        self.axes, self.bent = list(axes), tuple(map(int, bent))
 
     @property
     def trends(self) -> list[int]:
@@ -148,6 +153,11 @@ class Features(gpflow.Module):
         cyclic = {axis.column for axis in self.axes if axis.cyclic}
         return [d for d, count in enumerate(self.labels) if not (count or d in cyclic)]
 
+    def make_room(self, counts: Sequence[int]) -> None:
+        """Tell this many labels of each category apart, if that is more than before."""
+        pairs = zip(self.labels, counts, strict=True)
+        self.labels = tuple(old and max(old, int(new)) for old, new in pairs)
+
     def __call__(self, X: tf.Tensor) -> Coordinates:
         standard = (X - self.centres) / self.scales
         gain, anchor, knee = tf.unstack(self.warps, 3)
@@ -157,8 +167,11 @@ class Features(gpflow.Module):
             for d, count in enumerate(self.labels)
             if count
         }
-        warped = _columns(gain * tf.asinh((X - anchor) / knee), self._numbers)
-        smooth = tf.concat([warped, *flags.values()], -1)
+        warped = gain * tf.asinh((X - anchor) / knee)
+        smooth = tf.concat([_columns(warped, self._numbers), *flags.values()], -1)
+        if self.bent:
+            is_bent = np.isin(range(len(self.labels)), self.bent)
+            standard = tf.where(is_bent, warped - self.centres, standard)
 
         numbers = _columns(standard, [d for d in self.linear if d not in flags])
         linear = [_LINEAR_RANGE * tf.asinh(numbers / _LINEAR_RANGE), tf.ones_like(X[..., :1])]

@@ -39,6 +39,9 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     support: tuple[float, float] = (-np.inf, np.inf)
     """The ends of the range of y."""
 
+    atoms: tuple[float, ...] = ()
+    """The values at which a continuous output has a point mass."""
+
     heavy_tailed: bool = False
     """Whether the noise is Student's t."""
 
@@ -213,6 +216,13 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     def _location_weights(self, X: Array, mean: Array) -> Array:
         """The combination `[N, J]` of the functions that shifts y, rather than reshaping it."""
         return np.broadcast_to(np.eye(self.latent_dim)[0], mean.shape)
+
+    def location_weights(self, X: Array, mean: Array) -> Array:
+        """See `_location_weights`.
+
+        :meta private:
+        """
+        return self._location_weights(X, mean)
 
     def largest_value(self, X: Array) -> Array:
         """The upper end of the support on each row."""

@@ -29,8 +29,8 @@ def plot_components(
 ) -> Any:
     """Draw an output over time, and below it its trend, each of its seasons and the rest.
 
-    Those add up to the mean of the output's first function, and are in its units: the log of a
-    count's rate, say. A season is drawn over its last cycles.
+    Those add up to the output's location, and are in the units of its functions: the log of the
+    mean for a count or a Gamma, say. A season is drawn over its last cycles.
 
     :param along: the input that has the trend or the seasons. By default the first that has any.
 
@@ -50,9 +50,9 @@ def plot_components(
     t = _fine_times(axis, first, last)
     rows = np.tile(grid.rows[0], (len(t), 1))
     rows[:, d] = t
-    found = components(gp, gp.likelihood.groups[p][0], d, rows)
+    found = components(gp, p, d, rows)
 
-    curves = [("trend", found.trend, first)]
+    curves = [("trend" if axis.trend else "level", found.trend, first)]
     for period, season in found.seasons.items():
         shown = WEEK if axis.has_weekends and period == DAY else _CYCLES_SHOWN * period
         curves.append((axis.name_of(period), season, max(first, last - shown)))
@@ -64,6 +64,8 @@ def plot_components(
         ax.plot(grid.shown(t[inside]), values[inside], linewidth=1)
         grid.describe(ax.xaxis)
         label(ax.yaxis, title)
+        if start > first:
+            ax.set_title("the last cycles", loc="right", fontsize="small", pad=2)
     for ax in panels[:-1]:
         label(ax.xaxis, "")
     return panels

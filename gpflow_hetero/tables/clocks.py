@@ -16,6 +16,14 @@ def zone_of(column: pd.Series) -> tzinfo | None:
     return getattr(column.iloc[column.notna().argmax()], "tzinfo", None)
 
 
+def has_several_zones(column: pd.Series) -> bool:
+    """Times that were read with their offsets have two, where the clocks change."""
+    return (
+        column.dtype == object
+        and len({str(time.tzinfo) for time in column.dropna() if hasattr(time, "tzinfo")}) > 1
+    )
+
+
 def clock_of(column: pd.Series) -> np.ndarray | None:
     """[2, C]: the times at which the column's zone changes its offset from UTC, and each offset.
 

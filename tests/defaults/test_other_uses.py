@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
 from gpflow_hetero import plotting
 
 
@@ -48,3 +49,20 @@ def test_a_stream_keeps_the_terms_of_its_model(months, fitted):
     stream = gh.ContinualSVGP.from_model(fitted(*early), early)
     stream.update((months[84:120], months[84:120]))
     assert forecast_error(stream, months) < 0.5
+
+
+def test_a_gamma_is_split_in_the_log_of_its_mean(months, rng, fitted):
+    X, f = months[["month"]][:96], (months["trend"] + 3 * months["season"])[:96].to_numpy() / 20
+    y = rng.gamma(100, np.exp(f) / 100)
+    panels = plotting.plot_components(fitted(X, y, [lk.Gamma()]), 0, (X, y))
+    trend, season = (ax.lines[0].get_ydata() for ax in panels[1:3])
+    assert [np.ptp(trend), np.ptp(season)] == pytest.approx([0.8, 1.2], rel=0.2)
+
+
+def test_a_default_kernel_can_start_a_table_with_more_labels(rng, fitted):
+    X = pd.DataFrame({"x": rng.normal(size=200), "shop": list("abcd") * 50})
+    y = np.tile([0, 2, -2, 4], 50) + 0.2 * rng.normal(size=200)
+    known = X["shop"] < "c"
+    old = gh.HeterogeneousSVGP.from_data(X[known], y[known])
+    found = fitted(X, y, kernels=old.kernel.kernels).predict_outputs(X[:4])["y0"].mean()
+    np.testing.assert_allclose(found, [0, 2, -2, 4], atol=0.15)

@@ -77,3 +77,11 @@ def test_a_flat_output_has_no_correlation(rng, fitted):
     assert found.loc["up", "down"] < -0.9
     assert found.loc[["noise", "coin"]].isna().all(axis=None)
     assert found[["noise", "coin"]].isna().all(axis=None)
+
+
+def test_a_power_law_is_continued_beyond_a_skewed_input(rng, fitted):
+    mass = np.exp(rng.normal(0, 3, (50, 1)))
+    brain = mass**0.75 * np.exp(0.5 * rng.normal(size=mass.shape))
+    beyond = 3 * mass.max(keepdims=True)
+    found = fitted(mass, brain, [lk.LogNormal()]).predict_outputs(beyond)["y0"].mean()
+    assert 1 / 3 < found / beyond**0.75 < 3

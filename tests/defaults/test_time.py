@@ -1,5 +1,7 @@
 """Trends and seasons: which are found, and what they forecast."""
 
+from datetime import datetime
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,9 +12,10 @@ import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 
 
-def terms(X, Y, **options):
+def terms(X, Y, output=None, **options):
     """Whether there is a trend, and the periods."""
-    model = gh.HeterogeneousSVGP.from_data(X, Y, [lk.Gaussian()], detail=False, **options)
+    outputs = [output or lk.Gaussian()]
+    model = gh.HeterogeneousSVGP.from_data(X, Y, outputs, detail=False, **options)
     axes = model.as_sparse_gp().time_axes().values()
     return any(axis.trend for axis in axes), [period for axis in axes for period in axis.periods]
 
@@ -46,6 +49,54 @@ def test_a_season_is_found_at_any_spacing_and_with_gaps(step, count, period, rng
     assert terms(X, y + 3 * days / days.max()) == (True, [period])
 
 
+@pytest.mark.parametrize(
+    ("step", "cycle", "period"), [("MS", 12, 365.25), ("QS", 4, 365.25), ("D", 7, 7.0)]
+)
+def test_three_cycles_show_a_sharp_season_and_a_gentle_trend(step, cycle, period, rng):
+    k = np.arange(3 * cycle)
+    y = 3.0 * (k % cycle == cycle - 1) + k / len(k) + 0.1 * rng.normal(size=len(k))
+    assert terms(dates(len(k), step), y) == (True, [period])
+
+
+def test_exposures_trials_and_groups_do_not_hide_the_terms(rng):
+    k = np.arange(60)
+    X, f = (
+        dates(60, "MS").assign(n=rng.integers(100, 1000, 60)),
+        0.2 * np.sin(k * np.pi / 6) + k / 200,
+    )
+    assert terms(X, rng.poisson(X["n"] * np.exp(f)), lk.Poisson(exposure="n")) == (True, [365.25])
+    assert terms(X, rng.binomial(X["n"], expit(f)), lk.Binomial(trials="n")) == (True, [365.25])
+    k, shop = np.divmod(np.arange(600), 10)
+    X = dates(60, "MS").iloc[k].assign(shop=shop)
+    y = rng.normal(0, 30, 10)[shop] + k / 20 + 0.3 * rng.normal(size=600)
+    assert terms(X, y, groups="shop")[0]
+
+
+def test_a_season_may_be_in_the_noise_alone(rng):
+    X = dates(280, "D")
+    y = np.where(X["when"].dt.dayofweek > 4, 5, 1) * rng.normal(size=280)
+    assert terms(X, y, lk.HetGaussian())[1] == [7.0]
+
+
+def test_a_running_number_is_no_phase_and_a_phase_gets_no_trend(rng):
+    day = np.arange(300)
+    y = day / 30 + np.sin(2 * np.pi * day / 7) + 0.2 * rng.normal(size=300)
+    assert terms(pd.DataFrame({"day": day}), y, seasons=[7, 365.25]) == (True, [7, 365.25])
+    X = pd.DataFrame({"year": day // 12, "month": day % 12 + 1})
+    model = gh.HeterogeneousSVGP.from_data(X, y, trend=True, seasons={"month": [12]})
+    year, month = model.as_sparse_gp().time_axes().values()
+    assert (year.trend, month.trend, month.cyclic) == (True, False, True)
+
+
+def test_doubtful_periods_and_clocks_draw_a_warning(months, rng):
+    with pytest.warns(UserWarning, match="period of 0 days 00:12:00"):
+        assert terms(months[["month"]], months["sales"], seasons=["12m"])[0]
+    times = dates(1500, "h", tz="Europe/Madrid")["when"]
+    X = pd.DataFrame({"when": [datetime.fromisoformat(time.isoformat()) for time in times]})
+    with pytest.warns(UserWarning, match="several offsets from UTC"):
+        terms(X, rng.normal(size=1500), seasons=["1D"])
+
+
 def test_noise_and_random_walks_seldom_get_a_season(rng):
     draws = rng.normal(size=(2, 6, 800))
     assert sum(terms(dates(800, "D"), y) != (False, []) for y in draws[0]) <= 1
@@ -55,7 +106,8 @@ def test_noise_and_random_walks_seldom_get_a_season(rng):
 def test_the_caller_overrules_what_is_found(months):
     X, Y = months[["month"]], months["sales"]
     assert terms(X, Y, trend=False) == (False, [365.25])
-    assert terms(X, Y, seasons=False) == (True, [])
+    assert terms(X, Y, seasons=False) == terms(X, Y, seasons=np.False_) == (True, [])
+    assert terms(X, Y, seasons=np.True_) == terms(X, Y, seasons=np.array(["365.25D"]))
     assert terms(X, Y, seasons=["30D", pd.Timedelta(weeks=26)]) == (True, [30, 182])
     assert terms(X, Y, num_inducing=10) == (False, [])
     assert terms(X, Y, num_inducing=10, trend=True, seasons=True) == (True, [365.25])
@@ -67,6 +119,8 @@ def test_the_caller_overrules_what_is_found(months):
     ("options", "message"),
     [
         ({"seasons": [12]}, "must be a length of time"),
+        ({"seasons": ["365"]}, "must be a length of time"),
+        ({"seasons": {"number": True}}, "must be a number in its units"),
         ({"seasons": {"number": ["7D"]}}, "must be a number in its units"),
         ({"seasons": ["1 month"]}, "not a fixed length of time"),
         ({"seasons": {"number": [-12]}}, "must be positive"),
