@@ -6,6 +6,7 @@ import gpflow
 import numpy as np
 import pandas as pd
 
+from .core.dependence import predict_given
 from .core.sources import view_for_predictions
 from .core.view import SparseGP
 from .likelihoods import Predictive
@@ -13,7 +14,7 @@ from .likelihoods import Predictive
 _COLUMNS = ["n", "nlpd", "rmse", "mae", "coverage90", "accuracy"]
 
 
-def evaluate(model: gpflow.models.GPModel, data: Any) -> pd.DataFrame:
+def evaluate(model: gpflow.models.GPModel, data: Any, *, given: bool = False) -> pd.DataFrame:
     """Score each output on the rows of `data = (X, Y)` that observe it.
 
     The result has a row for each output. A score that does not suit its type is NaN, and so is one
@@ -25,19 +26,23 @@ def evaluate(model: gpflow.models.GPModel, data: Any) -> pd.DataFrame:
     - `coverage90`: the share of values inside the central 90% interval, for continuous values
       and counts. The ends count as inside, so small counts are covered more often than 90%.
     - `accuracy`: the share of labels that were the most probable one.
+
+    :param given: predict each cell from the other cells of its row, as well as from its inputs.
     """
+    if not isinstance(given, bool | np.bool_):
+        raise TypeError("given must be True or False. The cells come from the Y in `data`.")
     gp = view_for_predictions(model)
-    scores = score_outputs(gp, *gp.encode(data))
+    scores = score_outputs(gp, *gp.encode(data), given=given)
     index = pd.Index(gp.output_names, name="output")
     return pd.DataFrame(scores.values(), index=index, columns=_COLUMNS)
 
 
 def score_outputs(
-    gp: SparseGP, X: np.ndarray, Y: np.ndarray, coverage: bool = True
+    gp: SparseGP, X: np.ndarray, Y: np.ndarray, coverage: bool = True, given: bool = False
 ) -> dict[str, dict[str, Any]]:
     """The scores that suit each output, from encoded rows."""
-    scores = {}
-    for (name, predictive), y in zip(gp.predict_outputs(X).items(), Y.T, strict=True):
+    scores, predictives = {}, predict_given(gp, X, Y) if given else gp.predict_outputs(X).values()
+    for name, predictive, y in zip(gp.output_names, predictives, Y.T, strict=True):
         seen = ~np.isnan(y)
         own = _score(predictive.take(seen), y[seen], coverage) if seen.any() else {}
         scores[name] = {"n": int(seen.sum()), **own}

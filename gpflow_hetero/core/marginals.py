@@ -46,6 +46,10 @@ class Marginals(NamedTuple):
     def variance(self) -> tf.Tensor:
         return tf.matmul(self.latent_variance, tf.square(self.W), transpose_b=True)
 
+    def root(self) -> tf.Tensor:
+        """[N, J, Q], whose product with its transpose is the covariance."""
+        return self.W * tf.sqrt(self.latent_variance)[:, None]
+
     def block(self, functions: Sequence[int]) -> tuple[tf.Tensor, tf.Tensor]:
         """The mean [N, K] and joint covariance [N, K, K] of K of the functions."""
         size = len(functions)

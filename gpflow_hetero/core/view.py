@@ -9,6 +9,7 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ..copula.statistics import Copula
 from ..fork import warn_if_forked
 from ..kernels.features import TimeAxis
 from ..kernels.table import time_axes
@@ -17,6 +18,8 @@ from ..likelihoods.heterogeneous import PREDICTION_METHODS, HeterogeneousLikelih
 from ..structure import overridden
 from ..tables import InputSchema, encode_data, row_index
 from ..tables.data import split_pair
+from ..tables.frames import collected
+from ..tables.outputs import with_every_output
 from ..transforms import assign, value_of
 from .level import Level
 from .marginals import Blocks, Marginals
@@ -47,6 +50,7 @@ class SparseGP:
     :ivar source: the model as the user gave it, which differs for a GPR, SGPR or VGP.
     :ivar levels: the local latents, which add to the global ones that `prior` and `q` describe.
     :ivar scatter: None, or the loadings [J, J] of local latents that are kept at their prior.
+    :ivar copula: the dependence within a row, if it has been learnt.
     :param points_are_rows: whether we froze the inducing points, at all the distinct rows or at
         rows that cover a record's seasons.
     """
@@ -70,6 +74,7 @@ class SparseGP:
         self._function_names = function_names
         self.levels: Sequence[Level] = getattr(model, "levels", ())
         self.scatter = getattr(model, "scatter", None)
+        self.copula: Copula | None = getattr(model, "copula", None)
 
     # The prior and q.
 
@@ -135,6 +140,14 @@ class SparseGP:
     def sites(self) -> list[Sites]:
         """What stands for the data that the model no longer has, as arrays."""
         return []
+
+    def copula_of_sites(self) -> Copula | None:
+        """The dependence within the rows that the sites stand for."""
+        return None
+
+    def keep_copula(self, copula: Copula | None) -> None:
+        if copula is not None:
+            self.model.copula = self.copula = copula
 
     def site_term(self, prior: LatentPrior) -> SiteTerm:
         """The sites' part of the bound."""
@@ -202,6 +215,11 @@ class SparseGP:
         X, Y = encode_data(split_pair(data, title), self.schema, outputs, named)
         return as_default_float(X), as_default_float(Y)
 
+    def encode_given(self, X: Any, given: Any) -> tuple[np.ndarray, np.ndarray]:
+        """As `encode`, for a Y that may lack whole outputs."""
+        X, given = collected(X, given)
+        return self.encode((X, with_every_output(given, self.output_names, self.likelihood.named)))
+
     def encode_for_training(self, data: Any) -> tuple[np.ndarray, np.ndarray]:
         return self.encode(data)
 
@@ -256,13 +274,12 @@ class SparseGP:
             )
         return self.predictor().sample(X, count, normal, joint_rows)
 
-    def predict_outputs(self, table: Any) -> dict[str, Predictive]:
+    def predictives(self, X: tf.Tensor, index: Any = None) -> list[Predictive]:
+        """Each output's distribution at encoded rows."""
         self.likelihood.refuse_overrides(*PREDICTION_METHODS)
-        X, index = self.encode_inputs(table), row_index(table)
-        pairs = zip(
-            self.likelihood.outputs.items(), self.predict_blocks(tf.constant(X)), strict=True
-        )
-        return {
-            name: Predictive(output, X, mean.numpy(), cov.numpy(), index=index)
-            for (name, output), (mean, cov) in pairs
-        }
+        pairs = zip(self.likelihood.outputs.values(), self.predict_blocks(X), strict=True)
+        return [Predictive(output, X, *block, index=index) for output, block in pairs]
+
+    def predict_outputs(self, table: Any) -> dict[str, Predictive]:
+        predictives = self.predictives(tf.constant(self.encode_inputs(table)), row_index(table))
+        return dict(zip(self.output_names, predictives, strict=True))

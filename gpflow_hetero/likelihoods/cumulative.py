@@ -26,6 +26,8 @@ _COARSE = np.array([1, 0, 5, 0, 5, 0, 1]) / 12
 
 def symmetric_root(cov: Array) -> Array:
     """R with R Rᵀ = `cov [N, J, J]`, precise even if it is singular or its units differ widely."""
+    if not cov.any():
+        return cov
     scale = np.sqrt(np.maximum(np.diagonal(cov, axis1=1, axis2=2), 0.0))
     divisor = np.where(scale > 0, scale, 1.0)
     values, vectors = np.linalg.eigh(cov / divisor[:, :, None] / divisor[:, None, :])
@@ -41,6 +43,8 @@ def average_cdf(
     Where the noise is small, the cdf is a sharp step in the combination `location · f`. That
     direction gets an adaptive rule, and the directions that leave it unchanged get a fixed one.
     """
+    if not cov.any():
+        return lambda rows, y: np.clip(cdf(rows, mean[rows], y), 0.0, 1.0)
     root = symmetric_root(cov)
     direction = np.einsum("nj,njk->nk", location, root)
     root = root @ np.linalg.svd(direction[:, None, :])[2].transpose(0, 2, 1)

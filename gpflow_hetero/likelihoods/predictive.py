@@ -60,6 +60,14 @@ class Predictive:
     def __repr__(self) -> str:
         return f"Predictive({type(self.likelihood).__name__}, {len(self)} rows)"
 
+    @property
+    def functions(self) -> tuple[Array, Array, Array]:
+        """X, and the mean and covariance of the functions.
+
+        :meta private:
+        """
+        return self._X, self._mean, self._cov
+
     @cached_property
     def codes(self) -> Array:
         """The number that stands for each class, in the order of `probabilities`."""
@@ -111,7 +119,7 @@ class Predictive:
             up_to = np.cumsum(matches[:, ::-1], axis=1)[:, ::-1] > 0
             below = np.where(matches.any(1, keepdims=True), up_to, self.codes <= y[:, None])
             return np.where(np.isnan(y), np.nan, np.sum(self._probabilities * below, axis=1))
-        return self._cdf(np.arange(len(self)), y)
+        return self.cdf_at(np.arange(len(self)), y)
 
     def quantile(self, p: Any) -> Array:
         """The least y with `cdf(y)` ≥ p: `[N]` for one probability, `[Q, N]` for a list of Q."""
@@ -190,7 +198,11 @@ class Predictive:
         arguments = self._X[rows], self._mean[rows], self._cov[rows], y
         return as_array(self.likelihood.predictive_log_prob(*arguments))
 
-    def _cdf(self, rows: Array, y: Array) -> Array:
+    def cdf_at(self, rows: Array, y: Array) -> Array:
+        """`cdf` for numbers and counts, at rows that may repeat.
+
+        :meta private:
+        """
         low, high = self.likelihood.support
         y = np.floor(y) if self.kind == "count" else y
         inside = (y >= low if self.kind == "count" else y > low) & (y < high) & np.isfinite(y)
@@ -202,26 +214,34 @@ class Predictive:
         if self.kind in _CLASS_KINDS:
             below = self._probabilities.cumsum(1)[:, :-1]
             return np.asarray(self.codes[np.sum(below < p, axis=1)])
-        low, high = self.likelihood.support
         if p == 0 or len(self) == 0:
-            return np.full(len(self), low)
+            return np.full(len(self), self.likelihood.support[0])
         if p == 1:
             return self.likelihood.largest_value(self._X)
         if len(self) > _ROWS_AT_ONCE:
             starts = range(0, len(self), _ROWS_AT_ONCE)
             parts = (self.take(slice(start, start + _ROWS_AT_ONCE)) for start in starts)
             return np.concatenate([part.quantile(p) for part in parts])
+        return self.quantile_at(np.arange(len(self)), np.full(len(self), p))
+
+    def quantile_at(self, rows: Array, levels: Array, pilot_draws: int = _PILOT_DRAWS) -> Array:
+        """`quantile` for numbers and counts, at rows that may repeat, each with its own level.
+
+        :meta private:
+        """
         whole = self.kind == "count"
-        ends = (-np.inf, np.inf) if whole else (low, high)
+        ends = (-np.inf, np.inf) if whole else self.likelihood.support
         if self.likelihood.has_samples:
-            pilot = cumulative.to_real_line(self.sample(_PILOT_DRAWS, seed=0), *ends)
+            pilot = cumulative.to_real_line(self.sample(pilot_draws, seed=0), *ends)
         else:
             pilot = np.outer([0.0, 2.0], np.ones(len(self)))
-        guess, lower, upper = np.quantile(pilot, [p, 0.16, 0.84], axis=0)
-        step = np.maximum((upper - lower) / 2, 1.0 if whole else np.spacing(np.abs(guess)))
+        pilot, last = np.sort(pilot, axis=0), len(pilot) - 1
+        guess = pilot[np.round(levels * last).astype(int), rows]
+        spread = pilot[round(0.84 * last), rows] - pilot[round(0.16 * last), rows]
+        step = np.maximum(spread / 2, 1.0 if whole else np.spacing(np.abs(guess)))
         found = cumulative.invert(
-            lambda rows, t: self._cdf(rows, cumulative.from_real_line(t, *ends)),
-            np.full(len(self), p),
+            lambda some, t: self.cdf_at(rows[some], cumulative.from_real_line(t, *ends)),
+            levels,
             guess,
             step,
             whole,

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import gpflow
 import numpy as np
 
+from ..copula.scores import count_scores
+from ..copula.statistics import Copula
 from ..core.scatter import root_of
 from ..core.sites import Sites
 from ..likelihoods import OutputLikelihood
@@ -20,6 +22,8 @@ from .module import GPModule, Landmarks, ModuleOutput
 
 # Modules by the title that messages give them, such as "Module 3".
 Titled = Mapping[str, GPModule]
+# For each name, the modules' outputs and their parameters, by the form of the likelihood.
+Variants = dict[str, dict[Hashable, list[tuple[ModuleOutput, list[Any]]]]]
 
 
 class Aligned(NamedTuple):
@@ -32,6 +36,7 @@ class Aligned(NamedTuple):
     sites: list[Sites]
     landmarks: list[Landmarks]
     scatter: np.ndarray | None
+    copula: Copula | None
 
 
 def align(modules: Titled) -> Aligned:
@@ -88,7 +93,29 @@ def align(modules: Titled) -> Aligned:
         landmarks.append(marks._replace(points=points, function=positions[marks.function]))
     # Like the likelihoods' noise, the scatter is the modules' weighted mean.
     root = root_of(scatter / np.sqrt(np.outer(totals, totals))) if scatter.any() else None
-    return Aligned(schema, likelihood, function_names, counts, sites, landmarks, root)
+    copula = _merged_copula(modules, outputs, variants, likelihood)
+    return Aligned(schema, likelihood, function_names, counts, sites, landmarks, root, copula)
+
+
+def _merged_copula(
+    modules: Titled,
+    outputs: Mapping[str, tuple[ModuleOutput, ...]],
+    variants: Variants,
+    likelihood: HeterogeneousLikelihood,
+) -> Copula | None:
+    keys = [(name, form) for name, kinds in variants.items() for form in kinds]
+    parts = [
+        (
+            module.copula,
+            [keys.index((o.name, structure(o.likelihood).form)) for o in outputs[title]],
+        )
+        for title, module in modules.items()
+        if module.copula is not None
+    ]
+    # Modules of one output each have no rows that could show a dependence.
+    if len(keys) == 1 or not (parts or all(len(own) == 1 for own in outputs.values())):
+        return None
+    return Copula.merged([count_scores(each) for each in likelihood.outputs.values()], parts)
 
 
 def _common_schema(modules: Titled) -> InputSchema:
@@ -158,11 +185,8 @@ def _named_outputs(modules: Titled) -> dict[str, tuple[ModuleOutput, ...]]:
     return outputs
 
 
-def _variants(
-    outputs: Mapping[str, tuple[ModuleOutput, ...]],
-) -> dict[str, dict[Hashable, list[tuple[ModuleOutput, list[Any]]]]]:
-    """For each name, the modules' outputs and their parameters, by the form of the likelihood."""
-    variants: dict[str, dict[Hashable, list]] = defaultdict(dict)
+def _variants(outputs: Mapping[str, tuple[ModuleOutput, ...]]) -> Variants:
+    variants: Variants = defaultdict(dict)
     for title, own in outputs.items():
         for output in own:
             form, leaves, _ = structure(output.likelihood)

@@ -46,6 +46,7 @@ def flattened(gp: SparseGP) -> SparseGP:
         flat.levels = cells
         flat, missed = _imitation(flat, cells[0].sample.numpy())
         covariance += missed
+    flat.copula = gp.copula
     flat.levels, flat.scatter = (), tf.constant(root_of(covariance), gpflow.default_float())
     return flat
 

@@ -11,7 +11,9 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ..copula.statistics import Copula
 from ..core.bound import Data
+from ..core.dependence import learn_copula
 from ..core.marginals import Conditional
 from ..core.points import spread_rows
 from ..core.prior import LatentPrior
@@ -64,6 +66,7 @@ class Landmarks(NamedTuple):
     mean_function=Callable,
     elbo=OPTIONAL,
     scatter=Field(OPTIONAL, required=False),
+    copula=Field(Copula | None, required=False),
 )
 @dataclass(frozen=True, eq=False, repr=False)
 class GPModule:
@@ -74,6 +77,7 @@ class GPModule:
 
     :ivar elbo: the bound that the module's model reached, if `fit_modules` fitted it.
     :ivar scatter: the prior covariance [J, J] of its model's local latents, if that had any.
+    :ivar copula: the dependence within its rows, if that was learnt.
     """
 
     schema: InputSchema
@@ -86,6 +90,7 @@ class GPModule:
     mean_function: gpflow.functions.MeanFunction
     elbo: float | None = None
     scatter: np.ndarray | None = None
+    copula: Copula | None = None
 
     @classmethod
     def from_model(
@@ -195,7 +200,9 @@ def module_of(
         data = gp.held_data()
     if data is None:
         return _from_posterior(gp, kind)
-    return from_rows(gp, *gp.encode(data), num_points)
+    X, Y = gp.encode(data)
+    gp.copula = gp.copula or learn_copula(gp, X, Y, None)
+    return from_rows(gp, X, Y, num_points)
 
 
 def from_rows(
@@ -268,6 +275,7 @@ def _module(
         kernel=kernel,
         mean_function=mean,
         scatter=None if gp.scatter is None else np.inner(gp.scatter, gp.scatter),
+        copula=gp.copula,
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..copula.statistics import Copula
 from ..core.prior import LatentPrior
 from ..core.sites import Sites, SiteTerm
 from ..core.view import SparseGP
@@ -30,6 +31,9 @@ class MergedGP(SparseGP):
 
     def sites(self) -> list[Sites]:
         return [store.read().numpy() for store in self.model.sites]
+
+    def copula_of_sites(self) -> Copula | None:
+        return self.model.merged_copula  # type: ignore[no-any-return]
 
     def site_term(self, prior: LatentPrior) -> SiteTerm:
         sites = [store.read() for store in self.model.sites]

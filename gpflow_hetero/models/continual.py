@@ -204,6 +204,7 @@ class ContinualSVGP(HeterogeneousSVGP):
         stream._schema = module.schema
         stream._merged_names = tuple(output.name for output in module.outputs)
         stream.active.assign(active)
+        stream.as_sparse_gp().keep_copula(module.copula)
         if module.scatter is not None:
             stream._take_scatter(module.scatter)
         inherit(stream.as_sparse_gp(), module)

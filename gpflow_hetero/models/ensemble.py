@@ -9,6 +9,7 @@ from gpflow import inducing_variables as giv
 from gpflow import kernels as gk
 
 from ..autograph import converted_only_for_user_code
+from ..copula.statistics import Copula
 from ..core.bound import Bound
 from ..core.optimal_q import optimal_q_for_sites
 from ..core.points import kernel_columns
@@ -20,7 +21,7 @@ from ..merging.start import starting_table, stretch_lengthscales
 from ..merging.view import MergedGP
 from ..sites.store import SiteStore, in_batches
 from ..state import state_variable
-from ..storage import NUMERIC, OPTIONAL, saved
+from ..storage import NUMERIC, OPTIONAL, Field, saved
 from ..structure import copied
 from .heterogeneous import HeterogeneousSVGP
 
@@ -31,6 +32,7 @@ from .heterogeneous import HeterogeneousSVGP
     _merged_names=[str],
     _merged_counts=[OPTIONAL],
     _function_scales=NUMERIC,
+    merged_copula=Field(Copula | None, required=False),
 )
 class EnsembleSVGP(HeterogeneousSVGP):
     """A GP whose likelihood is the product of its modules' sites, and of any new data.
@@ -48,7 +50,9 @@ class EnsembleSVGP(HeterogeneousSVGP):
     The other arguments are those of `HeterogeneousSVGP.from_data`.
     """
 
-    __metadata__ = ("_merged_names", "_merged_counts", "_function_scales")
+    __metadata__ = ("_merged_names", "_merged_counts", "_function_scales", "merged_copula")
+    merged_copula: Copula | None = None
+    """The dependence within the modules' rows. `copula` adds that of any new data."""
 
     def __init__(
         self,
@@ -87,6 +91,8 @@ class EnsembleSVGP(HeterogeneousSVGP):
         self._function_scales = table.start[1]
         self.sites = [SiteStore(batch) for batch in in_batches(aligned.sites)]
         self.log_normaliser = state_variable(sum(m.log_normaliser for m in titled.values()))
+        if aligned.copula is not None:
+            self.copula = self.merged_copula = aligned.copula
         if aligned.scatter is not None:
             self.scatter = state_variable(aligned.scatter)
 

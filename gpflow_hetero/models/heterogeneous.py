@@ -12,6 +12,8 @@ from gpflow.base import MeanAndVariance, TensorType
 from gpflow.posteriors import PrecomputeCacheType, _validate_precompute_cache_type
 
 from ..autograph import converted_only_for_user_code
+from ..copula.statistics import Copula
+from ..core import dependence
 from ..core.bound import ROWS_AT_ONCE, Bound
 from ..core.correlation import output_correlation
 from ..core.effects import group_effects
@@ -27,7 +29,7 @@ from ..initialise.time import is_auto, with_terms
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
 from ..storage import FLAG, OPTIONAL, Field, saved
-from ..tables import InputSchema
+from ..tables import InputSchema, row_index
 from ..tables.columns import own_columns
 from ..tables.frames import collected
 from .posterior import LatentPosterior
@@ -40,6 +42,7 @@ Model = TypeVar("Model", bound="HeterogeneousSVGP")
     _points_are_rows=FLAG,
     levels=Field([Level], required=False),
     scatter=Field(OPTIONAL, required=False),
+    copula=Field(Copula | None, required=False),
 )
 class HeterogeneousSVGP(gpflow.models.SVGP):
     """A sparse variational GP whose outputs differ in type, and may be missing.
@@ -55,11 +58,13 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     :param num_latent_gps: by default, what the kernel or else the likelihood needs.
     """
 
-    __metadata__: tuple[str, ...] = ("_schema", "_points_are_rows")
+    __metadata__: tuple[str, ...] = ("_schema", "_points_are_rows", "copula")
     levels: Sequence[Level] = ()
     """The local latents that `from_data` added for detail and for groups."""
     scatter: Any = None
     """In a stream or an ensemble, the loadings [J, J] of its sources' local latents, if any."""
+    copula: Copula | None = None
+    """What `fit` or `update` learnt of the dependence within a row."""
 
     def __init__(
         self,
@@ -266,25 +271,43 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         log_densities = gp.likelihood.predictive_log_probs(X, gp.predict_blocks(X), Y)
         return with_axes_of(given[0], tf.reduce_sum(log_densities, 1))
 
-    def predict_outputs(self, Xnew: Any) -> dict[str, Predictive]:
-        """Each output's predictive distribution at each row, by name."""
-        return self.as_sparse_gp().predict_outputs(Xnew)
+    def predict_outputs(self, Xnew: Any, given: Any = None) -> dict[str, Predictive]:
+        """Each output's predictive distribution at each row, by name.
+
+        :param given: the rows' Y, with NaN or no column for what is unknown. Each output is then
+            predicted from the other cells of its row too, and never from its own.
+        """
+        gp = self.as_sparse_gp()
+        if given is None:
+            return gp.predict_outputs(Xnew)
+        predictives = dependence.predict_given(gp, *gp.encode_given(Xnew, given), row_index(Xnew))
+        return dict(zip(gp.output_names, predictives, strict=True))
 
     def sample_outputs(
-        self, Xnew: Any, num_samples: int, seed: int | None = None
+        self, Xnew: Any, num_samples: int, seed: int | None = None, given: Any = None
     ) -> dict[str, np.ndarray]:
-        """Draws of y by name, each [num_samples, N], joint over the outputs and the rows."""
-        gp, X, rng = self.as_sparse_gp(), self.encode(Xnew), np.random.default_rng(seed)
+        """Draws of y by name, each [num_samples, N], joint over the outputs and the rows.
 
-        def normal(shape: list[int]) -> tf.Tensor:
-            return tf.constant(rng.normal(size=shape), X.dtype)
+        :param given: as for `predict_outputs`. A row's unknown cells are drawn jointly, given the
+            known ones. Each known cell is drawn afresh, given the other known ones.
+        """
+        gp = self.as_sparse_gp()
+        X, Y = (gp.encode_inputs(Xnew), None) if given is None else gp.encode_given(Xnew, given)
+        draws = dependence.draw_outputs(gp, X, Y, num_samples, np.random.default_rng(seed))
+        return dict(zip(gp.output_names, draws, strict=True))
 
-        F = gp.sample_functions(tf.constant(X), num_samples, normal, joint_rows=True).numpy()
-        likelihood = gp.likelihood
-        return {
-            name: output.sample(X, F[..., list(likelihood.functions[name])], rng)
-            for name, output in likelihood.outputs.items()
-        }
+    def residual_correlation(self) -> pd.DataFrame:
+        """How the outputs of one row stray together from what its inputs predict, from -1 to 1.
+
+        It is what `given` draws on, whereas `output_correlation` is about the predictions
+        themselves. A `Categorical` output has a row for each class.
+        """
+        return dependence.residual_correlation(self.as_sparse_gp())
+
+    def learn_residual_correlation(self, data: Any) -> None:
+        """Learn it from the `(X, Y)` that your own loop has trained on. `fit` does so itself."""
+        gp = self.as_sparse_gp()
+        gp.keep_copula(dependence.learn_copula(gp, *gp.encode(data), gp.copula_of_sites()))
 
     def output_correlation(self) -> pd.DataFrame:
         """How the outputs' expected values vary together under the learnt prior, from -1 to 1.

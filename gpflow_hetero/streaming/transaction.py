@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.compiled import Compiler
+from ..core.dependence import learn_copula
 from ..optimise.steps import TrainingError
 from ..tables.doubts import number_doubts
 from ..tables.inputs import input_title
@@ -51,6 +52,8 @@ def transaction(
 
         if not all(np.isfinite(value).all() for value in compiler.snapshot()):
             raise TrainingError("The update gave NaN or infinity, so it was undone.")
+        past = gp.copula and gp.copula.faded(gp.fading(len(update.X)))
+        copula = learn_copula(gp, update.X, update.Y, past)
         model.ledger.add(batch_id)
         model.batch_rows.assign(0.0)
         if update.cost > _COSTLY and model.active.numpy().all():
@@ -61,6 +64,7 @@ def transaction(
                 stacklevel=4,
             )
         report.steps, report.approximation_cost = update.steps, update.cost
+        gp.keep_copula(copula)
         report.num_inducing, succeeded = gp.points_in_use(), True
     finally:
         _updating.discard(model)

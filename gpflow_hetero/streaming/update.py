@@ -68,7 +68,7 @@ class Update:
         """
         model = self._model
         if model.half_life is not None:
-            factor = 0.5 ** (max(len(self.X) - faded_for, 0) / model.half_life)
+            factor = self.gp.fading(max(len(self.X) - faded_for, 0))
             for store in (*model.memories, *model.inherited, model.summary):
                 store.fade(factor)
         self._moments_before = [site.moments.read_value() for site in model.memories]

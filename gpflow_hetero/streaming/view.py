@@ -85,6 +85,11 @@ class StreamGP(SparseGP):
         leaves = structure([output for output, noise in pairs if noise is None]).leaves
         return [p.unconstrained_variable for p in leaves if isinstance(p, gpflow.Parameter)]
 
+    def fading(self, rows: float) -> float:
+        """The weight that the past keeps after this many more rows."""
+        half_life = self.model.half_life
+        return 1.0 if half_life is None else float(0.5 ** (rows / half_life))
+
     def points_in_use(self) -> int:
         """The most inducing points that any latent has in use."""
         return int(self.model.active.numpy().sum(axis=1).max())

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from .columns import own_columns, pick_columns
+from .columns import has_column_names, own_columns, pick_columns, quote, row_index
 
 
 def output_columns(Y: Any, names: Sequence[str] | None, by_name: bool) -> dict[str, pd.Series]:
@@ -18,3 +19,20 @@ def output_columns(Y: Any, names: Sequence[str] | None, by_name: bool) -> dict[s
     if names is None:
         return own_columns(Y, "Y")
     return pick_columns(Y, list(names), by_name, "Y")
+
+
+def with_every_output(given: Any, names: Sequence[str], by_name: bool) -> Any:
+    """A table with an empty column for each output that it lacks, if outputs go by name."""
+    if not (by_name and has_column_names(given)):
+        return given
+    columns = own_columns(given, "given")
+    if absent := [name for name in names if name not in columns]:
+        if len(absent) == len(names):
+            raise ValueError(
+                f"given has the columns {quote(list(columns))}, but the outputs are {quote(names)}."
+            )
+        index = next(iter(columns.values())).index
+        whole = columns | {name: pd.Series(np.nan, index) for name in absent}
+        # A table that has no index must not gain one, which X's would then have to match.
+        return whole if row_index(given) is not None else {n: c.array for n, c in whole.items()}
+    return given

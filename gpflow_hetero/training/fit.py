@@ -10,6 +10,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ..core.compiled import Compiler
+from ..core.dependence import learn_copula
 from ..core.stock import StockGP
 from ..logs import LogDir, open_log
 from ..optimise.driver import Optimiser, Settings
@@ -85,6 +86,8 @@ def fit(
         converged = optimiser.run(X, Y, settings, observe).converged
 
     log.end(len(records))
+    if not isinstance(gp, StockGP):
+        gp.keep_copula(learn_copula(gp, X, Y, gp.copula_of_sites()))
     if not converged:
         warnings.warn(
             f"fit stopped at max_steps={max_steps} before the bound had levelled off. "

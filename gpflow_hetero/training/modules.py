@@ -11,6 +11,7 @@ import gpflow
 from tqdm.auto import tqdm
 
 from ..core.compiled import Compiler
+from ..core.dependence import learn_copula
 from ..extras import require_extra
 from ..merging.module import GPModule, from_rows, global_part
 from ..optimise.driver import Optimiser, Settings
@@ -164,6 +165,7 @@ def _fit_one(
     # The model is left as it was built, since it may share a kernel with the next.
     with compiler.undoing():
         last = Optimiser(objective_of(gp), compiler).run(X, Y, settings)
+        gp.copula = learn_copula(gp, X, Y, gp.copula_of_sites())
         compiled = None if gp.levels else lambda rows: compiler.run(row_sites, gp, data=rows)
         module = from_rows(global_part(gp), X, Y, num_points, compiled)
     if not last.converged:

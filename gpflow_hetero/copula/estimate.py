@@ -1,0 +1,161 @@
+"""The covariance of the scores, from rows with any pattern of missing cells."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .classes import class_offsets
+from .intervals import Intervals, chunks, spans_of
+from .matrices import diagonal, on_eigenvalues, outer, repaired
+from .propagation import Factors, condition
+
+_PRIOR_ROWS = 1.0  # Of independent scores, which keep the estimate from being singular.
+# The multiplications that all the steps of EM may take. Many outputs leave room for none.
+_WORK, _MOST_STEPS, _TOLERANCE = 3e9, 40, 1e-3
+_MEMORY, _LONGEST_STEP, _CLASS_NODES = 5, 0.5, 128
+
+
+class Classes(NamedTuple):
+    """A categorical output: each row's class [N], or -1, and its probabilities [N or 1, K]."""
+
+    classes: np.ndarray
+    probabilities: np.ndarray
+
+
+Observed = Intervals | Classes
+"""One output's cells. Those of classes depend on the covariance, through their offsets."""
+
+
+def width_of(column: Observed) -> int:
+    return int(column[1].shape[1])
+
+
+def each_alone(columns: Sequence[Observed]) -> tuple[np.ndarray, np.ndarray]:
+    """Each score's mean and variance [N, S], given only its own output's cell."""
+    means, variances = [], []
+    for column in columns:
+        identity = np.eye(width_of(column))[None]
+        alone = condition(identity, _Offsets().cells([column], identity[0]), tolerance=1e-2)
+        means.append(alone.mean)
+        variances.append(diagonal(alone.cov))
+    return np.hstack(means), np.hstack(variances)
+
+
+def information_of(variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The share [N, S] of each score that its cell tells, and the complete rows [S, S] it is worth.
+
+    :param variances: from `each_alone`.
+    """
+    known = np.where(variances < 1 - 1e-9, 1.0 - variances, 0.0)
+    return known, known.T @ known
+
+
+def estimate_covariance(
+    columns: Sequence[Observed],
+    alone: tuple[np.ndarray, np.ndarray],
+    past: np.ndarray,
+    past_information: np.ndarray,
+    most_steps: int = _MOST_STEPS,
+) -> np.ndarray:
+    """The likeliest covariance [S, S], by EM from an estimate for each pair of scores.
+
+    :param alone: the result of `each_alone`.
+    :param past: an earlier estimate, whose entries count as `past_information` complete rows.
+        Without one it is the identity.
+    """
+    (N, S), widths = alone[0].shape, list(map(width_of, columns))
+    weights = past_information + _PRIOR_ROWS
+    prior = weights * past
+    start = _pairwise(*alone, prior, weights, widths)
+
+    offsets, parts = _Offsets(), list(chunks(N, S**2))
+    factors: list[Factors | None] = [None] * len(parts)
+
+    def step(cov: np.ndarray) -> np.ndarray:
+        cells, total = offsets.cells(columns, cov), np.zeros((S, S))
+        for k, rows in enumerate(parts):
+            mean, spread, factors[k] = condition(cov[None], cells.take(rows), factors[k], 0.01)
+            total += mean.T @ mean + spread.sum(axis=0)
+        return with_unit_classes(_pooled(total, N, past, weights), widths)
+
+    return _fixed_point(step, start, min(int(_WORK / ((N + S) * S**3)), most_steps))
+
+
+def with_unit_classes(cov: np.ndarray, widths: Sequence[int]) -> np.ndarray:
+    """Scale each output's class scores to the spread of independent ones. Data cannot tell it."""
+    scales = np.ones(len(cov))
+    for span, K in zip(spans_of(widths), widths, strict=True):
+        if K > 1:
+            scales[span] = (
+                (np.trace(cov[span, span]) - cov[span, span].sum() / K) / (K - 1)
+            ) ** 0.5
+    return np.asarray(cov / outer(scales))
+
+
+class _Offsets:
+    """Turns columns into cells, and starts each search for offsets from the one before."""
+
+    def __init__(self) -> None:
+        self._latest: dict[int, np.ndarray] = {}
+
+    def cells(self, columns: Sequence[Observed], cov: np.ndarray) -> Intervals:
+        parts = []
+        for p, span in enumerate(spans_of(list(map(width_of, columns)))):
+            if isinstance(column := columns[p], Classes):
+                own, start = cov[None, span, span], self._latest.get(p)
+                found = class_offsets(column.probabilities, own, start, _CLASS_NODES, 0.01)
+                self._latest[p], column = found, Intervals.of_classes(column.classes, found)
+            parts.append(column)
+        return Intervals.join(parts)
+
+
+def _pairwise(
+    mean: np.ndarray,
+    variance: np.ndarray,
+    prior: np.ndarray,
+    weights: np.ndarray,
+    widths: Sequence[int],
+) -> np.ndarray:
+    """To first order in ρ, E[mean₁ mean₂] = ρ (1 - variance₁) (1 - variance₂)."""
+    known, information = information_of(variance)
+    owner = np.repeat(np.arange(len(widths)), widths)
+    apart, seen = owner[:, None] != owner, known > 0
+    cov = (apart * (mean.T @ mean) + prior) / (apart * information + weights)
+    squares = np.sum(seen * (np.square(mean) + variance), axis=0)
+    np.fill_diagonal(cov, (squares + diagonal(prior)) / (seen.sum(axis=0) + diagonal(weights)))
+    return with_unit_classes(repaired(cov, 1 / (len(mean) + weights.max())), widths)
+
+
+def _pooled(total: np.ndarray, rows: int, past: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The mean of some rows' products and of `past`, whose entries have unequal weights.
+
+    Entry by entry it could be indefinite. So each score is regressed on the better known ones.
+    """
+    if not np.ptp(weights):
+        return np.asarray((total + weights * past) / (rows + weights))
+    order, regressions = np.argsort(-diagonal(weights), kind="stable"), np.zeros_like(past)
+    for k, score in enumerate(order):
+        own = np.ix_(order[: k + 1], order[: k + 1])
+        weight = weights[score, order[: max(k, 1)]].mean()
+        mean = (total[own] + weight * past[own]) / (rows + weight)
+        row = np.linalg.solve(mean, np.eye(k + 1)[k])
+        regressions[score, order[: k + 1]] = row / np.sqrt(row[k])
+    return np.linalg.inv(regressions.T @ regressions)
+
+
+def _fixed_point(
+    step: Callable[[np.ndarray], np.ndarray], start: np.ndarray, most_steps: int
+) -> np.ndarray:
+    """EM is slow where cells say little, so it gets Anderson's acceleration, on the matrix log."""
+    cov, point, results, changes = start, on_eigenvalues(np.log, start).ravel(), [], []
+    for _ in range(most_steps):
+        cov = step(on_eigenvalues(np.exp, point.reshape(start.shape)))
+        results.append(on_eigenvalues(np.log, cov).ravel())
+        changes.append(results[-1] - point)
+        by_result, by_change = (np.diff(each[-_MEMORY:], axis=0).T for each in (results, changes))
+        leap = by_result @ np.linalg.lstsq(by_change, -changes[-1], rcond=1e-4)[0]
+        if np.abs(changes[-1] + leap).max() < _TOLERANCE:
+            break
+        point = results[-1] + leap / max(np.abs(leap).max() / _LONGEST_STEP, 1.0)
+    return cov

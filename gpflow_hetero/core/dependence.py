@@ -1,0 +1,171 @@
+"""The dependence between a row's outputs: learning it, and predicting and drawing with it."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from ..copula.conditional import ConditionalPredictive
+from ..copula.intervals import chunks, spans_of
+from ..copula.matrices import correlation_of, power
+from ..copula.noise import values_given
+from ..copula.rows import JointRows, values_of
+from ..copula.scores import count_scores
+from ..copula.statistics import Copula
+from ..likelihoods import Predictive
+from ..tables.data import sample_rows
+from .correlation import names_with_classes
+from .predict import Predictor
+from .view import SparseGP
+
+_MOST_ROWS = 5000
+_NOT_LEARNT = (
+    "The model has not learnt how the outputs of a row depend on each other. `fit` does that. "
+    "After your own training loop, call model.learn_residual_correlation((X, Y))."
+)
+
+
+def independent_copula(gp: SparseGP) -> Copula:
+    return Copula.independent([count_scores(each) for each in gp.likelihood.outputs.values()])
+
+
+def learn_copula(gp: SparseGP, X: np.ndarray, Y: np.ndarray, past: Copula | None) -> Copula | None:
+    """`past`, with the rows that the model has just been fitted to. One output needs no copula."""
+    if len(gp.output_names) == 1:
+        return None
+    copula = past or independent_copula(gp)
+    X, Y = sample_rows(X, Y, _MOST_ROWS)
+    scored = np.flatnonzero(copula.widths)
+    paired = np.sum(~np.isnan(Y[:, scored]), axis=1) > 1
+    if not paired.any():
+        return copula
+    X, Y, prior = tf.constant(X[paired]), Y[paired], gp.prior()
+    f = gp.predictor().marginals(X)
+    certain = [q._replace(root=0.0 * q.root) for q in gp.all_q(prior)]
+    left = Predictor(prior, gp.levels, certain, gp.scatter).marginals(X).latent_variance
+    unresolved = np.clip(tf.math.divide_no_nan(left, f.latent_variance), 0.0, 1.0)[:, None]
+    rows = _joint(gp, copula, gp.predictives(X), f.root().numpy())
+    parts = rows.loadings * np.sqrt(1 - unresolved), rows.loadings * np.sqrt(unresolved)
+    return copula.absorbing(rows.observed(Y[:, scored]), *parts)
+
+
+def residual_correlation(gp: SparseGP) -> pd.DataFrame:
+    if gp.copula is None and len(gp.output_names) > 1:
+        raise ValueError(_NOT_LEARNT)
+    copula = gp.copula or independent_copula(gp)
+    names = names_with_classes(gp.likelihood)
+    # Only the differences between a categorical output's scores have any effect.
+    contrasts = np.full((len(names), sum(copula.widths)), np.nan)
+    places = spans_of([max(width, 1) for width in copula.widths])
+    for place, span, K in zip(places, spans_of(copula.widths), copula.widths, strict=True):
+        if K:
+            contrasts[place] = 0.0
+            contrasts[place, span] = np.eye(K) - (K > 1) / K
+    correlation = correlation_of(contrasts @ copula.noise @ contrasts.T)
+    return pd.DataFrame(correlation, index=names, columns=names)
+
+
+def predict_given(
+    gp: SparseGP, X: np.ndarray, Y: np.ndarray, index: Any = None
+) -> list[Predictive]:
+    """Each output's distribution at encoded rows, given the other cells of each."""
+    predictives, copula = gp.predictives(tf.constant(X), index), _copula_for(gp, Y)
+    if copula is None:
+        return predictives
+    scored = np.flatnonzero(copula.widths)
+    parts = [rows.given(Y[at][:, scored]) for at, rows in _in_chunks(gp, copula, predictives, X)]
+    for p, moments in zip(scored, zip(*parts, strict=True), strict=True):
+        mean, cov = map(np.concatenate, zip(*moments, strict=True))
+        predictives[p] = ConditionalPredictive(predictives[p], mean, cov)
+    return predictives
+
+
+def draw_outputs(
+    gp: SparseGP, X: np.ndarray, Y: np.ndarray | None, count: int, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Joint draws [count, N] of each output at encoded rows, given any cells in Y."""
+
+    def normal(shape: list[int]) -> tf.Tensor:
+        return tf.constant(rng.normal(size=shape), X.dtype)
+
+    F = gp.sample_functions(tf.constant(X), count, normal, joint_rows=True).numpy()
+    copula = None if Y is None else _copula_for(gp, Y)
+    if copula is not None and Y is not None:
+        draws = _draws_given(gp, copula, X, Y, F, rng)
+    else:
+        draws = {} if gp.copula is None else _draws_with_noise(gp, gp.copula, X, F, rng)
+    pairs = enumerate(zip(gp.likelihood.outputs.values(), gp.likelihood.groups, strict=True))
+    return [draws[p] if p in draws else o.sample(X, F[..., own], rng) for p, (o, own) in pairs]
+
+
+def _draws_with_noise(
+    gp: SparseGP, copula: Copula, X: np.ndarray, F: np.ndarray, rng: np.random.Generator
+) -> dict[int, np.ndarray]:
+    if not copula.information.any():
+        return {}
+    shape, F = F.shape[:2], F.reshape(-1, F.shape[-1])
+    outputs, groups = list(gp.likelihood.outputs.values()), gp.likelihood.groups
+    draws, root = (
+        {p: np.empty(len(F)) for p in np.flatnonzero(copula.widths)},
+        power(copula.noise, 0.5),
+    )
+    for at in chunks(len(F), X.shape[1] + len(root)):
+        rows, spans = np.arange(len(F))[at] % len(X), spans_of(copula.widths)
+        noise = rng.normal(size=(len(rows), len(root))) @ root
+        for p, values in draws.items():
+            scores = noise[:, spans[p]] @ power(copula.noise[spans[p], spans[p]], -0.5)
+            values[at] = values_given(outputs[p], X[rows], F[at][:, groups[p]], scores)
+    return {p: values.reshape(shape) for p, values in draws.items()}
+
+
+def _draws_given(
+    gp: SparseGP,
+    copula: Copula,
+    X: np.ndarray,
+    Y: np.ndarray,
+    F: np.ndarray,
+    rng: np.random.Generator,
+) -> dict[int, np.ndarray]:
+    predictives, scored = gp.predictives(tf.constant(X)), np.flatnonzero(copula.widths)
+    F = F - gp.predictor().marginals(tf.constant(X)).mean.numpy()
+    parts = [
+        rows.draws_given(Y[at][:, scored], F[:, at], rng)
+        for at, rows in _in_chunks(gp, copula, predictives, X)
+    ]
+    pairs = zip(scored, zip(*parts, strict=True), strict=True)
+    return {p: values_of(predictives[p], np.concatenate(scores, axis=1)) for p, scores in pairs}
+
+
+def _copula_for(gp: SparseGP, Y: np.ndarray) -> Copula | None:
+    """The copula with which to condition on Y, or None if no cell could inform another."""
+    if len(gp.output_names) == 1 or np.isnan(Y).all():
+        return None
+    if gp.copula is None:
+        warnings.warn(f"{_NOT_LEARNT} Until then, `given` adds little.", stacklevel=4)
+    copula = gp.copula or independent_copula(gp)
+    if unscored := [n for n, K in zip(gp.output_names, copula.widths, strict=True) if not K]:
+        warnings.warn(
+            f"The likelihood of {unscored[0]!r} has no cdf, so that output neither informs the "
+            "others of its row nor gains from them.",
+            stacklevel=4,
+        )
+    return copula if np.count_nonzero(copula.widths) > 1 else None
+
+
+def _in_chunks(
+    gp: SparseGP, copula: Copula, predictives: list[Predictive], X: np.ndarray
+) -> Iterator[tuple[slice, JointRows]]:
+    predictor = gp.predictor()
+    for at in chunks(len(X), sum(copula.widths) ** 2):
+        root = predictor.marginals(tf.constant(X[at])).root().numpy()
+        yield at, _joint(gp, copula, [each.take(at) for each in predictives], root)
+
+
+def _joint(
+    gp: SparseGP, copula: Copula, predictives: list[Predictive], root: np.ndarray
+) -> JointRows:
+    scored, groups = np.flatnonzero(copula.widths), gp.likelihood.groups
+    return JointRows(copula, [predictives[p] for p in scored], [groups[p] for p in scored], root)
