@@ -70,8 +70,8 @@ scores = pd.DataFrame(
 scores.round(2)
 
 # %% [markdown]
-# The yes/no restores the daily rhythm, though not the full height of the peaks. Outputs help each
-# other only through smooth functions of the inputs, and only if they are related.
+# The yes/no restores the daily rhythm, though not the full height of the peaks. These outputs
+# share no rows, so only smooth functions of time link them. Those that do can use `given=` too.
 # When one quantity is observed in two ways, you can say so instead of learning it, with
 # `shared=[["reading", "alarm"]]`.
 

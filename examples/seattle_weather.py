@@ -1,7 +1,8 @@
 """Fill a gap in Seattle's daily temperatures from the weather that was still recorded.
 
 Four outputs of four types share a model. Fifteen months of the highest temperature are hidden, and
-then predicted twice: by the joint model, and by independent GPs that cannot use the other outputs.
+then predicted three times: by independent GPs, by the joint model from the date, and by the joint
+model given the rest of each day's row.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from gpflow_hetero import likelihoods as lk
 
 GAP = pd.Timestamp("2013-10-01"), pd.Timestamp("2014-12-31")
 MODELS = {"joint": {}, "independent": {"independent": True, "seasons": True}}
-JOINT, INDEPENDENT, SEEN, HIDDEN = "#1b6ca8", "#d9822b", "0.6", "0.1"
+JOINT, GIVEN, INDEPENDENT, SEEN, HIDDEN = "#1b6ca8", "#c0392b", "#d9a02b", "0.6", "0.1"
 TITLES = {
     "temp_max": "Highest (°C)\nHetGaussian",
     "temp_min": "Lowest (°C)\nGaussian",
@@ -30,6 +31,7 @@ TITLES = {
 def plot(weather, hidden, models, path):
     days = weather["date"]
     predictions = {label: model.predict_outputs(weather) for label, model in models.items()}
+    given = models["joint"].predict_outputs(weather[hidden], given=weather[hidden])["temp_max"]
     figure, axes = plt.subplots(
         4, sharex=True, figsize=(9, 7), height_ratios=[2, 1, 1, 1], layout="constrained"
     )
@@ -48,11 +50,12 @@ def plot(weather, hidden, models, path):
         ax.spines[["top", "right"]].set_visible(False)
 
     top, alone = axes[0], predictions["independent"]["temp_max"].mean()
+    top.plot(days[hidden], given.mean(), color=GIVEN, linewidth=0.6, label="given the row")
     top.plot(days[hidden], alone[hidden], color=INDEPENDENT, label="independent GPs")
     top.plot(
         days[hidden], weather["temp_max"][hidden], ".", color=HIDDEN, markersize=2, label="hidden"
     )
-    top.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, markerscale=3)
+    top.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, markerscale=3)
     top.xaxis.set_major_formatter(ConciseDateFormatter(top.xaxis.get_major_locator()))
     top.set_xlim(days.min(), days.max())
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -82,13 +85,16 @@ def main():
         model = models[label] = gh.HeterogeneousSVGP.from_data(X, Y, outputs, **options)
         gh.fit(model, (X, Y))
         scores[label] = gh.evaluate(model, (X[hidden], weather[hidden])).loc["temp_max"]
+    test = X[hidden], weather[hidden]
+    scores["given the row"] = gh.evaluate(models["joint"], test, given=True).loc["temp_max"]
 
     scores = pd.DataFrame(scores).T.dropna(axis=1).astype({"n": int})
     print(f"\nScores on the hidden highest temperatures:\n{scores.round(2)}")
-    print(f"\nLearnt correlation:\n{models['joint'].output_correlation().round(2)}")
+    print(f"\nCorrelation of the predictions:\n{models['joint'].output_correlation().round(2)}")
+    print(f"\nCorrelation within a day:\n{models['joint'].residual_correlation().round(2)}")
     plot(weather, hidden, models, path)
     print(f"\nThe figure is in {path}")
-    assert scores.loc["joint", "nlpd"] < scores.loc["independent", "nlpd"]
+    assert scores.loc[["given the row", "joint", "independent"], "nlpd"].is_monotonic_increasing
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 
 from . import cpd, kernels, likelihoods, monitor
+from .imputation.impute import impute
 from .likelihoods.heterogeneous import HeterogeneousLikelihood
 from .merging.module import GPModule
 from .metrics import evaluate
@@ -33,6 +34,7 @@ __all__ = [
     "evaluate",
     "fit",
     "fit_modules",
+    "impute",
     "kernels",
     "likelihoods",
     "load",

@@ -32,7 +32,7 @@ def evaluate(model: gpflow.models.GPModel, data: Any, *, given: bool = False) ->
     if not isinstance(given, bool | np.bool_):
         raise TypeError("given must be True or False. The cells come from the Y in `data`.")
     gp = view_for_predictions(model)
-    scores = score_outputs(gp, *gp.encode(data), given=given)
+    scores = score_outputs(gp, *gp.encode(data, fill=False), given=given)
     index = pd.Index(gp.output_names, name="output")
     return pd.DataFrame(scores.values(), index=index, columns=_COLUMNS)
 

@@ -122,7 +122,7 @@ class ScoresToTensorBoard(_EagerTask):
     ) -> None:
         super().__init__(log_dir, model)
         self._gp, self._name = view_for_predictions(model), name
-        self._data = self._gp.encode(data, "The data to score")
+        self._data = self._gp.encode(data, "The data to score", fill=False)
 
     def _values(self) -> Iterator[tuple[str, Any]]:
         X, Y = self._data

@@ -35,6 +35,7 @@ class Intervals(NamedTuple):
         """Those of one categorical output, from each row's class [N], or -1, and offsets [N, K]."""
         chosen = classes[:, None]
         beaten = (chosen >= 0) & (chosen != np.arange(offsets.shape[1]))
+        offsets = np.broadcast_to(offsets, beaten.shape)
         high = np.where(beaten, np.take_along_axis(offsets, chosen, 1) - offsets, np.inf)
         return cls(np.full(high.shape, -np.inf), high, np.where(beaten, chosen, -1))
 

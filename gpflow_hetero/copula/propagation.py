@@ -78,7 +78,8 @@ def given_the_others(
     The other cells' factors must be found without it too. So each output is hidden in turn, or a
     fold of them where that would take too long. Within a fold, each factor is matched only once.
     """
-    S, found = cells.low.shape[1], {}
+    S = cells.low.shape[1]
+    found: dict[int, tuple[np.ndarray, np.ndarray]] = {}
     single = [span.start for span in spans if span.stop - span.start == 1]
     all_exact = not np.any(cells.seen & (cells.high > cells.low))
     count = min(1 if all_exact else max(int(_WORK / S**3), 2), len(single))

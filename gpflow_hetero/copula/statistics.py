@@ -50,8 +50,9 @@ class Copula:
         for part, outputs in parts:
             scores = np.concatenate([np.r_[spans[p]] for p in outputs]).astype(int)
             own = np.stack([correlation_of(part.covariance), part.induced, np.diag(part.leverage)])
-            np.add.at(information, np.ix_(scores, scores), part.information)
-            np.add.at(totals, (slice(None), *np.ix_(scores, scores)), part.information * own)
+            placement = np.eye(S)[scores]
+            information += placement.T @ part.information @ placement
+            totals += placement.T @ (part.information * own) @ placement
         correlation, induced, leverage = _mean(totals, information)
         np.fill_diagonal(correlation, 1.0)
         correlation = completed(correlation, (information > 0) | np.eye(S, dtype=bool))

@@ -18,7 +18,6 @@ from ..copula.statistics import Copula
 from ..likelihoods import Predictive
 from ..tables.data import sample_rows
 from .correlation import names_with_classes
-from .predict import Predictor
 from .view import SparseGP
 
 _MOST_ROWS = 5000
@@ -42,10 +41,8 @@ def learn_copula(gp: SparseGP, X: np.ndarray, Y: np.ndarray, past: Copula | None
     paired = np.sum(~np.isnan(Y[:, scored]), axis=1) > 1
     if not paired.any():
         return copula
-    X, Y, prior = tf.constant(X[paired]), Y[paired], gp.prior()
-    f = gp.predictor().marginals(X)
-    certain = [q._replace(root=0.0 * q.root) for q in gp.all_q(prior)]
-    left = Predictor(prior, gp.levels, certain, gp.scatter).marginals(X).latent_variance
+    X, Y, predictor = tf.constant(X[paired]), Y[paired], gp.predictor()
+    f, left = predictor.marginals(X), predictor.unresolved(X).latent_variance
     unresolved = np.clip(tf.math.divide_no_nan(left, f.latent_variance), 0.0, 1.0)[:, None]
     rows = _joint(gp, copula, gp.predictives(X), f.root().numpy())
     parts = rows.loadings * np.sqrt(1 - unresolved), rows.loadings * np.sqrt(unresolved)
@@ -92,13 +89,13 @@ def draw_outputs(
         return tf.constant(rng.normal(size=shape), X.dtype)
 
     F = gp.sample_functions(tf.constant(X), count, normal, joint_rows=True).numpy()
-    copula = None if Y is None else _copula_for(gp, Y)
+    copula, filled = None if Y is None else _copula_for(gp, Y), np.asarray(gp.without_gaps(X))
     if copula is not None and Y is not None:
         draws = _draws_given(gp, copula, X, Y, F, rng)
     else:
-        draws = {} if gp.copula is None else _draws_with_noise(gp, gp.copula, X, F, rng)
+        draws = {} if gp.copula is None else _draws_with_noise(gp, gp.copula, filled, F, rng)
     pairs = enumerate(zip(gp.likelihood.outputs.values(), gp.likelihood.groups, strict=True))
-    return [draws[p] if p in draws else o.sample(X, F[..., own], rng) for p, (o, own) in pairs]
+    return [draws[p] if p in draws else o.sample(filled, F[..., own], rng) for p, (o, own) in pairs]
 
 
 def _draws_with_noise(
@@ -130,7 +127,7 @@ def _draws_given(
     rng: np.random.Generator,
 ) -> dict[int, np.ndarray]:
     predictives, scored = gp.predictives(tf.constant(X)), np.flatnonzero(copula.widths)
-    F = F - gp.predictor().marginals(tf.constant(X)).mean.numpy()
+    F = F - gp.predictor_at(X).marginals(tf.constant(X)).mean.numpy()
     parts = [
         rows.draws_given(Y[at][:, scored], F[:, at], rng)
         for at, rows in _in_chunks(gp, copula, predictives, X)
@@ -158,9 +155,10 @@ def _copula_for(gp: SparseGP, Y: np.ndarray) -> Copula | None:
 def _in_chunks(
     gp: SparseGP, copula: Copula, predictives: list[Predictive], X: np.ndarray
 ) -> Iterator[tuple[slice, JointRows]]:
-    predictor = gp.predictor()
+    f = gp.predictor_at(X).marginals(tf.constant(X))
     for at in chunks(len(X), sum(copula.widths) ** 2):
-        root = predictor.marginals(tf.constant(X[at])).root().numpy()
+        spread = None if f.spread is None else f.spread[at]
+        root = f._replace(latent_variance=f.latent_variance[at], spread=spread).root().numpy()
         yield at, _joint(gp, copula, [each.take(at) for each in predictives], root)
 
 

@@ -11,6 +11,7 @@ import tensorflow as tf
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..tables import InputSchema
 from ..tables.columns import listed_names
+from .gaps import is_unlabelled
 from .groups import GroupLevel
 from .view import SparseGP
 
@@ -48,9 +49,10 @@ def group_effects(gp: SparseGP, group: Any, at: Mapping[str, Any] | None) -> pd.
     f = replace(conditional, prior_variance=variance)(level.q())
     both = np.stack([f.mean, np.sqrt(np.maximum(f.variance(), 0))], axis=-1)
     functions = _function_titles(gp.likelihood)
-    labels = [schema.columns[d].decode(X[:, d]) for d in key]
+    named = ~is_unlabelled(X[:, key])
+    labels = [schema.columns[d].decode(X[named, d]) for d in key]
     return pd.DataFrame(
-        both[:, list(functions.values())].reshape(len(X), -1),
+        both[named][:, list(functions.values())].reshape(named.sum(), -1),
         index=labels[0] if len(labels) == 1 else pd.MultiIndex.from_arrays(labels),
         columns=pd.MultiIndex.from_product([list(functions), ["mean", "sd"]]),
     )

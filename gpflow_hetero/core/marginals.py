@@ -23,11 +23,15 @@ Moments = tuple[tf.Tensor, tf.Tensor]
 
 
 class Marginals(NamedTuple):
-    """q(f) row by row: mean [N, J], and covariance W diag(latent_variance [N, Q]) Wᵀ."""
+    """q(f) row by row: mean [N, J], and covariance W diag(latent_variance [N, Q]) Wᵀ.
+
+    :ivar spread: [N, J, K], a root of the further covariance that missing inputs cause.
+    """
 
     mean: tf.Tensor
     latent_variance: tf.Tensor
     W: tf.Tensor
+    spread: tf.Tensor | None = None
 
     @classmethod
     def mix(cls, W: tf.Tensor, offset: tf.Tensor, latents: Moments) -> "Marginals":
@@ -40,15 +44,21 @@ class Marginals(NamedTuple):
         """The marginals of a sum of independent terms."""
         if len(terms) == 1:
             return terms[0]
-        means, variances, loadings = zip(*terms, strict=True)
+        means, variances, loadings, _ = zip(*terms, strict=True)
         return cls(tf.add_n(means), tf.concat(variances, 1), tf.concat(loadings, 1))
 
     def variance(self) -> tf.Tensor:
-        return tf.matmul(self.latent_variance, tf.square(self.W), transpose_b=True)
+        variance = tf.matmul(self.latent_variance, tf.square(self.W), transpose_b=True)
+        return variance if self.spread is None else variance + tf.reduce_sum(self.spread**2, -1)
+
+    def moments(self, full_output_cov: bool) -> tuple[tf.Tensor, tf.Tensor]:
+        everything = range(self.W.shape[0])
+        return self.mean, self.block(everything)[1] if full_output_cov else self.variance()
 
     def root(self) -> tf.Tensor:
-        """[N, J, Q], whose product with its transpose is the covariance."""
-        return self.W * tf.sqrt(self.latent_variance)[:, None]
+        """[N, J, R], whose product with its transpose is the covariance."""
+        root = self.W * tf.sqrt(self.latent_variance)[:, None]
+        return root if self.spread is None else tf.concat([root, self.spread], -1)
 
     def block(self, functions: Sequence[int]) -> tuple[tf.Tensor, tf.Tensor]:
         """The mean [N, K] and joint covariance [N, K, K] of K of the functions."""
@@ -57,8 +67,11 @@ class Marginals(NamedTuple):
         select = tf.constant(np.eye(self.W.shape[0])[list(functions)], self.W.dtype)
         W = tf.matmul(select, self.W)
         pairs = tf.reshape(W[:, None] * W, [size * size, -1])
-        cov = tf.matmul(self.latent_variance, pairs, transpose_b=True)
-        return tf.matmul(self.mean, select, transpose_b=True), tf.reshape(cov, [-1, size, size])
+        cov = tf.reshape(tf.matmul(self.latent_variance, pairs, transpose_b=True), [-1, size, size])
+        if self.spread is not None:
+            spread = tf.gather(self.spread, list(functions), axis=1)
+            cov += tf.matmul(spread, spread, transpose_b=True)
+        return tf.matmul(self.mean, select, transpose_b=True), cov
 
     def blocks(self, groups: Sequence[Sequence[int]]) -> Blocks:
         return [self.block(group) for group in groups]

@@ -49,6 +49,12 @@ class Predictor:
         latents = tf.unstack(tf.transpose(both), 2)
         return Marginals.mix(self.W, self._prior.mean_function(X), latents)
 
+    def unresolved(self, X: tf.Tensor) -> Marginals:
+        """`marginals`, with only the variance that known inducing values would leave."""
+        levels, qs = [level for level, _ in self._local], [self._q, *(q for _, q in self._local)]
+        certain = [q._replace(root=0.0 * q.root) for q in qs]
+        return Predictor(self._prior, levels, certain, *self._scatter).marginals(X)
+
     def moments(self, X: tf.Tensor, full_cov: bool, full_output_cov: bool) -> MeanAndVariance:
         """The mean [..., N, J] of f at X [..., N, D], and its covariance in the form asked for."""
         if X.shape.rank > 2:
@@ -59,8 +65,7 @@ class Predictor:
             )
         W = self.W
         if not full_cov:
-            f = self.marginals(X)
-            return f.mean, f.block(range(W.shape[0]))[1] if full_output_cov else f.variance()
+            return self.marginals(X).moments(full_output_cov)
 
         require_joint_room(
             X, max(self._joint_matrices(), W.shape[0] ** (2 if full_output_cov else 1))

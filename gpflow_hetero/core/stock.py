@@ -74,7 +74,10 @@ class StockGP(SparseGP):
     def extent(self, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return X, self.columns(Y.shape[1]).function_start(X, Y)[1]
 
-    def tensors(self, data: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    def inputs_with_gaps(self) -> set[int]:
+        return set()
+
+    def tensors(self, data: Any, fill: bool = True) -> tuple[tf.Tensor, tf.Tensor]:
         X, Y = (tf.cast(part, gpflow.default_float()) for part in split_pair(data, "The data"))
         return X, Y[:, None] if Y.shape.rank == 1 else Y
 

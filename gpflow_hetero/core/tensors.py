@@ -1,30 +1,32 @@
 """Turning what a model's methods are given into tensors, inside or outside `tf.function`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gpflow
 import numpy as np
 import tensorflow as tf
 
-from ..likelihoods.heterogeneous import HeterogeneousLikelihood
-from ..tables import InputSchema, encode_data
 from ..tables.data import split_pair
 
 
-def input_tensor(X: Any, schema: InputSchema) -> tf.Tensor:
+def input_tensor(X: Any, encode: Callable[[Any], np.ndarray], names: tuple[str, ...]) -> tf.Tensor:
     """X as [..., N, D]. A tensor stays connected, so that gradients reach it."""
     if _has_leading_axes(X):
         X = tf.constant(X)
     if not _is_tensor(X):
-        return tf.constant(schema.encode(X), gpflow.default_float())
-    X = _as_columns(X, schema.names, "X")
+        return tf.constant(encode(X))
+    X = _as_columns(X, names, "X")
     if tf.executing_eagerly():
-        schema.encode(_as_rows(X.numpy()))
+        encode(_as_rows(X.numpy()))
     return X
 
 
 def data_tensors(
-    data: Any, schema: InputSchema, likelihood: HeterogeneousLikelihood
+    data: Any,
+    encode: Callable[[Any], tuple[np.ndarray, np.ndarray]],
+    inputs: tuple[str, ...],
+    outputs: tuple[str, ...],
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """X [..., N, D] and Y [..., N, P]. While tracing, only their shapes can be checked."""
     X, Y = split_pair(data, "The data")
@@ -33,13 +35,13 @@ def data_tensors(
             X, Y = (tf.constant(a) if _has_leading_axes(a) else a for a in (X, Y))
         values = [_as_rows(a.numpy()) if _is_tensor(a) else a for a in (X, Y)]
         with tf.init_scope():
-            arrays = encode_data(values, schema, likelihood.outputs, likelihood.named)
+            arrays = encode(values)
         if _is_tensor(X):
-            # Encoding fills in the inputs of wholly empty rows.
-            X = _as_columns(X, schema.names, "X")
+            # Encoding may fill in missing inputs.
+            X = _as_columns(X, inputs, "X")
             X = tf.where(tf.math.is_nan(X), tf.reshape(tf.cast(arrays[0], X.dtype), tf.shape(X)), X)
         X, Y = (given if _is_tensor(given) else a for given, a in zip((X, Y), arrays, strict=True))
-    X, Y = _as_columns(X, schema.names, "X"), _as_columns(Y, tuple(likelihood.outputs), "Y")
+    X, Y = _as_columns(X, inputs, "X"), _as_columns(Y, outputs, "Y")
     if not X.shape[:-1].is_compatible_with(Y.shape[:-1]):
         raise ValueError(f"X has shape {X.shape} and Y {Y.shape}, but they need the same rows.")
     return X, Y

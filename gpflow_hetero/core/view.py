@@ -21,14 +21,16 @@ from ..tables.data import split_pair
 from ..tables.frames import collected
 from ..tables.outputs import with_every_output
 from ..transforms import assign, value_of
+from .gaps import InputDistribution, columns_with_gaps
 from .level import Level
 from .marginals import Blocks, Marginals
+from .mixture import MixturePredictor, has_gaps
 from .points import kernel_space
 from .predict import Predictor
 from .prior import LatentPrior, count_functions
 from .scatter import integrate_scatter
 from .sites import Sites, SiteTerm
-from .tensors import as_default_float, data_tensors
+from .tensors import as_default_float, data_tensors, input_tensor
 from .variational import Whitened
 
 _BOUND_METHODS = (
@@ -206,19 +208,48 @@ class SparseGP:
         """The inputs that have a trend or seasons, by position."""
         return time_axes(self.model.kernel, len(self.schema.names))
 
-    def encode_inputs(self, X: Any) -> np.ndarray:
-        return as_default_float(self.schema.encode(X))
+    def known_inputs(self) -> np.ndarray:
+        """Where the model's data lay: its sites' points, or failing those its inducing points."""
+        with tf.init_scope():
+            Z, points = self.prior().Z.numpy(), [sites.points for sites in self.sites()]
+        points = [each.reshape(-1, Z.shape[-1]) for each in points if each.size]
+        return np.vstack(points or Z).astype(float)
 
-    def encode(self, data: Any, title: str = "The data") -> tuple[np.ndarray, np.ndarray]:
-        """A pair of tables, checked, as X [N, D] and Y [N, P]."""
+    def input_distribution(self, X: np.ndarray | None = None) -> InputDistribution:
+        """The one that the model keeps, or else that of its points and of any new rows."""
+        if (kept := getattr(self.model, "input_distribution", None)) is not None:
+            return kept  # type: ignore[no-any-return]
+        known = self.known_inputs()
+        return InputDistribution.of(known if X is None else np.vstack([known, X]), self.schema)
+
+    def inputs_with_gaps(self) -> set[int]:
+        """The columns of X that may have missing values."""
+        return columns_with_gaps(self.schema, self.likelihood)
+
+    def encode_inputs(self, X: Any) -> np.ndarray:
+        """X for predictions, with NaN for what is missing."""
+        return as_default_float(self.schema.encode(X, gaps=self.inputs_with_gaps()))
+
+    def encode(
+        self, data: Any, title: str = "The data", fill: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A pair of tables, checked, as X [N, D] and Y [N, P].
+
+        :param fill: whether to fill in missing inputs, as training needs.
+        """
         outputs, named = self.likelihood.outputs, self.likelihood.named
-        X, Y = encode_data(split_pair(data, title), self.schema, outputs, named)
+        X, Y = encode_data(
+            split_pair(data, title), self.schema, outputs, named, self.inputs_with_gaps()
+        )
+        if fill and has_gaps(X):
+            X = self.input_distribution(X).typical(X)
         return as_default_float(X), as_default_float(Y)
 
     def encode_given(self, X: Any, given: Any) -> tuple[np.ndarray, np.ndarray]:
-        """As `encode`, for a Y that may lack whole outputs."""
+        """As `encode`, for predictions from a Y that may lack whole outputs."""
         X, given = collected(X, given)
-        return self.encode((X, with_every_output(given, self.output_names, self.likelihood.named)))
+        Y = with_every_output(given, self.output_names, self.likelihood.named)
+        return self.encode_inputs(X), self.encode((X, Y), fill=False)[1]
 
     def encode_for_training(self, data: Any) -> tuple[np.ndarray, np.ndarray]:
         return self.encode(data)
@@ -233,9 +264,20 @@ class SparseGP:
     def no_rows(self) -> tuple[np.ndarray, np.ndarray]:
         return np.empty((0, len(self.schema.names))), np.empty((0, len(self.output_names)))
 
-    def tensors(self, data: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    def tensors(self, data: Any, fill: bool = True) -> tuple[tf.Tensor, tf.Tensor]:
         """As `encode`, for data that may be tensors inside a `tf.function`."""
-        return data_tensors(data, self.schema, self.likelihood)
+        encode = functools.partial(self.encode, fill=fill)
+        return data_tensors(data, encode, self.schema.names, tuple(self.output_names))
+
+    def input_tensor(self, X: Any) -> tf.Tensor:
+        """As `encode_inputs`, for an X that may be a tensor."""
+        return input_tensor(X, self.encode_inputs, self.schema.names)
+
+    def without_gaps(self, X: Any) -> Any:
+        """X with typical values for NaN, as for a likelihood that is a function of the inputs."""
+        if not has_gaps(X):
+            return X
+        return tf.constant(self.input_distribution().typical(tf.get_static_value(X)))
 
     # Predictions.
 
@@ -248,6 +290,11 @@ class SparseGP:
         prior = self.prior()
         return Predictor(prior, self.levels, self.all_q(prior), self.scatter)
 
+    def predictor_at(self, X: Any, plain: Predictor | None = None) -> Predictor | MixturePredictor:
+        """The predictor for these rows, which may have missing inputs."""
+        plain = plain or self.predictor()
+        return MixturePredictor(plain, self.input_distribution()) if has_gaps(X) else plain
+
     def has_own_predictions(self) -> bool:
         """Whether a subclass has replaced how f is predicted, so that it must be asked."""
         return bool(overridden(self.source, self.prediction_methods))
@@ -255,7 +302,7 @@ class SparseGP:
     def predict_blocks(self, X: tf.Tensor) -> Blocks:
         """The mean and covariance of each output's functions."""
         if not self.has_own_predictions():
-            return self.predictor().marginals(X).blocks(self.likelihood.groups)
+            return self.predictor_at(X).marginals(X).blocks(self.likelihood.groups)
         mean, cov = self.source.predict_f(X, full_cov=False, full_output_cov=True)
         return [
             (tf.gather(mean, own, axis=1), tf.gather(tf.gather(cov, own, axis=1), own, axis=2))
@@ -272,12 +319,13 @@ class SparseGP:
                 f"{type(self.source).__name__}'s own predict_f.",
                 stacklevel=3,
             )
-        return self.predictor().sample(X, count, normal, joint_rows)
+        return self.predictor_at(X).sample(X, count, normal, joint_rows)
 
     def predictives(self, X: tf.Tensor, index: Any = None) -> list[Predictive]:
         """Each output's distribution at encoded rows."""
         self.likelihood.refuse_overrides(*PREDICTION_METHODS)
         pairs = zip(self.likelihood.outputs.values(), self.predict_blocks(X), strict=True)
+        X = self.without_gaps(X)
         return [Predictive(output, X, *block, index=index) for output, block in pairs]
 
     def predict_outputs(self, table: Any) -> dict[str, Predictive]:

@@ -131,7 +131,7 @@ def make_room_for_labels(kernels: Sequence[gpflow.kernels.Kernel], table: Table)
         if isinstance(kernel, TableKernel):
             own = counts[kernel.active_dims]
             if len(own) == len(kernel.features.labels):
-                kernel.features.make_room(own)
+                kernel.features.make_room(own.tolist())
 
 
 def _without_seasons(table: Table) -> Table:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from gpflow.kernels import Kernel
 
+from ..core.gaps import InputDistribution, columns_with_gaps
 from ..core.points import kernel_columns
 from ..kernels.features import TimeAxis
 from ..likelihoods import Gaussian
@@ -44,6 +45,7 @@ class Table(NamedTuple):
 
     :ivar start: each function's typical value and its spread.
     :ivar y_is_real: whether Y holds function values or residuals, in place of observations.
+    :ivar inputs: the distribution from which X's gaps were filled, if it had any.
     """
 
     X: np.ndarray
@@ -57,6 +59,7 @@ class Table(NamedTuple):
     groups: Groups = {}  # noqa: RUF012 (it is never changed)
     terms: Terms | None = None
     y_is_real: bool = False
+    inputs: InputDistribution | None = None
 
     def residuals(self, inputs: Sequence[int], less_time: bool = False) -> Residuals:
         """Y less an additive effect of some inputs, and perhaps its seasons and slopes."""
@@ -92,7 +95,6 @@ def read_table(
     given = None if outputs is None else name_outputs(outputs)
     by_name = isinstance(outputs, Mapping)
     columns = output_columns(Y, list(given) if given and by_name else None, by_name)
-    # This comes before any error, as an output's gaps would be refused in X.
     _warn(leak_doubts(inputs, columns))
     if given is None:
         given = dict(propose_likelihoods(columns))
@@ -113,17 +115,31 @@ def read_table(
             output.bind_inputs(schema.names)
             output.adopt_labels(columns[name])
 
-    X, Y = encode_data((X, Y), schema, likelihood.outputs, likelihood.named)
+    X, Y = encode_data(
+        (X, Y), schema, likelihood.outputs, likelihood.named, columns_with_gaps(schema, likelihood)
+    )
     seen = ~np.isnan(Y)
     if every_output or not seen.any():
         require_observations(Y, list(columns))
     _warn(_doubts(schema, inputs, likelihood, {name: columns[name] for name in unlisted}))
+    useful = seen.any(axis=1)
+    distribution = InputDistribution.of(X[useful], schema) if np.isnan(X).any() else None
+    X = distribution.typical(X) if distribution else X
     for output, copy in zip(likelihood.outputs.values(), copies, strict=True):
         rows, same = np.nonzero(seen & [other is copy for other in copies])
         output.adapt(X[rows], Y[rows, same])
-    useful = seen.any(axis=1)
     start = likelihood.function_start(X, Y)
-    return Table(X[useful], Y[useful], len(X), schema, likelihood, kernels, start, groups=groups)
+    return Table(
+        X[useful],
+        Y[useful],
+        len(X),
+        schema,
+        likelihood,
+        kernels,
+        start,
+        groups=groups,
+        inputs=distribution,
+    )
 
 
 def listed(kernels: Sequence[Kernel] | None) -> list[Kernel] | None:

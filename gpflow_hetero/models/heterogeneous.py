@@ -17,10 +17,11 @@ from ..core import dependence
 from ..core.bound import ROWS_AT_ONCE, Bound
 from ..core.correlation import output_correlation
 from ..core.effects import group_effects
+from ..core.gaps import InputDistribution
 from ..core.level import Level
 from ..core.predict import Predictor
 from ..core.prior import count_functions, inducing_sets, latent_kernels
-from ..core.tensors import as_matrix, input_tensor, with_axes_of
+from ..core.tensors import as_matrix, with_axes_of
 from ..core.view import SparseGP
 from ..initialise.levels import most_global_points, starting_levels
 from ..initialise.parts import count_latents, starting_parts
@@ -43,6 +44,7 @@ Model = TypeVar("Model", bound="HeterogeneousSVGP")
     levels=Field([Level], required=False),
     scatter=Field(OPTIONAL, required=False),
     copula=Field(Copula | None, required=False),
+    input_distribution=Field(InputDistribution | None, required=False),
 )
 class HeterogeneousSVGP(gpflow.models.SVGP):
     """A sparse variational GP whose outputs differ in type, and may be missing.
@@ -58,13 +60,15 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     :param num_latent_gps: by default, what the kernel or else the likelihood needs.
     """
 
-    __metadata__: tuple[str, ...] = ("_schema", "_points_are_rows", "copula")
+    __metadata__: tuple[str, ...] = ("_schema", "_points_are_rows", "copula", "input_distribution")
     levels: Sequence[Level] = ()
     """The local latents that `from_data` added for detail and for groups."""
     scatter: Any = None
     """In a stream or an ensemble, the loadings [J, J] of its sources' local latents, if any."""
     copula: Copula | None = None
     """What `fit` or `update` learnt of the dependence within a row."""
+    input_distribution: InputDistribution | None = None
+    """What `from_data` or `fit` learnt of X, which stands in for missing inputs."""
 
     def __init__(
         self,
@@ -168,6 +172,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             num_data=table.num_rows,
         )
         model._schema, model._points_are_rows = table.schema, parts.points_are_rows
+        model.input_distribution = table.inputs or InputDistribution.of(table.X, table.schema)
         if levels:
             model.levels = levels
         return model
@@ -183,7 +188,10 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         return self.as_sparse_gp().output_names
 
     def encode(self, X: Any, Y: Any = None) -> Any:
-        """Check a table and return it as float arrays: X, or (X, Y) if Y is given."""
+        """Check a table and return it as float arrays: X, or (X, Y) if Y is given.
+
+        With Y, missing inputs are filled in for training. Without it they stay NaN.
+        """
         gp = self.as_sparse_gp()
         return gp.encode_inputs(X) if Y is None else gp.encode((X, Y))
 
@@ -231,8 +239,9 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         self, Xnew: Any, full_cov: bool = False, full_output_cov: bool = False
     ) -> MeanAndVariance:
         """The mean [N, J] and covariance of the parameter functions, in GPflow's shapes."""
-        X = input_tensor(Xnew, self._schema)
-        return self.as_sparse_gp().predictor().moments(X, full_cov, full_output_cov)
+        gp = self.as_sparse_gp()
+        X = gp.input_tensor(Xnew)
+        return gp.predictor_at(X).moments(X, full_cov, full_output_cov)
 
     @converted_only_for_user_code
     def predict_f_samples(
@@ -243,9 +252,10 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         full_output_cov: bool = False,
     ) -> tf.Tensor:
         """Draws of the functions, [..., num_samples, N, J]. They are always coupled."""
-        X, count = input_tensor(Xnew, self._schema), 1 if num_samples is None else num_samples
+        gp = self.as_sparse_gp()
+        X, count = gp.input_tensor(Xnew), 1 if num_samples is None else num_samples
         normal = functools.partial(tf.random.normal, dtype=X.dtype)
-        samples = self.as_sparse_gp().sample_functions(X, count, normal, full_cov)
+        samples = gp.sample_functions(X, count, normal, full_cov)
         return samples[..., 0, :, :] if num_samples is None else samples
 
     @converted_only_for_user_code
@@ -254,9 +264,12 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     ) -> MeanAndVariance:
         """The mean and variance of y: a column for each output, and K for a `Categorical`."""
         _refuse_joint(full_cov or full_output_cov)
-        gp, X = self.as_sparse_gp(), input_tensor(Xnew, self._schema)
+        gp = self.as_sparse_gp()
+        X = gp.input_tensor(Xnew)
         rows = as_matrix(X)
-        mean, variance = gp.likelihood.predictive_moments(rows, gp.predict_blocks(rows))
+        mean, variance = gp.likelihood.predictive_moments(
+            gp.without_gaps(rows), gp.predict_blocks(rows)
+        )
         return with_axes_of(X, mean), with_axes_of(X, variance)
 
     @converted_only_for_user_code
@@ -266,9 +279,11 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         """The sum of the log predictive densities of each row's observed outputs, [N]."""
         _refuse_joint(full_cov or full_output_cov)
         gp = self.as_sparse_gp()
-        given = gp.tensors(data)
+        given = gp.tensors(data, fill=False)
         X, Y = map(as_matrix, given)
-        log_densities = gp.likelihood.predictive_log_probs(X, gp.predict_blocks(X), Y)
+        log_densities = gp.likelihood.predictive_log_probs(
+            gp.without_gaps(X), gp.predict_blocks(X), Y
+        )
         return with_axes_of(given[0], tf.reduce_sum(log_densities, 1))
 
     def predict_outputs(self, Xnew: Any, given: Any = None) -> dict[str, Predictive]:

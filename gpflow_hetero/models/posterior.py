@@ -9,7 +9,6 @@ from gpflow.posteriors import AbstractPosterior, PrecomputedValue
 from ..autograph import converted_only_for_user_code
 from ..core.marginals import Precomputed
 from ..core.predict import Predictor
-from ..core.tensors import input_tensor
 from ..core.variational import Whitened
 
 
@@ -37,7 +36,7 @@ class LatentPosterior(AbstractPosterior):
         return self._conditional_with_precompute(self.cache, X, full_cov, full_output_cov)
 
     def _encode(self, Xnew: Any) -> tf.Tensor:
-        return input_tensor(Xnew, self.model.as_sparse_gp().schema)
+        return self.model.as_sparse_gp().input_tensor(Xnew)
 
     def _precompute(self) -> tuple[PrecomputedValue, ...]:
         gp = self.model.as_sparse_gp()
@@ -49,7 +48,7 @@ class LatentPosterior(AbstractPosterior):
     def _conditional_fused(
         self, Xnew: TensorType, full_cov: bool = False, full_output_cov: bool = False
     ) -> MeanAndVariance:
-        return self.model.as_sparse_gp().predictor().moments(Xnew, full_cov, full_output_cov)
+        return self.model.as_sparse_gp().predictor_at(Xnew).moments(Xnew, full_cov, full_output_cov)
 
     def _conditional_with_precompute(
         self,
@@ -63,4 +62,4 @@ class LatentPosterior(AbstractPosterior):
         prior.chol, alpha, B, G, spectrum, *rest = map(tf.convert_to_tensor, cache)
         qs = list(map(Whitened, rest[::2], rest[1::2]))
         predictor = Predictor(prior, gp.levels, qs, gp.scatter, Precomputed(alpha, B, G, spectrum))
-        return predictor.moments(Xnew, full_cov, full_output_cov)
+        return gp.predictor_at(Xnew, predictor).moments(Xnew, full_cov, full_output_cov)

@@ -11,7 +11,7 @@ from ..core.components import components
 from ..core.sources import view_for_predictions
 from ..kernels.features import DAY, WEEK, TimeAxis
 from .axes import label, panels_or_new
-from .grid import Grid, known_inputs, position_of
+from .grid import Grid, position_of
 from .outputs import plot_output
 
 _CYCLES_SHOWN = 2
@@ -45,7 +45,7 @@ def plot_components(
             "them with trend= or seasons= in from_data."
         )
     axis, p = times[d], position_of(output, gp.output_names, "output")
-    grid = Grid(gp, known_inputs(gp) if data is None else gp.encode(data)[0], d, at)
+    grid = Grid(gp, gp.known_inputs() if data is None else gp.encode(data)[0], d, at)
     first, last = grid.ticks[0][[0, -1]]
     t = _fine_times(axis, first, last)
     rows = np.tile(grid.rows[0], (len(t), 1))

@@ -36,7 +36,7 @@ def plot_calibration(model: GPModel, data: Any, *, ax: Axes | None = None) -> Ax
     diagonal means overconfidence. For classes, it is how often those of each probability occurred.
     """
     gp = view_for_predictions(model)
-    X, Y = gp.encode(data)
+    X, Y = gp.encode(data, fill=False)
     ax, lines = axes_or_new(ax), {}
     for (name, predictive), y in zip(gp.predict_outputs(X).items(), Y.T, strict=True):
         if (seen := ~np.isnan(y)).any():

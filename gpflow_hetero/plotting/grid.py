@@ -117,13 +117,6 @@ def _as_datetimes(days: Any, unit: Any) -> Any:
     return ticks.astype(f"datetime64[{unit}]")
 
 
-def known_inputs(gp: SparseGP) -> np.ndarray:
-    """Where the model's data lay: its sites' points, or failing those its inducing points."""
-    Z = gp.prior().Z.numpy()
-    points = [sites.points for sites in gp.sites()] or [Z]
-    return np.vstack([each.reshape(-1, Z.shape[-1]) for each in points]).astype(float)
-
-
 def position_of(name: str | int, names: Sequence[str], what: str) -> int:
     if str(name) in names:
         return names.index(str(name))

@@ -10,7 +10,7 @@ from ..merging.alignment import align
 from ..merging.module import as_modules
 from ..models.ensemble import EnsembleSVGP
 from .axes import axes_or_new, label, legend
-from .grid import Grid, known_inputs, position_of
+from .grid import Grid, position_of
 
 _DEVIATIONS, _MOST_NAMED = 1.645, 10
 
@@ -40,7 +40,7 @@ def plot_modules(
         raise ValueError(
             "The modules' inputs or outputs differ from the ensemble's. Pass them all."
         )
-    function, grid = gp.likelihood.groups[p][0], Grid(gp, known_inputs(gp), along, at)
+    function, grid = gp.likelihood.groups[p][0], Grid(gp, gp.known_inputs(), along, at)
     mean, variance = (part.numpy()[:, function] for part in ensemble.predict_f(grid.rows))
 
     ax, x, reach = axes_or_new(ax), grid.shown(grid.ticks[0]), _DEVIATIONS * np.sqrt(variance)

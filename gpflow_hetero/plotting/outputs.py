@@ -14,7 +14,7 @@ from ..core.sources import view_for_predictions
 from ..likelihoods import Predictive
 from ..tables.data import sample_rows
 from .axes import DATA_COLOUR, axes_or_new, label, legend, panels_or_new
-from .grid import Along, Grid, known_inputs, position_of
+from .grid import Along, Grid, position_of
 
 _MOST_DOTS = 3000
 
@@ -42,12 +42,13 @@ def plot_output(
     """
     gp = view_for_predictions(model)
     p = position_of(output, gp.output_names, "output")
-    name, X, y = gp.output_names[p], known_inputs(gp), np.empty(0)
+    name, X, y = gp.output_names[p], gp.known_inputs(), np.empty(0)
     if data is not None:
-        X, Y = sample_rows(*gp.encode(data), _MOST_DOTS)
+        X, Y = sample_rows(*gp.encode(data, fill=False), _MOST_DOTS)
         y = Y[:, p]
-    grid = Grid(gp, X, along, at)
+    grid = Grid(gp, np.asarray(gp.without_gaps(X)), along, at)
     predictive, seen = gp.predict_outputs(grid.rows)[name], np.flatnonzero(~np.isnan(y))
+    seen = seen[~np.isnan(X[seen][:, grid.positions]).any(axis=1)]
     for d in grid.groups_held:
         seen = seen[X[seen, d] == grid.rows[0, d]]
     dots = [grid.shown(X[seen, d], k) for k, d in enumerate(grid.positions)]

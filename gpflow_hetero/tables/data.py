@@ -1,6 +1,6 @@
 """Encodes and checks a whole data set, (X, Y)."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -24,12 +24,18 @@ class Output(Protocol):
 
 
 def encode_data(
-    data: Any, schema: InputSchema, outputs: Mapping[str, Output], by_name: bool
+    data: Any,
+    schema: InputSchema,
+    outputs: Mapping[str, Output],
+    by_name: bool,
+    gaps: Collection[int] = (),
 ) -> tuple[np.ndarray, np.ndarray]:
     """The pair `data` as floats, X [N, D] and Y [N, P], with NaN in Y where not observed.
 
     There is a row for each row given. One that is empty in both X and Y comes back as a row that
     observes nothing. `by_name` says whether the keys of `outputs` are names of Y's columns.
+
+    :param gaps: the columns of X that may hold NaN too.
     """
     raw_X, raw_Y = split_pair(data, "The data")
     columns = output_columns(raw_Y, list(outputs), by_name)
@@ -39,7 +45,7 @@ def encode_data(
     for p, (name, likelihood) in enumerate(outputs.items()):
         with naming_output(name):
             Y[:, p] = likelihood.encode(columns[name])
-    X = schema.encode(raw_X, unobserved=np.isnan(Y).all(axis=1))
+    X = schema.encode(raw_X, np.isnan(Y).all(axis=1), gaps)
     for p, (name, likelihood) in enumerate(outputs.items()):
         with naming_output(name):
             likelihood.check(X, Y[:, p])

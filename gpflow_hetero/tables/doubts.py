@@ -25,12 +25,9 @@ def label_doubts(column: pd.Series, title: str) -> Iterator[str]:
     """Doubts about a column whose distinct values are taken for labels."""
     counts = column.value_counts(sort=False)
     labels = [label for label in counts.index[counts > 0] if isinstance(label, str)]
-    # The share of rows with a label of their own estimates the chance that a new row has an
-    # unknown label (Good, 1953).
-    alone = int((counts == 1).sum())
     is_text = len(labels) > 0 and not isinstance(column.dtype, pd.CategoricalDtype)
     amounts = [label for label in labels if _AMOUNT.fullmatch(label)]
-    if is_text and alone >= _MANY and 2 * alone > counts.sum():
+    if is_identifier(column):
         yield (
             f"{title} is text whose values are nearly all distinct, {len(counts)} in "
             f"{counts.sum()} rows, such as {quote(labels[:3])}. That is no set of labels, yet each "
@@ -52,6 +49,16 @@ def label_doubts(column: pd.Series, title: str) -> Iterator[str]:
             f"{title} has {first_bad(column, column.isin(blanks))}, which is taken for a label. "
             "If it marks a missing value, replace it with NaN."
         )
+
+
+def is_identifier(column: pd.Series) -> bool:
+    """Whether a column is text, and a new row would most likely have a new value in it."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    counts = column.value_counts(sort=False)
+    # The share of rows that have a label of their own estimates that chance (Good, 1953).
+    alone, is_text = int((counts == 1).sum()), any(isinstance(x, str) for x in counts.index)
+    return bool(is_text and alone >= _MANY and 2 * alone > counts.sum())
 
 
 def name_spellings(labels: Iterable[Any]) -> str:

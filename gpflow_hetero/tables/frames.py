@@ -65,3 +65,20 @@ def _column(series: nw.Series) -> pd.Series:
     if dtype.is_nested() or dtype in (nw.Int128, nw.UInt128):
         return pd.Series(series.to_list(), dtype=object)
     return pd.Series(series.to_numpy())
+
+
+def with_cells_of(foreign: Any, filled: pd.DataFrame) -> Any:
+    """The result of `as_foreign` in its own library's type, with the gaps that `filled` closes."""
+
+    def refilled(series: nw.Series, values: pd.Series) -> nw.Series:
+        if _column(series).count() == values.count():
+            return series
+        new = nw.new_series(series.name, values.tolist(), backend=series.implementation)
+        if series.implementation.is_pyarrow():
+            cast = new.to_native().cast(series.to_native().type)
+            return nw.from_native(cast, series_only=True).alias(series.name)
+        return new.cast(series.dtype)
+
+    if isinstance(foreign, nw.Series):
+        return refilled(foreign, filled.iloc[:, 0]).to_native()
+    return foreign.with_columns(refilled(foreign[n], filled[n]) for n in filled).to_native()

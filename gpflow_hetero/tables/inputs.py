@@ -114,14 +114,15 @@ class InputSchema:
                 )
         return tuple(dict.fromkeys(found))
 
-    def encode(self, X: Any, unobserved: Any = False) -> np.ndarray:
-        """X as a new array of finite floats, [N, D].
+    def encode(self, X: Any, unobserved: Any = False, gaps: Collection[int] = ()) -> np.ndarray:
+        """X as a new array of floats, [N, D].
 
         A numeric array or tensor counts as encoded already: it holds days for datetimes and
         codes for categories. So encoding twice gives the same result as encoding once.
 
         :param unobserved: [N], the rows that observe no output. Those whose inputs are all missing
             too get the inputs of another row, so that they are valid and add nothing.
+        :param gaps: the columns that may have missing values, which become NaN.
         """
         if is_array_like(X):
             X = bare_values(X, "X")
@@ -129,22 +130,27 @@ class InputSchema:
             require_width(X.shape, self.names, "X")
             encoded = X.astype(np.float64)
             empty = unobserved & np.isnan(encoded).all(axis=1)
-            self._check_encoded(encoded, empty)
+            self._check_encoded(encoded, empty, gaps)
         else:
             columns = pick_columns(X, self.names, self.named, "X")
             empty = unobserved & np.all([values.isna() for values in columns.values()], axis=0)
-            encoded = np.column_stack([_encode(c, columns[c.name], empty) for c in self.columns])
+            encoded = np.column_stack(
+                [
+                    _encode(c, columns[c.name], empty | (d in gaps))
+                    for d, c in enumerate(self.columns)
+                ]
+            )
         encoded[empty] = 0.0 if empty.all() else encoded[empty.argmin()]
         return encoded
 
-    def _check_encoded(self, X: np.ndarray, empty: np.ndarray) -> None:
+    def _check_encoded(self, X: np.ndarray, empty: np.ndarray, gaps: Collection[int]) -> None:
         if not np.isfinite(X).all():
             # The slow path raises the error that names the column and the row.
-            for column, values in zip(self.columns, X.T, strict=True):
-                _encode(InputColumn(column.name), pd.Series(values), empty)
+            for d, name in enumerate(self.names):
+                _encode(InputColumn(name), pd.Series(X[:, d]), empty | (d in gaps))
         for d in self.category_positions:
             column = self.columns[d]
-            bad = ~(empty | np.isin(X[:, d], np.arange(len(column.labels))))
+            bad = ~(np.isnan(X[:, d]) | np.isin(X[:, d], np.arange(len(column.labels))))
             bad &= ~(column.group & (X[:, d] < 0))
             if bad.any():
                 raise ValueError(
@@ -168,19 +174,16 @@ def _describe(name: str, values: pd.Series) -> InputColumn:
     return InputColumn(name)
 
 
-def _encode(column: InputColumn, values: pd.Series, empty: np.ndarray) -> np.ndarray:
-    if empty.all():
-        return np.full(len(values), np.nan)
-    title = input_title(column.name)
-    missing = values.isna() & ~empty
-    if missing.any():
-        remedy = "Drop such rows or fill them in."
-        if values.isna().all() and len(values) > 1:
-            remedy = "The whole column is empty, so fill it in or build the model without it."
+def _encode(column: InputColumn, values: pd.Series, may_lack: np.ndarray) -> np.ndarray:
+    title, missing = input_title(column.name), values.isna()
+    if (refused := missing & ~may_lack).any():
         raise ValueError(
-            f"{title} has a missing value: {first_bad(values, missing)}. Only Y may hold NaN. "
-            + remedy
+            f"{title} has a missing value: {first_bad(values, refused)}. Drop such rows or fill "
+            "them in. An input that a likelihood reads, such as an exposure, must be complete, and "
+            "so must those of GPflow's own models."
         )
+    if missing.all():
+        return np.full(len(values), np.nan)
     if column.kind == "category":
         return _encode_labels(values, column, title)
     if isinstance(values.dtype, pd.CategoricalDtype):

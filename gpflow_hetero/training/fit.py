@@ -11,14 +11,18 @@ from tqdm.auto import tqdm
 
 from ..core.compiled import Compiler
 from ..core.dependence import learn_copula
+from ..core.gaps import InputDistribution
 from ..core.stock import StockGP
 from ..logs import LogDir, open_log
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import objective_of
 from ..optimise.steps import Step
+from ..tables.data import sample_rows
 from .capacity import unlinked_outputs, warn_if_limited
 from .history import History
 from .preparation import prepare
+
+_ROWS_OF_INPUTS = 2000
 
 
 def fit(
@@ -88,6 +92,10 @@ def fit(
     log.end(len(records))
     if not isinstance(gp, StockGP):
         gp.keep_copula(learn_copula(gp, X, Y, gp.copula_of_sites()))
+        if gp.needs_rows and model.input_distribution is None:
+            model.input_distribution = InputDistribution.of(
+                sample_rows(X, Y, _ROWS_OF_INPUTS)[0], gp.schema
+            )
     if not converged:
         warnings.warn(
             f"fit stopped at max_steps={max_steps} before the bound had levelled off. "

@@ -66,6 +66,8 @@ def _model(model):
         "log_prior_density": model.log_prior_density(),
         "trainable_variables": len(model.trainable_variables),
     }
+    if model.copula is not None:
+        found["residual_correlation"] = model.residual_correlation().to_numpy()
     for name, output in model.likelihood.outputs.items():
         found[f"{name}: class"] = type(getattr(output, "wrapped", output)).__name__
         found[f"{name}: labels"] = output.labels

@@ -176,6 +176,16 @@ def _seasonal():
     return model
 
 
+def _rows():
+    """It holds a copula, and the distribution of its inputs."""
+    outputs = {"real": lk.Gaussian(), "count": lk.Poisson()}
+    X, Y = data(["x", "positive", "region"], outputs, 0, 24)
+    train = X.mask(np.eye(*X.shape, dtype=bool)), Y
+    model = gh.HeterogeneousSVGP.from_data(*train, outputs, num_inducing=4)
+    gh.fit(model, train, max_steps=15, progress=False)
+    return model
+
+
 def _detector(kind, segment_model):
     history = rows.series(0, 36)[kind]
     detector = cpd.Detector(
@@ -211,6 +221,8 @@ BUILDERS = {
     "module_from_q": partial(_module, with_data=False),
     "ensemble": _ensemble,
     "local": _local,
+    "rows": _rows,
+    "ensemble_with_copula": lambda: gh.EnsembleSVGP([_rows()], num_inducing=4),
     "module_with_scatter": lambda: gh.GPModule.from_model(_local()),
     "stream_with_scatter": lambda: gh.ContinualSVGP.from_model(
         _local(), num_inducing=40, num_site_points=20

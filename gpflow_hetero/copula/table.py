@@ -1,0 +1,94 @@
+"""The joint distribution of a table's columns, with no inputs: margins, joined by a copula."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from ..likelihoods.quadrature import sobol_rule
+from ..storage import NUMERIC, saved
+from .estimate import each_alone, estimate_covariance, information_of
+from .intervals import Intervals, chunks, spans_of
+from .margins import Margin
+from .matrices import correlation_of, diagonal, outer
+from .propagation import condition
+from .shrinkage import shrunk
+
+Shifts = np.ndarray | float
+
+
+@saved(margins=[Margin], mean=NUMERIC, covariance=NUMERIC)
+@dataclass(frozen=True, eq=False, repr=False)
+class TableCopula:
+    """Tables are floats [N, D], with codes for labels and NaN for gaps.
+
+    Each method takes `shifts` [N, S], which move each row's scores by what else is known of it.
+
+    :ivar mean: of the scores [S]. It need not be zero, as the values that were observed may not be
+        typical of those that were not.
+    """
+
+    margins: Sequence[Margin]
+    mean: np.ndarray
+    covariance: np.ndarray
+
+    @classmethod
+    def learn(
+        cls, table: np.ndarray, margins: Sequence[Margin], most_steps: int, shifts: Shifts = 0.0
+    ) -> "TableCopula":
+        S = 1 + sum(margin.width for margin in margins)
+        # The products with a score that is always one are the means.
+        columns = [Intervals.between(*np.ones((2, len(table))))]
+        columns += intervals_of(table, margins, shifts + np.zeros((1, S - 1)))
+        alone = each_alone(columns)
+        products = estimate_covariance(columns, alone, np.eye(S), np.zeros((S, S)), most_steps)
+        mean = products[0, 1:] / products[0, 0]
+        cov = products[1:, 1:] - outer(mean) * products[0, 0]
+        correlation = shrunk(correlation_of(cov), information_of(alone[1])[1][1:, 1:])
+        return cls(tuple(margins), mean, correlation * outer(np.sqrt(diagonal(cov))))
+
+    def spread(self, table: np.ndarray, count: int, shifts: Shifts = 0.0) -> np.ndarray:
+        """The table, filled in `count` ways [count, N, D] that cover each row's gaps evenly.
+
+        A row is filled in the same ways whatever the other rows are.
+        """
+        return self.filled(table, sobol_rule(len(self.mean), count)[0].T[None], shifts)
+
+    def typical(self, table: np.ndarray, count: int, shifts: Shifts = 0.0) -> np.ndarray:
+        """The table, with the mean of `count` fillings for a number, or the mode for a label."""
+        result, shifts = table.copy(), np.broadcast_to(shifts, (len(table), len(self.mean)))
+        for rows in chunks(len(table), count * len(self.mean)):
+            fillings = self.spread(table[rows], count, shifts[rows])
+            for d in np.flatnonzero(np.isnan(table[rows]).any(axis=0)):
+                own = fillings[:, (gaps := np.isnan(table[rows, d])), d]
+                result[rows, d][gaps] = (
+                    stats.mode(own).mode if self.margins[d].labelled else own.mean(0)
+                )
+        return result
+
+    def filled(self, table: np.ndarray, noise: np.ndarray, shifts: Shifts = 0.0) -> np.ndarray:
+        """The table [count, N, D], filled from standard normal noise [N or 1, S, count]."""
+        N, (S, count) = len(table), noise.shape[1:]
+        result, noise = np.repeat(table[None], count, axis=0), np.broadcast_to(noise, (N, S, count))
+        means, spans = np.broadcast_to(self.mean + shifts, (N, S)), _spans(self.margins)
+        incomplete = np.flatnonzero(np.isnan(table).any(axis=1))
+        for rows in (incomplete[at] for at in chunks(len(incomplete), S * max(S, count))):
+            cells = Intervals.join(intervals_of(table[rows], self.margins, means[rows]))
+            mean, cov, _ = condition(self.covariance[None], cells, tolerance=1e-2)
+            root = np.linalg.cholesky((cov + cov.transpose(0, 2, 1)) / 2 + 1e-9 * np.eye(S))
+            scores = ((means[rows] + mean)[..., None] + root @ noise[rows]).transpose(2, 0, 1)
+            for d in np.flatnonzero(np.isnan(table[rows]).any(axis=0)):
+                gaps = np.isnan(table[rows, d])
+                result[:, rows[gaps], d] = self.margins[d].values_at(scores[:, gaps, spans[d]])
+        return result
+
+
+def intervals_of(table: np.ndarray, margins: Sequence[Margin], mean: np.ndarray) -> list[Intervals]:
+    """What each column says about its scores, less their `mean` [N or 1, S]."""
+    columns = zip(margins, table.T, _spans(margins), strict=True)
+    return [margin.intervals(x, mean[:, span]) for margin, x, span in columns]
+
+
+def _spans(margins: Sequence[Margin]) -> list[slice]:
+    return spans_of([margin.width for margin in margins])

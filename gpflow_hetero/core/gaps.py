@@ -1,0 +1,80 @@
+"""Missing inputs: they are filled in for training, and integrated out of predictions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..copula.margins import Margin
+from ..copula.table import TableCopula
+from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..storage import INTEGER, saved
+from ..tables import InputSchema
+from ..tables.inputs import input_title
+
+FILLINGS = 32
+_MOST_ROWS, _MOST_VALUES, _MOST_SCORES = 2000, 200, 200
+# The steps of EM. A table that has no gaps may never need its distribution.
+_STEPS_WITH_GAPS, _STEPS_WITHOUT = 6, 1
+# A row that lacks its group's label is a group of its own, with a code that counts down from here.
+_UNLABELLED_IN_TRAINING, _UNLABELLED_LATER = -(2**22), -(2**23)
+
+
+@saved(columns=[[INTEGER]], copulas=[TableCopula])
+@dataclass(frozen=True, eq=False, repr=False)
+class InputDistribution:
+    """That of the columns of X, other than groups. Very many are split into independent sets."""
+
+    columns: Sequence[Sequence[int]]
+    copulas: Sequence[TableCopula]
+
+    @classmethod
+    def of(cls, X: np.ndarray, schema: InputSchema) -> "InputDistribution":
+        margins = {
+            d: Margin.of(x, column.kind == "category", _MOST_VALUES)
+            for d, (column, x) in enumerate(zip(schema.columns, X.T.astype(float), strict=True))
+            if not column.group
+        }
+        for d in (d for d, margin in margins.items() if not len(margin.values)):
+            raise ValueError(
+                f"{input_title(schema.names[d])} is empty in every row that observes an output. "
+                "Fill it in, or build the model without it."
+            )
+        steps = _STEPS_WITH_GAPS if np.isnan(X[:, list(margins)]).any() else _STEPS_WITHOUT
+        X = X[np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS]].astype(float)
+        sets = (np.cumsum([margin.width for margin in margins.values()]) - 1) // _MOST_SCORES
+        columns = [np.array(list(margins))[sets == k].tolist() for k in np.unique(sets)]
+        copulas = [
+            TableCopula.learn(X[:, own], [margins[d] for d in own], steps) for own in columns
+        ]
+        return cls(tuple(map(tuple, columns)), tuple(copulas))
+
+    def typical(self, X: np.ndarray) -> np.ndarray:
+        """X for training, with each gap's expected value given the rest of its row."""
+        X = X.copy()
+        for own, copula in zip(map(list, self.columns), self.copulas, strict=True):
+            X[:, own] = copula.typical(X[:, own].astype(float), FILLINGS)
+        return _with_own_groups(X, _UNLABELLED_IN_TRAINING)
+
+    def spread(self, X: np.ndarray) -> np.ndarray:
+        """X, filled in ways [FILLINGS, N, D] that stand for the distribution of each row's gaps."""
+        fillings = np.repeat(X[None], FILLINGS, axis=0)
+        for own, copula in zip(map(list, self.columns), self.copulas, strict=True):
+            fillings[..., own] = copula.spread(X[:, own].astype(float), FILLINGS)
+        return _with_own_groups(fillings, _UNLABELLED_LATER)
+
+
+def columns_with_gaps(schema: InputSchema, likelihood: HeterogeneousLikelihood) -> set[int]:
+    """The columns of X that may have missing values: all but exposures and the like."""
+    read = (d for output in likelihood.outputs.values() for d in output.input_columns)
+    return set(range(len(schema.names))).difference(read)
+
+
+def is_unlabelled(labels: np.ndarray) -> np.ndarray:
+    """Which rows [N, K] of a group's columns stand for a missing label."""
+    return np.any((labels <= _UNLABELLED_IN_TRAINING) & (labels > _UNLABELLED_LATER), axis=1)
+
+
+def _with_own_groups(X: np.ndarray, first: int) -> np.ndarray:
+    gaps = np.isnan(X)
+    return np.where(gaps, first - np.cumsum(gaps, axis=-2), X).astype(X.dtype)

@@ -1,0 +1,96 @@
+"""`impute`, which fills a mixed table with one call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..copula.margins import Margin
+from ..copula.table import TableCopula, intervals_of
+from ..initialise.parts import require_count
+from ..tables.columns import as_frame
+from ..tables.frames import as_foreign, collected, with_cells_of
+from .cells import CodedColumn, read_column
+from .curves import fit_curves
+
+_MOST_ROWS, _MOST_STEPS, _FILLINGS = 10_000, 12, 256
+_MOST_SCORES = 500
+
+
+def impute(table: Any, *, draws: int | None = None, seed: int = 0) -> Any:
+    """A copy of `table` with its gaps filled, and with its index, types and other cells unchanged.
+
+    Each column keeps its own distribution, and a Gaussian copula joins them. Columns that have no
+    gaps are also the inputs of a GP for each of the others. A gap gets its expected value given the
+    rest of its row, rounded if the column's values are whole, or else its likeliest label.
+
+    :param draws: return a list of this many tables, each filled at random. They differ as much as
+        the gaps are uncertain, so results from them can be pooled by Rubin's rules.
+    """
+    if draws is not None:
+        require_count("draws", draws)
+    (table,) = collected(table)
+    frame = as_frame(table, "The table")
+    if frame.empty:
+        raise ValueError(f"The table has the shape {frame.shape}, so there is nothing to fill.")
+    read = {
+        d: read_column(frame.iloc[:, d], f"Column {name!r}") for d, name in enumerate(frame.columns)
+    }
+    columns = {d: column for d, column in read.items() if column is not None}
+    results = []
+    for values in _fillings(list(columns.values()), draws, seed):
+        filled = frame.copy()
+        for (d, column), own in zip(columns.items(), values, strict=True):
+            filled.isetitem(d, column.filled(own))
+        results.append(_like(table, filled))
+    return results[0] if draws is None else results
+
+
+def _fillings(columns: Sequence[CodedColumn], draws: int | None, seed: int) -> list[np.ndarray]:
+    """The values [D, N] of each table that is asked for."""
+    values = np.array([column.values for column in columns]).T
+    if not (gaps := np.isnan(values)).any():
+        return [values.T] * (draws or 1)
+    margins = [Margin.of(column.values, column.labelled, len(values)) for column in columns]
+    (N, _), S = values.shape, sum(margin.width for margin in margins)
+    if S > _MOST_SCORES:
+        raise ValueError(
+            f"The table is {S} wide, counting up to 12 for each column of labels, and the limit is "
+            f"{_MOST_SCORES}. Fill it in sets of related columns."
+        )
+
+    complete = [
+        c.series.array for c in columns if not np.isnan(c.values).any() and np.ptp(c.values)
+    ]
+    inputs, shifts, curves = pd.DataFrame(dict(enumerate(complete))), np.zeros((N, S)), []
+    if complete:
+        curves = fit_curves(inputs, intervals_of(values, margins, shifts), gaps, seed)
+    for curve in curves:
+        shifts[:, curve.position] = curve.mean
+
+    def learnt_from(rows: np.ndarray) -> TableCopula:
+        return TableCopula.learn(values[rows], margins, _MOST_STEPS, shifts[rows])
+
+    rng = np.random.default_rng(seed)
+    if draws is None:
+        return [learnt_from(rng.permutation(N)[:_MOST_ROWS]).typical(values, _FILLINGS, shifts).T]
+    # Each table has a copula of its own, from a bootstrap sample, and its own draw of each GP.
+    errors, results = [curve.errors(inputs, draws, rng) for curve in curves], []
+    for k in range(draws):
+        copula, moved = learnt_from(rng.integers(N, size=min(N, _MOST_ROWS))), shifts.copy()
+        for curve, own in zip(curves, errors, strict=True):
+            moved[:, curve.position] += own[k]
+        results.append(copula.filled(values, rng.normal(size=(N, S, 1)), moved)[0].T)
+    return results
+
+
+def _like(table: Any, filled: pd.DataFrame) -> Any:
+    """`filled`, as the kind of table that the caller gave."""
+    if (foreign := as_foreign(table)) is not None:
+        return with_cells_of(foreign, filled)
+    if isinstance(table, pd.Series):
+        return filled.iloc[:, 0].rename(table.name)
+    if isinstance(table, np.ndarray) and table.dtype.names is None:
+        return filled.to_numpy(table.dtype).reshape(table.shape)
+    return filled

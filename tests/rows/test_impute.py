@@ -1,0 +1,125 @@
+"""`impute`: what it keeps, how well it fills, and whether its draws can be pooled."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import stats
+
+import gpflow_hetero as gh
+
+
+def hidden(table, share=0.2, seed=0):
+    return table.mask(np.random.default_rng(seed).random(table.shape) < share)
+
+
+@pytest.fixture(scope="module")
+def people():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(400, 1)) + 0.3 * rng.normal(size=(400, 9))
+    grades = pd.Categorical.from_codes(np.digitize(z[:, 5], [-1, 1]), ["low", "mid", "high"], True)
+    columns = {
+        "income": np.exp(z[:, 0]).astype("float32"),
+        "children": pd.array(np.round(np.exp(z[:, 1] / 2)), "Int64"),
+        "visits": np.round(10 + 3 * z[:, 2]),
+        "owner": pd.array(z[:, 3] > 0, "boolean"),
+        "town": np.array(["b", "c", "a"])[np.digitize(z[:, 4], [-0.5, 0.5])],
+        "grade": grades,
+        "joined": pd.Timestamp("2020", tz="Asia/Tokyo")
+        + pd.to_timedelta(np.round(99 * z[:, 6]), "D"),
+        "waited": pd.to_timedelta(np.round(60 + 9 * z[:, 7]), "min"),
+        7: pd.array(z[:, 8], "double[pyarrow]"),
+    }
+    return pd.DataFrame(columns, index=np.tile(np.arange(200)[::-1], 2))
+
+
+@pytest.mark.parametrize("draws", [None, 2])
+def test_the_index_the_types_and_the_observed_cells_are_kept(people, draws):
+    table = hidden(people)
+    before, result = table.copy(), gh.impute(table, draws=draws)
+    for filled in result if draws else [result]:
+        pd.testing.assert_frame_equal(filled.mask(table.isna().to_numpy()), before)
+        assert filled.notna().all().all()
+        assert (filled["visits"] % 1 == 0).all()
+        assert (filled["income"] > 0).all()
+        assert set(filled["town"]) == {"a", "b", "c"}
+    pd.testing.assert_frame_equal(table, before)
+
+
+def test_every_type_is_filled_from_the_rest_of_its_row(people):
+    table = hidden(people)
+    filled, gaps = gh.impute(table), table.isna()
+    for name in ("owner", "town", "grade"):
+        assert (filled[name] == people[name])[gaps[name]].mean() > 0.75
+    for name in ("income", "visits", "joined", "waited", 7):
+        errors = (filled[name] - people[name])[gaps[name]]
+        assert errors.abs().mean() < 0.4 * people[name].std()
+
+
+def test_gaussian_columns_get_their_conditional_mean():
+    z = np.random.default_rng(1).multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 3000)
+    table = hidden(pd.DataFrame(z)).to_numpy()
+    rows = np.isnan(table[:, 0]) & (np.abs(table[:, 1]) < 2)
+    np.testing.assert_allclose(gh.impute(table)[rows, 0], 0.8 * z[rows, 1], atol=0.1)
+
+
+def test_a_complete_column_gives_curves_that_a_copula_would_miss():
+    rng = np.random.default_rng(2)
+    x = rng.uniform(0, 12, 400)
+    truth = pd.DataFrame({"y": np.sin(x) + 0.1 * rng.normal(size=400), "up": np.cos(x) > 0})
+    table = hidden(truth).assign(x=x, name=[f"person {n}" for n in range(400)])
+    filled, gaps = gh.impute(table), table.isna()
+    assert (filled["y"] - truth["y"])[gaps["y"]].std() < 0.15
+    assert (filled["up"] == truth["up"])[gaps["up"]].mean() > 0.9
+    errors = [(each["y"] - truth["y"])[gaps["y"]] for each in gh.impute(table, draws=3)]
+    assert 0.1 < np.std(errors) < 0.3  # Draws that ignored x would be off by 1.
+
+
+def test_intervals_pooled_by_rubins_rules_cover_the_mean():
+    """y is missing where x is large, so its observed values alone would mislead."""
+    rng, covered, draws = np.random.default_rng(3), [], 5
+    for seed in range(60):
+        x, y = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 200).T
+        x[:10] = np.nan
+        y[rng.random(200) < np.where(x > 0, 0.6, 0.1)] = np.nan
+        filled = np.array(gh.impute(np.column_stack([x, y]), draws=draws, seed=seed))[..., 1]
+        within, between = (
+            filled.var(axis=1).mean() / 200,
+            (1 + 1 / draws) * filled.mean(1).var(ddof=1),
+        )
+        reach = stats.t.ppf(0.95, (draws - 1) * (1 + within / between) ** 2)
+        covered.append(abs(filled.mean()) < reach * np.sqrt(within + between))
+    assert 0.82 <= np.mean(covered) <= 0.97
+
+
+def test_the_same_seed_gives_the_same_draws(people):
+    table = hidden(people[["income", "town"]])
+    first, again = (gh.impute(table, draws=2, seed=4) for _ in range(2))
+    assert first[1].equals(again[1])
+    assert not first[0].equals(first[1])
+
+
+@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
+def test_another_librarys_table_comes_back_as_it_came(people, convert):
+    table = hidden(people.drop(columns=7)).reset_index(drop=True)
+    given = convert(table)
+    filled, expected = gh.impute(given), gh.impute(table)
+    assert (type(filled), filled.schema) == (type(given), given.schema)
+    assert filled.to_pandas().notna().all().all()
+    np.testing.assert_allclose(filled.to_pandas()["income"], expected["income"], rtol=0.1)
+
+
+def test_what_cannot_be_filled_is_named(people):
+    table = hidden(people[["income", "visits"]])
+    with pytest.raises(ValueError, match="Column 'blank' is empty"):
+        gh.impute(table.assign(blank=np.nan))
+    with pytest.raises(ValueError, match="Column 'ratio' has inf"):
+        gh.impute(table.assign(ratio=np.inf))
+    with pytest.raises(ValueError, match="draws must be a positive"):
+        gh.impute(table, draws=0)
+    with pytest.raises(ValueError, match="the limit is 500"):
+        gh.impute(hidden(pd.DataFrame(np.eye(40, 501))))
+    with pytest.warns(UserWarning, match="'name' is text whose values are nearly all distinct"):
+        filled = gh.impute(table.assign(name=[None, *(f"n{k}" for k in range(399))]))
+    assert filled.isna().sum().tolist() == [0, 0, 1]
