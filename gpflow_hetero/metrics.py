@@ -25,6 +25,9 @@ def evaluate(model: gpflow.models.GPModel, data: Any) -> pd.DataFrame:
     - `coverage90`: the share of values inside the central 90% interval, for continuous values
       and counts. The ends count as inside, so small counts are covered more often than 90%.
     - `accuracy`: the share of labels that were the most probable one.
+
+    A censored value counts in `nlpd` by the probability of its side of the limit. The other scores
+    need exact values, and those alone are a biased sample, so they are NaN if any is censored.
     """
     gp = view_for_predictions(model)
     scores = score_outputs(gp, *gp.encode(data))
@@ -36,16 +39,21 @@ def score_outputs(
     gp: SparseGP, X: np.ndarray, Y: np.ndarray, coverage: bool = True
 ) -> dict[str, dict[str, Any]]:
     """The scores that suit each output, from encoded rows."""
-    scores = {}
-    for (name, predictive), y in zip(gp.predict_outputs(X).items(), Y.T, strict=True):
-        seen = ~np.isnan(y)
-        own = _score(predictive.take(seen), y[seen], coverage) if seen.any() else {}
+    scores, sides = {}, gp.likelihood.censoring(Y)
+    for p, (name, predictive) in enumerate(gp.predict_outputs(X).items()):
+        seen = ~np.isnan(Y[:, p])
+        cells = Y[seen, p], sides[seen, p]
+        own = _score(predictive.take(seen), *cells, coverage) if seen.any() else {}
         scores[name] = {"n": int(seen.sum()), **own}
     return scores
 
 
-def _score(predictive: Predictive, y: np.ndarray, coverage: bool) -> dict[str, Any]:
-    scores = {"nlpd": -np.mean(predictive.log_prob(y))}
+def _score(
+    predictive: Predictive, y: np.ndarray, sides: np.ndarray, coverage: bool
+) -> dict[str, Any]:
+    scores = {"nlpd": -np.mean(predictive.log_prob(y, sides))}
+    if sides.any():
+        return scores
     if predictive.kind != "categorical" and predictive.has_mean:
         errors = y - predictive.mean()
         scores |= {"rmse": np.sqrt(np.mean(errors**2)), "mae": np.mean(np.abs(errors))}

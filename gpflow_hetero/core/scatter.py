@@ -3,13 +3,13 @@
 The functions are f = g + ε, with ε ~ N(0, scatter scatterᵀ) drawn afresh for every row.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from ..likelihoods import OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..likelihoods.quadrature import covariance_root
 from .marginals import Blocks
@@ -31,14 +31,18 @@ def integrate_scatter(
     """`expected_log_probs` [N, P], with each output's ε integrated out by itself."""
     columns, covariance = [], tf.matmul(scatter, scatter, transpose_b=True)
     outputs = zip(
-        likelihood.outputs.values(), likelihood.groups, tf.unstack(Y, axis=1), strict=True
+        likelihood.outputs.values(), likelihood.groups, likelihood.observations(Y), strict=True
     )
     for (output, group, y), block in zip(outputs, blocks, strict=True):
         own = tf.gather(tf.gather(covariance, group), group, axis=1)
-        safe = tf.where(tf.math.is_nan(y), tf.constant(output.safe_value, y.dtype), y)
-        expected = functools.partial(output.expected_log_prob, X, y=safe)
+        expected = _at_rows(output, X, y)
         columns.append(_integrate(expected, *block, covariance_root(own[None])[0]))
-    return tf.where(tf.math.is_nan(Y), tf.zeros_like(Y), tf.stack(columns, 1))
+    missing = tf.math.is_nan(likelihood.values(Y))
+    return tf.where(missing, tf.zeros((), Y.dtype), tf.stack(columns, 1))
+
+
+def _at_rows(output: OutputLikelihood, X: tf.Tensor, y: list[tf.Tensor]) -> Callable:
+    return lambda mean, cov: output.expected_log_prob(X, mean, cov, *y)
 
 
 def _integrate(

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from gpflow import likelihoods as gl
 
-from ..likelihoods import Gaussian, OutputLikelihood
+from ..likelihoods import Censored, Gaussian, OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..likelihoods.stock import StockOrdered, StockSoftmax
 from ..tables import InputSchema, encode_data
@@ -131,8 +131,8 @@ class StockGP(SparseGP):
 
     def columns(self, width: int) -> HeterogeneousLikelihood:
         likelihood = self.model.likelihood
-        if isinstance(likelihood, HeterogeneousLikelihood):
-            return likelihood
+        if isinstance(likelihood, HeterogeneousLikelihood | Censored):
+            return self.likelihood
         # Where the columns are not separate outputs, they can only be taken as numbers.
         switched = isinstance(likelihood, gl.SwitchedLikelihood)
         if switched or likelihood.observation_dim not in (None, 1):

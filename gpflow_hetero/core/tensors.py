@@ -39,7 +39,7 @@ def data_tensors(
             X = _as_columns(X, schema.names, "X")
             X = tf.where(tf.math.is_nan(X), tf.reshape(tf.cast(arrays[0], X.dtype), tf.shape(X)), X)
         X, Y = (given if _is_tensor(given) else a for given, a in zip((X, Y), arrays, strict=True))
-    X, Y = _as_columns(X, schema.names, "X"), _as_columns(Y, tuple(likelihood.outputs), "Y")
+    X, Y = _as_columns(X, schema.names, "X"), _as_columns(Y, tuple(likelihood.column_names), "Y")
     if not X.shape[:-1].is_compatible_with(Y.shape[:-1]):
         raise ValueError(f"X has shape {X.shape} and Y {Y.shape}, but they need the same rows.")
     return X, Y

@@ -213,7 +213,7 @@ class SparseGP:
         """Refuse training data whose shape the model would misread, if encoding has not."""
 
     def no_rows(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.empty((0, len(self.schema.names))), np.empty((0, len(self.output_names)))
+        return np.empty((0, len(self.schema.names))), np.empty((0, self.likelihood.observation_dim))
 
     def tensors(self, data: Any) -> tuple[tf.Tensor, tf.Tensor]:
         """As `encode`, for data that may be tensors inside a `tf.function`."""

@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 _MAX_TEXT_LABELS = 50
 # Whole numbers that all exceed this are taken for rounded measurements, such as prices or years.
 _MAX_SMALLEST_COUNT = 20
+# Fewer different values than this are more likely the steps of a scale than amounts.
+_FEWEST_AMOUNTS = 10
 
 
 def propose_likelihoods(columns: Mapping[str, pd.Series]) -> dict[str, lk.OutputLikelihood]:
@@ -28,7 +30,7 @@ def propose_likelihoods(columns: Mapping[str, pd.Series]) -> dict[str, lk.Output
     proposed = {}
     for name, column in columns.items():
         likelihood, reason = _propose(column, f"Output {name!r}")
-        logger.info("Output %r gets %s: it holds %s.", name, type(likelihood).__name__, reason)
+        logger.info("Output %r gets %s: it holds %s.", name, likelihood.family, reason)
         proposed[name] = likelihood
     return proposed
 
@@ -78,13 +80,28 @@ def _for_numbers(y: np.ndarray) -> tuple[lk.OutputLikelihood, str]:
         return lk.Bernoulli(), "only 0 and 1"
     # Skewness is undefined for a column that is constant to within rounding.
     if len(distinct) > 1 and distinct[0] >= 0 and np.ptp(y) > 1e-9 * distinct[-1]:
+        if _has_mass_at_zero(y):
+            return lk.Hurdle(_for_amounts(y[y > 0])), "positive amounts and many exact zeros"
         if _looks_like_counts(y):
             return lk.NegativeBinomial(), "whole numbers that look like counts"
         if _stays_positive(distinct) and _is_clearly_skewed(y):
-            # The logarithm of a Gamma variable leans left; that of a log-normal one is symmetric.
-            family = lk.Gamma if skew(np.log(y)) < -0.4 else lk.LogNormal
-            return family(), "positive numbers with a long right tail"
+            return _for_amounts(y), "positive numbers with a long right tail"
     return lk.Gaussian(), "numbers with no clear sign of a narrower family"
+
+
+def _for_amounts(y: np.ndarray) -> lk.OutputLikelihood:
+    # The logarithm of a Gamma variable leans left; that of a log-normal one is symmetric.
+    return lk.Gamma() if skew(np.log(y)) < -0.4 else lk.LogNormal()
+
+
+def _has_mass_at_zero(y: np.ndarray) -> bool:
+    """Whether zero is far commoner than rounding would make it, in a column of no counts."""
+    amounts, repeats = np.unique(y[y > 0], return_counts=True)
+    is_whole = (amounts == np.round(amounts)).all()
+    if len(amounts) < _FEWEST_AMOUNTS or (is_whole and amounts[0] <= _MAX_SMALLEST_COUNT):
+        return False
+    # Twice as common as any other value, by three standard errors.
+    return bool(np.sqrt(np.sum(y == 0)) > np.sqrt(2 * repeats.max()) + 3 / 2)
 
 
 def _looks_like_counts(y: np.ndarray) -> bool:

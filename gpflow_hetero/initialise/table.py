@@ -11,7 +11,7 @@ from gpflow.kernels import Kernel
 
 from ..core.points import kernel_columns
 from ..kernels.features import TimeAxis
-from ..likelihoods import Gaussian
+from ..likelihoods import Gaussian, OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs, name_outputs
 from ..structure import copied
 from ..tables import (
@@ -24,6 +24,7 @@ from ..tables import (
 from ..tables.columns import own_columns
 from ..tables.data import naming_output
 from ..tables.doubts import label_doubts, leak_doubts, name_doubts, number_doubts
+from ..tables.flags import flag_names
 from ..tables.frames import collected
 from ..tables.groups import Groups, named_as_groups, read_groups
 from ..tables.inputs import input_title
@@ -42,6 +43,7 @@ class Terms(NamedTuple):
 class Table(NamedTuple):
     """The rows that observe anything, with the model's own copies of what the caller gave.
 
+    :ivar Y: a column for each output. A censored value stands as its limit, with no flag.
     :ivar start: each function's typical value and its spread.
     :ivar y_is_real: whether Y holds function values or residuals, in place of observations.
     """
@@ -91,9 +93,11 @@ def read_table(
         raise TypeError("from_data takes the outputs themselves, and builds their container.")
     given = None if outputs is None else name_outputs(outputs)
     by_name = isinstance(outputs, Mapping)
-    columns = output_columns(Y, list(given) if given and by_name else None, by_name)
+    flags = flag_names(o for o in (given or {}).values() if isinstance(o, OutputLikelihood))
+    columns = output_columns(Y, list(given) if given and by_name else None, by_name, flags)
     # This comes before any error, as an output's gaps would be refused in X.
     _warn(leak_doubts(inputs, columns))
+    columns = {n: y for n, y in columns.items() if n not in flags or n in (given or ())}
     if given is None:
         given = dict(propose_likelihoods(columns))
     if len(given) != len(columns):
@@ -114,7 +118,9 @@ def read_table(
             output.adopt_labels(columns[name])
 
     X, Y = encode_data((X, Y), schema, likelihood.outputs, likelihood.named)
+    sides, Y = likelihood.censoring(Y), likelihood.values(Y)
     seen = ~np.isnan(Y)
+    _warn(_censoring_doubts(likelihood, sides, seen))
     if every_output or not seen.any():
         require_observations(Y, list(columns))
     _warn(_doubts(schema, inputs, likelihood, {name: columns[name] for name in unlisted}))
@@ -149,6 +155,18 @@ def _doubts(
     for name, values in outputs.items():
         doubts = number_doubts if likelihood.outputs[name].labels is None else label_doubts
         yield from doubts(values, f"Output {name!r}")
+
+
+def _censoring_doubts(
+    likelihood: HeterogeneousLikelihood, sides: np.ndarray, seen: np.ndarray
+) -> Iterator[str]:
+    for p, (name, output) in enumerate(likelihood.outputs.items()):
+        for flag, side in output.flags.items():
+            if seen[:, p].any() and np.all(sides[seen[:, p], p] == side):
+                yield (
+                    f"Every value of {name!r} is censored, so nothing bounds it on one side. "
+                    f"{flag!r} should be true only where the value is a limit."
+                )
 
 
 def _warn(doubts: Iterable[str]) -> None:

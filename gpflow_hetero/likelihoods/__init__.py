@@ -2,18 +2,21 @@
 
 from .adapter import FromDistribution
 from .base import OutputLikelihood
+from .censored import Censored
 from .columns import Column
 from .counts import Binomial, ChainedPoisson, NegativeBinomial, Poisson, ZeroInflatedPoisson
 from .discrete import Bernoulli, Categorical, Ordinal
-from .positive import Beta, Exponential, Gamma, LogNormal
+from .positive import Beta, Exponential, Gamma, LogNormal, Weibull
 from .predictive import Predictive
 from .real import Gaussian, HetGaussian, StudentT
+from .zeros import Hurdle, ZeroInflated
 
 __all__ = [
     "Bernoulli",
     "Beta",
     "Binomial",
     "Categorical",
+    "Censored",
     "ChainedPoisson",
     "Column",
     "Exponential",
@@ -21,6 +24,7 @@ __all__ = [
     "Gamma",
     "Gaussian",
     "HetGaussian",
+    "Hurdle",
     "LogNormal",
     "NegativeBinomial",
     "Ordinal",
@@ -28,5 +32,7 @@ __all__ = [
     "Poisson",
     "Predictive",
     "StudentT",
+    "Weibull",
+    "ZeroInflated",
     "ZeroInflatedPoisson",
 ]

@@ -99,6 +99,9 @@ class FromDistribution(OutputLikelihood):
         given = self._given(as_tensor(X), as_tensor(F))
         return as_array(tfp_support.ask(given, "cdf", as_tensor(y)))
 
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        return tfp_support.log_tail(self._given(X, F), y, upper, self.kind != "continuous")
+
     def _check(self, X: Array, y: Array) -> None:
         super()._check(X, y)
         if self.input_columns and len(y):

@@ -38,6 +38,8 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     labels: encoding.Labels | None = None
     support: tuple[float, float] = (-np.inf, np.inf)
     """The ends of the range of y."""
+    atoms: tuple[float, ...] = ()
+    """The point masses of a continuous output. At one, the density is a probability."""
 
     heavy_tailed: bool = False
     """Whether the noise is Student's t."""
@@ -67,6 +69,16 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         return type(self).__name__
 
     @property
+    def flags(self) -> dict[str, int]:
+        """The columns of Y that mark censored values, each with −1 for left or +1 for right."""
+        return {}
+
+    @property
+    def layers(self) -> tuple["OutputLikelihood", ...]:
+        """This likelihood, and any that it is built around."""
+        return (self,)
+
+    @property
     def starts_with_location(self) -> bool:
         """Whether the first function is a location, whatever functions follow it."""
         return self.latent_dim == 1
@@ -83,6 +95,12 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
             return self.kind != "categorical"
         rows, y = np.arange(1), np.full(1, self.safe_value)
         return self._defines(lambda X, F, cov: self.predictive_cdf(X, F, cov)(rows, y))
+
+    @property
+    def has_tails(self) -> bool:
+        """Whether `log_tail` is defined, which censoring needs."""
+        y = np.full(1, self.safe_value)
+        return self._defines(lambda X, F, cov: self.log_tail(X, F, y, upper=True))
 
     @property
     def has_samples(self) -> bool:
@@ -129,12 +147,23 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
         """log E p(y|f), as `[N]`. `y` must hold no NaN."""
-        tensors = [as_tensor(each) for each in (X, mean, cov, y)]
-        adaptive = partial(in_chunks, resolve(self, "_predictive_log_prob"), self._chunk_size)
-        # The adaptive rules for two functions are slow, and most rows of a good fit are easy.
-        if self.latent_dim == 2 and self.kind in ("continuous", "count") and tf.executing_eagerly():
-            return marginal.log_expect_if_easy(self._log_density, adaptive, *tensors)
-        return adaptive(*tensors)
+        adaptive = resolve(self, "_predictive_log_prob")
+        return self._log_expect(self._log_density, adaptive, X, mean, cov, y)
+
+    def log_tail(self, X: Any, F: Any, y: Any, upper: bool) -> tf.Tensor:
+        """log P(Y ≥ y | F) if `upper`, or else log P(Y ≤ y | F), as `[..., N]`."""
+        return resolve(self, "_log_tail")(*map(as_tensor, (X, F, y)), upper)
+
+    def predictive_log_tail(self, X: Any, mean: Any, cov: Any, y: Any, upper: bool) -> tf.Tensor:
+        """The logarithm of that tail's expected probability, as `[N]`. `y` must be possible."""
+        log_tail = partial(resolve(self, "_log_tail"), upper=upper)
+
+        def adaptive(X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+            return marginal.log_expect_step(
+                lambda F: log_tail(X, F, y), lambda F: self._misfit(X, F, y), mean, cov
+            )
+
+        return tf.minimum(self._log_expect(log_tail, adaptive, X, mean, cov, y), 0.0)
 
     def predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
         """The mean and variance of y, each `[N, C]`."""
@@ -145,6 +174,16 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
             *map(as_tensor, (X, mean, cov)),
         )
         return both[:, 0], both[:, 1]
+
+    def _log_expect(
+        self, log_g: Callable[..., tf.Tensor], adaptive: Callable[..., tf.Tensor], *rows: Any
+    ) -> tf.Tensor:
+        """log E g(X, f, y) for `rows` = X, mean, cov, y, which `adaptive` computes from them."""
+        tensors, chunked = map(as_tensor, rows), partial(in_chunks, adaptive, self._chunk_size)
+        # The adaptive rules for two functions are slow, and most rows of a good fit are easy.
+        if self.latent_dim == 2 and self.kind in ("continuous", "count") and tf.executing_eagerly():
+            return marginal.log_expect_if_easy(log_g, chunked, *tensors)
+        return chunked(*tensors)
 
     @property
     def _chunk_size(self) -> int:
@@ -174,6 +213,21 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
             lambda F: self._log_density(X, F, y), lambda F: self._misfit(X, F, y), mean, cov
         )
 
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        """`log_tail`, for y that is possible. It must stay finite far from the mean."""
+        if self.kind not in ("binary", "ordinal"):
+            raise NotImplementedError(
+                f"{type(self).__name__} has no differentiable distribution function, so its "
+                "values cannot be censored. Define _log_tail."
+            )
+        codes = getattr(self, "codes", [0.0, 1.0])
+        terms, reached = [], tf.zeros_like(y, tf.bool)
+        for code in codes if upper else codes[::-1]:
+            reached |= y == code
+            log_p = self._log_density(X, F, tf.zeros_like(y) + code)
+            terms.append(tf.where(reached, log_p, as_tensor(-np.inf)))
+        return tf.reduce_logsumexp(terms, 0)
+
     def _misfit(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> Moments:
         """A rough residual and its variance, each `[..., N]`, which guide the quadrature."""
         try:
@@ -185,9 +239,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
         nodes, weights = quadrature.prediction_rule(self.latent_dim)
         F = quadrature.place_nodes(nodes, mean, quadrature.covariance_root(cov))
-        means, variances = resolve(self, "_moments")(X, F)
-        overall = quadrature.weighted_sum(weights, means)
-        return overall, quadrature.weighted_sum(weights, variances + tf.square(means - overall))
+        return quadrature.mix_moments(weights, *resolve(self, "_moments")(X, F))
 
     # Samples, distribution functions and quantiles, in NumPy.
 
@@ -228,7 +280,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     @property
     def input_columns(self) -> tuple[int, ...]:
-        """The columns of X that hold exposures or trials. Names count once they are bound."""
+        """The columns of X that it reads, such as exposures. Names count once they are bound."""
         sources = (getattr(self, role) for role in self._sources)
         return tuple(source.position for source in sources if isinstance(source, columns.Column))
 
@@ -236,6 +288,15 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         """Resolve the column names that this likelihood was given, from the names of X's."""
         for role in self._sources:
             setattr(self, role, columns.bind(getattr(self, role), names, role))
+
+    def filled(self, y: tf.Tensor, *flags: tf.Tensor) -> list[tf.Tensor]:
+        """`y [N]` and its flags, with an exact `safe_value` where it is missing.
+
+        Masking a result is not enough, since a NaN that went in would still reach the gradient.
+        """
+        missing = tf.math.is_nan(y)
+        safe = tf.where(missing, tf.constant(self.safe_value, y.dtype), y)
+        return [safe, *(tf.where(missing, tf.zeros_like(flag), flag) for flag in flags)]
 
     def adopt_labels(self, series: pd.Series) -> None:
         """Take class labels from a text or category column, if none were given."""
@@ -289,7 +350,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     def _possible(self, y: Array) -> Array:
         low, high = self.support
         if self.kind == "continuous":
-            return (y > low) & (y < high)
+            return (y > low) & (y < high) | np.isin(y, self.atoms)
         return np.isfinite(y) & (y >= low) & (y <= high) & (y == np.floor(y))
 
     @abc.abstractmethod
@@ -302,16 +363,20 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     # GPflow's interface, which has independent functions and any leading axes.
 
     def _log_prob(self, X: Any, F: Any, Y: Any) -> tf.Tensor:
-        return self._where_observed(self._log_density, X, F, Y)
+        return self._where_observed(self.log_density, X, F, Y)
 
     def _variational_expectations(self, X: Any, Fmu: Any, Fvar: Any, Y: Any) -> tf.Tensor:
         return self._where_observed(
-            lambda X, m, v, y: self.expected_log_prob(X, m, tf.linalg.diag(v), y), X, Fmu, Fvar, Y
+            lambda X, m, v, *y: self.expected_log_prob(X, m, tf.linalg.diag(v), *y), X, Fmu, Fvar, Y
         )
 
     def _predict_log_density(self, X: Any, Fmu: Any, Fvar: Any, Y: Any) -> tf.Tensor:
         return self._where_observed(
-            lambda X, m, v, y: self.predictive_log_prob(X, m, tf.linalg.diag(v), y), X, Fmu, Fvar, Y
+            lambda X, m, v, *y: self.predictive_log_prob(X, m, tf.linalg.diag(v), *y),
+            X,
+            Fmu,
+            Fvar,
+            Y,
         )
 
     def _predict_mean_and_var(self, X: Any, Fmu: Any, Fvar: Any) -> Moments:
@@ -329,9 +394,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     def _where_observed(self, term: Callable[..., tf.Tensor], X: Any, *rest: Any) -> tf.Tensor:
         batch, (*flat, Y) = self._merge_batch(X, rest[:-1], rest[-1])
-        missing = tf.math.is_nan(Y[:, 0])
-        # Masking the result alone would still leave NaN in the gradient.
-        values = term(*flat, tf.where(missing, as_tensor(self.safe_value), Y[:, 0]))
+        missing, values = tf.math.is_nan(Y[:, 0]), term(*flat, *self.filled(*tf.unstack(Y, axis=1)))
         return tf.reshape(tf.where(missing, tf.zeros_like(values), values), batch)
 
     def _merge_batch(
@@ -341,14 +404,14 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         X = as_tensor(X)
         parts = [(X, "X", X.shape[-1])] + [(as_tensor(F), "F", self.latent_dim) for F in functions]
         if Y is not None:
-            parts.append((as_tensor(Y), "Y", 1))
+            parts.append((as_tensor(Y), "Y", 1 + len(self.flags)))
         batch = tf.shape(X)[:-1]
         for tensor, name, width in parts[1:]:
             if tensor.shape[-1] not in (None, width):
                 raise ValueError(
                     f"{type(self).__name__} expects {name} of shape [..., {width}], but got "
-                    f"{tensor.shape}. It takes one column of Y, and a model with "
-                    f"num_latent_gps={self.latent_dim}."
+                    f"{tensor.shape}. It takes one column of Y, then any censoring flags, and a "
+                    f"model with num_latent_gps={self.latent_dim}."
                 )
             batch = tf.broadcast_dynamic_shape(batch, tf.shape(tensor)[:-1])
         flat = []

@@ -30,6 +30,7 @@ class Column:
 
 Source = float | str | Column
 """A constant, the name of a column of X, or a column of X by position."""
+SAVED = (Real, str, Column)
 
 
 def as_source(source: Source, role: str) -> Source:

@@ -1,7 +1,6 @@
 """Likelihoods for counts."""
 
 import math
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,16 +8,14 @@ import tensorflow as tf
 from scipy import special
 
 from ..storage import FLAG, NUMERIC, saved, saved_base
-from . import columns, marginal, parameters, quadrature
+from . import columns, marginal, parameters, quadrature, tails
 from .arrays import Array, as_array, as_tensor
 from .base import Moments, OutputLikelihood, reject
 
 _LEAST_EXPOSURE = 1e-30  # Rows without an observation may have none, and must stay finite.
 
-_SOURCE = (Real, str, columns.Column)
 
-
-@saved_base(exposure=_SOURCE)
+@saved_base(exposure=columns.SAVED)
 class RateLikelihood(OutputLikelihood):
     """Counts whose expected value is a rate times an exposure."""
 
@@ -93,6 +90,9 @@ class Poisson(RateLikelihood):
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
         return special.gammaincc(y + 1, self._exposures(X) * np.exp(F[..., 0]))
 
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        return tails.poisson(y, F[..., 0] + self._log_exposure(X), upper)
+
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
         location, scale = self._log_rate_start(X, y)
         return [location], [scale]
@@ -161,6 +161,9 @@ class ChainedPoisson(RateLikelihood):
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
         return special.gammaincc(y + 1, self._exposures(X) * np.exp(F).sum(-1))
 
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        return tails.poisson(y, tf.reduce_logsumexp(F, -1) + self._log_exposure(X), upper)
+
     def _location_weights(self, X: Array, mean: Array) -> Array:
         return special.softmax(mean, axis=1)
 
@@ -222,6 +225,9 @@ class NegativeBinomial(RateLikelihood):
         odds = dispersion * self._exposures(X) * np.exp(F[..., 0])
         return special.betainc(1 / dispersion, y + 1, 1 / (1 + odds))
 
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        return tails.negative_binomial(y, *self._size_and_logit(X, F[..., 0]), upper)
+
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
         location, scale = self._log_rate_start(X, y)
         return [location], [scale]
@@ -244,7 +250,7 @@ class ZeroInflatedPoisson(RateLikelihood):
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         counted = _poisson_log_density(F[..., 0] + self._log_exposure(X), y)
-        either = tf.where(y > 0.0, counted, _log_add_exp(F[..., 1], counted))
+        either = tf.where(y > 0.0, counted, tails.log_add_exp(F[..., 1], counted))
         return either - tf.nn.softplus(F[..., 1])
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
@@ -258,7 +264,7 @@ class ZeroInflatedPoisson(RateLikelihood):
         offset = self._log_exposure(X)
         counted = _expected_poisson(mean[:, 0] + offset, cov[:, 0, 0], y)
         zero = quadrature.expect(
-            lambda F: _log_add_exp(F[..., 1], -tf.exp(F[..., 0] + offset)), mean, cov
+            lambda F: tails.log_add_exp(F[..., 1], -tf.exp(F[..., 0] + offset)), mean, cov
         )
         normaliser = quadrature.expect_scalar(tf.nn.softplus, mean[:, 1], cov[:, 1, 1])
         return tf.where(y > 0.0, counted, zero) - normaliser
@@ -276,8 +282,8 @@ class ZeroInflatedPoisson(RateLikelihood):
             return _poisson_log_density(log_rate + root[:, 0, 0] * z, y) + tf.math.log(active)
 
         counted = marginal.log_expect_standard(given_rate, y, 64)
-        inflated = tf.math.log(_expected_sigmoid(mean[:, 1], cov[:, 1, 1]))
-        return tf.where(y > 0.0, counted, _log_add_exp(inflated, counted))
+        inflated = tf.math.log(quadrature.expected_sigmoid(mean[:, 1], cov[:, 1, 1]))
+        return tf.where(y > 0.0, counted, tails.log_add_exp(inflated, counted))
 
     def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
         log_rate = mean[:, 0] + self._log_exposure(X)
@@ -286,7 +292,7 @@ class ZeroInflatedPoisson(RateLikelihood):
             # Weighting by exp(k f₁) moves the mean of f₂ by k cov(f₁, f₂).
             logit = mean[:, 1] + k * quadrature.cross_covariance(cov)
             power = quadrature.expected_exp(k * log_rate, k**2 * cov[:, 0, 0])
-            return (power * _expected_sigmoid(-logit, cov[:, 1, 1]))[:, None]
+            return (power * quadrature.expected_sigmoid(-logit, cov[:, 1, 1]))[:, None]
 
         average = factorial_moment(1.0)
         return average, average + factorial_moment(2.0) - tf.square(average)
@@ -298,6 +304,11 @@ class ZeroInflatedPoisson(RateLikelihood):
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
         above = special.gammainc(y + 1, self._exposures(X) * np.exp(F[..., 0]))
         return 1 - special.expit(-F[..., 1]) * above
+
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        counted = tails.poisson(y, F[..., 0] + self._log_exposure(X), upper)
+        either = tf.where((y > 0.0) & upper, counted, tails.log_add_exp(F[..., 1], counted))
+        return either - tf.nn.softplus(F[..., 1])
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
         if not np.any(y):
@@ -312,7 +323,7 @@ class ZeroInflatedPoisson(RateLikelihood):
         return [math.log(rate), special.logit(share)], [scale, 1.0]
 
 
-@saved(trials=_SOURCE)
+@saved(trials=columns.SAVED)
 class Binomial(OutputLikelihood):
     """The number of successes in `trials` attempts, each with probability sigmoid(f).
 
@@ -359,6 +370,9 @@ class Binomial(OutputLikelihood):
         below = special.betainc(np.maximum(failures, 1), y + 1, special.expit(-F[..., 0]))
         return np.where(failures > 0, below, 1.0)
 
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        return tails.binomial(y, self._trials(X), F[..., 0], upper)
+
     def largest_value(self, X: Array) -> Array:
         return self._trials_array(X)
 
@@ -385,19 +399,10 @@ def _expected_poisson(mean: tf.Tensor, variance: tf.Tensor, y: tf.Tensor) -> tf.
     return y * mean - quadrature.expected_exp(mean, variance) - tf.math.lgamma(y + 1.0)
 
 
-def _expected_sigmoid(mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
-    return quadrature.expect_scalar(tf.sigmoid, mean, variance, quadrature.prediction_rule(1))
-
-
 def _log_arrangements(y: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     """log C(y + size − 1, y), in double precision because its terms nearly cancel."""
     k, r = tf.cast(y, tf.float64), tf.cast(size, tf.float64)
     return tf.cast(tf.math.lgamma(k + r) - tf.math.lgamma(r) - tf.math.lgamma(k + 1.0), y.dtype)
-
-
-def _log_add_exp(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
-    """log(exp a + exp b), where b may be hugely negative."""
-    return a + tf.nn.softplus(b - a)
 
 
 def _excess_variance(y: Array, expected: Array) -> float:

@@ -1,6 +1,7 @@
 """One likelihood for a whole table, made of one for each column."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -9,6 +10,7 @@ from gpflow.likelihoods import Likelihood
 
 from ..storage import FLAG, INTEGER, saved
 from ..structure import overridden
+from ..tables.flags import flag_names
 from .base import OutputLikelihood
 from .stock import as_output, by_column
 
@@ -32,6 +34,7 @@ class HeterogeneousLikelihood(Likelihood):
     """A likelihood for Y [N, P] whose columns differ in type. NaN in Y means not observed.
 
     Each output takes the next `latent_dim` parameter functions, in order. `functions` says which.
+    The flags of censored outputs are further columns of Y, after those of the outputs.
 
     :param outputs: a likelihood for each column, ours or GPflow's, in a list or by name.
     :param shared: groups of outputs, by name or position, that observe the same function, such as
@@ -45,7 +48,13 @@ class HeterogeneousLikelihood(Likelihood):
         by_name = {name: _as_output(name, item) for name, item in name_outputs(outputs).items()}
         functions = _assign_functions({n: out.latent_dim for n, out in by_name.items()}, shared)
         num_functions = 1 + max(max(own) for own in functions.values())
-        super().__init__(input_dim=None, latent_dim=num_functions, observation_dim=len(by_name))
+        flags = flag_names(by_name.values())
+        if both := [name for name in flags if name in by_name]:
+            raise ValueError(
+                f"{both[0]!r} is both an output and a censoring flag. Leave it out of the outputs."
+            )
+        width = len(by_name) + len(flags)
+        super().__init__(input_dim=None, latent_dim=num_functions, observation_dim=width)
         self.outputs: dict[str, OutputLikelihood] = by_name
         self.functions: dict[str, tuple[int, ...]] = functions
         self.named = isinstance(outputs, Mapping)
@@ -61,6 +70,42 @@ class HeterogeneousLikelihood(Likelihood):
     def groups(self) -> list[tuple[int, ...]]:
         """The functions of each output, in the order of Y's columns."""
         return [tuple(self.functions[name]) for name in self.outputs]
+
+    @property
+    def column_names(self) -> list[str]:
+        """The columns of an encoded Y: the outputs, and then their censoring flags."""
+        return [*self.outputs, *flag_names(self.outputs.values())]
+
+    def values(self, Y: Any) -> Any:
+        """The outputs' own columns [N, P] of an encoded Y, without any flags."""
+        return Y if self.observation_dim == len(self.outputs) else Y[..., : len(self.outputs)]
+
+    def censoring(self, Y: np.ndarray) -> np.ndarray:
+        """For each cell [N, P] of an encoded Y: −1 if it is "at most", +1 if "at least", or 0."""
+        Y = np.asarray(Y)
+        self._require_width(Y)
+        sides = np.zeros(self.values(Y).shape, int)
+        for output, (p, *flags) in zip(self.outputs.values(), self._columns(), strict=True):
+            for side, k in zip(output.flags.values(), flags, strict=True):
+                sides[(Y[:, k] == 1) & ~np.isnan(Y[:, p]), p] = side
+        return sides
+
+    def uncensored(self, values: np.ndarray) -> np.ndarray:
+        """The encoded Y in which all the `values` [N, P] are exact."""
+        Y = np.full((len(values), self.observation_dim), np.nan, values.dtype)
+        Y[:, : len(self.outputs)] = values
+        for p, *flags in self._columns():
+            Y[np.ix_(~np.isnan(values[:, p]), flags)] = 0.0
+        return Y
+
+    def observations(self, Y: tf.Tensor) -> list[list[tf.Tensor]]:
+        """For each output, y and any flags as its methods take them, with no NaN.
+
+        :meta private:
+        """
+        columns = tf.unstack(Y, num=self.observation_dim, axis=1)
+        pairs = zip(self.outputs.values(), self._columns(), strict=True)
+        return [output.filled(*(columns[k] for k in own)) for output, own in pairs]
 
     def expected_log_probs(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
         """E[log p(y | f)] [N, P], from the mean and joint covariance of each output's functions."""
@@ -81,7 +126,7 @@ class HeterogeneousLikelihood(Likelihood):
     def function_start(self, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The best constant value of each function, and a plausible spread about it, both [J]."""
         location, scale = np.zeros(self.latent_dim), np.ones(self.latent_dim)
-        columns = list(zip(self.outputs.values(), self.groups, Y.T, strict=True))
+        columns = list(zip(self.outputs.values(), self.groups, self.values(Y).T, strict=True))
         # Of the outputs that share a function, a measurement says most about its units.
         columns.sort(key=lambda c: (np.isfinite(c[2]).any(), c[0].kind == "continuous"))
         for output, group, y in columns:
@@ -94,7 +139,7 @@ class HeterogeneousLikelihood(Likelihood):
 
         :meta private:
         """
-        for likelihood in (self, *self.outputs.values()):
+        for likelihood in (self, *(each for out in self.outputs.values() for each in out.layers)):
             for name in overridden(likelihood, methods):
                 raise TypeError(
                     f"{type(likelihood).__name__} overrides GPflow's {name}, which this package "
@@ -109,31 +154,36 @@ class HeterogeneousLikelihood(Likelihood):
         blocks: Blocks,
         Y: tf.Tensor,
     ) -> tf.Tensor:
-        missing = tf.math.is_nan(Y)
-        # Masking afterwards is not enough: a NaN that went in would still reach the gradient.
-        safe = tf.constant([output.safe_value for output in self.outputs.values()], Y.dtype)
-        columns = tf.unstack(tf.where(missing, safe, Y), num=self.observation_dim, axis=1)
-        values = [
-            method(output)(X, mean, cov, y)
-            for output, (mean, cov), y in zip(self.outputs.values(), blocks, columns, strict=True)
-        ]
-        return tf.where(missing, tf.zeros((), Y.dtype), tf.stack(values, 1))
+        cells = zip(self.outputs.values(), blocks, self.observations(Y), strict=True)
+        terms = [method(output)(X, *block, *y) for output, block, y in cells]
+        return tf.where(tf.math.is_nan(self.values(Y)), tf.zeros((), Y.dtype), tf.stack(terms, 1))
+
+    def _columns(self) -> list[list[int]]:
+        """For each output, its column of an encoded Y and then those of its flags."""
+        position = {name: k for k, name in enumerate(self.column_names)}
+        return [[position[k] for k in (name, *out.flags)] for name, out in self.outputs.items()]
+
+    def _require_width(self, Y: TensorType) -> None:
+        if Y.shape[-1] not in (None, self.observation_dim):
+            raise ValueError(
+                f"Y has shape {Y.shape}, but it needs a column for each of {self.column_names}."
+            )
 
     def _each(self, method: str, X: TensorType, *F: TensorType, Y: TensorType = None) -> list:
         """Call a method of GPflow's interface on each output, with its own part of F and Y."""
-        if Y is not None and Y.shape[-1] not in (None, self.observation_dim):
-            raise ValueError(
-                f"Y has shape {Y.shape}, but it needs a column for each of {list(self.outputs)}."
-            )
+        if Y is not None:
+            self._require_width(Y)
         if F[0].shape[-1] not in (None, self.latent_dim):
             raise ValueError(
                 f"The model gives {F[0].shape[-1]} functions, but these outputs need "
                 f"{self.latent_dim}. Give it that many latents, or rows of W."
             )
         results = []
-        for p, (output, group) in enumerate(zip(self.outputs.values(), self.groups, strict=True)):
+        for output, group, own in zip(
+            self.outputs.values(), self.groups, self._columns(), strict=True
+        ):
             parts = [tf.gather(f, group, axis=-1) for f in F]
-            y = [] if Y is None else [Y[..., p : p + 1]]
+            y = [] if Y is None else [tf.gather(Y, own, axis=-1)]
             results.append(getattr(output, method)(X, *parts, *y))
         return results
 

@@ -15,6 +15,8 @@ from .quadrature import (
     padded,
     place_nodes,
     sobol_rule,
+    training_rule,
+    weighted_sum,
 )
 
 LOG_2PI = math.log(2 * math.pi)
@@ -159,6 +161,34 @@ def log_expect(log_g: Integrand, misfit: Misfit, mean: tf.Tensor, cov: tf.Tensor
     nodes, weights = sobol_rule(dim - 1, 256)
     origins = mean + tf.einsum("sk,njk->snj", as_tensor(nodes), root[..., 1:])
     return tf.reduce_logsumexp(along_first(origins, 28), 0) - math.log(len(weights))
+
+
+def log_expect_step(log_g: Integrand, misfit: Misfit, mean: tf.Tensor, cov: tf.Tensor) -> tf.Tensor:
+    """As `log_expect`, for a g that steps between 0 and 1 where the residual of `misfit` vanishes.
+
+    The direction that crosses the step is integrated adaptively, and the others by a fixed rule.
+    """
+    dim, root = cov.shape[-1], covariance_root(cov)
+    moves = 0.1 * tf.transpose(root, [2, 0, 1])
+    slopes = tf.stop_gradient(tf.transpose(misfit(mean + moves)[0] - misfit(mean - moves)[0]))
+    slopes = tf.math.divide_no_nan(slopes, tf.norm(slopes, axis=1, keepdims=True))
+    slopes = tf.where(tf.math.is_finite(slopes), slopes, as_tensor(0.0))
+    # A reflection turns the first axis onto that direction.
+    mirror = tf.where(slopes[:, :1] < 0.0, -slopes, slopes) + as_tensor(np.eye(dim)[0])
+    mirror = tf.math.l2_normalize(mirror, 1)
+    root -= 2.0 * tf.linalg.matvec(root, mirror)[:, :, None] * mirror[:, None, :]
+
+    nodes, weights = training_rule(dim - 1) if dim > 1 else (np.zeros((1, 1)), np.ones(1))
+    origins = place_nodes(np.pad(nodes, ((0, 0), (1, 0)))[:, :dim], mean, root)
+
+    def along(z: tf.Tensor) -> tf.Tensor:
+        return origins + z[..., None] * root[..., 0]
+
+    values = log_expect_spike(
+        lambda z: log_g(along(z)), lambda z: misfit(along(z)), origins[..., 0], 64
+    )
+    peak = tf.stop_gradient(tf.maximum(tf.reduce_max(values, 0), values.dtype.min))
+    return peak + tf.math.log(weighted_sum(weights, tf.exp(values - peak)))
 
 
 def log_expect_if_easy(

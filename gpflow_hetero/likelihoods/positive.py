@@ -7,15 +7,16 @@ import numpy as np
 import tensorflow as tf
 from scipy import special
 
-from ..storage import NUMERIC, saved
-from . import cumulative, marginal, parameters, quadrature
-from .arrays import Array, as_tensor
+from ..storage import FLAG, NUMERIC, saved
+from . import cumulative, marginal, parameters, quadrature, tails
+from .arrays import Array, as_array, as_tensor
 from .base import Moments, OutputLikelihood, reject
 from .marginal import LOG_2PI
 from .real import Gaussian
 
 _TINY = float(np.finfo(float).tiny)
-_ZEROS_REMEDY = "Model exact zeros as a Bernoulli output and set them to NaN here, or use Gaussian."
+_ZEROS_REMEDY = "For amounts with exact zeros, put Hurdle around this likelihood. Or use Gaussian."
+_GUMBEL_VARIANCE = math.pi**2 / 6
 
 
 @saved(floor=NUMERIC)
@@ -61,6 +62,9 @@ class Exponential(OutputLikelihood):
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
         return np.asarray(-np.expm1(-y * np.exp(-F[..., 0])))
 
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        return tails.exponential(tf.math.log(y) - F[..., 0], upper)
+
     def _check(self, X: Array, y: Array) -> None:
         reject(y < 0, y, "a number of at least 0", "Correct it, set it to NaN, or use Gaussian.")
 
@@ -80,19 +84,20 @@ class LogNormal(Gaussian):
     """log y ~ N(f, variance + floor), so that exp(f) is the median.
 
     :param variance: the noise variance of log y to start from. By default `adapt` chooses it.
+    :param known_variance: as for `Gaussian`, and also of log y.
     """
 
     support = (0.0, np.inf)
 
     def gaussian_noise(self) -> tf.Tensor | None:
-        return tf.reshape(self.noise_variance, []) if type(self) is LogNormal else None
+        return self._constant_noise() if type(self) is LogNormal else None
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         log_y = tf.math.log(y)
         return super()._log_density(X, F, log_y) - log_y
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
-        return _log_normal_moments(F, self.noise_variance)
+        return _log_normal_moments(F, self._noise(X)[..., None])
 
     def _expected_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
@@ -107,10 +112,19 @@ class LogNormal(Gaussian):
         return super()._predictive_log_prob(X, mean, cov, log_y) - log_y
 
     def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
-        return _log_normal_moments(mean, cov[:, 0] + self.noise_variance)
+        return _log_normal_moments(mean, cov[:, 0] + self._noise(X)[..., None])
 
     def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
         return np.asarray(np.exp(super().sample(X, F, rng)))
+
+    def _cdf(self, X: Array, F: Array, y: Array) -> Array:
+        return super()._cdf(X, F, np.log(y))
+
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        return super()._log_tail(X, F, tf.math.log(y), upper)
+
+    def _misfit(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> Moments:
+        return tf.math.log(y) - F[..., 0], tf.zeros_like(F[..., 0]) + self._noise(X)
 
     def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
         of_logarithm = super()._predictive_cdf(X, mean, cov)
@@ -118,12 +132,102 @@ class LogNormal(Gaussian):
 
     def _check(self, X: Array, y: Array) -> None:
         reject(y <= 0, y, "a positive number", _ZEROS_REMEDY)
+        super()._check(X, y)
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
         return [parameters.centre(np.log(y))], [parameters.log_spread(np.log(y))]
 
     def _adapt(self, X: Array, y: Array) -> None:
         self._adapt_to_variance(parameters.log_spread(np.log(y)) ** 2)
+
+
+@saved(shape=NUMERIC, floor=NUMERIC, _shape_given=FLAG)
+class Weibull(OutputLikelihood):
+    """P(Y > y) = exp(−(y / exp f)ᵏ), for lifetimes. The log hazard is −k f plus a function of y.
+
+    1 / k² = 1 / shape² + floor. The hazard rises with y if k > 1, and falls if k < 1.
+
+    :param shape: the shape to start from. By default `adapt` chooses it.
+    """
+
+    support = (0.0, np.inf)
+
+    __metadata__ = ("_shape_given",)
+
+    def __init__(self, shape: float | None = None) -> None:
+        super().__init__(latent_dim=1)
+        self.shape = parameters.positive_parameter(shape, "shape")
+        self.floor = parameters.zero_floor()
+        self._shape_given = shape is not None
+
+    @property
+    def _k(self) -> tf.Tensor:
+        return tf.math.rsqrt(as_tensor(self.shape) ** -2 + self.floor)
+
+    def noise_in_function_units(self) -> tf.Tensor | None:
+        return _GUMBEL_VARIANCE / tf.square(as_tensor(self.shape))
+
+    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        return self._expected(F[..., 0], 0.0, y)
+
+    def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
+        return self._moments_under(F, 0.0)
+
+    def _expected_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        return self._expected(mean[:, 0], cov[:, 0, 0], y)
+
+    def _expected(self, mean: tf.Tensor, variance: Any, y: tf.Tensor) -> tf.Tensor:
+        k = self._k
+        z = k * (tf.math.log(y) - mean)
+        return tf.math.log(k / y) + z - tails.bounded_exp(z + 0.5 * tf.square(k) * variance)
+
+    def _predictive_log_prob(
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
+    ) -> tf.Tensor:
+        k = self._k
+        z, variance = k * (tf.math.log(y) - mean[:, 0]), tf.square(k) * cov[:, 0, 0]
+        return tf.math.log(k / y) + marginal.log_poisson_normal(tf.ones_like(y), z, variance, 96)
+
+    def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
+        return self._moments_under(mean, cov[:, 0])
+
+    def _moments_under(self, mean: tf.Tensor, variance: Any) -> Moments:
+        first, second = (tf.math.lgamma(1.0 + power / self._k) for power in (1.0, 2.0))
+        average = quadrature.expected_exp(mean + first, variance)
+        return average, tf.square(average) * tf.math.expm1(variance + second - 2.0 * first)
+
+    def _misfit(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> Moments:
+        return tf.math.log(y) - F[..., 0], tf.zeros_like(F[..., 0]) + self._k**-2
+
+    def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
+        draws = np.exp(F[..., 0]) * rng.weibull(as_array(self._k), F.shape[:-1])
+        return np.asarray(np.maximum(draws, _TINY))
+
+    def _cdf(self, X: Array, F: Array, y: Array) -> Array:
+        return np.asarray(-np.expm1(-np.exp(as_array(self._k) * (np.log(y) - F[..., 0]))))
+
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        return tails.exponential(self._k * (tf.math.log(y) - F[..., 0]), upper)
+
+    def _check(self, X: Array, y: Array) -> None:
+        reject(y <= 0, y, "a positive number", _ZEROS_REMEDY)
+
+    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
+        spread = parameters.log_spread(np.log(y))
+        # The mean of log y lies γ / k below f.
+        offset = np.euler_gamma * spread / math.sqrt(_GUMBEL_VARIANCE)
+        return [parameters.centre(np.log(y)) + offset], [spread]
+
+    def _adapt(self, X: Array, y: Array) -> None:
+        # All of the spread starts as noise, as a shape that is too large costs exponentially.
+        shape = math.sqrt(_GUMBEL_VARIANCE) / parameters.log_spread(np.log(y))
+        if not self._shape_given:
+            parameters.start_at(self.shape, shape)
+        if self.shape.trainable:
+            largest = max(shape, float(as_array(self.shape)))
+            self.floor.assign(as_tensor(parameters.RELATIVE_FLOOR / largest**2))
 
 
 @saved(floor=NUMERIC)
@@ -189,6 +293,12 @@ class Gamma(OutputLikelihood):
 
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
         return special.gammainc(np.exp(F[..., 0]), y * np.exp(F[..., 1]))
+
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        return tails.gamma(tf.exp(F[..., 0]), F[..., 1] + tf.math.log(y), upper)
+
+    def _misfit(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> Moments:
+        return tf.math.log(y) - F[..., 0] + F[..., 1], tf.exp(-F[..., 0])
 
     def _location_weights(self, X: Array, mean: Array) -> Array:
         return np.broadcast_to([1.0, -1.0], mean.shape)
@@ -258,6 +368,10 @@ class Beta(OutputLikelihood):
 
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
         return special.betainc(np.exp(F[..., 0]), np.exp(F[..., 1]), y)
+
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        logit = tf.math.log(y) - tf.math.log1p(-y)
+        return tails.beta(tf.exp(F[..., 0]), tf.exp(F[..., 1]), logit, upper)
 
     def _location_weights(self, X: Array, mean: Array) -> Array:
         return np.broadcast_to([1.0, -1.0], mean.shape)

@@ -12,6 +12,7 @@ import pandas as pd
 from ..memory import require_room
 from . import cumulative
 from .arrays import Array, as_array
+from .base import reject
 from .stock import as_output
 
 _CLASS_KINDS = ("binary", "ordinal", "categorical")
@@ -93,12 +94,23 @@ class Predictive:
         """The square root of `variance`."""
         return np.asarray(np.sqrt(self.variance()))
 
-    def log_prob(self, y: Any) -> Array:
-        """The log density or mass `[N]` of one value, or of one per row. NaN gives NaN."""
-        y = self._encode(y)
-        result = np.where(np.isnan(y), np.nan, -np.inf)
-        rows = np.flatnonzero(self.likelihood.possible(y))
-        result[rows] = self._log_prob(rows, y[rows])
+    def log_prob(self, y: Any, censoring: Any = 0) -> Array:
+        """The log density or mass `[N]` of one value, or of one per row. NaN gives NaN.
+
+        :param censoring: for all rows or each, by position: −1 gives log P(Y ≤ y), and +1 gives
+            log P(Y ≥ y). Such a limit must be a value that the output can take.
+        """
+        y, sides = self._encode(y), np.broadcast_to(censoring, len(self))
+        if sides.dtype == bool or not np.isin(sides, (-1, 0, 1)).all():
+            raise ValueError(
+                "censoring must be −1 for at most y, 0 for exact or +1 for at least y."
+            )
+        result, possible = np.where(np.isnan(y), np.nan, -np.inf), self.likelihood.possible(y)
+        remedy = "Use cdf for other limits."
+        reject((sides != 0) & ~possible & ~np.isnan(y), y, "a possible value", remedy, "the limit")
+        for side in (-1, 0, 1):
+            rows = np.flatnonzero(possible & (sides == side))
+            result[rows] = self._log_prob(rows, y[rows], side)
         return result
 
     def cdf(self, y: Any) -> Array:
@@ -184,16 +196,19 @@ class Predictive:
         log_masses = self._log_prob(rows, np.tile(values, len(self)))
         return np.asarray(np.exp(log_masses).reshape(len(self), len(values)))
 
-    def _log_prob(self, rows: Array, y: Array) -> Array:
+    def _log_prob(self, rows: Array, y: Array, side: int = 0) -> Array:
         if len(rows) == 0:
             return np.empty(0)
         arguments = self._X[rows], self._mean[rows], self._cov[rows], y
+        if side:
+            return as_array(self.likelihood.predictive_log_tail(*arguments, upper=side > 0))
         return as_array(self.likelihood.predictive_log_prob(*arguments))
 
     def _cdf(self, rows: Array, y: Array) -> Array:
         low, high = self.likelihood.support
         y = np.floor(y) if self.kind == "count" else y
         inside = (y >= low if self.kind == "count" else y > low) & (y < high) & np.isfinite(y)
+        inside |= np.isin(y, self.likelihood.atoms)
         result = np.where(np.isnan(y), np.nan, y >= high)
         result[inside] = self._inner_cdf(rows[inside], y[inside])
         return result
@@ -202,7 +217,7 @@ class Predictive:
         if self.kind in _CLASS_KINDS:
             below = self._probabilities.cumsum(1)[:, :-1]
             return np.asarray(self.codes[np.sum(below < p, axis=1)])
-        low, high = self.likelihood.support
+        low = self.likelihood.support[0]
         if p == 0 or len(self) == 0:
             return np.full(len(self), low)
         if p == 1:
@@ -211,14 +226,28 @@ class Predictive:
             starts = range(0, len(self), _ROWS_AT_ONCE)
             parts = (self.take(slice(start, start + _ROWS_AT_ONCE)) for start in starts)
             return np.concatenate([part.quantile(p) for part in parts])
-        whole = self.kind == "count"
-        ends = (-np.inf, np.inf) if whole else (low, high)
+        if low not in self.likelihood.atoms:
+            return self._search(p)
+        # The search cannot reach an end of the support.
+        result, above = np.full(len(self), low), self.cdf(low) < p
+        if above.any():
+            result[above] = self.take(above)._search(p)  # noqa: SLF001
+        return result
+
+    def _search(self, p: float) -> Array:
+        """Invert the cdf, starting from a few draws."""
+        whole, atoms = self.kind == "count", self.likelihood.atoms
+        ends = (-np.inf, np.inf) if whole else self.likelihood.support
         if self.likelihood.has_samples:
-            pilot = cumulative.to_real_line(self.sample(_PILOT_DRAWS, seed=0), *ends)
+            draws = self.sample(_PILOT_DRAWS, seed=0)
+            # An atom at the lower end would lie infinitely far out. The least other draw stands in.
+            others = np.ma.masked_where(np.isin(draws, atoms), draws)
+            least = others.min(axis=0).filled(self.likelihood.safe_value)
+            pilot = cumulative.to_real_line(np.where(others.mask, least, draws), *ends)
         else:
             pilot = np.outer([0.0, 2.0], np.ones(len(self)))
         guess, lower, upper = np.quantile(pilot, [p, 0.16, 0.84], axis=0)
-        step = np.maximum((upper - lower) / 2, 1.0 if whole else np.spacing(np.abs(guess)))
+        step = np.maximum((upper - lower) / 2, 1.0 if whole or atoms else np.spacing(np.abs(guess)))
         found = cumulative.invert(
             lambda rows, t: self._cdf(rows, cumulative.from_real_line(t, *ends)),
             np.full(len(self), p),

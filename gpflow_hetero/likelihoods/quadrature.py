@@ -126,6 +126,19 @@ def expected_exp(mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
     return tf.exp(mean + 0.5 * variance)
 
 
+def expected_sigmoid(mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
+    """E sigmoid(f) for f ~ N(mean, variance), by the rule for predictions."""
+    return expect_scalar(tf.sigmoid, mean, variance, prediction_rule(1))
+
+
+def mix_moments(
+    weights: Array, means: tf.Tensor, variances: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The mean and variance of a mixture, from those `[S, ...]` of its parts."""
+    overall = weighted_sum(weights, means)
+    return overall, weighted_sum(weights, variances + tf.square(means - overall))
+
+
 def cross_covariance(cov: tf.Tensor) -> tf.Tensor:
     """cov(f₁, f₂), read from both triangles so that its gradient is symmetric."""
     return 0.5 * (cov[:, 0, 1] + cov[:, 1, 0])

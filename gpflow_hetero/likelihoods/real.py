@@ -7,67 +7,105 @@ import numpy as np
 import tensorflow as tf
 from scipy import special
 
-from ..storage import FLAG, NUMERIC, saved
+from ..storage import FLAG, NUMERIC, Field, saved
 from ..transforms import value_of
-from . import cumulative, marginal, parameters, quadrature
+from . import columns, cumulative, marginal, parameters, quadrature, tails
 from .arrays import Array, as_array, as_tensor
-from .base import Moments, OutputLikelihood
+from .base import Moments, OutputLikelihood, reject
 from .marginal import LOG_2PI, normal_log_density
 
 
-@saved(variance=NUMERIC, floor=NUMERIC, _variance_given=FLAG)
+@saved(
+    variance=NUMERIC,
+    floor=NUMERIC,
+    _variance_given=FLAG,
+    known_variance=Field((*columns.SAVED, type(None)), required=False),
+)
 class Gaussian(OutputLikelihood):
-    """y ~ N(f, variance + floor).
+    """y ~ N(f, variance + floor + known_variance).
 
     :param variance: the noise variance to start from. By default `adapt` chooses it.
+    :param known_variance: each row's further variance, such as a squared standard error. It is a
+        number, the name of a column of X, or a `Column`.
     """
+
+    known_variance: columns.Source | None = None
+    _sources = ("known_variance",)
 
     __metadata__ = ("_variance_given",)
 
-    def __init__(self, variance: float | None = None) -> None:
+    def __init__(
+        self, variance: float | None = None, *, known_variance: columns.Source | None = None
+    ) -> None:
         super().__init__(latent_dim=1)
         self.variance = parameters.positive_parameter(variance, "variance")
         self.floor = parameters.zero_floor()
         self._variance_given = variance is not None
+        if known_variance is not None:
+            self.known_variance = columns.as_source(known_variance, "known_variance")
 
     @property
     def noise_variance(self) -> tf.Tensor:
-        """The variance of the noise, floor included."""
+        """The variance of the noise, with the floor but without any known variance."""
         return value_of(self.variance) + self.floor
 
     def gaussian_noise(self) -> tf.Tensor | None:
-        return tf.reshape(self.noise_variance, []) if type(self) is Gaussian else None
+        return self._constant_noise() if type(self) is Gaussian else None
+
+    def _constant_noise(self) -> tf.Tensor | None:
+        return tf.reshape(self.noise_variance, []) if self.known_variance is None else None
+
+    def _noise(self, X: Any) -> tf.Tensor:
+        """The whole variance of the noise: `[N]`, or one number for all the rows."""
+        if self.known_variance is None:
+            return self.noise_variance
+        known = columns.read(self.known_variance, as_tensor(X), "known_variance")
+        # Rows without an observation may hold anything, and must stay finite.
+        return self.noise_variance + tf.where(known > 0.0, known, tf.zeros_like(known))
 
     def noise_in_function_units(self) -> tf.Tensor | None:
         return value_of(self.variance)
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-        return normal_log_density(y - F[..., 0], self.noise_variance)
+        return normal_log_density(y - F[..., 0], self._noise(X))
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
-        return F, tf.zeros_like(F) + self.noise_variance
+        return F, tf.zeros_like(F) + self._noise(X)[..., None]
 
     def _expected_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
-        noise = self.noise_variance
+        noise = self._noise(X)
         squares = tf.math.squared_difference(y, mean[:, 0]) + cov[:, 0, 0]
         return -0.5 * (LOG_2PI + tf.math.log(noise) + squares / noise)
 
     def _predictive_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
-        return normal_log_density(y - mean[:, 0], cov[:, 0, 0] + self.noise_variance)
+        return normal_log_density(y - mean[:, 0], cov[:, 0, 0] + self._noise(X))
 
     def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
-        return mean, cov[:, 0] + self.noise_variance
+        return mean, cov[:, 0] + self._noise(X)[..., None]
 
     def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
-        return np.asarray(rng.normal(F[..., 0], np.sqrt(as_array(self.noise_variance))))
+        return np.asarray(rng.normal(F[..., 0], np.sqrt(as_array(self._noise(X)))))
+
+    def _cdf(self, X: Array, F: Array, y: Array) -> Array:
+        return special.ndtr((y - F[..., 0]) / np.sqrt(as_array(self._noise(X))))
+
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        return tails.normal((y - F[..., 0]) * tf.math.rsqrt(self._noise(X)), upper)
 
     def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
-        deviation = np.sqrt(cov[:, 0, 0] + as_array(self.noise_variance))
+        deviation = np.sqrt(cov[:, 0, 0] + as_array(self._noise(X)))
         return lambda rows, y: special.ndtr((y - mean[rows, 0]) / deviation[rows])
+
+    def _check(self, X: Array, y: Array) -> None:
+        if self.known_variance is not None:
+            known = columns.read_array(self.known_variance, X, "known_variance")
+            bad = ~np.isnan(y) & ~((known >= 0) & np.isfinite(known))
+            remedy = "Correct it, or set the row's value to NaN."
+            reject(bad, known, "a number of at least 0", remedy, "the known variance")
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
         return [parameters.centre(y)], [parameters.spread(y)]
@@ -133,6 +171,9 @@ class HetGaussian(OutputLikelihood):
 
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
         return special.ndtr((y - F[..., 0]) * np.exp(-F[..., 1]))
+
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        return tails.normal((y - F[..., 0]) * tf.exp(-F[..., 1]), upper)
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
         spread = parameters.spread(y)
@@ -204,6 +245,9 @@ class StudentT(OutputLikelihood):
 
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
         return special.stdtr(as_array(self.df), (y - F[..., 0]) / as_array(self.noise_scale))
+
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        return tails.student((y - F[..., 0]) / self.noise_scale, as_tensor(self.df), upper)
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
         return [np.median(y) if len(y) else 0.0], [_robust_spread(y)]

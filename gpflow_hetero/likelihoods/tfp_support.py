@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from . import tails
 from .arrays import Array, as_array, as_tensor
 
 
@@ -33,6 +34,34 @@ def describe(first: Any, second: Any) -> tuple[str, tuple[float, float]]:
 def draw(distribution: Any, rng: np.random.Generator) -> Array:
     """One sample, which depends on `rng` alone and not on TensorFlow's global seed."""
     return as_array(distribution.sample(seed=tf.constant(rng.integers(2**31, size=2), tf.int32)))
+
+
+def log_tail(given: Any, y: tf.Tensor, upper: bool, whole: bool) -> tf.Tensor:
+    """As in `tails`, whose functions replace those of TFP's that underflow.
+
+    :param whole: whether y is a count, so that P(Y ≥ y) is P(Y > y − 1).
+    """
+    tfd, family = tfp.distributions, type(given)
+    if family is tfd.StudentT:
+        return tails.student((y - given.loc) / given.scale, as_tensor(given.df), upper)
+    if family is tfd.Poisson:
+        return tails.poisson(y, given.log_rate_parameter(), upper)
+    if family is tfd.NegativeBinomial:
+        size = as_tensor(given.total_count)
+        return tails.negative_binomial(y, size, given.logits_parameter(), upper)
+    if family is tfd.Exponential:
+        return tails.exponential(tf.math.log(y) + tf.math.log(given.rate), upper)
+    if family is tfd.Weibull:
+        return tails.exponential(given.concentration * tf.math.log(y / given.scale), upper)
+    if family is tfd.Gamma:
+        log_rate = given.log_rate if given.rate is None else tf.math.log(given.rate)
+        return tails.gamma(as_tensor(given.concentration), log_rate + tf.math.log(y), upper)
+    if family is tfd.Beta:
+        logit = tf.math.log(y) - tf.math.log1p(-y)
+        return tails.beta(given.concentration1, given.concentration0, logit, upper)
+    if not upper:
+        return ask(given, "log_cdf", y)
+    return ask(given, "log_survival_function", y - 1.0 if whole else y)
 
 
 def ask(distribution: Any, method: str, *arguments: Any) -> tf.Tensor:

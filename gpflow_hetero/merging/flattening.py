@@ -97,5 +97,5 @@ def _imitation(gp: SparseGP, X: np.ndarray) -> tuple[SparseGP, np.ndarray]:
     flat, pairs = _Imitation(model, gp.schema, parts.points_are_rows), gp.likelihood.outputs.items()
     if all(output.has_samples for _, output in pairs):
         draws = [o.sample(X, F[:, gp.likelihood.functions[name]], rng) for name, o in pairs]
-        flat.rows = X, np.column_stack(draws)
+        flat.rows = X, gp.likelihood.uncensored(np.column_stack(draws))
     return flat, missed.T @ missed / len(X)

@@ -217,9 +217,10 @@ def from_rows(
     X = np.where(np.isin(np.arange(X.shape[1]), gp.schema.group_positions), 0, X)
     prior, rng, space = gp.prior(), np.random.default_rng(0), gp.kernel_space(X)
     q, sites = gp.q(prior), gp.sites()
-    earlier = gp.counts() if sites else [0] * Y.shape[1]
+    earlier = gp.counts() if sites else [0] * len(gp.output_names)
     by_output = observed_row_sites(compiled or functools.partial(row_sites, gp), X, Y)
-    for group, seen, rows in zip(gp.likelihood.groups, ~np.isnan(Y.T), by_output, strict=True):
+    observed = ~np.isnan(gp.likelihood.values(Y).T)
+    for group, seen, rows in zip(gp.likelihood.groups, observed, by_output, strict=True):
         if not seen.any():
             continue
         usual = min(_POINTS_PER_INDUCING * q.mean.shape[1], _MOST_POINTS, seen.sum() // 2)

@@ -34,14 +34,16 @@ def plot_calibration(model: GPModel, data: Any, *, ax: Axes | None = None) -> Ax
 
     For values and counts, that is the share inside each central interval, so a line below the
     diagonal means overconfidence. For classes, it is how often those of each probability occurred.
+    A censored value takes a random place beyond its limit, which flatters a model where many are.
     """
     gp = view_for_predictions(model)
     X, Y = gp.encode(data)
-    ax, lines = axes_or_new(ax), {}
-    for (name, predictive), y in zip(gp.predict_outputs(X).items(), Y.T, strict=True):
-        if (seen := ~np.isnan(y)).any():
-            values = predictive.kind in ("continuous", "count")
-            curve = (_coverage if values else _reliability)(predictive.take(seen), y[seen])
+    ax, lines, sides = axes_or_new(ax), {}, gp.likelihood.censoring(Y)
+    for p, (name, predictive) in enumerate(gp.predict_outputs(X).items()):
+        if (seen := ~np.isnan(Y[:, p])).any():
+            values = predictive.kind in ("continuous", "count") or sides[:, p].any()
+            cells = predictive.take(seen), Y[seen, p]
+            curve = _coverage(*cells, sides[seen, p]) if values else _reliability(*cells)
             (lines[name],) = ax.plot(*curve, "-" if values else "o-", markersize=4)
     ax.plot([0, 1], [0, 1], ":", color="0.5", zorder=0)
     ax.set(xlabel="predicted probability", ylabel="observed frequency", aspect="equal")
@@ -60,11 +62,18 @@ def plot_history(history: History, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _coverage(predictive: Predictive, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    place = predictive.cdf(y)
-    if predictive.kind == "count":
-        # A count fills a range of the cdf. A random place in it is uniform under a right model.
-        place -= np.random.default_rng(0).uniform(size=len(y)) * np.exp(predictive.log_prob(y))
+def _coverage(
+    predictive: Predictive, y: np.ndarray, sides: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    # A count, an atom or a limit fills a range of the cdf. A random place in it is uniform under a
+    # right model.
+    wide = (
+        (predictive.kind != "continuous") | np.isin(y, predictive.likelihood.atoms) | (sides != 0)
+    )
+    width = np.zeros(len(y))
+    width[wide] = np.exp(predictive.take(wide).log_prob(y[wide], sides[wide]))
+    top = np.where(sides > 0, 1.0, predictive.cdf(y))
+    place = top - np.random.default_rng(0).uniform(size=len(y)) * width
     levels = np.linspace(0, 1, 21)
     return levels, np.mean(np.abs(2 * place - 1) <= levels[:, None], axis=1)
 

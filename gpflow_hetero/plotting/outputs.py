@@ -34,7 +34,8 @@ def plot_output(
     and classes their stacked probabilities. Over two, colour gives the mean or the likeliest class.
 
     :param output: its name or position.
-    :param data: `(X, Y)` to draw as dots, up to about 3,000 rows. It also sets the ranges.
+    :param data: `(X, Y)` to draw as dots, up to about 3,000 rows. It also sets the ranges. A
+        censored value is a triangle that points beyond its limit, and is left off a surface.
     :param along: one input or two, by name or position. By default both if there are two numeric
         ones, and otherwise the first.
     :param at: values for the other inputs. By default their median, or their commonest label. A
@@ -42,14 +43,16 @@ def plot_output(
     """
     gp = view_for_predictions(model)
     p = position_of(output, gp.output_names, "output")
-    name, X, y = gp.output_names[p], known_inputs(gp), np.empty(0)
+    name, X, y, sides = gp.output_names[p], known_inputs(gp), np.empty(0), np.empty(0)
     if data is not None:
         X, Y = sample_rows(*gp.encode(data), _MOST_DOTS)
-        y = Y[:, p]
+        y, sides = Y[:, p], gp.likelihood.censoring(Y)[:, p]
     grid = Grid(gp, X, along, at)
     predictive, seen = gp.predict_outputs(grid.rows)[name], np.flatnonzero(~np.isnan(y))
     for d in grid.groups_held:
         seen = seen[X[seen, d] == grid.rows[0, d]]
+    limits = {marker: seen[sides[seen] == side] for side, marker in ((-1, "v"), (1, "^"))}
+    seen = seen[sides[seen] == 0]
     dots = [grid.shown(X[seen, d], k) for k, d in enumerate(grid.positions)]
 
     ax = axes_or_new(ax)
@@ -60,6 +63,10 @@ def plot_output(
         _stack(ax, grid, predictive, name)
     else:
         _curve(ax, grid, predictive, name, dots[0], y[seen])
+        for marker, rows in limits.items():
+            if len(rows) and predictive.kind != "binary":
+                x = grid.shown(X[rows, grid.positions[0]], 0)
+                ax.plot(x, y[rows], marker, color=DATA_COLOUR, markersize=3, fillstyle="none")
     grid.describe(ax.xaxis)
     grid.caption(ax)
     return ax

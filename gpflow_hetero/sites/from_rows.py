@@ -50,7 +50,7 @@ def observed_row_sites(
     """`row_sites` for any number of rows, as arrays, less the rows that miss each output."""
     chunks = [of_chunk((tf.constant(X[rows]), tf.constant(Y[rows]))) for rows in _chunks(len(X))]
     whole = tf.nest.map_structure(lambda *parts: np.concatenate(parts), *chunks)
-    return [sites.take(~np.isnan(y)) for sites, y in zip(whole, Y.T, strict=True)]
+    return [sites.take(~np.isnan(Y[:, p])) for p, sites in enumerate(whole)]
 
 
 class Interpolator:

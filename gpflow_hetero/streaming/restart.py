@@ -115,7 +115,8 @@ def _pseudo_data(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray
         step = np.divide(site.slope[0], weight, out=np.zeros_like(weight), where=weight > 0)
         limit = 3.0 * scales[list(gp.likelihood.groups[p]), None]
         F = (site.centre[0] + np.clip(step, -limit, limit)).T
-        if output.has_mean and (output.kind == "continuous" or not output.has_samples):
+        is_smooth = output.kind == "continuous" and not output.atoms
+        if output.has_mean and (is_smooth or not output.has_samples):
             y = output.conditional_mean(points, F).numpy()[:, 0]
         else:
             y = output.sample(points, F, rng)

@@ -32,9 +32,10 @@ def transaction(
     if model in _updating:
         raise RuntimeError("The stream is already inside `updating`. End that block first.")
     X, Y = gp.encode(data, "The batch")
-    useful = ~np.isnan(Y).all(axis=1)
+    values = gp.likelihood.values(Y)
+    useful = ~np.isnan(values).all(axis=1)
     skipped = model.ledger.has(batch_id) or not useful.any()
-    report = UpdateReport(np.full(Y.shape, np.nan), skipped, num_inducing=gp.points_in_use())
+    report = UpdateReport(np.full(values.shape, np.nan), skipped, num_inducing=gp.points_in_use())
     compiler = Compiler(gp, variant=gp.recipe is None, keep=True)
     before, abandoned_rows, succeeded = compiler.snapshot(), float(model.batch_rows), False
     try:
@@ -43,7 +44,7 @@ def transaction(
         if skipped:
             yield None, report
             return
-        _warn_of_markers(gp, X, Y)
+        _warn_of_markers(gp, X, values)
         update = Update(gp, compiler, X[useful], Y[useful])
         report.log_density[useful] = update.log_density
         update.begin(filtering, abandoned_rows)

@@ -48,6 +48,7 @@ class Update:
 
     def __init__(self, gp: StreamGP, compiler: Compiler, X: np.ndarray, Y: np.ndarray) -> None:
         self.gp, self.X, self.Y = gp, X, Y
+        self._values = gp.likelihood.values(Y)
         self.steps, self.cost, self.bound = 0, 0.0, math.nan
         self.sizes: dict[str, float] | None = None
         self._model, self._compiler, self._restarted = gp.model, compiler, False
@@ -56,7 +57,7 @@ class Update:
 
         previews = [self._run(steps.preview, rows) for rows in self._chunks]
         densities, worst, usual = zip(*previews, strict=True)
-        self.log_density = np.where(np.isnan(Y), np.nan, np.vstack(densities))
+        self.log_density = np.where(np.isnan(self._values), np.nan, np.vstack(densities))
         full = self._model.active.numpy().all(axis=1)
         allowed = np.maximum(full * _BADLY_COVERED * usual[0].numpy(), COVERED)
         self._covered = bool(np.all(np.max(worst, axis=0) <= allowed))
@@ -74,7 +75,7 @@ class Update:
         self._moments_before = [site.moments.read_value() for site in model.memories]
         self._count()
 
-        fresh = None if filtering else propose_restart(self.gp, self.X, self.Y)
+        fresh = None if filtering else propose_restart(self.gp, self.X, self._values)
         if fresh is not None:
             self._restarted = True
             restart_outputs(self.gp, fresh, fresh.rescaled)
@@ -99,7 +100,7 @@ class Update:
         if not np.any((counts >= _FEWEST_TO_LEARN) & (variances > 0)):
             return
         # The hyperparameters should move by about the root of the batch's share of the data.
-        share = np.max(np.sum(~np.isnan(self.Y), axis=0) / np.maximum(counts, 1.0))
+        share = np.max(np.sum(~np.isnan(self._values), axis=0) / np.maximum(counts, 1.0))
         effort = max(math.sqrt(share), 0.7 * self._restarted)
         # The thesis's site sits at the new inducing points, so they stay where they were put.
         fixed = [points.Z for points in inducing_sets(model.inducing_variable) if is_thesis]
@@ -127,7 +128,7 @@ class Update:
         if in_turn or len(self._chunks) == 1:
             for rows in self._chunks:
                 bound, cost, sites = self._run(steps.fit_q, rows)
-                self.bound, observed = float(bound), ~np.isnan(self.Y[rows].T)
+                self.bound, observed = float(bound), ~np.isnan(self._values[rows].T)
                 pairs = zip(sites, observed, strict=True)
                 self._fold([own.numpy().take(seen) for own, seen in pairs], [rows])
         else:
@@ -151,14 +152,14 @@ class Update:
         return self._compiler.run(function, self.gp, data=data)
 
     def _count(self) -> None:
-        for site, y in zip(self._model.memories, self.Y.T, strict=True):
+        for site, y in zip(self._model.memories, self._values.T, strict=True):
             if not np.isnan(y).all():
                 site.count(y[~np.isnan(y)])
 
     def _place_points(self) -> bool:
         before = self.gp.prior()
         q = self.gp.q(before)
-        if not place_points(self.gp, self.X, self.Y):
+        if not place_points(self.gp, self.X, self._values):
             return False
         if self._model.carry == "thesis":
             carry_latents(self.gp, before, q)
@@ -170,7 +171,7 @@ class Update:
         present = float(self._run(steps.fit_q, self._sample).bound)
         kept = self._compiler.snapshot()
         restart_kernels(self.gp, fresh)
-        restart_outputs(self.gp, fresh, list(range(self.Y.shape[1])))
+        restart_outputs(self.gp, fresh, list(range(self._values.shape[1])))
         if not self._place_points():
             self._run(steps.fit_q_to_sites)
         if np.nan_to_num(float(self._run(steps.fit_q, self._sample).bound), nan=-np.inf) <= present:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .columns import require_same_rows
+from .flags import Flagged, encode_flag, flag_names
 from .frames import collected
 from .inputs import InputSchema
 from .outputs import output_columns
@@ -15,7 +16,7 @@ from .outputs import output_columns
 _FEWEST_IN_SAMPLE = 200
 
 
-class Output(Protocol):
+class Output(Flagged, Protocol):
     """What reading a table needs from an output's likelihood."""
 
     def encode(self, series: pd.Series) -> np.ndarray: ...
@@ -30,19 +31,25 @@ def encode_data(
 
     There is a row for each row given. One that is empty in both X and Y comes back as a row that
     observes nothing. `by_name` says whether the keys of `outputs` are names of Y's columns.
+    Any censoring flags are further columns of Y, which are NaN where their outputs are.
     """
     raw_X, raw_Y = split_pair(data, "The data")
-    columns = output_columns(raw_Y, list(outputs), by_name)
+    flags = flag_names(outputs.values())
+    columns = output_columns(raw_Y, list(outputs), by_name, flags)
     require_same_rows({"X": raw_X, "Y": raw_Y})
 
-    Y = np.empty((len(next(iter(columns.values()))), len(outputs)))
+    Y = np.empty((len(next(iter(columns.values()))), len(columns)))
     for p, (name, likelihood) in enumerate(outputs.items()):
         with naming_output(name):
             Y[:, p] = likelihood.encode(columns[name])
+    position = {name: k for k, name in enumerate(columns)}
+    for flag in flags:
+        marked = [position[name] for name, output in outputs.items() if flag in output.flags]
+        Y[:, position[flag]] = encode_flag(columns[flag], ~np.isnan(Y[:, marked]).all(axis=1))
     X = schema.encode(raw_X, unobserved=np.isnan(Y).all(axis=1))
     for p, (name, likelihood) in enumerate(outputs.items()):
         with naming_output(name):
-            likelihood.check(X, Y[:, p])
+            likelihood.check(X, Y[:, p], *(Y[:, position[flag]] for flag in likelihood.flags))
     return X, Y
 
 
@@ -60,7 +67,9 @@ def require_observations(Y: np.ndarray, names: Sequence[str]) -> None:
     if len(Y) == 0:
         raise ValueError("The data has no rows. Pass at least one row of X and Y.")
     # Unlike isnan, this makes no array the size of Y.
-    for name, missing in zip(names, np.isnan(np.fmax.reduce(Y, axis=0)), strict=True):
+    for name, missing in zip(
+        names, np.isnan(np.fmax.reduce(Y[:, : len(names)], axis=0)), strict=True
+    ):
         if missing:
             raise ValueError(
                 f"Output {name!r} is never observed: all {len(Y)} of its values are missing. "

@@ -5,16 +5,28 @@ from typing import Any
 
 import pandas as pd
 
-from .columns import own_columns, pick_columns
+from .columns import has_column_names, own_columns, pick_columns, quote
 
 
-def output_columns(Y: Any, names: Sequence[str] | None, by_name: bool) -> dict[str, pd.Series]:
+def output_columns(
+    Y: Any, names: Sequence[str] | None, by_name: bool, flags: Sequence[str] = ()
+) -> dict[str, pd.Series]:
     """The columns of Y in the order of `names`, with their values and dtypes as they came.
 
     If `by_name` and Y has column names, they are matched in any order and other columns are
     ignored. Otherwise Y must have one column for each name. With `names=None` every column is
     returned, under its own name or else as "y0", "y1", ...
+
+    Censoring `flags` come last. They go by name if Y has names, and else are its last columns.
     """
+    if flags and has_column_names(Y) and not (by_name and names):
+        found = pick_columns(Y, flags, True, "Y")
+        Y = {name: y for name, y in own_columns(Y, "Y").items() if name not in found} | found
     if names is None:
-        return own_columns(Y, "Y")
-    return pick_columns(Y, list(names), by_name, "Y")
+        names = list(own_columns(Y, "Y"))
+        if len(names) <= len(flags):
+            raise ValueError(
+                f"Y needs a column for each output, and then the flags {quote(flags)}."
+            )
+        names, by_name = names[: len(names) - len(flags)], False
+    return pick_columns(Y, [*names, *flags], by_name, "Y")

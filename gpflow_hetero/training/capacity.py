@@ -40,9 +40,10 @@ def warn_if_limited(gp: SparseGP, X: np.ndarray, Y: np.ndarray, unlinked: set[st
         return
     X, Y = sample_rows(X, Y, _MOST_ROWS)
     space, by_output = gp.kernel_space(X), observed_row_sites(partial(row_sites, gp), X, Y)
+    observed = ~np.isnan(gp.likelihood.values(Y).T)
     poor = [
         name
-        for name, seen, rows in zip(gp.output_names, ~np.isnan(Y.T), by_output, strict=True)
+        for name, seen, rows in zip(gp.output_names, observed, by_output, strict=True)
         if _neighbours_agree(space[seen], rows)
     ]
     stuck = unlinked and unlinked & unlinked_outputs(gp)

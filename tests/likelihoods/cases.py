@@ -31,6 +31,9 @@ class Finite:
     def cdf(self, y):
         return np.sum(self.p * (self.values <= y[:, None]), -1)
 
+    def sf(self, y):
+        return np.sum(self.p * (self.values > y[:, None]), -1)
+
     def stats(self):
         mean = self.p @ self.values
         return mean, self.p @ self.values**2 - mean**2
@@ -42,19 +45,28 @@ class Unordered(Finite):
 
 
 class Inflated:
-    def __init__(self, rate, share):
-        self.rate, self.share = rate, share
+    def __init__(self, rest, share):
+        self.rest, self.share = rest, share
 
     def logpmf(self, y):
-        counted = np.log1p(-self.share) + stats.poisson.logpmf(y, self.rate)
+        counted = np.log1p(-self.share) + self.rest.logpmf(y)
         return np.where(y == 0, np.logaddexp(np.log(self.share), counted), counted)
 
     def cdf(self, y):
-        return self.share * (y >= 0) + (1 - self.share) * stats.poisson.cdf(y, self.rate)
+        return self.share * (y >= 0) + (1 - self.share) * self.rest.cdf(y)
+
+    def sf(self, y):
+        return self.share * (y < 0) + (1 - self.share) * self.rest.sf(y)
 
     def stats(self):
-        mean = (1 - self.share) * self.rate
-        return mean, (1 - self.share) * (self.rate + self.rate**2) - mean**2
+        first, variance = self.rest.stats()
+        mean = (1 - self.share) * first
+        return mean, (1 - self.share) * (variance + first**2) - mean**2
+
+
+class Hurdled(Inflated):
+    def logpmf(self, y):
+        return np.where(y == 0, np.log(self.share), np.log1p(-self.share) + self.rest.logpdf(y))
 
 
 def categorical(*f):
@@ -89,18 +101,45 @@ class Case:
         discrete = hasattr(getattr(given, "dist", given), "logpmf")
         return given.logpmf(y) if discrete else given.logpdf(y)
 
+    def log_tails(self, F, y):
+        """log P(Y ≤ y) and log P(Y ≥ y)."""
+        given = self.given(F)
+        steps = hasattr(getattr(given, "dist", given), "logpmf") and not isinstance(given, Hurdled)
+        if isinstance(getattr(given, "dist", None), type(stats.norm)):
+            return given.logcdf(y), given.logsf(y)
+        tails = given.cdf(y), given.sf(y - (1.0 if steps else 1e-300))
+        return [np.log(np.maximum(tail, 1e-300)) for tail in tails]
+
 
 REAL, POSITIVE = (0.4, -1.5, 2.5, 0.0), (0.4, 1.5, 4.0, 0.05)
 COUNT, SHARE, BINARY = (0, 3, 7, 0), (0.4, 0.9, 0.02, 0.6), (0, 1, 1, 0)
+AMOUNT = (0.0, 1.5, 4.0, 0.0)
 COLUMN = lk.Column(1)
 
 OURS = {
     "Gaussian": Case(lambda: lk.Gaussian(0.25), lambda f: stats.norm(f, 0.5), REAL),
+    "known variance": Case(
+        lambda: lk.Gaussian(0.25, known_variance=COLUMN),
+        lambda f: stats.norm(f, np.sqrt(0.25 + SIZE)),
+        REAL,
+    ),
     "HetGaussian": Case(lk.HetGaussian, lambda f, g: stats.norm(f, exp(g)), REAL),
     "StudentT": Case(lambda: lk.StudentT(0.5, 5), lambda f: stats.t(5, f, 0.5), REAL),
     "Exponential": Case(lk.Exponential, lambda f: stats.expon(0, exp(f)), (0.4, 1.5, 4.0, 0.0)),
     "LogNormal": Case(
         lambda: lk.LogNormal(0.25), lambda f: stats.lognorm(0.5, 0, exp(f)), POSITIVE
+    ),
+    "Weibull": Case(lambda: lk.Weibull(1.5), lambda f: stats.weibull_min(1.5, 0, exp(f)), POSITIVE),
+    "Hurdle LogNormal": Case(
+        lambda: lk.Hurdle(lk.LogNormal(0.25)),
+        lambda f, g: Hurdled(stats.lognorm(0.5, 0, exp(f)), expit(g)),
+        AMOUNT,
+    ),
+    "Hurdle Gamma": Case(
+        lambda: lk.Hurdle(lk.Gamma()),
+        lambda f, g, h: Hurdled(stats.gamma(exp(f), 0, exp(-g)), expit(h)),
+        AMOUNT,
+        1e-3,
     ),
     "Gamma": Case(lk.Gamma, lambda f, g: stats.gamma(exp(f), 0, exp(-g)), POSITIVE),
     "Beta": Case(lk.Beta, lambda f, g: stats.beta(exp(f), exp(g)), SHARE),
@@ -115,9 +154,15 @@ OURS = {
     ),
     "ZeroInflatedPoisson": Case(
         lambda: lk.ZeroInflatedPoisson(COLUMN),
-        lambda f, g: Inflated(SIZE * exp(f), expit(g)),
+        lambda f, g: Inflated(stats.poisson(SIZE * exp(f)), expit(g)),
         COUNT,
         1e-3,
+    ),
+    "ZeroInflated": Case(
+        lambda: lk.ZeroInflated(lk.NegativeBinomial(COLUMN, dispersion=0.5)),
+        lambda f, g: Inflated(stats.nbinom(2, 2 / (2 + SIZE * exp(f))), expit(g)),
+        COUNT,
+        1e-4,
     ),
     "Binomial": Case(lambda: lk.Binomial(COLUMN), lambda f: stats.binom(SIZE, expit(f)), COUNT),
     "Bernoulli": Case(lk.Bernoulli, lambda f: stats.bernoulli(expit(f)), BINARY),

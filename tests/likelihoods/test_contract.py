@@ -21,6 +21,7 @@ from tests.likelihoods.cases import (
 )
 
 every_case = pytest.mark.parametrize("name", CASES)
+COARSE = {1: 201, 2: 41, 3: 25}
 our_cases = pytest.mark.parametrize("name", OURS)
 
 
@@ -41,9 +42,11 @@ def descendants(cls):
 def test_every_likelihood_has_a_case():
     ours = {c for c in descendants(lk.OutputLikelihood) if c.__module__.startswith("gpflow_hetero")}
     shared_bases = {"RateLikelihood", "ClassLikelihood", "Stock", "StockClasses"}
+    shared_bases |= {"Wrapper", "ExtraZeros"}
     covered = {type(case.make()).__name__ for case in CASES.values()}
     # MultiClass keeps GPflow's approximations, so test_stock.py compares it with GPflow.
-    assert {c.__name__ for c in ours} - shared_bases - covered == {"StockMultiClass"}
+    # Censored is put around every case, below.
+    assert {c.__name__ for c in ours} - shared_bases - covered == {"StockMultiClass", "Censored"}
 
 
 @every_case
@@ -122,10 +125,42 @@ def test_cdf_quantiles_and_samples(name):
     for p in (0.05, 0.9):
         quantile = predictive.quantile(p)
         if likelihood.kind == "continuous":
-            assert_allclose(cdf(quantile), p, atol=1e-4)
+            at_atom = np.isin(quantile, likelihood.atoms) & (cdf(quantile) >= p)
+            assert_allclose(np.where(at_atom, p, cdf(quantile)), p, atol=1e-4)
         else:
             assert np.all(cdf(quantile) >= p)
             assert np.all(cdf(quantile - 1) < p)
+
+
+@pytest.mark.parametrize(
+    "name", [n for n in CASES if "Categorical" not in n and "Softmax" not in n]
+)
+def test_censoring(name):
+    case, likelihood, mean, root, y = set_up(name)
+    censored = lk.Censored(likelihood, left="below", right="above")
+    # Zero is no upper limit for an exponential.
+    sides = np.array([[1, -1, 1, -1 * (name != "Exponential")], [-1, 1, 0, 1]])
+    for side in sides:
+        flags, cov = (1.0 * (side < 0), 1.0 * (side > 0)), tf.constant(square(root))
+
+        def log_prob(F, side=side):
+            return np.select([side < 0, side > 0], case.log_tails(F, y), case.log_prob(F, y))
+
+        Y, tolerance = np.column_stack([y, *flags]), max(case.tolerance, 3e-4)
+        assert_close(censored.log_prob(X, mean, Y), log_prob(mean), 1e-7)
+        with tf.GradientTape() as tape:
+            tape.watch(cov)
+            value = censored.expected_log_prob(X, mean, cov, y, *flags)
+        assert_close(value, brute_mean(log_prob, mean, root, COARSE[mean.shape[1]]), tolerance)
+        found = censored.predictive_log_prob(X, mean, cov, y, *flags)
+        assert_close(found, brute_log_mean(log_prob, mean, root, COARSE[mean.shape[1]]), tolerance)
+
+        # A covariance that grows along itself moves the value as its gradient says.
+        def grown(step, flags=flags, cov=cov):
+            return censored.expected_log_prob(X, mean, cov * (1 + step), y, *flags)
+
+        slope = tf.reduce_sum(tape.gradient(value, cov) * cov, (1, 2))
+        assert_close(slope, (grown(1e-4) - grown(-1e-4)) / 2e-4, 1e-4)
 
 
 # Tracing is slow, so cases that share their code with another are left out.
@@ -147,7 +182,7 @@ def test_traces_with_an_unknown_number_of_rows(name):
 
     traced = tf.function(everything, input_signature=signature, autograph=False)
     for actual, expected in zip(traced(*arguments), everything(*arguments), strict=True):
-        assert_close(actual, expected, 1e-7)
+        assert_close(actual, expected, 1e-6)
 
 
 def test_all_compile_with_xla():

@@ -48,7 +48,7 @@ def _results(functions, saved):
 
 
 def _rows_for(model, start=36, stop=39):
-    return data(model.input_names, model.output_names, start, stop)
+    return data(model.input_names, model.likelihood.column_names, start, stop)
 
 
 def _model(model):

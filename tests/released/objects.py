@@ -45,7 +45,7 @@ def data(inputs, outputs, start, stop):
 
 
 def _fitted(outputs, inputs=("x",), cls=gh.HeterogeneousSVGP, **options):
-    train = data(inputs, outputs, 0, 36)
+    train = data(inputs, gh.HeterogeneousLikelihood(outputs).column_names, 0, 36)
     model = cls.from_data(*train, outputs, **{"num_latent_gps": 2, "num_inducing": 4, **options})
     gh.fit(model, train, max_steps=15, progress=False)
     return model
@@ -79,6 +79,17 @@ def _counts():
         "successes 2": lk.Binomial(trials=5),
     }
     return _fitted(outputs, ["x", "hours", "tries"])
+
+
+def _wrapped():
+    outputs = {
+        "positive 1": lk.Censored(lk.Weibull(), right="flag"),
+        "positive 2": lk.Hurdle(lk.Gamma()),
+        "count": lk.ZeroInflated(lk.NegativeBinomial(exposure="hours")),
+        "real 1": lk.Gaussian(known_variance="hours"),
+        "real 2": lk.Censored(gl.Gaussian(), left="flag"),
+    }
+    return _fitted(outputs, ["x", "hours"])
 
 
 def _classes():
@@ -197,6 +208,7 @@ def _routines():
 BUILDERS = {
     "continuous": _continuous,
     "counts": _counts,
+    "wrapped": _wrapped,
     "classes": _classes,
     "stock": _stock,
     "inputs": _inputs,

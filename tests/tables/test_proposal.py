@@ -24,7 +24,17 @@ CASES = {
     "ratings": (lambda r: r.integers(1, 6, N), lk.Gaussian),
     "heights": (lambda r: r.normal(170, 10, N), lk.Gaussian),
     "fractions": (lambda r: r.uniform(size=N), lk.Gaussian),
-    "rain with dry days": (lambda r: r.exponential(size=N).round(1), lk.Gaussian),
+    "rain with dry days": (
+        lambda r: r.exponential(size=N).round(1) * r.integers(0, 2, N),
+        lk.Hurdle,
+    ),
+    "whole claims": (lambda r: r.lognormal(7, 1, N).round() * (r.random(N) < 0.1), lk.Hurdle),
+    "counts with many zeros": (
+        lambda r: r.poisson(9, N) * r.integers(0, 2, N),
+        lk.NegativeBinomial,
+    ),
+    "zeros from rounding": (lambda r: r.exponential(size=N).round(1), lk.Gaussian),
+    "one zero": (lambda r: [0, *r.uniform(size=N)], lk.Gaussian),
     "rain that could be zero": (lambda r: r.exponential(size=N).round(1) + 0.1, lk.Gaussian),
     "skewed far from zero": (lambda r: 1000 + r.exponential(size=N), lk.Gaussian),
     "too few to tell": (lambda r: [1.1, 1.2, 9.5], lk.Gaussian),

@@ -121,8 +121,14 @@ class StockNumeric(Stock):
         return as_array(self._one_column.select(tfp_support.draw(self._given(X, F), rng)))[..., 0]
 
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
+        self._require_distribution()
         below = tfp_support.ask(self._given(X, F), "cdf", as_tensor(y[:, None]))
         return as_array(self._one_column.select(below))[..., 0]
+
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        self._require_distribution()
+        tail = tfp_support.log_tail(self._given(X, F), y[:, None], upper, self.kind != "continuous")
+        return self._one_column.select(tail)[..., 0]
 
     def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
         self._require_distribution()
