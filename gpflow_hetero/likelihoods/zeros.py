@@ -86,8 +86,9 @@ class ExtraZeros(Wrapper):
     def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
         nodes, weights = quadrature.grid_rule(1, 65, 0.3)
         g, rows = _given_last(as_tensor(nodes) + tf.zeros_like(mean[:, 0]), X, mean, cov)
-        own = (tf.reshape(m, [len(nodes), -1, 1]) for m in self.inner.predictive_moments(*rows))
-        return quadrature.mix_moments(weights, *_thinned(*own, g[..., None]))  # type: ignore[call-arg]
+        moments = self.inner.predictive_moments(*rows)
+        means, variances = (tf.reshape(each, [len(nodes), -1, 1]) for each in moments)
+        return quadrature.mix_moments(weights, *_thinned(means, variances, g[..., None]))
 
     def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
         draws = self.inner.sample(X, F[..., :-1], rng)

@@ -92,7 +92,7 @@ def test_a_stream_learns_them():
 
 
 def test_modules_merge_and_are_scored_and_drawn():
-    modules = gh.fit_modules(build, [table(300, seed) for seed in range(2)], progress=False)
+    modules = gh.fit_modules([table(300, seed) for seed in range(2)], build, progress=False)
     ensemble, test = gh.EnsembleSVGP(modules), table(300, 5)
     gh.fit(ensemble, progress=False)
     assert_learnt(ensemble)
@@ -109,4 +109,4 @@ def test_hurdles_around_different_likelihoods_do_not_merge():
         for inner in (lk.LogNormal(), lk.Weibull())
     ]
     with pytest.raises(ValueError, match=r"as Hurdle\(Weibull\) and an earlier module as Hurdle"):
-        gh.EnsembleSVGP(models)
+        gh.EnsembleSVGP([gh.GPModule.from_model(model, (X, Y)) for model in models])

@@ -40,7 +40,8 @@ def test_flags_follow_the_outputs_however_they_are_held(model, dtype):
 def test_a_list_of_outputs_skips_the_flags(table):
     listed = list(outputs().values())
     built = gh.HeterogeneousSVGP.from_data(X, table, listed, num_inducing=3)
-    by_hand = gh.HeterogeneousSVGP(built.kernel, listed, built.inducing_variable)
+    likelihood = gh.HeterogeneousLikelihood(listed)
+    by_hand = gh.HeterogeneousSVGP(built.kernel, likelihood, built.inducing_variable)
     for each in (built, by_hand):
         assert_array_equal(each.encode(X, table)[1], ENCODED)
 
@@ -195,7 +196,7 @@ def test_a_stream_goes_on_from_a_model_with_local_latents(fitted):
 
 
 def test_modules_merge():
-    modules = gh.fit_modules(build, [lifetimes(300, seed) for seed in range(2)], progress=False)
+    modules = gh.fit_modules([lifetimes(300, seed) for seed in range(2)], build, progress=False)
     ensemble = gh.EnsembleSVGP(modules)
     gh.fit(ensemble, progress=False)
     assert_uncensored(ensemble)
