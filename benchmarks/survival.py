@@ -59,7 +59,9 @@ def ours(likelihood, train, test, horizon):
     gh.fit(model, train, progress=False)
     risk = model.predict_outputs(test[0])["years"].cdf(horizon)
     scores = {"concordance": concordance(risk, test[1]), "survival": 1 - risk.mean()}
-    return scores | {"nlpd": gh.evaluate(model, test)["nlpd"].item() if likelihood.flags else None}
+    return scores | {
+        "nlpd": gh.evaluate(model, test)["nlpd"].item() if likelihood.censoring_flags else None
+    }
 
 
 def compare(load, horizon):

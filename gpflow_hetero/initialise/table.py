@@ -161,7 +161,7 @@ def _censoring_doubts(
     likelihood: HeterogeneousLikelihood, sides: np.ndarray, seen: np.ndarray
 ) -> Iterator[str]:
     for p, (name, output) in enumerate(likelihood.outputs.items()):
-        for flag, side in output.flags.items():
+        for flag, side in output.censoring_flags.items():
             if seen[:, p].any() and np.all(sides[seen[:, p], p] == side):
                 yield (
                     f"Every value of {name!r} is censored, so nothing bounds it on one side. "

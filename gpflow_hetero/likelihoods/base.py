@@ -69,12 +69,12 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         return type(self).__name__
 
     @property
-    def flags(self) -> dict[str, int]:
+    def censoring_flags(self) -> dict[str, int]:
         """The columns of Y that mark censored values, each with −1 for left or +1 for right."""
         return {}
 
     @property
-    def layers(self) -> tuple["OutputLikelihood", ...]:
+    def nested_likelihoods(self) -> tuple["OutputLikelihood", ...]:
         """This likelihood, and any that it is built around."""
         return (self,)
 
@@ -404,7 +404,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         X = as_tensor(X)
         parts = [(X, "X", X.shape[-1])] + [(as_tensor(F), "F", self.latent_dim) for F in functions]
         if Y is not None:
-            parts.append((as_tensor(Y), "Y", 1 + len(self.flags)))
+            parts.append((as_tensor(Y), "Y", 1 + len(self.censoring_flags)))
         batch = tf.shape(X)[:-1]
         for tensor, name, width in parts[1:]:
             if tensor.shape[-1] not in (None, width):

@@ -57,13 +57,13 @@ class Censored(Wrapper):
                 "censored. A likelihood of your own gets one by defining _log_tail."
             )
         self.left, self.right = left, right
-        self.observation_dim = 1 + len(self.flags)
+        self.observation_dim = 1 + len(self.censoring_flags)
 
     @property
-    def flags(self) -> dict[str, int]:
+    def censoring_flags(self) -> dict[str, int]:
         return {name: side for name, side in ((self.left, -1), (self.right, 1)) if name is not None}
 
-    # What the flags change. Each is `[N]`, in the order of `flags`. Without them, y is exact.
+    # What the flags change. Each is `[N]`, ordered as `censoring_flags`. With none, y is exact.
 
     def expected_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor, *flags: tf.Tensor
@@ -96,7 +96,7 @@ class Censored(Wrapper):
             return exact
         marks = [as_tensor(flag) for flag in flags]
         result, count = exact, tf.add_n(marks)
-        for mark, side in zip(marks, self.flags.values(), strict=True):
+        for mark, side in zip(marks, self.censoring_flags.values(), strict=True):
             limit = tf.where(mark == 1, as_tensor(y), as_tensor(self.safe_value))
             result = tf.where(mark == 1, tail(limit, side > 0), result)
         # Inside tf.function nothing has checked the flags, and a bad one must not pass for false.

@@ -86,7 +86,7 @@ class HeterogeneousLikelihood(Likelihood):
         self._require_width(Y)
         sides = np.zeros(self.values(Y).shape, int)
         for output, (p, *flags) in zip(self.outputs.values(), self._columns(), strict=True):
-            for side, k in zip(output.flags.values(), flags, strict=True):
+            for side, k in zip(output.censoring_flags.values(), flags, strict=True):
                 sides[(Y[:, k] == 1) & ~np.isnan(Y[:, p]), p] = side
         return sides
 
@@ -139,7 +139,10 @@ class HeterogeneousLikelihood(Likelihood):
 
         :meta private:
         """
-        for likelihood in (self, *(each for out in self.outputs.values() for each in out.layers)):
+        for likelihood in (
+            self,
+            *(each for out in self.outputs.values() for each in out.nested_likelihoods),
+        ):
             for name in overridden(likelihood, methods):
                 raise TypeError(
                     f"{type(likelihood).__name__} overrides GPflow's {name}, which this package "
@@ -161,7 +164,10 @@ class HeterogeneousLikelihood(Likelihood):
     def _columns(self) -> list[list[int]]:
         """For each output, its column of an encoded Y and then those of its flags."""
         position = {name: k for k, name in enumerate(self.column_names)}
-        return [[position[k] for k in (name, *out.flags)] for name, out in self.outputs.items()]
+        return [
+            [position[k] for k in (name, *out.censoring_flags)]
+            for name, out in self.outputs.items()
+        ]
 
     def _require_width(self, Y: TensorType) -> None:
         if Y.shape[-1] not in (None, self.observation_dim):

@@ -97,7 +97,7 @@ class LogNormal(Gaussian):
         return super()._log_density(X, F, log_y) - log_y
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
-        return _log_normal_moments(F, self._noise(X)[..., None])
+        return _log_normal_moments(F, self._row_noise(X)[..., None])
 
     def _expected_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
@@ -112,7 +112,7 @@ class LogNormal(Gaussian):
         return super()._predictive_log_prob(X, mean, cov, log_y) - log_y
 
     def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
-        return _log_normal_moments(mean, cov[:, 0] + self._noise(X)[..., None])
+        return _log_normal_moments(mean, cov[:, 0] + self._row_noise(X)[..., None])
 
     def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
         return np.asarray(np.exp(super().sample(X, F, rng)))
@@ -124,7 +124,7 @@ class LogNormal(Gaussian):
         return super()._log_tail(X, F, tf.math.log(y), upper)
 
     def _misfit(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> Moments:
-        return tf.math.log(y) - F[..., 0], tf.zeros_like(F[..., 0]) + self._noise(X)
+        return tf.math.log(y) - F[..., 0], tf.zeros_like(F[..., 0]) + self._row_noise(X)
 
     def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
         of_logarithm = super()._predictive_cdf(X, mean, cov)

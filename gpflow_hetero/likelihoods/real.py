@@ -55,7 +55,7 @@ class Gaussian(OutputLikelihood):
     def _constant_noise(self) -> tf.Tensor | None:
         return tf.reshape(self.noise_variance, []) if self.known_variance is None else None
 
-    def _noise(self, X: Any) -> tf.Tensor:
+    def _row_noise(self, X: Any) -> tf.Tensor:
         """The whole variance of the noise: `[N]`, or one number for all the rows."""
         if self.known_variance is None:
             return self.noise_variance
@@ -67,37 +67,37 @@ class Gaussian(OutputLikelihood):
         return value_of(self.variance)
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-        return normal_log_density(y - F[..., 0], self._noise(X))
+        return normal_log_density(y - F[..., 0], self._row_noise(X))
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
-        return F, tf.zeros_like(F) + self._noise(X)[..., None]
+        return F, tf.zeros_like(F) + self._row_noise(X)[..., None]
 
     def _expected_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
-        noise = self._noise(X)
+        noise = self._row_noise(X)
         squares = tf.math.squared_difference(y, mean[:, 0]) + cov[:, 0, 0]
         return -0.5 * (LOG_2PI + tf.math.log(noise) + squares / noise)
 
     def _predictive_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
-        return normal_log_density(y - mean[:, 0], cov[:, 0, 0] + self._noise(X))
+        return normal_log_density(y - mean[:, 0], cov[:, 0, 0] + self._row_noise(X))
 
     def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
-        return mean, cov[:, 0] + self._noise(X)[..., None]
+        return mean, cov[:, 0] + self._row_noise(X)[..., None]
 
     def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
-        return np.asarray(rng.normal(F[..., 0], np.sqrt(as_array(self._noise(X)))))
+        return np.asarray(rng.normal(F[..., 0], np.sqrt(as_array(self._row_noise(X)))))
 
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
-        return special.ndtr((y - F[..., 0]) / np.sqrt(as_array(self._noise(X))))
+        return special.ndtr((y - F[..., 0]) / np.sqrt(as_array(self._row_noise(X))))
 
     def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
-        return tails.normal((y - F[..., 0]) * tf.math.rsqrt(self._noise(X)), upper)
+        return tails.normal((y - F[..., 0]) * tf.math.rsqrt(self._row_noise(X)), upper)
 
     def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
-        deviation = np.sqrt(cov[:, 0, 0] + as_array(self._noise(X)))
+        deviation = np.sqrt(cov[:, 0, 0] + as_array(self._row_noise(X)))
         return lambda rows, y: special.ndtr((y - mean[rows, 0]) / deviation[rows])
 
     def _check(self, X: Array, y: Array) -> None:

@@ -18,7 +18,7 @@ class Wrapper(OutputLikelihood):
 
     def __init__(self, likelihood: gpflow.likelihoods.Likelihood, extra_functions: int) -> None:
         inner = as_output(likelihood)
-        if inner.flags:
+        if inner.censoring_flags:
             raise ValueError(
                 f"{type(self).__name__} cannot take a likelihood that is censored already. Put one "
                 "Censored around everything else, with both left= and right= if it needs them."
@@ -28,8 +28,8 @@ class Wrapper(OutputLikelihood):
         self.kind, self.support = inner.kind, inner.support
 
     @property
-    def layers(self) -> tuple[OutputLikelihood, ...]:
-        return self, *self.inner.layers
+    def nested_likelihoods(self) -> tuple[OutputLikelihood, ...]:
+        return self, *self.inner.nested_likelihoods
 
     @property
     def input_columns(self) -> tuple[int, ...]:

@@ -44,12 +44,16 @@ def encode_data(
             Y[:, p] = likelihood.encode(columns[name])
     position = {name: k for k, name in enumerate(columns)}
     for flag in flags:
-        marked = [position[name] for name, output in outputs.items() if flag in output.flags]
+        marked = [
+            position[name] for name, output in outputs.items() if flag in output.censoring_flags
+        ]
         Y[:, position[flag]] = encode_flag(columns[flag], ~np.isnan(Y[:, marked]).all(axis=1))
     X = schema.encode(raw_X, unobserved=np.isnan(Y).all(axis=1))
     for p, (name, likelihood) in enumerate(outputs.items()):
         with naming_output(name):
-            likelihood.check(X, Y[:, p], *(Y[:, position[flag]] for flag in likelihood.flags))
+            likelihood.check(
+                X, Y[:, p], *(Y[:, position[flag]] for flag in likelihood.censoring_flags)
+            )
     return X, Y
 
 

@@ -14,12 +14,12 @@ class Flagged(Protocol):
     """An output, with the side of the limit that each of its flags marks."""
 
     @property
-    def flags(self) -> Mapping[str, int]: ...
+    def censoring_flags(self) -> Mapping[str, int]: ...
 
 
 def flag_names(outputs: Iterable[Flagged]) -> list[str]:
     """The flags, each once, in the order in which they follow the outputs in an encoded Y."""
-    return list(dict.fromkeys(name for output in outputs for name in output.flags))
+    return list(dict.fromkeys(name for output in outputs for name in output.censoring_flags))
 
 
 def encode_flag(column: pd.Series, needed: np.ndarray) -> np.ndarray:
