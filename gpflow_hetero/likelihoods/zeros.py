@@ -57,7 +57,8 @@ class ExtraZeros(Wrapper):
         return tf.where(y > 0.0, tails.log_add_exp(log_zero, rest), self._log_density(X, F, y))
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
-        return _thinned(*resolve(self.inner, "_moments")(X, F[..., :-1]), F[..., -1:])
+        mean, variance = resolve(self.inner, "_moments")(X, F[..., :-1])
+        return _thinned(mean, variance, F[..., -1:])
 
     def _expected_if_positive(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
