@@ -64,18 +64,19 @@ class ConditionalPredictive(Predictive):
         masses = np.exp(log_mass(standard[:-1], standard[1:])).T + np.finfo(float).tiny
         return np.asarray(masses / masses.sum(axis=1, keepdims=True))
 
-    def _log_prob(self, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def _log_prob(self, rows: np.ndarray, y: np.ndarray, side: int = 0) -> np.ndarray:
         if has_classes(self):
-            return np.asarray(
-                np.log(self._probabilities[rows, np.argmax(y[:, None] == self.codes, 1)])
-            )
-        ends, deviation = score_interval(self._marginal, rows, y), self._deviation[rows]
+            positions = np.arange(len(self.codes))
+            beyond = positions - np.argmax(y[:, None] == self.codes, axis=1)[:, None]
+            counted = (beyond == 0) | (side * beyond > 0)
+            return np.asarray(np.log(np.sum(self._probabilities[rows] * counted, axis=1)))
+        ends, deviation = score_interval(self._marginal, rows, y, side), self._deviation[rows]
         standard = (ends - self._centre[rows]) / deviation
         with np.errstate(invalid="ignore"):
             at_point = log_pdf(standard.mean(0)) - np.log(deviation) - log_pdf(ends.mean(0))
             over_interval = log_mass(*standard) - log_mass(*ends)
         ratio = np.where(standard[1] - standard[0] < NARROW, at_point, over_interval)
-        return np.asarray(super()._log_prob(rows, y) + ratio)
+        return np.asarray(super()._log_prob(rows, y, side) + ratio)
 
     @cached_property
     def _moments(self) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..likelihoods import Predictive
 from .classes import class_offsets
-from .estimate import Classes, Observed
+from .estimate import Classes
 from .intervals import Intervals, spans_of
 from .matrices import outer, power
 from .noise import score_slopes
@@ -22,6 +22,7 @@ class JointRows:
     :param predictives: those of the outputs that have scores.
     :param groups: the functions of each of them.
     :param root: [N, J, R], whose product with its transpose is the covariance of the functions.
+    :param Y: their encoded values, and `sides` says which of those are censored.
     """
 
     def __init__(
@@ -30,7 +31,11 @@ class JointRows:
         predictives: Sequence[Predictive],
         groups: Sequence[Sequence[int]],
         root: np.ndarray,
+        Y: np.ndarray,
+        sides: np.ndarray,
     ) -> None:
+        self.cells = [observed(*each) for each in zip(predictives, Y.T, sides.T, strict=True)]
+        self._missing = np.isnan(Y)
         self._copula, self._predictives, self._groups = copula, predictives, groups
         widths = [width for width in copula.widths if width]
         self._spans, self._slopes, loadings, shares = spans_of(widths), [], [], []
@@ -44,18 +49,13 @@ class JointRows:
             shares.append(np.repeat(signal[:, 0] / (1 + signal[:, 0]), K, axis=1))
         self.loadings, self._share = np.concatenate(loadings, axis=1), np.hstack(shares)
 
-    def observed(self, Y: np.ndarray) -> list[Observed]:
-        return [observed(*pair) for pair in zip(self._predictives, Y.T, strict=True)]
-
-    def given(self, Y: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    def given(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The arguments of each output's `ConditionalPredictive`."""
-        moments = given_the_others(self._cov, self._intervals(Y), self._spans)
+        moments = given_the_others(self._cov, self._intervals, self._spans)
         pairs = zip(self._offsets, moments, strict=True)
         return [(offsets + mean, cov) for offsets, (mean, cov) in pairs]
 
-    def draws_given(
-        self, Y: np.ndarray, F: np.ndarray, rng: np.random.Generator
-    ) -> list[np.ndarray]:
+    def draws_given(self, F: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
         """Each output's scores [count, N, K], plus any offsets, given the other cells.
 
         :param F: joint draws of the functions less their mean, [count, N, J], which link the rows.
@@ -65,14 +65,14 @@ class JointRows:
         noise = power(self._copula.noise, 0.5) @ rng.normal(size=signal.shape)
         mixed = signal + np.sqrt(1 - self._share)[..., None] * noise
         standard = power(self._blend(self._share), -0.5) @ mixed
-        joint = conditioned_draws(
-            self._cov, self._intervals(Y), power(self._cov, 0.5) @ standard, rng
-        )
+        joint = conditioned_draws(self._cov, self._intervals, power(self._cov, 0.5) @ standard, rng)
         draws = []
-        for p, (span, (mean, cov)) in enumerate(zip(self._spans, self.given(Y), strict=True)):
+        for p, (span, (mean, cov)) in enumerate(zip(self._spans, self.given(), strict=True)):
             alone = mean[..., None] + power(cov, 0.5) @ standard[:, span]
             missing = self._offsets[p][..., None] + joint[:, span]
-            draws.append(np.where(np.isnan(Y[:, p, None, None]), missing, alone).transpose(2, 0, 1))
+            draws.append(
+                np.where(self._missing[:, p, None, None], missing, alone).transpose(2, 0, 1)
+            )
         return draws
 
     @cached_property
@@ -100,11 +100,12 @@ class JointRows:
             for predictive, span in zip(self._predictives, self._spans, strict=True)
         ]
 
-    def _intervals(self, Y: np.ndarray) -> Intervals:
+    @cached_property
+    def _intervals(self) -> Intervals:
         return Intervals.join(
             [
                 Intervals.of_classes(each.classes, offsets) if isinstance(each, Classes) else each
-                for each, offsets in zip(self.observed(Y), self._offsets, strict=True)
+                for each, offsets in zip(self.cells, self._offsets, strict=True)
             ]
         )
 

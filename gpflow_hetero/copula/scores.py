@@ -30,26 +30,37 @@ def class_edges(probabilities: np.ndarray) -> np.ndarray:
     return np.pad(inner, ((0, 0), (1, 1)), constant_values=((0, 0), (-np.inf, np.inf)))
 
 
-def observed(predictive: Predictive, y: np.ndarray) -> Observed:
-    """What the encoded values [N], or NaN, say about an output's scores."""
+def observed(predictive: Predictive, y: np.ndarray, sides: np.ndarray) -> Observed:
+    """What the encoded values [N], or NaN, say about an output's scores.
+
+    :param sides: −1 where a value is an upper limit, and +1 where it is a lower one.
+    """
     rows, ends = np.flatnonzero(~np.isnan(y)), np.full((2, len(y)), np.nan)
-    if not has_classes(predictive):
-        ends[:, rows] = score_interval(predictive, rows, y[rows])
-        return Intervals.between(*ends)
-    classes = np.where(np.isnan(y), -1, np.argmax(y[:, None] == predictive.codes, axis=1))
     if predictive.kind == "categorical":
-        return Classes(classes, predictive.probabilities())
-    ends[:, rows] = class_edges(predictive.probabilities())[rows, classes[rows] + [[0], [1]]]
+        return Classes(
+            np.where(np.isnan(y), -1, _classes(predictive, y)), predictive.probabilities()
+        )
+    ends[:, rows] = score_interval(predictive, rows, y[rows], sides[rows])
     return Intervals.between(*ends)
 
 
-def score_interval(predictive: Predictive, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The ends [2, R] of the scores that give these numbers or counts."""
-    ends = np.tile(to_scores(predictive.cdf_at(rows, y)), (2, 1))
-    if predictive.kind == "count":
-        ends[0] = to_scores(predictive.cdf_at(rows, y - 1))
-    ends[0, y <= predictive.likelihood.support[0]] = -np.inf
-    return ends
+def score_interval(
+    predictive: Predictive, rows: np.ndarray, y: np.ndarray, sides: np.ndarray | int
+) -> np.ndarray:
+    """The ends [2, R] of the scores that give these values of an ordered output."""
+    if has_classes(predictive):
+        edges, classes = class_edges(predictive.probabilities()), _classes(predictive, y)
+        ends = edges[rows, [classes, classes + 1]]
+    else:
+        ends = np.tile(to_scores(predictive.cdf_at(rows, y)), (2, 1))
+        if predictive.kind == "count":
+            ends[0] = to_scores(predictive.cdf_at(rows, y - 1))
+        ends[0, y <= predictive.likelihood.support[0]] = -np.inf
+    return np.array([np.where(sides < 0, -np.inf, ends[0]), np.where(sides > 0, np.inf, ends[1])])
+
+
+def _classes(predictive: Predictive, y: np.ndarray) -> np.ndarray:
+    return np.asarray(np.argmax(y[:, None] == predictive.codes, axis=1))
 
 
 def values_at(predictive: Predictive, scores: np.ndarray, **search: int) -> np.ndarray:

@@ -44,9 +44,9 @@ def learn_copula(gp: SparseGP, X: np.ndarray, Y: np.ndarray, past: Copula | None
     X, Y, predictor = tf.constant(X[paired]), Y[paired], gp.predictor()
     f, left = predictor.marginals(X), predictor.unresolved(X).latent_variance
     unresolved = np.clip(tf.math.divide_no_nan(left, f.latent_variance), 0.0, 1.0)[:, None]
-    rows = _joint(gp, copula, gp.predictives(X), f.root().numpy())
+    rows = _joint(gp, copula, gp.predictives(X), f.root().numpy(), Y)
     parts = rows.loadings * np.sqrt(1 - unresolved), rows.loadings * np.sqrt(unresolved)
-    return copula.absorbing(rows.observed(Y[:, scored]), *parts)
+    return copula.absorbing(rows.cells, *parts)
 
 
 def residual_correlation(gp: SparseGP) -> pd.DataFrame:
@@ -73,7 +73,7 @@ def predict_given(
     if copula is None:
         return predictives
     scored = np.flatnonzero(copula.widths)
-    parts = [rows.given(Y[at][:, scored]) for at, rows in _in_chunks(gp, copula, predictives, X)]
+    parts = [rows.given() for _, rows in _in_chunks(gp, copula, predictives, X, Y)]
     for p, moments in zip(scored, zip(*parts, strict=True), strict=True):
         mean, cov = map(np.concatenate, zip(*moments, strict=True))
         predictives[p] = ConditionalPredictive(predictives[p], mean, cov)
@@ -129,8 +129,7 @@ def _draws_given(
     predictives, scored = gp.predictives(tf.constant(X)), np.flatnonzero(copula.widths)
     F = F - gp.predictor_at(X).marginals(tf.constant(X)).mean.numpy()
     parts = [
-        rows.draws_given(Y[at][:, scored], F[:, at], rng)
-        for at, rows in _in_chunks(gp, copula, predictives, X)
+        rows.draws_given(F[:, at], rng) for at, rows in _in_chunks(gp, copula, predictives, X, Y)
     ]
     pairs = zip(scored, zip(*parts, strict=True), strict=True)
     return {p: values_of(predictives[p], np.concatenate(scores, axis=1)) for p, scores in pairs}
@@ -153,17 +152,20 @@ def _copula_for(gp: SparseGP, Y: np.ndarray) -> Copula | None:
 
 
 def _in_chunks(
-    gp: SparseGP, copula: Copula, predictives: list[Predictive], X: np.ndarray
+    gp: SparseGP, copula: Copula, predictives: list[Predictive], X: np.ndarray, Y: np.ndarray
 ) -> Iterator[tuple[slice, JointRows]]:
     f = gp.predictor_at(X).marginals(tf.constant(X))
     for at in chunks(len(X), sum(copula.widths) ** 2):
         spread = None if f.spread is None else f.spread[at]
         root = f._replace(latent_variance=f.latent_variance[at], spread=spread).root().numpy()
-        yield at, _joint(gp, copula, [each.take(at) for each in predictives], root)
+        yield at, _joint(gp, copula, [each.take(at) for each in predictives], root, Y[at])
 
 
 def _joint(
-    gp: SparseGP, copula: Copula, predictives: list[Predictive], root: np.ndarray
+    gp: SparseGP, copula: Copula, predictives: list[Predictive], root: np.ndarray, Y: np.ndarray
 ) -> JointRows:
     scored, groups = np.flatnonzero(copula.widths), gp.likelihood.groups
-    return JointRows(copula, [predictives[p] for p in scored], [groups[p] for p in scored], root)
+    cells = Y[:, scored], gp.likelihood.censoring(Y)[:, scored]
+    return JointRows(
+        copula, [predictives[p] for p in scored], [groups[p] for p in scored], root, *cells
+    )

@@ -248,7 +248,7 @@ class SparseGP:
     def encode_given(self, X: Any, given: Any) -> tuple[np.ndarray, np.ndarray]:
         """As `encode`, for predictions from a Y that may lack whole outputs."""
         X, given = collected(X, given)
-        Y = with_every_output(given, self.output_names, self.likelihood.named)
+        Y = with_every_output(given, self.likelihood.column_names, self.likelihood.named)
         return self.encode_inputs(X), self.encode((X, Y), fill=False)[1]
 
     def encode_for_training(self, data: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -262,12 +262,12 @@ class SparseGP:
         """Refuse training data whose shape the model would misread, if encoding has not."""
 
     def no_rows(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.empty((0, len(self.schema.names))), np.empty((0, len(self.output_names)))
+        return np.empty((0, len(self.schema.names))), np.empty((0, self.likelihood.observation_dim))
 
     def tensors(self, data: Any, fill: bool = True) -> tuple[tf.Tensor, tf.Tensor]:
         """As `encode`, for data that may be tensors inside a `tf.function`."""
         encode = functools.partial(self.encode, fill=fill)
-        return data_tensors(data, encode, self.schema.names, tuple(self.output_names))
+        return data_tensors(data, encode, self.schema.names, tuple(self.likelihood.column_names))
 
     def input_tensor(self, X: Any) -> tf.Tensor:
         """As `encode_inputs`, for an X that may be a tensor."""

@@ -168,3 +168,28 @@ def test_marginal_predictions_ignore_the_copula(pair):
 def test_bad_cells_are_refused(clinic_model, given, message):
     with pytest.raises(ValueError, match=message):
         clinic_model.predict_outputs(pd.DataFrame({"x": [1.0]}), given=given)
+
+
+def test_a_censored_cell_and_an_exact_zero_are_intervals_of_their_scores():
+    rng = np.random.default_rng(0)
+    z = rng.multivariate_normal(np.zeros(3), 0.3 * np.eye(3) + 0.7, 1500)
+    X = pd.DataFrame({"x": rng.uniform(size=1500)})
+    rain = stats.lognorm(1).ppf(np.maximum(2 * special.ndtr(z[:, 2]) - 1, 0))
+    Y = pd.DataFrame({"a": z[:, 0], "b": z[:, 1].clip(max=0), "over": z[:, 1] > 0, "rain": rain})
+    outputs = {"a": lk.Gaussian(), "b": lk.Censored(lk.Gaussian(), right="over")}
+    outputs["rain"] = lk.Hurdle(lk.LogNormal())
+    model = gh.HeterogeneousSVGP.from_data(X, Y, outputs, num_latent_gps=1, num_inducing=4)
+    gh.fit(model, (X, Y), progress=False)
+    np.testing.assert_allclose(model.residual_correlation(), 0.3 * np.eye(3) + 0.7, atol=0.05)
+
+    half = 0.7 * np.sqrt(2 / np.pi)  # The mean of one score, given that another is positive.
+    for given, mean in (({"b": [0.0], "over": [True]}, half), ({"rain": [0.0]}, -half)):
+        assert model.predict_outputs(X[:1], given=given)["a"].mean() == pytest.approx(
+            mean, abs=0.06
+        )
+    found, exact = model.predict_outputs(X[:1], given={"a": [1.0]}), stats.norm(0.7, 0.51**0.5)
+    assert found["b"].log_prob(0.0, censoring=1) == pytest.approx(exact.logsf(0), abs=0.04)
+    assert np.exp(found["rain"].log_prob(0.0)) == pytest.approx(exact.cdf(0), abs=0.03)
+    draws = found["rain"].sample(40_000, seed=0)
+    assert np.mean(draws == 0) == pytest.approx(exact.cdf(0), abs=0.03)
+    assert draws.mean() == pytest.approx(found["rain"].mean()[0], rel=0.03)
