@@ -14,8 +14,8 @@ from ..tables.inputs import input_title
 
 FILLINGS = 32
 _MOST_ROWS, _MOST_VALUES, _MOST_SCORES = 2000, 200, 200
-# The steps of EM. A table that has no gaps may never need its distribution.
-_STEPS_WITH_GAPS, _STEPS_WITHOUT = 6, 1
+# A table without gaps may never need its distribution, so it gets only the start of EM.
+_EM_STEPS = 6
 # A row that lacks its group's label is a group of its own, with a code that counts down from here.
 _UNLABELLED_IN_TRAINING, _UNLABELLED_LATER = -(2**22), -(2**23)
 
@@ -40,7 +40,7 @@ class InputDistribution:
                 f"{input_title(schema.names[d])} is empty in every row that observes an output. "
                 "Fill it in, or build the model without it."
             )
-        steps = _STEPS_WITH_GAPS if np.isnan(X[:, list(margins)]).any() else _STEPS_WITHOUT
+        steps = _EM_STEPS if np.isnan(X[:, list(margins)]).any() else 0
         X = X[np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS]].astype(float)
         sets = (np.cumsum([margin.width for margin in margins.values()]) - 1) // _MOST_SCORES
         columns = [np.array(list(margins))[sets == k].tolist() for k in np.unique(sets)]

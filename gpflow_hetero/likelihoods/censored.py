@@ -179,6 +179,9 @@ class Censored(Wrapper):
     def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
         return self.inner.predictive_cdf(X, mean, cov)
 
+    def _location_weights(self, X: Array, mean: Array) -> Array:
+        return self.inner.location_weights(X, mean)
+
     def adopt_labels(self, series: pd.Series) -> None:
         self.inner.adopt_labels(series)
 

@@ -222,7 +222,11 @@ class Predictive:
         inside = (y >= low if self.kind == "count" else y > low) & (y < high) & np.isfinite(y)
         inside |= np.isin(y, self.likelihood.atoms)
         result = np.where(np.isnan(y), np.nan, y >= high)
-        result[inside] = self._inner_cdf(rows[inside], y[inside])
+        rows, y, repeats = rows[inside], y[inside], np.arange(inside.sum())
+        if self.kind == "count" and len(rows) > len(self):  # Many draws ask about few counts.
+            distinct, repeats = np.unique(rows + 1j * y, return_inverse=True)
+            rows, y = distinct.real.astype(int), distinct.imag
+        result[inside] = self._inner_cdf(rows, y)[repeats]
         return result
 
     def _quantile(self, p: float) -> Array:
