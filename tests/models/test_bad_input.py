@@ -20,7 +20,7 @@ SPOILT = {
     "'visits'.*row 7": lambda X, Y: (X, spoil(Y, "visits", -1)),
     "'visits'.*2.5": lambda X, Y: (X, spoil(Y, "visits", 2.5)),
     "'price'.*row 7": lambda X, Y: (X, spoil(Y, "price", np.inf)),
-    "'x'.*row 7": lambda X, Y: (spoil(X, "x", np.nan), Y),
+    "'x'.*row 7": lambda X, Y: (spoil(X, "x", np.inf), Y),
     "'colour'.*mauve": lambda X, Y: (X, spoil(Y, "colour", "mauve")),
     "'sold'": lambda X, Y: (X, Y.drop(columns="sold")),
     "300.*299": lambda X, Y: (X, Y[:-1]),

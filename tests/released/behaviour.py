@@ -48,7 +48,9 @@ def _results(functions, saved):
 
 
 def _rows_for(model, start=36, stop=39):
-    return data(model.input_names, model.likelihood.column_names, start, stop)
+    is_module = isinstance(model, gh.GPModule)
+    columns = model.output_names if is_module else model.likelihood.column_names
+    return data(model.input_names, columns, start, stop)
 
 
 def _model(model):

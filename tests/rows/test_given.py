@@ -14,7 +14,7 @@ NUMBERS = ["level", "dose", "visits"]
 @pytest.fixture(scope="module")
 def pair_model(pair):
     data = pair(3000, 0.7)
-    model = gh.HeterogeneousSVGP.from_data(*data, [lk.Gaussian()] * 2, num_inducing=12)
+    model = gh.HeterogeneousSVGP.from_data(*data, [lk.Gaussian(), lk.Gaussian()], num_inducing=12)
     gh.fit(model, data, progress=False)
     return model
 
@@ -182,11 +182,15 @@ def test_a_censored_cell_and_an_exact_zero_are_intervals_of_their_scores():
     gh.fit(model, (X, Y), progress=False)
     np.testing.assert_allclose(model.residual_correlation(), 0.3 * np.eye(3) + 0.7, atol=0.05)
 
-    half = 0.7 * np.sqrt(2 / np.pi)  # The mean of one score, given that another is positive.
-    for given, mean in (({"b": [0.0], "over": [True]}, half), ({"rain": [0.0]}, -half)):
-        assert model.predict_outputs(X[:1], given=given)["a"].mean() == pytest.approx(
-            mean, abs=0.06
-        )
+    alone, rho = model.predict_outputs(X[:1]), model.residual_correlation()["a"]
+    for name, given, side in (
+        ("b", {"b": [0.0], "over": [True]}, 1),
+        ("rain", {"rain": [0.0]}, -1),
+    ):
+        edge = side * special.ndtri(alone[name].cdf(0.0))
+        shift = side * rho[name] * stats.truncnorm(edge, np.inf).mean() * alone["a"].stddev()
+        found = model.predict_outputs(X[:1], given=given)["a"].mean()
+        assert found == pytest.approx(alone["a"].mean() + shift, abs=0.01)
     found, exact = model.predict_outputs(X[:1], given={"a": [1.0]}), stats.norm(0.7, 0.51**0.5)
     assert found["b"].log_prob(0.0, censoring=1) == pytest.approx(exact.logsf(0), abs=0.04)
     assert np.exp(found["rain"].log_prob(0.0)) == pytest.approx(exact.cdf(0), abs=0.03)

@@ -61,7 +61,7 @@ def test_amounts_with_a_unit():
 
 
 def test_an_empty_input_is_refused_as_a_column():
-    with pytest.raises(ValueError, match="'notes'.*whole column is empty"):
+    with pytest.raises(ValueError, match="'notes' of X is empty"):
         doubts({"x": x, "notes": [None] * N}, y)
 
 
@@ -179,11 +179,12 @@ def test_empty_rows_change_nothing(tables):
     assert np.isfinite(models[0].encode(*(part[:1] for part in gappy))[0]).all()
 
 
-def test_a_row_that_is_only_partly_empty_is_refused_by_its_own_number(tables):
+def test_a_row_that_is_only_partly_empty_is_kept(tables):
     table = tables[1]
     table.loc[10, "y"] = 1.0
-    with pytest.raises(ValueError, match="'x' of X has a missing value: nan at row 10"):
-        doubts(*split(table))
+    X, Y = gh.HeterogeneousSVGP.from_data(*split(table)).encode(*split(table))
+    assert np.isfinite(X[10]).all()
+    assert Y[10, 0] == 1.0
 
 
 @pytest.mark.parametrize("marker", ["1900-01-01", "1970-01-01"])

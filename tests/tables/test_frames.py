@@ -69,8 +69,8 @@ def test_columns_are_read_by_name(frame):
     X, Y = model.encode(whole, whole)
     assert_array_equal(X, ENCODED)
     assert_array_equal(Y, [[1, NAN, 1], [NAN, 1, 0], [4, 0, NAN]])
-    with pytest.raises(ValueError, match="'day'.*missing.*row 1"):
-        model.encode(frame({**INPUTS, "day": [dt.date(2020, 1, 1), None, None]}))
+    gappy = model.encode(frame({**INPUTS, "day": [dt.date(2020, 1, 1), None, None]}))
+    assert_array_equal(np.isnan(gappy).sum(axis=1), [0, 1, 1])
     with pytest.raises(ValueError, match="no column 'price'"):
         model.encode(frame({"size": [1]}))
 
