@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
-from ..likelihoods.quadrature import sobol_rule
 from ..storage import NUMERIC, saved
 from .estimate import each_alone, estimate_covariance, information_of
 from .intervals import Intervals, chunks, spans_of
@@ -53,7 +52,7 @@ class TableCopula:
 
         A row is filled in the same ways whatever the other rows are.
         """
-        return self.filled(table, sobol_rule(len(self.mean), count)[0].T[None], shifts)
+        return self.filled(table, _even_noise(len(self.mean), count)[None], shifts)
 
     def typical(self, table: np.ndarray, count: int, shifts: Shifts = 0.0) -> np.ndarray:
         """The table, with the mean of `count` fillings for a number, or the mode for a label."""
@@ -88,6 +87,15 @@ def intervals_of(table: np.ndarray, margins: Sequence[Margin], mean: np.ndarray)
     """What each column says about its scores, less their `mean` [N or 1, S]."""
     columns = zip(margins, table.T, _spans(margins), strict=True)
     return [margin.intervals(x, mean[:, span]) for margin, x, span in columns]
+
+
+def _even_noise(width: int, count: int) -> np.ndarray:
+    """[width, count] in opposite pairs, of unit variance and as uncorrelated as so few can be."""
+    half = count // 2
+    levels = (np.floor(stats.qmc.Sobol(width, seed=0).random(half) * half) + 0.5) / half
+    left, _, right = np.linalg.svd(special.ndtri(levels).T, full_matrices=False)
+    noise = np.hstack([left @ right, -left @ right])
+    return np.asarray(noise / noise.std(axis=1, keepdims=True))
 
 
 def _spans(margins: Sequence[Margin]) -> list[slice]:

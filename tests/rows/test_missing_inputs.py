@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from gpflow_hetero.core.gaps import InputDistribution
+from gpflow_hetero.tables import InputSchema
 
 OUTPUTS = {"y": lk.Gaussian()}
 
@@ -110,3 +112,13 @@ def test_gaps_that_cannot_be_filled_are_refused():
     stock = gpflow.models.SVGP(gpflow.kernels.RBF(), gpflow.likelihoods.Gaussian(), np.eye(2))
     with pytest.raises(ValueError, match="GPflow's own models"):
         gh.fit(stock, (X.to_numpy(), np.ones((3, 1))), progress=False)
+
+
+def test_many_more_inputs_than_fillings_are_filled():
+    rng = np.random.default_rng(7)
+    X = rng.normal(size=(300, 1)) + 0.5 * rng.normal(size=(300, 60))
+    gaps = rng.random(X.shape) < 0.05
+    inputs = InputDistribution.of(np.where(gaps, np.nan, X), InputSchema.unnamed(60))
+    fillings = inputs.spread(np.where(gaps, np.nan, X))[:, gaps]
+    assert np.std(fillings.mean(axis=0) - X[gaps]) == pytest.approx(0.5, rel=0.15)
+    assert fillings.std(axis=0).mean() == pytest.approx(0.5, rel=0.15)
