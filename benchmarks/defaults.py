@@ -157,18 +157,20 @@ def small_tables(options):
     return in_halves(options, real_data.TABLES)
 
 
-def main():
-    parts = {each.__name__: each for each in (years_ahead, series, small_tables)}
-    parser = tasks.arguments(__doc__, seeds=0)
+def write_tables(description, tables, page_name, quick):
+    """The command line of a benchmark that fills a page. `quick` says what `--quick` runs."""
+    parts = {each.__name__: each for each in tables}
+    parser = tasks.arguments(description, seeds=0)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--docs", type=Path, default=Path(__file__).parents[1] / "docs")
-    parser.add_argument("--quick", action="store_true", help="four series and four tables")
+    parser.add_argument("--quick", action="store_true", help=quick)
     parser.add_argument("--resume", type=Path, help="a folder that keeps each measurement")
     options = parser.parse_args()
-    page = None if options.quick else options.docs / "default_figures.md"
+    page = None if options.quick else options.docs / page_name
     for name in options.only:
         write_table(page, name, parts[name](options))
 
 
 if __name__ == "__main__":
-    main()
+    tables = years_ahead, series, small_tables
+    write_tables(__doc__, tables, "default_figures.md", "four series and four tables")

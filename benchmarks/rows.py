@@ -2,14 +2,12 @@
 
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import real_data
 import tasks
-from defaults import fitted
-from performance import write_table
+from defaults import fitted, write_tables
 from sklearn import ensemble
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
@@ -156,18 +154,6 @@ def missing_inputs(options):
     return measured(options, regressed, real_data.REGRESSIONS)
 
 
-def main():
-    parts = {each.__name__: each for each in (seattle, imputation, missing_inputs)}
-    parser = tasks.arguments(__doc__, seeds=0)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--docs", type=Path, default=Path(__file__).parents[1] / "docs")
-    parser.add_argument("--quick", action="store_true", help="one pattern of gaps, and one fold")
-    parser.add_argument("--resume", type=Path, help="a folder that keeps each measurement")
-    options = parser.parse_args()
-    page = None if options.quick else options.docs / "row_figures.md"
-    for name in options.only:
-        write_table(page, name, parts[name](options))
-
-
 if __name__ == "__main__":
-    main()
+    tables = seattle, imputation, missing_inputs
+    write_tables(__doc__, tables, "row_figures.md", "one pattern of gaps, and one fold")

@@ -18,6 +18,7 @@ from ..copula.statistics import Copula
 from ..likelihoods import Predictive
 from ..tables.data import sample_rows
 from .correlation import names_with_classes
+from .marginals import Marginals
 from .view import SparseGP
 
 _MOST_ROWS = 5000
@@ -72,8 +73,8 @@ def predict_given(
     predictives, copula = gp.predictives(tf.constant(X), index), _copula_for(gp, Y)
     if copula is None:
         return predictives
-    scored = np.flatnonzero(copula.widths)
-    parts = [rows.given() for _, rows in _in_chunks(gp, copula, predictives, X, Y)]
+    scored, f = np.flatnonzero(copula.widths), gp.predictor_at(X).marginals(tf.constant(X))
+    parts = [rows.given() for _, rows in _in_chunks(gp, copula, predictives, f, Y)]
     for p, moments in zip(scored, zip(*parts, strict=True), strict=True):
         mean, cov = map(np.concatenate, zip(*moments, strict=True))
         predictives[p] = ConditionalPredictive(predictives[p], mean, cov)
@@ -105,15 +106,14 @@ def _draws_with_noise(
         return {}
     shape, F = F.shape[:2], F.reshape(-1, F.shape[-1])
     outputs, groups = list(gp.likelihood.outputs.values()), gp.likelihood.groups
-    draws, root = (
-        {p: np.empty(len(F)) for p in np.flatnonzero(copula.widths)},
-        power(copula.noise, 0.5),
-    )
+    draws = {p: np.empty(len(F)) for p in np.flatnonzero(copula.widths)}
+    root, spans = power(copula.noise, 0.5), spans_of(copula.widths)
+    whitening = {p: power(copula.noise[spans[p], spans[p]], -0.5) for p in draws}
     for at in chunks(len(F), X.shape[1] + len(root)):
-        rows, spans = np.arange(len(F))[at] % len(X), spans_of(copula.widths)
+        rows = np.arange(*at.indices(len(F))) % len(X)
         noise = rng.normal(size=(len(rows), len(root))) @ root
         for p, values in draws.items():
-            scores = noise[:, spans[p]] @ power(copula.noise[spans[p], spans[p]], -0.5)
+            scores = noise[:, spans[p]] @ whitening[p]
             values[at] = values_given(outputs[p], X[rows], F[at][:, groups[p]], scores)
     return {p: values.reshape(shape) for p, values in draws.items()}
 
@@ -127,9 +127,10 @@ def _draws_given(
     rng: np.random.Generator,
 ) -> dict[int, np.ndarray]:
     predictives, scored = gp.predictives(tf.constant(X)), np.flatnonzero(copula.widths)
-    F = F - gp.predictor_at(X).marginals(tf.constant(X)).mean.numpy()
+    f = gp.predictor_at(X).marginals(tf.constant(X))
+    F = F - f.mean.numpy()
     parts = [
-        rows.draws_given(F[:, at], rng) for at, rows in _in_chunks(gp, copula, predictives, X, Y)
+        rows.draws_given(F[:, at], rng) for at, rows in _in_chunks(gp, copula, predictives, f, Y)
     ]
     pairs = zip(scored, zip(*parts, strict=True), strict=True)
     return {p: values_of(predictives[p], np.concatenate(scores, axis=1)) for p, scores in pairs}
@@ -152,10 +153,9 @@ def _copula_for(gp: SparseGP, Y: np.ndarray) -> Copula | None:
 
 
 def _in_chunks(
-    gp: SparseGP, copula: Copula, predictives: list[Predictive], X: np.ndarray, Y: np.ndarray
+    gp: SparseGP, copula: Copula, predictives: list[Predictive], f: Marginals, Y: np.ndarray
 ) -> Iterator[tuple[slice, JointRows]]:
-    f = gp.predictor_at(X).marginals(tf.constant(X))
-    for at in chunks(len(X), sum(copula.widths) ** 2):
+    for at in chunks(len(Y), sum(copula.widths) ** 2):
         spread = None if f.spread is None else f.spread[at]
         root = f._replace(latent_variance=f.latent_variance[at], spread=spread).root().numpy()
         yield at, _joint(gp, copula, [each.take(at) for each in predictives], root, Y[at])
