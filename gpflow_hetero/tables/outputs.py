@@ -1,5 +1,7 @@
 """Splits Y into one column for each output."""
 
+import difflib
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -43,6 +45,14 @@ def with_every_output(given: Any, names: Sequence[str], by_name: bool) -> Any:
             raise ValueError(
                 f"given has the columns {quote(list(columns))}, but the outputs are {quote(names)}."
             )
+        spare = [name for name in columns if name not in names]
+        for name in absent:
+            for close in difflib.get_close_matches(name, spare, 1, cutoff=0.8):
+                warnings.warn(
+                    f"given has no column {name!r}, so that output counts as unknown. If {close!r} "
+                    "holds it, rename that column. If not, leave that column out.",
+                    stacklevel=4,
+                )
         index = next(iter(columns.values())).index
         whole = columns | {name: pd.Series(np.nan, index) for name in absent}
         # A table that has no index must not gain one, which X's would then have to match.

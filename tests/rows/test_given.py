@@ -197,3 +197,11 @@ def test_a_censored_cell_and_an_exact_zero_are_intervals_of_their_scores():
     draws = found["rain"].sample(40_000, seed=0)
     assert np.mean(draws == 0) == pytest.approx(exact.cdf(0), abs=0.03)
     assert draws.mean() == pytest.approx(found["rain"].mean()[0], rel=0.03)
+
+
+def test_a_misspelt_column_in_given_is_questioned(clinic_model, few):
+    X, Y = few
+    with pytest.warns(UserWarning, match="no column 'visits'.* 'Visits'"):
+        found = clinic_model.predict_outputs(X, given=Y.rename(columns={"visits": "Visits"}))
+    expected = clinic_model.predict_outputs(X, given=Y.drop(columns="visits"))
+    np.testing.assert_array_equal(found["level"].mean(), expected["level"].mean())
