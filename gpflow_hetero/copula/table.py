@@ -47,6 +47,17 @@ class TableCopula:
         correlation = shrunk(correlation_of(cov), information_of(alone[1])[1][1:, 1:])
         return cls(tuple(margins), mean, correlation * outer(np.sqrt(diagonal(cov))))
 
+    @property
+    def spans(self) -> list[slice]:
+        """The positions of each column's scores."""
+        return _spans(self.margins)
+
+    def conditional(self, table: np.ndarray, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean [N, S] and covariance [N, S, S] of each row's scores, given its cells."""
+        cells = Intervals.join(intervals_of(table, self.margins, self.mean + shifts))
+        mean, cov, _ = condition(self.covariance[None], cells, tolerance=1e-2)
+        return self.mean + shifts + mean, cov
+
     def spread(self, table: np.ndarray, count: int, shifts: Shifts = 0.0) -> np.ndarray:
         """The table, filled in `count` ways [count, N, D] that cover each row's gaps evenly.
 
@@ -70,13 +81,12 @@ class TableCopula:
         """The table [count, N, D], filled from standard normal noise [N or 1, S, count]."""
         N, (S, count) = len(table), noise.shape[1:]
         result, noise = np.repeat(table[None], count, axis=0), np.broadcast_to(noise, (N, S, count))
-        means, spans = np.broadcast_to(self.mean + shifts, (N, S)), _spans(self.margins)
+        shifts, spans = np.broadcast_to(shifts, (N, S)), self.spans
         incomplete = np.flatnonzero(np.isnan(table).any(axis=1))
         for rows in (incomplete[at] for at in chunks(len(incomplete), S * max(S, count))):
-            cells = Intervals.join(intervals_of(table[rows], self.margins, means[rows]))
-            mean, cov, _ = condition(self.covariance[None], cells, tolerance=1e-2)
+            mean, cov = self.conditional(table[rows], shifts[rows])
             root = np.linalg.cholesky((cov + cov.transpose(0, 2, 1)) / 2 + 1e-9 * np.eye(S))
-            scores = ((means[rows] + mean)[..., None] + root @ noise[rows]).transpose(2, 0, 1)
+            scores = (mean[..., None] + root @ noise[rows]).transpose(2, 0, 1)
             for d in np.flatnonzero(np.isnan(table[rows]).any(axis=0)):
                 gaps = np.isnan(table[rows, d])
                 result[:, rows[gaps], d] = self.margins[d].values_at(scores[:, gaps, spans[d]])

@@ -12,6 +12,7 @@ from ..initialise.parts import require_count
 from ..tables.columns import as_frame
 from ..tables.frames import as_foreign, collected, with_cells_of
 from .cells import CodedColumn, read_column
+from .corrections import CorrectedCopula, learn_corrections
 from .curves import fit_curves
 
 _MOST_ROWS, _MOST_STEPS, _FILLINGS = 10_000, 12, 256
@@ -21,9 +22,9 @@ _MOST_SCORES = 500
 def impute(table: Any, *, draws: int | None = None, seed: int = 0) -> Any:
     """A copy of `table` with its gaps filled, and with its index, types and other cells unchanged.
 
-    Each column keeps its own distribution, and a Gaussian copula joins them. Columns that have no
-    gaps are also the inputs of a GP for each of the others. A gap gets its expected value given the
-    rest of its row, rounded if the column's values are whole, or else its likeliest label.
+    Each column keeps its own distribution, a Gaussian copula joins them, and GPs add the curves
+    and interactions that it misses. A gap gets its expected value given the rest of its row,
+    rounded if the column's values are whole, or else its likeliest label.
 
     :param draws: return a list of this many tables, each filled at random. They differ as much as
         the gaps are uncertain, so results from them can be pooled by Rubin's rules.
@@ -73,15 +74,18 @@ def _fillings(columns: Sequence[CodedColumn], draws: int | None, seed: int) -> l
         return TableCopula.learn(values[rows], margins, _MOST_STEPS, shifts[rows])
 
     rng = np.random.default_rng(seed)
+    copula = learnt_from(rng.permutation(N)[:_MOST_ROWS])
+    corrections = learn_corrections(copula, values, shifts, rng)
     if draws is None:
-        return [learnt_from(rng.permutation(N)[:_MOST_ROWS]).typical(values, _FILLINGS, shifts).T]
+        return [CorrectedCopula.of(copula, corrections).typical(values, _FILLINGS, shifts).T]
     # Each table has a copula of its own, from a bootstrap sample, and its own draw of each GP.
     errors, results = [curve.errors(inputs, draws, rng) for curve in curves], []
     for k in range(draws):
         copula, moved = learnt_from(rng.integers(N, size=min(N, _MOST_ROWS))), shifts.copy()
         for curve, own in zip(curves, errors, strict=True):
             moved[:, curve.position] += own[k]
-        results.append(copula.filled(values, rng.normal(size=(N, S, 1)), moved)[0].T)
+        drawn = CorrectedCopula.of(copula, corrections).drawn(rng)
+        results.append(drawn.filled(values, rng.normal(size=(N, S, 1)), moved)[0].T)
     return results
 
 

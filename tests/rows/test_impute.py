@@ -73,7 +73,21 @@ def test_a_complete_column_gives_curves_that_a_copula_would_miss():
     assert (filled["y"] - truth["y"])[gaps["y"]].std() < 0.15
     assert (filled["up"] == truth["up"])[gaps["up"]].mean() > 0.9
     errors = [(each["y"] - truth["y"])[gaps["y"]] for each in gh.impute(table, draws=3)]
-    assert 0.1 < np.std(errors) < 0.3  # Draws that ignored x would be off by 1.
+    assert 0.1 < np.std(errors) < 0.22  # Draws that ignored x would be off by 1.
+
+
+def test_a_curve_between_columns_that_both_have_gaps_is_found():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, 600)
+    table = hidden(pd.DataFrame({"x": x, "y": x**2 + 0.2 * rng.normal(size=600)}), seed=1)
+    one, both = (table["y"].isna() & (table["x"].isna() == lost) for lost in (False, True))
+    filled = gh.impute(table)["y"]
+    assert np.sqrt(np.mean((filled - x**2)[one] ** 2)) < 0.1
+    # An unknown x is not an average one, at which y would be zero.
+    assert filled[both].mean() == pytest.approx(4 / 3, abs=0.3)
+    draws = np.array([each["y"] for each in gh.impute(table, draws=5)])
+    assert 0.15 < np.std((draws - x**2)[:, one]) < 0.4
+    assert np.std(draws[:, both]) == pytest.approx(np.std(x**2), rel=0.3)
 
 
 def test_intervals_pooled_by_rubins_rules_cover_the_mean():
