@@ -50,6 +50,7 @@ def seattle(options):
         pd.DataFrame(found)
         .T[["rmse", "nlpd", "coverage90"]]
         .set_axis(["RMSE", "NLPD", "Coverage"], axis=1)
+        .map("{:.3f}".format, na_action="ignore")
     )
 
 

@@ -51,19 +51,14 @@ def information_of(variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return known, known.T @ known
 
 
-def estimate_covariance(
+def _estimate_products(
     columns: Sequence[Observed],
     alone: tuple[np.ndarray, np.ndarray],
     past: np.ndarray,
     past_information: np.ndarray,
-    most_steps: int = _MOST_STEPS,
+    most_steps: int,
 ) -> np.ndarray:
-    """The likeliest covariance [S, S], by EM from an estimate for each pair of scores.
-
-    :param alone: the result of `each_alone`.
-    :param past: an earlier estimate, whose entries count as `past_information` complete rows.
-        Without one it is the identity.
-    """
+    """The likeliest second moments [S, S], by EM from an estimate for each pair of scores."""
     (N, S), widths = alone[0].shape, list(map(width_of, columns))
     weights = past_information + _PRIOR_ROWS
     prior = weights * past
@@ -80,6 +75,35 @@ def estimate_covariance(
         return with_unit_classes(_pooled(total, N, past, weights), widths)
 
     return _fixed_point(step, start, min(int(_WORK / ((N + S) * S**3)), most_steps))
+
+
+def estimate_moments(
+    columns: Sequence[Observed],
+    alone: tuple[np.ndarray, np.ndarray],
+    past: tuple[np.ndarray, np.ndarray],
+    past_information: np.ndarray,
+    most_steps: int = _MOST_STEPS,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The likeliest mean [S] and covariance [S, S] of the scores, missing ones included.
+
+    :param alone: the result of `each_alone`.
+    :param past: an earlier estimate, whose entries count as `past_information` complete rows.
+        Without one it is the standard normal.
+    """
+    # The products with a further score that is always one are the means.
+    ones, mean = np.ones((len(alone[0]), 1)), np.append(1.0, past[0])
+    information = np.pad(past_information, (1, 0))
+    information[0, 1:] = information[1:, 0] = diagonal(past_information)
+    information[0, 0] = information.max()
+    products = _estimate_products(
+        [Intervals.between(ones[:, 0], ones[:, 0]), *columns],
+        (np.hstack([ones, alone[0]]), np.hstack([0 * ones, alone[1]])),
+        np.pad(past[1], (1, 0)) + outer(mean),
+        information,
+        most_steps,
+    )
+    mean = products[0, 1:] / products[0, 0]
+    return mean, products[1:, 1:] - outer(mean) * products[0, 0]
 
 
 def with_unit_classes(cov: np.ndarray, widths: Sequence[int]) -> np.ndarray:

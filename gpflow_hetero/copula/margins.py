@@ -13,6 +13,10 @@ from .intervals import Intervals
 _RARE = 0.03
 # Beyond so many classes, the rarest share a score.
 _MOST_SCORES = 12
+# Fewer values than this, or a share of ties above this, are too coarse to be reweighed.
+_FEWEST_TO_REWEIGH, _TIED = 20, 0.1
+# A tail is extended if the observed values stop this far short of it, in scores.
+_SHORTFALL = 0.3
 
 
 @saved(values=NUMERIC, labelled=FLAG)
@@ -38,6 +42,11 @@ class Margin(NamedTuple):
         """The number of its scores. Two labels have an order, whichever it is."""
         count = len(np.unique(self.values)) if self.labelled else 1
         return min(count, _MOST_SCORES) if count > 2 else 1
+
+    @property
+    def shares_scores(self) -> bool:
+        """Whether it has more classes than scores."""
+        return self.labelled and len(np.unique(self.values)) > _MOST_SCORES
 
     def intervals(self, column: np.ndarray, mean: np.ndarray) -> Intervals:
         """What the values [N] say about their scores, less this `mean` [N or 1, width]."""
@@ -65,6 +74,28 @@ class Margin(NamedTuple):
         # A score's later digits are as good as uniform, and pick among classes that share it.
         within = _positions(np.remainder(1e3 * scores[..., -1], 1.0), counts[chosen])
         return np.asarray(members[(np.cumsum(counts) - counts)[chosen] + within])
+
+    def of_all_rows(self, mean: np.ndarray, deviation: np.ndarray) -> "Margin":
+        """The margin with its gaps counted in, where those are not typical of the column.
+
+        :param mean: of the score of each observed value, given the rest of its row [N], and
+            `deviation` likewise. Their mixture says which scores the observed values have.
+        """
+        count, repeats = len(self.values), np.unique(self.values, return_counts=True)[1]
+        if self.labelled or count < _FEWEST_TO_REWEIGH or repeats.max() > _TIED * count:
+            return self
+        grid, levels = np.linspace(-6, 6, 241), (np.arange(count) + 0.5) / count
+        below = special.ndtr((grid[:, None] - mean) / deviation).mean(axis=1)
+        scores = np.interp(levels, below, grid)
+        wanted = special.ndtri(levels)
+        values = np.interp(wanted, scores, self.values)
+        for end, inner in ((0, count // 10), (-1, -1 - count // 10)):
+            beyond = np.maximum((wanted - scores[end]) / (scores[end] - scores[inner]), 0.0)
+            # A value that repeats at the end of the range is taken for a bound.
+            if abs(wanted[end] - scores[end]) > _SHORTFALL and repeats[end] == 1:
+                values += beyond * (self.values[end] - self.values[inner])
+        inside = values.clip(self.values[0], self.values[-1])
+        return self._replace(values=np.sort(np.where(values * inside > 0, values, inside)))
 
     def _offsets(self) -> np.ndarray:
         shares = np.bincount(self._classes(self.values)) / len(self.values)

@@ -52,8 +52,11 @@ class JointRows:
     def given(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """The arguments of each output's `ConditionalPredictive`."""
         moments = given_the_others(self._cov, self._intervals, self._spans)
-        pairs = zip(self._offsets, moments, strict=True)
-        return [(offsets + mean, cov) for offsets, (mean, cov) in pairs]
+        found, others = [], np.sum(~self._missing, axis=1, keepdims=True) - ~self._missing
+        for p, (span, (mean, cov)) in enumerate(zip(self._spans, moments, strict=True)):
+            shift, stretch = self._selection(others[:, p] > 0, span)
+            found.append((self._offsets[p] + shift + stretch * mean, outer(stretch) * cov))
+        return found
 
     def draws_given(self, F: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
         """Each output's scores [count, N, K], plus any offsets, given the other cells.
@@ -69,11 +72,17 @@ class JointRows:
         draws = []
         for p, (span, (mean, cov)) in enumerate(zip(self._spans, self.given(), strict=True)):
             alone = mean[..., None] + power(cov, 0.5) @ standard[:, span]
-            missing = self._offsets[p][..., None] + joint[:, span]
+            shift, stretch = self._selection(~self._missing.all(axis=1), span)
+            missing = (self._offsets[p] + shift)[..., None] + stretch[..., None] * joint[:, span]
             draws.append(
                 np.where(self._missing[:, p, None, None], missing, alone).transpose(2, 0, 1)
             )
         return draws
+
+    def _selection(self, informed: np.ndarray, span: slice) -> tuple[np.ndarray, np.ndarray]:
+        """The copula's, as [N, K]. A row of which nothing is known keeps its own predictions."""
+        shift, stretch = (each[span] for each in self._copula.selection)
+        return informed[:, None] * shift, np.where(informed[:, None], stretch, 1.0)
 
     @cached_property
     def _cov(self) -> np.ndarray:
@@ -102,12 +111,14 @@ class JointRows:
 
     @cached_property
     def _intervals(self) -> Intervals:
-        return Intervals.join(
+        shift, stretch = self._copula.selection
+        low, high, anchor = Intervals.join(
             [
                 Intervals.of_classes(each.classes, offsets) if isinstance(each, Classes) else each
                 for each, offsets in zip(self.cells, self._offsets, strict=True)
             ]
         )
+        return Intervals((low - shift) / stretch, (high - shift) / stretch, anchor)
 
 
 def values_of(predictive: Predictive, scores: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..storage import INTEGER, NUMERIC, saved
-from .estimate import Observed, each_alone, estimate_covariance, information_of, with_unit_classes
+from .estimate import Observed, each_alone, estimate_moments, information_of, with_unit_classes
 from .intervals import spans_of
 from .matrices import completed, correlation_of, diagonal, outer, power, repaired
 from .shrinkage import shrunk
@@ -16,29 +16,36 @@ from .shrinkage import shrunk
 _LEAST_INDUCED = 0.25  # Undoing the fit's effect on its residuals at most doubles them.
 
 
-@saved(widths=[INTEGER], covariance=NUMERIC, information=NUMERIC, induced=NUMERIC, leverage=NUMERIC)
+@saved(
+    widths=[INTEGER],
+    **dict.fromkeys(["mean", "covariance", "information", "induced", "leverage", "seen"], NUMERIC),
+)
 @dataclass(frozen=True, eq=False, repr=False)
 class Copula:
     """Averages over the training rows, which combine across batches and modules.
 
     :ivar widths: the number of each output's scores. It is zero for one that has no cdf.
-    :ivar covariance: of the scores, [S, S].
+    :ivar mean: of the scores [S], those of missing cells included, and `covariance` likewise.
     :ivar information: for each entry, the number of complete, continuous rows that say as much.
     :ivar induced: the part of the covariance that comes from the functions that outputs share.
         Fitting them makes residuals disagree, and what they leave unresolved makes them agree.
     :ivar leverage: the share of each score's variance that is due to q, [S].
+    :ivar seen: [3, S], the mean and mean square of the observed scores, and the share of gaps.
     """
 
     widths: Sequence[int]
+    mean: np.ndarray
     covariance: np.ndarray
     information: np.ndarray
     induced: np.ndarray
     leverage: np.ndarray
+    seen: np.ndarray
 
     @classmethod
     def independent(cls, widths: Sequence[int]) -> "Copula":
         S = sum(widths)
-        return cls(tuple(widths), np.eye(S), np.zeros((S, S)), np.zeros((S, S)), np.zeros(S))
+        none, seen = np.zeros((S, S)), np.outer([0.0, 1.0, 0.0], np.ones(S))
+        return cls(tuple(widths), np.zeros(S), np.eye(S), none, none, np.zeros(S), seen)
 
     @classmethod
     def merged(
@@ -46,18 +53,23 @@ class Copula:
     ) -> "Copula":
         """The mean of several, each of which comes with the places of its outputs among ours."""
         S, spans = sum(widths), spans_of(widths)
-        information, totals = np.zeros((S, S)), np.zeros((3, S, S))
+        information, totals, singles = np.zeros((S, S)), np.zeros((2, S, S)), np.zeros((3, S))
         for part, outputs in parts:
             scores = np.concatenate([np.r_[spans[p]] for p in outputs]).astype(int)
-            own = np.stack([correlation_of(part.covariance), part.induced, np.diag(part.leverage)])
-            placement = np.eye(S)[scores]
+            own = np.stack([correlation_of(part.covariance), part.induced])
+            placement, (shift, stretch) = np.eye(S)[scores], part.selection
             information += placement.T @ part.information @ placement
             totals += placement.T @ (part.information * own) @ placement
-        correlation, induced, leverage = _mean(totals, information)
+            each = np.stack([part.leverage, shift, stretch - 1])
+            singles += (diagonal(part.information) * each) @ placement
+        correlation, induced = _mean(totals, information)
+        leverage, shift, excess = _mean(singles, diagonal(information))
         np.fill_diagonal(correlation, 1.0)
         correlation = completed(correlation, (information > 0) | np.eye(S, dtype=bool))
         covariance = repaired(correlation, 1 / (1 + information.max(initial=0.0)))
-        return cls(tuple(widths), covariance, information, induced, diagonal(leverage).copy())
+        seen = np.stack([np.zeros(S), np.ones(S), shift != 0])
+        covariance = covariance * outer(1 + excess)
+        return cls(tuple(widths), shift, covariance, information, induced, leverage, seen)
 
     def absorbing(
         self, columns: Sequence[Observed], fitted: np.ndarray, unresolved: np.ndarray
@@ -78,16 +90,37 @@ class Copula:
 
         induced = self.information * self.induced + total(unresolved) - total(fitted)
         leverage = diagonal(self.information) * self.leverage + diagonal(total(fitted))
+        past, observed = (self.mean, self.covariance), known > 0
+        # Each row counts once here, and the past as the rows that it is worth.
+        weight, (mean, variance) = diagonal(self.information), alone
+        sums = [observed * mean, observed * (np.square(mean) + variance), ~observed]
+        counts = np.stack([observed.sum(axis=0)] * 2 + [np.full(len(weight), len(known))])
+        seen = ((weight + 1) * self.seen + np.sum(sums, axis=1)) / (weight + 1 + counts)
         return Copula(
             self.widths,
-            estimate_covariance(columns, alone, self.covariance, self.information),
+            *estimate_moments(columns, alone, past, self.information),
             information,
             _mean(induced, information),
             _mean(leverage, diagonal(information)),
+            seen,
         )
 
     def faded(self, factor: float) -> "Copula":
         return dataclasses.replace(self, information=factor * self.information)
+
+    @functools.cached_property
+    def selection(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and deviation [S] of all the scores, where the observed ones are standard.
+
+        An output's predictions are fitted to its observed cells. If it is missing where another
+        is large, those are not typical.
+        """
+        mean, square, gaps = self.seen
+        ordered = np.repeat(self.widths, self.widths) == 1
+        paired = np.count_nonzero(self.information, axis=1) > 1
+        applies, deviation = ordered & paired & (gaps > 0), np.sqrt(square - np.square(mean))
+        stretch = np.sqrt(diagonal(self.covariance)) / deviation
+        return np.where(applies, self.mean - mean, 0.0), np.where(applies, stretch, 1.0)
 
     @functools.cached_property
     def noise(self) -> np.ndarray:

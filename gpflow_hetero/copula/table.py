@@ -7,11 +7,11 @@ import numpy as np
 from scipy import special, stats
 
 from ..storage import NUMERIC, saved
-from .estimate import each_alone, estimate_covariance, information_of
+from .estimate import each_alone, estimate_moments, information_of
 from .intervals import Intervals, chunks, spans_of
 from .margins import Margin
 from .matrices import correlation_of, diagonal, outer
-from .propagation import condition
+from .propagation import condition, given_the_others
 from .shrinkage import shrunk
 
 Shifts = np.ndarray | float
@@ -36,15 +36,11 @@ class TableCopula:
     def learn(
         cls, table: np.ndarray, margins: Sequence[Margin], most_steps: int, shifts: Shifts = 0.0
     ) -> "TableCopula":
-        S = 1 + sum(margin.width for margin in margins)
-        # The products with a score that is always one are the means.
-        columns = [Intervals.between(*np.ones((2, len(table))))]
-        columns += intervals_of(table, margins, shifts + np.zeros((1, S - 1)))
-        alone = each_alone(columns)
-        products = estimate_covariance(columns, alone, np.eye(S), np.zeros((S, S)), most_steps)
-        mean = products[0, 1:] / products[0, 0]
-        cov = products[1:, 1:] - outer(mean) * products[0, 0]
-        correlation = shrunk(correlation_of(cov), information_of(alone[1])[1][1:, 1:])
+        S = sum(margin.width for margin in margins)
+        columns = intervals_of(table, margins, shifts + np.zeros((1, S)))
+        alone, standard = each_alone(columns), (np.zeros(S), np.eye(S))
+        mean, cov = estimate_moments(columns, alone, standard, np.zeros((S, S)), most_steps)
+        correlation = shrunk(correlation_of(cov), information_of(alone[1])[1])
         return cls(tuple(margins), mean, correlation * outer(np.sqrt(diagonal(cov))))
 
     @property
@@ -57,6 +53,17 @@ class TableCopula:
         cells = Intervals.join(intervals_of(table, self.margins, self.mean + shifts))
         mean, cov, _ = condition(self.covariance[None], cells, tolerance=1e-2)
         return self.mean + shifts + mean, cov
+
+    def margins_of_all_rows(self, table: np.ndarray) -> list[Margin]:
+        """Each margin as it would be without gaps, by what the other columns say of those."""
+        cells = Intervals.join(intervals_of(table, self.margins, self.mean[None]))
+        moments = given_the_others(self.covariance[None], cells, self.spans)
+        margins = list(self.margins)
+        for d in np.flatnonzero(np.isnan(table).any(axis=0) & ~np.isnan(table).all(axis=0)):
+            (mean, cov), seen, k = moments[d], ~np.isnan(table[:, d]), self.spans[d].start
+            standard = np.array([mean[seen, 0], np.sqrt(cov[seen, 0, 0])])
+            margins[d] = margins[d].of_all_rows(*standard / np.sqrt(self.covariance[k, k]))
+        return margins
 
     def spread(self, table: np.ndarray, count: int, shifts: Shifts = 0.0) -> np.ndarray:
         """The table, filled in `count` ways [count, N, D] that cover each row's gaps evenly.

@@ -39,10 +39,11 @@ def learn_copula(gp: SparseGP, X: np.ndarray, Y: np.ndarray, past: Copula | None
     copula = past or independent_copula(gp)
     X, Y = sample_rows(X, Y, _MOST_ROWS)
     scored = np.flatnonzero(copula.widths)
-    paired = np.sum(~np.isnan(Y[:, scored]), axis=1) > 1
-    if not paired.any():
+    cells = np.sum(~np.isnan(Y[:, scored]), axis=1)
+    if not (np.any(cells > 1) or (cells.any() and copula.information.any())):
         return copula
-    X, Y, predictor = tf.constant(X[paired]), Y[paired], gp.predictor()
+    # Rows of one cell show whether the others go missing where it is large.
+    X, Y, predictor = tf.constant(X[cells > 0]), Y[cells > 0], gp.predictor()
     f, left = predictor.marginals(X), predictor.unresolved(X).latent_variance
     unresolved = np.clip(tf.math.divide_no_nan(left, f.latent_variance), 0.0, 1.0)[:, None]
     rows = _joint(gp, copula, gp.predictives(X), f.root().numpy(), Y)

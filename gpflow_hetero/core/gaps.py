@@ -56,11 +56,11 @@ class InputDistribution:
             X[:, own] = copula.typical(X[:, own].astype(float), FILLINGS)
         return _with_own_groups(X, _UNLABELLED_IN_TRAINING)
 
-    def spread(self, X: np.ndarray) -> np.ndarray:
-        """X, filled in ways [FILLINGS, N, D] that stand for the distribution of each row's gaps."""
-        fillings = np.repeat(X[None], FILLINGS, axis=0)
+    def spread(self, X: np.ndarray, count: int = FILLINGS) -> np.ndarray:
+        """X, filled in ways [count, N, D] that stand for the distribution of each row's gaps."""
+        fillings = np.repeat(X[None], count, axis=0)
         for own, copula in zip(map(list, self.columns), self.copulas, strict=True):
-            fillings[..., own] = copula.spread(X[:, own].astype(float), FILLINGS)
+            fillings[..., own] = copula.spread(X[:, own].astype(float), count)
         return _with_own_groups(fillings, _UNLABELLED_LATER)
 
 

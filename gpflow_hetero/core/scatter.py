@@ -36,7 +36,7 @@ def integrate_scatter(
     for (output, group, y), block in zip(outputs, blocks, strict=True):
         own = tf.gather(tf.gather(covariance, group), group, axis=1)
         expected = _at_rows(output, X, y)
-        columns.append(_integrate(expected, *block, covariance_root(own[None])[0]))
+        columns.append(with_scatter(expected, *block, covariance_root(own[None])[0]))
     missing = tf.math.is_nan(likelihood.values(Y))
     return tf.where(missing, tf.zeros((), Y.dtype), tf.stack(columns, 1))
 
@@ -45,7 +45,7 @@ def _at_rows(output: OutputLikelihood, X: tf.Tensor, y: list[tf.Tensor]) -> Call
     return lambda mean, cov: output.expected_log_prob(X, mean, cov, *y)
 
 
-def _integrate(
+def with_scatter(
     expected: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
     mean: tf.Tensor,
     cov: tf.Tensor,

@@ -92,7 +92,7 @@ class StockGP(SparseGP):
             for own in self.likelihood.groups
         ]
 
-    def encode_for_training(self, data: Any) -> tuple[np.ndarray, np.ndarray]:
+    def encode_for_training(self, data: Any, fill: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """Columns go by position, and Y may have any layout that the likelihood takes."""
         X, Y = split_pair(data, "The data")
         inputs, own = own_columns(X, "X"), self.model.likelihood

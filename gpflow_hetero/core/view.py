@@ -241,9 +241,11 @@ class SparseGP:
         X, Y = encode_data(
             split_pair(data, title), self.schema, outputs, named, self.inputs_with_gaps()
         )
-        if fill and has_gaps(X):
-            X = self.input_distribution(X).typical(X)
-        return as_default_float(X), as_default_float(Y)
+        return as_default_float(self.filled(X) if fill else X), as_default_float(Y)
+
+    def filled(self, X: np.ndarray) -> np.ndarray:
+        """Encoded inputs, with a typical value in each gap."""
+        return self.input_distribution(X).typical(X) if has_gaps(X) else X
 
     def encode_given(self, X: Any, given: Any) -> tuple[np.ndarray, np.ndarray]:
         """As `encode`, for predictions from a Y that may lack whole outputs."""
@@ -251,8 +253,8 @@ class SparseGP:
         Y = with_every_output(given, self.likelihood.column_names, self.likelihood.named)
         return self.encode_inputs(X), self.encode((X, Y), fill=False)[1]
 
-    def encode_for_training(self, data: Any) -> tuple[np.ndarray, np.ndarray]:
-        return self.encode(data)
+    def encode_for_training(self, data: Any, fill: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        return self.encode(data, fill=fill)
 
     def columns(self, width: int) -> HeterogeneousLikelihood:
         """An output for each column of a Y that is given for training."""

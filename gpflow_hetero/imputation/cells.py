@@ -23,10 +23,17 @@ class CodedColumn(NamedTuple):
 
     def filled(self, values: np.ndarray) -> pd.Series:
         """The series, with these values in its gaps."""
+        if isinstance(self.series.dtype, pd.SparseDtype):
+            dense = self._replace(series=self.series.sparse.to_dense())
+            return dense.filled(values).astype(self.series.dtype)
         gaps, result = np.isnan(self.values), self.series.copy()
         seen, wanted = np.flatnonzero(~gaps), values[gaps]
         if self.series.dtype.kind in "iuf" and not isinstance(result.dtype, pd.CategoricalDtype):
             is_whole = not np.remainder(self.values[seen], 1).any()
+            if result.dtype.kind != "f":
+                wanted = np.minimum(
+                    wanted, np.iinfo(getattr(result.dtype, "numpy_dtype", result.dtype)).max
+                )
             result.array[gaps] = pd.array(np.round(wanted) if is_whole else wanted, result.dtype)
             return result
         # Any other type is copied from the nearest cell, so that it is sure to be valid.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..copula.margins import Margin
-from ..copula.table import TableCopula, intervals_of
+from ..copula.table import TableCopula
 from ..initialise.parts import require_count
 from ..tables.columns import as_frame
 from ..tables.frames import as_foreign, collected, with_cells_of
@@ -16,6 +16,7 @@ from .corrections import CorrectedCopula, learn_corrections
 from .curves import fit_curves
 
 _MOST_ROWS, _MOST_STEPS, _FILLINGS = 10_000, 12, 256
+_ROWS_FOR_MARGINS, _STEPS_FOR_MARGINS = 2000, 8
 _MOST_SCORES = 500
 
 
@@ -51,7 +52,7 @@ def impute(table: Any, *, draws: int | None = None, seed: int = 0) -> Any:
 def _fillings(columns: Sequence[CodedColumn], draws: int | None, seed: int) -> list[np.ndarray]:
     """The values [D, N] of each table that is asked for."""
     values = np.array([column.values for column in columns]).T
-    if not (gaps := np.isnan(values)).any():
+    if not np.isnan(values).any():
         return [values.T] * (draws or 1)
     margins = [Margin.of(column.values, column.labelled, len(values)) for column in columns]
     (N, _), S = values.shape, sum(margin.width for margin in margins)
@@ -61,32 +62,42 @@ def _fillings(columns: Sequence[CodedColumn], draws: int | None, seed: int) -> l
             f"{_MOST_SCORES}. Fill it in sets of related columns."
         )
 
-    complete = [
-        c.series.array for c in columns if not np.isnan(c.values).any() and np.ptp(c.values)
-    ]
-    inputs, shifts, curves = pd.DataFrame(dict(enumerate(complete))), np.zeros((N, S)), []
-    if complete:
-        curves = fit_curves(inputs, intervals_of(values, margins, shifts), gaps, seed)
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(N)[:_MOST_ROWS]
+    margins = _reweighed(values[rows], margins)
+    shifts, curves = np.zeros((N, S)), fit_curves(columns, margins, seed)
     for curve in curves:
         shifts[:, curve.position] = curve.mean
 
-    def learnt_from(rows: np.ndarray) -> TableCopula:
-        return TableCopula.learn(values[rows], margins, _MOST_STEPS, shifts[rows])
-
-    rng = np.random.default_rng(seed)
-    copula = learnt_from(rng.permutation(N)[:_MOST_ROWS])
+    copula = TableCopula.learn(values[rows], margins, _MOST_STEPS, shifts[rows])
     corrections = learn_corrections(copula, values, shifts, rng)
     if draws is None:
         return [CorrectedCopula.of(copula, corrections).typical(values, _FILLINGS, shifts).T]
     # Each table has a copula of its own, from a bootstrap sample, and its own draw of each GP.
-    errors, results = [curve.errors(inputs, draws, rng) for curve in curves], []
+    errors, results = [curve.errors(draws, rng) for curve in curves], []
     for k in range(draws):
-        copula, moved = learnt_from(rng.integers(N, size=min(N, _MOST_ROWS))), shifts.copy()
+        rows, moved = rng.integers(N, size=min(N, _MOST_ROWS)), shifts.copy()
+        drawn_margins = _reweighed(values[rows], _resampled(values[rows], margins))
+        copula = TableCopula.learn(values[rows], drawn_margins, _MOST_STEPS, shifts[rows])
         for curve, own in zip(curves, errors, strict=True):
             moved[:, curve.position] += own[k]
         drawn = CorrectedCopula.of(copula, corrections).drawn(rng)
         results.append(drawn.filled(values, rng.normal(size=(N, S, 1)), moved)[0].T)
     return results
+
+
+def _reweighed(table: np.ndarray, margins: Sequence[Margin]) -> list[Margin]:
+    """The margins that the table would have without its gaps."""
+    rows = table[:_ROWS_FOR_MARGINS]
+    return TableCopula.learn(rows, margins, _STEPS_FOR_MARGINS).margins_of_all_rows(rows)
+
+
+def _resampled(table: np.ndarray, margins: Sequence[Margin]) -> list[Margin]:
+    """Those of a bootstrap sample. Labels keep theirs, as the sample may lack some."""
+    return [
+        margin if margin.labelled or np.isnan(x).all() else Margin.of(x, False, len(x))
+        for margin, x in zip(margins, table.T, strict=True)
+    ]
 
 
 def _like(table: Any, filled: pd.DataFrame) -> Any:

@@ -73,7 +73,10 @@ def starting_parts(
 
     columns = kernel_columns(table.schema, likelihood)
     if not (columns or table.kernels or table.schema.group_positions):
-        raise ValueError("X holds only exposures or trials. Add a column for the GP to vary over.")
+        raise ValueError(
+            "X holds only exposures, trials or known variances. Add a column for the GP to vary "
+            "over. A constant one gives a single pooled value."
+        )
     points = kernel_space(X, table.schema, likelihood)
 
     metric = starting_metric(table, rng) if table.terms and columns else None
@@ -131,7 +134,7 @@ def starting_parts(
 
 
 def require_count(name: str, count: object) -> None:
-    if not isinstance(count, int | np.integer) or count < 1:
+    if not isinstance(count, int | np.integer) or count is True or count < 1:
         raise ValueError(f"{name} must be a positive whole number, not {count!r}.")
 
 

@@ -49,7 +49,7 @@ def _propose(column: pd.Series, title: str) -> tuple[lk.OutputLikelihood, str]:
         return _for_labels(column, title)
     raise ValueError(
         f"{title} holds {content} values, which no likelihood models. Convert it to numbers in "
-        "a unit of your choice, or move it to X."
+        "a unit of your choice, as in column / pd.Timedelta(days=1), or move it to X."
     )
 
 
@@ -81,7 +81,11 @@ def _for_numbers(y: np.ndarray) -> tuple[lk.OutputLikelihood, str]:
     # Skewness is undefined for a column that is constant to within rounding.
     if len(distinct) > 1 and distinct[0] >= 0 and np.ptp(y) > 1e-9 * distinct[-1]:
         if _has_mass_at_zero(y):
-            return lk.Hurdle(_for_amounts(y[y > 0])), "positive amounts and many exact zeros"
+            amounts = y[y > 0]
+            if (amounts != np.round(amounts)).any() or amounts.min() > _MAX_SMALLEST_COUNT:
+                return lk.Hurdle(_for_amounts(amounts)), "positive amounts and many exact zeros"
+            if np.median(amounts) > _MAX_SMALLEST_COUNT:
+                return lk.ZeroInflated(lk.NegativeBinomial()), "large counts and many zeros"
         if _looks_like_counts(y):
             return lk.NegativeBinomial(), "whole numbers that look like counts"
         if _stays_positive(distinct) and _is_clearly_skewed(y):
@@ -95,10 +99,9 @@ def _for_amounts(y: np.ndarray) -> lk.OutputLikelihood:
 
 
 def _has_mass_at_zero(y: np.ndarray) -> bool:
-    """Whether zero is far commoner than rounding would make it, in a column of no counts."""
+    """Whether zero is far commoner than rounding would make it."""
     amounts, repeats = np.unique(y[y > 0], return_counts=True)
-    is_whole = (amounts == np.round(amounts)).all()
-    if len(amounts) < _FEWEST_AMOUNTS or (is_whole and amounts[0] <= _MAX_SMALLEST_COUNT):
+    if len(amounts) < _FEWEST_AMOUNTS:
         return False
     # Twice as common as any other value, by three standard errors.
     return bool(np.sqrt(np.sum(y == 0)) > np.sqrt(2 * repeats.max()) + 3 / 2)

@@ -25,12 +25,12 @@ from ..tables import (
 from ..tables.columns import own_columns
 from ..tables.data import naming_output
 from ..tables.doubts import label_doubts, leak_doubts, name_doubts, number_doubts
-from ..tables.flags import flag_names
+from ..tables.flags import flag_doubts, flag_names
 from ..tables.frames import collected
 from ..tables.groups import Groups, named_as_groups, read_groups
 from ..tables.inputs import input_title
+from .agreement import proposed
 from .periodicity import time_basis
-from .proposal import propose_likelihoods
 from .residuals import Basis, Residuals, additive_residuals
 
 
@@ -99,9 +99,10 @@ def read_table(
     flags = flag_names(o for o in (given or {}).values() if isinstance(o, OutputLikelihood))
     columns = output_columns(Y, list(given) if given and by_name else None, by_name, flags)
     _warn(leak_doubts(inputs, columns))
+    raw_flags = {name: columns[name] for name in flags}
     columns = {n: y for n, y in columns.items() if n not in flags or n in (given or ())}
     if given is None:
-        given = dict(propose_likelihoods(columns))
+        given = dict(proposed(columns))
     if len(given) != len(columns):
         raise ValueError(
             f"Y has {len(columns)} columns, but there are {len(given)} likelihoods. Give one for "
@@ -122,9 +123,11 @@ def read_table(
     X, Y = encode_data(
         (X, Y), schema, likelihood.outputs, likelihood.named, columns_with_gaps(schema, likelihood)
     )
-    sides, Y = likelihood.censoring(Y), likelihood.values(Y)
+    Y = likelihood.values(Y)
     seen = ~np.isnan(Y)
-    _warn(_censoring_doubts(likelihood, sides, seen))
+    for p, (name, output) in enumerate(likelihood.outputs.items()):
+        for flag, side in output.censoring_flags.items():
+            _warn(flag_doubts(raw_flags[flag], flag, side, name, seen[:, p]))
     if every_output or not seen.any():
         require_observations(Y, list(columns))
     _warn(_doubts(schema, inputs, likelihood, {name: columns[name] for name in unlisted}))
@@ -171,18 +174,6 @@ def _doubts(
     for name, values in outputs.items():
         doubts = number_doubts if likelihood.outputs[name].labels is None else label_doubts
         yield from doubts(values, f"Output {name!r}")
-
-
-def _censoring_doubts(
-    likelihood: HeterogeneousLikelihood, sides: np.ndarray, seen: np.ndarray
-) -> Iterator[str]:
-    for p, (name, output) in enumerate(likelihood.outputs.items()):
-        for flag, side in output.censoring_flags.items():
-            if seen[:, p].any() and np.all(sides[seen[:, p], p] == side):
-                yield (
-                    f"Every value of {name!r} is censored, so nothing bounds it on one side. "
-                    f"{flag!r} should be true only where the value is a limit."
-                )
 
 
 def _warn(doubts: Iterable[str]) -> None:

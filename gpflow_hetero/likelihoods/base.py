@@ -41,6 +41,9 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     atoms: tuple[float, ...] = ()
     """The point masses of a continuous output. At one, the density is a probability."""
 
+    link: str | None = None
+    """The scale on which the first function measures y: "identity", "log" or "logit". None for
+    classes, whose function has no units, and where it is unknown."""
     heavy_tailed: bool = False
     """Whether the noise is Student's t."""
 
@@ -346,6 +349,21 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         X, y = _observed(X, y)
         if len(y):
             self._adapt(X, y)
+
+    def restart(self, X: Array, y: Array) -> None:
+        """As `adapt`, also for the parameters that have been learnt.
+
+        :meta private:
+        """
+        # `adapt` skips parameters that are set, so clear them, and restore those that it leaves.
+        variables = [parameter.unconstrained_variable for parameter in self.trainable_parameters]
+        learnt = [variable.numpy() for variable in variables]
+        for variable in variables:
+            variable.assign(tf.zeros_like(variable))
+        self.adapt(X, y)
+        for variable, value in zip(variables, learnt, strict=True):
+            if not variable.numpy().any():
+                variable.assign(value)
 
     def _check(self, X: Array, y: Array) -> None:
         """Reject finite values outside the support."""

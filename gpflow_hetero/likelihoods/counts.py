@@ -19,6 +19,7 @@ _LEAST_EXPOSURE = 1e-30  # Rows without an observation may have none, and must s
 class RateLikelihood(OutputLikelihood):
     """Counts whose expected value is a rate times an exposure."""
 
+    link = "log"
     kind = "count"
     support = (0.0, np.inf)
     _sources = ("exposure",)
@@ -330,6 +331,7 @@ class Binomial(OutputLikelihood):
     :param trials: a number, the name of a column of X, or a `Column`.
     """
 
+    link = "logit"
     kind = "count"
     support = (0.0, np.inf)
     _sources = ("trials",)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..tables.contents import as_numbers, is_number, non_numbers
+from ..tables.contents import as_days, as_numbers, is_number, non_numbers
 from ..tables.doubts import name_spellings
 from .arrays import Array
 
@@ -38,7 +38,9 @@ def class_codes(count: int, labels: Labels | None) -> Array:
 
 
 def encode_numbers(series: pd.Series, remedy: str) -> Array:
-    """Floats, with NaN where a value is missing."""
+    """Floats, with NaN where a value is missing. Durations are in days, as they are in X."""
+    if series.dtype.kind == "m":
+        return as_days(series)
     if (wrong := non_numbers(series)).any():
         raise ValueError(f"{_cell(series, wrong)}, but a number was expected. {remedy}")
     return as_numbers(series)
@@ -105,6 +107,11 @@ def find_labels(series: pd.Series, count: int, ordered: bool) -> Labels | None:
     if count == 2 and unseen and str(levels[0]).lower() in ("yes", "y", "true", "t"):
         return (*unseen, *levels)
     return (*levels, *unseen)
+
+
+def is_unseen(label: Any) -> bool:
+    """Whether `find_labels` made it up, for a class that had no rows."""
+    return isinstance(label, str) and label.startswith("<unseen ")
 
 
 def _plain(value: Any) -> Any:

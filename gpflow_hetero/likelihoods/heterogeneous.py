@@ -76,6 +76,18 @@ class HeterogeneousLikelihood(Likelihood):
         """The columns of an encoded Y: the outputs, and then their censoring flags."""
         return [*self.outputs, *flag_names(self.outputs.values())]
 
+    @property
+    def columns(self) -> list[list[int]]:
+        """For each output, its column of an encoded Y and then those of its flags.
+
+        :meta private:
+        """
+        position = {name: k for k, name in enumerate(self.column_names)}
+        return [
+            [position[k] for k in (name, *out.censoring_flags)]
+            for name, out in self.outputs.items()
+        ]
+
     def values(self, Y: Any) -> Any:
         """The outputs' own columns [N, P] of an encoded Y, without any flags."""
         return Y if self.observation_dim == len(self.outputs) else Y[..., : len(self.outputs)]
@@ -85,7 +97,7 @@ class HeterogeneousLikelihood(Likelihood):
         Y = np.asarray(Y)
         self._require_width(Y)
         sides = np.zeros(self.values(Y).shape, int)
-        for output, (p, *flags) in zip(self.outputs.values(), self._columns(), strict=True):
+        for output, (p, *flags) in zip(self.outputs.values(), self.columns, strict=True):
             for side, k in zip(output.censoring_flags.values(), flags, strict=True):
                 sides[(Y[:, k] == 1) & ~np.isnan(Y[:, p]), p] = side
         return sides
@@ -94,7 +106,7 @@ class HeterogeneousLikelihood(Likelihood):
         """The encoded Y in which all the `values` [N, P] are exact."""
         Y = np.full((len(values), self.observation_dim), np.nan, values.dtype)
         Y[:, : len(self.outputs)] = values
-        for p, *flags in self._columns():
+        for p, *flags in self.columns:
             Y[np.ix_(~np.isnan(values[:, p]), flags)] = 0.0
         return Y
 
@@ -104,7 +116,7 @@ class HeterogeneousLikelihood(Likelihood):
         :meta private:
         """
         columns = tf.unstack(Y, num=self.observation_dim, axis=1)
-        pairs = zip(self.outputs.values(), self._columns(), strict=True)
+        pairs = zip(self.outputs.values(), self.columns, strict=True)
         return [output.filled(*(columns[k] for k in own)) for output, own in pairs]
 
     def expected_log_probs(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
@@ -161,14 +173,6 @@ class HeterogeneousLikelihood(Likelihood):
         terms = [method(output)(X, *block, *y) for output, block, y in cells]
         return tf.where(tf.math.is_nan(self.values(Y)), tf.zeros((), Y.dtype), tf.stack(terms, 1))
 
-    def _columns(self) -> list[list[int]]:
-        """For each output, its column of an encoded Y and then those of its flags."""
-        position = {name: k for k, name in enumerate(self.column_names)}
-        return [
-            [position[k] for k in (name, *out.censoring_flags)]
-            for name, out in self.outputs.items()
-        ]
-
     def _require_width(self, Y: TensorType) -> None:
         if Y.shape[-1] not in (None, self.observation_dim):
             raise ValueError(
@@ -186,7 +190,7 @@ class HeterogeneousLikelihood(Likelihood):
             )
         results = []
         for output, group, own in zip(
-            self.outputs.values(), self.groups, self._columns(), strict=True
+            self.outputs.values(), self.groups, self.columns, strict=True
         ):
             parts = [tf.gather(f, group, axis=-1) for f in F]
             y = [] if Y is None else [tf.gather(Y, own, axis=-1)]

@@ -16,6 +16,8 @@ RELATIVE_FLOOR = 1e-6
 
 def positive_parameter(value: float | None, name: str, trainable: bool = True) -> gpflow.Parameter:
     """A Parameter with no lower bound but zero. None gives 1, a placeholder for `adapt`."""
+    if isinstance(value, str):
+        raise ValueError(f"{name} must be a number, but got {value!r}. Name columns by keyword.")
     start = as_array(1.0 if value is None else value)
     if start.size != 1:
         raise ValueError(

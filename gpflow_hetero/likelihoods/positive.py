@@ -15,7 +15,10 @@ from .marginal import LOG_2PI
 from .real import Gaussian
 
 _TINY = float(np.finfo(float).tiny)
-_ZEROS_REMEDY = "For amounts with exact zeros, put Hurdle around this likelihood. Or use Gaussian."
+_ZEROS_REMEDY = (
+    "For amounts with exact zeros, put Hurdle around this likelihood. If zero means too small to "
+    "measure, put the limit in its place and censor it on the left. Or use Gaussian."
+)
 _GUMBEL_VARIANCE = math.pi**2 / 6
 
 
@@ -26,6 +29,7 @@ class Exponential(OutputLikelihood):
     Training counts an exact zero as `floor`, since a run of zeros would drive the mean to nothing.
     """
 
+    link = "log"
     support = (0.0, np.inf)
 
     def __init__(self) -> None:
@@ -87,6 +91,7 @@ class LogNormal(Gaussian):
     :param known_variance: as for `Gaussian`, and also of log y.
     """
 
+    link = "log"
     support = (0.0, np.inf)
 
     def gaussian_noise(self) -> tf.Tensor | None:
@@ -150,6 +155,7 @@ class Weibull(OutputLikelihood):
     :param shape: the shape to start from. By default `adapt` chooses it.
     """
 
+    link = "log"
     support = (0.0, np.inf)
 
     __metadata__ = ("_shape_given",)

@@ -122,8 +122,15 @@ class Predictive:
         return result
 
     def cdf(self, y: Any) -> Array:
-        """P(Y ≤ y) as `[N]`, for one value or one per row. NaN gives NaN."""
+        """P(Y ≤ y) as `[N]`, for one value or one per row. NaN gives NaN.
+
+        A single row also takes many values, and gives its curve.
+        """
         self._require_order("cdf")
+        if len(self) == 1 < np.size(y):
+            return self.take(np.zeros(np.size(y), int)).cdf(
+                np.ravel(np.asarray(y, object)).tolist()
+            )
         y = self._encode(y)
         if self.kind in _CLASS_KINDS:
             # Labels may be listed in decreasing order, so a class is located by its position.

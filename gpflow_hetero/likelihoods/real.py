@@ -29,6 +29,7 @@ class Gaussian(OutputLikelihood):
         number, the name of a column of X, or a `Column`.
     """
 
+    link = "identity"
     known_variance: columns.Source | None = None
     _sources = ("known_variance",)
 
@@ -129,6 +130,7 @@ class HetGaussian(OutputLikelihood):
     Training adds `floor` to each squared residual, so σ² gains nothing by going below it.
     """
 
+    link = "identity"
     starts_with_location = True
 
     def __init__(self) -> None:
@@ -192,6 +194,7 @@ class StudentT(OutputLikelihood):
         y is infinite when they are 2 or fewer.
     """
 
+    link = "identity"
     heavy_tailed = True
 
     __metadata__ = ("_scale_given",)

@@ -28,6 +28,10 @@ class Wrapper(OutputLikelihood):
         self.kind, self.support = inner.kind, inner.support
 
     @property
+    def link(self) -> str | None:  # type: ignore[override]
+        return self.inner.link
+
+    @property
     def nested_likelihoods(self) -> tuple[OutputLikelihood, ...]:
         return self, *self.inner.nested_likelihoods
 

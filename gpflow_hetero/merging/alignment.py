@@ -1,12 +1,9 @@
 """Putting modules from different owners into one set of inputs, outputs and functions."""
 
-import dataclasses
-import warnings
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import gpflow
 import numpy as np
 
 from ..copula.scores import count_scores
@@ -17,151 +14,106 @@ from ..likelihoods import OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..structure import averaged, structure
 from ..tables import InputSchema
-from ..tables.doubts import name_spellings
-from .module import GPModule, Landmarks, ModuleOutput
+from .classes import common_classes
+from .inputs import common_schema
+from .meanings import Variant, require_one_meaning
+from .module import GPModule, Landmarks, ModuleOutput, Titled
+from .part import Part
 
-# Modules by the title that messages give them, such as "Module 3".
-Titled = Mapping[str, GPModule]
-# For each name, the modules' outputs and their parameters, by the form of the likelihood.
-Variants = dict[str, dict[Hashable, list[tuple[ModuleOutput, list[Any]]]]]
+
+class Member(NamedTuple):
+    """One module's output, with the likelihood that it has among the common classes."""
+
+    title: str
+    place: int
+    output: ModuleOutput
+    likelihood: OutputLikelihood
+    leaves: list[Any]
 
 
 class Aligned(NamedTuple):
-    """The modules' common terms, and each one's sites and landmarks in those terms."""
+    """The modules' common terms, and each one in those terms."""
 
     schema: InputSchema
     likelihood: HeterogeneousLikelihood
     function_names: list[str]
     counts: list[int | None]
-    sites: list[Sites]
-    landmarks: list[Landmarks]
+    parts: list[Part]
     scatter: np.ndarray | None
     copula: Copula | None
+
+    @property
+    def modules(self) -> list[GPModule]:
+        return [part.module for part in self.parts]
+
+    @property
+    def sites(self) -> list[Sites]:
+        return [sites for part in self.parts for sites in part.sites]
+
+    @property
+    def landmarks(self) -> Landmarks:
+        return Landmarks.concatenate(part.landmarks for part in self.parts)
 
 
 def align(modules: Titled) -> Aligned:
     """Match inputs and outputs by name. What cannot be matched is an error that names a module."""
-    schema = _common_schema(modules)
-    outputs = _named_outputs(modules)
-    variants = _variants(outputs)
-    likelihoods, function_names, counts = {}, [], []
-    for name, kinds in variants.items():
-        titles = _variant_titles(name, [members[0][0].likelihood for members in kinds.values()])
-        for title, members in zip(titles, kinds.values(), strict=True):
-            known = [
-                output.observations for output, _ in members if output.observations is not None
-            ]
-            complete = len(known) == len(members) and sum(known) > 0
-            weights = known if complete else [1] * len(members)
-            merged = averaged(members[0][0].likelihood, [leaves for _, leaves in members], weights)
-            merged.bind_inputs(schema.names)
-            # New data alone would otherwise overrule what all the modules found.
-            gpflow.set_trainable(merged, False)
-            likelihoods[title] = merged
+    schema, outputs = common_schema(modules), _named_outputs(modules)
+    likelihoods, function_names, counts = dict[str, OutputLikelihood](), [], []
+    positions = {title: [0] * len(own) for title, own in outputs.items()}
+    for name, kinds in _variants(outputs, modules).items():
+        titles = _variant_titles(name, [members[0].likelihood for members in kinds])
+        for title, members in zip(titles, kinds, strict=True):
+            for member in members:
+                positions[member.title][member.place] = len(likelihoods)
+            fitted = [member for member in members if modules[member.title].sites] or members
+            likelihoods[title], count = _averaged(fitted)
+            likelihoods[title].bind_inputs(schema.names)
             function_names.append(name)
-            counts.append(sum(known) if complete else None)
+            counts.append(count)
 
     groups = _sharing(outputs)
     shared = [[p for p, name in enumerate(function_names) if name in group] for group in groups]
     likelihood = HeterogeneousLikelihood(likelihoods, shared=shared)
     likelihood.named = any(module.named for module in modules.values())
-    slots: dict[str, tuple[int, ...]] = {}
-    for name, group in zip(function_names, likelihood.groups, strict=True):
-        slots[name] = max(slots.get(name, ()), group, key=len)
-
-    sites, landmarks = [], []
-    scatter, totals = np.zeros((likelihood.latent_dim,) * 2), np.zeros(likelihood.latent_dim)
-    for title, module in modules.items():
-        position = {
-            own: common
-            for output in outputs[title]
-            for own, common in zip(output.functions, slots[output.name], strict=False)
-        }
-        positions = np.array([position[own] for own in range(len(position))])
-        placement = np.eye(likelihood.latent_dim)[positions]
-        for s in module.sites:
-            points = _recode(s.points, module.schema, schema)
-            sites.append(s._replace(points=points, mixing=s.mixing @ placement))
-        marks, weight = module.landmarks, max(o.observations or 1 for o in module.outputs)
-        totals[positions] += weight
-        if module.scatter is not None:
-            scatter += weight * placement.T @ module.scatter @ placement
-            marks = marks._replace(
-                variance=marks.variance + module.scatter.diagonal()[marks.function]
-            )
-        points = _recode(marks.points, module.schema, schema)
-        landmarks.append(marks._replace(points=points, function=positions[marks.function]))
-    # Like the likelihoods' noise, the scatter is the modules' weighted mean.
-    root = root_of(scatter / np.sqrt(np.outer(totals, totals))) if scatter.any() else None
-    copula = _merged_copula(modules, outputs, variants, likelihood)
-    return Aligned(schema, likelihood, function_names, counts, sites, landmarks, root, copula)
+    parts = [Part.of(t, module, schema, likelihood, positions[t]) for t, module in modules.items()]
+    copula = _merged_copula(parts, likelihood)
+    return Aligned(schema, likelihood, function_names, counts, parts, _scatter(parts), copula)
 
 
-def _merged_copula(
-    modules: Titled,
-    outputs: Mapping[str, tuple[ModuleOutput, ...]],
-    variants: Variants,
-    likelihood: HeterogeneousLikelihood,
-) -> Copula | None:
-    keys = [(name, form) for name, kinds in variants.items() for form in kinds]
-    parts = [
-        (
-            module.copula,
-            [keys.index((o.name, structure(o.likelihood).form)) for o in outputs[title]],
-        )
-        for title, module in modules.items()
-        if module.copula is not None
+def _averaged(members: Sequence[Member]) -> tuple[OutputLikelihood, int | None]:
+    """Their mean likelihood, and their number of observations if each knows its own."""
+    known = [m.output.observations for m in members if m.output.observations is not None]
+    complete = len(known) == len(members) and sum(known) > 0
+    weights = known if complete else [1] * len(members)
+    return averaged(members[0].likelihood, [m.leaves for m in members], weights), (
+        sum(known) if complete else None
+    )
+
+
+def _scatter(parts: Sequence[Part]) -> np.ndarray | None:
+    """The root of the modules' weighted mean scatter, which is merged as their noise is."""
+    J = parts[0].placement.shape[1]
+    scatter, totals = np.zeros((J, J)), np.zeros(J)
+    for part in parts:
+        weight = max(output.observations or 1 for output in part.module.outputs)
+        totals += weight * part.placement.any(axis=0)
+        if part.module.scatter is not None:
+            inverse = np.linalg.pinv(part.placement)
+            scatter += weight * inverse @ part.module.scatter @ inverse.T
+    return root_of(scatter / np.sqrt(np.outer(totals, totals))) if scatter.any() else None
+
+
+def _merged_copula(parts: Sequence[Part], likelihood: HeterogeneousLikelihood) -> Copula | None:
+    # The scores of classes in another order are other scores.
+    known = [
+        (part.module.copula, [output.position for output in part.outputs])
+        for part in parts
+        if part.module.copula is not None and all(o.has_same_classes for o in part.outputs)
     ]
     # Modules of one output each have no rows that could show a dependence.
-    if len(keys) == 1 or not (parts or all(len(own) == 1 for own in outputs.values())):
+    if len(likelihood.outputs) == 1 or not (known or all(len(p.outputs) == 1 for p in parts)):
         return None
-    return Copula.merged([count_scores(each) for each in likelihood.outputs.values()], parts)
-
-
-def _common_schema(modules: Titled) -> InputSchema:
-    """The first named module's columns, with every label that any module knows."""
-    first = max(modules, key=lambda title: modules[title].schema.named)
-    common = modules[first].schema
-    columns = {column.name: column for column in common.columns}
-    for title, module in modules.items():
-        own = module.schema
-        if own.named:
-            fits = {c.name: c.kind for c in own.columns} == {n: c.kind for n, c in columns.items()}
-        else:
-            fits = len(own.columns) == len(columns) and (
-                own == common or not (own.category_positions or common.category_positions)
-            )
-        if not fits:
-            raise ValueError(
-                f"{title} has the inputs {_describe(own)}, but {first.lower()} has "
-                f"{_describe(common)}. All modules need the same inputs, in the same units."
-            )
-        for d in own.category_positions:
-            known = columns[own.names[d]]
-            labels = tuple(dict.fromkeys((*known.labels, *own.columns[d].labels)))
-            columns[known.name] = dataclasses.replace(known, labels=labels)
-        for name in (own.names[d] if own.named else common.names[d] for d in own.group_positions):
-            columns[name] = dataclasses.replace(columns[name], group=True)
-    for name, column in columns.items():
-        if spellings := name_spellings(column.labels):
-            doubt = f"The modules' input {name!r} has labels that count as different.{spellings}"
-            warnings.warn(doubt, stacklevel=4)
-    return InputSchema(tuple(columns.values()), common.named)
-
-
-def _describe(schema: InputSchema) -> str:
-    return ", ".join(f"{column.name!r} ({column.kind})" for column in schema.columns)
-
-
-def _recode(points: np.ndarray, own: InputSchema, common: InputSchema) -> np.ndarray:
-    if own == common or not own.named:
-        return points
-    order = [own.names.index(name) for name in common.names]
-    points = points[..., order]
-    for d in common.category_positions:
-        codes = np.array([common.columns[d].labels.index(x) for x in own.columns[order[d]].labels])
-        points[..., d] = np.where(points[..., d] < 0, -1, codes[points[..., d].astype(int).clip(0)])
-    return points
+    return Copula.merged([count_scores(each) for each in likelihood.outputs.values()], known)
 
 
 def _named_outputs(modules: Titled) -> dict[str, tuple[ModuleOutput, ...]]:
@@ -185,35 +137,28 @@ def _named_outputs(modules: Titled) -> dict[str, tuple[ModuleOutput, ...]]:
     return outputs
 
 
-def _variants(outputs: Mapping[str, tuple[ModuleOutput, ...]]) -> Variants:
-    variants: Variants = defaultdict(dict)
+def _variants(
+    outputs: Mapping[str, tuple[ModuleOutput, ...]], modules: Titled
+) -> dict[str, list[list[Member]]]:
+    """For each name, the modules' outputs by the form of their likelihood."""
+    by_name: dict[str, dict[tuple[str, int], ModuleOutput]] = defaultdict(dict)
     for title, own in outputs.items():
-        for output in own:
-            form, leaves, _ = structure(output.likelihood)
-            kinds = variants[output.name]
-            if form not in kinds:
-                for members in kinds.values():
-                    _require_compatible(title, output, members[0][0].likelihood)
-            kinds.setdefault(form, []).append((output, leaves))
-    return variants
-
-
-def _require_compatible(title: str, output: ModuleOutput, other: OutputLikelihood) -> None:
-    own = output.likelihood
-    if hasattr(own, "codes") and own.kind == other.kind:
-        classes = [tuple(x.labels or range(x.num_classes)) for x in (own, other)]  # type: ignore[attr-defined]
-        if classes[0] != classes[1]:
-            raise ValueError(
-                f"{title} has the classes {list(classes[0])} for {output.name!r}, but an earlier "
-                f"module has {list(classes[1])}. Give every likelihood the same list of labels."
-            )
-    locations = own.starts_with_location and other.starts_with_location
-    if not locations and (own.family, own.latent_dim) != (other.family, other.latent_dim):
-        raise ValueError(
-            f"{title} models {output.name!r} as {own.family} and an earlier module as "
-            f"{other.family}, whose functions mean different things. Use one likelihood, or "
-            "give the outputs different names."
+        for index, output in enumerate(own):
+            by_name[output.name][title, index] = output
+    variants = {}
+    for name, found in by_name.items():
+        common = common_classes(name, {key: output.likelihood for key, output in found.items()})
+        kinds: dict[Hashable, list[Member]] = {}
+        for key, output in found.items():
+            likelihood = common.get(key, output.likelihood)
+            form, leaves, _ = structure(likelihood)
+            kinds.setdefault(form, []).append(Member(*key, output, likelihood, leaves))
+        variants[name] = list(kinds.values())
+        firsts = [members[0] for members in variants[name]]
+        require_one_meaning(
+            name, [Variant(m.title, m.likelihood, modules[m.title], m.output) for m in firsts]
         )
+    return variants
 
 
 def _variant_titles(name: str, likelihoods: list[OutputLikelihood]) -> list[str]:

@@ -7,22 +7,18 @@ import numpy as np
 import tensorflow as tf
 
 from ..core.cells import CellLevel
-from ..core.compiled import Compiler
 from ..core.points import kernel_columns
-from ..core.prior import inducing_sets
 from ..core.scatter import root_of
 from ..core.view import SparseGP
-from ..initialise.parts import starting_parts
 from ..initialise.table import Table
 from ..kernels import CategoryMatern32, TableKernel
 from ..likelihoods import Gaussian
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
-from ..optimise.driver import Optimiser, Settings
-from ..optimise.objectives import NaturalObjective
 from ..structure import copied
+from .pilot import pilot_fit
 from .terms import terms_for
 
-_POINTS, _MOST_STEPS = 100, 300
+_POINTS = 100
 
 
 class _Imitation(SparseGP):
@@ -75,27 +71,13 @@ def _imitation(gp: SparseGP, X: np.ndarray) -> tuple[SparseGP, np.ndarray]:
     elif not kinds <= {gpflow.kernels.Matern32, CategoryMatern32}:
         table = table._replace(kernels=copied(kernels))
     count = max(_POINTS, gp.model.q_mu.shape[0])
-    parts = starting_parts(
-        table, len(kernels), count, independent and len(kernels) == len(outputs), 0
-    )
-    model = gpflow.models.SVGP(
-        parts.kernel,
-        likelihood,
-        parts.inducing_variable,
-        mean_function=parts.mean_function,
-        num_latent_gps=len(kernels),
-    )
-    view = SparseGP(model, gp.schema)
-    settings = Settings(max_steps=_MOST_STEPS)
-    # Tuned points would resolve more than an ensemble's own do, which would leave it overconfident.
-    fixed = [points.Z for points in inducing_sets(model.inducing_variable)]
-    Optimiser(NaturalObjective(view, fixed), Compiler(view, variant="imitation")).run(
-        X, F, settings
-    )
+    independent &= len(kernels) == len(outputs)
+    view = pilot_fit(table, F, None, (), len(kernels), count, independent)
 
+    model = view.model
     missed = F - view.predictor().marginals(tf.constant(X)).mean.numpy()
     model.likelihood, model.num_data = gp.model.likelihood, gp.model.num_data
-    flat, pairs = _Imitation(model, gp.schema, parts.points_are_rows), gp.likelihood.outputs.items()
+    flat, pairs = _Imitation(model, gp.schema, view.points_are_rows), gp.likelihood.outputs.items()
     if all(output.has_samples for _, output in pairs):
         draws = [o.sample(X, F[:, gp.likelihood.functions[name]], rng) for name, o in pairs]
         flat.rows = X, gp.likelihood.uncensored(np.column_stack(draws))

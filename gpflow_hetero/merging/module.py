@@ -10,12 +10,13 @@ from typing import Any, Literal, NamedTuple
 import gpflow
 import numpy as np
 import tensorflow as tf
+from scipy.cluster.vq import vq
 
 from ..copula.statistics import Copula
 from ..core.bound import Data
 from ..core.dependence import learn_copula
 from ..core.marginals import Conditional
-from ..core.points import spread_rows
+from ..core.points import input_scales, spread_rows
 from ..core.prior import LatentPrior
 from ..core.sites import Sites, SiteTerm
 from ..core.sources import view_of
@@ -23,26 +24,40 @@ from ..core.variational import Whitened
 from ..core.view import SparseGP
 from ..likelihoods import OutputLikelihood
 from ..sites.from_q import Directions, ratio_sites
-from ..sites.from_rows import Interpolator, interpolate, observed_row_sites, row_sites
+from ..sites.from_rows import observed_row_sites, row_sites, site_of_rows
 from ..sites.recovery import recovered_sites
+from ..sites.sketch import Sketch
 from ..storage import FLAG, INTEGER, NUMERIC, OPTIONAL, Field, saved
 from ..structure import copied, structure, variable_of
 from ..tables import InputSchema, duration_in_days
 from .flattening import flattened
 
 SiteKind = Literal["recovered", "plain"]
+# Modules by the title that messages give them, such as "Module 3".
+Titled = Mapping[str, "GPModule"]
 
 _FEWEST_POINTS, _MOST_POINTS, _POINTS_PER_INDUCING = 12, 500, 3
 
 
-@saved(name=str, likelihood=OutputLikelihood, functions=[INTEGER], observations=OPTIONAL)
+@saved(
+    name=str,
+    likelihood=OutputLikelihood,
+    functions=[INTEGER],
+    observations=OPTIONAL,
+    sketch=Field(Sketch | None, required=False),
+)
 class ModuleOutput(NamedTuple):
-    """One output of a module. `observations` is their number, or None if that is unknown."""
+    """One output of a module.
+
+    :ivar observations: their number, or None if that is unknown.
+    :ivar sketch: of its rows, if the module was made from all of them.
+    """
 
     name: str
     likelihood: OutputLikelihood
     functions: tuple[int, ...]
     observations: int | None
+    sketch: Sketch | None = None
 
 
 @saved(points=NUMERIC, function=NUMERIC, mean=NUMERIC, variance=NUMERIC)
@@ -53,6 +68,23 @@ class Landmarks(NamedTuple):
     function: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
+
+    def take(self, which: np.ndarray) -> "Landmarks":
+        return Landmarks(*(column[which] for column in self))
+
+    @classmethod
+    def concatenate(cls, several: Iterable["Landmarks"]) -> "Landmarks":
+        return cls(*map(np.concatenate, zip(*several, strict=True)))
+
+    def jointly(self, functions: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """The first one's points, and the means and variances [S, K] of all at their nearest."""
+        each = [self.take(self.function == function) for function in functions]
+        if not all(len(own.points) for own in each):
+            return None
+        points, scales = each[0].points, input_scales(each[0].points)
+        each = [own.take(vq(points / scales, own.points / scales)[0]) for own in each]
+        _, _, means, variances = zip(*each, strict=True)
+        return points, np.column_stack(means), np.column_stack(variances)
 
 
 @saved(
@@ -148,6 +180,9 @@ class GPModule:
             raise ValueError(f"An offset must be finite, and zero for categories, not {offset!r}.")
         return dataclasses.replace(
             self,
+            outputs=tuple(
+                o._replace(sketch=o.sketch and o.sketch.shifted(move)) for o in self.outputs
+            ),
             sites=tuple(s._replace(points=s.points + move) for s in self.sites),
             landmarks=self.landmarks._replace(points=self.landmarks.points + move),
         )
@@ -223,22 +258,30 @@ def from_rows(
     # A module says nothing about any one group.
     X = np.where(np.isin(np.arange(X.shape[1]), gp.schema.group_positions), 0, X)
     prior, rng, space = gp.prior(), np.random.default_rng(0), gp.kernel_space(X)
-    q, sites = gp.q(prior), gp.sites()
-    earlier = gp.counts() if sites else [0] * len(gp.output_names)
+    q, earlier = gp.q(prior), gp.sites()
+    counts: list[int | None] = gp.counts() if earlier else [0] * len(gp.output_names)
     by_output = observed_row_sites(compiled or functools.partial(row_sites, gp), X, Y)
-    observed = ~np.isnan(gp.likelihood.values(Y).T)
-    for group, seen, rows in zip(gp.likelihood.groups, observed, by_output, strict=True):
-        if not seen.any():
+    sites, sketches = list(earlier), list[Sketch | None]([None] * len(counts))
+    for p, (output, rows) in enumerate(zip(gp.likelihood.outputs.values(), by_output, strict=True)):
+        if not (seen := ~np.isnan(Y[:, p])).any():
             continue
-        usual = min(_POINTS_PER_INDUCING * q.mean.shape[1], _MOST_POINTS, seen.sum() // 2)
-        chosen = rows.take(spread_rows(space[seen], num_points or max(usual, _FEWEST_POINTS), rng))
-        if len(chosen.points) == seen.sum():
+        size = num_points or usual_points(q.mean.shape[1], seen.sum())
+        sites.append(site_of_rows(gp, prior, rows, spread_rows(space[seen], size, rng)))
+        if sites[-1].points.shape[1] == seen.sum():
             _warn_of_exposure()
-        weights = Interpolator(prior, group, chosen.points[:, 0], gp.schema.category_positions)
-        sites.append(interpolate(rows, weights, chosen.centre[..., 0].T))
-    pairs = zip(earlier, by_output, strict=True)
-    counts = [None if count is None else count + len(rows.points) for count, rows in pairs]
-    return _module(gp, prior, q, sites, counts)
+        if not earlier:
+            observed = Y[seen][:, gp.likelihood.columns[p]]
+            sketches[p] = Sketch.of(output, X[seen], observed, gp.schema.label_counts, size)
+        if (before := counts[p]) is not None:
+            counts[p] = before + len(rows.points)
+    module = _module(gp, prior, q, sites, counts)
+    pairs = zip(module.outputs, sketches, strict=True)
+    return dataclasses.replace(module, outputs=tuple(o._replace(sketch=s) for o, s in pairs))
+
+
+def usual_points(num_inducing: int, rows: int) -> int:
+    """The size of a site that is made from rows."""
+    return max(min(_POINTS_PER_INDUCING * num_inducing, _MOST_POINTS, rows // 2), _FEWEST_POINTS)
 
 
 def _from_posterior(gp: SparseGP, kind: SiteKind) -> GPModule:
@@ -272,7 +315,7 @@ def _module(
         sites=tuple(sites),
         # This makes E_q[log t] equal KL[q ‖ p], as it does for t = q / p.
         log_normaliser=float(q.kl() - SiteTerm(prior, sites).value(q)) if sites else 0.0,
-        landmarks=_landmarks(prior, q, sites),
+        landmarks=landmarks_of(prior, q, sites),
         kernel=kernel,
         mean_function=mean,
         scatter=None if gp.scatter is None else np.inner(gp.scatter, gp.scatter),
@@ -310,7 +353,7 @@ def _warn_of_exposure() -> None:
     )
 
 
-def _landmarks(prior: LatentPrior, q: Whitened, found: Sequence[Sites]) -> Landmarks:
+def landmarks_of(prior: LatentPrior, q: Whitened, found: Sequence[Sites]) -> Landmarks:
     J, D = prior.W.shape[0], prior.Z.shape[-1]
     points, touched = [np.empty((0, D))], [np.empty((0, J), bool)]
     for sites in found:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..core.points import embed
-from .alignment import Aligned, Titled
-from .module import Landmarks
+from .alignment import Aligned
+from .module import Titled
 
 _NEIGHBOURS, _DEVIATIONS, _FEWEST_CLASHES = 8, 5.0, 3
 
@@ -32,10 +32,10 @@ def screen(modules: Titled) -> None:
     _warn("Some data would be counted twice", repeats)
 
 
-def warn_of_contradictions(titles: Sequence[str], aligned: Aligned) -> None:
+def warn_of_contradictions(aligned: Aligned) -> None:
     """Warn of pairs of modules that cover the same inputs and are sure of different values."""
-    marks = Landmarks(*map(np.concatenate, zip(*aligned.landmarks, strict=True)))
-    owner = np.repeat(np.arange(len(titles)), [len(own.mean) for own in aligned.landmarks])
+    marks, titles = aligned.landmarks, [part.title for part in aligned.parts]
+    owner = np.repeat(np.arange(len(titles)), [len(part.landmarks.mean) for part in aligned.parts])
     categories = aligned.schema.category_positions
     space = embed(marks.points, range(marks.points.shape[1]), categories)
     pairs: set[tuple[int, int]] = set()

@@ -1,38 +1,71 @@
 """An ensemble's starting values, which come from its modules in place of data."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import gpflow
 import numpy as np
+from gpflow import inducing_variables as giv
 from gpflow import kernels as gk
 
 from ..core.bound import Bound
 from ..core.optimal_q import optimal_q_for_sites
+from ..core.points import kernel_columns
 from ..core.prior import latent_kernels
 from ..core.view import SparseGP
-from ..initialise.parts import count_latents
+from ..initialise.parts import count_latents, starting_parts
 from ..initialise.table import Table, listed
 from ..kernels import TableKernel
+from ..sites.store import SiteStore, in_batches
+from ..state import state_variable
 from ..structure import averaged, copied, structure
 from .alignment import Aligned
-from .module import GPModule, Landmarks
+from .module import GPModule
 from .terms import terms_for
+from .view import MergedGP
 
 
-def starting_table(
-    aligned: Aligned,
-    modules: Sequence[GPModule],
-    kernels: Sequence[gk.Kernel] | None,
-    num_latent_gps: int | None,
-    independent: bool,
-) -> Table:
-    table = _landmark_table(aligned, copied(listed(kernels)))
-    if kernels is not None:
-        return table
-    return _with_their_kernels(table, modules, count_latents(table, num_latent_gps, independent))
+class Choices(NamedTuple):
+    """The arguments of `EnsembleSVGP` that shape its prior."""
+
+    num_latent_gps: int | None
+    num_inducing: int
+    kernels: Sequence[gk.Kernel] | None
+    inducing_points: np.ndarray | None
+    mean_function: gpflow.functions.MeanFunction | None
+    independent: bool
+    seed: int
 
 
-def stretch_lengthscales(gp: SparseGP) -> None:
+def first_merge(aligned: Aligned, choices: Choices) -> MergedGP:
+    """A plain SVGP with the modules' sites, starting values that suit them, and its best q."""
+    num_latents, num_inducing, kernels, Z, mean_function, independent, seed = choices
+    table, modules = _landmark_table(aligned, copied(listed(kernels))), aligned.modules
+    if kernels is None:
+        table = _with_their_kernels(table, modules, count_latents(table, num_latents, independent))
+    parts = starting_parts(table, num_latents, num_inducing, independent, seed)
+    latents, inducing_variable = parts.kernel.kernels, parts.inducing_variable
+    if Z is not None:
+        sets = [giv.InducingPoints(Z) for _ in latents]
+        inducing_variable = giv.SeparateIndependentInducingVariables(sets)
+    model = gpflow.models.SVGP(
+        parts.kernel,
+        aligned.likelihood,
+        inducing_variable,
+        mean_function=copied(mean_function) or parts.mean_function,
+        num_latent_gps=len(latents),
+    )
+    model.sites = [SiteStore(batch) for batch in in_batches(aligned.sites)]
+    model.log_normaliser = state_variable(sum(module.log_normaliser for module in modules))
+    merged = aligned.function_names, aligned.counts, table.start[1]
+    gp = MergedGP(model, aligned.schema, parts.points_are_rows and Z is None, *merged)
+    if table.kernels is None and kernel_columns(table.schema, table.likelihood):
+        _stretch_lengthscales(gp)
+    gp.assign_q(optimal_q_for_sites(Bound(gp)))
+    return gp
+
+
+def _stretch_lengthscales(gp: SparseGP) -> None:
     """Stretch all the lengthscales by the best of a few factors, as the bound is cheap."""
     starts = [(k.lengthscales, k.lengthscales.numpy()) for k in gp.model.kernel.kernels]
 
@@ -47,10 +80,9 @@ def stretch_lengthscales(gp: SparseGP) -> None:
 
 def _landmark_table(aligned: Aligned, kernels: list[gk.Kernel] | None) -> Table:
     """The modules' landmarks, standing in for the data that `from_data` would start from."""
-    marks = Landmarks(*map(np.concatenate, zip(*aligned.landmarks, strict=True)))
     # A fixed order makes the starting values the same whatever the modules' order.
-    order = np.lexsort((marks.mean, *marks.points.T))
-    marks = Landmarks(*(column[order] for column in marks))
+    marks = aligned.landmarks
+    marks = marks.take(np.lexsort((marks.mean, *marks.points.T)))
     likelihood = aligned.likelihood
     location, scale = np.zeros(likelihood.latent_dim), np.ones(likelihood.latent_dim)
     for function in np.unique(marks.function):

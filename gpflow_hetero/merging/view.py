@@ -27,7 +27,7 @@ class MergedGP(SparseGP):
         function_scales: np.ndarray,
     ) -> None:
         super().__init__(model, schema, points_are_rows, function_names)
-        self._counts, self._function_scales = counts, function_scales
+        self._counts, self.function_scales = counts, function_scales
 
     def sites(self) -> list[Sites]:
         return [store.read().numpy() for store in self.model.sites]
@@ -44,4 +44,4 @@ class MergedGP(SparseGP):
 
     def extent(self, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         points = [store.points.numpy().reshape(-1, X.shape[1]) for store in self.model.sites]
-        return np.vstack([X, *points]), self._function_scales
+        return np.vstack([X, *points]), self.function_scales

@@ -5,24 +5,20 @@ from typing import Any, NoReturn
 
 import gpflow
 import tensorflow as tf
-from gpflow import inducing_variables as giv
 from gpflow import kernels as gk
 
 from ..autograph import converted_only_for_user_code
 from ..copula.statistics import Copula
 from ..core.bound import Bound
-from ..core.optimal_q import optimal_q_for_sites
-from ..core.points import kernel_columns
-from ..initialise.parts import starting_parts
 from ..merging.alignment import align
 from ..merging.module import SiteKind, as_modules
+from ..merging.refresh import merge_afresh
 from ..merging.screening import screen, warn_of_contradictions
-from ..merging.start import starting_table, stretch_lengthscales
+from ..merging.start import Choices, first_merge
 from ..merging.view import MergedGP
-from ..sites.store import SiteStore, in_batches
+from ..sites.store import SiteStore
 from ..state import state_variable
 from ..storage import NUMERIC, OPTIONAL, Field, saved
-from ..structure import copied
 from .heterogeneous import HeterogeneousSVGP
 
 
@@ -70,36 +66,36 @@ class EnsembleSVGP(HeterogeneousSVGP):
         titled = as_modules(modules, sites)
         screen(titled)
         aligned = align(titled)
-        warn_of_contradictions(list(titled), aligned)
-
-        table = starting_table(aligned, list(titled.values()), kernels, num_latent_gps, independent)
-        parts = starting_parts(table, num_latent_gps, num_inducing, independent, seed)
-        inducing_variable = parts.inducing_variable
-        if inducing_points is not None:
-            Z = aligned.schema.encode(inducing_points)
-            inducing_variable = giv.SeparateIndependentInducingVariables(
-                [giv.InducingPoints(Z) for _ in parts.kernel.kernels]
-            )
-        mean_function = copied(mean_function) or parts.mean_function
-        super().__init__(
-            parts.kernel, aligned.likelihood, inducing_variable, mean_function=mean_function
+        Z = None if inducing_points is None else aligned.schema.encode(inducing_points)
+        choices = Choices(
+            num_latent_gps, num_inducing, kernels, Z, mean_function, independent, seed
         )
-        self._schema = aligned.schema
-        self._points_are_rows = parts.points_are_rows and inducing_points is None
+        warn_of_contradictions(aligned)
+        if sites == "plain":
+            start = first_merge(aligned, choices)
+        else:
+            aligned, start = merge_afresh(aligned, choices)
+
+        model = start.model
+        super().__init__(
+            model.kernel,
+            aligned.likelihood,
+            model.inducing_variable,
+            mean_function=model.mean_function,
+            q_mu=model.q_mu.numpy(),
+            q_sqrt=model.q_sqrt.numpy(),
+        )
+        # New data alone would otherwise overrule what all the modules found.
+        gpflow.set_trainable(self.likelihood, False)
+        self._schema, self._points_are_rows = aligned.schema, start.points_are_rows
         self._merged_names = tuple(aligned.function_names)
         self._merged_counts = tuple(aligned.counts)
-        self._function_scales = table.start[1]
-        self.sites = [SiteStore(batch) for batch in in_batches(aligned.sites)]
-        self.log_normaliser = state_variable(sum(m.log_normaliser for m in titled.values()))
+        self._function_scales = start.function_scales
+        self.sites, self.log_normaliser = list(model.sites), model.log_normaliser
         if aligned.copula is not None:
             self.copula = self.merged_copula = aligned.copula
         if aligned.scatter is not None:
             self.scatter = state_variable(aligned.scatter)
-
-        gp = self.as_sparse_gp()
-        if table.kernels is None and kernel_columns(table.schema, table.likelihood):
-            stretch_lengthscales(gp)
-        gp.assign_q(optimal_q_for_sites(Bound(gp)))
 
     @classmethod
     def from_data(cls, *args: Any, **kwargs: Any) -> NoReturn:

@@ -47,7 +47,7 @@ def plot_modules(
     ax.fill_between(x, mean - reach, mean + reach, color="0.5", alpha=0.3, linewidth=0)
     handles: dict[str, Any] = {"ensemble": ax.plot(x, mean, color="0.1")[0]}
     names = map(str, modules) if isinstance(modules, Mapping) else map(str.lower, titled)
-    for name, marks in zip(names, aligned.landmarks, strict=True):
+    for name, marks in zip(names, (part.landmarks for part in aligned.parts), strict=True):
         if (own := marks.function == function).any():
             x = grid.shown(marks.points[own, grid.positions[0]])
             reach = _DEVIATIONS * np.sqrt(marks.variance[own])

@@ -111,6 +111,13 @@ def interpolate(rows: Sites, weights: Interpolator, centre: np.ndarray) -> Sites
     )
 
 
+def site_of_rows(gp: SparseGP, prior: LatentPrior, rows: Sites, chosen: np.ndarray) -> Sites:
+    """The product of one output's row sites, at the inputs of the `chosen` ones."""
+    kept, functions = rows.take(chosen), rows.mixing[0].argmax(axis=1)
+    weights = Interpolator(prior, functions, kept.points[:, 0], gp.schema.category_positions)
+    return interpolate(rows, weights, kept.centre[..., 0].T)
+
+
 def _chunks(rows: int) -> list[slice]:
     return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows, _ROWS_AT_ONCE)]
 

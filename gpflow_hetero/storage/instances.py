@@ -35,6 +35,7 @@ def put_together(cls: Any, state: dict[str, Any]) -> Any:
         _check(cls, state)
         if len(state) > len(record_fields(cls)):
             raise corrupt(f"a {cls.__name__} has fields other than {record_fields(cls)}.")
+        state = cls._field_defaults | state
         return tuple.__new__(cls, [state[name] for name in record_fields(cls)])
 
     obj = object.__new__(cls)

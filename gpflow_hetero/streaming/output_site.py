@@ -56,6 +56,18 @@ class OutputSite(SiteStore):
         self.mass.assign(np.pad(mass, (0, self.slots - len(mass))))
         self.height.assign_add(added_height)
 
+    def keep(self, kept: np.ndarray, fit: np.ndarray) -> None:
+        """Forget all but some of the points in use, given the functions' means [K, S] at them."""
+        (site, height), mass = self.in_use().recentred(fit[None]), self.locations()[1]
+        # About the fit, every row has much the same part in the height.
+        share = mass[kept].sum() / mass.sum()
+        self.height.assign(share * (self.height + height))
+        self.moments.assign(self.moments * [share, 1.0, 1.0])
+        points, mixing, centre, slope, precision = site
+        precision = precision[:, :, kept][..., kept]
+        site = Sites(points[:, kept], mixing, centre[..., kept], slope[..., kept], precision)
+        self.replace(site, mass[kept], 0.0)
+
     def count(self, y: np.ndarray) -> None:
         """Add some values to the moments."""
         old, mean, variance = self.moments.numpy()

@@ -4,12 +4,10 @@ from typing import NamedTuple
 
 import gpflow
 import numpy as np
-import tensorflow as tf
 
 from ..core.points import input_scales
 from ..initialise.parts import Parts, starting_parts
 from ..initialise.table import Table
-from ..likelihoods import OutputLikelihood
 from ..structure import copied, structure
 from .view import StreamGP
 
@@ -70,7 +68,7 @@ def restart_outputs(gp: StreamGP, fresh: Restart, positions: list[int]) -> None:
             values[functions] = start.numpy()[functions]
             parameter.assign(values)
     for p in positions:
-        _adapt_again(outputs[p], fresh.table.X, fresh.table.Y[:, p])
+        outputs[p].restart(fresh.table.X, fresh.table.Y[:, p])
 
 
 def restart_kernels(gp: StreamGP, fresh: Restart) -> None:
@@ -88,18 +86,6 @@ def _shorten_lengthscales(gp: StreamGP, X: np.ndarray) -> None:
         lengthscales = getattr(kernel, "lengthscales", None)
         if lengthscales is not None and lengthscales.trainable and kernel.ard:
             lengthscales.assign(np.minimum(lengthscales.numpy(), longest[kernel.active_dims]))
-
-
-def _adapt_again(output: OutputLikelihood, X: np.ndarray, y: np.ndarray) -> None:
-    """`adapt` skips parameters that are set, so clear them, and restore those that it leaves."""
-    variables = [parameter.unconstrained_variable for parameter in output.trainable_parameters]
-    learnt = [variable.numpy() for variable in variables]
-    for variable in variables:
-        variable.assign(tf.zeros_like(variable))
-    output.adapt(X, y)
-    for variable, value in zip(variables, learnt, strict=True):
-        if not variable.numpy().any():
-            variable.assign(value)
 
 
 def _pseudo_data(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,10 +15,8 @@ from ..optimise.steps import TrainingError
 from ..tables.doubts import number_doubts
 from ..tables.inputs import input_title
 from .report import UpdateReport
-from .update import Update
+from .update import COSTLY, Update
 from .view import StreamGP
-
-_COSTLY = 0.03
 
 # Kept outside the streams, so that a copy made during an update is free to go on.
 _updating: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -57,13 +55,7 @@ def transaction(
         copula = learn_copula(gp, update.X, update.Y, past)
         model.ledger.add(batch_id)
         model.batch_rows.assign(0.0)
-        if update.cost > _COSTLY and model.active.numpy().all():
-            warnings.warn(
-                f"All {gp.points_in_use()} inducing points are in use, and the gaps between them "
-                f"now cost over {_COSTLY} nats a value. "
-                "ContinualSVGP.from_model(stream, num_inducing=...) makes room.",
-                stacklevel=4,
-            )
+        _warn_if_crowded(gp, update)
         report.steps, report.approximation_cost = update.steps, update.cost
         gp.keep_copula(copula)
         report.num_inducing, succeeded = gp.points_in_use(), True
@@ -71,6 +63,23 @@ def transaction(
         _updating.discard(model)
         if not succeeded:
             compiler.restore(before)
+
+
+def _warn_if_crowded(gp: StreamGP, update: Update) -> None:
+    if not gp.model.active.numpy().all():
+        return
+    if update.is_left_behind():
+        problem = "none lies near the latest rows, so the stream no longer learns from them"
+    elif update.cost > COSTLY:
+        problem = f"the gaps between them now cost over {COSTLY} nats a value"
+    else:
+        return
+    warnings.warn(
+        f"All {gp.points_in_use()} inducing points are in use, and {problem}. "
+        "ContinualSVGP.from_model(stream, num_inducing=...) makes room. Over time, a short enough "
+        "half_life= lets them be used again.",
+        stacklevel=5,
+    )
 
 
 def _warn_of_markers(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> None:

@@ -19,6 +19,7 @@ from ..sites.from_rows import observed_row_sites, row_sites
 from . import steps
 from .absorb import append_rows, merge_rows
 from .points import place_points
+from .recycling import can_recycle, clock_of, recycle
 from .restart import Restart, propose_restart, restart_kernels, restart_outputs
 from .selection import COVERED
 from .thesis import carry_latents
@@ -26,6 +27,8 @@ from .view import StreamGP
 
 T = TypeVar("T")
 
+COSTLY = 0.03  # The nats for each value at which the inducing points are too few.
+_LOST = 0.9  # The share of a row's prior variance that they miss, if they have lost it.
 _ROWS_AT_ONCE = 2500
 # Hyperparameters learnt from fewer values would overfit, and leave overconfident sites for good.
 _FEWEST_TO_LEARN = 20
@@ -72,6 +75,8 @@ class Update:
             factor = self.gp.fading(max(len(self.X) - faded_for, 0))
             for store in (*model.memories, *model.inherited, model.summary):
                 store.fade(factor)
+        self._clock = clock_of(self.gp, self.X)
+        recycled = self._recycle()
         self._moments_before = [site.moments.read_value() for site in model.memories]
         self._count()
 
@@ -79,7 +84,7 @@ class Update:
         if fresh is not None:
             self._restarted = True
             restart_outputs(self.gp, fresh, fresh.rescaled)
-        if fresh is not None or not self._covered:
+        if fresh is not None or recycled or not self._covered:
             self._place_points()
         if fresh is not None and model.carry == "sites":
             self._keep_if_better(fresh)
@@ -135,8 +140,13 @@ class Update:
             sites = observed_row_sites(lambda data: row_sites(self.gp, data), self.X, self.Y)
             self._fold(sites, self._chunks)
             cost = self._run(steps.fit_q_to_sites)
-        values = sum(site.moments.numpy()[0] for site in self._model.memories)
-        self.cost = max(float(cost), 0.0) / float(values)
+        self.cost = self._for_each_value(cost)
+
+    def is_left_behind(self) -> bool:
+        """Whether the batch comes after all the others, and no inducing point has followed it."""
+        if self._clock is None:
+            return False
+        return bool(np.min(self._run(steps.preview, self._sample).worst_residual) > _LOST)
 
     def scalars(self) -> dict[str, float]:
         """What a log records about an update that has been absorbed."""
@@ -150,6 +160,19 @@ class Update:
     def _run(self, function: Callable[..., T], rows: Any = None) -> T:
         data = None if rows is None else (tf.constant(self.X[rows]), tf.constant(self.Y[rows]))
         return self._compiler.run(function, self.gp, data=data)
+
+    def _for_each_value(self, cost: Any) -> float:
+        values = sum(site.moments.numpy()[0] for site in self._model.memories)
+        return max(float(cost), 0.0) / float(values)
+
+    def _recycle(self) -> bool:
+        if self._clock is None or not can_recycle(self.gp):
+            return False
+        is_crowded = self._for_each_value(self._run(steps.fit_q_to_sites)) > COSTLY / 2
+        if not (is_crowded and recycle(self.gp, self.X, self._clock)):
+            return False
+        self._run(steps.fit_q_to_sites)
+        return True
 
     def _count(self) -> None:
         for site, y in zip(self._model.memories, self._values.T, strict=True):

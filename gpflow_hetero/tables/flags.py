@@ -1,6 +1,7 @@
 """Reads the columns of Y that say which values are censored."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Protocol
 
 import numpy as np
@@ -8,6 +9,11 @@ import pandas as pd
 
 from .columns import first_bad
 from .contents import as_numbers
+
+# Names that usually mark the values which are exact, and so the opposite of a flag.
+_EVENT = re.compile(
+    r"(is_?|has_?)?(event|status|dead|death|died|fail(ed|ure)?|observed|detected)s?"
+)
 
 
 class Flagged(Protocol):
@@ -29,7 +35,7 @@ def encode_flag(column: pd.Series, needed: np.ndarray) -> np.ndarray:
         raise ValueError(
             f"The censoring flag {column.name!r} holds {first_bad(column, wrong)}, so it is "
             "unclear which rows are censored. Make it true or 1 on those and false or 0 on the "
-            "others, as in table['status'] == 'alive'."
+            "others, as in table['status'] == 1."
         )
     if (absent := needed & ~present).any():
         raise ValueError(
@@ -38,3 +44,26 @@ def encode_flag(column: pd.Series, needed: np.ndarray) -> np.ndarray:
             "value to NaN."
         )
     return np.where(needed, values, np.nan)
+
+
+def flag_doubts(
+    column: pd.Series, flag: str, side: int, output: str, seen: np.ndarray
+) -> Iterator[str]:
+    """:param seen: the rows on which the output has a value."""
+    marked, limit = as_numbers(column) == 1, "at least" if side > 0 else "at most"
+    if seen.any() and marked[seen].all():
+        yield (
+            f"Every value of {output!r} is censored, so nothing bounds it on one side. "
+            f"{flag!r} should be true only where the value is a limit."
+        )
+    if marked.any() and seen.any() and not marked[seen].any():
+        yield (
+            f"{output!r} is missing wherever {flag!r} is true, so those rows say nothing about it. "
+            "Put the limit there as their value."
+        )
+    if _EVENT.fullmatch(flag.casefold()):
+        yield (
+            f'The flag {flag!r} must be true where {output!r} is censored, and means "{limit} this '
+            'much". Its name suggests the opposite. If so, negate it. If not, give it a name such '
+            'as "censored".'
+        )

@@ -92,6 +92,11 @@ class InputSchema:
         return tuple(d for d, column in enumerate(self.columns) if column.kind == "category")
 
     @property
+    def label_counts(self) -> list[int]:
+        """The number of each column's labels. It is zero for numbers, and for groups."""
+        return [0 if column.group else len(column.labels) for column in self.columns]
+
+    @property
     def group_positions(self) -> tuple[int, ...]:
         return tuple(d for d, column in enumerate(self.columns) if column.group)
 

@@ -37,6 +37,12 @@ def output_columns(
 
 def with_every_output(given: Any, names: Sequence[str], by_name: bool) -> Any:
     """A table with an empty column for each output that it lacks, if outputs go by name."""
+    listed = isinstance(given, list | tuple) and any(str(item) in names for item in given)
+    if listed or np.isscalar(given):
+        raise ValueError(
+            f"given takes the known values themselves, as in given=Y[[{names[0]!r}]], with a row "
+            f"for each row of X. It was {given!r}."
+        )
     if not (by_name and has_column_names(given)):
         return given
     columns = own_columns(given, "given")
@@ -45,9 +51,9 @@ def with_every_output(given: Any, names: Sequence[str], by_name: bool) -> Any:
             raise ValueError(
                 f"given has the columns {quote(list(columns))}, but the outputs are {quote(names)}."
             )
-        spare = [name for name in columns if name not in names]
+        spare = {name.casefold(): name for name in columns if name not in names}
         for name in absent:
-            for close in difflib.get_close_matches(name, spare, 1, cutoff=0.8):
+            for close in map(spare.get, difflib.get_close_matches(name.casefold(), spare, 1, 0.8)):
                 warnings.warn(
                     f"given has no column {name!r}, so that output counts as unknown. If {close!r} "
                     "holds it, rename that column. If not, leave that column out.",

@@ -19,6 +19,7 @@ from ..optimise.objectives import objective_of
 from ..optimise.steps import Step
 from ..tables.data import sample_rows
 from .capacity import unlinked_outputs, warn_if_limited
+from .gaps import train_with_gaps
 from .history import History
 from .preparation import prepare
 
@@ -68,7 +69,7 @@ def fit(
     began = time.perf_counter()
     settings = Settings(max_steps, batch_size, learning_rate, tolerance, seed, shrinkage)
     log = open_log(log_dir, validation)
-    gp, X, Y = prepare(model, data)
+    gp, X, Y, gaps = prepare(model, data)
     gp.check_shapes(X, Y)
     optimiser = Optimiser(objective_of(gp), Compiler(gp, jit_compile=jit_compile))
     unlinked = None if isinstance(gp, StockGP) else unlinked_outputs(gp)
@@ -87,7 +88,8 @@ def fit(
                 commit()
                 monitor(number)
 
-        converged = optimiser.run(X, Y, settings, observe).converged
+        X, last = train_with_gaps(gp, optimiser, (X, Y), gaps, settings, observe)
+        converged = last.converged
 
     log.end(len(records))
     if not isinstance(gp, StockGP):

@@ -1,11 +1,12 @@
 """Fitting a model to each of many partitions, here or on a Dask cluster."""
 
 import dataclasses
+import functools
 import threading
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import gpflow
 from tqdm.auto import tqdm
@@ -13,14 +14,30 @@ from tqdm.auto import tqdm
 from ..core.compiled import Compiler
 from ..core.dependence import learn_copula
 from ..extras import require_extra
+from ..initialise.agreement import ProposalNeeded, agreeing_on, propose_for_all
+from ..likelihoods import OutputLikelihood
 from ..merging.module import GPModule, from_rows, global_part
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import objective_of
 from ..sites.from_rows import row_sites
 from ..tables.data import split_pair
+from .gaps import train_with_gaps
 from .preparation import prepare
 
 Build = Callable[[Any, Any], gpflow.models.SVGP]
+
+
+class Job(NamedTuple):
+    """What the partitions of one call share.
+
+    :ivar agreed: the likelihoods that have been proposed for all of them.
+    """
+
+    build: Build
+    settings: Settings
+    num_points: int | None
+    name: str
+    agreed: Mapping[str, OutputLikelihood]
 
 
 class PartitionError(RuntimeError):
@@ -57,7 +74,9 @@ def fit_modules(
 
     :param partitions: each is `(X, Y)`, or a function that loads it. With a client it may also be
         a Dask `Delayed` or `Future` of the pair, so that the rows never come here.
-    :param build: returns a new `HeterogeneousSVGP` or stock `SVGP`.
+    :param build: returns a new `HeterogeneousSVGP` or stock `SVGP`. If it leaves the likelihoods
+        to `from_data`, it is stopped there, and called again once they have been proposed from
+        about 1,000 values of each partition's outputs.
     :param client: a `distributed.Client`, whose workers must have this package installed. They
         use the caller's GPflow settings, and their warnings are raised here.
     :param num_points: see `GPModule.from_model`.
@@ -68,20 +87,32 @@ def fit_modules(
     """
     if client is not None:
         require_extra("dask", "dask", "distributed")
-    job = (build, Settings(**settings), num_points, uuid.uuid4().hex)
+    job = Job(build, Settings(**settings), num_points, uuid.uuid4().hex, {})
+    by_name, given = isinstance(partitions, Mapping), {}
     keys: list[Any] = []
 
     def listed() -> Iterator[tuple[Any, Any]]:
         for key, part in partitions.items() if by_name else enumerate(partitions):  # type: ignore[union-attr]
             keys.append(key)
+            given[key] = part
             yield key, part
 
-    by_name = isinstance(partitions, Mapping)
-    results = _here(listed(), job) if client is None else _on_cluster(client, listed(), job)
+    def results() -> Iterator[tuple[Any, Any]]:
+        run = _here if client is None else functools.partial(_on_cluster, client)
+        samples = {}
+        for key, result in run(listed(), job):
+            if isinstance(result, ProposalNeeded):
+                samples[key] = result.samples
+            else:
+                del given[key]
+                yield key, result
+        if samples:
+            yield from run(given.items(), job._replace(agreed=propose_for_all(samples.values())))
+
     modules, failures = {}, {}
     total = len(partitions) if hasattr(partitions, "__len__") else None  # type: ignore[arg-type]
     try:
-        for key, result in tqdm(results, "fit_modules", total, disable=not progress):
+        for key, result in tqdm(results(), "fit_modules", total, disable=not progress):
             if isinstance(result, GPModule):
                 modules[key] = result
             else:
@@ -96,16 +127,16 @@ def fit_modules(
     return modules if by_name else list(modules.values())
 
 
-def _here(partitions: Iterable[tuple[Any, Any]], job: tuple) -> Iterator[tuple[Any, Any]]:
+def _here(partitions: Iterable[tuple[Any, Any]], job: Job) -> Iterator[tuple[Any, Any]]:
     for key, partition in partitions:
         try:
-            yield key, _fit_one(repr(key), partition, *job)
+            yield key, _fit_one(repr(key), partition, job)
         except Exception as error:
             yield key, error
 
 
 def _on_cluster(
-    client: Any, partitions: Iterable[tuple[Any, Any]], job: tuple
+    client: Any, partitions: Iterable[tuple[Any, Any]], job: Job
 ) -> Iterator[tuple[Any, Any]]:
     from dask.delayed import Delayed
     from distributed import as_completed
@@ -115,7 +146,7 @@ def _on_cluster(
         if isinstance(partition, Delayed):
             partition = client.compute(partition)
         config = gpflow.config.config()
-        keys[client.submit(_fit_on_worker, config, repr(key), partition, *job, pure=False)] = key
+        keys[client.submit(_fit_on_worker, config, repr(key), partition, job, pure=False)] = key
     try:
         for future in as_completed(list(keys)):
             key = keys.pop(future)
@@ -136,8 +167,8 @@ _worker_lock = threading.Lock()
 
 
 def _fit_on_worker(
-    config: gpflow.config.Config, name: str, partition: Any, *job: Any
-) -> tuple[GPModule, list[Warning | str]]:
+    config: gpflow.config.Config, name: str, partition: Any, job: Job
+) -> tuple[GPModule | ProposalNeeded, list[Warning | str]]:
     """A module that was fitted under the caller's settings, and the warnings for the caller."""
     with (
         _worker_lock,
@@ -145,29 +176,27 @@ def _fit_on_worker(
         warnings.catch_warnings(record=True) as caught,
     ):
         warnings.simplefilter("always")
-        return _fit_one(name, partition, *job), [each.message for each in caught]
+        return _fit_one(name, partition, job), [each.message for each in caught]
 
 
-def _fit_one(
-    name: str,
-    partition: Any,
-    build: Build,
-    settings: Settings,
-    num_points: int | None,
-    job_name: str,
-) -> GPModule:
+def _fit_one(name: str, partition: Any, job: Job) -> GPModule | ProposalNeeded:
     data = split_pair(partition() if callable(partition) else partition, "A partition")
-    gp, X, Y = prepare(build(*data), data)
+    try:
+        with agreeing_on(job.agreed):
+            model = job.build(*data)
+    except ProposalNeeded as need:
+        return need.with_traceback(None)
+    (gp, X, Y, gaps), settings = prepare(model, data), job.settings
     if obstacle := gp.obstacle():
         raise TypeError(obstacle)
-    compiler = Compiler(gp, job=job_name)
+    compiler = Compiler(gp, job=job.name)
     compiler.once((X.shape[1], Y.shape[1]), lambda: gp.check_shapes(X, Y))
     # The model is left as it was built, since it may share a kernel with the next.
     with compiler.undoing():
-        last = Optimiser(objective_of(gp), compiler).run(X, Y, settings)
+        X, last = train_with_gaps(gp, Optimiser(objective_of(gp), compiler), (X, Y), gaps, settings)
         gp.copula = learn_copula(gp, X, Y, gp.copula_of_sites())
         compiled = None if gp.levels else lambda rows: compiler.run(row_sites, gp, data=rows)
-        module = from_rows(global_part(gp), X, Y, num_points, compiled)
+        module = from_rows(global_part(gp), X, Y, job.num_points, compiled)
     if not last.converged:
         warnings.warn(
             f"A partition's fit stopped at max_steps={settings.max_steps} (partition {name}).",

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from ..core.groups import Grouping, GroupLevel
 from ..core.level import Level
+from ..core.mixture import has_gaps
 from ..core.sources import view_for_training
 from ..core.view import SparseGP
 from ..tables import require_observations
@@ -17,8 +18,11 @@ from .datasets import spill
 _ROWS_TO_CHECK, _FEW_STRAYS = 5000, 0.02
 
 
-def prepare(model: Any, data: Any) -> tuple[SparseGP, np.ndarray, np.ndarray]:
-    """The model's view, and the rows of `data` that observe anything, checked and encoded."""
+def prepare(model: Any, data: Any) -> tuple[SparseGP, np.ndarray, np.ndarray, np.ndarray | None]:
+    """The model's view, and the rows of `data` that observe anything, checked and encoded.
+
+    Any missing inputs are filled in, and the last result says which they were.
+    """
     if not isinstance(model, gpflow.models.SVGP):
         raise TypeError(
             f"fit trains an SVGP or one of this package's models, not a {type(model).__name__}. "
@@ -33,21 +37,22 @@ def prepare(model: Any, data: Any) -> tuple[SparseGP, np.ndarray, np.ndarray]:
     if data is None and not gp.needs_rows:
         data = gp.no_rows()
 
+    gaps = None
     if isinstance(data, tf.data.Dataset):
         (X, Y), total = spill(data, gp.encode_for_training, len(gp.schema.names), model.num_data)
     else:
-        X, Y = gp.encode_for_training(data)
-        total = len(X)
+        X, Y = gp.encode_for_training(data, fill=False)
+        gaps, total = np.isnan(X) if has_gaps(X) else None, len(X)
+        X = gp.filled(X)
     if gp.needs_rows:
         require_observations(Y, list(gp.columns(Y.shape[1]).outputs))
     if isinstance(model.num_data, int) and total:
         model.num_data = total
     for level in gp.levels:
         _warn_of_strays(gp, level, X)
-    if isinstance(X, np.memmap):
-        return gp, X, Y
-    useful = ~np.isnan(Y).all(axis=1)
-    return (gp, X, Y) if useful.all() else (gp, X[useful], Y[useful])
+    if isinstance(X, np.memmap) or (useful := ~np.isnan(Y).all(axis=1)).all():
+        return gp, X, Y, gaps
+    return gp, X[useful], Y[useful], None if gaps is None else gaps[useful]
 
 
 def _warn_of_strays(gp: SparseGP, level: Level, X: np.ndarray) -> None:

@@ -183,3 +183,27 @@ def test_a_student_scale_recovers_from_a_start_of_three_rows():
     batches = cut((X[order], 1e4 * y[order]), [*range(3, 30), 64, 100, 150])
     scale = streamed(batches, [lk.StudentT()]).likelihood.outputs["y0"].scale.numpy()
     assert scale == pytest.approx(0.3e4 * 0.85, rel=0.25)
+
+
+def over_time(half_life, rows):
+    rng, t = np.random.default_rng(0), np.arange(20.0)
+    stream = gh.ContinualSVGP.from_data(
+        t, np.sin(t / 8), [lk.Gaussian()], num_inducing=16, half_life=half_life
+    )
+    for t in np.arange(float(rows)).reshape(-1, 20):
+        stream.update((t, np.sin(t / 8) + 0.1 * rng.normal(size=20)))
+    return stream, t
+
+
+@pytest.mark.filterwarnings("ignore:All 16 inducing")
+def test_a_stream_over_time_recycles_its_points():
+    stream, recent = over_time(half_life=80, rows=800)
+    found = stream.predict_outputs(recent)["y0"]
+    assert np.sqrt(np.mean((found.mean() - np.sin(recent / 8)) ** 2)) < 0.1
+    assert found.stddev().max() < 0.2
+
+
+def test_a_stream_that_has_lost_the_present_says_so():
+    with pytest.warns(UserWarning) as caught:
+        over_time(half_life=None, rows=1200)
+    assert "none lies near the latest rows" in str(caught[-1].message)

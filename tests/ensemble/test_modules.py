@@ -68,8 +68,10 @@ def test_an_unconverged_q_warns_and_keeps_its_mean():
     [
         ((lk.Gaussian(),), (lk.Gaussian(), ["x", "z"]), "Module 1 has the inputs.*'z'"),
         ((lk.Gaussian(),), (lk.Gamma(),), "Module 1 models 'y' as Gamma"),
-        ((lk.Categorical(3),), (lk.Categorical(4),), "Module 1 has the classes"),
-        ((lk.Bernoulli(["no", "yes"]),), (lk.Bernoulli(["yes", "no"]),), "Module 1 has the class"),
+        ((lk.Gaussian(),), (lk.LogNormal(),), "as LogNormal .* as Gaussian.* its logarithm"),
+        ((lk.Bernoulli(["no", "yes"]),), (lk.Bernoulli(["N", "Y"]),), "Module 1 has the classes"),
+        ((lk.Bernoulli(["no", "yes"]),), (lk.Bernoulli(["no", "Yes"]),), "differ only in case"),
+        ((lk.Ordinal(list("abd")),), (lk.Ordinal(list("acd")),), "Module 1 .* order is unclear"),
     ],
 )
 def test_modules_that_do_not_fit_together_are_named(first, second, message):

@@ -201,3 +201,26 @@ def test_modules_merge():
     gh.fit(ensemble, progress=False)
     assert_uncensored(ensemble)
     assert np.isfinite(gh.evaluate(ensemble, lifetimes(50, 5))["nlpd"]).all()
+
+
+@pytest.mark.parametrize(
+    ("flag", "values", "message"),
+    [
+        ("Event", [1.0, 2, 3, 4], "suggests the opposite"),
+        ("low", [np.nan, 2, 3, 4], "Put the limit"),
+    ],
+)
+def test_a_flag_that_is_probably_a_slip_is_questioned(flag, values, message):
+    table = pd.DataFrame({"t": values, flag: [True, False, False, False]})
+    with pytest.warns(UserWarning, match=message):
+        gh.HeterogeneousSVGP.from_data(X, table, {"t": lk.Censored(lk.Weibull(), right=flag)})
+
+
+def test_durations_are_read_in_days(model):
+    durations = Y.assign(t=pd.to_timedelta(Y["t"], "D"))
+    assert_array_equal(model.encode(X, durations)[1], ENCODED)
+
+
+def test_one_row_gives_its_whole_curve(model):
+    one = model.predict_outputs(X[:1])["t"]
+    assert_allclose(one.cdf([1, 2, 5]), [one.cdf(t)[0] for t in (1, 2, 5)])

@@ -205,3 +205,27 @@ def test_a_misspelt_column_in_given_is_questioned(clinic_model, few):
         found = clinic_model.predict_outputs(X, given=Y.rename(columns={"visits": "Visits"}))
     expected = clinic_model.predict_outputs(X, given=Y.drop(columns="visits"))
     np.testing.assert_array_equal(found["level"].mean(), expected["level"].mean())
+
+
+def test_an_output_that_is_missing_where_another_is_large(pair):
+    X, Y = pair(1500, 0.8)
+    plain = gh.HeterogeneousSVGP.from_data(X, Y, [lk.Gaussian(), lk.Gaussian()], num_inducing=12)
+    gh.fit(plain, (X, Y), progress=False)
+    noise = plain.predict_outputs(X)["a"].cdf(Y["a"])
+    hidden = np.random.default_rng(1).random(1500) < special.expit(2 * special.ndtri(noise) - 0.5)
+    seen = Y.assign(b=Y["b"].mask(hidden))
+    model = gh.HeterogeneousSVGP.from_data(X, seen, [lk.Gaussian(), lk.Gaussian()], num_inducing=12)
+    gh.fit(model, (X, seen), progress=False)
+
+    found, expected = (m.predict_outputs(X, given=Y[["a"]])["b"] for m in (model, plain))
+    assert abs(np.mean(found.mean() - expected.mean())) < 0.1 * expected.stddev().mean()
+    np.testing.assert_allclose(found.stddev(), expected.stddev(), rtol=0.1)
+    assert model.residual_correlation().iloc[0, 1] == pytest.approx(0.8, abs=0.04)
+    draws = model.sample_outputs(X[:3], 4000, seed=0, given=Y[["a"]][:3])["b"]
+    np.testing.assert_allclose(draws.mean(axis=0), found.mean()[:3], atol=0.1 * found.stddev()[0])
+
+
+@pytest.mark.parametrize("given", [True, ["visits"]])
+def test_given_takes_values_and_not_names(clinic_model, few, given):
+    with pytest.raises(ValueError, match="given takes the known values"):
+        clinic_model.predict_outputs(few[0], given=given)

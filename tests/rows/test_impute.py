@@ -137,3 +137,31 @@ def test_what_cannot_be_filled_is_named(people):
     with pytest.warns(UserWarning, match="'name' is text whose values are nearly all distinct"):
         filled = gh.impute(table.assign(name=[None, *(f"n{k}" for k in range(399))]))
     assert filled.isna().sum().tolist() == [0, 0, 1]
+
+
+def test_a_slope_is_unbiased_where_the_gaps_hide_a_tail():
+    rng, errors = np.random.default_rng(0), []
+    for seed in range(6):
+        x, y = rng.multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 1500).T
+        table = np.column_stack([x, np.where(rng.logistic(size=1500) < 2 * x - 0.5, np.nan, y)])
+        table[0, 0] = np.nan
+        slopes = [stats.linregress(*t.T).slope for t in gh.impute(table, draws=4, seed=seed)]
+        errors.append(np.mean(slopes) - stats.linregress(x, y).slope)
+    assert abs(np.mean(errors)) < 0.018  # The observed values' own margin gives 0.03.
+
+
+def test_many_labels_inform_the_others_although_one_is_missing():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(30, size=400)
+    y = 2 * rng.normal(size=30)[codes] + 0.1 * rng.normal(size=400)
+    table = pd.DataFrame({"site": [f"s{code}" for code in codes], "y": y})
+    table.loc[::6, "y"], table.loc[1, "site"] = np.nan, None
+    assert np.std((gh.impute(table)["y"] - y)[::6]) < 0.2
+
+
+def test_a_sparse_column_stays_sparse():
+    table = pd.DataFrame({"a": [1.5, np.nan, 3.5, 4.5], "b": [np.nan, 2, 3, 4]})
+    sparse = table.astype({"a": pd.SparseDtype(float)})
+    filled = gh.impute(sparse)
+    assert filled.dtypes.equals(sparse.dtypes)
+    np.testing.assert_array_equal(filled.to_numpy(), gh.impute(table).to_numpy())

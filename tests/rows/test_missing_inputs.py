@@ -122,3 +122,14 @@ def test_many_more_inputs_than_fillings_are_filled():
     fillings = inputs.spread(np.where(gaps, np.nan, X))[:, gaps]
     assert np.std(fillings.mean(axis=0) - X[gaps]) == pytest.approx(0.5, rel=0.15)
     assert fillings.std(axis=0).mean() == pytest.approx(0.5, rel=0.15)
+
+
+def test_gaps_in_training_pass_neither_for_noise_nor_for_a_correlation():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=500)
+    Y = pd.DataFrame({name: 2 * x + 0.3 * rng.normal(size=500) for name in "ab"})
+    X = np.where(rng.random(500) < 0.15, np.nan, x)
+    model = gh.HeterogeneousSVGP.from_data(X, Y, num_inducing=8)
+    gh.fit(model, (X, Y), progress=False)
+    assert model.predict_outputs([0.0])["a"].stddev() == pytest.approx(0.3, rel=0.15)
+    assert abs(model.residual_correlation().iloc[0, 1]) < 0.2

@@ -33,6 +33,7 @@ CASES = {
         lambda r: r.poisson(9, N) * r.integers(0, 2, N),
         lk.NegativeBinomial,
     ),
+    "hours worked": (lambda r: [12, *r.poisson(900, N) * r.integers(0, 2, N)], lk.ZeroInflated),
     "zeros from rounding": (lambda r: r.exponential(size=N).round(1), lk.Gaussian),
     "one zero": (lambda r: [0, *r.uniform(size=N)], lk.Gaussian),
     "rain that could be zero": (lambda r: r.exponential(size=N).round(1) + 0.1, lk.Gaussian),

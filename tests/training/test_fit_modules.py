@@ -108,3 +108,18 @@ def test_a_cluster_gives_the_same_modules_though_a_worker_dies(modules, tmp_path
     assert marker.exists() and single.kernel.W.dtype == tf.float32
     for position, expected in enumerate(modules):
         np.testing.assert_allclose(centres(caught.value.modules[position]), centres(expected), 1e-4)
+
+
+def test_one_likelihood_is_proposed_for_all_the_partitions():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 6, 300)
+    y = rng.poisson(np.exp(0.9 * x))
+
+    def proposing(X, Y):
+        return gh.HeterogeneousSVGP.from_data(X, Y, num_inducing=6)
+
+    parts = [(x[rows], y[rows]) for rows in (x < 3, x >= 4)]
+    assert proposing(*parts[1]).likelihood.outputs["y0"].family != "NegativeBinomial"
+    modules = gh.fit_modules(iter(parts), proposing, progress=False)
+    assert [m.outputs[0].likelihood.family for m in modules] == ["NegativeBinomial"] * 2
+    assert proposing(*parts[1]).likelihood.outputs["y0"].family != "NegativeBinomial"

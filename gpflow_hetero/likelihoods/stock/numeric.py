@@ -41,6 +41,12 @@ class StockNumeric(Stock):
                 self.kind, self.support = tfp_support.describe(*members)
 
     @property
+    def link(self) -> str | None:  # type: ignore[override]
+        if isinstance(self.wrapped, stock.Gaussian | stock.StudentT):
+            return "identity"
+        return "log" if getattr(self.wrapped, "invlink", None) is tf.exp else None
+
+    @property
     def heavy_tailed(self) -> bool:  # type: ignore[override]
         return isinstance(self.wrapped, stock.StudentT)
 

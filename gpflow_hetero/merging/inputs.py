@@ -1,0 +1,57 @@
+"""One set of inputs for modules whose columns and labels differ in order."""
+
+import dataclasses
+import warnings
+
+import numpy as np
+
+from ..tables import InputSchema
+from ..tables.doubts import name_spellings
+from .module import Titled
+
+
+def common_schema(modules: Titled) -> InputSchema:
+    """The first named module's columns, with every label that any module knows."""
+    first = max(modules, key=lambda title: modules[title].schema.named)
+    common = modules[first].schema
+    columns = {column.name: column for column in common.columns}
+    for title, module in modules.items():
+        own = module.schema
+        if own.named:
+            fits = {c.name: c.kind for c in own.columns} == {n: c.kind for n, c in columns.items()}
+        else:
+            fits = len(own.columns) == len(columns) and (
+                own == common or not (own.category_positions or common.category_positions)
+            )
+        if not fits:
+            raise ValueError(
+                f"{title} has the inputs {_describe(own)}, but {first.lower()} has "
+                f"{_describe(common)}. All modules need the same inputs, in the same units."
+            )
+        for d in own.category_positions:
+            known = columns[own.names[d]]
+            labels = tuple(dict.fromkeys((*known.labels, *own.columns[d].labels)))
+            columns[known.name] = dataclasses.replace(known, labels=labels)
+        for name in (own.names[d] if own.named else common.names[d] for d in own.group_positions):
+            columns[name] = dataclasses.replace(columns[name], group=True)
+    for name, column in columns.items():
+        if spellings := name_spellings(column.labels):
+            doubt = f"The modules' input {name!r} has labels that count as different.{spellings}"
+            warnings.warn(doubt, stacklevel=4)
+    return InputSchema(tuple(columns.values()), common.named)
+
+
+def _describe(schema: InputSchema) -> str:
+    return ", ".join(f"{column.name!r} ({column.kind})" for column in schema.columns)
+
+
+def recoded(points: np.ndarray, own: InputSchema, common: InputSchema) -> np.ndarray:
+    """Encoded inputs [..., D], as the common schema encodes them."""
+    if own == common or not own.named:
+        return points
+    order = [own.names.index(name) for name in common.names]
+    points = points[..., order]
+    for d in common.category_positions:
+        codes = np.array([common.columns[d].labels.index(x) for x in own.columns[order[d]].labels])
+        points[..., d] = np.where(points[..., d] < 0, -1, codes[points[..., d].astype(int).clip(0)])
+    return points

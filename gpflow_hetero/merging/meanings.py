@@ -1,0 +1,63 @@
+"""Whether different likelihoods for one output can observe one function."""
+
+import itertools
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..likelihoods import OutputLikelihood
+from .module import GPModule, ModuleOutput
+
+_SCALES = {"identity": "the value itself", "log": "its logarithm", "logit": "the logit of a share"}
+
+
+class Variant(NamedTuple):
+    """One form of an output's likelihood, and the first module that has it."""
+
+    title: str
+    likelihood: OutputLikelihood
+    module: GPModule
+    output: ModuleOutput
+
+
+def require_one_meaning(name: str, variants: Sequence[Variant]) -> None:
+    for first, second in itertools.combinations(variants, 2):
+        # One module that has both has already put them on one function.
+        if first.title != second.title:
+            _compare(name, first, second)
+
+
+def _compare(name: str, first: Variant, second: Variant) -> None:
+    a, b = first.likelihood, second.likelihood
+    if hasattr(a, "codes") and a.kind == b.kind:
+        classes = [list(x.labels or range(x.num_classes)) for x in (a, b)]  # type: ignore[attr-defined]
+        if classes[0] != classes[1]:
+            raise ValueError(
+                f"{second.title} has the classes {classes[1]} for {name!r}, but "
+                f"{first.title.lower()} has {classes[0]}. Give both the same list of labels."
+            )
+    both = (
+        f"{second.title} models {name!r} as {b.family} and {first.title.lower()} as {a.family}, "
+        "whose functions mean different things"
+    )
+    remedy = "Give every module the same likelihood with outputs=, or name the outputs differently."
+    locations = a.starts_with_location and b.starts_with_location
+    if not locations and (a.family, a.latent_dim) != (b.family, b.latent_dim):
+        raise ValueError(f"{both}. {remedy}")
+    if a.link and b.link and a.link != b.link:
+        both += f": {_SCALES[b.link]} and {_SCALES[a.link]}."
+        if not (_measures_a_rate(first, b) or _measures_a_rate(second, a)):
+            raise ValueError(f"{both} {remedy}")
+        warnings.warn(f"{both} They are merged as one function all the same.", stacklevel=6)
+
+
+def _measures_a_rate(variant: Variant, other: OutputLikelihood) -> bool:
+    """Whether its values are no counts, so that they may be readings of the other's function."""
+    if other.kind != "count" or variant.likelihood.link != "identity":
+        return False
+    if (sketch := variant.output.sketch) is not None:
+        return not sketch.whole[-1]
+    marks = variant.module.landmarks
+    return bool(np.any(marks.mean[marks.function == variant.output.functions[0]] < 0))

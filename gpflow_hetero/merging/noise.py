@@ -1,0 +1,81 @@
+"""The noise of a Gaussian output that several modules observe.
+
+Each site keeps its own module's noise, so a precise module counts for more. But modules that were
+divided by the output itself each take their narrow range for small noise.
+"""
+
+import dataclasses
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from .alignment import Aligned
+from .part import Contribution, Part
+from .staleness import TOLERANCE, Loss, is_gaussian
+
+_UNEQUAL = 0.15  # The nats that a row loses to one noise for all the modules.
+
+
+def outgrown_noises(found: Sequence[Loss]) -> dict[int, float]:
+    """For each output whose rows lie further from the merged fit than their noise, its variance."""
+    by_output = defaultdict(list)
+    for part, output, by_site, _, chance, _ in found:
+        if is_gaussian(output) and output.own.observations:
+            rows, own = output.own.observations, _variance(part, output)
+            by_output[output.position].append((rows, own, own * (1 + 2 * (by_site - chance))))
+    noises = {}
+    for position, each in by_output.items():
+        rows, own, needed = np.transpose(each)
+        growth = max(rows @ needed / (rows @ own), 1.0)
+        if len(rows) > 1 and 0.5 * (growth - 1 - np.log(growth)) > TOLERANCE:
+            noises[position] = rows @ needed / rows.sum()
+    return noises
+
+
+def with_pooled_noise(aligned: Aligned, variances: Mapping[int, float]) -> Aligned:
+    """The sites that those outputs would have had with that variance, which is exact."""
+    parts = []
+    for part in aligned.parts:
+        sites = list(part.sites)
+        for output in (each for each in part.outputs if each.position in variances):
+            others = ~output.mixing.any(axis=0)
+            power = _variance(part, output) / variances[output.position]
+            sites = [s if s.mixing[..., others].any() else s.tempered(power) for s in sites]
+        parts.append(dataclasses.replace(part, sites=sites))
+    for position, variance in variances.items():
+        likelihood = list(aligned.likelihood.outputs.values())[position]
+        (function,), noise = aligned.likelihood.groups[position], likelihood.variance  # type: ignore[attr-defined]
+        scatter = 0.0 if aligned.scatter is None else np.square(aligned.scatter[function]).sum()
+        noise.assign(np.maximum(noise, variance - scatter).astype(noise.dtype.as_numpy_dtype))
+    return aligned._replace(parts=parts)
+
+
+def warn_of_unequal_noise(aligned: Aligned, positions: set[int]) -> None:
+    for position in sorted(positions):
+        found = [
+            (_variance(part, output), output.own.observations or 1, part.title)
+            for part in aligned.parts
+            for output in part.outputs
+            if output.position == position and output.fit and is_gaussian(output)
+        ]
+        if not found:
+            continue
+        variances, rows, _ = zip(*found, strict=True)
+        mean, mean_log = (np.average(v, weights=rows) for v in (variances, np.log(variances)))
+        if 0.5 * (np.log(mean) - mean_log) > _UNEQUAL:
+            (low, _, quiet), (high, _, loud) = min(found), max(found)
+            warnings.warn(
+                f"The noise of {list(aligned.likelihood.outputs)[position]!r} runs from "
+                f"{low**0.5:.3g} in {quiet.lower()} to {high**0.5:.3g} in {loud.lower()}. Each "
+                f"module counts by its own, but predictions use one noise of {mean**0.5:.3g}, so "
+                "some intervals are too wide. If it depends on the inputs, fit the modules with "
+                "HetGaussian.",
+                stacklevel=4,
+            )
+
+
+def _variance(part: Part, output: Contribution) -> float:
+    """Of a row about the module's function, with its scatter."""
+    return float(output.own.likelihood.gaussian_noise() + part.scatter(output).item())  # type: ignore[operator]

@@ -1,0 +1,73 @@
+"""Training on rows that have missing inputs, by stochastic EM.
+
+A gap's typical value is wrong by an amount that a fit would take for noise, in all the outputs at
+once. So each gap is drawn again from what its row's outputs say about it, and training goes on.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from ..core.view import SparseGP
+from ..optimise.driver import Optimiser, Settings
+from ..optimise.steps import Step
+
+_ROUNDS, _FILLINGS, _ROWS_AT_ONCE = 3, 128, 200
+# Another round is worth its time if the last one gained this many nats for each row.
+_WORTH_ANOTHER = 0.1
+
+
+def train_with_gaps(
+    gp: SparseGP,
+    optimiser: Optimiser,
+    data: tuple[np.ndarray, np.ndarray],
+    gaps: np.ndarray | None,
+    settings: Settings,
+    observe: Callable[[Step, Callable[[], None]], None] = lambda step, commit: None,
+) -> tuple[np.ndarray, Step]:
+    """The inputs as they were last filled, and the last step.
+
+    :param gaps: [N, D], which of the inputs were missing, or None if none was.
+    """
+    (X, Y), rng, taken = data, np.random.default_rng(settings.seed), 0
+
+    def count(step: Step, commit: Callable[[], None]) -> None:
+        nonlocal taken
+        taken += 1
+        observe(step, commit)
+
+    last = optimiser.run(X, Y, settings, count)
+    # A row without a group's label is a group of its own, so there is nothing to draw.
+    if (
+        gaps is None
+        or not (gaps := gaps & ~np.isin(range(X.shape[1]), gp.schema.group_positions)).any()
+    ):
+        return X, last
+    for _ in range(_ROUNDS):
+        if taken >= settings.max_steps:
+            break
+        X, before = redrawn(gp, X, Y, gaps, rng), last.value
+        rest = dataclasses.replace(settings, max_steps=settings.max_steps - taken)
+        last = optimiser.run(X, Y, rest, count)
+        if last.value - before < _WORTH_ANOTHER * len(X):
+            break
+    return X, last
+
+
+def redrawn(
+    gp: SparseGP, X: np.ndarray, Y: np.ndarray, gaps: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """X with one filling of each row's gaps, drawn by how well it explains the row's outputs."""
+    X, incomplete = X.copy(), np.flatnonzero(gaps.any(axis=1))
+    inputs, predictor = gp.input_distribution(np.where(gaps, np.nan, X)), gp.predictor()
+    for rows in np.array_split(incomplete, -(-len(incomplete) // _ROWS_AT_ONCE)):
+        fillings = inputs.spread(np.where(gaps[rows], np.nan, X[rows]), _FILLINGS)
+        flat = tf.constant(fillings.reshape(-1, X.shape[1]))
+        blocks = predictor.marginals(flat).blocks(gp.likelihood.groups)
+        fits = gp.likelihood.predictive_log_probs(flat, blocks, np.tile(Y[rows], (_FILLINGS, 1)))
+        weights = fits.numpy().sum(axis=1).reshape(_FILLINGS, -1)
+        chosen = np.argmax(weights + rng.gumbel(size=weights.shape), axis=0)
+        X[rows] = fillings[chosen, np.arange(len(rows))]
+    return X
