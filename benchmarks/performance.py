@@ -23,6 +23,8 @@ TABLES = (
 
 def markdown(table):
     def cell(value):
+        if isinstance(value, str):
+            return value
         if pd.isna(value):
             return ""
         if abs(value) >= 100 or float(value).is_integer():

@@ -4,18 +4,20 @@ import heapq
 
 import numpy as np
 
+_POWER_STEPS = 6
 
-def neighbourhoods(points: np.ndarray, most: int, fewest: float, mass: np.ndarray) -> np.ndarray:
-    """The set [N] of each of some weighted points [N, D]. There are at most `most` sets.
+
+def neighbourhoods(points: np.ndarray, most: int, fewest: int) -> np.ndarray:
+    """The set [N] of each of the points [N, D]. There are at most `most` sets.
 
     The set that gains most is cut in two, across its widest direction, until none can be cut.
 
-    :param fewest: the least mass that a cut may leave on either side.
+    :param fewest: the points that a cut must leave on either side.
     """
     owner, cuts = np.zeros(len(points), int), list[tuple[float, int, np.ndarray, np.ndarray]]()
 
     def consider(label: int, members: np.ndarray) -> None:
-        if (cut := _best_cut(points[members], mass[members], fewest)) is not None:
+        if (cut := _best_cut(points[members], fewest)) is not None:
             gain, beyond = cut
             heapq.heappush(cuts, (-gain, label, members[~beyond], members[beyond]))
 
@@ -30,21 +32,18 @@ def neighbourhoods(points: np.ndarray, most: int, fewest: float, mass: np.ndarra
     return owner
 
 
-def _best_cut(
-    points: np.ndarray, mass: np.ndarray, fewest: float
-) -> tuple[float, np.ndarray] | None:
+def _best_cut(points: np.ndarray, fewest: int) -> tuple[float, np.ndarray] | None:
     """The sum of squares that it removes, and which points lie beyond it."""
-    total = mass.sum()
-    if total < 2 * fewest:
+    N, centred = len(points), points - points.mean(axis=0)
+    if N < 2 * fewest or not np.ptp(points, axis=0).any():
         return None
-    centred = points - mass @ points / total
-    along = centred @ np.linalg.eigh((centred.T * mass) @ centred)[1][:, -1]
-    order = np.argsort(along, kind="stable")
-    below, moment = mass[order].cumsum()[:-1], (mass * along)[order].cumsum()[:-1]
-    allowed = np.flatnonzero((below >= fewest) & (total - below >= fewest))
-    gains = (total * np.square(moment[allowed]) / below[allowed]) / (total - below[allowed])
-    if not gains.any():
-        return None
-    beyond = np.ones(len(points), bool)
-    beyond[order[: allowed[gains.argmax()] + 1]] = False
+    direction = centred[np.square(centred).sum(axis=1).argmax()]
+    for _ in range(_POWER_STEPS):
+        direction = centred.T @ (centred @ direction)
+        direction /= np.linalg.norm(direction)
+    along = centred @ direction
+    order, sizes = np.argsort(along, kind="stable"), np.arange(fewest, N - fewest + 1)
+    gains = N * np.square(along[order].cumsum()[sizes - 1]) / (sizes * (N - sizes))
+    beyond = np.ones(N, bool)
+    beyond[order[: sizes[gains.argmax()]]] = False
     return gains.max(), beyond

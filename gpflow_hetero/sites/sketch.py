@@ -16,7 +16,7 @@ from ..likelihoods.cumulative import from_real_line, to_real_line
 from ..storage import INTEGER, NUMERIC, saved
 from .neighbourhoods import neighbourhoods
 
-FEWEST_ROWS = 3
+FEWEST_ROWS, _MOST_ROWS = 3, 20_000
 # Beside an input's spread of one, these keep a neighbourhood narrow in y, and to one class.
 _VALUE_WEIGHT, _CLASS_WEIGHT, _LABEL_WEIGHT = 2.0, 30.0, 1.5
 
@@ -57,7 +57,9 @@ class Sketch(NamedTuple):
         most: int,
     ) -> "Sketch":
         """:param observed: y and its censoring flags, as columns."""
-        X, y, flags = X.astype(float), observed[:, 0].astype(float), observed[:, 1:]
+        sample = np.sort(np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS])
+        weight, X, observed = len(X) / len(sample), X[sample].astype(float), observed[sample]
+        y, flags = observed[:, 0].astype(float), observed[:, 1:]
         table = np.column_stack([X, *_value_and_class(output, y), flags])
         labels = (*input_labels, 0, 1 + len(_special_values(output)), *[2] * flags.shape[1])
         rows, owners = _coordinates(table, labels)
@@ -68,7 +70,7 @@ class Sketch(NamedTuple):
             is_label, np.where(of_y, _CLASS_WEIGHT, _LABEL_WEIGHT), np.where(of_y, _VALUE_WEIGHT, 1)
         )
         points = weights * np.hstack([scores, rows[:, is_label]])
-        owner = neighbourhoods(points, most, FEWEST_ROWS, np.ones(len(rows)))
+        owner = neighbourhoods(points, most, FEWEST_ROWS)
 
         mean = _means(rows, owner)
         spread = np.sqrt(_means(np.square(rows - mean[owner]), owner))
@@ -76,7 +78,7 @@ class Sketch(NamedTuple):
         values = np.column_stack([X, y])
         return cls(
             labels,
-            np.bincount(owner).astype(float),
+            weight * np.bincount(owner),
             mean,
             spread,
             standard.T @ standard,
@@ -129,6 +131,8 @@ def _special_values(output: OutputLikelihood) -> np.ndarray:
     """The values that are classes of their own, and are never averaged with others."""
     if output.kind == "count":
         return np.zeros(1)
+    if output.kind == "binary" and not hasattr(output, "codes"):
+        return np.arange(2.0)
     return np.asarray(getattr(output, "codes", output.atoms), float)
 
 
