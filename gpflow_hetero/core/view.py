@@ -143,6 +143,10 @@ class SparseGP:
         """What stands for the data that the model no longer has, as arrays."""
         return []
 
+    def sketches(self) -> list[Any]:
+        """For each output, a sketch of the rows that its sites stand for, or None."""
+        return [None] * len(self.output_names)
+
     def copula_of_sites(self) -> Copula | None:
         """The dependence within the rows that the sites stand for."""
         return None

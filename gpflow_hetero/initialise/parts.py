@@ -177,6 +177,16 @@ def is_exact(table: Table, num_latents: int) -> bool:
     return len(distinct_rows(inputs)) * num_latents <= _MOST_EXACT
 
 
+def points_for_terms(table: Table) -> int:
+    """The further inducing points that the default kernel's linear term and seasons need."""
+    if table.terms is None:
+        return 0
+    columns = kernel_columns(table.schema, table.likelihood)
+    width = sum(table.schema.label_counts[d] or 1 for d in columns) * table.terms.linear
+    seasons = sum(len(axis.periods) for axis in table.terms.axes)
+    return min(width, _MOST_LINEAR) // _POINTS_STEP * _POINTS_STEP + _POINTS_PER_SEASON * seasons
+
+
 def _default_count(
     table: Table, points: np.ndarray, num_latents: int, most: float, rng: np.random.Generator
 ) -> int:
@@ -185,9 +195,7 @@ def _default_count(
     count = min(_count_points(table, points, rng), most)
     if table.terms is None:
         return int(count)
-    seasons = sum(len(axis.periods) for axis in table.terms.axes)
-    linear = min(points.shape[1] * table.terms.linear, _MOST_LINEAR) // _POINTS_STEP * _POINTS_STEP
-    count += linear + _POINTS_PER_SEASON * seasons
+    count += points_for_terms(table)
     if most == math.inf and any(axis.trend for axis in table.terms.axes):
         # Unless local latents stand in for it, the rough walk needs many points. With few, the
         # bound shuns it, and forecasts come out overconfident.

@@ -25,13 +25,19 @@ _FEWEST_CYCLES = 1.5
 
 
 def with_terms(
-    table: Table, inputs: Mapping[str, pd.Series], linear: bool, trend: Any, seasons: Any
+    table: Table,
+    inputs: Mapping[str, pd.Series],
+    linear: bool,
+    trend: Any,
+    seasons: Any,
+    is_sample: bool = False,
 ) -> Table:
     """The table, with the terms that its default kernel is to have.
 
     :param inputs: X's own columns, which know their time zones.
+    :param is_sample: whether the record will go on. It then gets whatever it may come to show.
     """
-    axes = _time_axes(table, inputs, trend, seasons)
+    axes = _time_axes(table, inputs, trend, seasons, is_sample)
     if axes and table.kernels:
         raise ValueError(
             "trend= and seasons= add terms to the default kernel, so they cannot go with kernels=. "
@@ -41,7 +47,7 @@ def with_terms(
 
 
 def _time_axes(
-    table: Table, inputs: Mapping[str, pd.Series], trend: Any, seasons: Any
+    table: Table, inputs: Mapping[str, pd.Series], trend: Any, seasons: Any, is_sample: bool
 ) -> list[TimeAxis]:
     schema, columns = table.schema, kernel_columns(table.schema, table.likelihood)
     numeric = [d for d in columns if d not in schema.category_positions]
@@ -67,6 +73,8 @@ def _time_axes(
         if periods is not None:
             own = periods.get(d, [])
             _warn_of_short_periods(name, t, own, d in dates)
+        elif is_sample:
+            own = [p for p in (DAY, WEEK, YEAR) if d in dates and _is_dense(t, p)]
         else:
             own = [p for p in possible if seasons is True or shows_season(t, p, residuals)]
         if DAY in own and d in dates and has_several_zones(inputs[name]):
@@ -79,9 +87,10 @@ def _time_axes(
         cyclic = d in phases and d not in (trends or ())
         # A season that the record does not repeat could pass for its trend.
         repeated = [p for p in sorted({*own, *possible}) if _can_show(t, p)]
-        rises = (
-            not cyclic and shows_trend(t, repeated, residuals) if trends is None else d in trends
-        )
+        if trends is None:
+            rises = not cyclic and (is_sample or shows_trend(t, repeated, residuals))
+        else:
+            rises = d in trends
         if rises or own:
             axes.append(TimeAxis(columns.index(d), rises, own, cyclic, d in dates, clock))
             found = ["a trend"] * rises + [f"a {axes[-1].name_of(p)}" for p in own]
@@ -134,8 +143,12 @@ def is_auto(setting: Any) -> bool:
 
 
 def _can_show(t: np.ndarray, period: float) -> bool:
-    """Whether the record is long enough, and some of its times are well within a period."""
-    return np.ptp(t) >= _FEWEST_CYCLES * period and np.diff(np.unique(t)).min() < 0.6 * period
+    return np.ptp(t) >= _FEWEST_CYCLES * period and _is_dense(t, period)
+
+
+def _is_dense(t: np.ndarray, period: float) -> bool:
+    """Whether some of the times are well within a period, as far as they tell."""
+    return bool(min(np.diff(np.unique(t)), default=0.0) < 0.6 * period)
 
 
 def _read_trend(

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..state import state_variable
-from ..storage import FLAG, INTEGER, NUMERIC, Field, saved
+from ..storage import FLAG, INTEGER, NUMERIC, saved
 
 DAY, WEEK, YEAR = 1.0, 7.0, 365.25
 _NAMES = {DAY: "daily season", WEEK: "weekly season", YEAR: "yearly season"}
@@ -88,7 +88,7 @@ class Coordinates(NamedTuple):
     warps=NUMERIC,
     linear=[INTEGER],
     axes=[TimeAxis],
-    bent=Field([INTEGER], required=False),
+    bent=NUMERIC,
 )
 class Features(gpflow.Module):
     """Maps a kernel's D active columns to coordinates that have no units. None of it is trained.
@@ -100,8 +100,6 @@ class Features(gpflow.Module):
     :param linear: the columns that have a linear effect.
     :param bent: those of them whose effect is linear in the warp, where their centres then lie.
     """
-
-    bent: Sequence[int] = ()
 
     def __init__(
         self,
@@ -116,7 +114,7 @@ class Features(gpflow.Module):
         super().__init__()
         self.labels, self.linear = tuple(map(int, labels)), tuple(map(int, linear))
         self.centres, self.scales, self.warps = map(state_variable, (centres, scales, warps))
-        self.axes, self.bent = list(axes), tuple(map(int, bent))
+        self.axes, self.bent = list(axes), state_variable(np.isin(range(len(labels)), bent))
 
     @property
     def trends(self) -> list[int]:
@@ -169,9 +167,7 @@ class Features(gpflow.Module):
         }
         warped = gain * tf.asinh((X - anchor) / knee)
         smooth = tf.concat([_columns(warped, self._numbers), *flags.values()], -1)
-        if self.bent:
-            is_bent = np.isin(range(len(self.labels)), self.bent)
-            standard = tf.where(is_bent, warped - self.centres, standard)
+        standard = tf.where(self.bent > 0, warped - self.centres, standard)
 
         numbers = _columns(standard, [d for d in self.linear if d not in flags])
         linear = [_LINEAR_RANGE * tf.asinh(numbers / _LINEAR_RANGE), tf.ones_like(X[..., :1])]

@@ -274,9 +274,7 @@ def from_rows(
             sketches[p] = Sketch.of(output, X[seen], observed, gp.schema.label_counts, size)
         if (before := counts[p]) is not None:
             counts[p] = before + len(rows.points)
-    module = _module(gp, prior, q, sites, counts)
-    pairs = zip(module.outputs, sketches, strict=True)
-    return dataclasses.replace(module, outputs=tuple(o._replace(sketch=s) for o, s in pairs))
+    return _module(gp, prior, q, sites, counts, sketches)
 
 
 def usual_points(num_inducing: int, rows: int) -> int:
@@ -299,15 +297,20 @@ def _from_posterior(gp: SparseGP, kind: SiteKind) -> GPModule:
         sites = ratio_sites(prior, q, Directions(prior, tolerance=1e-7))
     if exposed:
         _warn_of_exposure()
-    return _module(gp, prior, q, sites, counts)
+    return _module(gp, prior, q, sites, counts, gp.sketches())
 
 
 def _module(
-    gp: SparseGP, prior: LatentPrior, q: Whitened, sites: list[Sites], counts: list[int | None]
+    gp: SparseGP,
+    prior: LatentPrior,
+    q: Whitened,
+    sites: list[Sites],
+    counts: list[int | None],
+    sketches: list[Sketch | None],
 ) -> GPModule:
     portable = [output.portable() for output in gp.likelihood.outputs.values()]
     likelihoods, kernel, mean = copied((portable, gp.model.kernel, gp.model.mean_function))
-    outputs = zip(gp.function_names, likelihoods, gp.likelihood.groups, counts, strict=True)
+    outputs = zip(gp.function_names, likelihoods, gp.likelihood.groups, counts, sketches, strict=True)
     return GPModule(
         schema=gp.schema,
         outputs=tuple(ModuleOutput(*output) for output in outputs),

@@ -11,9 +11,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ..sites.probe import TOLERANCE
 from .alignment import Aligned
 from .part import Contribution, Part
-from .staleness import TOLERANCE, Loss, is_gaussian
+from .staleness import Loss, is_gaussian
 
 _UNEQUAL = 0.15  # The nats that a row loses to one noise for all the modules.
 

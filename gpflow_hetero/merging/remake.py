@@ -14,12 +14,13 @@ from ..core.points import spread_rows
 from ..core.view import SparseGP
 from ..initialise.table import Table
 from ..sites.from_rows import observed_row_sites, row_sites, site_of_rows
+from ..sites.probe import TOLERANCE
 from ..structure import structure, variable_of
 from .alignment import Aligned
 from .module import Landmarks, landmarks_of, usual_points
 from .part import Contribution, Part
 from .pilot import pilot_fit
-from .staleness import TOLERANCE, Loss, losses, stale_ones
+from .staleness import Loss, losses, stale_ones
 from .terms import terms_for
 
 logger = logging.getLogger(__name__)
@@ -51,10 +52,8 @@ def remade(aligned: Aligned, at_trial: Sequence[Loss]) -> Aligned:
             variable.assign(value)
         return aligned
 
-    # A site that is sure of itself draws a merged fit near, so only the pilot shows it up. Among
-    # classes that are easily told apart, even a small error matters.
+    # A site that is sure of itself draws a merged fit near, so only the pilot shows it up.
     stale += stale_ones(at_pilot)
-    stale += [loss for loss in at_pilot if hasattr(loss.output.likelihood, "codes")]
     by_title = defaultdict(set)
     for loss in stale:
         by_title[loss.part.title].add(loss.output.position)

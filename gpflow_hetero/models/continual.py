@@ -13,8 +13,9 @@ from gpflow.base import TensorType
 from ..core.prior import LatentPrior
 from ..core.scatter import root_of
 from ..core.sites import Sites
-from ..initialise.parts import require_count, require_model_room, starting_parts
+from ..initialise.parts import points_for_terms, require_count, require_model_room, starting_parts
 from ..initialise.table import Table, read_table
+from ..initialise.time import is_auto, with_terms
 from ..likelihoods.heterogeneous import Outputs
 from ..logs import LogDir, open_log
 from ..memory import require_room
@@ -26,10 +27,13 @@ from ..storage import NUMERIC, OPTIONAL, saved
 from ..streaming.batch_ids import BatchIds
 from ..streaming.inherit import USUAL_POINTS, inherit, padded_copy, padded_points
 from ..streaming.output_site import OutputSite
+from ..streaming.past import add_sketches
 from ..streaming.report import UpdateReport
 from ..streaming.summary import ParameterSummary
 from ..streaming.transaction import transaction
 from ..streaming.view import Recipe, StreamGP
+from ..tables.columns import own_columns
+from ..tables.frames import collected
 from .heterogeneous import HeterogeneousSVGP
 
 Carry = Literal["sites", "thesis"]
@@ -131,6 +135,7 @@ class ContinualSVGP(HeterogeneousSVGP):
             points = np.broadcast_to(Z, (Q, *Z.shape[1:]))
             self.latent_site = SiteStore(Sites.blank(points, np.eye(Q)[:, None]))
             self.latent_constant = state_variable(0.0)
+        add_sketches(self.as_sparse_gp())
 
     @classmethod
     def from_data(  # type: ignore[override]
@@ -140,10 +145,12 @@ class ContinualSVGP(HeterogeneousSVGP):
         outputs: Outputs | None = None,
         *,
         num_latent_gps: int | None = None,
-        num_inducing: int | None = USUAL_POINTS,
+        num_inducing: int | None = None,
         kernels: Sequence[gpflow.kernels.Kernel] | None = None,
         shared: Sequence[Sequence[str | int]] = (),
         independent: bool = False,
+        trend: Any = "auto",
+        seasons: Any = "auto",
         seed: int = 0,
         half_life: float | None = None,
         carry: Carry = "sites",
@@ -155,10 +162,17 @@ class ContinualSVGP(HeterogeneousSVGP):
         fixes the columns and their labels. It may be tiny or lack an output, as the starting
         values are chosen again while the stream grows.
         """
+        automatic = kernels is None and num_inducing is None and not independent
+        automatic &= carry != "thesis"
+        if not automatic:
+            trend, seasons = (False if is_auto(s) else s for s in (trend, seasons))
+        X, Y = collected(X, Y)
         table = read_table(X, Y, outputs, kernels, shared, every_output=False)
         if outputs is None:
             _warn_of_blind_proposals(table)
-        num_inducing = USUAL_POINTS if num_inducing is None else num_inducing
+        table = with_terms(table, own_columns(X, "X"), automatic, trend, seasons, is_sample=True)
+        if num_inducing is None:
+            num_inducing = USUAL_POINTS + points_for_terms(table)
         parts = starting_parts(table, num_latent_gps, num_inducing, independent, seed)
         require_model_room(len(parts.kernel.kernels), num_inducing)
         inducing_variable, active = padded_points(parts.inducing_variable, num_inducing)
@@ -177,6 +191,9 @@ class ContinualSVGP(HeterogeneousSVGP):
         for site, y in zip(stream.memories, table.Y.T, strict=True):
             if not np.isnan(y).all():
                 site.reviewed.assign([np.sum(~np.isnan(y)), np.nanvar(y)])
+        for site in stream.memories:
+            site.sketch = None
+        add_sketches(stream.as_sparse_gp())
         return stream
 
     @classmethod
@@ -243,13 +260,14 @@ class ContinualSVGP(HeterogeneousSVGP):
                 "and any prior on q. To use those, train inside `with stream.updating(...)`.",
                 stacklevel=2,
             )
-        with transaction(gp, data, batch_id, filtering) as (update, report):
+        with transaction(gp, data, batch_id, filtering, settings, max_steps) as (update, report):
             if update is not None:
-                log.start(self, update.X, update.Y)
+                log.start(self, *update.rows)
                 if not filtering:
-                    update.learn(max_steps, settings)
-                update.absorb(in_turn=update.steps == 0)
-                log.update(int(self.ledger.count), update.bound, update.sizes, update.scalars())
+                    update.learn()
+                trainer = update.trainer
+                update.absorb(in_turn=trainer.steps == 0)
+                log.update(int(self.ledger.count), trainer.bound, trainer.sizes, update.scalars())
         return report
 
     @contextlib.contextmanager
@@ -260,7 +278,7 @@ class ContinualSVGP(HeterogeneousSVGP):
         skipped, the report says so, and whatever the block changes is undone. A copy that is saved
         inside the block has the trained parameters, and has yet to absorb the batch.
         """
-        with transaction(self.as_sparse_gp(), data, batch_id, filtering=False) as (update, report):
+        with transaction(self.as_sparse_gp(), data, batch_id, False, Settings()) as (update, report):
             with contextlib.nullcontext() if update is None else update.left_to_user():
                 yield report
             if update is not None:

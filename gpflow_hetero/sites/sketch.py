@@ -9,16 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special, stats
+from scipy.cluster.vq import vq
 
 from ..core.scatter import root_of
 from ..likelihoods import OutputLikelihood
 from ..likelihoods.cumulative import from_real_line, to_real_line
 from ..storage import INTEGER, NUMERIC, saved
-from .neighbourhoods import neighbourhoods
+from .neighbourhoods import neighbourhoods, totals
 
 FEWEST_ROWS, _MOST_ROWS = 3, 20_000
 # Beside an input's spread of one, these keep a neighbourhood narrow in y, and to one class.
 _VALUE_WEIGHT, _CLASS_WEIGHT, _LABEL_WEIGHT = 2.0, 30.0, 1.5
+_WHEN_FULL = 0.85  # The share of its size that a full sketch shrinks to, so that it seldom must.
+_HALF_MEAN = (2 / np.pi) ** 0.5  # Of one side of a standard normal.
 
 
 @saved(
@@ -57,34 +60,49 @@ class Sketch(NamedTuple):
         most: int,
     ) -> "Sketch":
         """:param observed: y and its censoring flags, as columns."""
-        sample = np.sort(np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS])
-        weight, X, observed = len(X) / len(sample), X[sample].astype(float), observed[sample]
-        y, flags = observed[:, 0].astype(float), observed[:, 1:]
-        table = np.column_stack([X, *_value_and_class(output, y), flags])
-        labels = (*input_labels, 0, 1 + len(_special_values(output)), *[2] * flags.shape[1])
-        rows, owners = _coordinates(table, labels)
+        rows = cls._of_single_rows(output, X, observed, input_labels)._filled()
+        least = FEWEST_ROWS * rows.mass[0]
+        return rows._combined(neighbourhoods(rows._points(), rows.mass, most, least))
 
-        is_label, of_y = np.take(labels, owners) > 0, owners >= X.shape[1]
-        scores = special.ndtri(stats.rankdata(rows[:, ~is_label], axis=0) / (len(rows) + 1))
-        weights = np.where(
-            is_label, np.where(of_y, _CLASS_WEIGHT, _LABEL_WEIGHT), np.where(of_y, _VALUE_WEIGHT, 1)
-        )
-        points = weights * np.hstack([scores, rows[:, is_label]])
-        owner = neighbourhoods(points, most, FEWEST_ROWS)
+    @classmethod
+    def empty(cls, output: OutputLikelihood, input_labels: Sequence[int]) -> "Sketch":
+        labels, D = _labels(output, input_labels), len(input_labels)
+        W = labels.count(0) + sum(labels)
+        moments = np.zeros((2, 0, W))
+        return cls(labels, np.zeros(0), *moments, np.zeros((W, W)), np.zeros((2, D)), np.ones(D + 1))
 
-        mean = _means(rows, owner)
-        spread = np.sqrt(_means(np.square(rows - mean[owner]), owner))
-        standard = _standardised(rows, mean[owner], spread[owner])
-        values = np.column_stack([X, y])
-        return cls(
-            labels,
-            weight * np.bincount(owner),
-            mean,
-            spread,
-            standard.T @ standard,
-            np.stack([X.min(axis=0), X.max(axis=0)]),
-            (values == np.round(values)).all(axis=0),
-        )
+    def absorbing(
+        self, output: OutputLikelihood, X: np.ndarray, observed: np.ndarray, most: int
+    ) -> "Sketch":
+        """With more rows, which form pseudo-rows of their own or join the nearest old ones."""
+        old, input_labels = len(self.mass), self.labels[: X.shape[1]]
+        if not old:
+            return self.of(output, X, observed, input_labels, most)
+        both = self._beside(self._of_single_rows(output, X, observed, input_labels))._filled()
+        points, owner = both._points(), np.arange(len(both.mass))
+        near = np.append(np.unique(vq(points[old:], points[:old])[0]), owner[old:])
+        least = FEWEST_ROWS * both.mass[-1]
+        owner[near] = old + neighbourhoods(points[near], both.mass[near], most, least)
+        owner = np.unique(owner, return_inverse=True)[1]
+        joined, grown = both._combined(owner), np.intersect1d(owner[:old], owner[old:])
+
+        # Rows that come one by one can only join, so a pseudo-row with twice its share is halved.
+        share = max(FEWEST_ROWS, joined.mass.sum() / most)
+        return joined._halved(grown[joined.mass[grown] >= 2 * share]).within(most)
+
+    def within(self, most: int) -> "Sketch":
+        """With no more than that many pseudo-rows."""
+        if len(self.mass) <= most:
+            return self
+        size = round(_WHEN_FULL * most)
+        return self._combined(neighbourhoods(self._points(), self.mass, size, FEWEST_ROWS))
+
+    def take(self, which: np.ndarray) -> "Sketch":
+        return self._replace(mass=self.mass[which], mean=self.mean[which], spread=self.spread[which])
+
+    def means_of(self, column: int) -> np.ndarray:
+        """Of an input that holds numbers."""
+        return self.mean[:, self.labels[:column].count(0)]
 
     def draw(
         self, output: OutputLikelihood, share: float, rng: np.random.Generator
@@ -108,14 +126,14 @@ class Sketch(NamedTuple):
             table[:, column] = np.sum(below <= levels[:, None], axis=1)
             start += self.labels[column]
 
-        given = _standardised(_coordinates(table, self.labels)[0], mean, spread)[:, A:]
+        given = ((_coordinates(table, self.labels) - mean) / _unit(mean, spread))[:, A:]
         slopes = np.linalg.lstsq(self.gram[A:, A:], self.gram[A:, :A], rcond=1e-9)[0]
         left = self.gram[:A, :A] - self.gram[:A, A:] @ slopes
         noise = _balanced_noise(owner, A, rng) @ root_of(left).T
         scales = np.sqrt(np.maximum(self.gram.diagonal()[:A], 1.0))
         table[:, ~is_label] = mean[:, :A] + spread[:, :A] * (given @ slopes + noise / scales)
 
-        X = np.clip(np.where(self.whole[:D], np.round(table[:, :D]), table[:, :D]), *self.limits)
+        X = np.clip(np.where(self.whole[:D] > 0, np.round(table[:, :D]), table[:, :D]), *self.limits)
         y = _from_value_and_class(output, X, table[:, D], table[:, D + 1].astype(int))
         return X, np.column_stack([y, table[:, D + 2 :]])
 
@@ -123,8 +141,86 @@ class Sketch(NamedTuple):
         """With its inputs moved by an amount [D]."""
         numbers, mean = move[np.array(self.labels[: len(move)]) == 0], self.mean.copy()
         mean[:, : len(numbers)] += numbers
-        whole = self.whole & np.append(move == np.round(move), True)
+        whole = self.whole * np.append(move == np.round(move), True)
         return self._replace(mean=mean, limits=self.limits + move, whole=whole)
+
+    @classmethod
+    def _of_single_rows(
+        cls,
+        output: OutputLikelihood,
+        X: np.ndarray,
+        observed: np.ndarray,
+        input_labels: Sequence[int],
+    ) -> "Sketch":
+        sample = np.sort(np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS])
+        weight, X, observed = len(X) / len(sample), X[sample].astype(float), observed[sample]
+        y, empty = observed[:, 0].astype(float), cls.empty(output, input_labels)
+        table = np.column_stack([X, *_value_and_class(output, y), observed[:, 1:]])
+        rows, values = _coordinates(table, empty.labels), np.column_stack([X, y])
+        return empty._replace(
+            mass=np.full(len(X), weight),
+            mean=rows,
+            spread=0 * rows,
+            limits=np.stack([X.min(axis=0), X.max(axis=0)]),
+            whole=(values == np.round(values)).all(axis=0),
+        )
+
+    def _beside(self, other: "Sketch") -> "Sketch":
+        limits = np.vstack([self.limits, other.limits])
+        return Sketch(
+            self.labels,
+            np.append(self.mass, other.mass),
+            np.vstack([self.mean, other.mean]),
+            np.vstack([self.spread, other.spread]),
+            self.gram + other.gram,
+            np.stack([limits.min(axis=0), limits.max(axis=0)]),
+            self.whole * other.whole,
+        )
+
+    def _filled(self) -> "Sketch":
+        """Where all the rows have a special value, the number for y is the least of the others."""
+        mean, A, D = self.mean.copy(), self.labels.count(0), self.limits.shape[1]
+        has_number = mean[:, A + sum(self.labels[:D])] > 0
+        mean[~has_number, A - 1] = min(mean[has_number, A - 1], default=0.0)
+        return self._replace(mean=mean)
+
+    def _points(self) -> np.ndarray:
+        """The pseudo-rows, in coordinates that have no units and no long tails."""
+        A, D = self.labels.count(0), self.limits.shape[1]
+        scores = special.ndtri(stats.rankdata(self.mean[:, :A], axis=0) / (len(self.mass) + 1))
+        scores[:, -1] *= _VALUE_WEIGHT
+        of_y = np.arange(sum(self.labels)) >= sum(self.labels[:D])
+        return np.hstack([scores, np.where(of_y, _CLASS_WEIGHT, _LABEL_WEIGHT) * self.mean[:, A:]])
+
+    def _combined(self, owner: np.ndarray) -> "Sketch":
+        """One pseudo-row for each set, with the same mass, means and spreads."""
+        mass, weights = totals(self.mass, owner), self.mass[:, None]
+        mean = totals(weights * self.mean, owner) / mass[:, None]
+        squares = np.square(self.mean - mean[owner]) + np.square(self.spread)
+        spread = np.sqrt(totals(weights * squares, owner) / mass[:, None])
+        unit = _unit(mean, spread)[owner]
+        between, within = (self.mean - mean[owner]) / unit, self.mass @ np.square(self.spread / unit)
+        kept = np.sqrt(within / np.where(self.gram.diagonal() > 0, self.gram.diagonal(), np.inf))
+        gram = np.outer(kept, kept) * self.gram + between.T @ (weights * between)
+        return self._replace(mass=mass, mean=mean, spread=spread, gram=gram)
+
+    def _halved(self, which: np.ndarray) -> "Sketch":
+        """With some pseudo-rows cut in two across their widest number, as if they were normal."""
+        A, move = self.labels.count(0), np.zeros_like(self.mean)
+        sizes = np.sqrt(np.maximum(self.gram.diagonal()[:A], 1e-300))
+        whole = self._combined(np.zeros(len(self.mass), int))
+        widest = (self.spread[which] / _unit(whole.mean, whole.spread))[:, :A].argmax(axis=1)
+        correlation = self.gram[widest, :A] / np.outer(sizes[widest], sizes)
+        move[which, :A] = _HALF_MEAN * correlation * self.spread[which, :A]
+        mass = np.where(move.any(axis=1), 0.5, 1.0) * self.mass
+        rest = self._replace(mass=mass, spread=np.sqrt(np.square(self.spread) - np.square(move)))
+        upper = rest._replace(mean=self.mean + move, gram=0 * self.gram).take(move.any(axis=1))
+        return rest._replace(mean=self.mean - move)._beside(upper)
+
+
+def _labels(output: OutputLikelihood, input_labels: Sequence[int]) -> tuple[int, ...]:
+    classes = 1 + len(_special_values(output))
+    return (*input_labels, 0, classes, *[2] * len(output.censoring_flags))
 
 
 def _special_values(output: OutputLikelihood) -> np.ndarray:
@@ -146,8 +242,7 @@ def _value_and_class(output: OutputLikelihood, y: np.ndarray) -> tuple[np.ndarra
     classes = (y[:, None].astype(np.float32) == special_values.astype(np.float32)) @ np.arange(
         1, len(special_values) + 1
     )
-    values = to_real_line(y, *_range(output))
-    return np.where(classes, min(values[classes == 0], default=0.0), values), classes
+    return np.where(classes, 0.0, to_real_line(y, *_range(output))), classes
 
 
 def _from_value_and_class(
@@ -159,28 +254,23 @@ def _from_value_and_class(
     return np.where(classes, np.append(0.0, _special_values(output))[classes], y)
 
 
-def _coordinates(table: np.ndarray, labels: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers and then the indicators [N, W], and the column that each comes from."""
-    numbers = np.flatnonzero(np.equal(labels, 0))
+def _coordinates(table: np.ndarray, labels: Sequence[int]) -> np.ndarray:
+    """The numbers and then the indicators, [N, W]."""
     flags = [table[:, [d]] == np.arange(count) for d, count in enumerate(labels)]
-    owners = np.concatenate([numbers, np.repeat(np.arange(len(labels)), labels)])
-    return np.hstack([table[:, numbers], *flags]), owners
+    return np.hstack([table[:, np.equal(labels, 0)], *flags])
 
 
-def _means(rows: np.ndarray, owner: np.ndarray) -> np.ndarray:
-    counts = np.maximum(np.bincount(owner), 1)
-    return np.column_stack([np.bincount(owner, column) / counts for column in rows.T])
-
-
-def _standardised(rows: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    return (rows - mean) / np.where(spread > 1e-12 * np.abs(mean), spread, np.inf)
+def _unit(mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """What standardises a deviation. One that is mere rounding becomes zero."""
+    return np.where(spread > 1e-12 * np.abs(mean), spread, np.inf)
 
 
 def _balanced_noise(owner: np.ndarray, width: int, rng: np.random.Generator) -> np.ndarray:
-    """Standard normal noise [N, width] that sums to zero over each pseudo-row's several rows."""
-    noise = rng.normal(size=(len(owner), width))
-    if not len(owner):
-        return noise
+    """Standard noise [N, width] that sums to zero over each pseudo-row's several rows.
+
+    It is uniform, since a neighbourhood has edges, and tails would cross those between classes.
+    """
+    noise = rng.uniform(-(3**0.5), 3**0.5, (len(owner), width))
     counts = np.bincount(owner)[owner, None]
-    centred = (noise - _means(noise, owner)[owner]) * np.sqrt(counts / np.maximum(counts - 1, 1))
-    return np.where(counts > 1, centred, noise)
+    centred = noise - totals(noise, owner)[owner] / counts
+    return np.where(counts > 1, centred * np.sqrt(counts / np.maximum(counts - 1, 1)), noise)

@@ -15,6 +15,7 @@ from ..initialise.parts import require_count, require_model_room
 from ..merging.module import GPModule
 from ..sites.store import SiteStore, in_batches
 from ..structure import copied
+from .past import add_sketches
 from .thesis import carry_latents
 from .view import StreamGP
 
@@ -89,7 +90,9 @@ def inherit(gp: StreamGP, module: GPModule) -> None:
         mass = np.full(len(points), count / len(points))
         store.replace(Sites.blank(points[None], store.mixing.numpy()), mass, height)
         store.moments.assign([count, 0.0, 1.0])
+        store.reviewed.assign([count, 1.0])
         counts.append(count)
+    add_sketches(gp, [output.sketch for output in module.outputs])
     # A row gives about half a unit of curvature in a log scale.
     model.summary.curvature.assign(model.summary.curvature + 0.5 * min(counts, default=0))
     if model.carry == "thesis":

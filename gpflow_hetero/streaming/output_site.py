@@ -1,6 +1,7 @@
 """What a stream keeps about one output."""
 
 import math
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -9,12 +10,14 @@ from ..core.sites import Sites
 from ..sites.store import SiteStore
 from ..state import state_variable
 from ..storage import FLAG, NUMERIC, Field, saved
+from .sketch_store import SketchStore
 
 
 @saved(
     "OutputMemory",
     **dict.fromkeys(["mass", "height", "moments", "reviewed"], NUMERIC),
     unit_noise=Field((FLAG, type(None)), required=False),
+    sketch=Field(SketchStore | None, required=False),
 )
 class OutputSite(SiteStore):
     """A site on the output's functions, with a fixed number of slots. Unused ones hold zeros.
@@ -24,10 +27,12 @@ class OutputSite(SiteStore):
         any noise. It is None in a file that does not say.
     :ivar mass: the rows that each point stands for. The points in use come first.
     :ivar moments: the number, mean and variance of the output's values.
-    :ivar reviewed: their number and variance when starting values were last proposed.
+    :ivar reviewed: their number and variance at the last review.
+    :ivar sketch: of the rows. A stream that lacks one gets it at its next update.
     """
 
     unit_noise: bool | None = None
+    sketch: Any = None
 
     def __init__(
         self, mixing: np.ndarray, slots: int, filler: np.ndarray, unit_noise: bool
@@ -56,6 +61,9 @@ class OutputSite(SiteStore):
         self.mass.assign(np.pad(mass, (0, self.slots - len(mass))))
         self.height.assign_add(added_height)
 
+    def clear(self) -> None:
+        self.replace(self.read().numpy().tempered(0.0), np.zeros(0), -self.height)
+
     def keep(self, kept: np.ndarray, fit: np.ndarray) -> None:
         """Forget all but some of the points in use, given the functions' means [K, S] at them."""
         (site, height), mass = self.in_use().recentred(fit[None]), self.locations()[1]
@@ -79,6 +87,8 @@ class OutputSite(SiteStore):
         super().fade(factor)
         self.height.assign(factor * self.height)
         self.moments.assign(self.moments * [factor, 1.0, 1.0])
+        self.reviewed.assign(self.reviewed * [factor, 1.0])
+        self.sketch.fade(factor)
         # A point stays in use however old it is.
         self.mass.assign(tf.maximum(factor * self.mass, 1e-30 * tf.sign(self.mass)))
 

@@ -57,5 +57,7 @@ def recycle(gp: StreamGP, X: np.ndarray, clock: int) -> bool:
         if (gone := is_old & ~related.any(axis=0)).any():
             mean = Conditional.at(prior, tf.constant(points))(q).mean.numpy()
             store.keep(~gone, mean[:, list(functions)].T)
+            sketch, earliest = store.sketch.read(), points[~gone, clock].min(initial=np.inf)
+            store.sketch.write(sketch.take(sketch.means_of(clock) >= earliest))
             changed = True
     return changed

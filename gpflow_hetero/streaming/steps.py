@@ -71,6 +71,11 @@ def fit_q_to_sites(gp: StreamGP, data: None) -> tf.Tensor:
     return bound.sites.approximation_cost()
 
 
+def bound_at_q(gp: StreamGP, data: Data) -> tf.Tensor:
+    bound = Bound(gp, data)
+    return bound(gp.q(bound.prior), gp.marginals(data[0]).blocks(gp.groups))
+
+
 def expected_log_likelihood(gp: StreamGP, data: Data) -> tf.Tensor:
     X, Y = data
     return tf.reduce_sum(gp.expected_log_likelihood(X, gp.marginals(X).blocks(gp.groups), Y))

@@ -1,6 +1,6 @@
 """What old rows said about likelihood parameters that have no sufficient statistics."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import gpflow
 import numpy as np
@@ -53,6 +53,11 @@ class ParameterSummary(gpflow.Module):
         self.slope.assign(tf.clip_by_value(slope, -self.curvature, self.curvature))
         self.centre.assign(now)
 
-    def fade(self, factor: float) -> None:
+    def forget(self, variables: list[tf.Variable], some: Sequence[tf.Variable]) -> None:
+        """Drop what is known about some of the variables."""
+        gone = {variable.ref() for variable in some}
+        self.fade(flattened([tf.ones_like(v) * (v.ref() not in gone) for v in variables]))
+
+    def fade(self, factor: float | tf.Tensor) -> None:
         self.slope.assign(factor * self.slope)
         self.curvature.assign(factor * self.curvature)

@@ -11,10 +11,13 @@ import pandas as pd
 
 from ..core.compiled import Compiler
 from ..core.dependence import learn_copula
+from ..optimise.driver import Settings
 from ..optimise.steps import TrainingError
 from ..tables.doubts import number_doubts
 from ..tables.inputs import input_title
+from .past import add_sketches
 from .report import UpdateReport
+from .trainer import Trainer
 from .update import COSTLY, Update
 from .view import StreamGP
 
@@ -24,7 +27,12 @@ _updating: weakref.WeakSet[Any] = weakref.WeakSet()
 
 @contextlib.contextmanager
 def transaction(
-    gp: StreamGP, data: Any, batch_id: Any, filtering: bool
+    gp: StreamGP,
+    data: Any,
+    batch_id: Any,
+    filtering: bool,
+    settings: Settings,
+    max_steps: int | None = None,
 ) -> Iterator[tuple[Update | None, UpdateReport]]:
     """An update that has begun, or None if the batch is to be skipped, and its report."""
     model = gp.model
@@ -35,6 +43,7 @@ def transaction(
     useful = ~np.isnan(values).all(axis=1)
     skipped = model.ledger.has(batch_id) or not useful.any()
     report = UpdateReport(np.full(values.shape, np.nan), skipped, num_inducing=gp.points_in_use())
+    add_sketches(gp)  # Older files and checkpoints have none.
     compiler = Compiler(gp, variant=gp.recipe is None, keep=True)
     before, abandoned_rows, succeeded = compiler.snapshot(), float(model.batch_rows), False
     try:
@@ -44,19 +53,19 @@ def transaction(
             yield None, report
             return
         _warn_of_markers(gp, X, values)
-        update = Update(gp, compiler, X[useful], Y[useful])
+        update = Update(Trainer(gp, compiler, settings, max_steps), (X[useful], Y[useful]))
         report.log_density[useful] = update.log_density
         update.begin(filtering, abandoned_rows)
         yield update, report
 
         if not all(np.isfinite(value).all() for value in compiler.snapshot()):
             raise TrainingError("The update gave NaN or infinity, so it was undone.")
-        past = gp.copula and gp.copula.faded(gp.fading(len(update.X)))
-        copula = learn_copula(gp, update.X, update.Y, past)
+        past = gp.copula and gp.copula.faded(gp.fading(useful.sum()))
+        copula = learn_copula(gp, *update.rows, past)
         model.ledger.add(batch_id)
         model.batch_rows.assign(0.0)
         _warn_if_crowded(gp, update)
-        report.steps, report.approximation_cost = update.steps, update.cost
+        report.steps, report.approximation_cost = update.trainer.steps, update.cost
         gp.keep_copula(copula)
         report.num_inducing, succeeded = gp.points_in_use(), True
     finally:

@@ -11,6 +11,7 @@ from ..core.prior import LatentPrior
 from ..core.sites import Sites, SiteTerm
 from ..core.view import SparseGP
 from ..likelihoods import Gaussian, OutputLikelihood
+from ..sites.sketch import Sketch
 from ..structure import structure
 from ..tables import InputSchema
 from .output_site import OutputSite
@@ -74,6 +75,24 @@ class StreamGP(SparseGP):
 
     def outputs_and_sites(self) -> list[tuple[OutputLikelihood, OutputSite]]:
         return list(zip(self.likelihood.outputs.values(), self.model.memories, strict=True))
+
+    def moments(self) -> np.ndarray:
+        """The number, mean and variance of each output's values, [3, P]."""
+        return np.transpose([site.moments.numpy() for site in self.model.memories])
+
+    def mean_of(self, p: int, X: np.ndarray) -> np.ndarray:
+        """That of the functions [N, K] of the output at `p`."""
+        return self.marginals(tf.constant(X)).mean.numpy()[:, list(self.groups[p])]
+
+    def scatter_of(self, p: int) -> np.ndarray:
+        """The covariance [K, K] of the scatter in those functions."""
+        own = list(self.groups[p])
+        root = np.zeros((len(own), 1)) if self.scatter is None else self.scatter.numpy()[own]
+        return root @ root.T
+
+    def sketches(self) -> list[Sketch | None]:
+        found = [site.sketch and site.sketch.read() for site in self.model.memories]
+        return [each if each and len(each.mass) else None for each in found]
 
     def noises(self) -> list[tf.Tensor | None]:
         """Each output's noise variance, or None unless its site is kept at unit noise."""

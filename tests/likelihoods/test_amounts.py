@@ -108,5 +108,5 @@ def test_hurdles_around_different_likelihoods_do_not_merge():
         gh.HeterogeneousSVGP.from_data(X, Y, {"rain": lk.Hurdle(inner)}, num_inducing=4)
         for inner in (lk.LogNormal(), lk.Weibull())
     ]
-    with pytest.raises(ValueError, match=r"as Hurdle\(Weibull\) and an earlier module as Hurdle"):
+    with pytest.raises(ValueError, match=r"as Hurdle\(Weibull\) and module 0 as Hurdle"):
         gh.EnsembleSVGP([gh.GPModule.from_model(model, (X, Y)) for model in models])

@@ -1,0 +1,77 @@
+"""Rows that stand in for a stream's past. Each observes one output."""
+
+from collections.abc import Iterable, Sequence
+
+import gpflow
+import numpy as np
+
+from ..sites.probe import Probe, drawn_about
+from ..sites.sketch import Sketch
+from .output_site import OutputSite
+from .sketch_store import SketchStore
+from .trainer import Rows
+from .view import StreamGP
+
+_ROWS_TO_SKETCH = 1000
+
+
+def drawn_from_sketch(gp: StreamGP, p: int, share: float) -> Rows:
+    """`share` times as many rows as the output at `p` has had."""
+    output, store = gp.outputs_and_sites()[p]
+    return _placed(gp, p, *store.sketch.read().draw(output, share, np.random.default_rng(0)))
+
+
+def probe_rows(gp: StreamGP, p: int, probe: Probe, share: float) -> Rows:
+    """The same from a probe of the output's site."""
+    count = round(share * gp.model.memories[p].mass.numpy().sum())
+    chosen = np.resize(np.random.default_rng(0).permutation(len(probe.X)), count)
+    return _placed(gp, p, probe.X[chosen], _uncensored(gp, p, probe.y[chosen]))
+
+
+def site_rows(store: OutputSite, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """A site's points, repeated in proportion to their mass, and its centre [N, K] at them."""
+    points, mass = store.locations()
+    chosen = np.searchsorted(mass.cumsum(), (np.arange(count) + 0.5) / max(count, 1) * mass.sum())
+    return points[chosen], store.centre.numpy()[0].T[chosen]
+
+
+def stacked(several: Sequence[Rows]) -> Rows:
+    X, Y = zip(*several, strict=True)
+    return np.vstack(X), np.vstack(Y)
+
+
+def recentre(gp: StreamGP, positions: Iterable[int]) -> None:
+    """Write some sites about the present fit, from which their staleness then counts."""
+    for p in positions:
+        store = gp.model.memories[p]
+        if len(points := store.locations()[0]):
+            site, height = store.in_use().recentred(gp.mean_of(p, points).T[None])
+            store.replace(site, store.locations()[1], height)
+
+
+def add_sketches(gp: StreamGP, known: Sequence[Sketch | None] = ()) -> None:
+    """Sketch each output whose past has no sketch. Unless one is known, the fit stands in."""
+    for p, (output, store) in enumerate(gp.outputs_and_sites()):
+        if store.sketch is None:
+            store.sketch = SketchStore(Sketch.empty(output, gp.schema.label_counts), store.slots)
+        count = store.mass.numpy().sum()
+        if not count or store.sketch.mass.numpy().any():
+            continue
+        recentre(gp, [p])
+        if known and known[p]:
+            store.sketch.write(known[p])
+        elif output.has_samples:
+            X, fit = site_rows(store, _ROWS_TO_SKETCH)
+            observed = _uncensored(gp, p, drawn_about(output, gp.scatter_of(p), X, fit))
+            store.sketch.write(Sketch.of(output, X, observed, gp.schema.label_counts, store.slots))
+            store.sketch.fade(count / len(X))
+
+
+def _uncensored(gp: StreamGP, p: int, y: np.ndarray) -> np.ndarray:
+    return np.pad(y[:, None], ((0, 0), (0, len(gp.likelihood.columns[p]) - 1)))
+
+
+def _placed(gp: StreamGP, p: int, X: np.ndarray, observed: np.ndarray) -> Rows:
+    Y = np.full((len(X), gp.likelihood.observation_dim), np.nan, gpflow.default_float())
+    Y[:, gp.likelihood.columns[p]] = observed
+    return X.astype(Y.dtype), Y

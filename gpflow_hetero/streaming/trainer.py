@@ -1,0 +1,102 @@
+"""Fitting a stream to its sites and some rows."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from ..core.compiled import Compiler
+from ..core.prior import inducing_sets
+from ..optimise.driver import Optimiser, Settings
+from ..optimise.objectives import NaturalObjective
+from ..optimise.steps import Step
+from . import steps
+from .points import place_points
+from .thesis import carry_latents
+from .view import StreamGP
+
+T = TypeVar("T")
+Rows = tuple[np.ndarray, np.ndarray]
+
+ROWS_AT_ONCE = 2500
+# Hyperparameters learnt from fewer values would overfit, and leave overconfident sites.
+_FEWEST_TO_LEARN = 20
+_FULL_STEPS, _MINIBATCH_STEPS = 100, 1000
+# Each step pays for the sites whatever its batch, so full batches are worth it on larger jobs.
+_FULL_BATCH_LIMIT = 4e8
+
+
+class Trainer:
+    """:ivar steps: taken so far. `bound` is the latest value, and `sizes` are the latest step's."""
+
+    def __init__(
+        self, gp: StreamGP, compiler: Compiler, settings: Settings, max_steps: int | None
+    ) -> None:
+        self.gp, self.compiler = gp, compiler
+        self._settings, self._max_steps = settings, max_steps
+        self.steps, self.bound = 0, math.nan
+        self.sizes: dict[str, float] | None = None
+
+    def run(self, function: Callable[..., T], rows: Rows | None = None) -> T:
+        data = None if rows is None else tuple(map(tf.constant, rows))
+        return self.compiler.run(function, self.gp, data=data)
+
+    def fit_q(self, rows: Rows) -> None:
+        """Make q the best for the sites and these rows, or for a sample of very many."""
+        self.run(steps.fit_q, sample_of(rows))
+
+    def place_points(self, rows: Rows) -> bool:
+        """Move the inducing points to cover the past and these rows, and say if any moved."""
+        gp, before = self.gp, self.gp.prior()
+        q = gp.q(before)
+        if not place_points(gp, rows[0], gp.likelihood.values(rows[1])):
+            return False
+        if gp.model.carry == "thesis":
+            carry_latents(gp, before, q)
+        self.run(steps.fit_q_to_sites)
+        return True
+
+    def can_learn(self) -> bool:
+        counts, _, variances = self.gp.moments()
+        return bool(np.any((counts >= _FEWEST_TO_LEARN) & (variances > 0)))
+
+    def learn(self, rows: Rows, effort: float) -> None:
+        """Climb the bound.
+
+        :param effort: the share of a whole fit's steps to take, and of their length.
+        """
+        model, settings = self.gp.model, self._settings
+        is_thesis = model.carry == "thesis"
+        # The thesis's site sits at the new inducing points, so they stay where they were put.
+        fixed = [points.Z for points in inducing_sets(model.inducing_variable) if is_thesis]
+        optimiser = Optimiser(NaturalObjective(self.gp, fixed), self.compiler, _FULL_BATCH_LIMIT)
+        usual = _FULL_STEPS if optimiser.is_full_batch(len(rows[0]), settings) else _MINIBATCH_STEPS
+        count = self._max_steps or 2 + round(usual * effort)
+
+        def observe(step: Step, commit: Any) -> None:
+            self.steps, self.bound, self.sizes = self.steps + 1, step.value, step.sizes
+
+        for _ in range(3):
+            optimiser.run(
+                *rows, dataclasses.replace(settings, max_steps=count), observe, 0.5 * effort
+            )
+            # Shorter lengthscales may call for more points, and those for shorter lengthscales.
+            in_use = model.active.numpy()
+            if effort < 0.3 or in_use.all() or is_thesis or not self.place_points(rows):
+                break
+            self.fit_q(rows)
+            if model.active.numpy().sum() < 1.2 * in_use.sum():
+                break
+
+
+def sample_of(rows: Rows) -> Rows:
+    chosen = np.random.default_rng(0).permutation(len(rows[0]))[:ROWS_AT_ONCE]
+    return rows[0][chosen], rows[1][chosen]
+
+
+def chunks_of(rows: Rows) -> list[Rows]:
+    starts = range(0, len(rows[0]), ROWS_AT_ONCE)
+    return [(rows[0][at : at + ROWS_AT_ONCE], rows[1][at : at + ROWS_AT_ONCE]) for at in starts]
