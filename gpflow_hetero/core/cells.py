@@ -81,11 +81,11 @@ class CellLevel(Level):
         self.depth = cells.depth
         self.lengthscale = gpflow.Parameter(lengthscale, transform=gpflow.utilities.positive())
 
-    def _coordinates(self, X: tf.Tensor) -> tf.Tensor:
+    def coordinates(self, X: tf.Tensor) -> tf.Tensor:
         return tf.matmul(tf.gather(X, self.columns, axis=1) - self.origin, self.axes)
 
     def locate(self, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        points = self._coordinates(X)
+        points = self.coordinates(X)
         cells = tf.cast(tf.gather(self.candidates, self._leaves(points)), tf.int32)
         real, cells = tf.cast(cells >= 0, X.dtype), tf.maximum(cells, 0)
         offsets = tf.math.squared_difference(points[:, None], tf.gather(self.centres, cells))
@@ -106,7 +106,7 @@ class CellLevel(Level):
 
     def project(self, X: tf.Tensor, members: Members) -> tf.Tensor:
         scale = value_of(self.lengthscale) * tf.gather(self.scales, members.cells)[:, None, None]
-        Z, points = tf.gather(self.Z, members.cells), tf.gather(self._coordinates(X), members.rows)
+        Z, points = tf.gather(self.Z, members.cells), tf.gather(self.coordinates(X), members.rows)
         A = whitened_features(matern32_between, Z / scale, points / scale)
         return A * members.weights[..., None]
 
@@ -114,7 +114,7 @@ class CellLevel(Level):
         return [self.lengthscale]
 
     def prior_covariance(self, X: tf.Tensor) -> tf.Tensor:
-        (cells, weights), points = self.locate(X), self._coordinates(X) / value_of(self.lengthscale)
+        (cells, weights), points = self.locate(X), self.coordinates(X) / value_of(self.lengthscale)
         members = Members.of(cells, weights)
         own = tf.gather(points, members.rows[:, 0]) / tf.gather(self.scales, members.cells)[:, None]
         inside = members.over_pairs(_weighted_kernel(own, members.weights[:, 0]), X)

@@ -75,6 +75,11 @@ def is_unlabelled(labels: np.ndarray) -> np.ndarray:
     return np.any((labels <= _UNLABELLED_IN_TRAINING) & (labels > _UNLABELLED_LATER), axis=1)
 
 
+def spare_labels(count: int, width: int) -> np.ndarray:
+    """Labels [count, width] that count as missing, and that no row has."""
+    return np.tile(_UNLABELLED_LATER + 1.0 + np.arange(count)[:, None], width)
+
+
 def _with_own_groups(X: np.ndarray, first: int) -> np.ndarray:
     gaps = np.isnan(X)
     return np.where(gaps, first - np.cumsum(gaps, axis=-2), X).astype(X.dtype)

@@ -13,7 +13,6 @@ its cells, and far away it has unit variance. A group is a cell that holds the r
 import abc
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import gpflow
 import numpy as np
@@ -90,10 +89,8 @@ class Level(gpflow.Module, abc.ABC):
         assign(self.q_mu, tf.transpose(tf.reshape(q.mean, self.q_mu.shape[::-1])))
         assign(self.q_sqrt, tf.reshape(q.root, [-1, *q.root.shape[2:]]))
 
-    def members(self, X: tf.Tensor, total_rows: Any = None) -> Members:
-        """:param total_rows: of a table whose rows are sorted by cell, if X is a part of one."""
-        rows = tf.shape(X)[0] if total_rows is None else total_rows
-        return Members.of(*self.locate(X), rows // self.num_cells)
+    def members(self, X: tf.Tensor) -> Members:
+        return Members.of(*self.locate(X), packed=True)
 
     def conditional(
         self, X: tf.Tensor, members: Members | None = None, A: tf.Tensor | None = None
@@ -184,6 +181,15 @@ class LocalConditional:
 
     def _by_cell(self, values: tf.Tensor) -> tf.Tensor:
         return tf.math.unsorted_segment_sum(values, self.members.cells, self.num_cells)
+
+
+def padded_q(q: Whitened, cells: int, points: int | None = None) -> Whitened:
+    """A level's q, with more cells or points, which are at the prior."""
+    C, Q, M = q.mean.shape
+    mean = np.zeros((cells, Q, points or M), q.mean.dtype.as_numpy_dtype)
+    root = np.eye(points or M, dtype=mean.dtype) + 0 * mean[..., None]
+    mean[:C, :, :M], root[:C, :, :M, :M] = q
+    return Whitened(tf.constant(mean), tf.constant(root))
 
 
 def whitened_features(

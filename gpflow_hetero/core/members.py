@@ -1,10 +1,11 @@
 """Which rows belong to which cells, packed so that each cell's algebra is a matrix product."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
-_LONGEST_CHUNK = 64
+_LENGTHS = 2 ** np.arange(7, dtype=np.int32)
 
 
 class Members(NamedTuple):
@@ -15,10 +16,10 @@ class Members(NamedTuple):
     weights: tf.Tensor  # [B, S]
 
     @classmethod
-    def of(cls, cells: tf.Tensor, weights: tf.Tensor, density: Any = 0) -> "Members":
+    def of(cls, cells: tf.Tensor, weights: tf.Tensor, packed: bool = False) -> "Members":
         """From each row's cells and weights, both [N, K].
 
-        :param density: the usual number of rows in a cell. Without it, a chunk has one row.
+        :param packed: whether a chunk may have several rows.
         """
         rows = tf.repeat(tf.range(tf.shape(cells)[0]), cells.shape[1])
         cells, weights = tf.reshape(cells, [-1]), tf.reshape(weights, [-1])
@@ -29,7 +30,9 @@ class Members(NamedTuple):
         kept = tf.gather(kept, tf.argsort(tf.gather(cells, kept), stable=True))
         cells, rows, weights = (tf.gather(part, kept) for part in (cells, rows, weights))
 
-        length = tf.clip_by_value(density // 3, 1, _LONGEST_CHUNK)
+        density = tf.size(cells) // tf.maximum(tf.size(tf.unique(cells)[0]), 1)
+        # Each length has a compiled step of its own, so there are few.
+        length = tf.reduce_max(tf.where(density >= 3 * _LENGTHS, _LENGTHS, 1)) if packed else 1
         first, end = (tf.searchsorted(cells, cells, side) for side in ("left", "right"))
         starts = tf.cast(tf.where((tf.range(tf.size(cells)) - first) % length == 0), tf.int32)
         slots = starts + tf.range(length)

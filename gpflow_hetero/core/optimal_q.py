@@ -83,11 +83,7 @@ def optimal_q_for_sites(bound: Bound) -> Whitened:
     """The best q for a bound without rows, which is one full step from the prior."""
     Q, M = bound.prior.chol.shape[:2]
     identity = tf.eye(M, batch_shape=[Q], dtype=bound.prior.chol.dtype)
-    prior = Whitened(tf.zeros_like(identity[:, 0]), identity)
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
-        tape.watch(prior.mean)
-        value = bound.sites.value(prior)
-    slope = tape.gradient(value, prior.mean, unconnected_gradients="zero")
+    slope = bound.sites.slope(tf.zeros_like(identity[:, 0]))
     root = natural_root(identity, bound.sites.added_precision, 1.0)
     return Whitened(newton_move(slope, bound.sites.curvature()), root)
 

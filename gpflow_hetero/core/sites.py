@@ -97,6 +97,13 @@ class SiteTerm:
         at_mean = sum(part.log_value(q.mean) for part in self._parts)
         return self._constant + at_mean - 0.5 * tf.reduce_sum(self.added_precision * q.excess())
 
+    def slope(self, mean: tf.Tensor) -> tf.Tensor:
+        """The gradient in q's mean [Q, M]."""
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(mean)
+            value = sum((part.log_value(mean) for part in self._parts), self._zero)
+        return tape.gradient(value, mean, unconnected_gradients="zero")
+
     def curvature(self) -> tf.Tensor:
         """The precision [Q, M, Q, M] that the sites add to all the latents jointly."""
         return sum((part.curvature() for part in self._parts), self._zero)

@@ -28,6 +28,7 @@ from .mixture import MixturePredictor, has_gaps
 from .points import kernel_space
 from .predict import Predictor
 from .prior import LatentPrior, count_functions
+from .pseudo_rows import PseudoRows, PseudoRowStore
 from .scatter import integrate_scatter
 from .sites import Sites, SiteTerm
 from .tensors import as_default_float, data_tensors, input_tensor
@@ -52,6 +53,7 @@ class SparseGP:
     :ivar source: the model as the user gave it, which differs for a GPR, SGPR or VGP.
     :ivar levels: the local latents, which add to the global ones that `prior` and `q` describe.
     :ivar scatter: None, or the loadings [J, J] of local latents that are kept at their prior.
+    :ivar pseudo_rows: None, or what stands for the rows that its local latents no longer have.
     :ivar copula: the dependence within a row, if it has been learnt.
     :param points_are_rows: whether we froze the inducing points, at all the distinct rows or at
         rows that cover a record's seasons.
@@ -76,6 +78,7 @@ class SparseGP:
         self._function_names = function_names
         self.levels: Sequence[Level] = getattr(model, "levels", ())
         self.scatter = getattr(model, "scatter", None)
+        self.pseudo_rows: PseudoRowStore | None = getattr(model, "pseudo_rows", None)
         self.copula: Copula | None = getattr(model, "copula", None)
 
     # The prior and q.
@@ -130,8 +133,49 @@ class SparseGP:
         return self.likelihood.groups
 
     def expected_log_likelihood(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
-        """The terms of Σₙ E_q[log p(yₙ | f(xₙ))], [N, ...], from the blocks of `groups`."""
-        return self.expected_log_probs(X, blocks, Y)
+        """The terms of Σₙ E_q[log p(yₙ | f(xₙ))], [N, ...], from the blocks of `groups`.
+
+        :param Y: perhaps from `with_pseudo_rows`.
+        """
+        if self.pseudo_rows is None or Y.shape[1] == self.likelihood.observation_dim:
+            return self.expected_log_probs(X, blocks, Y)
+        slots, weights = tf.unstack(
+            tf.where(tf.math.is_nan(Y), tf.zeros_like(Y), Y)[:, -2:], axis=1
+        )
+        own = self.pseudo_rows.read().map(lambda array: tf.gather(array, tf.cast(slots, tf.int32)))
+        terms = zip(own.outputs, blocks, self.noises(), strict=True)
+        values = tf.stack([each.expected(*block, noise) for each, block, noise in terms], 1)
+        return self.expected_log_probs(X, blocks, Y[:, :-2]) + weights[:, None] * values
+
+    def with_pseudo_rows(
+        self, X: Any, Y: Any, weight: Any = 1.0, which: Any = None
+    ) -> tuple[Any, Any]:
+        """Some rows and then any pseudo-rows, whose slots and weights are two more columns of Y.
+
+        :param weight: how many times each row will count. A pseudo-row must count once.
+        :param which: a mask of the slots, if not all are wanted.
+        """
+        if self.pseudo_rows is None:
+            return X, Y
+        inputs = self.pseudo_rows.read().X
+        slots = tf.range(self.pseudo_rows.slots, dtype=inputs.dtype)
+        if which is not None:
+            inputs, slots = tf.boolean_mask(inputs, which), tf.boolean_mask(slots, which)
+        gap, own = tf.constant(np.nan, inputs.dtype), tf.stack([slots, (0 * slots + 1) / weight], 1)
+        own = tf.pad(own, [[0, 0], [self.likelihood.observation_dim, 0]], constant_values=gap)
+        Y = tf.pad(tf.cast(Y, own.dtype), [[0, 0], [0, 2]], constant_values=gap)
+        return tf.concat([tf.cast(X, own.dtype), inputs], 0), tf.concat([Y, own], 0)
+
+    def at_own_noise(self, rows: PseudoRows) -> PseudoRows:
+        """Pseudo-rows that are in the form that this model keeps, at its present noise."""
+        pairs = zip(rows.outputs, self.noises(), strict=True)
+        return rows._replace(
+            outputs=[a if b is None else a.tempered(1 / float(b)) for a, b in pairs]
+        )
+
+    def noises(self) -> list[tf.Tensor | None]:
+        """Each output's noise variance, or None unless its sites are kept at a noise of one."""
+        return [None] * len(self.output_names)
 
     def expected_log_probs(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
         """E_q[log p(y | f)] [N, P], from the blocks of each output, which have no scatter."""
@@ -162,7 +206,7 @@ class SparseGP:
     def row_weight(self, X: tf.Tensor) -> tf.Tensor:
         """How many rows each one of a minibatch stands for."""
         rows = tf.cast(tf.shape(X)[0], X.dtype)
-        return tf.math.divide_no_nan(self.total_rows(rows), rows)
+        return tf.where(rows > 0, tf.math.divide_no_nan(self.total_rows(rows), rows), 1.0 + rows)
 
     def total_rows(self, at_hand: tf.Tensor) -> tf.Tensor:
         declared = self.model.num_data
@@ -216,6 +260,7 @@ class SparseGP:
         """Where the model's data lay: its sites' points, or failing those its inducing points."""
         with tf.init_scope():
             Z, points = self.prior().Z.numpy(), [sites.points for sites in self.sites()]
+            points += [] if self.pseudo_rows is None else [self.pseudo_rows.in_use().X]
         points = [each.reshape(-1, Z.shape[-1]) for each in points if each.size]
         return np.vstack(points or Z).astype(float)
 

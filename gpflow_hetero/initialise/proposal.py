@@ -44,7 +44,7 @@ def _propose(column: pd.Series, title: str) -> tuple[lk.OutputLikelihood, str]:
         return lk.Bernoulli(), "true and false"
     if content == "number":
         values = as_numbers(column)
-        return _for_numbers(values[np.isfinite(values)])
+        return proposal_for(values[np.isfinite(values)])
     if content in ("text", "category"):
         return _for_labels(column, title)
     raise ValueError(
@@ -74,7 +74,8 @@ def _for_labels(column: pd.Series, title: str) -> tuple[lk.OutputLikelihood, str
     return lk.Categorical(labels), f"{len(labels)} labels"
 
 
-def _for_numbers(y: np.ndarray) -> tuple[lk.OutputLikelihood, str]:
+def proposal_for(y: np.ndarray) -> tuple[lk.OutputLikelihood, str]:
+    """The likelihood for some numbers, and the reason."""
     distinct = np.unique(y)
     if np.array_equal(distinct, [0, 1]):
         return lk.Bernoulli(), "only 0 and 1"

@@ -14,7 +14,7 @@ POINTS = 16
 _FEWEST_ROWS, _MOST_ROWS, _ROWS_TO_SEARCH = 12, 2048, 8192  # In a cell, and in all.
 _FEWEST_CELLS, _HALVINGS_APART = 4, 4
 # What a coarse level's points miss counts against the fine level's noise, so it must be smooth.
-_COARSE_LENGTHSCALE = 4.0
+COARSE_LENGTHSCALE = 4.0
 _LENGTHSCALES = 2.0 ** np.arange(0.5, 5)
 _ADAPTATIONS = 1.0, 0.5, 0.0
 _NOISE_RATIOS = np.geomspace(1e-5, 100, 22)[:, None]
@@ -56,7 +56,7 @@ def search_resolutions(points: np.ndarray, residuals: Residuals, fewest: float) 
     # The bound sees only the training rows, and would seldom ask for a coarser level. But that is
     # what carries slow changes across the gaps that are wider than a fine cell.
     cells = _Cells(points, residuals, ladder[max(step - _HALVINGS_APART, 0)])
-    coarse = max((cells.fit(_COARSE_LENGTHSCALE, a) for a in _ADAPTATIONS), key=_bound)
+    coarse = max((cells.fit(COARSE_LENGTHSCALE, a) for a in _ADAPTATIONS), key=_bound)
     return [coarse, _Cells(points, cells.take_out(coarse), ladder[step]).search(*_ADAPTATIONS)]
 
 

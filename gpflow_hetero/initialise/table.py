@@ -11,6 +11,7 @@ from gpflow.kernels import Kernel
 
 from ..core.gaps import InputDistribution, columns_with_gaps
 from ..core.points import kernel_columns
+from ..core.pseudo_rows import PseudoRows
 from ..kernels.features import TimeAxis
 from ..likelihoods import Gaussian, OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs, name_outputs
@@ -149,6 +150,25 @@ def read_table(
         groups=groups,
         inputs=distribution,
     )
+
+
+def pseudo_table(
+    rows: PseudoRows, schema: InputSchema, likelihood: HeterogeneousLikelihood, scales: np.ndarray
+) -> Table:
+    """A table of where each pseudo-row puts each output's location.
+
+    :param scales: each function's spread, which holds back a site that says little.
+    """
+    columns = []
+    for own, output, group in zip(
+        rows.outputs, likelihood.outputs.values(), likelihood.groups, strict=True
+    ):
+        k = 0 if output.kind == "categorical" else output.starts_with_location - 1
+        precision = own.precision + np.diag(1 / np.square(scales[list(group)]))
+        peak = own.centre + np.linalg.solve(precision, own.slope[..., None])[..., 0]
+        columns.append(np.where(own.mass > 0, peak[:, k], np.nan))
+    X, start = rows.X.astype(gpflow.default_float()), (0 * scales, scales)
+    return Table(X, np.transpose(columns), len(X), schema, likelihood, None, start, y_is_real=True)
 
 
 def listed(kernels: Sequence[Kernel] | None) -> list[Kernel] | None:

@@ -88,7 +88,7 @@ def _time_axes(
         # A season that the record does not repeat could pass for its trend.
         repeated = [p for p in sorted({*own, *possible}) if _can_show(t, p)]
         if trends is None:
-            rises = not cyclic and (is_sample or shows_trend(t, repeated, residuals))
+            rises = not cyclic and (is_sample or bool(shows_trend(t, repeated, residuals)))
         else:
             rises = d in trends
         if rises or own:

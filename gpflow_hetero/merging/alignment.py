@@ -77,7 +77,8 @@ def align(modules: Titled) -> Aligned:
     likelihood.named = any(module.named for module in modules.values())
     parts = [Part.of(t, module, schema, likelihood, positions[t]) for t, module in modules.items()]
     copula = _merged_copula(parts, likelihood)
-    return Aligned(schema, likelihood, function_names, counts, parts, _scatter(parts), copula)
+    scatter = merged_scatter(parts, [module.scatter for module in modules.values()])
+    return Aligned(schema, likelihood, function_names, counts, parts, scatter, copula)
 
 
 def _averaged(members: Sequence[Member]) -> tuple[OutputLikelihood, int | None]:
@@ -90,16 +91,16 @@ def _averaged(members: Sequence[Member]) -> tuple[OutputLikelihood, int | None]:
     )
 
 
-def _scatter(parts: Sequence[Part]) -> np.ndarray | None:
+def merged_scatter(parts: Sequence[Part], own: Sequence[np.ndarray | None]) -> np.ndarray | None:
     """The root of the modules' weighted mean scatter, which is merged as their noise is."""
     J = parts[0].placement.shape[1]
     scatter, totals = np.zeros((J, J)), np.zeros(J)
-    for part in parts:
+    for part, covariance in zip(parts, own, strict=True):
         weight = max(output.observations or 1 for output in part.module.outputs)
         totals += weight * part.placement.any(axis=0)
-        if part.module.scatter is not None:
+        if covariance is not None:
             inverse = np.linalg.pinv(part.placement)
-            scatter += weight * inverse @ part.module.scatter @ inverse.T
+            scatter += weight * inverse @ covariance @ inverse.T
     return root_of(scatter / np.sqrt(np.outer(totals, totals))) if scatter.any() else None
 
 

@@ -1,12 +1,9 @@
-"""A model without its local latents, since modules and streams have only global ones."""
-
-import copy
+"""A model without its local latents, for the sites on global ones that every module has."""
 
 import gpflow
 import numpy as np
 import tensorflow as tf
 
-from ..core.cells import CellLevel
 from ..core.points import kernel_columns
 from ..core.scatter import root_of
 from ..core.view import SparseGP
@@ -15,6 +12,7 @@ from ..kernels import CategoryMatern32, TableKernel
 from ..likelihoods import Gaussian
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..structure import copied
+from .detail import without_groups
 from .pilot import pilot_fit
 from .terms import terms_for
 
@@ -34,13 +32,11 @@ def flattened(gp: SparseGP) -> SparseGP:
     """A view with no levels, whose scatter stands for the groups and for any lost detail."""
     if not gp.levels:
         return gp
-    cells = [level for level in gp.levels if isinstance(level, CellLevel)]
-    groups = [level.loadings().numpy() for level in gp.levels if not isinstance(level, CellLevel)]
-    flat, J = copy.copy(gp), gp.likelihood.latent_dim
-    covariance = sum((W @ W.T for W in groups), np.zeros((J, J)))
-    if cells:
-        flat.levels = cells
-        flat, missed = _imitation(flat, cells[0].sample.numpy())
+    flat, J = without_groups(gp), gp.likelihood.latent_dim
+    covariance = np.zeros((J, J)) if flat.scatter is None else np.inner(flat.scatter, flat.scatter)
+    if flat.levels:
+        flat.scatter = None
+        flat, missed = _imitation(flat, flat.levels[0].sample.numpy())  # type: ignore[attr-defined]
         covariance += missed
     flat.copula = gp.copula
     flat.levels, flat.scatter = (), tf.constant(root_of(covariance), gpflow.default_float())

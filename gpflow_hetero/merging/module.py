@@ -30,6 +30,7 @@ from ..sites.sketch import Sketch
 from ..storage import FLAG, INTEGER, NUMERIC, OPTIONAL, Field, saved
 from ..structure import copied, structure, variable_of
 from ..tables import InputSchema, duration_in_days
+from .detail import Detail, detail_of
 from .flattening import flattened
 
 SiteKind = Literal["recovered", "plain"]
@@ -99,6 +100,7 @@ class Landmarks(NamedTuple):
     elbo=OPTIONAL,
     scatter=Field(OPTIONAL, required=False),
     copula=Field(Copula | None, required=False),
+    detail=Field(Detail | None, required=False),
 )
 @dataclass(frozen=True, eq=False, repr=False)
 class GPModule:
@@ -110,6 +112,7 @@ class GPModule:
     :ivar elbo: the bound that the module's model reached, if `fit_modules` fitted it.
     :ivar scatter: the prior covariance [J, J] of its model's local latents, if that had any.
     :ivar copula: the dependence within its rows, if that was learnt.
+    :ivar detail: the fine structure that its model had, if any.
     """
 
     schema: InputSchema
@@ -123,6 +126,7 @@ class GPModule:
     elbo: float | None = None
     scatter: np.ndarray | None = None
     copula: Copula | None = None
+    detail: Detail | None = None
 
     @classmethod
     def from_model(
@@ -132,6 +136,7 @@ class GPModule:
         *,
         sites: SiteKind = "recovered",
         num_points: int | None = None,
+        num_pseudo_rows: int | None = None,
         output_names: Sequence[str] | None = None,
     ) -> "GPModule":
         """Summarise a fitted SVGP, SGPR, VGP or GPR, or one of this package's models.
@@ -142,13 +147,19 @@ class GPModule:
             the ratio q / p of Eq. 3.11.
         :param num_points: the size of sites made from data. By default three for each inducing
             point, from 12 to 500, and above 12 no more than half of the rows.
+        :param num_pseudo_rows: the most that carry a model's detail, each for three rows or more.
+            By default 2,048. Zero leaves the detail out.
         :param output_names: names for the outputs. Those of one name are merged as one function.
         """
         if sites not in ("recovered", "plain"):
             raise ValueError(f"sites must be 'recovered' or 'plain', not {sites!r}.")
         if sites == "plain" and data is not None:
             raise ValueError("Plain sites do not use data. Leave out data= or sites='plain'.")
-        module = module_of(source_of(model, every_row=sites == "plain"), data, sites, num_points)
+        gp = source_of(model, every_row=sites == "plain")
+        rows = None if data is None or not gp.levels else gp.encode(data)
+        detail = detail_of(gp, rows, 0 if sites == "plain" else num_pseudo_rows)
+        module = module_of(gp, data, sites, num_points)
+        module = dataclasses.replace(module, detail=detail)
         if output_names is not None:
             module = _renamed(module, output_names)
         return cls(**vars(module))
@@ -185,6 +196,7 @@ class GPModule:
             ),
             sites=tuple(s._replace(points=s.points + move) for s in self.sites),
             landmarks=self.landmarks._replace(points=self.landmarks.points + move),
+            detail=self.detail and self.detail.shifted(move),
         )
 
     def __repr__(self) -> str:
@@ -217,13 +229,9 @@ def source_of(model: Any, every_row: bool = False) -> SparseGP:
     """The view of a model from which a module or a stream is made."""
     if not all(np.isfinite(variable_of(leaf)).all() for leaf in structure(model).leaves):
         raise ValueError("The model holds NaN or infinity. Fit it again.")
-    return global_part(view_of(model, every_row))
-
-
-def global_part(gp: SparseGP) -> SparseGP:
-    if gp.has_own_predictions():
-        _require_standard_predictions(gp)
-    return flattened(gp)
+    gp = view_of(model, every_row)
+    require_standard_predictions(gp)
+    return gp
 
 
 def module_of(
@@ -231,6 +239,8 @@ def module_of(
 ) -> GPModule:
     if data is not None and gp.sites_hold_all_data:
         raise ValueError("A stream's sites already hold its data. Leave out data=.")
+    # Rows alone would not stand for all that a model with pseudo-rows has seen.
+    data, gp = None if gp.pseudo_rows is not None else data, flattened(gp)
     if data is None and kind == "recovered":
         data = gp.held_data()
     if data is None:
@@ -286,7 +296,7 @@ def _from_posterior(gp: SparseGP, kind: SiteKind) -> GPModule:
     prior, model, counts = gp.prior(), gp.model, gp.counts()
     q = gp.q(prior)
     exposed = model.num_data is not None and model.num_data <= model.q_mu.shape[0]
-    if gp.sites_hold_all_data and kind == "recovered":
+    if gp.sites_hold_all_data and gp.pseudo_rows is None and kind == "recovered":
         sites = gp.sites()
         exposed = any(each.points.shape[1] >= max(c or 0 for c in counts) for each in sites)
     elif not np.any(model.q_mu) and np.isin(np.round(model.q_sqrt, 9), (0, 1)).all():
@@ -310,7 +320,9 @@ def _module(
 ) -> GPModule:
     portable = [output.portable() for output in gp.likelihood.outputs.values()]
     likelihoods, kernel, mean = copied((portable, gp.model.kernel, gp.model.mean_function))
-    outputs = zip(gp.function_names, likelihoods, gp.likelihood.groups, counts, sketches, strict=True)
+    outputs = zip(
+        gp.function_names, likelihoods, gp.likelihood.groups, counts, sketches, strict=True
+    )
     return GPModule(
         schema=gp.schema,
         outputs=tuple(ModuleOutput(*output) for output in outputs),
@@ -337,7 +349,9 @@ def _renamed(module: GPModule, names: Sequence[str]) -> GPModule:
     return dataclasses.replace(module, outputs=outputs, named=True)
 
 
-def _require_standard_predictions(gp: SparseGP) -> None:
+def require_standard_predictions(gp: SparseGP) -> None:
+    if not gp.has_own_predictions():
+        return
     X = gp.prior().Z[0]
     f = gp.predictor().marginals(X)
     pairs = zip(gp.source.predict_f(X), (f.mean, f.variance()), strict=True)

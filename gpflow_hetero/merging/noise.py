@@ -39,12 +39,12 @@ def with_pooled_noise(aligned: Aligned, variances: Mapping[int, float]) -> Align
     """The sites that those outputs would have had with that variance, which is exact."""
     parts = []
     for part in aligned.parts:
-        sites = list(part.sites)
+        sites, detail = list(part.sites), part.detail
         for output in (each for each in part.outputs if each.position in variances):
-            others = ~output.mixing.any(axis=0)
+            detail, others = None, ~output.mixing.any(axis=0)
             power = _variance(part, output) / variances[output.position]
             sites = [s if s.mixing[..., others].any() else s.tempered(power) for s in sites]
-        parts.append(dataclasses.replace(part, sites=sites))
+        parts.append(dataclasses.replace(part, sites=sites, detail=detail))
     for position, variance in variances.items():
         likelihood = list(aligned.likelihood.outputs.values())[position]
         (function,), noise = aligned.likelihood.groups[position], likelihood.variance  # type: ignore[attr-defined]

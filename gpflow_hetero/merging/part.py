@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.pseudo_rows import PseudoRows
 from ..core.scatter import root_of
 from ..core.sites import Sites
 from ..likelihoods import OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..tables import InputSchema
 from .classes import function_map, places
+from .detail import Detail
 from .inputs import recoded
 from .module import GPModule, Landmarks, ModuleOutput
 
@@ -64,6 +66,7 @@ class Part:
     """A module's sites and landmarks, on the ensemble's inputs and functions.
 
     :ivar placement: gives the module's functions from the ensemble's.
+    :ivar detail: the module's, in its own terms, unless its sites have had to change.
     """
 
     title: str
@@ -73,6 +76,7 @@ class Part:
     placement: np.ndarray
     sites: Sequence[Sites]
     landmarks: Landmarks
+    detail: Detail | None
 
     @classmethod
     def of(
@@ -109,7 +113,8 @@ class Part:
             marks = marks._replace(
                 variance=marks.variance + module.scatter.diagonal()[marks.function]
             )
-        return cls(title, module, schema, outputs, placement, sites, _placed(marks, outputs))
+        marks = _placed(marks, outputs)
+        return cls(title, module, schema, outputs, placement, sites, marks, module.detail)
 
     def scatter(self, output: Contribution) -> np.ndarray:
         """The covariance of the module's local latents in that output's functions."""
@@ -135,12 +140,28 @@ class Part:
         observed[:, 0] = output.translated(observed[:, 0])
         return X, observed
 
+    def pseudo_rows(self, groups: Sequence[Sequence[int]]) -> PseudoRows:
+        """Those of its detail, for an ensemble whose outputs have these functions."""
+        assert self.detail is not None
+        rows = self.detail.rows
+        found = PseudoRows.blank(recoded(rows.X, self.module.schema, self.schema), groups)
+        outputs = list(found.outputs)
+        for output, own in zip(self.outputs, rows.outputs, strict=True):
+            mixing = output.mixing[:, list(output.functions)]
+            outputs[output.position] = own._replace(
+                slope=own.slope @ mixing,
+                precision=mixing.T @ own.precision @ mixing,
+                centre=own.centre @ np.linalg.pinv(mixing).T,
+            )
+        return found._replace(outputs=outputs)
+
     def without(self, functions: Sequence[int]) -> "Part":
         """With no site or landmark on some of the ensemble's functions."""
         return dataclasses.replace(
             self,
             sites=[s for s in self.sites if not s.mixing[..., list(functions)].any()],
             landmarks=self.landmarks.take(~np.isin(self.landmarks.function, functions)),
+            detail=None,
         )
 
 

@@ -14,7 +14,7 @@ from ..core.points import spread_rows
 from ..core.view import SparseGP
 from ..initialise.table import Table
 from ..sites.from_rows import observed_row_sites, row_sites, site_of_rows
-from ..sites.probe import TOLERANCE
+from ..sites.probe import GROSS, TOLERANCE
 from ..structure import structure, variable_of
 from .alignment import Aligned
 from .module import Landmarks, landmarks_of, usual_points
@@ -26,7 +26,6 @@ from .terms import terms_for
 logger = logging.getLogger(__name__)
 
 _PILOT_ROWS, _ROWS_FOR_A_SITE = 3000, 2000
-_GROSS = 0.15  # A loss for each row that is worth a warning.
 
 
 def remade(aligned: Aligned, at_trial: Sequence[Loss]) -> Aligned:
@@ -72,7 +71,7 @@ def _mean_loss(found: Sequence[Loss]) -> float:
 
 
 def _warn_of_misfits(stale: Sequence[Loss]) -> None:
-    if titles := list(dict.fromkeys(s.part.title.lower() for s in stale if s.true > _GROSS)):
+    if titles := list(dict.fromkeys(s.part.title.lower() for s in stale if s.true > GROSS)):
         warnings.warn(
             f"The merged fit is too far from that of {', '.join(titles[:5])} for its sites to "
             "hold. Make every module with GPModule.from_model(model, data=(X, Y)).",

@@ -10,15 +10,24 @@ import gpflow
 import numpy as np
 from gpflow.base import TensorType
 
+from ..core.level import Level
 from ..core.prior import LatentPrior
 from ..core.scatter import root_of
 from ..core.sites import Sites
-from ..initialise.parts import points_for_terms, require_count, require_model_room, starting_parts
-from ..initialise.table import Table, read_table
+from ..initialise.levels import most_global_points, starting_levels
+from ..initialise.parts import (
+    count_latents,
+    points_for_terms,
+    require_count,
+    require_model_room,
+    starting_parts,
+)
+from ..initialise.table import read_table
 from ..initialise.time import is_auto, with_terms
 from ..likelihoods.heterogeneous import Outputs
 from ..logs import LogDir, open_log
 from ..memory import require_room
+from ..merging.flattening import flattened
 from ..merging.module import module_of, source_of
 from ..optimise.driver import Settings
 from ..sites.store import SiteStore
@@ -26,12 +35,22 @@ from ..state import state_variable
 from ..storage import NUMERIC, OPTIONAL, saved
 from ..streaming.batch_ids import BatchIds
 from ..streaming.inherit import USUAL_POINTS, inherit, padded_copy, padded_points
+from ..streaming.local_start import (
+    Room,
+    can_carry,
+    carried_levels,
+    empty_store,
+    fresh_levels,
+    inherit_rows,
+)
 from ..streaming.output_site import OutputSite
 from ..streaming.past import add_sketches
+from ..streaming.proposals import warn_of_blind_proposals
 from ..streaming.report import UpdateReport
 from ..streaming.summary import ParameterSummary
 from ..streaming.transaction import transaction
 from ..streaming.view import Recipe, StreamGP
+from ..tables import InputSchema
 from ..tables.columns import own_columns
 from ..tables.frames import collected
 from .heterogeneous import HeterogeneousSVGP
@@ -39,7 +58,6 @@ from .heterogeneous import HeterogeneousSVGP
 Carry = Literal["sites", "thesis"]
 
 _SITE_POINTS_PER_INDUCING, _LARGEST_DEFAULT_SITE = 5, 2000
-_FEWEST_TO_PROPOSE = 20
 
 
 @saved(
@@ -109,7 +127,7 @@ class ContinualSVGP(HeterogeneousSVGP):
             num_data=num_data,
         )
         self.half_life, self.carry = half_life, carry
-        self._recipe: tuple[bool, bool, int] | None = None
+        self._recipe: tuple[Any, ...] | None = None
         self._merged_names: tuple[str, ...] | None = None
 
         gp, prior, (M, Q) = self.as_sparse_gp(), LatentPrior(self), self.q_mu.shape
@@ -149,32 +167,48 @@ class ContinualSVGP(HeterogeneousSVGP):
         kernels: Sequence[gpflow.kernels.Kernel] | None = None,
         shared: Sequence[Sequence[str | int]] = (),
         independent: bool = False,
+        detail: Any = "auto",
+        groups: Any = None,
         trend: Any = "auto",
         seasons: Any = "auto",
         seed: int = 0,
         half_life: float | None = None,
         carry: Carry = "sites",
         num_site_points: int | None = None,
+        max_groups: int | None = None,
+        num_pseudo_rows: int | None = None,
     ) -> "ContinualSVGP":
         """Build a stream from a sample of its data, which it does not absorb.
 
         The arguments are those of `HeterogeneousSVGP.from_data` and of the constructor. The sample
-        fixes the columns and their labels. It may be tiny or lack an output, as the starting
-        values are chosen again while the stream grows.
+        fixes the columns, and their labels unless they are groups. It may be tiny or lack an
+        output, as the starting values are chosen again while the stream grows. A date gets a trend
+        and every season that its spacing allows. Only inputs that `groups` names become groups.
+
+        :param num_inducing: the most points of each latent. By default 100, more for seasons, and
+            fewer beside detail or groups.
+        :param max_groups: the most labels that each kind of group may come to have. By default
+            1,000, or twice as many as it has.
+        :param num_pseudo_rows: the most that carry detail and groups. By default 4,096, or eight
+            for each of `max_groups`.
         """
         automatic = kernels is None and num_inducing is None and not independent
         automatic &= carry != "thesis"
         if not automatic:
-            trend, seasons = (False if is_auto(s) else s for s in (trend, seasons))
+            detail, trend, seasons = (False if is_auto(s) else s for s in (detail, trend, seasons))
         X, Y = collected(X, Y)
-        table = read_table(X, Y, outputs, kernels, shared, every_output=False)
+        table = read_table(X, Y, outputs, kernels, shared, every_output=False, groups=groups)
         if outputs is None:
-            _warn_of_blind_proposals(table)
+            warn_of_blind_proposals(table)
         table = with_terms(table, own_columns(X, "X"), automatic, trend, seasons, is_sample=True)
+        num_latents = count_latents(table, num_latent_gps, independent)
+        levels = starting_levels(table, detail, num_latents, independent, seed, nest=False)
+        room = Room.of(levels, max_groups, num_pseudo_rows)
         if num_inducing is None:
-            num_inducing = USUAL_POINTS + points_for_terms(table)
+            most = most_global_points(table, levels, num_latents, room.pseudo_rows)
+            num_inducing = int(min(USUAL_POINTS, most)) + points_for_terms(table)
         parts = starting_parts(table, num_latent_gps, num_inducing, independent, seed)
-        require_model_room(len(parts.kernel.kernels), num_inducing)
+        require_model_room(num_latents, num_inducing)
         inducing_variable, active = padded_points(parts.inducing_variable, num_inducing)
         stream = cls(
             parts.kernel,
@@ -183,17 +217,14 @@ class ContinualSVGP(HeterogeneousSVGP):
             mean_function=parts.mean_function,
             half_life=half_life,
             carry=carry,
-            num_site_points=num_site_points,
+            num_site_points=1 if levels else num_site_points,
         )
-        stream._schema, stream._recipe = table.schema, (kernels is not None, independent, int(seed))
-        stream.active.assign(active)
+        stream._recipe = kernels is not None, independent, int(seed), outputs is None
+        stream._take_shape(table.schema, active, fresh_levels(levels, room), room)
         stream.function_start.assign(np.asarray(table.start, active.dtype))
         for site, y in zip(stream.memories, table.Y.T, strict=True):
             if not np.isnan(y).all():
                 site.reviewed.assign([np.sum(~np.isnan(y)), np.nanvar(y)])
-        for site in stream.memories:
-            site.sketch = None
-        add_sketches(stream.as_sparse_gp())
         return stream
 
     @classmethod
@@ -206,6 +237,8 @@ class ContinualSVGP(HeterogeneousSVGP):
         half_life: float | None = None,
         carry: Carry = "sites",
         num_site_points: int | None = None,
+        max_groups: int | None = None,
+        num_pseudo_rows: int | None = None,
     ) -> "ContinualSVGP":
         """Build a stream whose prior is a fitted model's posterior. The model is not changed.
 
@@ -213,18 +246,29 @@ class ContinualSVGP(HeterogeneousSVGP):
         :param data: the rows that it was fitted to, if they are at hand. They make a better prior.
         :param num_inducing: by default the model's own number, or 100 if that is more and its
             points are free to move.
+
+        The other arguments are those of `from_data`.
         """
         source = source_of(model)
-        module, (parts, active) = module_of(source, data), padded_copy(source, num_inducing)
-
-        stream = cls(**parts, half_life=half_life, carry=carry, num_site_points=num_site_points)
-        stream._schema = module.schema
-        stream._merged_names = tuple(output.name for output in module.outputs)
-        stream.active.assign(active)
-        stream.as_sparse_gp().keep_copula(module.copula)
-        if module.scatter is not None:
-            stream._take_scatter(module.scatter)
-        inherit(stream.as_sparse_gp(), module)
+        if data is not None and source.sites_hold_all_data:
+            raise ValueError("A stream's sites already hold its data. Leave out data=.")
+        is_local = carry == "sites" and can_carry(source, data is not None)
+        if not is_local:
+            source = flattened(source)
+        room = Room.of(source.levels, max_groups, num_pseudo_rows)
+        parts, active = padded_copy(source, num_inducing)
+        site_points = 1 if is_local else num_site_points
+        stream = cls(**parts, half_life=half_life, carry=carry, num_site_points=site_points)
+        stream._merged_names = tuple(source.function_names)
+        stream._take_shape(source.schema, active, carried_levels(source.levels, room), room)
+        if source.scatter is not None:
+            stream._take_scatter(np.inner(source.scatter, source.scatter))
+        gp = stream.as_sparse_gp()
+        if is_local:
+            inherit_rows(gp, source, data)
+        else:
+            inherit(gp, module_of(source, data))
+        gp.keep_copula(source.copula)
         return stream
 
     def update(
@@ -245,7 +289,8 @@ class ContinualSVGP(HeterogeneousSVGP):
         """Absorb a batch `(X, Y)`, in place. After any error or Ctrl-C the stream is as before.
 
         :param batch_id: a batch is skipped if its id, as text, is among the last 10,000 absorbed.
-        :param filtering: hold the hyperparameters still, which is far cheaper.
+        :param filtering: hold the hyperparameters and the residual correlation still, which is
+            far cheaper.
         :param max_steps: by default, fewer the smaller the batch is beside all that came before.
         :param log_dir: a folder for TensorBoard's logs, in which each update is one step.
 
@@ -266,7 +311,7 @@ class ContinualSVGP(HeterogeneousSVGP):
                 if not filtering:
                     update.learn()
                 trainer = update.trainer
-                update.absorb(in_turn=trainer.steps == 0)
+                update.absorb(is_fitted=trainer.steps > 0)
                 log.update(int(self.ledger.count), trainer.bound, trainer.sizes, update.scalars())
         return report
 
@@ -278,11 +323,28 @@ class ContinualSVGP(HeterogeneousSVGP):
         skipped, the report says so, and whatever the block changes is undone. A copy that is saved
         inside the block has the trained parameters, and has yet to absorb the batch.
         """
-        with transaction(self.as_sparse_gp(), data, batch_id, False, Settings()) as (update, report):
+        with transaction(self.as_sparse_gp(), data, batch_id, False, Settings()) as (
+            update,
+            report,
+        ):
             with contextlib.nullcontext() if update is None else update.left_to_user():
                 yield report
             if update is not None:
-                update.absorb(in_turn=False)
+                update.absorb(is_fitted=True)
+
+    def _take_shape(
+        self, schema: InputSchema, active: np.ndarray, levels: list[Level], room: Room
+    ) -> None:
+        """:param active: which of the inducing points are in use."""
+        if levels and self.carry == "thesis":
+            raise ValueError("The thesis's bound has no detail or groups. Leave out carry.")
+        self._schema = schema
+        self.active.assign(active)
+        for site in self.memories:
+            site.sketch = None
+        add_sketches(self.as_sparse_gp())
+        if levels:
+            self.levels, self.pseudo_rows = levels, empty_store(self.as_sparse_gp(), room)
 
     def _take_scatter(self, covariance: np.ndarray) -> None:
         self.scatter = state_variable(root_of(covariance))
@@ -294,14 +356,3 @@ class ContinualSVGP(HeterogeneousSVGP):
     def as_sparse_gp(self) -> StreamGP:
         recipe = None if self._recipe is None else Recipe(*self._recipe)
         return StreamGP(self, self._schema, self._merged_names, recipe)
-
-
-def _warn_of_blind_proposals(table: Table) -> None:
-    for (name, output), y in zip(table.likelihood.outputs.items(), table.Y.T, strict=True):
-        seen = y[~np.isnan(y)]
-        if len(seen) < _FEWEST_TO_PROPOSE or not np.ptp(seen):
-            warnings.warn(
-                f"The sample says little about {name!r}, and the likelihood that was proposed for "
-                f"it, {output.family}, can never be changed. Choose the likelihoods with outputs=.",
-                stacklevel=3,
-            )

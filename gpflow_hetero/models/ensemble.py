@@ -10,13 +10,18 @@ from gpflow import kernels as gk
 from ..autograph import converted_only_for_user_code
 from ..copula.statistics import Copula
 from ..core.bound import Bound
+from ..core.compiled import Compiler
+from ..core.pseudo_rows import PseudoRowStore
 from ..merging.alignment import align
+from ..merging.local import Local, local_part
 from ..merging.module import SiteKind, as_modules
 from ..merging.refresh import merge_afresh
 from ..merging.screening import screen, warn_of_contradictions
 from ..merging.start import Choices, first_merge
 from ..merging.view import MergedGP
-from ..sites.store import SiteStore
+from ..optimise.driver import Optimiser, Settings
+from ..optimise.objectives import NaturalObjective
+from ..sites.store import SiteStore, in_batches
 from ..state import state_variable
 from ..storage import NUMERIC, OPTIONAL, Field, saved
 from .heterogeneous import HeterogeneousSVGP
@@ -96,6 +101,8 @@ class EnsembleSVGP(HeterogeneousSVGP):
             self.copula = self.merged_copula = aligned.copula
         if aligned.scatter is not None:
             self.scatter = state_variable(aligned.scatter)
+        if sites != "plain" and (local := local_part(aligned, start, choices)):
+            self._take_detail(local)
 
     @classmethod
     def from_data(cls, *args: Any, **kwargs: Any) -> NoReturn:
@@ -104,9 +111,9 @@ class EnsembleSVGP(HeterogeneousSVGP):
     @converted_only_for_user_code
     def elbo(self, data: Any = None) -> tf.Tensor:
         """The bound of Eq. 3.15, plus the expected log likelihood of any new data."""
-        if data is not None:
-            return super().elbo(data)
         gp = self.as_sparse_gp()
+        if data is not None or gp.levels:
+            return super().elbo(gp.no_rows() if data is None else data)
         bound = Bound(gp)
         return bound(gp.q(bound.prior), kl=self.prior_kl())
 
@@ -123,6 +130,16 @@ class EnsembleSVGP(HeterogeneousSVGP):
         if data is not None:
             return super().training_loss_closure(data, compile=compile)
         return tf.function(lambda: self.training_loss()) if compile else self.training_loss
+
+    def _take_detail(self, local: Local) -> None:
+        self.levels, self.pseudo_rows = local.levels, PseudoRowStore(local.rows)
+        self.sites = list(map(SiteStore, in_batches([s for p in local.plain for s in p.sites])))
+        self.log_normaliser.assign(sum(part.module.log_normaliser for part in local.plain))
+        self.scatter = None if local.scatter is None else state_variable(local.scatter)
+        gp = self.as_sparse_gp()
+        Optimiser(NaturalObjective(gp), Compiler(gp)).run(
+            *gp.no_rows(), Settings(), trust_radius=0.0
+        )
 
     def as_sparse_gp(self) -> MergedGP:
         merged = self._merged_names, self._merged_counts, self._function_scales

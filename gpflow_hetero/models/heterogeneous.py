@@ -21,6 +21,7 @@ from ..core.gaps import InputDistribution
 from ..core.level import Level
 from ..core.predict import Predictor
 from ..core.prior import count_functions, inducing_sets, latent_kernels
+from ..core.pseudo_rows import PseudoRowStore
 from ..core.tensors import as_matrix, with_axes_of
 from ..core.view import SparseGP
 from ..initialise.levels import most_global_points, starting_levels
@@ -43,6 +44,7 @@ Model = TypeVar("Model", bound="HeterogeneousSVGP")
     _points_are_rows=FLAG,
     levels=Field([Level], required=False),
     scatter=Field(OPTIONAL, required=False),
+    pseudo_rows=Field(PseudoRowStore | None, required=False),
     copula=Field(Copula | None, required=False),
     input_distribution=Field(InputDistribution | None, required=False),
 )
@@ -65,6 +67,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     """The local latents that `from_data` added for detail and for groups."""
     scatter: Any = None
     """In a stream or an ensemble, the loadings [J, J] of its sources' local latents, if any."""
+    pseudo_rows: PseudoRowStore | None = None
+    """In a stream or an ensemble that has local latents, what stands for the rows."""
     copula: Copula | None = None
     """What `fit` or `update` learnt of the dependence within a row."""
     input_distribution: InputDistribution | None = None
@@ -161,7 +165,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         table = with_terms(table, own_columns(X, "X"), automatic, trend, seasons)
         num_latents = count_latents(table, num_latent_gps, independent)
         levels = starting_levels(table, detail, num_latents, independent, seed)
-        most = most_global_points(table, levels, num_latents)
+        most = most_global_points(table, levels, num_latents, len(table.X))
         parts = starting_parts(table, num_latent_gps, num_inducing, independent, seed, most)
         model = cls(
             parts.kernel,
@@ -200,7 +204,9 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         """The evidence lower bound. If `num_data` is set, `data` stands for that many rows."""
         gp = self.as_sparse_gp()
         X, Y = map(as_matrix, gp.tensors(data))
-        bound = Bound(gp, (X, Y), gp.row_weight(X))
+        weight = gp.row_weight(X)
+        X, Y = gp.with_pseudo_rows(X, Y, weight)
+        bound = Bound(gp, (X, Y), weight)
         q = gp.q(bound.prior)
         if gp.has_own_predictions():
             return bound(q, gp.predict_blocks(X), self.prior_kl())

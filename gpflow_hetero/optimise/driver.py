@@ -86,7 +86,12 @@ class Optimiser:
         """Climb from the model's present state. However that ends, it holds the last good one.
 
         :param observe: is given each step, and a function that writes that step into the model.
+        :param trust_radius: the longest first step in θ. With local latents, zero fits q alone.
         """
+        gp = self._objective.gp
+        if self._natural and gp.pseudo_rows is not None:
+            in_use = gp.pseudo_rows.read().map(np.asarray).mass > 0
+            X, Y = map(np.asarray, gp.with_pseudo_rows(X, Y, which=in_use))
         frame, start = self._objective.start(X, Y, settings.shrinkage)
         last = Step(start, -math.inf)
 
@@ -144,7 +149,8 @@ class Optimiser:
                 tolerance * min(1.0, num_values / _MANY_VALUES), _FEW_VALUES * settings.tolerance
             )
             passes = Passes(objective, self._compiler, frame, X, Y)
-            yield from climb_rprop(passes, start, _RPROP_PER_ADAM * settings.learning_rate, strict)
+            size = min(_RPROP_PER_ADAM * settings.learning_rate, trust_radius)
+            yield from climb_rprop(passes, start, size, strict)
             return
         if self.is_full_batch(len(X), settings):
             yield from lbfgs(start)

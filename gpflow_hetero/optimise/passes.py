@@ -67,7 +67,10 @@ class Passes:
         # The projections take most of a large job's memory, and single precision is ample for them.
         self._kept_as = np.float32 if len(X) > _ROWS_AT_ONCE else X.dtype
         self._slabs = _slabs(objective.gp, X, Y, self._kept_as)
-        self._iterations = int(np.clip(_ITERATIONS[2] / len(X), *_ITERATIONS[:2]))
+        self._has_sites = bool(objective.gp.sites())
+        # A pseudo-row comes with inducing points of its own, whose algebra costs as much as rows.
+        slots = 0 if objective.gp.pseudo_rows is None else objective.gp.pseudo_rows.slots
+        self._iterations = int(np.clip(_ITERATIONS[2] / (len(X) + 2 * slots), *_ITERATIONS[:2]))
 
     def first(self, iterate: Iterate) -> Pass:
         """Evaluate an iterate as it stands."""
@@ -101,11 +104,18 @@ class Passes:
                 precision.add(*gram)
             slab = slab._replace(projections=slab.projections | projections)
             problems.append((tf.cast(A, self._kept_as), slab, expansion))
+        curvature = None
+        if self._has_sites:
+            slope, added, curvature = self._run(_expand_sites, gp, means[0])
+            slopes[0] += slope
+            precisions[0].add(tf.constant([0]), added[None])
         roots = [precision.root() for precision in precisions]
 
         def product(moves: Vectors) -> Vectors:
             parts = (self._run(_product, gp, moves, data=problem) for problem in problems)
-            return functools.reduce(_added, parts, moves)
+            shared, *local = functools.reduce(_added, parts, moves)
+            pull = 0.0 if curvature is None else tf.tensordot(curvature, moves[0], 2)
+            return [shared + pull, *local]
 
         moves = conjugate_gradients(product, roots, slopes, _TOLERANCE, self._iterations)
         return tuple(map(Whitened, _added(means, moves), roots))
@@ -148,7 +158,7 @@ def _slabs(gp: SparseGP, X: np.ndarray, Y: np.ndarray, kept_as: Any) -> list[Sla
     slabs = []
     for rows in parts:
         inputs = tf.constant(X[rows])
-        members = [level.members(inputs, len(X)) for level in gp.levels]
+        members = [level.members(inputs) for level in gp.levels]
         projections = {
             number: tf.cast(level.project(inputs, members[number]), kept_as)
             for number, level in enumerate(gp.levels)
@@ -187,6 +197,12 @@ def _gather(gp: SparseGP, means: Vectors, data: tuple[Slab, Expansion]) -> tuple
     )
 
 
+def _expand_sites(gp: SparseGP, mean: tf.Tensor, _: None) -> tuple[tf.Tensor, ...]:
+    """The slope, precision and curvature that the sites add to the global q."""
+    sites = gp.site_term(gp.prior())
+    return sites.slope(mean), sites.added_precision, sites.curvature()
+
+
 def _product(gp: SparseGP, moves: Vectors, data: tuple[tf.Tensor, Slab, Expansion]) -> Vectors:
     A, slab, expansion = data
     shared = Conditional(tf.cast(A, slab.X.dtype), None, gp.prior().W, None)
@@ -213,10 +229,11 @@ def _expand(
 def _complete(
     objective: Objective, frame: Frame, iterate: Iterate, rows: Any, _: None
 ) -> Evaluation:
-    """Add the KL terms and the priors to the rows' value and gradient."""
+    """Add the sites, the KL terms and the priors to the rows' value and gradient."""
     jacobian = objective.coordinates.assign(frame.axes, iterate.theta)
     with tf.GradientTape() as tape:
         value = objective.log_priors(frame) - sum(q.kl() for q in iterate.q)
+        value += objective.gp.site_term(objective.gp.prior()).value(iterate.q[0])
     gradients = tape.gradient(value, objective.coordinates.variables, unconnected_gradients="zero")
     return objective.evaluation(
         frame, jacobian, value + rows[0], [flattened(gradients) + rows[1]], ()

@@ -16,10 +16,14 @@ from ..core.points import input_scales, matern32
 from ..core.prior import LatentPrior
 from ..core.sites import Sites
 from ..core.view import SparseGP
+from ..likelihoods import OutputLikelihood
 from ..structure import structure
 
 _ROWS_AT_ONCE = 4096
 _ROUGH_SHARE, _CONSTANT_SHARE = 1e-2, 1e2
+# A site with slope g and precision λ rises g² / 2λ nats to its peak, and a floor on λ caps that.
+# The cap is (df + 1) / 2 with df = 4: the rise of a Student's t's Gaussian bound at a far outlier.
+_MOST_GAIN = 2.5
 
 
 def row_sites(gp: SparseGP, data: Data, f: Marginals | None = None) -> list[Sites]:
@@ -51,6 +55,24 @@ def observed_row_sites(
     chunks = [of_chunk((tf.constant(X[rows]), tf.constant(Y[rows]))) for rows in _chunks(len(X))]
     whole = tf.nest.map_structure(lambda *parts: np.concatenate(parts), *chunks)
     return [sites.take(~np.isnan(Y[:, p])) for p, sites in enumerate(whole)]
+
+
+def in_kept_form(
+    rows: Sites, output: OutputLikelihood, noise: tf.Tensor | None
+) -> tuple[Sites, np.ndarray]:
+    """Rows' own sites as they are kept while training goes on, and the log of each at its centre.
+
+    :param noise: that of a Gaussian output whose sites are kept at a noise of one.
+    """
+    if noise is not None:
+        rows = rows.tempered(float(noise))
+        return rows, -0.5 * np.square(rows.slope.ravel())
+    if output.latent_dim == 1:
+        # An outlier has a slope but no curvature, so its site would reward W for growing for ever.
+        floor = np.square(rows.slope[..., None, None]) / (2 * _MOST_GAIN)
+        flat = output.heavy_tailed | (rows.precision <= 0)
+        rows = rows._replace(precision=np.maximum(rows.precision, floor * flat))
+    return rows, np.zeros(len(rows.points))
 
 
 class Interpolator:

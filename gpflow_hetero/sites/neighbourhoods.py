@@ -3,8 +3,10 @@
 import heapq
 
 import numpy as np
+from scipy.spatial import KDTree
 
 _POWER_STEPS = 6
+_POWER_OF_DISTANCE = 0.5
 
 
 def neighbourhoods(points: np.ndarray, mass: np.ndarray, most: int, least: float) -> np.ndarray:
@@ -31,6 +33,47 @@ def neighbourhoods(points: np.ndarray, mass: np.ndarray, most: int, least: float
         consider(old, staying)
         consider(new, leaving)
     return owner
+
+
+def merged_neighbours(
+    points: np.ndarray, mass: np.ndarray, kinds: np.ndarray, most: int, least: float
+) -> np.ndarray:
+    """As `neighbourhoods`, but by joining nearest pairs, which leaves the other points alone.
+
+    :param kinds: [N]. Only points of one kind are joined, so more than `most` sets may be left.
+    :param least: the mass below which a set joins another, though there is room for it.
+    """
+    owner, apart = np.arange(len(points)), 2 * np.linalg.norm(np.ptp(points, axis=0)) + 1
+    while len(mass) > 1 and ((light := mass < least * (1 - 1e-9)).any() or len(mass) > most):
+        places, every = np.column_stack([points, apart * kinds]), np.arange(len(mass))
+        distances, nearest = KDTree(places, balanced_tree=False).query(places, 2)
+        nearest = np.where(nearest[:, 0] == every, nearest[:, 1], nearest[:, 0])
+        # Dense regions have finer structure, so sets of equal mass beat sets of equal width.
+        costs = (mass + mass[nearest]) * distances[:, 1] ** _POWER_OF_DISTANCE
+        able = kinds == kinds[nearest]
+        if (able & light).any():
+            able &= light
+            wanted = len(mass)
+        else:
+            wanted = min(len(mass) - most, 1 + len(mass) // 5)
+        joined = _pairs(every[able][np.argsort(costs[able], kind="stable")], nearest, wanted)
+        if len(sums := totals(mass, joined)) == len(mass):
+            break
+        points = totals(mass[:, None] * points, joined) / sums[:, None]
+        owner, mass, kinds = joined[owner], sums, kinds[np.unique(joined, return_index=True)[1]]
+    return owner
+
+
+def _pairs(order: np.ndarray, nearest: np.ndarray, wanted: int) -> np.ndarray:
+    """Each point's set, after some have joined their nearest in turn, if both were still alone."""
+    owner, taken = np.arange(len(nearest)), set[int]()
+    for first, second in zip(order.tolist(), nearest[order].tolist(), strict=True):
+        if len(taken) >= 2 * wanted:
+            break
+        if first not in taken and second not in taken:
+            owner[first] = second
+            taken |= {first, second}
+    return np.unique(owner, return_inverse=True)[1]
 
 
 def totals(values: np.ndarray, owner: np.ndarray) -> np.ndarray:

@@ -10,7 +10,8 @@ from ..core.scatter import root_of, with_scatter
 from ..likelihoods import OutputLikelihood
 from ..likelihoods.arrays import as_tensor
 
-TOLERANCE = 0.05  # In nats for each row.
+# In nats for each row: an error that calls for a new site, and one that is worth a warning.
+TOLERANCE, GROSS = 0.05, 0.15
 DRAWS = 400
 _SLACK = 0.5  # A site that objects strongly need not be exact about how strongly.
 _LEAST_INFORMATION = 0.5
@@ -45,7 +46,7 @@ class Probe(NamedTuple):
     def is_empty(self, likelihood: OutputLikelihood, rows: float) -> bool:
         """Whether the site of so many rows has less curvature, in some direction, than one gives.
 
-        That happens where all the labels are alike. It can be told only of a function without units.
+        That happens where all the labels are alike. It shows only in a function without units.
         """
         information = rows * np.linalg.eigvalsh(self.curvature.mean(axis=0))[0]
         return bool(likelihood.link != "identity" and information < _LEAST_INFORMATION)
@@ -61,8 +62,8 @@ class Probe(NamedTuple):
         return float(np.mean(self.log_density - after))
 
 
-def holds(loss_by_site: float, true_loss: float) -> bool:
-    return abs(true_loss - loss_by_site) <= TOLERANCE + _SLACK * abs(loss_by_site)
+def holds(loss_by_site: float, true_loss: float, tolerance: float = TOLERANCE) -> bool:
+    return abs(true_loss - loss_by_site) <= tolerance + _SLACK * abs(loss_by_site)
 
 
 def drawn_about(

@@ -13,9 +13,9 @@ from scipy.cluster.vq import vq
 
 from ..core.scatter import root_of
 from ..likelihoods import OutputLikelihood
-from ..likelihoods.cumulative import from_real_line, to_real_line
 from ..storage import INTEGER, NUMERIC, saved
 from .neighbourhoods import neighbourhoods, totals
+from .values import from_value_and_class, special_values, value_and_class
 
 FEWEST_ROWS, _MOST_ROWS = 3, 20_000
 # Beside an input's spread of one, these keep a neighbourhood narrow in y, and to one class.
@@ -60,16 +60,16 @@ class Sketch(NamedTuple):
         most: int,
     ) -> "Sketch":
         """:param observed: y and its censoring flags, as columns."""
-        rows = cls._of_single_rows(output, X, observed, input_labels)._filled()
+        rows = cls._of_single_rows(output, X, observed, input_labels).filled()
         least = FEWEST_ROWS * rows.mass[0]
-        return rows._combined(neighbourhoods(rows._points(), rows.mass, most, least))
+        return rows.combined(neighbourhoods(rows.points(), rows.mass, most, least))
 
     @classmethod
     def empty(cls, output: OutputLikelihood, input_labels: Sequence[int]) -> "Sketch":
         labels, D = _labels(output, input_labels), len(input_labels)
         W = labels.count(0) + sum(labels)
-        moments = np.zeros((2, 0, W))
-        return cls(labels, np.zeros(0), *moments, np.zeros((W, W)), np.zeros((2, D)), np.ones(D + 1))
+        mass, none, gram = np.zeros(0), np.zeros((0, W)), np.zeros((W, W))
+        return cls(labels, mass, none, none, gram, np.zeros((2, D)), np.ones(D + 1))
 
     def absorbing(
         self, output: OutputLikelihood, X: np.ndarray, observed: np.ndarray, most: int
@@ -78,27 +78,29 @@ class Sketch(NamedTuple):
         old, input_labels = len(self.mass), self.labels[: X.shape[1]]
         if not old:
             return self.of(output, X, observed, input_labels, most)
-        both = self._beside(self._of_single_rows(output, X, observed, input_labels))._filled()
-        points, owner = both._points(), np.arange(len(both.mass))
+        both = self.beside(self._of_single_rows(output, X, observed, input_labels)).filled()
+        points, owner = both.points(), np.arange(len(both.mass))
         near = np.append(np.unique(vq(points[old:], points[:old])[0]), owner[old:])
         least = FEWEST_ROWS * both.mass[-1]
         owner[near] = old + neighbourhoods(points[near], both.mass[near], most, least)
         owner = np.unique(owner, return_inverse=True)[1]
-        joined, grown = both._combined(owner), np.intersect1d(owner[:old], owner[old:])
+        joined, grown = both.combined(owner), np.intersect1d(owner[:old], owner[old:])
 
         # Rows that come one by one can only join, so a pseudo-row with twice its share is halved.
         share = max(FEWEST_ROWS, joined.mass.sum() / most)
-        return joined._halved(grown[joined.mass[grown] >= 2 * share]).within(most)
+        return joined.halved(grown[joined.mass[grown] >= 2 * share]).within(most)
 
     def within(self, most: int) -> "Sketch":
         """With no more than that many pseudo-rows."""
         if len(self.mass) <= most:
             return self
         size = round(_WHEN_FULL * most)
-        return self._combined(neighbourhoods(self._points(), self.mass, size, FEWEST_ROWS))
+        return self.combined(neighbourhoods(self.points(), self.mass, size, FEWEST_ROWS))
 
     def take(self, which: np.ndarray) -> "Sketch":
-        return self._replace(mass=self.mass[which], mean=self.mean[which], spread=self.spread[which])
+        return self._replace(
+            mass=self.mass[which], mean=self.mean[which], spread=self.spread[which]
+        )
 
     def means_of(self, column: int) -> np.ndarray:
         """Of an input that holds numbers."""
@@ -133,8 +135,10 @@ class Sketch(NamedTuple):
         scales = np.sqrt(np.maximum(self.gram.diagonal()[:A], 1.0))
         table[:, ~is_label] = mean[:, :A] + spread[:, :A] * (given @ slopes + noise / scales)
 
-        X = np.clip(np.where(self.whole[:D] > 0, np.round(table[:, :D]), table[:, :D]), *self.limits)
-        y = _from_value_and_class(output, X, table[:, D], table[:, D + 1].astype(int))
+        X = np.clip(
+            np.where(self.whole[:D] > 0, np.round(table[:, :D]), table[:, :D]), *self.limits
+        )
+        y = from_value_and_class(output, X, table[:, D], table[:, D + 1].astype(int))
         return X, np.column_stack([y, table[:, D + 2 :]])
 
     def shifted(self, move: np.ndarray) -> "Sketch":
@@ -155,7 +159,7 @@ class Sketch(NamedTuple):
         sample = np.sort(np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS])
         weight, X, observed = len(X) / len(sample), X[sample].astype(float), observed[sample]
         y, empty = observed[:, 0].astype(float), cls.empty(output, input_labels)
-        table = np.column_stack([X, *_value_and_class(output, y), observed[:, 1:]])
+        table = np.column_stack([X, *value_and_class(output, y), observed[:, 1:]])
         rows, values = _coordinates(table, empty.labels), np.column_stack([X, y])
         return empty._replace(
             mass=np.full(len(X), weight),
@@ -165,7 +169,7 @@ class Sketch(NamedTuple):
             whole=(values == np.round(values)).all(axis=0),
         )
 
-    def _beside(self, other: "Sketch") -> "Sketch":
+    def beside(self, other: "Sketch") -> "Sketch":
         limits = np.vstack([self.limits, other.limits])
         return Sketch(
             self.labels,
@@ -177,14 +181,14 @@ class Sketch(NamedTuple):
             self.whole * other.whole,
         )
 
-    def _filled(self) -> "Sketch":
+    def filled(self) -> "Sketch":
         """Where all the rows have a special value, the number for y is the least of the others."""
         mean, A, D = self.mean.copy(), self.labels.count(0), self.limits.shape[1]
         has_number = mean[:, A + sum(self.labels[:D])] > 0
         mean[~has_number, A - 1] = min(mean[has_number, A - 1], default=0.0)
         return self._replace(mean=mean)
 
-    def _points(self) -> np.ndarray:
+    def points(self) -> np.ndarray:
         """The pseudo-rows, in coordinates that have no units and no long tails."""
         A, D = self.labels.count(0), self.limits.shape[1]
         scores = special.ndtri(stats.rankdata(self.mean[:, :A], axis=0) / (len(self.mass) + 1))
@@ -192,66 +196,38 @@ class Sketch(NamedTuple):
         of_y = np.arange(sum(self.labels)) >= sum(self.labels[:D])
         return np.hstack([scores, np.where(of_y, _CLASS_WEIGHT, _LABEL_WEIGHT) * self.mean[:, A:]])
 
-    def _combined(self, owner: np.ndarray) -> "Sketch":
+    def combined(self, owner: np.ndarray) -> "Sketch":
         """One pseudo-row for each set, with the same mass, means and spreads."""
         mass, weights = totals(self.mass, owner), self.mass[:, None]
         mean = totals(weights * self.mean, owner) / mass[:, None]
         squares = np.square(self.mean - mean[owner]) + np.square(self.spread)
         spread = np.sqrt(totals(weights * squares, owner) / mass[:, None])
         unit = _unit(mean, spread)[owner]
-        between, within = (self.mean - mean[owner]) / unit, self.mass @ np.square(self.spread / unit)
+        between, within = (
+            (self.mean - mean[owner]) / unit,
+            self.mass @ np.square(self.spread / unit),
+        )
         kept = np.sqrt(within / np.where(self.gram.diagonal() > 0, self.gram.diagonal(), np.inf))
         gram = np.outer(kept, kept) * self.gram + between.T @ (weights * between)
         return self._replace(mass=mass, mean=mean, spread=spread, gram=gram)
 
-    def _halved(self, which: np.ndarray) -> "Sketch":
+    def halved(self, which: np.ndarray) -> "Sketch":
         """With some pseudo-rows cut in two across their widest number, as if they were normal."""
         A, move = self.labels.count(0), np.zeros_like(self.mean)
         sizes = np.sqrt(np.maximum(self.gram.diagonal()[:A], 1e-300))
-        whole = self._combined(np.zeros(len(self.mass), int))
+        whole = self.combined(np.zeros(len(self.mass), int))
         widest = (self.spread[which] / _unit(whole.mean, whole.spread))[:, :A].argmax(axis=1)
         correlation = self.gram[widest, :A] / np.outer(sizes[widest], sizes)
         move[which, :A] = _HALF_MEAN * correlation * self.spread[which, :A]
         mass = np.where(move.any(axis=1), 0.5, 1.0) * self.mass
         rest = self._replace(mass=mass, spread=np.sqrt(np.square(self.spread) - np.square(move)))
         upper = rest._replace(mean=self.mean + move, gram=0 * self.gram).take(move.any(axis=1))
-        return rest._replace(mean=self.mean - move)._beside(upper)
+        return rest._replace(mean=self.mean - move).beside(upper)
 
 
 def _labels(output: OutputLikelihood, input_labels: Sequence[int]) -> tuple[int, ...]:
-    classes = 1 + len(_special_values(output))
+    classes = 1 + len(special_values(output))
     return (*input_labels, 0, classes, *[2] * len(output.censoring_flags))
-
-
-def _special_values(output: OutputLikelihood) -> np.ndarray:
-    """The values that are classes of their own, and are never averaged with others."""
-    if output.kind == "count":
-        return np.zeros(1)
-    if output.kind == "binary" and not hasattr(output, "codes"):
-        return np.arange(2.0)
-    return np.asarray(getattr(output, "codes", output.atoms), float)
-
-
-def _range(output: OutputLikelihood) -> tuple[float, float]:
-    return (0.0, np.inf) if output.kind == "count" else output.support
-
-
-def _value_and_class(output: OutputLikelihood, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """y on the real line, and its place among the special values, where 0 is none of them."""
-    special_values = _special_values(output)
-    classes = (y[:, None].astype(np.float32) == special_values.astype(np.float32)) @ np.arange(
-        1, len(special_values) + 1
-    )
-    return np.where(classes, 0.0, to_real_line(y, *_range(output))), classes
-
-
-def _from_value_and_class(
-    output: OutputLikelihood, X: np.ndarray, values: np.ndarray, classes: np.ndarray
-) -> np.ndarray:
-    y = from_real_line(values, *_range(output))
-    if output.kind == "count":
-        y = np.minimum(np.maximum(np.round(y), 1), output.largest_value(X))
-    return np.where(classes, np.append(0.0, _special_values(output))[classes], y)
 
 
 def _coordinates(table: np.ndarray, labels: Sequence[int]) -> np.ndarray:

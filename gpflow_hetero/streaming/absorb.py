@@ -17,15 +17,12 @@ from ..core.points import spread_rows
 from ..core.prior import inducing_sets
 from ..core.sites import Sites
 from ..core.view import SparseGP
-from ..sites.from_rows import Interpolator, interpolate
+from ..sites.from_rows import Interpolator, in_kept_form, interpolate
 from .view import StreamGP
 
 # Thinning leaves this share of the slots free, so that small batches seldom need it.
 _HEADROOM = 0.15
 _TINY_MASS = 1e-12
-# A site with slope g and precision λ rises g² / 2λ nats to its peak, and a floor on λ caps that.
-# The cap is (df + 1) / 2 with df = 4: the rise of a Student's t's Gaussian bound at a far outlier.
-_MOST_GAIN = 2.5
 
 
 class Absorbed(NamedTuple):
@@ -44,22 +41,11 @@ def fold_rows(
     :param weight: how many times each row counts. It must be one unless the site is empty.
     :param slots: how many of the site's to use, if not all.
     """
-    (output, store), noise, squares = gp.outputs_and_sites()[p], gp.noises()[p], 0.0
-    if noise is not None:
-        rows = rows.tempered(float(noise))
-        squares = np.square(rows.slope).sum()
-    elif output.latent_dim == 1:
-        rows = with_least_curvature(rows, output.heavy_tailed)
+    output, store = gp.outputs_and_sites()[p]
+    rows, heights = in_kept_form(rows, output, gp.noises()[p])
     arguments = store.in_use(), store.locations()[1], rows, slots or store.slots
     site, mass, height = append_rows(*arguments) or merge_rows(gp, *arguments)
-    store.replace(site.tempered(weight), weight * mass, weight * (height - 0.5 * squares))
-
-
-def with_least_curvature(rows: Sites, heavy_tailed: bool) -> Sites:
-    """An outlier has a slope but no curvature, so its site would reward W for growing for ever."""
-    floor = np.square(rows.slope[..., None, None]) / (2 * _MOST_GAIN)
-    flat = heavy_tailed | (rows.precision <= 0)
-    return rows._replace(precision=np.maximum(rows.precision, floor * flat))
+    store.replace(site.tempered(weight), weight * mass, weight * (height + heights.sum()))
 
 
 def append_rows(site: Sites, mass: np.ndarray, rows: Sites, slots: int) -> Absorbed | None:

@@ -49,7 +49,11 @@ def padded_copy(source: SparseGP, num_inducing: int | None) -> tuple[dict[str, A
     Q, M = mean.shape
     sets = inducing_sets(model.inducing_variable)
     frozen = not (source.points_are_rows or any(points.Z.trainable for points in sets))
-    size = (M if frozen else max(M, USUAL_POINTS)) if num_inducing is None else num_inducing
+    size = (
+        (M if frozen or source.levels else max(M, USUAL_POINTS))
+        if num_inducing is None
+        else num_inducing
+    )
     require_count("num_inducing", size)
     require_model_room(Q, size)
     if size < M:
@@ -82,6 +86,7 @@ def inherit(gp: StreamGP, module: GPModule) -> None:
     for store, noise, theirs in zip(model.memories, gp.noises(), module.outputs, strict=True):
         points = marks.points[marks.function == theirs.functions[0]]
         if not len(points):
+            counts.append(0)
             continue
         count, rng = theirs.observations or _ROWS_PER_POINT * len(points), np.random.default_rng(0)
         points = points[spread_rows(gp.kernel_space(points), max(store.slots // 4, 1), rng)]
@@ -89,12 +94,9 @@ def inherit(gp: StreamGP, module: GPModule) -> None:
         height = 0.0 if noise is None else -0.5 * count * float(noise)
         mass = np.full(len(points), count / len(points))
         store.replace(Sites.blank(points[None], store.mixing.numpy()), mass, height)
-        store.moments.assign([count, 0.0, 1.0])
-        store.reviewed.assign([count, 1.0])
         counts.append(count)
+    gp.assume_past(counts)
     add_sketches(gp, [output.sketch for output in module.outputs])
-    # A row gives about half a unit of curvature in a log scale.
-    model.summary.curvature.assign(model.summary.curvature + 0.5 * min(counts, default=0))
     if model.carry == "thesis":
         prior = gp.prior()
         carry_latents(gp, prior, gp.q(prior))

@@ -7,12 +7,11 @@ import numpy as np
 
 from ..sites.probe import Probe, drawn_about
 from ..sites.sketch import Sketch
-from .output_site import OutputSite
 from .sketch_store import SketchStore
 from .trainer import Rows
 from .view import StreamGP
 
-_ROWS_TO_SKETCH = 1000
+_SLOTS, _ROWS_TO_SKETCH = 500, 1000
 
 
 def drawn_from_sketch(gp: StreamGP, p: int, share: float) -> Rows:
@@ -26,13 +25,6 @@ def probe_rows(gp: StreamGP, p: int, probe: Probe, share: float) -> Rows:
     count = round(share * gp.model.memories[p].mass.numpy().sum())
     chosen = np.resize(np.random.default_rng(0).permutation(len(probe.X)), count)
     return _placed(gp, p, probe.X[chosen], _uncensored(gp, p, probe.y[chosen]))
-
-
-def site_rows(store: OutputSite, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """A site's points, repeated in proportion to their mass, and its centre [N, K] at them."""
-    points, mass = store.locations()
-    chosen = np.searchsorted(mass.cumsum(), (np.arange(count) + 0.5) / max(count, 1) * mass.sum())
-    return points[chosen], store.centre.numpy()[0].T[chosen]
 
 
 def stacked(several: Sequence[Rows]) -> Rows:
@@ -53,17 +45,16 @@ def add_sketches(gp: StreamGP, known: Sequence[Sketch | None] = ()) -> None:
     """Sketch each output whose past has no sketch. Unless one is known, the fit stands in."""
     for p, (output, store) in enumerate(gp.outputs_and_sites()):
         if store.sketch is None:
-            store.sketch = SketchStore(Sketch.empty(output, gp.schema.label_counts), store.slots)
-        count = store.mass.numpy().sum()
-        if not count or store.sketch.mass.numpy().any():
+            store.sketch = SketchStore(Sketch.empty(output, gp.schema.label_counts), _SLOTS)
+        if store.sketch.mass.numpy().any() or not (count := gp.site_points()[p].mass.sum()):
             continue
         recentre(gp, [p])
         if known and known[p]:
             store.sketch.write(known[p])
         elif output.has_samples:
-            X, fit = site_rows(store, _ROWS_TO_SKETCH)
+            X, fit = gp.site_points()[p].rows(_ROWS_TO_SKETCH)
             observed = _uncensored(gp, p, drawn_about(output, gp.scatter_of(p), X, fit))
-            store.sketch.write(Sketch.of(output, X, observed, gp.schema.label_counts, store.slots))
+            store.sketch.write(Sketch.of(output, X, observed, gp.schema.label_counts, _SLOTS))
             store.sketch.fade(count / len(X))
 
 
@@ -72,6 +63,6 @@ def _uncensored(gp: StreamGP, p: int, y: np.ndarray) -> np.ndarray:
 
 
 def _placed(gp: StreamGP, p: int, X: np.ndarray, observed: np.ndarray) -> Rows:
-    Y = np.full((len(X), gp.likelihood.observation_dim), np.nan, gpflow.default_float())
+    Y: np.ndarray = np.full((len(X), gp.likelihood.observation_dim), np.nan, gpflow.default_float())
     Y[:, gp.likelihood.columns[p]] = observed
     return X.astype(Y.dtype), Y

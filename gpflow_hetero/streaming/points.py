@@ -13,7 +13,7 @@ _MOST_CANDIDATES = 600
 def place_points(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> bool:
     """Add or exchange trainable inducing points, and say if any changed. q is then out of date."""
     model, prior, likelihood = gp.model, gp.prior(), gp.likelihood
-    old, masses = zip(*(site.locations() for site in model.memories), strict=True)
+    old, masses, _ = zip(*gp.site_points(), strict=True)
     # An input's weight for each output is the number of rows that it stands for.
     units = np.eye(len(old))
     old_mass = np.vstack([np.outer(mass, unit) for mass, unit in zip(masses, units, strict=True)])

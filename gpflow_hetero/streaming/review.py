@@ -16,7 +16,7 @@ from ..sites.from_rows import observed_row_sites, row_sites
 from ..sites.probe import DRAWS, TOLERANCE, Probe, holds
 from . import steps
 from .absorb import fold_rows
-from .past import drawn_from_sketch, probe_rows, recentre, site_rows, stacked
+from .past import drawn_from_sketch, probe_rows, recentre, stacked
 from .restart import restart
 from .trainer import Rows, Trainer
 from .view import StreamGP
@@ -33,24 +33,38 @@ def has_doubled(gp: StreamGP) -> bool:
     return bool(np.any((now >= 2 * before) & (now > 0)))
 
 
+def mark_reviewed(gp: StreamGP) -> None:
+    for site in gp.model.memories:
+        site.reviewed.assign(site.moments.numpy()[[0, 2]])
+
+
+def rows_to_start_from(gp: StreamGP, batch: Rows) -> Rows:
+    """A few thousand that stand for the past and the batch."""
+    shares = _shares(gp)
+    return stacked([*_drawn(gp, shares), _thinned(gp, batch, shares)])
+
+
 def probe_sites(gp: StreamGP) -> dict[int, Probe]:
     """For each output whose site is approximate and could be made again. A Gaussian's is exact."""
     if gp.model.carry == "thesis":
         return {}
-    pairs = zip(gp.outputs_and_sites(), gp.noises(), strict=True)
+    each = zip(gp.likelihood.outputs.values(), gp.noises(), gp.site_points(), strict=True)
     return {
-        p: Probe.of(output, gp.scatter_of(p), *site_rows(site, DRAWS))
-        for p, ((output, site), noise) in enumerate(pairs)
-        if noise is None and output.has_samples and site.mass.numpy().any()
+        p: Probe.of(output, gp.scatter_of(p), *points.rows(DRAWS))
+        for p, (output, noise, points) in enumerate(each)
+        if noise is None and output.has_samples and len(points.X)
     }
 
 
-def stale_sites(gp: StreamGP, probes: Mapping[int, Probe]) -> set[int]:
+def stale_sites(
+    gp: StreamGP, probes: Mapping[int, Probe], tolerance: float = TOLERANCE
+) -> set[int]:
     """The outputs whose sites do not hold at the present fit."""
     outputs, stale = list(gp.likelihood.outputs.values()), set()
     for p, probe in probes.items():
         f = gp.mean_of(p, probe.X)
-        if not holds(probe.loss_by_site(f), probe.true_loss(outputs[p], gp.scatter_of(p), f)):
+        true_loss = probe.true_loss(outputs[p], gp.scatter_of(p), f)
+        if not holds(probe.loss_by_site(f), true_loss, tolerance):
             stale.add(p)
     return stale
 
@@ -63,11 +77,8 @@ def review(trainer: Trainer, batch: Rows, probes: Mapping[int, Probe], stale: se
     gp, model = trainer.gp, trainer.gp.model
     counts, _, variances = gp.moments()
     unknown = [p for p, site in enumerate(model.memories) if not site.reviewed[1] and variances[p]]
-    for site, *moments in zip(model.memories, counts, variances, strict=True):
-        site.reviewed.assign(moments)
-    most = max(_PILOT_ROWS / len(counts), _FEWEST_FOR_AN_OUTPUT)
-    shares = dict(enumerate(most / np.maximum(counts, most)))
-    everything = stacked([*_drawn(gp, shares), _thinned(gp, batch, shares)])
+    mark_reviewed(gp)
+    shares, everything = _shares(gp), rows_to_start_from(gp, batch)
     if model.carry == "thesis":
         # Its site is made from q, whose meaning a new kernel would change.
         if gp.recipe is not None and unknown:
@@ -140,6 +151,13 @@ def _bound(trainer: Trainer, rows: Rows) -> float:
     return np.nan_to_num(float(trainer.run(steps.bound_at_q, rows)), nan=-np.inf)
 
 
+def _shares(gp: StreamGP) -> dict[int, float]:
+    """Of each output's rows, that a pilot fit takes."""
+    counts = gp.moments()[0]
+    most = max(_PILOT_ROWS / len(counts), _FEWEST_FOR_AN_OUTPUT)
+    return dict(enumerate(most / np.maximum(counts, most)))
+
+
 def _drawn(gp: StreamGP, shares: Mapping[int, float]) -> list[Rows]:
     return [drawn_from_sketch(gp, p, share) for p, share in shares.items()]
 
@@ -149,7 +167,7 @@ def _thinned(gp: StreamGP, batch: Rows, shares: Mapping[int, float]) -> Rows:
     X, Y = batch[0], batch[1].copy()
     places = np.random.default_rng(0).permutation(len(X)) / len(X)
     for p, share in shares.items():
-        Y[np.ix_(places >= share, gp.likelihood.columns[p])] = np.nan
+        Y[np.flatnonzero(places >= share)[:, None], gp.likelihood.columns[p]] = np.nan
     useful = ~np.isnan(gp.likelihood.values(Y)).all(axis=1)
     return X[useful], Y[useful]
 

@@ -24,7 +24,8 @@ Rows = tuple[np.ndarray, np.ndarray]
 ROWS_AT_ONCE = 2500
 # Hyperparameters learnt from fewer values would overfit, and leave overconfident sites.
 _FEWEST_TO_LEARN = 20
-_FULL_STEPS, _MINIBATCH_STEPS = 100, 1000
+_FULL_STEPS, _MINIBATCH_STEPS, _PASSES = 100, 1000, 30
+_PASSES_FOR_Q = 5
 # Each step pays for the sites whatever its batch, so full batches are worth it on larger jobs.
 _FULL_BATCH_LIMIT = 4e8
 
@@ -36,7 +37,7 @@ class Trainer:
         self, gp: StreamGP, compiler: Compiler, settings: Settings, max_steps: int | None
     ) -> None:
         self.gp, self.compiler = gp, compiler
-        self._settings, self._max_steps = settings, max_steps
+        self._settings, self.max_steps = settings, max_steps
         self.steps, self.bound = 0, math.nan
         self.sizes: dict[str, float] | None = None
 
@@ -74,14 +75,11 @@ class Trainer:
         fixed = [points.Z for points in inducing_sets(model.inducing_variable) if is_thesis]
         optimiser = Optimiser(NaturalObjective(self.gp, fixed), self.compiler, _FULL_BATCH_LIMIT)
         usual = _FULL_STEPS if optimiser.is_full_batch(len(rows[0]), settings) else _MINIBATCH_STEPS
-        count = self._max_steps or 2 + round(usual * effort)
-
-        def observe(step: Step, commit: Any) -> None:
-            self.steps, self.bound, self.sizes = self.steps + 1, step.value, step.sizes
+        count = self.max_steps or 2 + round(usual * effort)
 
         for _ in range(3):
             optimiser.run(
-                *rows, dataclasses.replace(settings, max_steps=count), observe, 0.5 * effort
+                *rows, dataclasses.replace(settings, max_steps=count), self._observe, 0.5 * effort
             )
             # Shorter lengthscales may call for more points, and those for shorter lengthscales.
             in_use = model.active.numpy()
@@ -90,6 +88,19 @@ class Trainer:
             self.fit_q(rows)
             if model.active.numpy().sum() < 1.2 * in_use.sum():
                 break
+
+    def learn_local(self, rows: Rows, effort: float) -> None:
+        """As `learn`, in passes over the rows and pseudo-rows. With no effort it fits q alone."""
+        count = _PASSES_FOR_Q + (effort and (self.max_steps or round(_PASSES * effort)))
+        settings = dataclasses.replace(self._settings, max_steps=int(count))
+        optimiser = Optimiser(NaturalObjective(self.gp), self.compiler)
+        last = optimiser.run(
+            *rows, settings, self._observe if effort else lambda *_: None, 0.5 * effort
+        )
+        self.bound = last.value
+
+    def _observe(self, step: Step, commit: Any) -> None:
+        self.steps, self.bound, self.sizes = self.steps + 1, step.value, step.sizes
 
 
 def sample_of(rows: Rows) -> Rows:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from ..core.prior import LatentPrior
 from ..core.sites import Sites, SiteTerm
+from ..core.variational import Whitened
 from ..core.view import SparseGP
 from ..likelihoods import Gaussian, OutputLikelihood
 from ..sites.sketch import Sketch
@@ -23,6 +24,21 @@ class Recipe(NamedTuple):
     own_kernels: bool
     independent: bool
     seed: int
+    proposed: bool = False
+
+
+class SitePoints(NamedTuple):
+    """Where one output's past lies: inputs, the rows that each stands for, and the fit [S, K]."""
+
+    X: np.ndarray
+    mass: np.ndarray
+    centre: np.ndarray
+
+    def rows(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The inputs and the fit, repeated in proportion to their mass."""
+        levels = (np.arange(count) + 0.5) / count * self.mass.sum()
+        chosen = np.searchsorted(self.mass.cumsum(), levels)
+        return self.X[chosen], self.centre[chosen]
 
 
 class StreamGP(SparseGP):
@@ -70,11 +86,45 @@ class StreamGP(SparseGP):
         return [round(float(site.moments[0])) for site in self.model.memories]
 
     def extent(self, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        old = [site.locations()[0] for site in self.model.memories]
+        old = [points.X for points in self.site_points()]
         return np.vstack([X, *old]), self.model.function_start.numpy()[1]
 
     def outputs_and_sites(self) -> list[tuple[OutputLikelihood, OutputSite]]:
         return list(zip(self.likelihood.outputs.values(), self.model.memories, strict=True))
+
+    def site_points(self) -> list[SitePoints]:
+        if self.pseudo_rows is not None:
+            X, outputs = self.pseudo_rows.in_use()
+            found = [SitePoints(X, own.mass, own.centre) for own in outputs]
+        else:
+            found = [
+                SitePoints(site.points.numpy()[0], site.mass.numpy(), site.centre.numpy()[0].T)
+                for site in self.model.memories
+            ]
+        return [SitePoints(*(array[each.mass > 0] for array in each)) for each in found]
+
+    def stores(self) -> list[Any]:
+        """All that holds the past, and so fades."""
+        model, rows = self.model, [self.pseudo_rows] if self.pseudo_rows else []
+        return [*model.memories, *model.inherited, model.summary, *rows]
+
+    def keep_schema(self, schema: InputSchema) -> None:
+        self.model._schema = self.schema = schema  # noqa: SLF001 (the view speaks for the model)
+
+    def assume_past(self, counts: Sequence[float]) -> None:
+        """Count so many values of each output, of which only what they said about f is known."""
+        for site, count in zip(self.model.memories, counts, strict=True):
+            site.moments.assign([count, 0.0, float(count > 0)])
+            site.reviewed.assign([count, float(count > 0)])
+        # A row gives about half a unit of curvature in a log scale.
+        self.model.summary.curvature.assign_add(
+            0.5 * min(filter(None, counts), default=0) * tf.ones_like(self.model.summary.curvature)
+        )
+
+    def reset_q(self) -> None:
+        """Put the global q at the prior."""
+        q = self.q(self.prior())
+        self.assign_q(Whitened(0 * q.mean, tf.linalg.diag(tf.ones_like(q.mean))))
 
     def moments(self) -> np.ndarray:
         """The number, mean and variance of each output's values, [3, P]."""
@@ -95,7 +145,6 @@ class StreamGP(SparseGP):
         return [each if each and len(each.mass) else None for each in found]
 
     def noises(self) -> list[tf.Tensor | None]:
-        """Each output's noise variance, or None unless its site is kept at unit noise."""
         return [_noise(*pair) for pair in self.outputs_and_sites()]
 
     def summarised_variables(self) -> list[tf.Variable]:

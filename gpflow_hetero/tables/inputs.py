@@ -104,6 +104,18 @@ class InputSchema:
         columns = (replace(c, group=d in positions) for d, c in enumerate(self.columns))
         return replace(self, columns=tuple(columns))
 
+    def admitting(self, X: Any) -> "InputSchema":
+        """With any new labels that a table has in the columns of groups."""
+        growing = [d for d in self.group_positions if d in self.category_positions]
+        if not growing or (is_array_like(X) and bare_values(X, "X").dtype.kind in "iuf"):
+            return self
+        given, columns = pick_columns(X, self.names, self.named, "X"), list(self.columns)
+        for d in growing:
+            values, title = given[self.names[d]], input_title(self.names[d])
+            new = values[_encode_labels(values, columns[d], title) < 0].unique().tolist()
+            columns[d] = replace(columns[d], labels=(*columns[d].labels, *new))
+        return replace(self, columns=tuple(columns))
+
     def positions(self, given: Iterable[Any], title: str) -> tuple[int, ...]:
         """The columns that the argument `title` gives, by name or position."""
         found = []

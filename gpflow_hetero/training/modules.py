@@ -16,7 +16,9 @@ from ..core.dependence import learn_copula
 from ..extras import require_extra
 from ..initialise.agreement import ProposalNeeded, agreeing_on, propose_for_all
 from ..likelihoods import OutputLikelihood
-from ..merging.module import GPModule, from_rows, global_part
+from ..merging.detail import detail_of
+from ..merging.flattening import flattened
+from ..merging.module import GPModule, from_rows, require_standard_predictions
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import objective_of
 from ..sites.from_rows import row_sites
@@ -36,6 +38,7 @@ class Job(NamedTuple):
     build: Build
     settings: Settings
     num_points: int | None
+    num_pseudo_rows: int | None
     name: str
     agreed: Mapping[str, OutputLikelihood]
 
@@ -65,6 +68,7 @@ def fit_modules(
     *,
     client: Any = None,
     num_points: int | None = None,
+    num_pseudo_rows: int | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Any:
@@ -79,7 +83,7 @@ def fit_modules(
         about 1,000 values of each partition's outputs.
     :param client: a `distributed.Client`, whose workers must have this package installed. They
         use the caller's GPflow settings, and their warnings are raised here.
-    :param num_points: see `GPModule.from_model`.
+    :param num_points: see `GPModule.from_model`, also for `num_pseudo_rows`.
     :param settings: `max_steps`, `batch_size`, `learning_rate`, `tolerance`, `shrinkage` and
         `seed` of `fit`.
     :raises PartitionError: after trying all the partitions, if any failed. After Ctrl-C, the
@@ -87,7 +91,7 @@ def fit_modules(
     """
     if client is not None:
         require_extra("dask", "dask", "distributed")
-    job = Job(build, Settings(**settings), num_points, uuid.uuid4().hex, {})
+    job = Job(build, Settings(**settings), num_points, num_pseudo_rows, uuid.uuid4().hex, {})
     by_name, given = isinstance(partitions, Mapping), {}
     keys: list[Any] = []
 
@@ -196,10 +200,12 @@ def _fit_one(name: str, partition: Any, job: Job) -> GPModule | ProposalNeeded:
         X, last = train_with_gaps(gp, Optimiser(objective_of(gp), compiler), (X, Y), gaps, settings)
         gp.copula = learn_copula(gp, X, Y, gp.copula_of_sites())
         compiled = None if gp.levels else lambda rows: compiler.run(row_sites, gp, data=rows)
-        module = from_rows(global_part(gp), X, Y, job.num_points, compiled)
+        require_standard_predictions(gp)
+        module = from_rows(flattened(gp), X, Y, job.num_points, compiled)
+        detail = detail_of(gp, (X, Y), job.num_pseudo_rows)
     if not last.converged:
         warnings.warn(
             f"A partition's fit stopped at max_steps={settings.max_steps} (partition {name}).",
             stacklevel=2,
         )
-    return dataclasses.replace(module, elbo=last.value)
+    return dataclasses.replace(module, elbo=last.value, detail=detail)

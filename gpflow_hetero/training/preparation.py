@@ -48,7 +48,7 @@ def prepare(model: Any, data: Any) -> tuple[SparseGP, np.ndarray, np.ndarray, np
         require_observations(Y, list(gp.columns(Y.shape[1]).outputs))
     if isinstance(model.num_data, int) and total:
         model.num_data = total
-    for level in gp.levels:
+    for level in gp.levels if len(X) else ():
         _warn_of_strays(gp, level, X)
     if isinstance(X, np.memmap) or (useful := ~np.isnan(Y).all(axis=1)).all():
         return gp, X, Y, gaps

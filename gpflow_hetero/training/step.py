@@ -41,8 +41,9 @@ def natural_gradient_step(
     others = [v for v in model.trainable_variables if optimizer is not None and v.ref() not in own]
     qs = gp.all_q(gp.prior())
     size = tf.cast(tf.convert_to_tensor(gamma, dtype_hint=dtype), dtype)
+    weight = gp.row_weight(X)
     value, gradients, moved = minibatch_step(
-        gp, model.log_prior_density, others, qs, (X, Y), gp.row_weight(X), size
+        gp, model.log_prior_density, others, qs, gp.with_pseudo_rows(X, Y, weight), weight, size
     )
     finite = tf.math.is_finite(
         tf.add_n(list(map(tf.reduce_sum, tf.nest.flatten((moved, gradients)))))

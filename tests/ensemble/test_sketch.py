@@ -50,3 +50,19 @@ def test_draws_are_valid_and_spread_as_the_values_are(inputs, output):
     shares = [np.mean(values[:, :1] <= levels, axis=0) for values in (drawn, observed)]
     assert_allclose(*shares, atol=0.04)
     assert_allclose(drawn[:, 1:].mean(axis=0), observed[:, 1:].mean(axis=0), atol=0.01)
+
+
+@pytest.mark.parametrize("batch", [1, 7, 200])
+def test_rows_that_come_in_batches_leave_their_exact_moments(inputs, batch):
+    output, y = lk.Gaussian(), np.sin(3 * inputs[:, :1])
+    sketch = Sketch.empty(output, [0, 3, 0, 0])
+    for rows in np.array_split(np.arange(600), 600 // batch):
+        sketch = sketch.absorbing(output, inputs[rows], y[rows], 60)
+    assert 50 <= len(sketch.mass) <= 60 and sketch.mass.min() >= FEWEST_ROWS
+    numbers, whole = (
+        np.hstack([inputs[:, [0, 2, 3]], y]),
+        sketch.combined(0 * sketch.mass.astype(int)),
+    )
+    assert_allclose(whole.mean[0, :4], numbers.mean(axis=0))
+    assert_allclose(whole.spread[0, :4], numbers.std(axis=0))
+    assert np.average(sketch.spread[:, 3], weights=sketch.mass) < 0.5 * y.std()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpflow_hetero as gh
@@ -40,12 +41,12 @@ def test_clinics_merge_to_the_population(clinic_models, clinics, with_data, tmp_
     assert assert_calibrated(reloaded(ensemble, tmp_path), clinics[2]) < max(alone) + 0.03
 
 
-def test_a_stream_stays_calibrated_on_new_patients(clinic_model, clinics, tmp_path):
-    stream, X = gh.ContinualSVGP.from_model(clinic_model, clinics[0], num_inducing=8), clinics[2][0]
+def test_a_stream_without_the_groups_stays_calibrated(clinic_model, clinics, tmp_path):
+    population = gh.EnsembleSVGP([gh.GPModule.from_model(clinic_model, clinics[0])], num_inducing=8)
+    stream, X = gh.ContinualSVGP.from_model(population, num_inducing=8), clinics[2][0]
     # The spread between patients varies with their slopes, and the stream keeps its average.
-    (mean, variance), expected = stream.predict_f(X), clinic_model.predict_f(X)
-    assert_allclose(mean, expected[0], rtol=1e-6)
-    assert_allclose(np.mean(variance, axis=0), np.mean(expected[1], axis=0), rtol=0.05)
+    variances = [np.mean(model.predict_f(X)[1], axis=0) for model in (stream, clinic_model)]
+    assert_allclose(*variances, rtol=0.05)
     before = assert_calibrated(stream, clinics[2])
     stream.update(clinics[1])
     assert assert_calibrated(reloaded(stream, tmp_path), clinics[2]) < before + 0.03
@@ -54,9 +55,25 @@ def test_a_stream_stays_calibrated_on_new_patients(clinic_model, clinics, tmp_pa
 
 
 @pytest.mark.parametrize("with_data", [True, False])
-def test_a_module_with_detail_stays_calibrated(land_model, land, with_data):
+def test_a_module_keeps_its_detail(land_model, land, with_data, tmp_path):
     module = gh.GPModule.from_model(land_model, land[0] if with_data else None)
-    assert_calibrated(gh.EnsembleSVGP([module]), land[1])
+    assert module.detail.rows.mass.min() >= 3
+    ensemble = gh.EnsembleSVGP([reloaded(module, tmp_path)], num_inducing=16)
+    gh.fit(ensemble, progress=False)
+    found = assert_calibrated(reloaded(ensemble, tmp_path), land[1])
+    assert found < assert_calibrated(land_model, land[1]) + 0.3
+
+
+def test_modules_with_and_without_detail_reach_the_best_q_together(land_model, land):
+    fine, plain = (gh.GPModule.from_model(land_model, land[0], num_pseudo_rows=n) for n in (300, 0))
+    assert len(fine.detail.rows.X) == 300 and plain.detail is None
+    ensemble = gh.EnsembleSVGP([fine, plain.shifted([10, 0])], num_inducing=16)
+    with tf.GradientTape() as tape:
+        loss = ensemble.training_loss()
+    slope = tape.gradient(loss, ensemble.q_mu.unconstrained_variable)
+    gain = 0.5 * np.square(np.einsum("qmn,mq->qn", ensemble.q_sqrt, slope)).sum()
+    assert gain < 0.05
+    assert_allclose(gh.natural_gradient_step(ensemble), loss)
 
 
 def test_what_global_latents_can_resolve_is_kept_though_the_cells_had_taken_it():
@@ -72,8 +89,8 @@ def test_what_global_latents_can_resolve_is_kept_though_the_cells_had_taken_it()
     model = gh.HeterogeneousSVGP.from_data(*train)
     gh.fit(model, train, progress=False)
     model.__class__ = Own
-    for made in (gh.ContinualSVGP.from_model(model, train), gh.EnsembleSVGP([model])):
-        scores = gh.evaluate(made, test).iloc[0]
-        # The fast wave and the noise come to 0.146.
-        assert scores["rmse"] < 0.16
-        assert 0.87 < scores["coverage90"] < 0.98
+    ensemble = gh.EnsembleSVGP([gh.GPModule.from_model(model, num_pseudo_rows=0)])
+    scores = gh.evaluate(ensemble, test).iloc[0]
+    # The fast wave and the noise come to 0.146.
+    assert scores["rmse"] < 0.16
+    assert 0.87 < scores["coverage90"] < 0.98

@@ -179,6 +179,15 @@ def _local():
     return model
 
 
+def _module_with_detail():
+    return gh.GPModule.from_model(_local(), data(["x", "day", "region"], ["real", "count"], 0, 36))
+
+
+def _stream_with_levels():
+    train = data(["x", "day", "region"], ["real", "count"], 0, 36)
+    return gh.ContinualSVGP.from_model(_local(), train, max_groups=60, num_pseudo_rows=64)
+
+
 def _seasonal():
     outputs = {"real": lk.Gaussian(), "count": lk.Poisson()}
     train = data(["time", "positive", "region"], outputs, 0, 16)
@@ -239,6 +248,9 @@ BUILDERS = {
     "stream_with_scatter": lambda: gh.ContinualSVGP.from_model(
         _local(), num_inducing=40, num_site_points=20
     ),
+    "ensemble_with_detail": lambda: gh.EnsembleSVGP([_module_with_detail()], num_inducing=4),
+    "module_with_detail": _module_with_detail,
+    "stream_with_levels": _stream_with_levels,
     "profiles": _profiles,
     "routines": _routines,
     **{f"detector_{name}": partial(_detector, *each) for name, each in SEGMENT_MODELS.items()},

@@ -1,0 +1,78 @@
+"""The fine structure that a module carries."""
+
+import copy
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+
+from ..core.cells import CellLevel
+from ..core.pseudo_rows import PseudoRows
+from ..core.scatter import root_of
+from ..core.view import SparseGP
+from ..sites.condensing import as_pseudo_rows, condensed
+from ..sites.from_local_q import can_recover, recovered_pseudo_rows
+from ..sites.from_rows import observed_row_sites, row_sites
+from ..sites.sketch import FEWEST_ROWS
+from ..storage import INTEGER, NUMERIC, saved
+
+USUAL_PSEUDO_ROWS = 2048
+
+
+@saved(rows=PseudoRows, spaces=[[INTEGER]], scatter=NUMERIC)
+class Detail(NamedTuple):
+    """Pseudo-rows that each stand for several rows, with each site at its own noise.
+
+    :ivar spaces: the sets of inputs that have fine structure.
+    :ivar scatter: the covariance [J, J] between groups, which the pseudo-rows take for noise.
+    """
+
+    rows: PseudoRows
+    spaces: Sequence[Sequence[int]]
+    scatter: np.ndarray
+
+    def shifted(self, move: np.ndarray) -> "Detail":
+        return self._replace(rows=self.rows._replace(X=self.rows.X + move))
+
+
+def without_groups(gp: SparseGP) -> SparseGP:
+    """A view in which every label is a new one, so that the groups are scatter."""
+    flat, J = copy.copy(gp), gp.likelihood.latent_dim
+    flat.levels = [level for level in gp.levels if isinstance(level, CellLevel)]
+    roots = [level.loadings() for level in gp.levels if not isinstance(level, CellLevel)]
+    if roots:
+        root = np.hstack([*roots, np.zeros((J, 0)) if gp.scatter is None else gp.scatter])
+        flat.scatter = tf.constant(root_of(root @ root.T), gpflow.default_float())
+    return flat
+
+
+def detail_of(
+    gp: SparseGP, data: tuple[np.ndarray, np.ndarray] | None, most: int | None
+) -> Detail | None:
+    """That of a model's cells, if it has any, from its rows if they are at hand."""
+    if most is not None and (not isinstance(most, int | np.integer) or most < 0):
+        raise ValueError(f"num_pseudo_rows must be a whole number, zero or more, not {most!r}.")
+    cells = without_groups(gp)
+    if most == 0 or not cells.levels or (rows := _pseudo_rows(cells, data)) is None:
+        return None
+    # A module says nothing about any one group.
+    rows.X[:, list(gp.schema.group_positions)] = 0
+    root = np.zeros((gp.likelihood.latent_dim, 0)) if cells.scatter is None else cells.scatter
+    return Detail(
+        condensed(cells, rows, most or USUAL_PSEUDO_ROWS, FEWEST_ROWS),
+        list(dict.fromkeys(level.columns for level in cells.levels)),  # type: ignore[attr-defined]
+        np.inner(root, root),
+    )
+
+
+def _pseudo_rows(gp: SparseGP, data: tuple[np.ndarray, np.ndarray] | None) -> PseudoRows | None:
+    if gp.needs_rows and gp.pseudo_rows is None and data is not None:
+        by_output = observed_row_sites(functools.partial(row_sites, gp), *data)
+        rows = as_pseudo_rows(gp, *data, by_output)
+        return rows.take(rows.mass > 0)
+    if gp.sites_hold_all_data and gp.pseudo_rows is not None and not gp.schema.group_positions:
+        return gp.at_own_noise(rows) if len((rows := gp.pseudo_rows.in_use()).X) else None
+    return recovered_pseudo_rows(gp) if can_recover(gp) else None

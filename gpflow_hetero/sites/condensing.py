@@ -1,0 +1,92 @@
+"""From rows to pseudo-rows, and from many pseudo-rows to fewer."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from ..core.cells import CellLevel
+from ..core.gaps import is_unlabelled
+from ..core.groups import GroupLevel
+from ..core.points import kernel_columns
+from ..core.pseudo_rows import PseudoRows, Quadratics
+from ..core.sites import Sites
+from ..core.view import SparseGP
+from .from_rows import in_kept_form
+from .neighbourhoods import merged_neighbours, totals
+from .sketch import FEWEST_ROWS
+
+# The mean [N, J] of the functions at some inputs.
+Fit = Callable[[np.ndarray], np.ndarray]
+
+
+def as_pseudo_rows(
+    gp: SparseGP, X: np.ndarray, Y: np.ndarray, by_output: Sequence[Sites]
+) -> PseudoRows:
+    """One for each row.
+
+    :param by_output: the sites of the rows that observe each output.
+    """
+    found, outputs = PseudoRows.blank(X, gp.likelihood.groups), gp.likelihood.outputs.values()
+    observed = ~np.isnan(gp.likelihood.values(Y).T)
+    kept = map(in_kept_form, by_output, outputs, gp.noises())
+    for own, seen, (sites, heights) in zip(found.outputs, observed, kept, strict=True):
+        own.height[seen] = heights
+        own.mass[seen], own.precision[seen] = 1.0, sites.precision[:, :, 0, :, 0]
+        own.slope[seen], own.centre[seen] = sites.slope[..., 0], sites.centre[..., 0]
+    return found
+
+
+def condensed(
+    gp: SparseGP, rows: PseudoRows, most: int, least: float, fit: Fit | None = None
+) -> PseudoRows:
+    """With neighbours joined, each with others of its own groups. See `merged_neighbours`.
+
+    The joint site says how far the functions are from the fit. So it is exact at the fit, however
+    much the inputs differ.
+    """
+    if len(rows.X) <= most and rows.mass.min() >= least:
+        return rows
+    fit, labels = fit or functools.partial(_fit, gp), rows.X[:, list(gp.schema.group_positions)]
+    labels[is_unlabelled(labels)] = np.inf
+    kinds = np.unique(np.column_stack([labels, 0 * rows.mass]), axis=0, return_inverse=True)[1]
+    owner = merged_neighbours(places_of(gp, rows.X), rows.mass, kinds.ravel(), most, least)
+    if (alone := np.bincount(owner)[owner] == 1).all():
+        return rows
+    joined = _joined(gp, rows.take(~alone), np.unique(owner[~alone], return_inverse=True)[1], fit)
+    return PseudoRows.concatenate([rows.take(alone), joined])
+
+
+def least_mass(gp: SparseGP) -> int:
+    """The rows that a stream's pseudo-row stands for. A group's curve needs each of its few."""
+    has_curves = any(isinstance(v, GroupLevel) and v.groupings[0].columns for v in gp.levels)
+    return 0 if has_curves else FEWEST_ROWS
+
+
+def places_of(gp: SparseGP, X: np.ndarray) -> np.ndarray:
+    """Coordinates in which near rows have much the same local latents."""
+    spaces = {level.columns: level for level in gp.levels if isinstance(level, CellLevel)}
+    found = [level.coordinates(tf.constant(X, level.axes.dtype)) for level in spaces.values()]
+    return np.hstack(found or [gp.kernel_space(X)]).astype(float)
+
+
+def _joined(gp: SparseGP, rows: PseudoRows, owner: np.ndarray, fit: Fit) -> PseudoRows:
+    # Labels and exposures have no mean, so those of the heaviest member stand.
+    by_mass = np.argsort(-rows.mass, kind="stable")
+    X = rows.X[by_mass[np.unique(owner[by_mass], return_index=True)[1]]]
+    numbers = sorted({*kernel_columns(gp.schema, gp.likelihood)} - {*gp.schema.category_positions})
+    total = functools.partial(totals, owner=owner)
+    X[:, numbers] = total(rows.mass[:, None] * rows.X[:, numbers]) / total(rows.mass)[:, None]
+
+    at_rows, at_centroids = np.split(fit(np.vstack([rows.X, X])), [len(owner)])
+    outputs: list[Quadratics] = [
+        own.recentred(at_rows[:, group]).summed(total, at_centroids[:, group])
+        for own, group in zip(rows.outputs, map(list, gp.likelihood.groups), strict=True)
+    ]
+    return PseudoRows(X, outputs)
+
+
+def _fit(gp: SparseGP, X: np.ndarray) -> np.ndarray:
+    predictor = gp.predictor()
+    return np.asarray(predictor.marginals(tf.constant(X, predictor.W.dtype)).mean)

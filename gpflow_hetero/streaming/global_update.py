@@ -1,0 +1,117 @@
+"""The update of a stream that has only global latents, whose past is a site for each output."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..core.sites import Sites
+from ..sites.from_rows import observed_row_sites, row_sites
+from . import steps
+from .absorb import fold_rows
+from .recycling import can_recycle, clock_of, recycle
+from .review import probe_sites, review, stale_sites
+from .selection import COVERED
+from .thesis import carry_latents
+from .trainer import Rows, Trainer, chunks_of, sample_of
+from .update import Update
+
+_COSTLY = 0.03  # The nats for each value at which the inducing points are too few.
+_LOST = 0.9  # The share of a row's prior variance that they miss, if they have lost it.
+# A row is badly covered if the points miss this many times as much as they do on average.
+_BADLY_COVERED = 5.0
+
+
+class GlobalUpdate(Update):
+    def __init__(self, trainer: Trainer, rows: Rows) -> None:
+        super().__init__(trainer, rows)
+        self._is_fitted = False
+        self._clock = clock_of(self.gp, rows[0])
+
+        previews = [trainer.run(steps.preview, chunk) for chunk in chunks_of(rows)]
+        densities, worst, usual = zip(*previews, strict=True)
+        self.log_density = np.where(np.isnan(self._values), np.nan, np.vstack(densities))
+        full = self._model.active.numpy().all(axis=1)
+        allowed = np.maximum(full * _BADLY_COVERED * usual[0].numpy(), COVERED)
+        self._covered = bool(np.all(np.max(worst, axis=0) <= allowed))
+
+    def learn(self) -> None:
+        if self._is_fitted or not self.trainer.can_learn():
+            return
+        self.trainer.learn(self.rows, self._effort())
+        if self._review_if_stale():
+            self.trainer.learn(self.rows, self._effort())
+
+    def doubts(self) -> Iterator[str]:
+        if not self._model.active.numpy().all():
+            return
+        if self._is_left_behind():
+            problem = "none lies near the latest rows, so the stream no longer learns from them"
+        elif self.cost > _COSTLY:
+            problem = f"the gaps between them now cost over {_COSTLY} nats a value"
+        else:
+            return
+        yield (
+            f"All {self.gp.points_in_use()} inducing points are in use, and {problem}. "
+            "ContinualSVGP.from_model(stream, num_inducing=...) makes room. Over time, a short "
+            "enough half_life= lets them be used again."
+        )
+
+    def _let_go(self) -> None:
+        if self._clock is None or not can_recycle(self.gp):
+            return
+        is_crowded = self._for_each_value(self.trainer.run(steps.fit_q_to_sites)) > _COSTLY / 2
+        if is_crowded and recycle(self.gp, self.rows[0], self._clock):
+            self.trainer.run(steps.fit_q_to_sites)
+            self._covered = False
+
+    def _make_room(self, filtering: bool) -> None:
+        if not self._covered:
+            self.trainer.place_points(self.rows)
+        self._probes = {} if filtering else probe_sites(self.gp)
+        if self.is_due:
+            self._is_fitted = review(self.trainer, self.rows, self._probes, set())
+
+    def _fit_q(self) -> None:
+        self.trainer.fit_q(self.rows)
+        if self._review_if_stale():
+            self.trainer.fit_q(self.rows)
+
+    def _fold(self, is_fitted: bool) -> None:
+        gp, trainer, chunks = self.gp, self.trainer, chunks_of(self.rows)
+        if is_fitted and len(chunks) > 1:
+            self._add(observed_row_sites(lambda data: row_sites(gp, data), *self.rows), chunks)
+            cost = trainer.run(steps.fit_q_to_sites)
+        else:
+            for chunk in chunks:
+                bound, cost, sites = trainer.run(steps.fit_q, chunk)
+                trainer.bound, observed = float(bound), ~np.isnan(gp.likelihood.values(chunk[1]).T)
+                pairs = zip(sites, observed, strict=True)
+                self._add([own.numpy().take(seen) for own, seen in pairs], [chunk])
+        self.cost = self._for_each_value(cost)
+
+    def _add(self, by_output: list[Sites], chunks: list[Rows]) -> None:
+        """Add the sites of the rows in `chunks` to each output's."""
+        self._summarise(by_output, chunks)
+        for p, rows in enumerate(by_output):
+            if len(rows.points):
+                fold_rows(self.gp, p, rows)
+        if self._model.carry == "thesis":
+            prior = self.gp.prior()
+            carry_latents(self.gp, prior, self.gp.q(prior))
+
+    def _is_left_behind(self) -> bool:
+        """Whether the batch comes after all the others, and no inducing point has followed it."""
+        if self._clock is None:
+            return False
+        preview = self.trainer.run(steps.preview, sample_of(self.rows))
+        return bool(np.min(preview.worst_residual) > _LOST)
+
+    def _for_each_value(self, cost: Any) -> float:
+        return max(float(cost), 0.0) / float(self.gp.moments()[0].sum())
+
+    def _review_if_stale(self) -> bool:
+        if self.is_due or not (stale := stale_sites(self.gp, self._probes)):
+            return False
+        review(self.trainer, self.rows, self._probes, stale)
+        return True

@@ -1,0 +1,123 @@
+"""The compiled parts of an update that has local latents. Each takes the view, and rows."""
+
+import dataclasses
+from typing import Any
+
+import tensorflow as tf
+
+from ..core.bound import Data
+from ..core.cells import CellLevel
+from ..core.expansion import Expansion, Vectors, conjugate_gradients, curvature_product
+from ..core.level import Level, LocalConditional
+from ..core.marginals import Conditional, Marginals
+from ..core.natural import root_of_inverse
+from ..core.sites import Sites
+from ..core.variational import Whitened
+from ..sites.from_rows import row_sites
+from .view import StreamGP
+
+_NEWTON_STEPS, _ITERATIONS, _TOLERANCE = 12, 10, 1e-4
+
+
+def preview(gp: StreamGP, data: Data) -> tuple[tf.Tensor, tf.Tensor]:
+    """The log densities [N, P], and the most [N] that any cells miss of their variance."""
+    (X, Y), unresolved = data, tf.zeros_like(data[0][:, 0])
+    for level in (each for each in gp.levels if isinstance(each, CellLevel)):
+        q = level.q()
+        missed = level.conditional(X)(q._replace(root=0.0 * q.root)).latent_variance[:, 0]
+        unresolved = tf.maximum(unresolved, missed)
+    blocks = gp.predictor().marginals(X, in_parts=False).blocks(gp.groups)
+    return gp.likelihood.predictive_log_probs(X, blocks, Y), unresolved
+
+
+def mean(gp: StreamGP, data: Data) -> tf.Tensor:
+    return gp.marginals(data[0]).mean
+
+
+def sites(gp: StreamGP, data: Data) -> list[Sites]:
+    return row_sites(gp, data)
+
+
+def cost(gp: StreamGP, data: Data) -> tf.Tensor:
+    """What the bound of these rows loses between the inducing points."""
+    blocks = gp.predictor().unresolved(data[0]).blocks(gp.groups)
+    pairs = zip(row_sites(gp, data), blocks, strict=True)
+    return 0.5 * sum(tf.reduce_sum(own.precision[:, :, 0, :, 0] * cov) for own, (_, cov) in pairs)
+
+
+def fit_own_cells(gp: StreamGP, data: Data) -> tf.Tensor:
+    """Fit the q of the cells that hold these rows, to them and those cells' pseudo-rows.
+
+    All other q stay as they are, so the work hardly grows with the stream.
+    """
+    assert gp.pseudo_rows is not None
+    past, touched = gp.pseudo_rows.read(), [_cells_of(level, data[0]) for level in gp.levels]
+    near = sum(
+        _weight_in(level, past.X, own) for level, own in zip(gp.levels, touched, strict=True)
+    )
+    X, Y = gp.with_pseudo_rows(*data, which=near * sum(own.mass for own in past.outputs) > 0)
+    prior, before = gp.prior(), [level.q() for level in gp.levels]
+    shared = Conditional.at(prior, X)(gp.q(prior))
+    cells, conditionals = zip(*(_compact(level.conditional(X)) for level in gp.levels), strict=True)
+    free = [tf.gather(own, at)[:, None, None] for own, at in zip(touched, cells, strict=True)]
+
+    def only_free(vectors: Vectors) -> Vectors:
+        return [mask * each for mask, each in zip(free, vectors, strict=True)]
+
+    def newton_step(qs: list[Whitened], _: tf.Tensor) -> tuple[list[Whitened], tf.Tensor]:
+        f = Marginals.sum([shared, *(at(q) for at, q in zip(conditionals, qs, strict=True))])
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch((f.mean, f.latent_variance))
+            blocks = f.blocks(gp.groups)
+            value = tf.reduce_sum(gp.expected_log_likelihood(X, blocks, Y))
+        sources = f.mean, [cov for _, cov in blocks]
+        rows = Expansion.of(f.mean, *tape.gradient(value, sources, unconnected_gradients="zero"))
+        roots = [
+            root_of_inverse(at.gram(rows.latent_curvature(gp.groups, at.W))) for at in conditionals
+        ]
+        slopes = only_free(
+            [at.adjoint(rows.slope) - q.mean for at, q in zip(conditionals, qs, strict=True)]
+        )
+
+        def product(moves: Vectors) -> Vectors:
+            pulls = curvature_product(conditionals, rows, gp.groups, moves)
+            return only_free(list(map(tf.add, pulls, moves)))
+
+        moves = conjugate_gradients(product, roots, slopes, _TOLERANCE, _ITERATIONS)
+        gain = 0.5 * tf.add_n([tf.reduce_sum(a * b) for a, b in zip(slopes, moves, strict=True)])
+        return [
+            Whitened(q.mean + move, tf.where(mask[..., None] > 0, root, q.root))
+            for q, move, root, mask in zip(qs, moves, roots, free, strict=True)
+        ], gain
+
+    start = [Whitened(*(tf.gather(a, at) for a in q)) for q, at in zip(before, cells, strict=True)]
+    found, gain = tf.while_loop(
+        lambda _, gain: gain > _TOLERANCE,
+        newton_step,
+        (start, tf.ones([], X.dtype)),
+        maximum_iterations=_NEWTON_STEPS,
+    )
+    for level, at, *both in zip(gp.levels, cells, before, found, strict=True):
+        pairs = zip(*both, strict=True)
+        level.assign_q(
+            Whitened(*(tf.tensor_scatter_nd_update(a, at[:, None], b) for a, b in pairs))
+        )
+    return gain
+
+
+def _cells_of(level: Level, X: tf.Tensor) -> tf.Tensor:
+    """One for each of the C cells that holds any of the rows, and zero for the rest."""
+    cells, weights = level.locate(X)
+    return tf.sign(tf.math.unsorted_segment_sum(weights, cells, level.num_cells))
+
+
+def _weight_in(level: Level, X: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
+    cells, weights = level.locate(X)
+    return tf.reduce_sum(tf.gather(chosen, cells) * weights, 1)
+
+
+def _compact(conditional: LocalConditional) -> tuple[tf.Tensor, Any]:
+    """The cells that have members, and the conditional of a level that has only those."""
+    cells, places = tf.unique(conditional.members.cells)
+    members = conditional.members._replace(cells=places)
+    return cells, dataclasses.replace(conditional, members=members, num_cells=tf.size(cells))

@@ -1,0 +1,116 @@
+"""The update of a stream that has local latents, whose past is a store of pseudo-rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..core.cells import CellLevel
+from ..core.pseudo_rows import PseudoRows
+from ..initialise.table import pseudo_table
+from ..sites.condensing import as_pseudo_rows, condensed, least_mass, places_of
+from ..sites.from_rows import observed_row_sites
+from ..sites.probe import GROSS
+from ..sites.sketch import FEWEST_ROWS
+from . import local_steps
+from .cohort import admit_groups, place_curves, restart_groups
+from .layout import lay_cells, restart_loadings
+from .points import place_points
+from .restart import restart
+from .review import mark_reviewed, probe_sites, rows_to_start_from, stale_sites
+from .trainer import Rows, Trainer, chunks_of
+from .update import Update
+
+# All of q is fitted again, on new cells, when the rows have grown by this factor, or when the
+# cells miss this share of their variance at a batch. Otherwise only the batch's own cells are.
+_GROWTH, _UNRESOLVED = 1.1, 0.5
+
+
+class LocalUpdate(Update):
+    def __init__(self, trainer: Trainer, rows: Rows) -> None:
+        super().__init__(trainer, rows)
+        self._store, self._stale = self._model.pseudo_rows, set[int]()
+        previews = [trainer.run(local_steps.preview, chunk) for chunk in chunks_of(rows)]
+        densities, unresolved = map(np.concatenate, zip(*previews, strict=True))
+        self.log_density = np.where(np.isnan(self._values), np.nan, densities)
+        self._is_covered, self._is_restarted = unresolved.mean() < _UNRESOLVED, False
+
+    def learn(self) -> None:
+        if self.trainer.can_learn():
+            probes = probe_sites(self.gp) if self._refits else {}
+            self.trainer.learn_local(self.rows, 1.0 if self._is_restarted else self._effort())
+            self._stale = stale_sites(self.gp, probes, GROSS)
+
+    def doubts(self) -> Iterator[str]:
+        if self._stale:
+            names = ", ".join(repr(self.gp.output_names[p]) for p in sorted(self._stale))
+            yield (
+                f"The fit of {names} has moved too far from where earlier rows were absorbed, so "
+                "they are remembered poorly. Mix the batches better, or build the stream without "
+                "detail and groups, since it can then review its past."
+            )
+
+    def _make_room(self, filtering: bool) -> None:
+        gp, (X, _), past = self.gp, self.rows, self._store.in_use()
+        admit_groups(gp, X)
+        count, everything = past.mass.sum() + len(X), np.vstack([past.X, X])
+        self._refits = count >= _GROWTH * float(self._store.solved) or not self._is_covered
+        if self.is_due:
+            mark_reviewed(gp)
+            # Fresh values need a whole fit.
+            self._is_restarted = gp.recipe is not None and self.trainer.max_steps is None
+        if self._refits and any(isinstance(level, CellLevel) for level in gp.levels):
+            scales = self._model.function_start.numpy()[1]
+            rows = PseudoRows.concatenate([past, self._as_pseudo_rows()])
+            lay_cells(gp, pseudo_table(gp.at_own_noise(rows), gp.schema, gp.likelihood, scales))
+        if self._is_restarted:
+            restart(gp, *rows_to_start_from(gp, self.rows))
+            restart_loadings(gp)
+            restart_groups(gp, everything)
+        place_curves(gp, everything, X)
+        self._refits |= self._is_restarted
+        if self._refits:
+            self._store.solved.assign(count)
+            if place_points(gp, X, self._values) or self._is_restarted:
+                gp.reset_q()
+
+    def _fit_q(self) -> None:
+        if self._refits:
+            self.trainer.learn_local(self.rows, 0.0)
+        else:
+            self.trainer.run(local_steps.fit_own_cells, self.rows)
+
+    def _fold(self, is_fitted: bool) -> None:
+        if not is_fitted:
+            self._fit_q()
+        gp, new, chunks = self.gp, self._as_pseudo_rows(), chunks_of(self.rows)
+        self._summarise(new.outputs, chunks)
+        costs = [float(self.trainer.run(local_steps.cost, chunk)) for chunk in chunks]
+        self.cost = sum(costs) / np.sum(~np.isnan(self._values))
+
+        past, least = self._store.in_use(), least_mass(gp)
+        past = self._shared_out(past) if least else past
+        rows = condensed(
+            gp, PseudoRows.concatenate([past, new]), self._store.slots, least, self._fit
+        )
+        self._store.write(rows)
+
+    def _as_pseudo_rows(self) -> PseudoRows:
+        by_output = observed_row_sites(
+            lambda data: self.trainer.run(local_steps.sites, data), *self.rows
+        )
+        return as_pseudo_rows(self.gp, *self.rows, by_output)
+
+    def _shared_out(self, past: PseudoRows) -> PseudoRows:
+        """With each heavy pseudo-row that a new row may join in halves, so that they multiply."""
+        if not len(past.X):
+            return past
+        old, new = np.split(places_of(self.gp, np.vstack([past.X, self.rows[0]])), [len(past.X)])
+        near = np.isin(np.arange(len(old)), KDTree(old).query(new)[1])
+        heavy = near & (past.mass >= 2 * FEWEST_ROWS)
+        halved = past.weighted(np.where(heavy, 0.5, 1.0))
+        return PseudoRows.concatenate([halved, halved.take(heavy)])
+
+    def _fit(self, X: np.ndarray) -> np.ndarray:
+        X = X.astype(self.rows[0].dtype)
+        return np.vstack([self.trainer.run(local_steps.mean, each) for each in chunks_of((X, X))])

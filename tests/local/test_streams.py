@@ -1,0 +1,130 @@
+"""Streams that keep detail and groups, as pseudo-rows."""
+
+import gpflow
+import numpy as np
+import pandas as pd
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose, assert_equal
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+
+OUTPUTS = {"marker": lk.Gaussian()}
+
+
+def take(data, rows):
+    return tuple(part[rows] for part in data)
+
+
+def nlpd(model, data):
+    return -np.mean(model.predict_log_density(data))
+
+
+def state(stream):
+    return [variable.numpy() for variable in stream.variables]
+
+
+@pytest.fixture(scope="module")
+def visits(clinics):
+    X, Y = clinics[0]
+    return take((X, Y[["marker"]]), X["patient"] < "p040")
+
+
+@pytest.fixture(scope="module")
+def followed(visits):
+    """Patients arrive over time, in no order of their labels."""
+    batches = [
+        take(visits, visits[0]["year"].between(*ends)) for ends in [(0, 0.3), (0.3, 2), (2, 4)]
+    ]
+    stream = gh.ContinualSVGP.from_data(
+        *batches[0], OUTPUTS, groups={"patient": ["year"]}, num_inducing=6, max_groups=42
+    )
+    for batch in batches:
+        stream.update(batch)
+    return stream
+
+
+@pytest.fixture
+def stream(followed):
+    return gpflow.utilities.deepcopy(followed)
+
+
+def test_the_bound_and_the_mean_are_those_of_all_the_rows(stream, visits):
+    X, Y = stream.encode(*visits)
+    prior = gpflow.utilities.deepcopy(stream)
+    for owner in (prior, *prior.levels):
+        owner.q_mu.assign(0 * owner.q_mu)
+        owner.q_sqrt.assign(np.eye(owner.q_mu.shape[0]) + 0 * owner.q_sqrt)
+    mean, cov = (part.numpy() for part in prior.predict_f(X, full_cov=True))
+    noise = stream.likelihood.outputs["marker"].variance.numpy()
+    exact = mean + cov[0] @ np.linalg.solve(cov[0] + noise * np.eye(len(X)), Y - mean)
+    f, variance = (part.numpy() for part in stream.predict_f(X))
+    assert_allclose(f, exact, atol=0.03)
+    expected = -0.5 * np.sum(np.log(2 * np.pi * noise) + (np.square(Y - f) + variance) / noise)
+    nothing = X[:1], np.nan * Y[:1]
+    gp = stream.as_sparse_gp()
+    constant = gp.site_term(gp.prior()).value(gp.q(gp.prior()))
+    assert_allclose(stream.elbo(nothing) - constant, expected - stream.prior_kl(), rtol=1e-8)
+
+
+def test_it_ends_near_one_fit(stream, visits):
+    model = gh.HeterogeneousSVGP.from_data(
+        *visits, OUTPUTS, groups={"patient": ["year"]}, num_inducing=6
+    )
+    gh.fit(model, visits, progress=False)
+    ours, theirs = (m.group_effects("patient", {"year": 2})["marker"] for m in (stream, model))
+    assert_allclose(ours.sort_index(), theirs, atol=0.1)
+
+
+def test_a_visit_moves_that_persons_curve_and_no_other(stream, visits, tmp_path):
+    grid = pd.DataFrame({"patient": ["p003", "p004", "newcomer", "stranger"], "year": 4.5})
+    (mean, variance), noise = stream.predict_f(grid), stream.likelihood.outputs["marker"].variance
+    predict = tf.function(stream.predict_f)
+    predict(stream.encode(grid))
+    stream.update((grid[::2], {"marker": [3.0, 3.0]}), filtering=True)
+    gh.save(stream, tmp_path / "stream.gph")
+    after = gh.load(tmp_path / "stream.gph").predict_f(grid)[0].numpy()
+    kalman = mean + variance / (variance + noise) * (3.0 - mean)
+    assert_allclose(after[::2], kalman[::2], atol=0.1)
+    assert_allclose(after[1::2], mean[1::2], atol=1e-9)
+    assert_allclose(predict(stream.encode(grid))[0], after)
+
+
+def test_a_label_too_many_changes_nothing_until_there_is_room(stream):
+    batch = pd.DataFrame({"patient": list("abc"), "year": 1.0}), {"marker": [1.0, 2.0, 3.0]}
+    before = state(stream), stream.encode(batch[0])
+    with pytest.raises(ValueError, match="43 labels of 'patient'.*room for 42"):
+        stream.update(batch)
+    assert_equal((state(stream), stream.encode(batch[0])), before)
+    roomy = gh.ContinualSVGP.from_model(stream, max_groups=50)
+    assert roomy.group_effects("patient").equals(stream.group_effects("patient"))
+    with pytest.raises(ValueError, match="max_groups is 10, but there are 40"):
+        gh.ContinualSVGP.from_model(stream, max_groups=10)
+
+
+@pytest.mark.parametrize("with_data", [True, False])
+def test_a_models_groups_go_on(clinic_model, clinics, with_data):
+    stream = gh.ContinualSVGP.from_model(
+        clinic_model, clinics[0] if with_data else None, max_groups=240
+    )
+    assert_allclose(
+        stream.predict_f(clinics[0][0]), clinic_model.predict_f(clinics[0][0]), atol=0.01
+    )
+    stream.update(clinics[1])
+    assert nlpd(stream, clinics[0]) < nlpd(clinic_model, clinics[0]) + 0.1
+    assert nlpd(stream, clinics[1]) < nlpd(clinic_model, clinics[0]) + 0.2
+    assert nlpd(stream, clinics[2]) < nlpd(clinic_model, clinics[2]) + 0.03
+
+
+def test_detail_follows_a_sweep_in_a_bounded_size(land, land_model):
+    (X, Y), outputs = land[0], {"height": lk.Gaussian(), "trees": lk.Poisson()}
+    batches = [take((X, Y), (X["east"] // 3.4 == strip)) for strip in range(3)]
+    stream = gh.ContinualSVGP.from_data(
+        *batches[0], outputs, detail=["east", "north"], num_pseudo_rows=800
+    )
+    for batch in batches:
+        stream.update(batch)
+    kept = stream.pseudo_rows.in_use()
+    assert len(kept.X) <= 800 and kept.mass.min() >= 3 and kept.mass.sum() == len(X)
+    assert nlpd(stream, land[1]) < nlpd(land_model, land[1]) + 0.3
