@@ -15,6 +15,8 @@ from scipy.io import loadmat
 from gpflow_hetero import cpd
 
 EVENTS = [100, 200, 300, 400, 500]
+# An alarm counts until the next change, as in the thesis.
+HORIZON = 100
 BLUE, ORANGE = "#1b6ca8", "#d9822b"
 
 
@@ -29,8 +31,34 @@ def flat(options):
             cpd.detect_from_classes(flat_rows(flatness, np.random.default_rng(s)))
             for s in range(20)
         ]
-        table[flatness] = pd.DataFrame([cpd.score_alarms(r.alarms, EVENTS) for r in results]).mean()
+        table[flatness] = pd.DataFrame(
+            [cpd.score_alarms(r.alarms, EVENTS, HORIZON) for r in results]
+        ).mean()
     print(pd.DataFrame(table).round(2))
+
+
+def samples(options):
+    """Table 4.3. The thesis's tiny hazards need every hypothesis to be kept."""
+    table = {}
+    for flatness in (2, 3, 4, 10):
+        scores = {}
+        for seed in range(options.seeds):
+            rows = flat_rows(flatness, np.random.default_rng(seed))
+            detectors = {
+                "point estimate, 1e20": (cpd.PointEstimates(), 1e20),
+                "point estimate": (cpd.PointEstimates(), 100),
+                **{f"S = {S}": (cpd.Multinomial(S, seed=seed), 10.0**S) for S in (10, 50, 100)},
+                "full posterior": (cpd.FullPosterior(), 100),
+                "default": (None, 100),
+            }
+            for name, (model, length) in detectors.items():
+                most = 100 if length == 100 else len(rows)
+                found = cpd.detect_from_classes(
+                    rows, model, expected_length=length, max_hypotheses=most
+                )
+                scores.setdefault(name, []).append(cpd.score_alarms(found.alarms, EVENTS, HORIZON))
+        table |= {(name, flatness): pd.DataFrame(runs).mean() for name, runs in scores.items()}
+    print(pd.DataFrame(table).T.unstack().round(2).to_string())
 
 
 def quiet(options):
@@ -83,7 +111,7 @@ def mixed(options):
                 "PCA": cpd.detect(components),
             }
             for name, result in online.items():
-                scores = cpd.score_alarms(result.alarms, EVENTS)._asdict()
+                scores = cpd.score_alarms(result.alarms, EVENTS, HORIZON)._asdict()
                 records.append(
                     {
                         "slots": slots,
@@ -98,6 +126,30 @@ def mixed(options):
                 {"slots": slots, "method": "ruptures", "f1": cpd.f1_score(found, EVENTS, 10)}
             )
     print(pd.DataFrame(records).groupby(["slots", "method"], sort=False).mean().round(2))
+
+
+def orders(options):
+    """Table 4.1: each fixed number of classes, on days that have five."""
+    records = []
+    for seed in range(options.seeds):
+        days = mixed_days(24, np.random.default_rng(seed))
+        for classes in range(2, 8):
+            profiles = cpd.DayProfiles.fit(days, classes, zero_mean=True, restarts=2)
+            fit, chances = profiles.log_likelihood, profiles.probabilities(days)
+            record = {"seed": seed, "classes": classes, "log likelihood": fit}
+            record |= {
+                "BIC": profiles.criteria[classes],
+                "AIC": 2 * (profiles.num_parameters - fit),
+            }
+            for name, model in {"point": cpd.PointEstimates(), "default": None}.items():
+                alarms = cpd.detect_from_classes(chances, model).alarms
+                scores = cpd.score_alarms(alarms, EVENTS, HORIZON)._asdict()
+                record |= {f"{name}: {key}": value for key, value in scores.items()}
+            records.append(record)
+    table = pd.DataFrame(records).set_index(["seed", "classes"])
+    print(table.groupby("classes").mean().round(2).to_string())
+    for criterion in ("BIC", "AIC"):
+        print(criterion, "chooses", table[criterion].unstack().idxmin(axis=1).tolist())
 
 
 def draw(result, top, path):
@@ -170,7 +222,8 @@ def speed(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (flat, quiet, mixed, well_log, bikes, speed)}
+    everything = (flat, samples, quiet, mixed, orders, well_log, bikes, speed)
+    parts = {part.__name__: part for part in everything}
     parser = tasks.arguments(__doc__, seeds=5)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--figures", type=Path, default=Path("build"))

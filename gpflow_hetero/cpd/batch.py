@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ..storage import saved
 from ..tables import row_index
 from ..tables.columns import as_frame
 from ..tables.frames import collected
 from .classes import Multinomial
-from .detector import Alarm, Detector
+from .detector import Alarm, Detector, require_known_keywords
 from .filter import SegmentModel
 from .values import Binary, Real
 
@@ -19,6 +20,7 @@ _NEGLIGIBLE = 1e-12
 _TIMES = ("datetime64", "datetime", "date", "period", "timedelta64")
 
 
+@saved("cpd.Result", index=pd.Index, alarms=[Alarm], run_length_posterior=sparse.csr_array)
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """Positions are the index's labels if the series had one, and otherwise integers.
@@ -65,6 +67,7 @@ def detect(series: Any, model: SegmentModel | None = None, **settings: Any) -> R
         or `Binary()` if every column is boolean.
     :param settings: `expected_length`, `confidence` and `max_hypotheses` of `Detector`.
     """
+    require_known_keywords(detect, settings)
     (series,) = collected(series)
     index = row_index(series)
     if index is not None and index.inferred_type in _TIMES and not index.is_monotonic_increasing:
@@ -100,6 +103,7 @@ def detect_from_classes(
     :param model: by default `Multinomial.from_data(probabilities)`.
     :param settings: as for `detect`.
     """
+    require_known_keywords(detect_from_classes, settings)
     (probabilities,) = collected(probabilities)
     if len(np.shape(probabilities)) != 2:
         raise ValueError(

@@ -16,6 +16,8 @@ _LEAST_PROBABILITY = 1e-6
 
 
 class ClassModel(SegmentModel):
+    """Its `observe` also takes a row for each hypothesis, [R, K], if none is missing."""
+
     def check(self, rows: np.ndarray) -> None:
         missing = np.isnan(rows)
         reject_cells(
@@ -75,9 +77,10 @@ class Multinomial(ClassModel):
 
     def observe(self, statistics: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         after, total = statistics + x, statistics.sum(axis=1)
-        orderings = gammaln(x.sum() + 1) - gammaln(x + 1).sum()
+        draws = x.sum(axis=-1)
+        orderings = gammaln(draws + 1) - gammaln(x + 1).sum(axis=-1)
         by_class = (gammaln(after) - gammaln(statistics)).sum(axis=1)
-        return orderings + by_class - gammaln(total + x.sum()) + gammaln(total), after
+        return orderings + by_class - gammaln(total + draws) + gammaln(total), after
 
 
 @saved("cpd.PointEstimates")
@@ -97,10 +100,11 @@ class PointEstimates(ClassModel):
         return np.full(len(x), float(self.strength))
 
     def observe(self, statistics: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if np.isnan(x[0]):
+        if np.isnan(x).any():
             return np.zeros(len(statistics)), statistics
-        chance = statistics[:, x.argmax()] / statistics.sum(axis=1)
-        return np.log(chance), statistics + (np.arange(len(x)) == x.argmax())
+        chosen = np.arange(x.shape[-1]) == x.argmax(axis=-1, keepdims=True)
+        chance = np.sum(statistics * chosen, axis=1) / statistics.sum(axis=1)
+        return np.log(chance), statistics + chosen
 
 
 @saved("cpd.FullPosterior")
@@ -129,11 +133,11 @@ class FullPosterior(ClassModel):
         return self._laplace(none, none, mode)[0]
 
     def observe(self, statistics: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if np.isnan(x[0]):
+        if np.isnan(x).any():
             return np.zeros(len(statistics)), statistics
         count, logs, mode, evidence = statistics.transpose(1, 0, 2)
         x = np.maximum(x, _LEAST_PROBABILITY)
-        after = self._laplace(count + 1, logs + np.log(x / x.sum()), mode)
+        after = self._laplace(count + 1, logs + np.log(x / x.sum(axis=-1, keepdims=True)), mode)
         return after[:, 3, 0] - evidence[:, 0], after
 
     def _laplace(self, count: np.ndarray, logs: np.ndarray, mode: np.ndarray) -> np.ndarray:

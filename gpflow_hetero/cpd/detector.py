@@ -1,7 +1,9 @@
 """The live detector, which owns a filter's state and raises alarms."""
 
+import difflib
+import inspect
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,8 @@ from ..storage import NUMERIC, saved
 from ..tables.frames import collected
 from .filter import FilterState, SegmentModel, step
 from .series import as_rows, column_names
+
+SETTINGS = ("expected_length", "confidence", "max_hypotheses")
 
 # A level, a slope and a noise fit any three values, so an outlier among them looks like a change.
 _WARM_UP_VALUES = 3
@@ -59,12 +63,7 @@ class Detector:
     ) -> None:
         if not isinstance(model, SegmentModel):
             raise TypeError(f"model must be a segment model such as Real(), not {model!r}.")
-        if not 1 < expected_length < math.inf:
-            raise ValueError(f"expected_length must be more than 1 step, not {expected_length!r}.")
-        if not 0.5 <= confidence < 1:
-            raise ValueError(f"confidence must be from 0.5 to below 1, not {confidence!r}.")
-        if not isinstance(max_hypotheses, int | np.integer) or max_hypotheses < 2:
-            raise ValueError(f"max_hypotheses must be 2 or more, not {max_hypotheses!r}.")
+        require_valid_settings(expected_length, confidence, max_hypotheses)
         self.model = model
         self.expected_length, self.confidence = expected_length, confidence
         self.max_hypotheses = max_hypotheses
@@ -185,3 +184,22 @@ def _names(series: Any) -> tuple[str, ...]:
     """A table's column names. A single column is left out, as it cannot be out of order."""
     names = column_names(series)
     return names if len(names) > 1 and len(as_rows(series)) else ()
+
+
+def require_valid_settings(expected_length: float, confidence: float, max_hypotheses: Any) -> None:
+    if not 1 < expected_length < math.inf:
+        raise ValueError(f"expected_length must be more than 1 step, not {expected_length!r}.")
+    if not 0.5 <= confidence < 1:
+        raise ValueError(f"confidence must be from 0.5 to below 1, not {confidence!r}.")
+    if not isinstance(max_hypotheses, int | np.integer) or max_hypotheses < 2:
+        raise ValueError(f"max_hypotheses must be 2 or more, not {max_hypotheses!r}.")
+
+
+def require_known_keywords(function: Callable[..., Any], settings: dict[str, Any]) -> None:
+    """Report a wrong keyword against the function that was called, which passes `settings` on."""
+    for name in sorted(settings.keys() - set(SETTINGS)):
+        known = [*inspect.signature(function).parameters, *SETTINGS]
+        hint = "".join(f" Did you mean {n!r}?" for n in difflib.get_close_matches(name, known, 1))
+        raise TypeError(
+            f"{function.__qualname__}() got an unexpected keyword argument {name!r}.{hint}"
+        )

@@ -29,6 +29,12 @@ def class_means(values: np.ndarray, weights: np.ndarray, fallback: float) -> np.
     return (weights.T @ filled + _PRIOR_DAYS * overall) / (weights.T @ seen + _PRIOR_DAYS)
 
 
+def _with_mean_of(values: np.ndarray, means: np.ndarray, prior: float = _PRIOR_DAYS) -> np.ndarray:
+    """The class means [K, S] and that of a new class, under a prior worth some days at theirs."""
+    total = np.nansum(values, axis=0) + prior * means.mean(axis=0)
+    return np.vstack([means, total / (np.sum(~np.isnan(values), axis=0) + prior)])
+
+
 @saved("cpd.BinaryEmission", mean=np.ndarray)
 @dataclass(frozen=True, eq=False)
 class BinaryEmission:
@@ -46,6 +52,14 @@ class BinaryEmission:
 
     def refit(self, values: np.ndarray, weights: np.ndarray) -> "BinaryEmission":
         return self.start(values, weights)
+
+    def with_class(self, values: np.ndarray) -> "BinaryEmission":
+        """With one more class, for these days."""
+        return replace(self, mean=_with_mean_of(values, self.mean))
+
+    def expected(self, values: np.ndarray) -> np.ndarray:
+        """Each slot's mean under each class, given the day's other slots, as [T or 1, K, S]."""
+        return self.mean[None]
 
     def log_likelihood(self, values: np.ndarray) -> np.ndarray:
         return (values == 1) @ np.log(self.mean).T + (values == 0) @ np.log1p(-self.mean).T
@@ -80,6 +94,13 @@ class CountEmission:
 
     def refit(self, values: np.ndarray, weights: np.ndarray) -> "CountEmission":
         return self.start(values, weights)
+
+    def with_class(self, values: np.ndarray) -> "CountEmission":
+        # Half a day of the old routine's steps would swamp the few nights of a new one.
+        return replace(self, mean=_with_mean_of(values, self.mean, 0.1 * _PRIOR_DAYS))
+
+    def expected(self, values: np.ndarray) -> np.ndarray:
+        return self.mean[None]
 
     def log_likelihood(self, values: np.ndarray) -> np.ndarray:
         x, size = np.nan_to_num(values), self.size
@@ -139,6 +160,14 @@ class RealEmission:
     def covariance(self) -> np.ndarray:
         """[K, S, S], noise included."""
         return self.scale**2 * self._evaluate(self.shape, self.log_noise)[2]
+
+    def with_class(self, values: np.ndarray) -> "RealEmission":
+        """A few days cannot show a covariance, so the new class takes that of the largest."""
+        mean = _with_mean_of(values, self.mean) * (not self.zero_mean)
+        return replace(self, mean=mean, shape=np.vstack([self.shape, self.shape[0]]))
+
+    def expected(self, values: np.ndarray) -> np.ndarray:
+        return self.mean + np.einsum("kij,tkj->tki", self.covariance, self._solve(values)[1])
 
     def log_likelihood(self, values: np.ndarray) -> np.ndarray:
         residuals, solved, log_determinant, _, _ = self._solve(values)

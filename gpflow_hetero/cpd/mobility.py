@@ -1,16 +1,31 @@
 """Distance travelled and presence at home, from GPS fixes (Sec. 5.1.1)."""
 
+import math
+import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .records import Slots, checked, dates_of, in_zone, slot_hours, slots_of
+from .doubts import warn_of_several_people
+from .records import (
+    Slots,
+    as_floats,
+    dates_of,
+    in_order,
+    in_zone,
+    indexed_by_time,
+    slot_hours,
+    slots_of,
+)
 from .series import reject_cells
 from .values import require_positive
 
 _EARTH_RADIUS = 6_371_000.0
 _NIGHT_ENDS = 6
+# Under Gaussian noise, one leg in 5,000 is this many times as long as the median one.
+_STRAY_LEG = 3.5
+_LEAST_JITTER, _MOST_JITTER = 30.0, 150.0
 
 
 def mobility(
@@ -21,6 +36,7 @@ def mobility(
     slots: Slots = "1h",
     latitude: str = "latitude",
     longitude: str = "longitude",
+    jitter: float | None = None,
 ) -> pd.DataFrame:
     """A row for each slot that has a fix, with the columns `log_distance` and `at_home`.
 
@@ -31,9 +47,15 @@ def mobility(
         spent. The result's `attrs["home"]` holds it.
     :param radius: in metres. A slot is at home if any of its fixes is this near.
     :param slots: as for `to_days`.
+    :param jitter: in metres. A phone has not moved until it is further than this from where it
+        rested. By default it is judged from the fixes at night, and `attrs["jitter"]` holds it.
     """
     require_positive(radius=radius)
-    table = checked(fixes, {latitude: "real", longitude: "real"}).dropna()
+    if jitter is not None and not 0 <= jitter < math.inf:
+        raise ValueError(f"jitter must be a distance of at least 0 metres, not {jitter!r}.")
+    fixes = indexed_by_time(fixes)
+    table = in_order(as_floats(fixes, {latitude: "real", longitude: "real"})).dropna()
+    warn_of_several_people(fixes, table, "Call mobility for each, and then use by=.")
     places, times = table.to_numpy(), table.index
     reject_cells(np.abs(places) > [90, 180], places, "degrees of latitude or longitude", table)
     if table.empty:
@@ -43,7 +65,10 @@ def mobility(
         raise ValueError(f"home must be a latitude and a longitude in degrees, not {home!r}.")
 
     starts, lengths = _slots(times, slot_hours(slots))
-    legs = np.where(times[1:] - times[:-1] <= lengths[1:], _metres(places[1:], places[:-1]), np.nan)
+    jitter = _night_jitter(places, times) if jitter is None else jitter
+    rests, gaps = places[_resting_places(places, jitter)], times[1:] - times[:-1]
+    _warn_if_sparse(gaps, lengths[1:])
+    legs = np.where(gaps <= lengths[1:], _metres(rests[1:], rests[:-1]), np.nan)
     groups = pd.DataFrame(
         {"metres": np.append(np.nan, legs), "at_home": _metres(places, np.array(home)) <= radius},
         starts,
@@ -54,8 +79,33 @@ def mobility(
             "at_home": groups["at_home"].any(),
         }
     )
-    result.attrs["home"] = tuple(map(float, home))
+    result.attrs.update(home=tuple(map(float, home)), jitter=float(jitter))
     return result
+
+
+def _night_jitter(places: np.ndarray, times: pd.DatetimeIndex) -> float:
+    legs = _metres(places[1:], places[:-1])[times.hour[1:] < _NIGHT_ENDS]
+    usual = np.median(legs) if len(legs) else 0.0
+    return float(np.clip(_STRAY_LEG * usual, _LEAST_JITTER, _MOST_JITTER))
+
+
+def _resting_places(places: np.ndarray, jitter: float) -> list[int]:
+    """For each fix, the latest one that moved beyond the jitter. So a slow walk still adds up."""
+    north, east = np.radians(places).T
+    directions = [np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)]
+    points, rests = (_EARTH_RADIUS * np.column_stack(directions)).tolist(), [0]
+    for fix, point in enumerate(points[1:], 1):
+        rests.append(fix if math.dist(point, points[rests[-1]]) > jitter else rests[-1])
+    return rests
+
+
+def _warn_if_sparse(gaps: pd.TimedeltaIndex, lengths: pd.Index) -> None:
+    if len(gaps) and (share := np.mean(gaps >= lengths)) > 0.25:
+        warnings.warn(
+            f"The fixes are sparse: {share:.0%} of them come a whole slot or more after the one "
+            "before, so log_distance misses travel. Use longer slots=, or at_home alone.",
+            stacklevel=3,
+        )
 
 
 def _slots(times: pd.DatetimeIndex, hours: np.ndarray) -> tuple[pd.Index, pd.Index]:

@@ -26,7 +26,8 @@ _UNFAMILIAR = 5.0
 class DayProfiles:
     """Classes of day, each with its own profile of every feature. Make them with `fit`.
 
-    :ivar weights: the share of days in each class, largest first.
+    :ivar weights: the share of days in each class, largest first. Classes that a detector gained
+        later come last.
     :ivar features: by name, a model whose `mean` is [K, S]. A real one also has `kernel(k)`.
     :ivar criteria: the BIC or AIC of each number of classes that was tried. Lower is better.
     """
@@ -105,7 +106,7 @@ class DayProfiles:
 
     def probabilities(self, days: Days) -> pd.DataFrame:
         """Each day's class probabilities [T, K]. A day that observes nothing is a row of NaN."""
-        chances = softmax(_log_joint(self, days), axis=1)
+        chances = softmax(log_joint(self, days), axis=1)
         return pd.DataFrame(np.where(days.observed[:, None], chances, np.nan), days.index)
 
     def unfamiliarity(self, days: Days) -> pd.Series:
@@ -118,11 +119,23 @@ class DayProfiles:
             np.where(days.observed, expit(3 * (worst - _UNFAMILIAR)), np.nan), days.index
         )
 
+    def fill(self, days: Days) -> Days:
+        """The days with each missing slot at its expected value, given the rest (Sec. 5.2.3).
+
+        So a count need not be whole, and a binary value is a probability. A day that observes
+        nothing stays missing.
+        """
+        chances, filled = self.probabilities(days).to_numpy(), {}
+        for name, values in days.values.items():
+            expected = np.sum(chances[:, :, None] * self.features[name].expected(values), axis=1)
+            filled[name] = np.where(np.isnan(values), expected, values)
+        return replace(days, values=filled)
+
     def __repr__(self) -> str:
         return f"DayProfiles({list(self.features)}, weights={self.weights.round(2).tolist()})"
 
 
-def _log_joint(profiles: DayProfiles, days: Days) -> np.ndarray:
+def log_joint(profiles: DayProfiles, days: Days) -> np.ndarray:
     """log p(day, class), as [T, K]."""
     if set(days.values) != set(profiles.features) or not np.array_equal(days.hours, profiles.hours):
         raise ValueError(
@@ -135,7 +148,7 @@ def _log_joint(profiles: DayProfiles, days: Days) -> np.ndarray:
 
 def _misfits(profiles: DayProfiles, days: Days) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """For each feature, each day's deviance per slot under its best class, and its slot count."""
-    best, found = _log_joint(profiles, days).argmax(axis=1), {}
+    best, found = log_joint(profiles, days).argmax(axis=1), {}
     for name, feature in profiles.features.items():
         slots = np.sum(~np.isnan(days.values[name]), axis=1)
         deviance = feature.deviance(days.values[name])[np.arange(len(days)), best]
@@ -184,7 +197,7 @@ def _improve(profiles: DayProfiles, days: Days, steps: int) -> DayProfiles:
     """Some steps of EM. A nearly empty class restarts from the days of lowest likelihood."""
     last = -math.inf
     for step in range(steps + 1):
-        joint = _log_joint(profiles, days)
+        joint = log_joint(profiles, days)
         by_day = logsumexp(joint, axis=1)
         total, chances = float(by_day.sum()), softmax(joint, axis=1)
         sizes = chances.sum(axis=0)

@@ -1,6 +1,6 @@
 """Turning timestamped rows into days of slots."""
 
-import warnings
+import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -8,23 +8,26 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from ..storage import saved
 from ..tables.durations import Duration, duration_in_days
 from ..tables.frames import as_foreign, to_pandas
 from .series import as_rows, reject_cells
 
 Slots: TypeAlias = str | Duration | Sequence[float]
 
-DAY = pd.Timedelta(days=1)
+DAY, HOUR = pd.Timedelta(days=1), pd.Timedelta(hours=1)
 _MOST_DAYS = 20_000
 
 
+@saved("cpd.Days", index=pd.Index, values=dict, kinds=dict, hours=np.ndarray)
 @dataclass(frozen=True, eq=False)
 class Days:
     """Consecutive days, cut into slots.
 
     :ivar values: for each feature, [T, S] with NaN where nothing was recorded.
     :ivar kinds: for each feature, "count", "binary" or "real".
-    :ivar hours: the hour of the day at which each slot starts.
+    :ivar hours: the hour of the day at which each slot starts. In a day that starts at noon, they
+        run from 12 to below 36.
     """
 
     index: pd.Index
@@ -40,34 +43,20 @@ class Days:
         """Whether each day has any value."""
         return ~np.isnan(np.hstack(list(self.values.values()))).all(axis=1)
 
+    @property
+    def weekdays(self) -> np.ndarray:
+        """From 0 for Monday. 1 January 1970 was a Thursday."""
+        return (self.index.to_numpy().astype("datetime64[D]").astype(int) + 3) % 7
+
     def take(self, days: Any) -> "Days":
         values = {name: each[days] for name, each in self.values.items()}
         return Days(self.index[days], values, self.kinds, self.hours)
 
-
-def to_days(
-    frame: pd.DataFrame,
-    *,
-    counts: Sequence[str] = (),
-    binary: Sequence[str] = (),
-    real: Sequence[str] = (),
-    slots: Slots = "1h",
-) -> Days:
-    """Cut a frame with a DatetimeIndex into days, by the clock of its time zone.
-
-    A polars or Arrow table has no index, so it needs exactly one column of datetimes.
-
-    Within a slot, counts are summed, real values are averaged, and a binary value is one if any
-    is. A slot without rows is missing. Rows may be in any order, and exact repeats count once.
-
-    :param slots: their length, as text such as "30min", a timedelta or a pandas offset. Or the
-        hours at which they start, from 0.
-    """
-    kinds = kinds_of(counts, binary, real)
-    records = checked(frame, kinds)
-    if records.empty:
-        raise ValueError("There are no records.")
-    return cut(records, kinds, slot_hours(slots))
+    @classmethod
+    def joined(cls, parts: Sequence["Days"]) -> "Days":
+        first, *others = parts
+        values = {name: np.vstack([part.values[name] for part in parts]) for name in first.values}
+        return cls(first.index.append([p.index for p in others]), values, first.kinds, first.hours)
 
 
 def kinds_of(counts: Sequence[str], binary: Sequence[str], real: Sequence[str]) -> dict[str, str]:
@@ -99,6 +88,28 @@ def slot_hours(slots: Slots) -> np.ndarray:
     return hours
 
 
+def start_hour(day_start: float | str | datetime.time) -> float:
+    """The hour at which a day starts, given as 12, "12:00" or a time."""
+    try:
+        given = datetime.time.fromisoformat(day_start) if isinstance(day_start, str) else day_start
+        hour = given.hour + given.minute / 60 if isinstance(given, datetime.time) else float(given)
+    except (TypeError, ValueError):
+        hour = np.nan
+    if not 0 <= hour < 24:
+        raise ValueError(f"day_start must be an hour such as 12 or '04:30', not {day_start!r}.")
+    return hour
+
+
+def slot_lengths(hours: np.ndarray) -> np.ndarray:
+    return np.diff(hours, append=hours[0] + 24)
+
+
+def slot_starts(dates: pd.DatetimeIndex, hours: np.ndarray) -> pd.DatetimeIndex:
+    """What the clock shows at the start of each slot of these days."""
+    offsets = pd.to_timedelta(hours, unit="h").round("s").to_numpy()
+    return pd.DatetimeIndex((dates.to_numpy()[:, None] + offsets).ravel())
+
+
 def indexed_by_time(records: Any) -> Any:
     """A polars or Arrow table as a DataFrame indexed by its column of times. Others are kept."""
     if (foreign := as_foreign(records)) is None:
@@ -113,11 +124,14 @@ def indexed_by_time(records: Any) -> Any:
     return frame.set_index(pd.DatetimeIndex(frame.pop(times[0])))
 
 
-def checked(frame: pd.DataFrame, kinds: dict[str, str]) -> pd.DataFrame:
-    """The named columns as floats, in time order and without exact repeats."""
+def as_floats(frame: pd.DataFrame, kinds: dict[str, str]) -> pd.DataFrame:
+    """The named columns, which must suit their kinds."""
     frame = indexed_by_time(frame)
     if not isinstance(frame, pd.DataFrame) or not isinstance(frame.index, pd.DatetimeIndex):
-        raise ValueError("Records must be a DataFrame with a DatetimeIndex. Use set_index(column).")
+        raise ValueError(
+            "Records must be a DataFrame with a DatetimeIndex. Use set_index(column), after "
+            "pandas.to_datetime if the times are text. If the index names people too, pass by=."
+        )
     if frame.index.hasnans:
         raise ValueError(f"Row {frame.index.isna().argmax()} has no time. Drop it.")
     for name in kinds:
@@ -136,28 +150,40 @@ def checked(frame: pd.DataFrame, kinds: dict[str, str]) -> pd.DataFrame:
     reject_cells(
         (kind == "binary") & ~np.isnan(rows) & (rows != 0) & (rows != 1), rows, "0 or 1", table
     )
+    return pd.DataFrame(rows, frame.index.as_unit("ns"), list(kinds))
+
+
+def in_order(records: pd.DataFrame) -> pd.DataFrame:
+    """In time order, and without exact repeats."""
     # Sorting by value too makes sums the same to the last bit, whatever order the rows came in.
-    records = pd.DataFrame(rows, frame.index.as_unit("ns"), list(kinds))
-    records = records.iloc[np.lexsort((*rows.T, records.index.asi8))]
+    records = records.iloc[np.lexsort((*records.to_numpy().T, records.index.asi8))]
     return records[
         ~pd.DataFrame(records.to_numpy()).assign(time=records.index).duplicated().to_numpy()
     ]
 
 
-def dates_of(times: Any) -> Any:
+def dates_of(times: Any, day_start: float = 0.0) -> Any:
     """The days of some times, by their own clock."""
-    return times.tz_localize(None).normalize()
+    return (times.tz_localize(None) - (day_start * HOUR).round("s")).normalize()
 
 
 def slots_of(times: pd.DatetimeIndex, hours: np.ndarray) -> np.ndarray:
     """The slot of its day that each time falls in, by its own clock."""
-    hour = (times.tz_localize(None) - dates_of(times)) / pd.Timedelta(hours=1)
+    hour = (times.tz_localize(None) - dates_of(times, hours[0])) / HOUR
     return np.searchsorted(hours, np.asarray(hour) + 1e-9, "right") - 1
 
 
 def in_zone(clock: pd.DatetimeIndex, zone: Any) -> pd.DatetimeIndex:
     """The first moment at which a zone's clocks show each time, or have jumped past it."""
     return clock.tz_localize(zone, ambiguous=np.ones(len(clock), bool), nonexistent="shift_forward")
+
+
+def require_span(first: pd.Timestamp, last: pd.Timestamp) -> None:
+    if (last - first).days >= _MOST_DAYS:
+        raise ValueError(
+            f"The records run from {first.date()} to {last.date()}, and the limit is "
+            f"{_MOST_DAYS:,} days. Look for a wrong timestamp."
+        )
 
 
 def cut(
@@ -168,18 +194,14 @@ def cut(
     last: Any = None,
 ) -> Days:
     """The days from `first` to `last`, which default to those of the records."""
-    clock, dates = records.index.tz_localize(None), dates_of(records.index)
+    clock, dates = records.index.tz_localize(None), dates_of(records.index, hours[0])
     first, last = dates.min() if first is None else first, dates.max() if last is None else last
-    if (last - first).days >= _MOST_DAYS:
-        raise ValueError(
-            f"The records run from {first.date()} to {last.date()}, and the limit is "
-            f"{_MOST_DAYS:,} days. Look for a wrong timestamp."
-        )
+    require_span(first, last)
     index = pd.date_range(first, last)
     slot = slots_of(records.index, hours)
     cells = np.asarray((dates - first).days) * len(hours) + slot
     # When the clocks go back, a short slot happens twice. Its count is the mean of the two.
-    twice = np.diff([*hours, 24])[slot] <= 1
+    twice = slot_lengths(hours)[slot] <= 1
     passes = twice * (clock.asi8 - records.index.asi8)
 
     values = {}
@@ -192,18 +214,4 @@ def cut(
         values[name] = (
             found.reindex(range(len(index) * len(hours))).to_numpy(float).reshape(-1, len(hours))
         )
-    days = Days(index, values, kinds, hours)
-    _warn_of_zero_days(days)
-    return days
-
-
-def _warn_of_zero_days(days: Days) -> None:
-    names = [name for name, kind in days.kinds.items() if kind == "count"] or list(days.kinds)
-    values = np.hstack([days.values[name] for name in names])
-    zero = ~np.nan_to_num(values).any(axis=1) & (np.mean(~np.isnan(values), axis=1) >= 0.5)
-    if zero.any():
-        warnings.warn(
-            f"{zero.sum()} day(s) hold only zeros in {names}, starting with "
-            f"{days.index[zero][0].date()}. If the device was off, drop those rows.",
-            stacklevel=4,
-        )
+    return Days(index, values, kinds, hours)

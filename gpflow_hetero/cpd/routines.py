@@ -1,40 +1,20 @@
 """From timestamped records to alarms about changes of routine (Ch. 5)."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from ..storage import saved
-from .batch import Result, detect
-from .classes import Multinomial
-from .detector import Alarm, Detector
+from .classes import ClassModel
+from .cohort import CohortResult, people_in
+from .detector import require_known_keywords
 from .profiles import DayProfiles
-from .records import (
-    DAY,
-    Days,
-    Slots,
-    checked,
-    cut,
-    dates_of,
-    in_zone,
-    indexed_by_time,
-    kinds_of,
-    to_days,
-)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class RoutineResult(Result):
-    """A `Result` by day, with the day profiles and each day's probabilities of them.
-
-    The last column of `probabilities` is for days that are unlike every profile.
-    """
-
-    profiles: DayProfiles
-    probabilities: pd.DataFrame
+from .reader import Empty, Reader, Resent, Worn
+from .records import Days, Slots, dates_of, indexed_by_time, kinds_of
+from .results import result_of
+from .settings import EVERYTHING, Settings
+from .watch import Watch
 
 
 def detect_routine_changes(
@@ -44,157 +24,97 @@ def detect_routine_changes(
     binary: Sequence[str] = (),
     real: Sequence[str] = (),
     slots: Slots = "1h",
+    day_start: Any = 0,
+    empty: Empty = None,
+    worn: Worn = None,
+    resent: Resent = "add",
     fit_until: Any = None,
+    watch: str | Iterable[str] = EVERYTHING,
+    false_alarms_per_year: float | None = None,
+    model: ClassModel | None = None,
     num_classes: int | Iterable[int] | None = None,
+    by: Any = None,
+    shared_profiles: bool = False,
     seed: int = 0,
     **settings: Any,
-) -> RoutineResult:
-    """Learn the kinds of day in a record, and find where their mix changes.
+) -> Any:
+    """Learn someone's routine from their records, and find where it changes.
 
-    Positions are the days' midnights, in the frame's time zone. This is not a clinical tool.
+    It returns a `RoutineResult`, or with `by` a `CohortResult`. Positions are the moments at which
+    days start, in the frame's time zone. This is not a clinical tool.
 
-    :param frame: records with a DatetimeIndex. See `to_days`, also for the columns and `slots`.
-    :param fit_until: the last day to learn the profiles from. By default all are used, so the
-        alarms have the benefit of hindsight.
-    :param num_classes: see `DayProfiles.fit`.
+    :param frame: records with a DatetimeIndex. See `to_days`, also for the columns, `slots`,
+        `day_start`, `empty`, `worn` and `resent`. Days that look unworn count as missing too.
+    :param fit_until: the last day of the history, which gives the profiles and the threshold. By
+        default all days are used, so the alarms have the benefit of hindsight. With `by`, it may
+        be a dict by person.
+    :param watch: any of each feature's daily "level", its "timing", and the "mix" of classes.
+    :param false_alarms_per_year: sets the threshold, by resampling the history. By default one.
+    :param model: for the mix: `PointEstimates()`, `FullPosterior()` or, by default, `Multinomial`.
+    :param num_classes: see `DayProfiles.fit`. If it is given, new routines add no classes.
+    :param by: the column that tells people apart. Each is watched separately.
+    :param shared_profiles: whether the people's classes are learnt from all their histories.
     :param settings: `expected_length` in days, `confidence` and `max_hypotheses` of `Detector`.
+        The first two set the threshold in place of `false_alarms_per_year`.
     """
+    require_known_keywords(detect_routine_changes, settings)
+    chosen = Settings.checked(
+        watch, model, false_alarms_per_year, num_classes is None, seed, settings
+    )
+    reader = Reader.checked(kinds_of(counts, binary, real), slots, day_start, empty, worn, resent)
     frame = indexed_by_time(frame)
-    days = to_days(frame, counts=counts, binary=binary, real=real, slots=slots)
-    known = days
+    if by is None and shared_profiles:
+        raise ValueError("shared_profiles is for several people. Name their column with by=.")
+    if by is not None and isinstance(worn, pd.Series):
+        raise ValueError("With by=, worn must be the name of a column, as a Series names nobody.")
+
+    people, read = {None: frame} if by is None else people_in(frame, by), {}
+    for person, rows in people.items():
+        with _naming(person):
+            last = _own(fit_until, person)
+            read[person] = _days_and_history(reader, reader.records(rows, worn), last)
+    shared, results = None, {}
+    if shared_profiles:
+        histories = Days.joined([history for _, history in read.values()])
+        shared = DayProfiles.fit(histories, num_classes, seed=seed)
+    for person, (days, history) in read.items():
+        with _naming(person):
+            profiles = shared or DayProfiles.fit(history, num_classes, seed=seed)
+            followed = Watch.from_history(history, profiles, chosen).extended(days)
+            results[person] = result_of(followed, people[person].index.tz)
+    return results[None] if by is None else CohortResult(results, by)
+
+
+def _days_and_history(reader: Reader, records: pd.DataFrame, fit_until: Any) -> tuple[Days, Days]:
+    days = reader.first_days(records)
+    known = days.index <= days.index[-1]
     if fit_until is not None:
         last = pd.Timestamp(fit_until)
-        if last.tz is not None and frame.index.tz is not None:
-            last = last.tz_convert(frame.index.tz)
-        known = days.take(days.index <= dates_of(last))
-        if not known.observed.any():
+        if last.tz is not None and records.index.tz is not None:
+            last = last.tz_convert(records.index.tz)
+        known = days.index <= dates_of(last)
+        if not days.observed[known].any():
             raise ValueError(
                 f"fit_until={fit_until!r} is before the first day, {days.index[0].date()}."
             )
-    profiles, model = _learn(known, num_classes, seed)
-    chances = _chances(profiles, days).set_axis(in_zone(days.index, frame.index.tz))
-    return RoutineResult(
-        **vars(detect(chances, model, **settings)), profiles=profiles, probabilities=chances
-    )
+    days = reader.knowing(days.take(known)).days(records)
+    return days, days.take(known)
 
 
-@saved(
-    "cpd.RoutineDetector",
-    profiles=DayProfiles,
-    _kinds=dict,
-    _detector=Detector,
-    _start=pd.Timestamp,
-    _held_times=np.ndarray,
-    _held_values=np.ndarray,
-)
-class RoutineDetector:
-    """`detect_routine_changes`, live. Make one with `from_data`.
-
-    It holds the rows of the latest day, and closes that day when a later one's rows arrive. So
-    feeding it rows in any portions, in day order, gives the same alarms.
-    """
-
-    def __init__(
-        self, profiles: DayProfiles, kinds: dict[str, str], detector: Detector, start: pd.Timestamp
-    ) -> None:
-        self.profiles = profiles
-        self._kinds, self._detector, self._start = kinds, detector, start
-        self._held_times, self._held_values = np.zeros(0, np.int64), np.zeros((0, len(kinds)))
-
-    @classmethod
-    def from_data(
-        cls,
-        history: pd.DataFrame,
-        *,
-        counts: Sequence[str] = (),
-        binary: Sequence[str] = (),
-        real: Sequence[str] = (),
-        slots: Slots = "1h",
-        num_classes: int | Iterable[int] | None = None,
-        seed: int = 0,
-        **settings: Any,
-    ) -> "RoutineDetector":
-        """Learn the profiles from a history and take it in. Its last day stays open.
-
-        The arguments are those of `detect_routine_changes`.
-        """
-        history = indexed_by_time(history)
-        days = to_days(history, counts=counts, binary=binary, real=real, slots=slots)
-        profiles, model = _learn(days, num_classes, seed)
-        kinds = kinds_of(counts, binary, real)
-        detector = cls(profiles, kinds, Detector(model, **settings), history.index.min())
-        detector.update(history)
-        return detector
-
-    @property
-    def alarms(self) -> tuple[Alarm, ...]:
-        """Every alarm so far. Each is raised at the day whose closing gave the evidence."""
-        return tuple(map(self._dated, self._detector.alarms))
-
-    @property
-    def changepoints(self) -> list[pd.Timestamp]:
-        """The first day of each new routine, in the best segmentation of the closed days."""
-        return list(map(self._day, self._detector.changepoints))
-
-    @property
-    def open_day(self) -> pd.Timestamp:
-        """The earliest day that still accepts rows."""
-        return self._day(self._detector.steps)
-
-    def update(self, rows: pd.DataFrame) -> list[Alarm]:
-        """Take in records, all or none, and return the alarms of the days that they close."""
-        rows = indexed_by_time(rows)
-        # A query that finds nothing returns a frame without a DatetimeIndex.
-        if isinstance(rows, pd.DataFrame) and not len(rows):
-            return []
-        records, zone = checked(rows, self._kinds), self._start.tz
-        if (records.index.tz is None) != (zone is None):
-            raise ValueError(
-                f"The history's time zone is {zone}, but that of these rows is {records.index.tz}. "
-                "Use tz_localize to give them the same kind of time."
-            )
-        records = records if zone is None else records.tz_convert(zone)
-        if dates_of(records.index[0]) < dates_of(self.open_day):
-            raise ValueError(
-                f"The row at {records.index[0]} belongs to a day that is closed. Rows are accepted "
-                f"from {self.open_day.date()} on."
-            )
-        records = checked(pd.concat([self._held(), records]), self._kinds)
-        return self._close_before(dates_of(records.index[-1]), records)
-
-    def close_day(self) -> list[Alarm]:
-        """Close the open day now, without waiting for the next one's rows, and return any alarm."""
-        return self._close_before(dates_of(self.open_day) + DAY, self._held())
-
-    def _close_before(self, day: pd.Timestamp, records: pd.DataFrame) -> list[Alarm]:
-        first, closing, alarms = dates_of(self.open_day), dates_of(records.index) < day, []
-        if day > first:
-            days = cut(records[closing], self._kinds, self.profiles.hours, first, day - DAY)
-            alarms = self._detector.extend(_chances(self.profiles, days))
-        self._held_times, self._held_values = (
-            records.index.asi8[~closing],
-            records.to_numpy()[~closing],
-        )
-        return list(map(self._dated, alarms))
-
-    def _held(self) -> pd.DataFrame:
-        times = pd.to_datetime(self._held_times, unit="ns", utc=True).tz_convert(self._start.tz)
-        return pd.DataFrame(self._held_values, times, list(self._kinds))
-
-    def _day(self, position: int) -> pd.Timestamp:
-        date = dates_of(self._start) + position * DAY
-        return in_zone(pd.DatetimeIndex([date]), self._start.tz)[0]
-
-    def _dated(self, alarm: Alarm) -> Alarm:
-        return Alarm(self._day(alarm.raised_at), self._day(alarm.changed_at), alarm.probability)
+@contextlib.contextmanager
+def _naming(person: Any) -> Iterator[None]:
+    """Say whose records an error is about."""
+    try:
+        yield
+    except ValueError as error:
+        if person is None:
+            raise
+        raise ValueError(f"For {person!r}: {error}") from error
 
 
-def _learn(days: Days, num_classes: Any, seed: int) -> tuple[DayProfiles, Multinomial]:
-    profiles = DayProfiles.fit(days, num_classes, seed=seed)
-    return profiles, Multinomial.from_data(_chances(profiles, days))
-
-
-def _chances(profiles: DayProfiles, days: Days) -> pd.DataFrame:
-    """Class probabilities with a class for unfamiliar days, so that a new routine stands out."""
-    unfamiliar = profiles.unfamiliarity(days)
-    return profiles.probabilities(days).mul(1 - unfamiliar, axis=0).assign(unfamiliar=unfamiliar)
+def _own(fit_until: Any, person: Any) -> Any:
+    if not isinstance(fit_until, dict | pd.Series):
+        return fit_until
+    if person not in fit_until:
+        raise ValueError(f"fit_until has dates for {list(fit_until.keys())} only.")
+    return fit_until[person]

@@ -9,13 +9,25 @@ from scipy.integrate import trapezoid
 
 from .detector import Alarm
 
+DEFAULT_HORIZON = 30
 
-class AlarmScores(NamedTuple):
-    """The share of events that drew an alarm, their mean delay, and the number of other alarms."""
 
+class _Scores(NamedTuple):
     detection_rate: float
     mean_delay: float
     false_alarms: int
+
+
+class AlarmScores(_Scores):
+    """The share of events that drew an alarm, their mean delay, and the number of other alarms.
+
+    :ivar max_delay: the horizon that was used. It is not one of the tuple's three items.
+    """
+
+    max_delay: float = np.inf
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, max_delay={self.max_delay:g})"
 
 
 class Roc(NamedTuple):
@@ -28,21 +40,37 @@ class Roc(NamedTuple):
 
 
 def score_alarms(
-    alarms: Iterable[Any], events: Iterable[Any], max_delay: float = np.inf
+    alarms: Iterable[Any], events: Iterable[Any], max_delay: float = DEFAULT_HORIZON
 ) -> AlarmScores:
     """An event is detected by the first alarm from it to the next event, if that is soon enough.
 
     :param alarms: `Alarm` records, or the positions at which they were raised.
+    :param max_delay: the horizon, in steps or days. A later alarm is a false one.
     """
-    raised, known = _numbers([a.raised_at if isinstance(a, Alarm) else a for a in alarms], events)
-    raised, known = np.sort(raised), np.unique(known)
-    first = np.append(raised, np.inf)[np.searchsorted(raised, known)]
-    delays = (first - known)[(first < np.append(known[1:], np.inf)) & (first - known <= max_delay)]
-    return AlarmScores(
-        len(delays) / len(known) if len(known) else np.nan,
-        float(delays.mean()) if len(delays) else np.nan,
-        len(raised) - len(delays),
+    return pooled_scores([(alarms, events)], max_delay)
+
+
+def pooled_scores(records: Iterable[tuple[Any, Any]], max_delay: float) -> AlarmScores:
+    """`score_alarms` over several records' alarms and events."""
+    if not max_delay >= 0:
+        raise ValueError(f"max_delay must be at least 0, not {max_delay!r}.")
+    delays: list[float] = []
+    num_alarms = num_events = 0
+    for alarms, events in records:
+        times = [alarm.raised_at if isinstance(alarm, Alarm) else alarm for alarm in alarms]
+        raised, known = _numbers(times, events)
+        raised, known = np.sort(raised), np.unique(known)
+        first = np.append(raised, np.inf)[np.searchsorted(raised, known)]
+        in_time = (first < np.append(known[1:], np.inf)) & (first - known <= max_delay)
+        delays.extend((first - known)[in_time])
+        num_alarms, num_events = num_alarms + len(raised), num_events + len(known)
+    scores = AlarmScores(
+        len(delays) / num_events if num_events else np.nan,
+        float(np.mean(delays)) if delays else np.nan,
+        num_alarms - len(delays),
     )
+    scores.max_delay = max_delay
+    return scores
 
 
 def f1_score(changepoints: Iterable[Any], events: Iterable[Any], margin: float = 5) -> float:
@@ -64,13 +92,22 @@ def warning_roc(scores: Any, events: Iterable[Any], window: float = 7) -> Roc:
 
     :param scores: one for each step, such as `result.change_probability()`.
     """
-    series = pd.Series(scores).dropna()
-    times, known = _numbers(series.index, events)
-    lead, values = known[:, None] - times, series.to_numpy(float)
-    warns = (lead >= 0) & (lead < window)
-    if not len(known) or warns.any(axis=0).all():
+    return pooled_roc([(scores, events)], window)
+
+
+def pooled_roc(records: Iterable[tuple[Any, Any]], window: float) -> Roc:
+    """`warning_roc` over several records' scores and events."""
+    parts = []
+    for scores, events in records:
+        series = pd.Series(scores).dropna()
+        times, known = _numbers(series.index, events)
+        lead, values = known[:, None] - times, series.to_numpy(float)
+        warns = (lead >= 0) & (lead < window)
+        highest = np.where(warns, values, -np.inf).max(axis=1, initial=-np.inf)
+        parts.append((values, highest, values[~warns.any(axis=0)]))
+    values, peaks, quiet = map(np.concatenate, zip(*parts, strict=True))
+    if not len(peaks) or not len(quiet):
         raise ValueError("A curve needs at least one event, and one step outside all the windows.")
-    peaks, quiet = np.where(warns, values, -np.inf).max(axis=1), values[~warns.any(axis=0)]
     thresholds = np.concatenate([[np.inf], np.unique(values)[::-1], [-np.inf]])
     false, true = (
         1 - np.searchsorted(np.sort(each), thresholds) / len(each) for each in (quiet, peaks)

@@ -1,22 +1,20 @@
 """Plots of what `cpd` finds."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm
 
+from ..cpd import DayProfiles, Result, RoutineDetector
 from .axes import axes_or_new, date_ticks, label, legend
-
-if TYPE_CHECKING:
-    from ..cpd import DayProfiles, Result
 
 _MOST_CELLS, _FAINTEST = 500, 1e-3
 
 
-def plot_run_lengths(result: "Result", *, ax: Axes | None = None) -> Axes:
+def plot_run_lengths(result: Result | RoutineDetector, *, ax: Axes | None = None) -> Axes:
     """The posterior of the steps since the last change, its likeliest value, and the alarms."""
+    result = result.result() if isinstance(result, RoutineDetector) else result
     index, ax = result.index, axes_or_new(ax)
     if not len(index):
         raise ValueError("The result has no steps to draw.")
@@ -57,17 +55,33 @@ def plot_run_lengths(result: "Result", *, ax: Axes | None = None) -> Axes:
 
 
 def plot_day_profiles(
-    profiles: "DayProfiles", feature: str | None = None, *, ax: Axes | None = None
+    profiles: DayProfiles, feature: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """Each class's mean of one feature through the day. By default, of the first."""
-    feature = next(iter(profiles.features)) if feature is None else feature
-    if feature not in profiles.features:
-        raise ValueError(f"{feature!r} is not a feature. They are {list(profiles.features)}.")
-    ax, edges = axes_or_new(ax), np.append(profiles.hours, 24)
+    feature = chosen_feature(profiles, feature)
+    ax, edges = axes_or_new(ax), slot_edges(profiles.hours)
     means = profiles.features[feature].mean
     handles = [ax.stairs(mean, edges, baseline=None, linewidth=1.5) for mean in means]
     shares = (f"class {k}: {share:.0%} of days" for k, share in enumerate(profiles.weights))
     legend(ax, handles, shares, frameon=False)
-    ax.set(xlabel="hour of the day", xlim=(0, 24), xticks=range(0, 25, 6))
+    hour_ticks(ax.xaxis, edges)
+    ax.set(xlabel="hour of the day", xlim=edges[[0, -1]])
     label(ax.yaxis, feature)
     return ax
+
+
+def chosen_feature(profiles: DayProfiles, feature: str | None) -> str:
+    feature = next(iter(profiles.features)) if feature is None else feature
+    if feature not in profiles.features:
+        raise ValueError(f"{feature!r} is not a feature. They are {list(profiles.features)}.")
+    return feature
+
+
+def slot_edges(hours: np.ndarray) -> np.ndarray:
+    return np.append(hours, hours[0] + 24)
+
+
+def hour_ticks(axis: Axis, edges: np.ndarray) -> None:
+    """Every six hours by the clock, which starts again after midnight."""
+    ticks = np.arange(6 * np.ceil(edges[0] / 6), edges[-1] + 1e-9, 6)
+    axis.set_ticks(ticks, [f"{tick if tick <= 24 else tick - 24:g}" for tick in ticks])

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from . import frames
+
 
 class Codec(NamedTuple):
     cls: type
@@ -20,6 +22,9 @@ class Codec(NamedTuple):
 def _split_zone(value: Any) -> str | float | None:
     """A time zone's name if it has one, or else its offset in seconds at that moment."""
     name = getattr(value.tzinfo, "key", None) or getattr(value.tzinfo, "zone", None)
+    # dateutil keeps only the path that it read the zone from.
+    path = str(getattr(value.tzinfo, "_filename", "")).rpartition("zoneinfo/")[2]
+    name = name or (path if path and path in _zones() else None)
     offset = value.utcoffset()
     return name or (None if offset is None else offset.total_seconds())
 
@@ -84,5 +89,6 @@ CODECS = {
     "pd.Period": Codec(pd.Period, lambda v: (v.ordinal, _portable(v.freqstr)), _join_period),
     "pd.NaT": Codec(type(pd.NaT), lambda v: (), lambda: pd.NaT),
     "pd.NA": Codec(type(pd.NA), lambda v: (), lambda: pd.NA),
+    **{tag: Codec(*parts) for tag, parts in frames.CODECS.items()},
 }
 TAGS = {codec.cls: tag for tag, codec in CODECS.items()}

@@ -1,0 +1,101 @@
+"""What a routine leads us to expect of the next day, as standard scores of its measures."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtr
+
+from ..storage import saved
+from .measures import ASPECTS, UsualDay, seen_mean
+from .records import Days
+
+WEEK = 7
+# No day counts for more than this many standard deviations, so one odd day is no change.
+LARGEST_SCORE = 2.5
+
+_TAMED = 3.0
+_LEAST_FREEDOM = 4
+_RECENT_DAYS = 14
+_MOST_CORRELATION = 0.8
+
+
+@saved("cpd.Baseline", usual={object: UsualDay})
+class Baseline(NamedTuple):
+    """Each of D measures is a weekday's mean plus AR(1) noise.
+
+    :ivar centre: [7, D], from Monday.
+    :ivar spread: [7, D], the standard deviation of a new day about it.
+    :ivar correlation: [D], between neighbouring days.
+    :ivar freedom: [D], the degrees of freedom of the spread. NaN if too few days were seen.
+    """
+
+    usual: dict[str, UsualDay]
+    centre: np.ndarray
+    spread: np.ndarray
+    correlation: np.ndarray
+    freedom: np.ndarray
+
+    @classmethod
+    def fit(cls, days: Days) -> "Baseline":
+        usual = {n: UsualDay.fit(v, days.kinds[n], days.hours) for n, v in days.values.items()}
+        measures = np.hstack([usual[n].measure(v, own=True) for n, v in days.values.items()])
+        least = np.repeat([each.resolution for each in usual.values()], len(ASPECTS))
+        weekday = days.weekdays
+        # A change that has begun must not pass for noise, so the latest days only move the mean.
+        seen = np.cumsum(~np.isnan(measures), axis=0)
+        settled = seen <= np.maximum(seen[-1] - _RECENT_DAYS, 2 * _RECENT_DAYS)
+        tamed = np.where(settled, measures, np.nan)
+        for _ in range(2):
+            centre, spread, freedom = _by_weekday(tamed, weekday, least)
+            limit = _TAMED * spread[weekday]
+            residuals = np.clip(measures - centre[weekday], -limit, limit)
+            tamed = np.where(settled, centre[weekday] + residuals, np.nan)
+        correlation = neighbour_correlation(np.where(settled, residuals, np.nan))
+        return cls(usual, centre + seen_mean(residuals), spread, correlation, freedom)
+
+    def score(self, days: Days) -> np.ndarray:
+        """The last day's measures [D] given the day before: standard normal if nothing changed."""
+        pairs = [(self.usual[name], values[-2:]) for name, values in days.values.items()]
+        measures = np.hstack([usual.measure(values) for usual, values in pairs])
+        coverage = np.repeat([usual.coverage(values)[-1] for usual, values in pairs], len(ASPECTS))
+        weekday = days.weekdays[-2:]
+        before, today = (measures - self.centre[weekday]) / self.spread[weekday]
+        rho = np.where(np.isnan(before), 0.0, self.correlation)
+        expected = rho * np.clip(np.nan_to_num(before), -_TAMED, _TAMED)
+        surprise = (today - expected) * np.sqrt(coverage / (1 - rho**2))
+        return np.clip(ndtri(stdtr(self.freedom, surprise)), -LARGEST_SCORE, LARGEST_SCORE)
+
+    @property
+    def unit(self) -> np.ndarray:
+        """The lasting change [D] in each measure that moves its score by one."""
+        rho = self.correlation
+        return self.spread.mean(axis=0) * np.sqrt((1 + rho) / (1 - rho)) + 0 * self.freedom
+
+
+def neighbour_correlation(residuals: np.ndarray) -> np.ndarray:
+    """The lag-one correlation [D] of residuals [T, D], shrunk to zero where it could be chance."""
+    products = residuals[1:] * residuals[:-1]
+    pairs = np.maximum(np.sum(~np.isnan(products), axis=0), 1)
+    rho = np.nan_to_num(seen_mean(products) / np.maximum(seen_mean(residuals**2), 1e-300))
+    rho = np.clip(rho, 0.0, _MOST_CORRELATION)
+    return rho**3 / (rho**2 + 1 / pairs)
+
+
+def _by_weekday(
+    measures: np.ndarray, weekday: np.ndarray, least: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A one-way random-effects fit: weekdays keep their own means as far as they really differ."""
+    seen, member = ~np.isnan(measures), np.eye(WEEK)[weekday].T
+    counts, mean = member @ seen, seen_mean(measures)
+    centred, number = np.nan_to_num(measures - mean), seen.sum(axis=0)
+    offsets = member @ centred / np.maximum(counts, 1)
+    total = np.sum(centred**2, axis=0) / np.maximum(number - 1, 1)
+    # Until weekdays have come round again, all the variation is taken for noise.
+    repeats = number - np.sum(counts > 0, axis=0)
+    freedom = np.maximum(repeats, _LEAST_FREEDOM)
+    squares = np.sum(seen * (centred - offsets[weekday]) ** 2, axis=0)
+    within = np.maximum((squares + (freedom - repeats) * total) / freedom, least**2)
+    between = np.maximum(total - within, 0.0)
+    trust = counts * between / (counts * between + within)
+    variance = within * (1 + 1 / np.maximum(number, 1)) + (1 - trust) * between
+    return mean + trust * offsets, np.sqrt(variance), np.where(number >= WEEK, freedom, np.nan)

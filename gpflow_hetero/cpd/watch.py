@@ -1,0 +1,260 @@
+"""Following one person's days: weigh each against the routine, raise alarms, learn what is new."""
+
+import copy
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from ..storage import saved
+from .baseline import WEEK, Baseline
+from .classes import ClassModel, Multinomial
+from .detector import Alarm
+from .evidence import Evidence
+from .growth import with_new_classes
+from .measures import ASPECTS, ODDS
+from .profiles import DayProfiles
+from .records import Days
+from .settings import Settings
+from .thresholds import History, Rehearsal
+
+# The baseline is of the routine's latest days, so that it follows the seasons.
+_MEMORY = 182
+_FIRST_DAYS = 2 * WEEK
+# A routine's rarer kinds of day have shown themselves by this age.
+_MATURE = 4 * WEEK
+_SURE = 0.99
+
+
+@saved(
+    "cpd.Watch",
+    settings=Settings,
+    profiles=DayProfiles,
+    inherited_profiles=DayProfiles,
+    latest_profiles=DayProfiles,
+    days=Days,
+    alarms=[Alarm],
+    changes=[int],
+    evidence=Evidence,
+)
+@dataclass(eq=False, repr=False)
+class Watch:
+    """Positions count days from zero. `extended` gives a new watch, so a failure changes nothing.
+
+    After an alarm, a week of days is still weighed against the old routine. If they side with the
+    change, it is dated afresh and the new routine is learnt. Otherwise the old one goes on.
+
+    :ivar inherited_profiles: those that the present routine began with.
+    :ivar threshold: the log odds of a change at which an alarm is raised.
+    :ivar changes: the first day of each routine but the first.
+    :ivar routine: the observed days of the present routine.
+    :ivar starts: the possible first days of a new one, which `evidence` is about.
+    :ivar trial: for a week after an alarm, the old baseline and the evidence of the days since.
+    :ivar scores: each day's standard scores within its own routine, [T, D].
+    :ivar posterior: each day's possible starts of its routine, and their chances, [T, 2, R].
+    """
+
+    settings: Settings
+    profiles: DayProfiles
+    inherited_profiles: DayProfiles
+    latest_profiles: DayProfiles
+    model: ClassModel | None
+    threshold: float
+    days: Days
+    scores: np.ndarray
+    posterior: np.ndarray
+    log_density: np.ndarray
+    alarms: tuple[Alarm, ...] = ()
+    changes: tuple[int, ...] = ()
+    routine: tuple[int, ...] = ()
+    starts: tuple[int, ...] = ()
+    trial: tuple[Baseline | None, Evidence] | None = None
+    evidence: Evidence = field(init=False)
+
+    @classmethod
+    def from_history(cls, days: Days, profiles: DayProfiles, settings: Settings) -> "Watch":
+        """A watch that has seen no days, with its threshold set from these."""
+        model = None
+        if "mix" in settings.watch:
+            model = settings.model or Multinomial.from_data(class_chances(profiles, days))
+        width = len(days.values) * sum(aspect in settings.watch for aspect in ASPECTS)
+        records = np.zeros((0, width)), np.zeros((0, 2, settings.max_hypotheses)), np.zeros(0)
+        threshold = float(logit(settings.confidence or _SURE))
+        none = days.take(slice(0))
+        watch = cls(settings, profiles, profiles, profiles, model, threshold, none, *records)
+        watch._restart()
+        if settings.false_alarms_per_year is None:
+            return watch
+        # The history's own plain changes are found first, or they would pass for its noise.
+        rehearsal = watch.extended(days).rehearsal(longest=True)
+        watch.threshold = rehearsal.threshold(settings.false_alarms_per_year)
+        return watch
+
+    @property
+    def steps(self) -> int:
+        return len(self.days)
+
+    @property
+    def changepoints(self) -> list[int]:
+        """The changes that lasted, and one that is still on trial."""
+        return [*self.changes, *([self._likeliest_start()] if self.trial else [])]
+
+    @property
+    def watched(self) -> np.ndarray:
+        """Which of the baseline's measures are watched."""
+        return np.tile([aspect in self.settings.watch for aspect in ASPECTS], len(self.days.values))
+
+    def extended(self, days: Days) -> "Watch":
+        watch, first = copy.copy(self), len(self.days)
+        watch.days = Days.joined([self.days, days])
+        watch.scores = _padded(self.scores, len(days), np.nan)
+        watch.posterior = _padded(self.posterior, len(days), 0.0)
+        watch.log_density = _padded(self.log_density, len(days), 0.0)
+        for day, observed in enumerate(days.observed, first):
+            watch._take(day, observed)  # noqa: SLF001
+        return watch
+
+    def baseline(self) -> Baseline | None:
+        """Of the present routine, or None while the first one is too young."""
+        if self.trial:
+            return self.trial[0]
+        return self._baseline_of(self.routine)
+
+    def rehearsal(self, longest: bool = False) -> Rehearsal:
+        """On the days of the present routine, or of the longest so far."""
+        days = np.flatnonzero(self.days.observed)
+        routines = np.split(days, np.searchsorted(days, self.changepoints))
+        days = max(routines, key=len) if longest else routines[len(self.changes)]
+        history = History(self.days.weekdays[days], self.scores[days], self._classes(days))
+        settings = self.settings
+        return Rehearsal(
+            history,
+            self.evidence.odds,
+            self.model,
+            settings.expected_length,
+            self._most_starts,
+            settings.seed,
+        )
+
+    @property
+    def _most_starts(self) -> int:
+        return self.settings.max_hypotheses - 1
+
+    def _take(self, day: int, observed: bool) -> None:
+        if observed:
+            baseline = self.baseline() if self.watched.any() else None
+            if baseline is not None:
+                self.scores[day] = baseline.score(self.days.take([day - 1, day]))[self.watched]
+            classes, length = self._classes([day]), self.settings.expected_length
+            self.log_density[day] = self._weigh(day, classes)
+            if self.trial:
+                self._try_change(day, classes)
+            elif (odds := self.evidence.alarm_odds(length)[0]) >= self.threshold:
+                self._raise_alarm(day, odds)
+            elif self.changes and len(self.routine) == _MATURE:
+                self._learn_classes()
+                self._restart(pending=self.starts)
+        self._note_posterior(day)
+
+    def _weigh(self, day: int, classes: np.ndarray) -> float:
+        """Add a day to the evidence, and return its log predictive density."""
+        before = np.logaddexp(0, self._log_odds())
+        most = self._most_starts * (len(self.routine) >= self._youngest)
+        self.routine += (day,)
+        if not most:
+            self._restart()
+            return 0.0
+        self.evidence, usual = self.evidence.after(self.model, self.scores[[day]], classes, most)
+        self.starts = (*self.starts, day)[-most:]
+        stay = math.log1p(-1 / self.settings.expected_length)
+        return float(usual[0] + stay + np.logaddexp(0, self._log_odds()) - before)
+
+    def _raise_alarm(self, day: int, log_odds: float) -> None:
+        start = self._likeliest_start()
+        self.alarms += (Alarm(day, start, 1 / (1 + math.exp(-log_odds))),)
+        old = [each for each in self.routine if each < start]
+        self.trial = self._baseline_of(old), self._no_evidence(old)
+
+    def _try_change(self, day: int, classes: np.ndarray) -> None:
+        assert self.trial is not None
+        since, _ = self.trial[1].after(self.model, self.scores[[day]], classes, WEEK)
+        self.trial = self.trial[0], since
+        factors = since.log_factors()[0]
+        if len(factors) < WEEK:
+            return
+        start, self.trial = self._likeliest_start(), None
+        if factors[0] > 0:
+            self.changes += (start,)
+            self.scores[start:] = np.nan
+            self.routine = tuple(each for each in self.routine if each >= start)
+            self.inherited_profiles = self.latest_profiles
+            self._learn_classes()
+        self._restart()
+
+    def _learn_classes(self) -> None:
+        if self.settings.gain_classes:
+            earlier = int(self.days.observed[: self.routine[0]].sum())
+            days = self.days.take(list(self.routine))
+            self.latest_profiles = with_new_classes(self.inherited_profiles, days, earlier)
+
+    def _restart(self, pending: tuple[int, ...] = ()) -> None:
+        """Forget the evidence, but for that of the `pending` days, which are weighed again."""
+        self.starts = pending
+        self.evidence = self._no_evidence(self.routine[: len(self.routine) - len(pending)])
+        for day in pending:
+            row = self.scores[[day]], self._classes([day])
+            self.evidence, _ = self.evidence.after(self.model, *row, self._most_starts)
+
+    def _no_evidence(self, routine: Any) -> Evidence:
+        classes = self._classes(routine[-_MEMORY:])
+        odds = np.tile(ODDS, len(self.days.values))[self.watched] / len(self.days.values)
+        return Evidence.start(self.model, classes[:, None], odds)
+
+    @property
+    def _youngest(self) -> int:
+        return 0 if self.changes else _FIRST_DAYS
+
+    def _baseline_of(self, routine: Any) -> Baseline | None:
+        if len(routine) < WEEK:
+            return None
+        return Baseline.fit(self.days.take(slice(routine[-_MEMORY:][0], routine[-1] + 1)))
+
+    def _classes(self, days: Any) -> np.ndarray:
+        """These days' classes [T, K + 1], as the class model reads them."""
+        if self.model is None or not len(days):
+            return np.zeros((len(days), self.latest_profiles.num_classes + 1))
+        chances = class_chances(self.latest_profiles, self.days.take(list(days))).to_numpy()
+        return np.array(
+            [self.model.read(None, *each)[1] for each in zip(chances, days, strict=True)]
+        )
+
+    def _odds_by_start(self) -> np.ndarray:
+        return self.evidence.log_odds(self.settings.expected_length)[0]
+
+    def _log_odds(self) -> float:
+        return float(np.logaddexp.reduce(self._odds_by_start()))
+
+    def _likeliest_start(self) -> int:
+        odds = self._odds_by_start()
+        if self.trial:
+            odds = np.where(np.less_equal(self.starts, self.alarms[-1].raised_at), odds, -np.inf)
+        return self.starts[odds.argmax()]
+
+    def _note_posterior(self, day: int) -> None:
+        odds = np.append(0.0, self._odds_by_start())
+        starts = [self.changes[-1] if self.changes else 0, *self.starts]
+        self.posterior[day, :, : len(odds)] = starts, np.exp(odds - np.logaddexp.reduce(odds))
+
+
+def class_chances(profiles: DayProfiles, days: Days) -> pd.DataFrame:
+    """Class probabilities with a class for unfamiliar days, so that a new routine stands out."""
+    unfamiliar = profiles.unfamiliarity(days).to_numpy()[:, None]
+    chances = np.hstack([profiles.probabilities(days).to_numpy() * (1 - unfamiliar), unfamiliar])
+    return pd.DataFrame(chances, days.index, [*range(profiles.num_classes), "unfamiliar"])
+
+
+def _padded(rows: np.ndarray, number: int, value: float) -> np.ndarray:
+    return np.concatenate([rows, np.full((number, *rows.shape[1:]), value)])
