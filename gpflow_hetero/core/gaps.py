@@ -63,6 +63,14 @@ class InputDistribution:
             fillings[..., own] = copula.spread(X[:, own].astype(float), count)
         return _with_own_groups(fillings, _UNLABELLED_LATER)
 
+    def sample(self, count: int, width: int) -> np.ndarray:
+        """Rows [count, width] like those of X, with zero in the columns of groups."""
+        X, rng = np.zeros((count, width)), np.random.default_rng(0)
+        for own, copula in zip(map(list, self.columns), self.copulas, strict=True):
+            noise = rng.normal(size=(1, len(copula.mean), count))
+            X[:, own] = copula.filled(np.full((1, len(own)), np.nan), noise)[:, 0]
+        return X
+
 
 def columns_with_gaps(schema: InputSchema, likelihood: HeterogeneousLikelihood) -> set[int]:
     """The columns of X that may have missing values: all but exposures and the like."""

@@ -302,7 +302,8 @@ def _from_posterior(gp: SparseGP, kind: SiteKind) -> GPModule:
     elif not np.any(model.q_mu) and np.isin(np.round(model.q_sqrt, 9), (0, 1)).all():
         sites = []  # It was never fitted.
     elif kind == "recovered":
-        sites = recovered_sites(prior, q, gp.schema.category_positions)
+        inputs = getattr(model, "input_distribution", None)
+        sites = recovered_sites(prior, q, gp.schema.category_positions, inputs)
     else:
         sites = ratio_sites(prior, q, Directions(prior, tolerance=1e-7))
     if exposed:

@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 from scipy.optimize import nnls
 
+from ..core.gaps import InputDistribution
 from ..core.gram import is_stationary
 from ..core.marginals import Conditional
 from ..core.prior import LatentPrior
@@ -21,7 +22,7 @@ from ..core.variational import Whitened
 from .from_q import Directions, ratio_sites
 
 _ROUNDS, _DRAWS, _CANDIDATES = 4, 400, 300
-_MOST_POINTS = 40
+_MOST_POINTS, _LIKELY_INPUTS = 40, 600
 _TOLERATED_MISFIT = 0.1
 _RIDGE = 1e-3
 _LEAST_EXPLAINED = 0.1
@@ -30,17 +31,26 @@ _LOOSEST = 10.0
 _MOST_NOISE = 0.01
 
 
-def recovered_sites(prior: LatentPrior, q: Whitened, categories: Sequence[int]) -> list[Sites]:
+def recovered_sites(
+    prior: LatentPrior, q: Whitened, categories: Sequence[int], inputs: InputDistribution | None
+) -> list[Sites]:
     """The ratio q / p, repaired so that it stays right under another prior.
 
     Each latent's site moves to where its data lay, if that can be found. About combinations of
     the functions that W can hardly move, the ratio says nothing or far too much, although the data
     agreed that they stay put. They get the ordinary precision of the others.
+
+    :param inputs: their distribution, if the model knows it.
     """
     directions = Directions(prior, tolerance=0.05)
     sites = ratio_sites(prior, q, directions)
     if len(directions.free) == prior.W.shape[1]:
-        sites = [_recover(prior, q, categories, *pair) or pair[1] for pair in enumerate(sites)]
+        sites = [
+            _recover(prior, q, categories, *pair)
+            or _recover_among(prior, q, inputs, *pair)
+            or pair[1]
+            for pair in enumerate(sites)
+        ]
     pins = [_pin(prior, q, s, mixing, directions) for mixing in directions.fixed for s in sites]
     return sites + pins
 
@@ -62,7 +72,7 @@ def _recover(
     prior: LatentPrior, q: Whitened, categories: Sequence[int], latent: int, ratio: Sites
 ) -> Sites | None:
     """Pointwise sites that give one latent the same q as `ratio` does, if there are any."""
-    Z, mean, root = ratio.points[0], q.mean[latent].numpy(), q.root[latent].numpy()
+    Z, root = ratio.points[0], q.root[latent].numpy()
     # Scaled by S^½ on both sides, so that every direction counts by its relative error.
     target = np.eye(len(Z)) - root.T @ root
     if _is_optimiser_noise(target):
@@ -105,16 +115,54 @@ def _recover(
         used = weights > 0
         if not used.any():
             return None
-        support, A, kept = pool[chosen[used]], A[:, chosen[used]], pool[tight]
+        support, kept = pool[chosen[used]], pool[tight]
         weights = weights[used] / lengths[used]
         if misfit < 1e-3 * np.linalg.norm(target):
             break
     if misfit > _TOLERATED_MISFIT * np.linalg.norm(target):
         return None
+    return _pointwise(prior, q, latent, ratio, support, weights)
 
-    # The least residuals that still pull the prior's mean to q's.
+
+def _recover_among(
+    prior: LatentPrior, q: Whitened, inputs: InputDistribution | None, latent: int, ratio: Sites
+) -> Sites | None:
+    """The same at draws of the inputs. With many inputs, a search would not find the data."""
+    if inputs is None:
+        return None
+    pool = inputs.sample(_LIKELY_INPUTS, ratio.points.shape[-1]).astype(ratio.points.dtype)
+    root = q.root[latent].numpy().astype(float)
+    scaled, target = (
+        root.T @ _features(prior, q, latent, pool)[0],
+        np.eye(len(root)) - root.T @ root,
+    )
+    # The normal equations are no larger for more inducing points.
+    gram, overlaps = np.square(scaled.T @ scaled), np.sum(scaled * (target @ scaled), axis=0)
+    if not gram.any():
+        return None
+    chol = np.linalg.cholesky(gram + 1e-6 * gram.diagonal().mean() * np.eye(len(gram)))
+    try:
+        weights = nnls(chol.T, np.linalg.solve(chol, overlaps))[0]
+    except RuntimeError:
+        return None
+    misfit = np.linalg.norm((scaled * weights) @ scaled.T - target)
+    if misfit >= _TOLERATED_MISFIT * np.linalg.norm(target):
+        return None
+    return _pointwise(prior, q, latent, ratio, pool[weights > 0], weights[weights > 0])
+
+
+def _pointwise(
+    prior: LatentPrior,
+    q: Whitened,
+    latent: int,
+    ratio: Sites,
+    support: np.ndarray,
+    weights: np.ndarray,
+) -> Sites:
+    """Sites of these precisions, with the least residuals that pull the prior's mean to q's."""
+    A, mean = _features(prior, q, latent, support)[0], q.mean[latent].numpy()
     added = (A * weights) @ A.T
-    ridge = _RIDGE * min(1.0, np.trace(added)) * np.eye(len(Z))
+    ridge = _RIDGE * min(1.0, np.trace(added)) * np.eye(len(A))
     slope = weights * (A.T @ np.linalg.solve(added + ridge, mean))
     centre = Conditional.at(prior, tf.constant(support))(q).mean.numpy() @ ratio.mixing[0, 0]
     return Sites(

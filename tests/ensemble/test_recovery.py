@@ -57,3 +57,17 @@ def test_no_site_lies_where_the_inducing_points_explain_little(seed):
     Kuf = model.kernel(Z, sites.points.reshape(-1, 1)).numpy()
     assert np.sum(Kuf * np.linalg.solve(model.kernel(Z), Kuf), 0).min() > 0.1
     assert sites.precision.sum() < 1.5 * len(X) / 0.1
+
+
+def test_classifiers_of_many_inputs_beat_each_alone_without_their_data():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, (1600, 8))
+    y = rng.logistic(size=1600) < 2 * np.sin(1.5 * x[:, 0]) + 0.6 * x[:, 1:].sum(axis=1)
+    models, test = [], (x[600:], y[600:])
+    for data in ((x[i:600:4], y[i:600:4]) for i in range(4)):
+        models.append(gh.HeterogeneousSVGP.from_data(*data, num_inducing=24))
+        gh.fit(models[-1], data, progress=False)
+    ensemble = gh.EnsembleSVGP(models, num_inducing=40)
+    gh.fit(ensemble, progress=False)
+    merged, *alone = (np.mean(m.predict_log_density(test)) for m in (ensemble, *models))
+    assert merged > max(alone)

@@ -57,7 +57,7 @@ def test_the_bound_and_the_mean_are_those_of_all_the_rows(stream, visits):
         owner.q_mu.assign(0 * owner.q_mu)
         owner.q_sqrt.assign(np.eye(owner.q_mu.shape[0]) + 0 * owner.q_sqrt)
     mean, cov = (part.numpy() for part in prior.predict_f(X, full_cov=True))
-    noise = stream.likelihood.outputs["marker"].variance.numpy()
+    noise = np.mean(stream.predict_y(X)[1] - stream.predict_f(X)[1])
     exact = mean + cov[0] @ np.linalg.solve(cov[0] + noise * np.eye(len(X)), Y - mean)
     f, variance = (part.numpy() for part in stream.predict_f(X))
     assert_allclose(f, exact, atol=0.03)
@@ -68,13 +68,15 @@ def test_the_bound_and_the_mean_are_those_of_all_the_rows(stream, visits):
     assert_allclose(stream.elbo(nothing) - constant, expected - stream.prior_kl(), rtol=1e-8)
 
 
-def test_it_ends_near_one_fit(stream, visits):
+def test_it_ends_near_one_fit(stream, visits, clinics):
     model = gh.HeterogeneousSVGP.from_data(
         *visits, OUTPUTS, groups={"patient": ["year"]}, num_inducing=6
     )
     gh.fit(model, visits, progress=False)
     ours, theirs = (m.group_effects("patient", {"year": 2})["marker"] for m in (stream, model))
-    assert_allclose(ours.sort_index(), theirs, atol=0.1)
+    assert np.sqrt(np.mean(np.square(ours - theirs)["mean"])) < theirs["sd"].mean() / 2
+    others = clinics[1][0], clinics[1][1][["marker"]]
+    assert nlpd(stream, others) < nlpd(model, others) + 0.02
 
 
 def test_a_visit_moves_that_persons_curve_and_no_other(stream, visits, tmp_path):
