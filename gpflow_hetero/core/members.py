@@ -8,6 +8,11 @@ import tensorflow as tf
 _LENGTHS = 2 ** np.arange(7, dtype=np.int32)
 
 
+def is_under_xla() -> bool:
+    """Whether shapes must not depend on values, so that unused entries have to be kept."""
+    return tf.__internal__.get_enclosing_xla_context() is not None
+
+
 class Members(NamedTuple):
     """The rows of each cell, in B chunks of one length S. The padding has a weight of zero."""
 
@@ -23,8 +28,7 @@ class Members(NamedTuple):
         """
         rows = tf.repeat(tf.range(tf.shape(cells)[0]), cells.shape[1])
         cells, weights = tf.reshape(cells, [-1]), tf.reshape(weights, [-1])
-        # XLA needs shapes that do not depend on values, so there the weights of zero are kept.
-        if tf.__internal__.get_enclosing_xla_context() is not None:
+        if is_under_xla():
             return cls(cells, rows[:, None], weights[:, None])
         kept = tf.where(weights > 0)[:, 0]
         kept = tf.gather(kept, tf.argsort(tf.gather(cells, kept), stable=True))

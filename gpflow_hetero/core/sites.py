@@ -51,12 +51,17 @@ class Sites(NamedTuple):
         """The sites raised to a power, as if there had been that many times the data."""
         return self._replace(slope=self.slope * power, precision=self.precision * power)
 
+    def first(self, size: Any) -> "Sites":
+        """The sites on their first `size` points."""
+        points, mixing, centre, slope, precision = self
+        precision = precision[:, :, :size, :, :size]
+        return Sites(points[:, :size], mixing, centre[..., :size], slope[..., :size], precision)
+
     def resized(self, size: int) -> "Sites":
-        """The sites on their first `size` points, padded with points that say nothing."""
+        """As `first`, but padded if need be, with points that say nothing."""
         points, mixing, centre, slope, precision = self
         if size <= points.shape[1]:
-            precision = precision[:, :, :size, :, :size]
-            return Sites(points[:, :size], mixing, centre[..., :size], slope[..., :size], precision)
+            return self.first(size)
         no, extra = (0, 0), (0, size - points.shape[1])
         return Sites(
             np.pad(points, (no, extra, no), mode="edge"),
@@ -114,9 +119,9 @@ class _Projected:
 
     def __init__(self, prior: LatentPrior, sites: Sites) -> None:
         points, mixing, centre, self.slope, precision = (tf.cast(a, prior.Z.dtype) for a in sites)
-        B, K, S = centre.shape
-        J, Q = prior.W.shape
-        flat = tf.reshape(points, [B * S, -1])
+        (B, K, _), S = centre.shape, _size(centre)
+        (J, Q), M = prior.W.shape, prior.Z.shape[1]
+        flat = tf.reshape(points, [B * S, points.shape[-1]])
         self.precision = tf.reshape(precision, [B, K * S, K * S])
         self.A = tf.linalg.matrix_transpose(prior.project(flat))  # [Q, BS, M]
         self.loadings = tf.reshape(tf.matmul(tf.reshape(mixing, [-1, J]), prior.W), [B, K, Q])
@@ -128,21 +133,20 @@ class _Projected:
         blocks = tf.reshape(tf.transpose(precision, [0, 1, 3, 2, 4]), [B, K * K, S * S])
         shares = _product(tf.linalg.matrix_transpose(pairs), blocks)
         shares = tf.reshape(tf.transpose(shares, [1, 0, 2]), [Q, B, S, S])
-        weighted = _product(shares, tf.reshape(self.A, [Q, B, S, -1]))
-        weighted = tf.reshape(weighted, self.A.shape)
+        weighted = _product(shares, tf.reshape(self.A, [Q, B, S, M]))
+        weighted = tf.reshape(weighted, [Q, B * S, M])
         self.added_precision = tf.matmul(self.A, weighted, transpose_a=True)
         self.prior_spread = tf.reduce_sum(shares * prior.kernels.blocks(points))
 
     def log_value(self, mean: tf.Tensor) -> tf.Tensor:
-        B, K, S = self.offset.shape
-        latents = tf.reshape(tf.transpose(tf.linalg.matvec(self.A, mean)), [B, 1, S, -1])
+        (B, K, Q), S = self.loadings.shape, _size(self.offset)
+        latents = tf.reshape(tf.transpose(tf.linalg.matvec(self.A, mean)), [B, 1, S, Q])
         d = self.offset + tf.reduce_sum(self.loadings[:, :, None, :] * latents, -1)
         pull = tf.reduce_sum(self.precision * tf.reshape(d, [B, 1, K * S]), -1)
-        return tf.reduce_sum(d * (self.slope - 0.5 * tf.reshape(pull, d.shape)))
+        return tf.reduce_sum(d * (self.slope - 0.5 * tf.reshape(pull, [B, K, S])))
 
     def curvature(self) -> tf.Tensor:
-        B, K, S = self.offset.shape
-        Q, _, M = self.A.shape
+        (B, K, Q), S, M = self.loadings.shape, _size(self.offset), self.A.shape[-1]
         if Q == 1:
             return self.added_precision[:, :, None, :]
         A = tf.reshape(tf.transpose(self.A, [1, 0, 2]), [B, 1, S, Q, M])
@@ -150,6 +154,11 @@ class _Projected:
         weighted = tf.reshape(_product(self.precision, features), [-1, Q * M])
         total = tf.matmul(tf.reshape(features, [-1, Q * M]), weighted, transpose_a=True)
         return tf.reshape(total, [Q, M, Q, M])
+
+
+def _size(values: tf.Tensor) -> Any:
+    """The length of the last axis, which a stream's graph knows only when it runs."""
+    return values.shape[-1] or tf.shape(values)[-1]
 
 
 def _product(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:

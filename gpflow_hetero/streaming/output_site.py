@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ..core.members import is_under_xla
 from ..core.sites import Sites
 from ..sites.store import SiteStore
 from ..state import state_variable
@@ -50,6 +51,12 @@ class OutputSite(SiteStore):
 
     def in_use(self) -> Sites:
         return self.read().numpy().resized(np.count_nonzero(self.mass))
+
+    def for_a_step(self) -> Sites:
+        """As tensors, without the unused slots, which would take most of a young stream's time."""
+        if is_under_xla():
+            return self.read()
+        return self.read().first(tf.maximum(tf.math.count_nonzero(self.mass, dtype=tf.int32), 1))
 
     def locations(self) -> tuple[np.ndarray, np.ndarray]:
         """The points in use [S, D], and their mass [S]."""

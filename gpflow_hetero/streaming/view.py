@@ -73,7 +73,7 @@ class StreamGP(SparseGP):
             return SiteTerm(prior.on_latents(), [model.latent_site.read()], model.latent_constant)
         sites, constant = [], model.summary.log_value(self.summarised_variables())
         for site, noise in zip(model.memories, self.noises(), strict=True):
-            sites.append(_at_noise(site.read(), noise))
+            sites.append(_at_noise(site.for_a_step(), noise))
             constant += 0.0 if noise is None else site.log_normaliser(noise)
         sites += [store.read() for store in model.inherited]
         return SiteTerm(prior, sites, constant + self._log_prior_of_mean())
