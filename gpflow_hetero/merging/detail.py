@@ -59,7 +59,7 @@ def detail_of(
     if most == 0 or not cells.levels or (rows := _pseudo_rows(cells, data)) is None:
         return None
     # A module says nothing about any one group.
-    rows.X[:, list(gp.schema.group_positions)] = 0
+    rows = rows._replace(X=gp.schema.anonymous(rows.X))
     root = np.zeros((gp.likelihood.latent_dim, 0)) if cells.scatter is None else cells.scatter
     return Detail(
         condensed(cells, rows, most or USUAL_PSEUDO_ROWS, FEWEST_ROWS),

@@ -266,7 +266,7 @@ def from_rows(
     if np.isnan(Y).all():
         raise ValueError("The data observes nothing. Pass the rows that the model was fitted to.")
     # A module says nothing about any one group.
-    X = np.where(np.isin(np.arange(X.shape[1]), gp.schema.group_positions), 0, X)
+    X = gp.schema.anonymous(X)
     prior, rng, space = gp.prior(), np.random.default_rng(0), gp.kernel_space(X)
     q, earlier = gp.q(prior), gp.sites()
     counts: list[int | None] = gp.counts() if earlier else [0] * len(gp.output_names)

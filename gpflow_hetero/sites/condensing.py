@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -39,18 +40,19 @@ def as_pseudo_rows(
 
 
 def condensed(
-    gp: SparseGP, rows: PseudoRows, most: int, least: float, fit: Fit | None = None
+    gp: SparseGP, rows: PseudoRows, most: int, least: Any, fit: Fit | None = None
 ) -> PseudoRows:
     """With neighbours joined, each with others of its own groups. See `merged_neighbours`.
 
     The joint site says how far the functions are from the fit. So it is exact at the fit, however
     much the inputs differ.
     """
-    if len(rows.X) <= most and rows.mass.min() >= least:
+    if len(rows.X) <= most and np.all(rows.mass >= least):
         return rows
     fit, labels = fit or functools.partial(_fit, gp), rows.X[:, list(gp.schema.group_positions)]
     labels[is_unlabelled(labels)] = np.inf
     kinds = np.unique(np.column_stack([labels, 0 * rows.mass]), axis=0, return_inverse=True)[1]
+    least = np.broadcast_to(least, kinds.size)
     owner = merged_neighbours(places_of(gp, rows.X), rows.mass, kinds.ravel(), most, least)
     if (alone := np.bincount(owner)[owner] == 1).all():
         return rows

@@ -36,12 +36,12 @@ def neighbourhoods(points: np.ndarray, mass: np.ndarray, most: int, least: float
 
 
 def merged_neighbours(
-    points: np.ndarray, mass: np.ndarray, kinds: np.ndarray, most: int, least: float
+    points: np.ndarray, mass: np.ndarray, kinds: np.ndarray, most: int, least: np.ndarray
 ) -> np.ndarray:
     """As `neighbourhoods`, but by joining nearest pairs, which leaves the other points alone.
 
     :param kinds: [N]. Only points of one kind are joined, so more than `most` sets may be left.
-    :param least: the mass below which a set joins another, though there is room for it.
+    :param least: [N], the mass below which a point joins another, though there is room for it.
     """
     owner, apart = np.arange(len(points)), 2 * np.linalg.norm(np.ptp(points, axis=0)) + 1
     while len(mass) > 1 and ((light := mass < least * (1 - 1e-9)).any() or len(mass) > most):
@@ -59,6 +59,7 @@ def merged_neighbours(
         joined = _pairs(every[able][np.argsort(costs[able], kind="stable")], nearest, wanted)
         if len(sums := totals(mass, joined)) == len(mass):
             break
+        least = totals(least, joined) / np.bincount(joined)
         points = totals(mass[:, None] * points, joined) / sums[:, None]
         owner, mass, kinds = joined[owner], sums, kinds[np.unique(joined, return_index=True)[1]]
     return owner

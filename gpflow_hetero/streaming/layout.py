@@ -92,7 +92,7 @@ def _lay(level: CellLevel, X: np.ndarray, space: Space, resolution: Resolution) 
 
 def _copy_cells(source: CellLevel, target: CellLevel) -> None:
     """The spare cells repeat the others, with q at the prior, and no row ever falls in them."""
-    used, room = source.num_cells, target.num_cells
+    used, room = int(np.max(source.candidates)) + 1, target.num_cells
     for name in ("sample", "origin", "axes", "centres", "radii", "Z", "scales"):
         variable = getattr(target, name)
         variable.assign(np.resize(getattr(source, name).numpy(), variable.shape))

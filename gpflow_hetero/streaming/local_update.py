@@ -76,7 +76,9 @@ class LocalUpdate(Update):
 
     def _fit_q(self) -> None:
         if self._refits:
-            self.trainer.learn_local(self.rows, 0.0)
+            self.trainer.learn_local(
+                self.rows, float(self._is_restarted and self.trainer.can_learn())
+            )
         else:
             self.trainer.run(local_steps.fit_own_cells, self.rows)
 
@@ -90,10 +92,10 @@ class LocalUpdate(Update):
 
         past, least = self._store.in_use(), least_mass(gp)
         past = self._shared_out(past) if least else past
-        rows = condensed(
-            gp, PseudoRows.concatenate([past, new]), self._store.slots, least, self._fit
-        )
-        self._store.write(rows)
+        # An old pseudo-row may be light because it has faded, but it stands for enough rows.
+        each = np.repeat([0, least], [len(past.X), len(new.X)])
+        rows = PseudoRows.concatenate([past, new])
+        self._store.write(condensed(gp, rows, self._store.slots, each, self._fit))
 
     def _as_pseudo_rows(self) -> PseudoRows:
         by_output = observed_row_sites(

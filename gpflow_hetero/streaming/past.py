@@ -54,6 +54,7 @@ def add_sketches(gp: StreamGP, known: Sequence[Sketch | None] = ()) -> None:
         elif output.has_samples:
             X, fit = gp.site_points()[p].rows(_ROWS_TO_SKETCH)
             observed = _uncensored(gp, p, drawn_about(output, gp.scatter_of(p), X, fit))
+            X = gp.schema.anonymous(X)
             store.sketch.write(Sketch.of(output, X, observed, gp.schema.label_counts, _SLOTS))
             store.sketch.fade(count / len(X))
 

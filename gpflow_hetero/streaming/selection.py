@@ -1,5 +1,6 @@
 """Choosing inducing points among weighted candidates, by the variance that each would explain."""
 
+import gpflow
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
@@ -21,7 +22,7 @@ def greedy_variance_selection(
     :param K: the kernel between the candidates, [C, C].
     """
     chosen, variance = list(range(start)), np.diag(K)
-    jitter = 1e-7 * variance.mean()
+    jitter = max(1e-7, capacity * np.finfo(gpflow.default_float()).eps) * variance.mean()
     for _ in range(2 * capacity):
         chol = cholesky(K[np.ix_(chosen, chosen)] + jitter * np.eye(len(chosen)), lower=True)
         inverse = solve_triangular(chol, np.eye(len(chosen)), lower=True)

@@ -63,7 +63,8 @@ class Update(abc.ABC):
         :param is_fitted: whether q has been fitted to the batch already.
         """
         self._fold(is_fitted)
-        (X, Y), columns = self.rows, self.gp.likelihood.columns
+        X, Y = self.gp.schema.anonymous(self.rows[0]), self.rows[1]
+        columns = self.gp.likelihood.columns
         for p, (output, site) in enumerate(self.gp.outputs_and_sites()):
             if (seen := ~np.isnan(self._values[:, p])).any():
                 observed, store = Y[seen][:, columns[p]], site.sketch

@@ -100,6 +100,10 @@ class InputSchema:
     def group_positions(self) -> tuple[int, ...]:
         return tuple(d for d, column in enumerate(self.columns) if column.group)
 
+    def anonymous(self, X: np.ndarray) -> np.ndarray:
+        """Encoded rows, with zero for the label of every group."""
+        return np.where(np.isin(np.arange(X.shape[1]), self.group_positions), 0, X)
+
     def with_groups(self, positions: Collection[int]) -> "InputSchema":
         columns = (replace(c, group=d in positions) for d, c in enumerate(self.columns))
         return replace(self, columns=tuple(columns))

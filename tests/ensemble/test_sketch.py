@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gpflow_hetero import likelihoods as lk
+from gpflow_hetero.sites.neighbourhoods import merged_neighbours
 from gpflow_hetero.sites.sketch import FEWEST_ROWS, Sketch
 
 
@@ -66,3 +67,14 @@ def test_rows_that_come_in_batches_leave_their_exact_moments(inputs, batch):
     assert_allclose(whole.mean[0, :4], numbers.mean(axis=0))
     assert_allclose(whole.spread[0, :4], numbers.std(axis=0))
     assert np.average(sketch.spread[:, 3], weights=sketch.mass) < 0.5 * y.std()
+
+
+def test_only_light_points_of_one_kind_are_joined():
+    points, kinds = (
+        np.array([[0.0], [0.1], [0.2], [5.0], [5.1], [5.2]]),
+        np.array([0, 0, 1, 0, 0, 0]),
+    )
+    mass, least = np.array([1, 2, 1, 0.5, 0.5, 0.5]), np.array([3, 0, 3, 0, 0, 0])
+    assert merged_neighbours(points, mass, kinds, 6, least).tolist() == [0, 0, 1, 2, 3, 4]
+    owner = merged_neighbours(points, mass, kinds, 1, least)
+    assert (owner == owner[2]).tolist() == (kinds == 1).tolist() and owner.max() == 1

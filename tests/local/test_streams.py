@@ -130,3 +130,5 @@ def test_detail_follows_a_sweep_in_a_bounded_size(land, land_model):
     kept = stream.pseudo_rows.in_use()
     assert len(kept.X) <= 800 and kept.mass.min() >= 3 and kept.mass.sum() == len(X)
     assert nlpd(stream, land[1]) < nlpd(land_model, land[1]) + 0.3
+    copy = gh.ContinualSVGP.from_model(stream, num_pseudo_rows=1600)
+    assert_allclose(copy.predict_f(X), stream.predict_f(X), atol=1e-9)
