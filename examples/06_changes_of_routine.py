@@ -45,7 +45,8 @@ records = records.tz_convert("Europe/Madrid")
 #
 # `empty="zero"` says that an hour without a row had no steps. The days up to `fit_until` are the
 # history, which sets the threshold for the rate of false alarms that we accept. At one a year,
-# about one record in three of this length has one.
+# about one record in three of this length has one. The seed above was chosen for having none, so
+# expect some with other seeds.
 
 # %%
 options = {"counts": ["steps"], "empty": "zero", "false_alarms_per_year": 1}
@@ -72,7 +73,7 @@ print(result.silences)
 # waking day, and the plot shows that it is the outings that have gone.
 
 # %%
-alarm = result.alarms[0]
+alarm = next(each for each in result.alarms if each.raised_at >= change)
 explanation = result.explain(alarm)
 explanation.round(1)
 

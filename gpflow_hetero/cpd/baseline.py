@@ -8,6 +8,7 @@ from scipy.special import ndtri, stdtr
 from ..storage import saved
 from .measures import ASPECTS, UsualDay, seen_mean
 from .records import Days
+from .streaks import autocorrelation, forecast
 
 WEEK = 7
 # No day counts for more than this many standard deviations, so one odd day is no change.
@@ -16,16 +17,15 @@ LARGEST_SCORE = 2.5
 _TAMED = 3.0
 _LEAST_FREEDOM = 4
 _RECENT_DAYS = 14
-_MOST_CORRELATION = 0.8
 
 
 @saved("cpd.Baseline", usual={object: UsualDay})
 class Baseline(NamedTuple):
-    """Each of D measures is a weekday's mean plus AR(1) noise.
+    """Each of D measures is a weekday's mean plus noise that may come in streaks.
 
     :ivar centre: [7, D], from Monday.
     :ivar spread: [7, D], the standard deviation of a new day about it.
-    :ivar correlation: [D], between neighbouring days.
+    :ivar correlation: [8, D], between days that are up to a week apart.
     :ivar freedom: [D], the degrees of freedom of the spread. NaN if too few days were seen.
     """
 
@@ -50,35 +50,28 @@ class Baseline(NamedTuple):
             limit = _TAMED * spread[weekday]
             residuals = np.clip(measures - centre[weekday], -limit, limit)
             tamed = np.where(settled, centre[weekday] + residuals, np.nan)
-        correlation = neighbour_correlation(np.where(settled, residuals, np.nan))
+        correlation = autocorrelation(np.where(settled, residuals, np.nan), 1 + WEEK)
         return cls(usual, centre + seen_mean(residuals), spread, correlation, freedom)
 
     def score(self, days: Days) -> np.ndarray:
-        """The last day's measures [D] given the day before: standard normal if nothing changed."""
-        pairs = [(self.usual[name], values[-2:]) for name, values in days.values.items()]
+        """The last day's measures [D] given its past week: standard normal if nothing changed."""
+        days = days.take(slice(-1 - WEEK, None))
+        pairs = [(self.usual[name], values) for name, values in days.values.items()]
         measures = np.hstack([usual.measure(values) for usual, values in pairs])
         coverage = np.repeat([usual.coverage(values)[-1] for usual, values in pairs], len(ASPECTS))
-        weekday = days.weekdays[-2:]
-        before, today = (measures - self.centre[weekday]) / self.spread[weekday]
-        rho = np.where(np.isnan(before), 0.0, self.correlation)
-        expected = rho * np.clip(np.nan_to_num(before), -_TAMED, _TAMED)
-        surprise = (today - expected) * np.sqrt(coverage / (1 - rho**2))
+        residuals = (measures - self.centre[days.weekdays]) / self.spread[days.weekdays]
+        before, today = residuals[:-1], residuals[-1]
+        weights, variance = forecast(self.correlation, ~np.isnan(before))
+        expected = np.sum(weights * np.clip(np.nan_to_num(before), -_TAMED, _TAMED), axis=0)
+        surprise = (today - expected) * np.sqrt(coverage / variance)
         return np.clip(ndtri(stdtr(self.freedom, surprise)), -LARGEST_SCORE, LARGEST_SCORE)
 
     @property
     def unit(self) -> np.ndarray:
         """The lasting change [D] in each measure that moves its score by one."""
-        rho = self.correlation
-        return self.spread.mean(axis=0) * np.sqrt((1 + rho) / (1 - rho)) + 0 * self.freedom
-
-
-def neighbour_correlation(residuals: np.ndarray) -> np.ndarray:
-    """The lag-one correlation [D] of residuals [T, D], shrunk to zero where it could be chance."""
-    products = residuals[1:] * residuals[:-1]
-    pairs = np.maximum(np.sum(~np.isnan(products), axis=0), 1)
-    rho = np.nan_to_num(seen_mean(products) / np.maximum(seen_mean(residuals**2), 1e-300))
-    rho = np.clip(rho, 0.0, _MOST_CORRELATION)
-    return rho**3 / (rho**2 + 1 / pairs)
+        weights, variance = forecast(self.correlation, np.ones((WEEK, len(self.freedom)), bool))
+        unit = self.spread.mean(axis=0) * np.sqrt(variance) / (1 - weights.sum(axis=0))
+        return np.where(np.isnan(self.freedom), np.nan, unit)
 
 
 def _by_weekday(

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .baseline import neighbour_correlation
 from .measures import seen_mean
 from .records import Days, slot_lengths
+from .streaks import autocorrelation
 
 _MEASURES = {"count": "total", "binary": "share", "real": "mean"}
-_PART_HOURS = 6
+_PART_HOURS, _LAGS = 6, 14
 _COLUMNS = "feature measure time_of_day before before_error after after_error change lower upper"
 
 
@@ -32,11 +32,11 @@ class Estimate(NamedTuple):
     def days(self) -> int:
         return int(np.sum(~np.isnan(self.influence)))
 
-    def error(self, correlation: float) -> float:
-        """The standard error, if neighbouring days have this correlation."""
+    def error(self, correlation: np.ndarray) -> float:
+        """The standard error, if days that are 0, 1, ... apart have this correlation."""
         if self.days < 2:
             return np.nan
-        widening = self.days / (self.days - 1) * (1 + correlation) / (1 - correlation)
+        widening = self.days / (self.days - 1) * (2 * correlation.sum() - 1)
         return float(np.sqrt(widening * np.nansum(self.influence**2)))
 
 
@@ -95,7 +95,7 @@ def _middle_hour(values: np.ndarray, kind: str, hours: np.ndarray, slots: np.nda
 
 def _contrast(old: Estimate, new: Estimate, period: float | None = None) -> list[float]:
     """Both values with their errors, and their difference with Welch's 95% interval."""
-    correlation = neighbour_correlation(old.influence[:, None])[0]
+    correlation = autocorrelation(old.influence[:, None], _LAGS)
     errors = np.array([old.error(correlation), new.error(correlation)])
     change, error = new.value - old.value, np.hypot(*errors)
     if period:

@@ -9,6 +9,7 @@ import pandas as pd
 from ..storage import Field, saved
 from ..tables.durations import Duration, duration_in_days
 from .classes import ClassModel
+from .clock import FOLLOWED_WITHIN, latest_believed
 from .detector import Alarm, Detector, require_known_keywords
 from .doubts import warn, warn_of_zero_days
 from .profiles import DayProfiles
@@ -17,9 +18,6 @@ from .records import DAY, Slots, in_zone, indexed_by_time, kinds_of, require_spa
 from .results import RoutineResult, result_of
 from .settings import EVERYTHING, Settings
 from .watch import Watch, class_chances
-
-# A row that leaps ahead is believed once a later one follows within this time.
-_FOLLOWED_WITHIN = 30 * DAY
 
 
 @saved(
@@ -38,8 +36,8 @@ class RoutineDetector:
     """`detect_routine_changes`, live. Make one with `from_data`.
 
     It holds the rows of the latest day, and closes that day when a later one's rows arrive. So
-    feeding it rows in any portions, in day order, gives the same alarms. A lone row that is more
-    than a day ahead of the others closes nothing, as its time may be wrong.
+    feeding it rows in any portions, in day order, gives the same alarms. Rows that leap several
+    days ahead close nothing until enough others follow them, as their times may be wrong.
 
     One that is built on a `Detector`, as those in older files are, watches only the mix of fixed
     classes, and keeps no days.
@@ -185,31 +183,28 @@ class RoutineDetector:
             warn(f"{problem} The others were taken, and these are in `refused`.")
             records, dates = records[dates >= self._open_date], dates[dates >= self._open_date]
         # Rows that leapt ahead were wrong if the record now goes on from where it was.
-        wild = self._ahead(held) & (self._reader.dates(held.index) > dates.min() + DAY)
+        wild = (held.index > self._now(held)) & (self._reader.dates(held.index) > dates.min() + DAY)
         if wild.any():
             warn(
-                f"The row at {held.index[wild][0]} seems to have a wrong timestamp. See `refused`."
+                f"{wild.sum()} row(s) from {held.index[wild][0]} on seem to have a wrong "
+                "timestamp. They are in `refused`. If their times are right, send them again later."
             )
 
         records = self._reader.merged(pd.concat([held[~wild], records]))
-        ahead = self._ahead(records)
-        if ahead.any() and records.index[-1] > self._now(records) + _FOLLOWED_WITHIN:
+        now = self._now(records)
+        if records.index.max() > now + FOLLOWED_WITHIN:
             warn(f"The row at {records.index[-1]} is far ahead, and is held until others follow.")
-        closes = self._reader.dates(self._now(records) - (self.grace or 0 * DAY))
+        closes = self._reader.dates(now - (self.grace or 0 * DAY))
         alarms = self._close_before(closes, records)
         refused = pd.concat([late, held[wild]])[list(self._kinds)]
         self.refused = refused if len(refused) else None
         return alarms
 
     def _now(self, records: pd.DataFrame) -> pd.Timestamp:
-        """The latest time that the open day, or a row at another time, bears out."""
-        times = records.index.unique().insert(0, self.open_day)
-        gaps = np.diff(self._reader.dates(times))
-        follows, followed = np.append(True, gaps <= DAY), np.append(gaps <= _FOLLOWED_WITHIN, False)
-        return times[follows | followed][-1]
-
-    def _ahead(self, records: pd.DataFrame) -> np.ndarray:
-        return records.index > self._now(records)
+        """The time of the latest row that is believed, or else the open day's start."""
+        dates = self._reader.dates(records.index)
+        believed = dates <= latest_believed(self._open_date, dates, records.index)
+        return records.index[believed].insert(0, self.open_day).max()
 
     def _close_before(self, day: pd.Timestamp, records: pd.DataFrame) -> list[Alarm]:
         closing, known = self._reader.dates(records.index) < day, len(self._detector.alarms)

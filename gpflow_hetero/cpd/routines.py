@@ -9,12 +9,16 @@ import pandas as pd
 from .classes import ClassModel
 from .cohort import CohortResult, people_in
 from .detector import require_known_keywords
+from .live import RoutineDetector
 from .profiles import DayProfiles
 from .reader import Empty, Reader, Resent, Worn
 from .records import Days, Slots, dates_of, indexed_by_time, kinds_of
-from .results import result_of
+from .results import RoutineResult, result_of
 from .settings import EVERYTHING, Settings
 from .watch import Watch
+
+# Released pickles and imports look for the two classes here.
+__all__ = ["RoutineDetector", "RoutineResult", "detect_routine_changes"]
 
 
 def detect_routine_changes(

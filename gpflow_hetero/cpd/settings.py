@@ -13,6 +13,9 @@ from .thresholds import FEWEST_FALSE_ALARMS, MOST_FALSE_ALARMS
 EVERYTHING = ("level", "timing", "mix")
 # No change, and a start on each day of an alarm and of the week that tries it.
 _FEWEST_HYPOTHESES = 1 + FEWEST_DAYS + WEEK
+# The evidence allows for one change among its starts. If they reached further back than a routine
+# is expected to last, the prior alone would raise alarms.
+_MOST_HYPOTHESES = 30
 
 
 @saved("cpd.Settings", watch=[str], max_hypotheses=int)
@@ -59,10 +62,15 @@ class Settings(NamedTuple):
                 f"false_alarms_per_year must be from {FEWEST_FALSE_ALARMS} to "
                 f"{MOST_FALSE_ALARMS:g}, not {rate!r}."
             )
-        values = {"expected_length": 100.0, "confidence": 0.95, "max_hypotheses": 30} | given
+        values = {
+            "expected_length": 100.0,
+            "confidence": 0.95,
+            "max_hypotheses": _MOST_HYPOTHESES,
+        } | given
         require_valid_settings(**values)
         length, confidence, most = (values[name] for name in SETTINGS)
-        most = max(int(most), _FEWEST_HYPOTHESES)
+        most = min(max(int(most), _FEWEST_HYPOTHESES), _MOST_HYPOTHESES)
+        length = max(length, float(_MOST_HYPOTHESES))
         if not by_probability:
             rate, confidence = rate or 1.0, None
         return cls(watch, model, rate, gain_classes, seed or 0, length, confidence, most)

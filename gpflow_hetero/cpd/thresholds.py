@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from .baseline import LARGEST_SCORE, WEEK, neighbour_correlation
+from .baseline import LARGEST_SCORE, WEEK
 from .classes import ClassModel
 from .evidence import Evidence
 from .measures import seen_mean
@@ -18,6 +18,7 @@ POWER, POWER_DAYS = 0.8, 30
 _DAYS, _ALARMS = 182, 25
 # A short history shows few of a person's odd days, so this many normal ones are mixed in.
 _NORMAL_DAYS = 20
+_MOST_CORRELATION = 0.8
 _SIZES, _TRIALS = np.geomspace(0.25, 8, 16), 50
 
 
@@ -47,7 +48,7 @@ class History(NamedTuple):
         # The scores allow for an estimated spread and correlation. Each record errs in its own way.
         errors = rng.normal(size=(2, *scores.shape[1:])) / np.sqrt(_NORMAL_DAYS + known)
         scores *= np.exp(errors[0] / np.sqrt(2))
-        rho = np.clip(neighbour_correlation(centred) + errors[1], 0.0, 0.9)
+        rho = np.clip(_neighbour_correlation(centred) + errors[1], 0.0, 0.9)
         stays = rng.uniform(size=picks.shape) < self._persistence()
         for day in range(1, _DAYS):
             scores[day] = rho * scores[day - 1] + np.sqrt(1 - rho**2) * scores[day]
@@ -60,7 +61,7 @@ class History(NamedTuple):
         usual = member.T @ self.classes / np.maximum(member.sum(axis=0), 1)[:, None]
         residuals = self.classes - usual[self.weekdays]
         variances = residuals.var(axis=0)
-        return float(neighbour_correlation(residuals) @ variances / (variances.sum() or 1.0))
+        return float(_neighbour_correlation(residuals) @ variances / (variances.sum() or 1.0))
 
 
 class Rehearsal(NamedTuple):
@@ -110,3 +111,12 @@ class Rehearsal(NamedTuple):
             evidence, _ = evidence.after(self.model, *day, self.max_hypotheses)
             odds.append(evidence.alarm_odds(self.expected_length))
         return np.array(odds)
+
+
+def _neighbour_correlation(residuals: np.ndarray) -> np.ndarray:
+    """The lag-one correlation [D] of residuals [T, D], shrunk to zero where it could be chance."""
+    products = residuals[1:] * residuals[:-1]
+    pairs = np.maximum(np.sum(~np.isnan(products), axis=0), 1)
+    rho = np.nan_to_num(seen_mean(products) / np.maximum(seen_mean(residuals**2), 1e-300))
+    rho = np.clip(rho, 0.0, _MOST_CORRELATION)
+    return rho**3 / (rho**2 + 1 / pairs)

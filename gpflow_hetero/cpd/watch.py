@@ -35,6 +35,7 @@ _SURE = 0.99
     profiles=DayProfiles,
     inherited_profiles=DayProfiles,
     latest_profiles=DayProfiles,
+    first_days=int,
     days=Days,
     alarms=[Alarm],
     changes=[int],
@@ -49,6 +50,7 @@ class Watch:
 
     :ivar inherited_profiles: those that the present routine began with.
     :ivar threshold: the log odds of a change at which an alarm is raised.
+    :ivar first_days: the number of observed days that only teach the first routine.
     :ivar changes: the first day of each routine but the first.
     :ivar routine: the observed days of the present routine.
     :ivar starts: the possible first days of a new one, which `evidence` is about.
@@ -63,6 +65,7 @@ class Watch:
     latest_profiles: DayProfiles
     model: ClassModel | None
     threshold: float
+    first_days: int
     days: Days
     scores: np.ndarray
     posterior: np.ndarray
@@ -83,8 +86,9 @@ class Watch:
         width = len(days.values) * sum(aspect in settings.watch for aspect in ASPECTS)
         records = np.zeros((0, width)), np.zeros((0, 2, settings.max_hypotheses)), np.zeros(0)
         threshold = float(logit(settings.confidence or _SURE))
-        none = days.take(slice(0))
-        watch = cls(settings, profiles, profiles, profiles, model, threshold, none, *records)
+        # The days after a short history are not the routine's by right, so they are watched.
+        first, none = min(int(days.observed.sum()), _FIRST_DAYS), days.take(slice(0))
+        watch = cls(settings, profiles, profiles, profiles, model, threshold, first, none, *records)
         watch._restart()
         if settings.false_alarms_per_year is None:
             return watch
@@ -147,7 +151,7 @@ class Watch:
         if observed:
             baseline = self.baseline() if self.watched.any() else None
             if baseline is not None:
-                self.scores[day] = baseline.score(self.days.take([day - 1, day]))[self.watched]
+                self.scores[day] = baseline.score(self.days.take(slice(day + 1)))[self.watched]
             classes, length = self._classes([day]), self.settings.expected_length
             self.log_density[day] = self._weigh(day, classes)
             if self.trial:
@@ -215,7 +219,7 @@ class Watch:
 
     @property
     def _youngest(self) -> int:
-        return 0 if self.changes else _FIRST_DAYS
+        return 0 if self.changes else self.first_days
 
     def _baseline_of(self, routine: Any) -> Baseline | None:
         if len(routine) < WEEK:

@@ -1,6 +1,7 @@
 """Records as devices write them."""
 
 import datetime
+import warnings
 
 import dateutil.tz
 import numpy as np
@@ -200,6 +201,42 @@ def test_a_wild_timestamp_closes_nothing(ahead, where):
         for rows in [*first.get(where, rest[:1]), rest[1]]:
             detector.update(rows)
     assert_array_equal(detector.result().days.values["steps"], steps(frame)[:19])
+
+
+@pytest.mark.parametrize(
+    "hours",
+    [
+        [24 * 3650, 24 * 3650 + 1],
+        [24 * 3650, 24 * 3651, 24 * 3670],
+        [24 * 9, 24 * 12],
+        24 * 365 + np.arange(0, 24, 0.25),
+        24 * 100 * np.arange(1, 10),
+    ],
+    ids=["an hour apart", "days apart", "near", "a day with a wrong clock", "scattered"],
+)
+@pytest.mark.parametrize("together", [True, False])
+def test_several_wild_timestamps_close_nothing(hours, together):
+    frame = walker(20)
+    wild = pd.DataFrame({"steps": 5000}, day(10) + pd.to_timedelta(hours, unit="h"))
+    detector = live(frame[:240])
+    with pytest.warns(UserWarning, match="wrong timestamp|far ahead"):
+        for rows in [wild] if together else [wild[:1], wild[1:]]:
+            detector.update(rows)
+        detector.update(frame[240:])
+    assert detector.refused.index.equals(wild.index)
+    assert_array_equal(detector.result().days.values["steps"], steps(frame)[:19])
+
+
+@pytest.mark.parametrize(("every", "open_day"), [(1, 99), (2, 96), (10, 30)])
+def test_a_sparse_record_is_followed_row_by_row(every, open_day):
+    frame = walker(100).at_time("12:00")
+    detector = live(frame[:1], empty="missing")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*far ahead")
+        for row in range(every, 100, every):
+            detector.update(frame.iloc[[row]])
+            assert detector.refused is None
+    assert detector.open_day == day(open_day)
 
 
 def test_a_record_that_resumes_after_a_long_silence_is_believed():

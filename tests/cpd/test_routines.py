@@ -1,16 +1,19 @@
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import signal, stats
 from scipy.special import comb
 
 import gpflow_hetero as gh
 from gpflow_hetero import cpd
 from gpflow_hetero.cpd.baseline import Baseline
 from gpflow_hetero.cpd.evidence import Evidence
+from gpflow_hetero.cpd.explain import compare
+from gpflow_hetero.cpd.streaks import autocorrelation, forecast
 from gpflow_hetero.cpd.thresholds import History, Rehearsal
 from tests.cpd.people import after, day, raised, walker
 
@@ -94,6 +97,23 @@ def test_confidence_and_expected_length_still_set_the_threshold():
     assert raised(detect(walker(level=after(80, 1, 0.2)), max_hypotheses=2)) == [82]
 
 
+@pytest.mark.parametrize("length", [2, 5])
+def test_a_short_expected_length_raises_no_alarm_by_itself(length):
+    assert not detect(walker(), num_classes=1, expected_length=length).alarms
+
+
+def test_more_hypotheses_do_not_delay_an_alarm():
+    frame = walker(level=after(80, 1, 0.7))
+    assert raised(detect(frame, num_classes=1, max_hypotheses=10**9)) == [83]
+
+
+@pytest.mark.parametrize(("change", "alarm"), [(8, 16), (12, 15)])
+def test_the_days_after_a_short_history_are_watched(change, alarm):
+    result = detect(walker(40, late=after(change, 0, 8, 40)), fit_until=day(6), num_classes=1)
+    assert result.changepoints == [day(change)] and raised(result) == [alarm]
+    assert result.explain(0)["clear"].any()
+
+
 def test_the_evidence_is_the_sum_over_every_set_of_changed_parts():
     rng, model, odds = np.random.default_rng(0), cpd.PointEstimates(), np.array([0.4, 0.1])
     scores, labels = rng.normal(0.7, 1, (6, 2)), rng.choice(2, 16)
@@ -130,6 +150,42 @@ def test_scores_are_standard_despite_weekends_streaks_and_gaps():
     assert abs(z.mean()) < 0.2 and 0.85 < z.std() < 1.15
     assert abs(np.corrcoef(z[1:], z[:-1])[0, 1]) < 0.2
     assert abs(z[np.arange(180, 400) % 7 > 4].mean()) < 0.4
+
+
+def streaks(shape, kept, rng):
+    """AR(1) along the first axis, with a variance of one."""
+    shocks = rng.normal(0, np.sqrt(1 - kept**2), (shape[0] + 50, *shape[1:]))
+    return signal.lfilter([1], [1, -kept], shocks, axis=0)[50:]
+
+
+def test_the_correlation_of_streaks_under_noise_is_found_despite_gaps():
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(4000, 2))
+    values = noise + streaks(noise.shape, 0.7, rng) * [1, 0]
+    values[rng.uniform(size=values.shape) < 0.3] = np.nan
+    found = autocorrelation(values, 4)
+    assert_allclose(found.T, [[1, *0.5 * 0.7 ** np.arange(1, 4)], [1, 0, 0, 0]], atol=0.03)
+    # Only the day before yesterday was seen, so this is a regression on it.
+    weights, variance = forecast(found, np.array([[False], [True], [False]]).repeat(2, axis=1))
+    assert_allclose(weights, found[2] * [[0], [1], [0]])
+    assert_allclose(variance, 1 - found[2] ** 2)
+
+
+def test_scores_add_up_as_independent_ones_when_noise_hides_the_streaks():
+    level = np.exp(0.2 * streaks((3000,), 0.7, np.random.default_rng(0)))
+    days = cpd.to_days(walker(3000, level=level), counts=["steps"])
+    baseline = Baseline.fit(days)
+    z = [baseline.score(days.take(slice(t + 1)))[0] for t in range(3000)]
+    assert 0.8 < np.convolve(z, np.ones(15), "valid").var() / 15 < 1.2
+
+
+def test_an_explanations_interval_holds_when_days_come_in_streaks():
+    rng, clear = np.random.default_rng(0), []
+    for _ in range(400):
+        values = {"pulse": streaks((84, 1), 0.7, rng) + rng.normal(size=(84, 1))}
+        days = cpd.Days(pd.date_range(day(0), periods=84), values, {"pulse": "real"}, np.zeros(1))
+        clear.append(compare(days.take(slice(56)), days.take(slice(56, None)))["clear"][0])
+    assert np.mean(clear) < 0.14
 
 
 @pytest.mark.parametrize("rate", [1, 4])
@@ -177,6 +233,11 @@ def test_an_explanation_is_the_observed_means_with_welchs_interval(fall):
     assert not table.loc["middle hour", "all day"]["clear"]
     with pytest.raises(ValueError, match="not one of this result's 1 alarm"):
         fall.explain(1)
+
+
+@pytest.mark.parametrize("name", ["RoutineDetector", "RoutineResult"])
+def test_a_released_pickle_finds_its_class(name):
+    assert pickle.loads(f"cgpflow_hetero.cpd.routines\n{name}\n.".encode()) is getattr(cpd, name)
 
 
 def test_results_can_be_saved(fall, tmp_path):

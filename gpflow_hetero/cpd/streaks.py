@@ -1,0 +1,52 @@
+"""How much days resemble their neighbours.
+
+A day's measure is a part that lingers, such as health or the weather, plus the day's own noise. So
+days k apart have the correlation s φᵏ, where s is the first part's share and φ is what a day keeps
+of it. The noise hides most of a streak from the day before, so one lag alone would understate it.
+"""
+
+import numpy as np
+
+# The pairs (s, φ) that are weighed, each [G, 1]. The first has no streaks, and odds of 2 to 1.
+_SHARE, _KEPT = np.transpose(
+    [[(0.0, 0.0)], *([(s, kept)] for s in (0.25, 0.5, 0.75, 1.0) for kept in (0.3, 0.5, 0.7))],
+    (2, 0, 1),
+)
+_PRIOR = np.where(_SHARE > 0, 1 / (len(_SHARE) - 1), 2.0)
+
+
+def autocorrelation(residuals: np.ndarray, lags: int) -> np.ndarray:
+    """The posterior mean correlation [lags, D] of residuals [T, D] that are 0, 1, ... days apart.
+
+    It uses Whittle's likelihood, in which the periodogram is exponential about the spectrum
+    1 − s + s (1 − φ²) / |1 − φ exp(iω)|². Missing days count as zeros, which lowers s.
+    """
+    seen = ~np.isnan(residuals)
+    span = np.flatnonzero(seen.any(axis=1))
+    if len(span) < 3:
+        return np.eye(lags, 1) * np.ones(residuals.shape[1])
+    days = slice(span[0], span[-1] + 1)
+    power = np.abs(np.fft.rfft(np.nan_to_num(residuals[days]), axis=0)[1:]) ** 2
+    cosines = np.cos(2 * np.pi * np.fft.rfftfreq(len(seen[days]))[1:])
+    excess = _SHARE * ((1 - _KEPT**2) / (1 + _KEPT**2 - 2 * _KEPT * cosines) - 1)
+    followed = np.sum(seen[1:] & seen[:-1], axis=0) / np.maximum(seen.sum(axis=0) - 1, 1)
+    spectra = 1 + excess[..., None] * followed
+    variance = np.maximum(np.mean(power / spectra, axis=1), 1e-300)
+    fit = -seen.sum(axis=0) / 2 * (np.log(variance) + np.log(spectra).mean(axis=1))
+    weights = _PRIOR * np.exp(fit - fit.max(axis=0))
+    correlations = _SHARE * _KEPT ** np.arange(lags)
+    correlations[:, 0] = 1.0
+    return correlations.T @ weights / weights.sum(axis=0)
+
+
+def forecast(correlation: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weights [L, D] of the last L days in the next one's mean, and its variance [D].
+
+    :param correlation: [1 + L, D] or longer, from `autocorrelation`.
+    :param seen: [L, D], oldest first. The other days get no weight.
+    """
+    ago = np.arange(len(seen), 0, -1)
+    both = seen[:, None] & seen[None] | np.eye(len(seen), dtype=bool)[..., None]
+    among, with_next = correlation[np.abs(ago[:, None] - ago)] * both, correlation[ago] * seen
+    weights = np.linalg.solve(among.T, with_next.T[..., None])[..., 0].T
+    return weights, 1 - np.sum(weights * with_next, axis=0)
