@@ -289,8 +289,8 @@ class ContinualSVGP(HeterogeneousSVGP):
         """Absorb a batch `(X, Y)`, in place. After any error or Ctrl-C the stream is as before.
 
         :param batch_id: a batch is skipped if its id, as text, is among the last 10,000 absorbed.
-        :param filtering: hold the hyperparameters and the residual correlation still, which is
-            far cheaper.
+        :param filtering: hold the hyperparameters still, which is far cheaper. For a batch of
+            under ten rows, the residual correlation stays too.
         :param max_steps: by default, fewer the smaller the batch is beside all that came before.
         :param log_dir: a folder for TensorBoard's logs, in which each update is one step.
 

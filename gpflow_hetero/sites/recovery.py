@@ -46,8 +46,8 @@ def recovered_sites(
     sites = ratio_sites(prior, q, directions)
     if len(directions.free) == prior.W.shape[1]:
         sites = [
-            _recover(prior, q, categories, *pair)
-            or _recover_among(prior, q, inputs, *pair)
+            _recover_among(prior, q, inputs, *pair)
+            or _recover(prior, q, categories, *pair)
             or pair[1]
             for pair in enumerate(sites)
         ]
@@ -127,7 +127,7 @@ def _recover(
 def _recover_among(
     prior: LatentPrior, q: Whitened, inputs: InputDistribution | None, latent: int, ratio: Sites
 ) -> Sites | None:
-    """The same at draws of the inputs. With many inputs, a search would not find the data."""
+    """As `_recover`, at draws of the inputs. With many inputs, a search can find false places."""
     if inputs is None:
         return None
     pool = inputs.sample(_LIKELY_INPUTS, ratio.points.shape[-1]).astype(ratio.points.dtype)

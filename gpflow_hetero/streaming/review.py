@@ -22,6 +22,8 @@ from .trainer import Rows, Trainer
 from .view import StreamGP
 
 _PILOT_ROWS, _FEWEST_FOR_AN_OUTPUT = 3000, 300
+# What the first rows said about a likelihood's parameters, they said under a poor fit.
+_ROWS_FOR_A_FAIR_FIT = 100
 _ROWS_FOR_A_SITE, _MOST_COPIES = 2000, 8
 
 
@@ -86,6 +88,8 @@ def review(trainer: Trainer, batch: Rows, probes: Mapping[int, Probe], stale: se
         return False
     if not (probes or gp.recipe):
         return False
+    past = max(points.mass.sum() for points in gp.site_points())
+    model.summary.fade(past / (past + _ROWS_FOR_A_FAIR_FIT))
 
     # An inherited site may span the outputs, so it stays or goes with all of theirs.
     inherits = bool(probes) and any(store.precision.numpy().any() for store in model.inherited)
@@ -93,7 +97,8 @@ def review(trainer: Trainer, batch: Rows, probes: Mapping[int, Probe], stale: se
     recalled = [probe_rows(gp, p, each, shares[p]) for p, each in probes.items()]
     if not _fit_pilot(trainer, _thinned(gp, batch, loose), loose, everything, recalled):
         recentre(gp, probes)
-        return False
+        # The sites are then the better record, and fresh values may still beat the learnt ones.
+        return bool(loose and gp.recipe) and _fit_pilot(trainer, batch, {}, everything, [])
     outputs = list(gp.likelihood.outputs.values())
     stale = stale | stale_sites(gp, probes)
     stale |= {p for p, probe in probes.items() if probe.is_empty(outputs[p], counts[p])}

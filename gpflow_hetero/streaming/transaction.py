@@ -26,6 +26,8 @@ from .trainer import Trainer
 from .update import Update
 from .view import StreamGP
 
+# Learning the residual correlation would take most of the time of filtering fewer rows.
+_FEWEST_FOR_COPULA = 10
 # Kept outside the streams, so that a copy made during an update is free to go on.
 _updating: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -70,7 +72,7 @@ def transaction(
         if not all(np.isfinite(value).all() for value in compiler.snapshot()):
             raise TrainingError("The update gave NaN or infinity, so it was undone.")
         copula = gp.copula and gp.copula.faded(gp.fading(useful.sum()))
-        if copula is None or not filtering:
+        if copula is None or not filtering or useful.sum() >= _FEWEST_FOR_COPULA:
             copula = learn_copula(gp, *update.rows, copula)
         model.ledger.add(batch_id)
         model.batch_rows.assign(0.0)
