@@ -90,7 +90,7 @@ ax = gh.plotting.plot_change(result, alarm)
 
 # %%
 detector = cpd.RoutineDetector.from_data(records[:"2024-02-29"], grace="6h", **options)
-detector.result().smallest_change().round(2)
+detector.smallest_change().round(2)
 
 # %%
 for _, rows in records["2024-03-01":].resample("D"):

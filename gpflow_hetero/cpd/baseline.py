@@ -8,7 +8,7 @@ from scipy.special import ndtri, stdtr
 from ..storage import saved
 from .measures import ASPECTS, UsualDay, seen_mean
 from .records import Days
-from .streaks import autocorrelation, forecast
+from .streaks import correlation_of, forecast, streak_chances, widening
 
 WEEK = 7
 # No day counts for more than this many standard deviations, so one odd day is no change.
@@ -25,33 +25,42 @@ class Baseline(NamedTuple):
 
     :ivar centre: [7, D], from Monday.
     :ivar spread: [7, D], the standard deviation of a new day about it.
-    :ivar correlation: [8, D], between days that are up to a week apart.
+    :ivar streaks: see `streak_chances`.
     :ivar freedom: [D], the degrees of freedom of the spread. NaN if too few days were seen.
     """
 
     usual: dict[str, UsualDay]
     centre: np.ndarray
     spread: np.ndarray
-    correlation: np.ndarray
+    streaks: np.ndarray
     freedom: np.ndarray
 
     @classmethod
-    def fit(cls, days: Days) -> "Baseline":
+    def fit(cls, days: Days, streaks: np.ndarray | None = None) -> "Baseline":
+        """:param streaks: those of the routine before, if this one follows a change."""
         usual = {n: UsualDay.fit(v, days.kinds[n], days.hours) for n, v in days.values.items()}
         measures = np.hstack([usual[n].measure(v, own=True) for n, v in days.values.items()])
         least = np.repeat([each.resolution for each in usual.values()], len(ASPECTS))
         weekday = days.weekdays
         # A change that has begun must not pass for noise, so the latest days only move the mean.
         seen = np.cumsum(~np.isnan(measures), axis=0)
-        settled = seen <= np.maximum(seen[-1] - _RECENT_DAYS, 2 * _RECENT_DAYS)
+        # A new routine is often over soon, so even a young one holds back a third of its days.
+        fewest = 2 * _RECENT_DAYS if streaks is None else np.maximum(2 * seen[-1] // 3, WEEK)
+        settled = seen <= np.maximum(seen[-1] - _RECENT_DAYS, np.minimum(fewest, 2 * _RECENT_DAYS))
         tamed = np.where(settled, measures, np.nan)
         for _ in range(2):
             centre, spread, freedom = _by_weekday(tamed, weekday, least)
             limit = _TAMED * spread[weekday]
             residuals = np.clip(measures - centre[weekday], -limit, limit)
             tamed = np.where(settled, centre[weekday] + residuals, np.nan)
-        correlation = autocorrelation(np.where(settled, residuals, np.nan), 1 + WEEK)
-        return cls(usual, centre + seen_mean(residuals), spread, correlation, freedom)
+        streaks = streak_chances(np.where(settled, residuals, np.nan), streaks)
+        spread = spread * widening(streaks, np.sum(~np.isnan(tamed), axis=0))
+        return cls(usual, centre + seen_mean(residuals), spread, streaks, freedom)
+
+    @property
+    def correlation(self) -> np.ndarray:
+        """[8, D], between days that are up to a week apart."""
+        return correlation_of(self.streaks, 1 + WEEK)
 
     def score(self, days: Days) -> np.ndarray:
         """The last day's measures [D] given its past week: standard normal if nothing changed."""

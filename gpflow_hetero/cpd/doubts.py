@@ -16,6 +16,8 @@ _PERSON = re.compile(
     re.IGNORECASE,
 )
 _MANY_SHARED_TIMES, _MANY_EMPTY_SLOTS, _ENOUGH_DAYS = 0.2, 0.15, 7
+# Counts fall about as often as they rise. A running total falls only when it is reset.
+_FEW_FALLS, _ENOUGH_CHANGES = 0.2, 30
 
 
 def warn(message: str) -> None:
@@ -69,11 +71,29 @@ def warn_of_absent_rest(days: Days, names: list[str]) -> None:
         values = values[~np.isnan(values).all(axis=1)]
         if len(values) < _ENOUGH_DAYS or (values == 0).any():
             continue
-        if (empty := np.isnan(values).mean()) > _MANY_EMPTY_SLOTS:
+        if values.shape[1] > 1 and np.sum(~np.isnan(values), axis=1).max() == 1:
+            warn(
+                f"{name!r} has one value a day. If these are daily totals, pass slots='1D'. "
+                "Otherwise say what the other slots are, with empty='zero' or empty='missing'."
+            )
+        elif (empty := np.isnan(values).mean()) > _MANY_EMPTY_SLOTS:
             warn(
                 f"{name!r} is never zero, and {empty:.0%} of its slots have no row. Phones write "
                 "no row for rest, and a fall in activity is then missed. If that is so here, pass "
                 "empty='zero'. If those slots were not measured, pass empty='missing'."
+            )
+
+
+def warn_of_running_totals(counts: pd.DataFrame) -> None:
+    """:param counts: records in time order."""
+    for name, column in counts.items():
+        changes = np.diff(column.dropna().to_numpy())
+        changes = changes[changes != 0]
+        if len(changes) >= _ENOUGH_CHANGES and (falls := np.mean(changes < 0)) < _FEW_FALLS:
+            warn(
+                f"{name!r} looks like a running total, as {1 - falls:.0%} of its changes are "
+                "rises, but its rows are summed as counts. If it is one, pass its differences: "
+                "total.diff().mask(lambda step: step < 0, total) allows for resets."
             )
 
 

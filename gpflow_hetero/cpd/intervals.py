@@ -59,7 +59,10 @@ def from_intervals(
 
 def _times(table: pd.DataFrame, column: str) -> pd.DatetimeIndex:
     if column not in table:
-        raise ValueError(f"The intervals need a column {column!r}, but have {list(table)}.")
+        raise ValueError(
+            f"The intervals need a column {column!r}, but have {list(table)}. Name yours with "
+            "start= and end=."
+        )
     if table.empty:
         raise ValueError("There are no intervals.")
     if not pd.api.types.infer_dtype(table[column]).startswith("datetime"):

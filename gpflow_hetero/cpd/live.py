@@ -17,7 +17,8 @@ from .reader import WORN, Empty, Reader, Resent, Worn
 from .records import DAY, Slots, in_zone, indexed_by_time, kinds_of, require_span, slot_starts
 from .results import RoutineResult, result_of
 from .settings import EVERYTHING, Settings
-from .watch import Watch, class_chances
+from .watch import Watch, class_chances, warn_of_short_history
+from .wear import warn_of_partial_days
 
 
 @saved(
@@ -103,6 +104,7 @@ class RoutineDetector:
         records = reader.records(history, worn)
         reader = reader.knowing(reader.first_days(records))
         days = reader.days(records, quiet=True)
+        warn_of_short_history(days)
         profiles = DayProfiles.fit(days, num_classes, seed=seed)
         detector = cls(
             profiles, kinds, Watch.from_history(days, profiles, chosen), records.index[0]
@@ -146,6 +148,14 @@ class RoutineDetector:
     def explain(self, alarm: Alarm | int) -> pd.DataFrame:
         """See `RoutineResult.explain`."""
         return self.result().explain(alarm)
+
+    def lasted(self, alarm: Alarm | int) -> bool | None:
+        """See `RoutineResult.lasted`."""
+        return self.result().lasted(alarm)
+
+    def smallest_change(self) -> pd.DataFrame:
+        """See `RoutineResult.smallest_change`."""
+        return self.result().smallest_change()
 
     def update(self, rows: pd.DataFrame) -> list[Alarm]:
         """Take in records, and return the alarms of the days that they close.
@@ -209,10 +219,14 @@ class RoutineDetector:
     def _close_before(self, day: pd.Timestamp, records: pd.DataFrame) -> list[Alarm]:
         closing, known = self._reader.dates(records.index) < day, len(self._detector.alarms)
         if day > self._open_date:
-            days = self._reader.days(records[closing], self._open_date, day - DAY)
+            first = self._detector.steps
+            days = self._reader.days(
+                records[closing], self._open_date, day - DAY, opening=not first
+            )
             if isinstance(self._detector, Watch):
-                self._detector = self._detector.extended(days)
-                self.profiles = self._detector.latest_profiles
+                watch = self._detector.extended(days)
+                warn_of_partial_days(watch.days, first)
+                self._detector, self.profiles = watch, watch.latest_profiles
             else:
                 warn_of_zero_days(days)
                 self._detector.extend(class_chances(self.profiles, days))

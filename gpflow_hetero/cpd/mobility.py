@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .doubts import warn_of_several_people
+from .doubts import warn, warn_of_several_people
 from .records import (
     Slots,
     as_floats,
@@ -26,6 +26,8 @@ _NIGHT_ENDS = 6
 # Under Gaussian noise, one leg in 5,000 is this many times as long as the median one.
 _STRAY_LEG = 3.5
 _LEAST_JITTER, _MOST_JITTER = 30.0, 150.0
+# No leg is faster than an airliner, in metres a second, but for a poor fix's error in metres.
+_FASTEST, _POOR_FIX = 350.0, 1000.0
 
 
 def mobility(
@@ -41,7 +43,8 @@ def mobility(
     """A row for each slot that has a fix, with the columns `log_distance` and `at_home`.
 
     `log_distance` is log(1 + metres). A leg belongs to the slot in which it ends. A leg longer in
-    time than a slot is left out, since nothing says when it was travelled.
+    time than a slot is left out, since nothing says when it was travelled. Fixes at (0, 0), and
+    legs that are faster than an airliner, are left out with a warning.
 
     :param home: its latitude and longitude in degrees. By default, where most night hours were
         spent. The result's `attrs["home"]` holds it.
@@ -54,7 +57,13 @@ def mobility(
     if jitter is not None and not 0 <= jitter < math.inf:
         raise ValueError(f"jitter must be a distance of at least 0 metres, not {jitter!r}.")
     fixes = indexed_by_time(fixes)
+    if isinstance(fixes, pd.DataFrame) and not {latitude, longitude} <= set(fixes.columns):
+        raise ValueError(
+            f"The fixes need one column {latitude!r} and one column {longitude!r}, but have "
+            f"{list(fixes.columns)}. Name yours with latitude= and longitude=."
+        )
     table = in_order(as_floats(fixes, {latitude: "real", longitude: "real"})).dropna()
+    table = _without_failed_fixes(table)
     warn_of_several_people(fixes, table, "Call mobility for each, and then use by=.")
     places, times = table.to_numpy(), table.index
     reject_cells(np.abs(places) > [90, 180], places, "degrees of latitude or longitude", table)
@@ -69,6 +78,7 @@ def mobility(
     rests, gaps = places[_resting_places(places, jitter)], times[1:] - times[:-1]
     _warn_if_sparse(gaps, lengths[1:])
     legs = np.where(gaps <= lengths[1:], _metres(rests[1:], rests[:-1]), np.nan)
+    legs = _without_jumps(legs, times)
     groups = pd.DataFrame(
         {"metres": np.append(np.nan, legs), "at_home": _metres(places, np.array(home)) <= radius},
         starts,
@@ -81,6 +91,26 @@ def mobility(
     )
     result.attrs.update(home=tuple(map(float, home)), jitter=float(jitter))
     return result
+
+
+def _without_failed_fixes(table: pd.DataFrame) -> pd.DataFrame:
+    failed = (table == 0).all(axis=1).to_numpy()
+    if failed.any():
+        warn(
+            f"{failed.sum()} fix(es) at (0, 0) are left out, starting with {table.index[failed][0]}"
+            ". Devices write that when they have no position."
+        )
+    return table[~failed]
+
+
+def _without_jumps(legs: np.ndarray, times: pd.DatetimeIndex) -> np.ndarray:
+    jumps = legs > _POOR_FIX + _FASTEST * np.diff(times.asi8) / 1e9
+    if jumps.any():
+        warn(
+            f"{jumps.sum()} leg(s) are faster than an airliner and are left out, starting with the "
+            f"one that ends at {times[1:][jumps][0]}. Look for wrong fixes there."
+        )
+    return np.where(jumps, np.nan, legs)
 
 
 def _night_jitter(places: np.ndarray, times: pd.DatetimeIndex) -> float:

@@ -8,7 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ..storage import saved
-from .doubts import warn_of_absent_rest, warn_of_several_people, warn_of_zero_days
+from .baseline import WEEK
+from .doubts import (
+    warn_of_absent_rest,
+    warn_of_running_totals,
+    warn_of_several_people,
+    warn_of_zero_days,
+)
 from .measures import UsualDay
 from .records import (
     Days,
@@ -32,6 +38,8 @@ Worn: TypeAlias = str | pd.Series | bool | None
 Resent: TypeAlias = Literal["add", "replace"]
 
 WORN = "(worn)"
+# A record was cut off if its edge is further into the day than that of all but this share of days.
+_RARELY = 0.1
 
 
 def to_days(
@@ -59,7 +67,8 @@ def to_days(
     :param empty: what a slot without a value is: "missing", or "zero" for counts and binary
         values. A dict gives it by column. By default it is missing, with a warning if the record
         looks like an export without rows for rest. A day without any rows stays missing, unless
-        `worn` says that the device was worn.
+        `worn` says that the device was worn. So do the hours before a record's first row and after
+        its last, if its other days rarely start so late or end so early.
     :param worn: the name of a column that is false where the device was not worn, which makes
         those slots missing. Or a Series by time, in which each value holds until the next. Or True.
     :param resent: whether a row with the time of an earlier one adds to it or replaces it.
@@ -139,19 +148,32 @@ class Reader(NamedTuple):
         days = self.days(records)
         unsaid = [n for n, kind in self.kinds.items() if kind == "count" and n not in self.empty]
         warn_of_absent_rest(days, unsaid)
+        warn_of_running_totals(records[[n for n, kind in self.kinds.items() if kind == "count"]])
         return days
 
     def days(
-        self, records: pd.DataFrame, first: Any = None, last: Any = None, *, quiet: bool = False
+        self,
+        records: pd.DataFrame,
+        first: Any = None,
+        last: Any = None,
+        *,
+        opening: bool = False,
+        quiet: bool = False,
     ) -> Days:
         """The days from `first` to `last`, which default to those of the records.
 
+        :param opening: whether the record begins here, though `first` is given.
         :param quiet: whether to leave out the warning of unworn days.
         """
         days = cut(records, self.kinds | {WORN: "real"}, self.hours, first, last)
         wear = days.values.pop(WORN)
         worn = (wear > 0.5).any(axis=1) | (self.worn is True)
         at_rest = (days.observed | worn)[:, None] & ~self._skipped(days.index, records.index.tz)
+        rows = ~np.isnan([wear, *days.values.values()]).all(axis=0)
+        if first is None or opening:
+            at_rest[0] &= ~_before_the_record(rows)
+        if last is None:
+            at_rest[-1] &= ~_before_the_record(rows[::-1, ::-1])[::-1]
         values = {}
         for name, each in days.values.items():
             zero = np.isnan(each) & at_rest & (self.empty.get(name) == "zero")
@@ -183,3 +205,10 @@ class Reader(NamedTuple):
         clock = clock[clock <= latest].as_unit("ns")
         states = flags.reindex(clock, method="ffill").to_numpy()
         return pd.concat([records, pd.DataFrame({WORN: states}, in_zone(clock, zone))])
+
+
+def _before_the_record(rows: np.ndarray) -> np.ndarray:
+    """The slots [S] before the first of the rows [T, S], if the other days rarely start so late."""
+    start, others = rows[0].argmax(), rows[1:].argmax(axis=1)[rows[1:].any(axis=1)]
+    cut_off = len(others) >= WEEK and np.mean(others >= start) < _RARELY
+    return np.arange(rows.shape[1]) < start * cut_off

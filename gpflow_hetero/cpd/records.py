@@ -52,6 +52,11 @@ class Days:
         values = {name: each[days] for name, each in self.values.items()}
         return Days(self.index[days], values, self.kinds, self.hours)
 
+    def blanked(self, cells: dict[str, np.ndarray]) -> "Days":
+        """Without some of each feature's values. The cells are broadcast to [T, S]."""
+        values = {name: np.where(cells[name], np.nan, each) for name, each in self.values.items()}
+        return Days(self.index, values, self.kinds, self.hours)
+
     @classmethod
     def joined(cls, parts: Sequence["Days"]) -> "Days":
         first, *others = parts
@@ -144,7 +149,7 @@ def as_floats(frame: pd.DataFrame, kinds: dict[str, str]) -> pd.DataFrame:
     reject_cells(
         (kind == "count") & ((rows < 0) | (rows % 1 > 0)),
         rows,
-        "a whole number of at least 0",
+        "a whole number of at least 0. Round a count, or name a measurement in real=",
         table,
     )
     reject_cells(

@@ -16,7 +16,7 @@ from .profiles import DayProfiles
 from .records import Days, in_zone, slot_starts
 from .sensitivity import smallest_changes
 from .watch import Watch, class_chances
-from .wear import silences
+from .wear import coverage, silences
 
 _DAYS_BEFORE, _DAYS_AFTER = 56, 28
 
@@ -24,7 +24,7 @@ _DAYS_BEFORE, _DAYS_AFTER = 56, 28
 @saved("cpd.RoutineResult", profiles=DayProfiles, probabilities=pd.DataFrame, _watch=Watch | None)
 @dataclass(frozen=True, eq=False, repr=False)
 class RoutineResult(Result):
-    """A `Result` by day. Its `changepoints` are the changes that lasted a week past their alarm.
+    """A `Result` by day. Its `changepoints` are the changes that `lasted`, or are on trial.
 
     :ivar profiles: the classes of day that the history showed.
     :ivar probabilities: each day's, of those classes. The last column is for days that are unlike
@@ -60,6 +60,18 @@ class RoutineResult(Result):
         """The `first` and `last` of each three or more `days` without some `features`."""
         return silences(self.days, self.index)
 
+    @property
+    def coverage(self) -> pd.DataFrame:
+        """The share of each feature's usual day that was recorded. The rest was not watched."""
+        return coverage(self.days).set_axis(self.index)
+
+    def lasted(self, alarm: Alarm | int) -> bool | None:
+        """Whether an alarm's change became a new routine, or None while that is undecided."""
+        watch, number = self._watched, self._number_of(alarm)
+        if watch.trial and number == len(watch.alarms) - 1:
+            return None
+        return self._change_behind(number) is not None
+
     def smallest_change(self) -> pd.DataFrame:
         """The changes from the latest routine that are found within 30 days, four times in five.
 
@@ -91,16 +103,22 @@ class RoutineResult(Result):
         """
         watch, number = self._watched, self._number_of(alarm)
         raised, start = watch.alarms[number][:2]
-        previous = watch.alarms[number - 1].raised_at if number else 0
         changes, end = np.array(watch.changepoints, int), raised + 1
-        if (own := (previous < changes) & (changes <= raised)).any():
-            start = changes[own][0]
+        if (own := self._change_behind(number)) is not None:
+            start = own
             next_change = changes[changes > start].min(initial=len(self.index))
             end = max(end, min(start + _DAYS_AFTER, next_change))
         # A silence before the change does not use up the eight weeks.
         seen = np.flatnonzero(self.days.observed[:start])[-_DAYS_BEFORE:]
         first = changes[changes < start].max(initial=seen[0])
         return self.days.take(slice(first, start)), self.days.take(slice(start, end))
+
+    def _change_behind(self, number: int) -> int | None:
+        """The position of the changepoint that an alarm led to."""
+        watch = self._watched
+        previous = watch.alarms[number - 1].raised_at if number else 0
+        raised = watch.alarms[number].raised_at
+        return next((each for each in watch.changepoints if previous < each <= raised), None)
 
     def _number_of(self, alarm: Alarm | int) -> int:
         raised = [each.raised_at for each in self.alarms]

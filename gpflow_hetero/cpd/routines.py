@@ -15,7 +15,8 @@ from .reader import Empty, Reader, Resent, Worn
 from .records import Days, Slots, dates_of, indexed_by_time, kinds_of
 from .results import RoutineResult, result_of
 from .settings import EVERYTHING, Settings
-from .watch import Watch
+from .watch import Watch, warn_of_short_history
+from .wear import warn_of_partial_days
 
 # Released pickles and imports look for the two classes here.
 __all__ = ["RoutineDetector", "RoutineResult", "detect_routine_changes"]
@@ -76,7 +77,10 @@ def detect_routine_changes(
     for person, rows in people.items():
         with _naming(person):
             last = _own(fit_until, person)
-            read[person] = _days_and_history(reader, reader.records(rows, worn), last)
+            read[person] = _days_and_history(reader, reader.records(rows, worn), last, by)
+        days, history = read[person]
+        warn_of_short_history(history, days, _whose(person))
+        warn_of_partial_days(days, whose=_whose(person))
     shared, results = None, {}
     if shared_profiles:
         histories = Days.joined([history for _, history in read.values()])
@@ -89,7 +93,9 @@ def detect_routine_changes(
     return results[None] if by is None else CohortResult(results, by)
 
 
-def _days_and_history(reader: Reader, records: pd.DataFrame, fit_until: Any) -> tuple[Days, Days]:
+def _days_and_history(
+    reader: Reader, records: pd.DataFrame, fit_until: Any, by: Any
+) -> tuple[Days, Days]:
     days = reader.first_days(records)
     known = days.index <= days.index[-1]
     if fit_until is not None:
@@ -98,8 +104,9 @@ def _days_and_history(reader: Reader, records: pd.DataFrame, fit_until: Any) -> 
             last = last.tz_convert(records.index.tz)
         known = days.index <= dates_of(last)
         if not days.observed[known].any():
+            remedy = "" if by is None else " Give fit_until as a dict with a date for each person."
             raise ValueError(
-                f"fit_until={fit_until!r} is before the first day, {days.index[0].date()}."
+                f"fit_until={fit_until!r} is before the first day, {days.index[0].date()}.{remedy}"
             )
     days = reader.knowing(days.take(known)).days(records)
     return days, days.take(known)
@@ -113,7 +120,11 @@ def _naming(person: Any) -> Iterator[None]:
     except ValueError as error:
         if person is None:
             raise
-        raise ValueError(f"For {person!r}: {error}") from error
+        raise ValueError(f"{_whose(person)}{error}") from error
+
+
+def _whose(person: Any) -> str:
+    return "" if person is None else f"For {person!r}: "
 
 
 def _own(fit_until: Any, person: Any) -> Any:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from .baseline import WEEK
 from .measures import ASPECTS
 from .watch import Watch
 
@@ -11,7 +12,8 @@ _LEVEL_UNITS = {"count": "share lost", "binary": "share of the day", "real": "it
 
 def smallest_changes(watch: Watch) -> pd.DataFrame:
     """A row for each feature's level and timing. See `RoutineResult.smallest_change`."""
-    table, baseline = [], watch.baseline()
+    latest = watch.days.take(np.flatnonzero(watch.days.observed)[-WEEK:])
+    table, baseline = [], watch.baseline(latest)
     for feature, (name, kind) in enumerate(watch.days.kinds.items()):
         for measure, aspect in enumerate(ASPECTS[:2], feature * len(ASPECTS)):
             if not watch.watched[measure]:

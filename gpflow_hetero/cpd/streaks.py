@@ -13,10 +13,17 @@ _SHARE, _KEPT = np.transpose(
     (2, 0, 1),
 )
 _PRIOR = np.where(_SHARE > 0, 1 / (len(_SHARE) - 1), 2.0)
+# Days this far apart have no correlation to speak of.
+_LONGEST = 15
 
 
 def autocorrelation(residuals: np.ndarray, lags: int) -> np.ndarray:
-    """The posterior mean correlation [lags, D] of residuals [T, D] that are 0, 1, ... days apart.
+    """The posterior mean correlation [lags, D] of residuals [T, D] 0, 1, ... days apart."""
+    return correlation_of(streak_chances(residuals), lags)
+
+
+def streak_chances(residuals: np.ndarray, prior: np.ndarray | None = None) -> np.ndarray:
+    """The posterior [G, D] of the pairs (s, φ), from residuals [T, D] and any earlier posterior.
 
     It uses Whittle's likelihood, in which the periodogram is exponential about the spectrum
     1 − s + s (1 − φ²) / |1 − φ exp(iω)|². Missing days count as zeros, which lowers s.
@@ -24,7 +31,7 @@ def autocorrelation(residuals: np.ndarray, lags: int) -> np.ndarray:
     seen = ~np.isnan(residuals)
     span = np.flatnonzero(seen.any(axis=1))
     if len(span) < 3:
-        return np.eye(lags, 1) * np.ones(residuals.shape[1])
+        return np.eye(len(_SHARE), 1) * np.ones(residuals.shape[1]) if prior is None else prior
     days = slice(span[0], span[-1] + 1)
     power = np.abs(np.fft.rfft(np.nan_to_num(residuals[days]), axis=0)[1:]) ** 2
     cosines = np.cos(2 * np.pi * np.fft.rfftfreq(len(seen[days]))[1:])
@@ -33,10 +40,27 @@ def autocorrelation(residuals: np.ndarray, lags: int) -> np.ndarray:
     spectra = 1 + excess[..., None] * followed
     variance = np.maximum(np.mean(power / spectra, axis=1), 1e-300)
     fit = -seen.sum(axis=0) / 2 * (np.log(variance) + np.log(spectra).mean(axis=1))
-    weights = _PRIOR * np.exp(fit - fit.max(axis=0))
+    weights = np.maximum(_PRIOR if prior is None else prior, 1e-300) * np.exp(fit - fit.max(axis=0))
+    return weights / weights.sum(axis=0)
+
+
+def correlation_of(chances: np.ndarray, lags: int) -> np.ndarray:
+    """The mean correlation [lags, D] under `streak_chances`."""
     correlations = _SHARE * _KEPT ** np.arange(lags)
     correlations[:, 0] = 1.0
-    return correlations.T @ weights / weights.sum(axis=0)
+    return correlations.T @ chances
+
+
+def widening(chances: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """How much streaks widen [D] the spread of a new day about the mean of n days [D].
+
+    That mean has the variance τ / n, where τ = 1 + 2 Σₖ (1 − k / n) ρₖ, and the days' own variance
+    is too low by (n − τ) / (n − 1). So a new day's is (n + τ) / (n − τ) of theirs, and without
+    streaks it is (n + 1) / (n − 1).
+    """
+    n, lags = np.maximum(days, 2), np.arange(1, _LONGEST)[:, None]
+    tau = 1 + 2 * np.sum(np.maximum(1 - lags / n, 0) * correlation_of(chances, _LONGEST)[1:], 0)
+    return np.sqrt((n + tau) / (n - tau) * (n - 1) / (n + 1))
 
 
 def forecast(correlation: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,13 +13,15 @@ from ..storage import saved
 from .baseline import WEEK, Baseline
 from .classes import ClassModel, Multinomial
 from .detector import Alarm
-from .evidence import Evidence
+from .doubts import warn
+from .evidence import FEWEST_DAYS, Evidence
 from .growth import with_new_classes
 from .measures import ASPECTS, ODDS
 from .profiles import DayProfiles
 from .records import Days
 from .settings import Settings
 from .thresholds import History, Rehearsal
+from .trial import Trial
 
 # The baseline is of the routine's latest days, so that it follows the seasons.
 _MEMORY = 182
@@ -39,22 +41,24 @@ _SURE = 0.99
     days=Days,
     alarms=[Alarm],
     changes=[int],
+    trial=Trial | None,
     evidence=Evidence,
 )
 @dataclass(eq=False, repr=False)
 class Watch:
     """Positions count days from zero. `extended` gives a new watch, so a failure changes nothing.
 
-    After an alarm, a week of days is still weighed against the old routine. If they side with the
-    change, it is dated afresh and the new routine is learnt. Otherwise the old one goes on.
+    After an alarm, a week or more is still weighed against the old routine. If the change holds to
+    the end, it is dated afresh and the new routine is learnt. Otherwise the old one goes on.
 
     :ivar inherited_profiles: those that the present routine began with.
     :ivar threshold: the log odds of a change at which an alarm is raised.
     :ivar first_days: the number of observed days that only teach the first routine.
     :ivar changes: the first day of each routine but the first.
-    :ivar routine: the observed days of the present routine.
+    :ivar routine: the observed days of the present routine, but for its passing spells.
     :ivar starts: the possible first days of a new one, which `evidence` is about.
-    :ivar trial: for a week after an alarm, the old baseline and the evidence of the days since.
+    :ivar trial: of the latest alarm, until it is decided.
+    :ivar streaks: what the routines before the present one showed of the person's streaks.
     :ivar scores: each day's standard scores within its own routine, [T, D].
     :ivar posterior: each day's possible starts of its routine, and their chances, [T, 2, R].
     """
@@ -74,7 +78,8 @@ class Watch:
     changes: tuple[int, ...] = ()
     routine: tuple[int, ...] = ()
     starts: tuple[int, ...] = ()
-    trial: tuple[Baseline | None, Evidence] | None = None
+    trial: Trial | None = None
+    streaks: np.ndarray | None = None
     evidence: Evidence = field(init=False)
 
     @classmethod
@@ -121,11 +126,19 @@ class Watch:
             watch._take(day, observed)  # noqa: SLF001
         return watch
 
-    def baseline(self) -> Baseline | None:
-        """Of the present routine, or None while the first one is too young."""
-        if self.trial:
-            return self.trial[0]
-        return self._baseline_of(self.routine)
+    def baseline(self, like: Days) -> Baseline | None:
+        """Of the present routine, or None while it is too young.
+
+        :param like: only the slots that were seen on these days count, so that a partly recorded
+            day is compared with the same hours of the others.
+        """
+        routine = self.trial.routine if self.trial else self.routine
+        if len(routine) < WEEK:
+            return None
+        span = np.arange(routine[-_MEMORY:][0], routine[-1] + 1)
+        others = ~np.isin(span, routine)[:, None]
+        unlike = {name: others | np.isnan(each).all(axis=0) for name, each in like.values.items()}
+        return Baseline.fit(self.days.take(span).blanked(unlike), self.streaks)
 
     def rehearsal(self, longest: bool = False) -> Rehearsal:
         """On the days of the present routine, or of the longest so far."""
@@ -149,7 +162,7 @@ class Watch:
 
     def _take(self, day: int, observed: bool) -> None:
         if observed:
-            baseline = self.baseline() if self.watched.any() else None
+            baseline = self.baseline(self.days.take([day])) if self.watched.any() else None
             if baseline is not None:
                 self.scores[day] = baseline.score(self.days.take(slice(day + 1)))[self.watched]
             classes, length = self._classes([day]), self.settings.expected_length
@@ -179,23 +192,28 @@ class Watch:
     def _raise_alarm(self, day: int, log_odds: float) -> None:
         start = self._likeliest_start()
         self.alarms += (Alarm(day, start, 1 / (1 + math.exp(-log_odds))),)
-        old = [each for each in self.routine if each < start]
-        self.trial = self._baseline_of(old), self._no_evidence(old)
+        old = tuple(each for each in self.routine if each < start)
+        self.trial = Trial(old, self._no_evidence(old), np.zeros(1))
 
     def _try_change(self, day: int, classes: np.ndarray) -> None:
         assert self.trial is not None
-        since, _ = self.trial[1].after(self.model, self.scores[[day]], classes, WEEK)
-        self.trial = self.trial[0], since
-        factors = since.log_factors()[0]
-        if len(factors) < WEEK:
+        self.trial = self.trial.after(self.model, self.scores[[day]], classes)
+        # The change's first days must still be among the starts when it is dated.
+        if not self.trial.is_over(self._most_starts - FEWEST_DAYS):
             return
-        start, self.trial = self._likeliest_start(), None
-        if factors[0] > 0:
+        if self.trial.lasted:
+            start, old = self._likeliest_start(), self.baseline(self.days)
+            self.streaks = self.streaks if old is None else old.streaks
             self.changes += (start,)
             self.scores[start:] = np.nan
             self.routine = tuple(each for each in self.routine if each >= start)
             self.inherited_profiles = self.latest_profiles
             self._learn_classes()
+        elif self.trial.ended > 0:
+            # The days after the alarm bore the spell out, so it must not pass for the usual noise.
+            since = tuple(each for each in self.routine if each > self.alarms[-1].raised_at)
+            self.routine = self.trial.routine + since[self.trial.days_held :]
+        self.trial = None
         self._restart()
 
     def _learn_classes(self) -> None:
@@ -220,11 +238,6 @@ class Watch:
     @property
     def _youngest(self) -> int:
         return 0 if self.changes else self.first_days
-
-    def _baseline_of(self, routine: Any) -> Baseline | None:
-        if len(routine) < WEEK:
-            return None
-        return Baseline.fit(self.days.take(slice(routine[-_MEMORY:][0], routine[-1] + 1)))
 
     def _classes(self, days: Any) -> np.ndarray:
         """These days' classes [T, K + 1], as the class model reads them."""
@@ -251,6 +264,24 @@ class Watch:
         odds = np.append(0.0, self._odds_by_start())
         starts = [self.changes[-1] if self.changes else 0, *self.starts]
         self.posterior[day, :, : len(odds)] = starts, np.exp(odds - np.logaddexp.reduce(odds))
+
+
+def warn_of_short_history(history: Days, record: Days | None = None, whose: str = "") -> None:
+    """:param record: all the days, unless more are to come."""
+    known = int(history.observed.sum())
+    needed = min(known, _FIRST_DAYS) + FEWEST_DAYS
+    if record is not None and record.observed.sum() < needed:
+        warn(
+            f"{whose}No alarm is possible in {record.observed.sum()} observed day(s): the first "
+            f"{needed - FEWEST_DAYS} only teach the routine, and a change must be {FEWEST_DAYS} "
+            "days old. Give a longer record."
+        )
+    elif known < _FIRST_DAYS + FEWEST_DAYS:
+        warn(
+            f"{whose}The history has only {known} observed day(s), too few to show how this "
+            "person's days vary. Changes may be missed, and the rate of false alarms may not "
+            "hold. Two months make a fair history."
+        )
 
 
 def class_chances(profiles: DayProfiles, days: Days) -> pd.DataFrame:

@@ -1,10 +1,9 @@
-"""Days on which a device was not worn, and long silences."""
-
-from dataclasses import replace
+"""Days on which a device was not worn, or worn only in part, and long silences."""
 
 import numpy as np
 import pandas as pd
 
+from .baseline import WEEK
 from .doubts import warn
 from .measures import UsualDay
 from .records import Days
@@ -14,6 +13,8 @@ _STRAY_SHARE, _STRAY_SLOTS = 0.005, 2
 # A day without any is no surprise for a count that is usually smaller than this, such as calls.
 _BUSY_DAY = 20
 _LONG_SILENCE = 3
+# The share of a count's usual day that a night may hold.
+_NIGHT = 0.1
 
 
 def busy_counts(history: Days) -> dict[str, UsualDay]:
@@ -35,10 +36,11 @@ def without_unworn(days: Days, busy: dict[str, UsualDay], worn: np.ndarray, quie
     """
     still, alive = {}, np.zeros(len(days), bool)
     for name, usual in busy.items():
-        values, stray = days.values[name], _STRAY_SHARE * np.nansum(usual.mean)
+        values, seen = days.values[name], usual.coverage(days.values[name])
+        stray = _STRAY_SHARE * np.nansum(usual.mean) * seen
         moved = (np.nansum(values, axis=1) > stray) | (np.sum(values > 0, axis=1) > _STRAY_SLOTS)
-        # A night of zeros says nothing, so most of the waking day must have been seen.
-        still[name], alive = ~moved & ~worn & (usual.coverage(values) >= 0.5), alive | moved
+        # A night of zeros says nothing, so some of the waking day must have been seen.
+        still[name], alive = ~moved & ~worn & (seen > _NIGHT), alive | moved
     some = np.any([np.zeros(len(days), bool), *still.values()], axis=0)
     if some.any() and not quiet:
         warn(
@@ -47,9 +49,32 @@ def without_unworn(days: Days, busy: dict[str, UsualDay], worn: np.ndarray, quie
             f"{[n for n in still if still[n].any()]}. If the device was worn, pass worn=."
         )
     blank = {name: (some & ~alive) | still.get(name, False) for name in days.values}
-    return replace(
-        days, values={n: np.where(blank[n][:, None], np.nan, v) for n, v in days.values.items()}
-    )
+    return days.blanked({name: each[:, None] for name, each in blank.items()})
+
+
+def coverage(days: Days) -> pd.DataFrame:
+    """The share of each feature's usual day that was recorded, by day."""
+    shares = {
+        name: UsualDay.fit(values, days.kinds[name], days.hours).coverage(values)
+        for name, values in days.values.items()
+        if len(values)
+    }
+    return pd.DataFrame(shares, days.index, list(days.values))
+
+
+def warn_of_partial_days(days: Days, first: int = 0, whose: str = "") -> None:
+    """Warn when a week of mostly unrecorded days is first completed, from position `first` on."""
+    for name, shares in coverage(days).items():
+        seen = np.flatnonzero(~np.isnan(days.values[name]).all(axis=1))
+        partial = shares.to_numpy()[seen] < 0.5
+        edges = np.flatnonzero(np.diff(partial, prepend=False, append=False)).reshape(-1, 2)
+        starts = [seen[a] for a, b in edges if b - a >= WEEK and seen[a + WEEK - 1] >= first]
+        if starts:
+            warn(
+                f"{whose}From {days.index[starts[0]].date()}, less than half of the usual day of "
+                f"{name!r} was recorded, for a week or more. Only the recorded hours are watched. "
+                "See the result's `coverage`."
+            )
 
 
 def silences(days: Days, index: pd.Index) -> pd.DataFrame:

@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import Normalize, PowerNorm
+from matplotlib.colors import BoundaryNorm, Normalize, PowerNorm
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from ..cpd import Alarm, DayProfiles, RoutineDetector, RoutineResult
 from ..cpd.emissions import CountEmission, RealEmission
-from .axes import axes_or_new, date_ticks, label, label_ticks, legend, panels_or_new
+from .axes import axes_or_new, date_ticks, label, legend, panels_or_new
 from .changes import chosen_feature, hour_ticks, plot_run_lengths, slot_edges
 
-_ALARM, _EVENT = "tab:red", "black"
+_ALARM, _EVENT, _MISSING = "tab:red", "black", "0.75"
+_MOST_CLASS_LABELS = 8
+_RANGES = {"count": (0, np.inf), "binary": (0, 1), "real": (-np.inf, np.inf)}
 
 
 def plot_days(
@@ -24,11 +27,11 @@ def plot_days(
     events: Iterable[Any] = (),
     ax: Axes | None = None,
 ) -> Axes:
-    """One feature by day and hour, with the alarms and any known events. Missing slots are grey."""
+    """One feature by day and hour, with the alarms, where their changes began, and any events."""
     result = _with_days(result)
     feature, ax = chosen_feature(result.profiles, feature), axes_or_new(ax)
     _draw_days(ax, result, feature)
-    _key(ax, _draw_marks(ax, result, events))
+    _key(ax, _draw_marks(ax, result, events), [result.days.values[feature]])
     return ax
 
 
@@ -47,11 +50,12 @@ def plot_routine(
     classes = result.classes
     rows = np.arange(classes.shape[1] + 1) - 0.5
     _heat_map(panels[-2], _day_edges(result), rows, classes.T, "probability", Normalize(0, 1))
-    label_ticks(panels[-2].yaxis, classes.columns, fontsize="small")
+    _class_ticks(panels[-2], list(classes.columns))
     panels[-2].set_ylabel("class")
     plot_run_lengths(result, ax=panels[-1]).set_ylabel("days since a change")
+    _colour_bar(panels[-1], panels[-1].collections[-1], "probability", [0.001, 0.03, 1], "%g")
     marks = [_draw_marks(ax, result, events) for ax in panels]
-    _key(panels[0], marks[0])
+    _key(panels[0], marks[0], result.days.values.values())
     for ax in panels[:-1]:
         ax.tick_params(labelbottom=False)
     return panels
@@ -76,7 +80,7 @@ def plot_classes(profiles: DayProfiles, *, axes: Sequence[Axes] | None = None) -
     for ax, (name, each) in zip(panels[len(real) :], profiles.features.items(), strict=True):
         norm = PowerNorm(0.5, 0) if isinstance(each, CountEmission) else Normalize()
         _heat_map(ax, edges, np.arange(len(classes) + 1) - 0.5, each.mean, name, norm)
-        label_ticks(ax.yaxis, [f"{k}: {share:.0%}" for k, share in enumerate(profiles.weights)])
+        _class_ticks(ax, [f"{k}: {share:.0%}" for k, share in enumerate(profiles.weights)])
         ax.set_ylabel("class")
     for ax in panels:
         hour_ticks(ax.xaxis, edges)
@@ -96,14 +100,19 @@ def plot_change(
     result = _with_days(result)
     feature, periods = chosen_feature(result.profiles, feature), result.around(alarm)
     ax, edges, handles, names = axes_or_new(ax), slot_edges(result.days.hours), [], []
+    limits = _RANGES[result.days.kinds[feature]]
     for name, days, colour in zip(("before", "after"), periods, ("C0", "C1"), strict=True):
         table = pd.DataFrame(days.values[feature])
         mean, margin = table.mean().to_numpy(), 2 * table.sem().fillna(0).to_numpy()
-        low, high = (np.append(each, each[-1]) for each in (mean - margin, mean + margin))
+        low, high = (
+            np.append(each, each[-1]).clip(*limits) for each in (mean - margin, mean + margin)
+        )
         ax.fill_between(edges, low, high, step="post", color=colour, alpha=0.2, linewidth=0)
         handles.append(ax.stairs(mean, edges, baseline=None, color=colour, linewidth=1.5))
         names.append(f"{name}: {days.index[0]:%Y-%m-%d} to {days.index[-1]:%Y-%m-%d}")
-    legend(ax, handles, names, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
+    keys = [*handles, Patch(color="0.5", alpha=0.3, linewidth=0)]
+    names.append("bands: two standard errors of the mean")
+    legend(ax, keys, names, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
     hour_ticks(ax.xaxis, edges)
     ax.set(xlabel="hour of the day", xlim=edges[[0, -1]])
     label(ax.yaxis, feature)
@@ -127,7 +136,8 @@ def _day_edges(result: RoutineResult) -> np.ndarray:
 def _draw_days(ax: Axes, result: RoutineResult, feature: str) -> None:
     days, edges = result.days, slot_edges(result.days.hours)
     # On a linear scale, a few long walks would wash out the rest.
-    norm = PowerNorm(0.5, 0) if days.kinds[feature] == "count" else Normalize()
+    norms = {"count": PowerNorm(0.5, 0), "binary": BoundaryNorm([-0.5, 0.5, 1.5], 256)}
+    norm = norms.get(days.kinds[feature], Normalize())
     _heat_map(ax, _day_edges(result), edges, days.values[feature].T, feature, norm)
     hour_ticks(ax.yaxis, edges)
     ax.set_ylabel("hour")
@@ -137,17 +147,32 @@ def _heat_map(ax: Axes, x: Any, y: np.ndarray, values: Any, name: str, norm: Nor
     mesh = ax.pcolormesh(
         x, y, np.ma.masked_invalid(values), cmap="Blues", norm=norm, rasterized=True
     )
-    ax.set(facecolor="0.75", ylim=(y[-1], y[0]))
+    ax.set(facecolor=_MISSING, ylim=(y[-1], y[0]))
+    _colour_bar(ax, mesh, name, [0, 1] if isinstance(norm, BoundaryNorm) else MaxNLocator(3))
+
+
+def _colour_bar(ax: Axes, mesh: Any, name: str, ticks: Any, style: str | None = None) -> None:
     # An inset bar leaves panels with and without one the same width.
-    bar = ax.figure.colorbar(mesh, cax=ax.inset_axes((1.015, 0, 0.02, 1)), ticks=MaxNLocator(3))
+    bar = ax.figure.colorbar(
+        mesh, cax=ax.inset_axes((1.015, 0, 0.02, 1)), ticks=ticks, format=style
+    )
+    bar.minorticks_off()
     label(bar.ax.yaxis, name)
 
 
+def _class_ticks(ax: Axes, names: list[Any]) -> None:
+    """Evenly spaced labels, as many as fit. The last class always has one."""
+    step, last = -(-len(names) // _MOST_CLASS_LABELS), len(names) - 1
+    rows = [*range(0, last - step + 1, step), last]
+    ax.set_yticks(rows, [str(names[row]) for row in rows], fontsize="small")
+
+
 def _draw_marks(ax: Axes, result: RoutineResult, events: Iterable[Any]) -> dict[str, Any]:
-    """Lines at the alarms and events, by the record's clock. It returns one of each kind."""
+    """Lines at alarms, their changes and events, by the record's clock. It returns one of each."""
     zone, edges, marks = result.index.tz, _day_edges(result), {}
     kinds = {
         "alarm": ([alarm.raised_at for alarm in result.alarms], _ALARM, "-"),
+        "change began": (_beginnings(result), "tab:orange", ":"),
         "known event": (list(map(pd.Timestamp, events)), _EVENT, "--"),
     }
     for name, (times, colour, style) in kinds.items():
@@ -160,7 +185,15 @@ def _draw_marks(ax: Axes, result: RoutineResult, events: Iterable[Any]) -> dict[
     return marks
 
 
-def _key(ax: Axes, marks: dict[str, Any]) -> None:
+def _beginnings(result: RoutineResult) -> list[pd.Timestamp]:
+    """The changepoints, and the first days of the spells that passed."""
+    passed = [alarm.changed_at for alarm in result.alarms if result.lasted(alarm) is False]
+    return [*result.changepoints, *passed]
+
+
+def _key(ax: Axes, marks: dict[str, Any], drawn: Iterable[np.ndarray]) -> None:
+    if any(np.isnan(values).any() for values in drawn):
+        marks = marks | {"not recorded": Patch(color=_MISSING)}
     if marks:
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2, "frameon": False}
+        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 4, "frameon": False}
         legend(ax, list(marks.values()), marks, **place)

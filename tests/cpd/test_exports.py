@@ -151,7 +151,10 @@ def test_missing_slots_are_filled_by_conditioning():
 
 
 def live(frame, **options):
-    return cpd.RoutineDetector.from_data(frame, **STEPS, num_classes=1, **options)
+    with warnings.catch_warnings():
+        # These histories are short on purpose, to keep the tests quick.
+        warnings.filterwarnings("ignore", "The history has only")
+        return cpd.RoutineDetector.from_data(frame, **STEPS, num_classes=1, **options)
 
 
 def test_a_live_detector_that_is_saved_each_week_gives_the_batchs_result(tmp_path):

@@ -37,10 +37,10 @@ def test_the_days_are_drawn_with_their_classes_alarms_and_events(detector):
     panels = plotting.plot_routine(detector, events=[event])
     assert_array_equal(cells(panels[0]), result.days.values[NAME].T)
     assert_array_equal(cells(panels[2]), result.classes.T)
-    assert {NAME, "unfamiliar", "known event"} <= texts(panels[0])
+    assert {NAME, "unfamiliar", "known event", "change began", "not recorded"} <= texts(panels[0])
     ax = plotting.plot_days(result, "pulse", events=[event])
     assert_array_equal(cells(ax), result.days.values["pulse"].T)
-    assert [line.get_xdata()[0] for line in ax.lines] == [day(37), day(20)]
+    assert [line.get_xdata()[0] for line in ax.lines] == [day(37), day(35), day(20)]
     with pytest.raises(ValueError, match="not a feature"):
         plotting.plot_days(result, "steps")
 
@@ -59,3 +59,25 @@ def test_a_change_is_drawn_as_the_mean_day_on_each_side(detector):
     for stairs, days in zip(ax.patches, (steps[:35], steps[35:]), strict=True):
         assert_allclose(stairs.get_data().values, np.nanmean(days, axis=0))
     assert NAME in texts(ax)
+
+
+def test_bands_and_colours_keep_to_what_a_feature_can_be():
+    frame = walker(40, level=after(35, 1, 0.01, 40), size=0.3)
+    frame["home"] = np.random.default_rng(0).uniform(size=len(frame)) < 0.8
+    options = {"counts": ["steps"], "binary": ["home"], "num_classes": 1, "confidence": 0.95}
+    result = cpd.detect_routine_changes(frame, **options)
+    for feature, top in [("steps", np.inf), ("home", 1)]:
+        ax = plotting.plot_change(result, -1, feature)
+        bands = np.concatenate([each.get_paths()[0].vertices[:, 1] for each in ax.collections])
+        assert bands.min() >= 0 and bands.max() <= top
+    assert "bands: two standard errors of the mean" in texts(ax)
+    bar = plotting.plot_days(result, "home").collections[0].colorbar
+    assert list(bar.get_ticks()) == [0, 1] and len(bar.solids.get_array()) == 2
+
+
+def test_the_labels_of_many_classes_do_not_overlap():
+    days = cpd.to_days(walker(36, late=np.arange(36) % 18), counts=["steps"], slots="2h")
+    (ax,) = plotting.plot_classes(cpd.DayProfiles.fit(days, 18, restarts=1))
+    texts(ax)
+    boxes = [each.get_window_extent() for each in ax.get_yticklabels()]
+    assert len(boxes) > 3 and all(box.count_overlaps(boxes) == 1 for box in boxes)

@@ -107,9 +107,10 @@ def test_more_hypotheses_do_not_delay_an_alarm():
     assert raised(detect(frame, num_classes=1, max_hypotheses=10**9)) == [83]
 
 
-@pytest.mark.parametrize(("change", "alarm"), [(8, 16), (12, 15)])
+@pytest.mark.parametrize(("change", "alarm"), [(8, 16), (12, 16)])
 def test_the_days_after_a_short_history_are_watched(change, alarm):
-    result = detect(walker(40, late=after(change, 0, 8, 40)), fit_until=day(6), num_classes=1)
+    with pytest.warns(UserWarning, match="history has only 7 observed day"):
+        result = detect(walker(40, late=after(change, 0, 8, 40)), fit_until=day(6), num_classes=1)
     assert result.changepoints == [day(change)] and raised(result) == [alarm]
     assert result.explain(0)["clear"].any()
 
