@@ -51,8 +51,10 @@ def remade(aligned: Aligned, at_trial: Sequence[Loss]) -> Aligned:
             variable.assign(value)
         return aligned
 
-    # A site that is sure of itself draws a merged fit near, so only the pilot shows it up.
+    # A site that is sure of itself draws a merged fit near, so only the pilot shows it up. Among
+    # classes that are easily told apart, even a small error matters.
     stale += stale_ones(at_pilot)
+    stale += [loss for loss in at_pilot if hasattr(loss.output.likelihood, "codes")]
     by_title = defaultdict(set)
     for loss in stale:
         by_title[loss.part.title].add(loss.output.position)
