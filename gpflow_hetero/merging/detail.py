@@ -1,7 +1,6 @@
 """The fine structure that a module carries."""
 
 import copy
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,7 +14,6 @@ from ..core.scatter import root_of
 from ..core.view import SparseGP
 from ..sites.condensing import as_pseudo_rows, condensed
 from ..sites.from_local_q import can_recover, recovered_pseudo_rows
-from ..sites.from_rows import observed_row_sites, row_sites
 from ..sites.sketch import FEWEST_ROWS
 from ..storage import INTEGER, NUMERIC, saved
 
@@ -70,8 +68,7 @@ def detail_of(
 
 def _pseudo_rows(gp: SparseGP, data: tuple[np.ndarray, np.ndarray] | None) -> PseudoRows | None:
     if gp.needs_rows and gp.pseudo_rows is None and data is not None:
-        by_output = observed_row_sites(functools.partial(row_sites, gp), *data)
-        rows = as_pseudo_rows(gp, *data, by_output)
+        rows = as_pseudo_rows(gp, *data)
         return rows.take(rows.mass > 0)
     if gp.sites_hold_all_data and gp.pseudo_rows is not None and not gp.schema.group_positions:
         return gp.at_own_noise(rows) if len((rows := gp.pseudo_rows.in_use()).X) else None

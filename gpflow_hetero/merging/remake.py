@@ -7,7 +7,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 
-import gpflow
 import numpy as np
 
 from ..core.points import spread_rows
@@ -15,6 +14,7 @@ from ..core.view import SparseGP
 from ..initialise.table import Table
 from ..sites.from_rows import observed_row_sites, row_sites, site_of_rows
 from ..sites.probe import GROSS, TOLERANCE
+from ..sites.values import rows_observing
 from ..structure import structure, variable_of
 from .alignment import Aligned
 from .module import Landmarks, landmarks_of, usual_points
@@ -118,10 +118,7 @@ def _rows(
     aligned: Aligned, part: Part, output: Contribution, share: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rows from a module's sketch, in the ensemble's terms. They observe that one output."""
-    X, observed = part.draw(output, share)
-    Y = np.full((len(X), aligned.likelihood.observation_dim), np.nan)
-    Y[:, aligned.likelihood.columns[output.position]] = observed
-    return X.astype(gpflow.default_float()), Y.astype(gpflow.default_float())
+    return rows_observing(aligned.likelihood, output.position, *part.draw(output, share))
 
 
 def _with_new_sites(aligned: Aligned, part: Part, positions: set[int], pilot: SparseGP) -> Part:

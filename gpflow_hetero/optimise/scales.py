@@ -11,7 +11,7 @@ from ..core.prior import inducing_sets, latent_spreads
 from ..core.view import SparseGP
 from .coordinates import Scales, is_softplus
 
-_LOCAL_SHARE = 0.3  # Of a function's spread, that one level typically explains.
+LOCAL_SHARE = 0.3  # Of a function's spread, that one level typically explains.
 _SHARE_OF_PERIOD = 0.05
 
 
@@ -34,7 +34,7 @@ def parameter_scales(gp: SparseGP, X: np.ndarray, function_scales: np.ndarray) -
         spreads = latent_spreads(kernel.kernels, X[:: 1 + len(X) // 100])[0]
         additive.append((kernel.W, function_scales[:, None] / spreads))
     for level in gp.levels:
-        additive.append((level.W, (_LOCAL_SHARE * function_scales * np.ones(level.W.shape).T).T))
+        additive.append((level.W, (LOCAL_SHARE * function_scales * np.ones(level.W.shape).T).T))
     if type(mean) is gf.Constant:
         additive.append((mean.c, function_scales))
     elif type(mean) is gf.Linear:

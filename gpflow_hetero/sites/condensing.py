@@ -1,12 +1,13 @@
 """From rows to pseudo-rows, and from many pseudo-rows to fewer."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from ..core.bound import Data
 from ..core.cells import CellLevel
 from ..core.gaps import is_unlabelled
 from ..core.groups import GroupLevel
@@ -14,7 +15,7 @@ from ..core.points import kernel_columns
 from ..core.pseudo_rows import PseudoRows, Quadratics
 from ..core.sites import Sites
 from ..core.view import SparseGP
-from .from_rows import in_kept_form
+from .from_rows import in_kept_form, observed_row_sites, row_sites
 from .neighbourhoods import merged_neighbours, totals
 from .sketch import FEWEST_ROWS
 
@@ -23,12 +24,16 @@ Fit = Callable[[np.ndarray], np.ndarray]
 
 
 def as_pseudo_rows(
-    gp: SparseGP, X: np.ndarray, Y: np.ndarray, by_output: Sequence[Sites]
+    gp: SparseGP,
+    X: np.ndarray,
+    Y: np.ndarray,
+    compiled: Callable[[Data], list[Sites]] | None = None,
 ) -> PseudoRows:
     """One for each row.
 
-    :param by_output: the sites of the rows that observe each output.
+    :param compiled: a faster `row_sites` for this model.
     """
+    by_output = observed_row_sites(compiled or functools.partial(row_sites, gp), X, Y)
     found, outputs = PseudoRows.blank(X, gp.likelihood.groups), gp.likelihood.outputs.values()
     observed = ~np.isnan(gp.likelihood.values(Y).T)
     kept = map(in_kept_form, by_output, outputs, gp.noises())

@@ -1,6 +1,5 @@
 """Pseudo-rows for a model that has local latents, from its q alone."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from ..core.marginals import Conditional
 from ..core.pseudo_rows import PseudoRows
 from ..core.view import SparseGP
 from .condensing import as_pseudo_rows
-from .from_rows import observed_row_sites, row_sites
 from .neighbourhoods import totals
 
 _DRAWS, _ITERATIONS = 8, 40
@@ -64,9 +62,7 @@ def _typical_sites(gp: SparseGP, X: np.ndarray) -> PseudoRows:
     pairs = zip(likelihood.outputs.values(), map(list, likelihood.groups), strict=True)
     draws = np.column_stack([output.sample(many, F[:, group], rng) for output, group in pairs])
     Y = likelihood.uncensored(draws.astype(X.dtype))
-    rows = as_pseudo_rows(
-        gp, many, Y, observed_row_sites(functools.partial(row_sites, gp), many, Y)
-    )
+    rows = as_pseudo_rows(gp, many, Y)
     owner = np.arange(len(many)) % len(X)
     means = [
         own.summed(lambda array: totals(array, owner) / _DRAWS, own.centre[: len(X)])

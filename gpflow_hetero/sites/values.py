@@ -1,9 +1,11 @@
 """An output's values as a sketch holds them: a number on the real line, or a special value."""
 
+import gpflow
 import numpy as np
 
 from ..likelihoods import OutputLikelihood
 from ..likelihoods.cumulative import from_real_line, to_real_line
+from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 
 
 def special_values(output: OutputLikelihood) -> np.ndarray:
@@ -33,3 +35,12 @@ def from_value_and_class(
     if output.kind == "count":
         y = np.minimum(np.maximum(np.round(y), 1), output.largest_value(X))
     return np.where(classes, np.append(0.0, special_values(output))[classes], y)
+
+
+def rows_observing(
+    likelihood: HeterogeneousLikelihood, p: int, X: np.ndarray, observed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Encoded rows that observe only the output at `p`, from its y and any flags."""
+    Y: np.ndarray = np.full((len(X), likelihood.observation_dim), np.nan, gpflow.default_float())
+    Y[:, likelihood.columns[p]] = observed
+    return X.astype(Y.dtype), Y

@@ -12,12 +12,12 @@ from ..initialise.resolution import COARSE_LENGTHSCALE, Resolution, search_resol
 from ..initialise.screening import Space
 from ..initialise.spaces import space_of
 from ..initialise.table import Table
+from ..optimise.scales import LOCAL_SHARE
 from .view import StreamGP
 
 MOST_CELLS = 1024
 _ROWS_PER_CELL = 8  # The fewest pseudo-rows.
 _COARSER = 16  # How many fine cells a coarse one holds.
-_LOCAL_SHARE = 0.3  # Of a function's spread, that a level starts again with.
 
 
 def room_for_cells(num_pseudo_rows: int) -> int:
@@ -67,7 +67,7 @@ def lay_cells(gp: StreamGP, table: Table) -> None:
 
 def restart_loadings(gp: StreamGP) -> None:
     """Give each level a W that suits the functions' spreads."""
-    shares = _LOCAL_SHARE * gp.model.function_start.numpy()[1]
+    shares = LOCAL_SHARE * gp.model.function_start.numpy()[1]
     rng = np.random.default_rng(0)
     for level in (each for each in gp.levels if each.W.trainable):
         mixed = len(level.W.shape) == 2

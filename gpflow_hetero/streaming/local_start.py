@@ -1,6 +1,5 @@
 """Giving a new stream its local latents, and a store for its pseudo-rows."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +15,6 @@ from ..initialise.parts import require_count
 from ..memory import require_room
 from ..sites.condensing import as_pseudo_rows, condensed, least_mass
 from ..sites.from_local_q import can_recover, recovered_pseudo_rows
-from ..sites.from_rows import observed_row_sites, row_sites
 from . import cohort, layout
 from .past import add_sketches
 from .view import StreamGP
@@ -98,10 +96,7 @@ def inherit_rows(gp: StreamGP, source: SparseGP, data: Any) -> None:
     if source.pseudo_rows is not None:
         parts.append(_at_unit_noise(gp, source.pseudo_rows.in_use(), source))
     if data is not None:
-        X, Y = source.encode(data)
-        parts.append(
-            as_pseudo_rows(gp, X, Y, observed_row_sites(functools.partial(row_sites, gp), X, Y))
-        )
+        parts.append(as_pseudo_rows(gp, *source.encode(data)))
     rows = PseudoRows.concatenate(
         parts or [_at_unit_noise(gp, recovered_pseudo_rows(source), source)]
     )

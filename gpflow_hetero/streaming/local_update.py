@@ -9,7 +9,6 @@ from ..core.cells import CellLevel
 from ..core.pseudo_rows import PseudoRows
 from ..initialise.table import pseudo_table
 from ..sites.condensing import as_pseudo_rows, condensed, least_mass, places_of
-from ..sites.from_rows import observed_row_sites
 from ..sites.probe import GROSS
 from ..sites.sketch import FEWEST_ROWS
 from . import local_steps
@@ -98,10 +97,9 @@ class LocalUpdate(Update):
         self._store.write(condensed(gp, rows, self._store.slots, each, self._fit))
 
     def _as_pseudo_rows(self) -> PseudoRows:
-        by_output = observed_row_sites(
-            lambda data: self.trainer.run(local_steps.sites, data), *self.rows
+        return as_pseudo_rows(
+            self.gp, *self.rows, lambda data: self.trainer.run(local_steps.sites, data)
         )
-        return as_pseudo_rows(self.gp, *self.rows, by_output)
 
     def _shared_out(self, past: PseudoRows) -> PseudoRows:
         """With each heavy pseudo-row that a new row may join in halves, so that they multiply."""

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-import gpflow
 import numpy as np
 
 from ..sites.probe import Probe, drawn_about
 from ..sites.sketch import Sketch
+from ..sites.values import rows_observing
 from .sketch_store import SketchStore
 from .trainer import Rows
 from .view import StreamGP
@@ -17,14 +17,16 @@ _SLOTS, _ROWS_TO_SKETCH = 500, 1000
 def drawn_from_sketch(gp: StreamGP, p: int, share: float) -> Rows:
     """`share` times as many rows as the output at `p` has had."""
     output, store = gp.outputs_and_sites()[p]
-    return _placed(gp, p, *store.sketch.read().draw(output, share, np.random.default_rng(0)))
+    return rows_observing(
+        gp.likelihood, p, *store.sketch.read().draw(output, share, np.random.default_rng(0))
+    )
 
 
 def probe_rows(gp: StreamGP, p: int, probe: Probe, share: float) -> Rows:
     """The same from a probe of the output's site."""
     count = round(share * gp.model.memories[p].mass.numpy().sum())
     chosen = np.resize(np.random.default_rng(0).permutation(len(probe.X)), count)
-    return _placed(gp, p, probe.X[chosen], _uncensored(gp, p, probe.y[chosen]))
+    return rows_observing(gp.likelihood, p, probe.X[chosen], _uncensored(gp, p, probe.y[chosen]))
 
 
 def stacked(several: Sequence[Rows]) -> Rows:
@@ -61,9 +63,3 @@ def add_sketches(gp: StreamGP, known: Sequence[Sketch | None] = ()) -> None:
 
 def _uncensored(gp: StreamGP, p: int, y: np.ndarray) -> np.ndarray:
     return np.pad(y[:, None], ((0, 0), (0, len(gp.likelihood.columns[p]) - 1)))
-
-
-def _placed(gp: StreamGP, p: int, X: np.ndarray, observed: np.ndarray) -> Rows:
-    Y: np.ndarray = np.full((len(X), gp.likelihood.observation_dim), np.nan, gpflow.default_float())
-    Y[:, gp.likelihood.columns[p]] = observed
-    return X.astype(Y.dtype), Y

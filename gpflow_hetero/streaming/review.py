@@ -80,13 +80,13 @@ def review(trainer: Trainer, batch: Rows, probes: Mapping[int, Probe], stale: se
     counts, _, variances = gp.moments()
     unknown = [p for p, site in enumerate(model.memories) if not site.reviewed[1] and variances[p]]
     mark_reviewed(gp)
+    if not (probes or gp.recipe):
+        return False
     shares, everything = _shares(gp), rows_to_start_from(gp, batch)
     if model.carry == "thesis":
         # Its site is made from q, whose meaning a new kernel would change.
         if gp.recipe is not None and unknown:
             restart(gp, *everything, only=unknown)
-        return False
-    if not (probes or gp.recipe):
         return False
     past = max(points.mass.sum() for points in gp.site_points())
     model.summary.fade(past / (past + _ROWS_FOR_A_FAIR_FIT))
