@@ -9,7 +9,7 @@ import tensorflow as tf
 from ..state import state_variable
 from ..storage import INTEGER, NUMERIC, saved
 from ..transforms import value_of
-from .level import Level, matern32_between, root_of_weights, whitened_features
+from .level import Level, matern32_between, root_of_weights, squared_lengths, whitened_features
 from .members import Members
 
 # Saved models depend on these three, so they must not change.
@@ -88,9 +88,9 @@ class CellLevel(Level):
         points = self.coordinates(X)
         cells = tf.cast(tf.gather(self.candidates, self._leaves(points)), tf.int32)
         real, cells = tf.cast(cells >= 0, X.dtype), tf.maximum(cells, 0)
-        offsets = tf.math.squared_difference(points[:, None], tf.gather(self.centres, cells))
         radii = tf.gather(self.radii, cells)
-        squares = tf.reduce_sum(offsets, -1) + tf.square(1e-3 * radii)
+        squares = squared_lengths(points[:, None], tf.gather(self.centres, cells))
+        squares += tf.square(1e-3 * radii)
         inside = real * tf.clip_by_value((REACH - tf.sqrt(squares) / radii) / (REACH - 1), 0.0, 1.0)
         inside = tf.square(inside) * (3.0 - 2.0 * inside)
 
@@ -101,6 +101,7 @@ class CellLevel(Level):
         least = tf.maximum(tf.reduce_sum(weights[:, _MOST_CELLS:], 1, keepdims=True), _LEAST_WEIGHT)
         weights = tf.nn.relu(weights - least)[:, :_MOST_CELLS]
         weights = tf.math.divide_no_nan(weights, tf.reduce_sum(weights, 1, keepdims=True))
+        cells = tf.broadcast_to(cells, tf.shape(squares))
         cells = tf.gather(cells, order[:, :_MOST_CELLS], batch_dims=1)
         return cells, weights * tf.reduce_max(inside, 1, keepdims=True)
 
@@ -122,8 +123,9 @@ class CellLevel(Level):
         return inside + _weighted_kernel(points / tf.reduce_mean(self.scales), rest)
 
     def _leaves(self, points: tf.Tensor) -> tf.Tensor:
+        """The leaf [N] of each point, or [1] if all share it."""
         points = tf.stop_gradient(points)
-        nodes = tf.fill(tf.shape(points)[:1], self.splits.shape[0] - 1)
+        nodes = tf.fill(tf.shape(points)[:1] if self.depth else [1], self.splits.shape[0] - 1)
         for _ in range(self.depth):
             axis, threshold, lower, upper = tf.unstack(tf.gather(self.splits, nodes), 4, axis=1)
             along = tf.gather(points, tf.cast(axis, tf.int32), batch_dims=1)

@@ -46,7 +46,7 @@ def learn_copula(gp: SparseGP, X: np.ndarray, Y: np.ndarray, past: Copula | None
     X, Y, predictor = tf.constant(X[cells > 0]), Y[cells > 0], gp.predictor()
     f, left = predictor.marginals(X), predictor.unresolved(X).latent_variance
     unresolved = np.clip(tf.math.divide_no_nan(left, f.latent_variance), 0.0, 1.0)[:, None]
-    rows = _joint(gp, copula, gp.predictives(X), f.root().numpy(), Y)
+    rows = _joint(gp, copula, gp.predictives(X, f=f), f.root().numpy(), Y)
     parts = rows.loadings * np.sqrt(1 - unresolved), rows.loadings * np.sqrt(unresolved)
     return copula.absorbing(rows.cells, *parts)
 

@@ -202,9 +202,13 @@ def whitened_features(
 
 def matern32_between(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
     """The Matérn 3/2 correlation [..., S, T] of points [..., S, d] and [..., T, d]."""
+    return matern32_profile(3.0 * squared_lengths(left[..., :, None, :], right[..., None, :, :]))
+
+
+def squared_lengths(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+    """|left - right|² over the last axis, which is too short for a fast reduction."""
     pairs = zip(tf.unstack(left, axis=-1), tf.unstack(right, axis=-1), strict=True)
-    squares = [tf.math.squared_difference(a[..., :, None], b[..., None, :]) for a, b in pairs]
-    return matern32_profile(3.0 * tf.add_n(squares))
+    return tf.add_n([tf.math.squared_difference(a, b) for a, b in pairs])
 
 
 def root_of_weights(weights: tf.Tensor) -> tf.Tensor:

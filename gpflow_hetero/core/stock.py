@@ -14,7 +14,7 @@ from ..likelihoods.stock import StockOrdered, StockSoftmax
 from ..tables import InputSchema, encode_data
 from ..tables.columns import own_columns
 from ..tables.data import split_pair
-from .marginals import Blocks
+from .marginals import Blocks, Marginals
 from .prior import LatentPrior, count_functions, inducing_sets, latent_kernels
 from .tensors import as_default_float
 from .view import SparseGP
@@ -82,11 +82,11 @@ class StockGP(SparseGP):
         X, Y = (tf.cast(part, gpflow.default_float()) for part in split_pair(data, "The data"))
         return X, Y[:, None] if Y.shape.rank == 1 else Y
 
-    def predict_blocks(self, X: tf.Tensor) -> Blocks:
+    def predict_blocks(self, X: tf.Tensor, f: Marginals | None = None) -> Blocks:
         if self.has_own_predictions():
             mean, variance = self.source.predict_f(X)
         else:
-            f = self.predictor().marginals(X)
+            f = f or self.predictor().marginals(X)
             mean, variance = f.mean, f.variance()
         return [
             (tf.gather(mean, own, axis=1), tf.linalg.diag(tf.gather(variance, own, axis=1)))

@@ -350,10 +350,13 @@ class SparseGP:
         """Whether a subclass has replaced how f is predicted, so that it must be asked."""
         return bool(overridden(self.source, self.prediction_methods))
 
-    def predict_blocks(self, X: tf.Tensor) -> Blocks:
-        """The mean and covariance of each output's functions."""
+    def predict_blocks(self, X: tf.Tensor, f: Marginals | None = None) -> Blocks:
+        """The mean and covariance of each output's functions.
+
+        :param f: the predictor's marginals at X, if they are known.
+        """
         if not self.has_own_predictions():
-            return self.predictor_at(X).marginals(X).blocks(self.likelihood.groups)
+            return (f or self.predictor_at(X).marginals(X)).blocks(self.likelihood.groups)
         mean, cov = self.source.predict_f(X, full_cov=False, full_output_cov=True)
         return [
             (tf.gather(mean, own, axis=1), tf.gather(tf.gather(cov, own, axis=1), own, axis=2))
@@ -372,10 +375,12 @@ class SparseGP:
             )
         return self.predictor_at(X).sample(X, count, normal, joint_rows)
 
-    def predictives(self, X: tf.Tensor, index: Any = None) -> list[Predictive]:
+    def predictives(
+        self, X: tf.Tensor, index: Any = None, f: Marginals | None = None
+    ) -> list[Predictive]:
         """Each output's distribution at encoded rows."""
         self.likelihood.refuse_overrides(*PREDICTION_METHODS)
-        pairs = zip(self.likelihood.outputs.values(), self.predict_blocks(X), strict=True)
+        pairs = zip(self.likelihood.outputs.values(), self.predict_blocks(X, f), strict=True)
         X = self.without_gaps(X)
         return [Predictive(output, X, *block, index=index) for output, block in pairs]
 

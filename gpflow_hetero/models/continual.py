@@ -32,7 +32,7 @@ from ..merging.module import module_of, source_of
 from ..optimise.driver import Settings
 from ..sites.store import SiteStore
 from ..state import state_variable
-from ..storage import NUMERIC, OPTIONAL, saved
+from ..storage import NUMERIC, OPTIONAL, Field, saved
 from ..streaming.batch_ids import BatchIds
 from ..streaming.inherit import USUAL_POINTS, inherit, padded_copy, padded_points
 from ..streaming.local_start import (
@@ -65,7 +65,7 @@ _SITE_POINTS_PER_INDUCING, _LARGEST_DEFAULT_SITE = 5, 2000
     carry=str,
     memories=[OutputSite],
     inherited=[SiteStore],
-    summary=ParameterSummary,
+    summary=Field(ParameterSummary, "parameter_summary"),
     ledger=BatchIds,
     active=NUMERIC,
     batch_rows=NUMERIC,
@@ -142,7 +142,7 @@ class ContinualSVGP(HeterogeneousSVGP):
             mixing, is_gaussian = np.eye(J)[list(group)], output.gaussian_noise() is not None
             self.memories.append(OutputSite(mixing, num_site_points or usual, Z[0, 0], is_gaussian))
         self.inherited: list[SiteStore] = []
-        self.summary = ParameterSummary(gp.summarised_variables())
+        self.parameter_summary = ParameterSummary(gp.summarised_variables())
         self.ledger = BatchIds()
         self.active = state_variable(np.ones(Z.shape[:2]))
         self.batch_rows = state_variable(0.0)
@@ -351,7 +351,13 @@ class ContinualSVGP(HeterogeneousSVGP):
         # A row's site is then no longer in proportion to the precision of its noise.
         for site in self.memories:
             site.unit_noise = False
-        self.summary = ParameterSummary(self.as_sparse_gp().summarised_variables())
+        self.parameter_summary = ParameterSummary(self.as_sparse_gp().summarised_variables())
+
+    def _trackable_children(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Checkpoints hold `parameter_summary` under the name that the method `summary` has."""
+        children = dict(super()._trackable_children(*args, **kwargs))
+        children["summary"] = children.pop("parameter_summary")
+        return children
 
     def as_sparse_gp(self) -> StreamGP:
         recipe = None if self._recipe is None else Recipe(*self._recipe)

@@ -29,7 +29,10 @@ _TOLERANCE = 1e-5  # In nats.
 
 
 class Slab(NamedTuple):
-    """Some of the rows, with their members at each level, and the projections that never change."""
+    """Some of the rows, with their members at each level, and the projections that never change.
+
+    :ivar members: with two leading axes, since a matrix of a new width would be traced anew.
+    """
 
     X: tf.Tensor
     Y: tf.Tensor
@@ -143,8 +146,11 @@ class _Precision:
 
     def root(self) -> tf.Tensor:
         """That of q's covariance."""
-        for part in np.array_split(self._total, -(-len(self._total) // _CELLS_AT_ONCE)):
-            part[:] = root_of_inverse(tf.constant(part))
+        # Most of a stream's cells are spare, and stay at the prior.
+        has_rows = self._total.any(axis=(1, 2, 3))
+        self._total[~has_rows] = np.eye(self._shape[-1])
+        for cells in np.array_split(np.flatnonzero(has_rows), 1 + len(has_rows) // _CELLS_AT_ONCE):
+            self._total[cells] = root_of_inverse(tf.constant(self._total[cells]))
         return tf.constant(self._total.reshape(self._shape))
 
 
@@ -164,14 +170,16 @@ def _slabs(gp: SparseGP, X: np.ndarray, Y: np.ndarray, kept_as: Any) -> list[Sla
             for number, level in enumerate(gp.levels)
             if not any(parameter.trainable for parameter in level.kernel_parameters())
         }
-        slabs.append(Slab(inputs, tf.constant(Y[rows]), members, projections))
+        stacked = tf.nest.map_structure(lambda array: array[None, None], members)
+        slabs.append(Slab(inputs, tf.constant(Y[rows]), stacked, projections))
     return slabs
 
 
 def _local_conditionals(gp: SparseGP, slab: Slab) -> list[Any]:
     known = {number: tf.cast(A, slab.X.dtype) for number, A in slab.projections.items()}
+    members = tf.nest.map_structure(lambda array: array[0, 0], slab.members)
     return [
-        level.conditional(slab.X, slab.members[number], known.get(number))
+        level.conditional(slab.X, members[number], known.get(number))
         for number, level in enumerate(gp.levels)
     ]
 

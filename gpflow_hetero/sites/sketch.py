@@ -82,7 +82,10 @@ class Sketch(NamedTuple):
         points, owner = both.points(), np.arange(len(both.mass))
         near = np.append(np.unique(vq(points[old:], points[:old])[0]), owner[old:])
         least = FEWEST_ROWS * both.mass[-1]
-        owner[near] = old + neighbourhoods(points[near], both.mass[near], most, least)
+        # They get the slots that are free, or else their fair share.
+        fair = np.ceil(_WHEN_FULL * most * both.mass[near].sum() / both.mass.sum())
+        sets = int(max(most - (len(owner) - len(near)), fair))
+        owner[near] = old + neighbourhoods(points[near], both.mass[near], sets, least)
         owner = np.unique(owner, return_inverse=True)[1]
         joined, grown = both.combined(owner), np.intersect1d(owner[:old], owner[old:])
 

@@ -34,15 +34,12 @@ def mean(gp: StreamGP, data: Data) -> tf.Tensor:
     return gp.marginals(data[0]).mean
 
 
-def sites(gp: StreamGP, data: Data) -> list[Sites]:
-    return row_sites(gp, data)
-
-
-def cost(gp: StreamGP, data: Data) -> tf.Tensor:
-    """What the bound of these rows loses between the inducing points."""
-    blocks = gp.predictor().unresolved(data[0]).blocks(gp.groups)
-    pairs = zip(row_sites(gp, data), blocks, strict=True)
-    return 0.5 * sum(tf.reduce_sum(own.precision[:, :, 0, :, 0] * cov) for own, (_, cov) in pairs)
+def sites(gp: StreamGP, data: Data) -> tuple[list[Sites], tf.Tensor]:
+    """The rows' sites, and what their bound loses between the inducing points."""
+    found, blocks = row_sites(gp, data), gp.predictor().unresolved(data[0]).blocks(gp.groups)
+    pairs = zip(found, blocks, strict=True)
+    losses = [tf.reduce_sum(own.precision[:, :, 0, :, 0] * cov) for own, (_, cov) in pairs]
+    return found, 0.5 * tf.add_n(losses)
 
 
 def fit_own_cells(gp: StreamGP, data: Data) -> tf.Tensor:

@@ -1,12 +1,14 @@
 """The update of a stream that has local latents, whose past is a store of pseudo-rows."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from ..core.cells import CellLevel
 from ..core.pseudo_rows import PseudoRows
+from ..core.sites import Sites
 from ..initialise.table import pseudo_table
 from ..sites.condensing import as_pseudo_rows, condensed, least_mass, places_of
 from ..sites.probe import GROSS
@@ -84,10 +86,8 @@ class LocalUpdate(Update):
     def _fold(self, is_fitted: bool) -> None:
         if not is_fitted:
             self._fit_q()
-        gp, new, chunks = self.gp, self._as_pseudo_rows(), chunks_of(self.rows)
-        self._summarise(new.outputs, chunks)
-        costs = [float(self.trainer.run(local_steps.cost, chunk)) for chunk in chunks]
-        self.cost = sum(costs) / np.sum(~np.isnan(self._values))
+        gp, new = self.gp, self._as_pseudo_rows()
+        self._summarise(new.outputs, chunks_of(self.rows))
 
         past, least = self._store.in_use(), least_mass(gp)
         past = self._shared_out(past) if least else past
@@ -97,9 +97,15 @@ class LocalUpdate(Update):
         self._store.write(condensed(gp, rows, self._store.slots, each, self._fit))
 
     def _as_pseudo_rows(self) -> PseudoRows:
-        return as_pseudo_rows(
-            self.gp, *self.rows, lambda data: self.trainer.run(local_steps.sites, data)
-        )
+        """The batch about the present fit, which also sets `cost`."""
+        self.cost = 0.0
+
+        def sites(chunk: Any) -> list[Sites]:
+            found, loss = self.trainer.run(local_steps.sites, chunk)
+            self.cost += float(loss) / np.sum(~np.isnan(self._values))
+            return found
+
+        return as_pseudo_rows(self.gp, *self.rows, sites)
 
     def _shared_out(self, past: PseudoRows) -> PseudoRows:
         """With each heavy pseudo-row that a new row may join in halves, so that they multiply."""

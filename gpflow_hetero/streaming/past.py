@@ -36,11 +36,11 @@ def stacked(several: Sequence[Rows]) -> Rows:
 
 def recentre(gp: StreamGP, positions: Iterable[int]) -> None:
     """Write some sites about the present fit, from which their staleness then counts."""
-    for p in positions:
+    points = {p: gp.model.memories[p].locations()[0] for p in positions}
+    for p, fit in gp.means_of({p: X for p, X in points.items() if len(X)}).items():
         store = gp.model.memories[p]
-        if len(points := store.locations()[0]):
-            site, height = store.in_use().recentred(gp.mean_of(p, points).T[None])
-            store.replace(site, store.locations()[1], height)
+        site, height = store.in_use().recentred(fit.T[None])
+        store.replace(site, store.locations()[1], height)
 
 
 def add_sketches(gp: StreamGP, known: Sequence[Sketch | None] = ()) -> None:

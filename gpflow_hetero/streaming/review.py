@@ -63,10 +63,9 @@ def stale_sites(
 ) -> set[int]:
     """The outputs whose sites do not hold at the present fit."""
     outputs, stale = list(gp.likelihood.outputs.values()), set()
-    for p, probe in probes.items():
-        f = gp.mean_of(p, probe.X)
-        true_loss = probe.true_loss(outputs[p], gp.scatter_of(p), f)
-        if not holds(probe.loss_by_site(f), true_loss, tolerance):
+    for p, f in gp.means_of({p: probe.X for p, probe in probes.items()}).items():
+        true_loss = probes[p].true_loss(outputs[p], gp.scatter_of(p), f)
+        if not holds(probes[p].loss_by_site(f), true_loss, tolerance):
             stale.add(p)
     return stale
 
@@ -89,7 +88,7 @@ def review(trainer: Trainer, batch: Rows, probes: Mapping[int, Probe], stale: se
             restart(gp, *everything, only=unknown)
         return False
     past = max(points.mass.sum() for points in gp.site_points())
-    model.summary.fade(past / (past + _ROWS_FOR_A_FAIR_FIT))
+    model.parameter_summary.fade(past / (past + _ROWS_FOR_A_FAIR_FIT))
 
     # An inherited site may span the outputs, so it stays or goes with all of theirs.
     inherits = bool(probes) and any(store.precision.numpy().any() for store in model.inherited)
@@ -143,7 +142,7 @@ def _fit_pilot(
 def _without_sites(gp: StreamGP, positions: Sequence[int]) -> Iterator[None]:
     model = gp.model
     stores = [model.memories[p] for p in positions]
-    stores += [*model.inherited, model.summary] if positions else []
+    stores += [*model.inherited, model.parameter_summary] if positions else []
     kept = [(variable, variable.read_value()) for store in stores for variable in store.variables]
     for store in stores:
         store.fade(0.0)
@@ -185,8 +184,8 @@ def _remake_site(trainer: Trainer, p: int) -> None:
     if not len(rows[0]):
         return
     weight, variables = count / len(rows[0]), gp.summarised_variables()
-    gp.model.summary.forget(variables, output.variables)
-    gp.model.summary.absorb(
+    gp.model.parameter_summary.forget(variables, output.variables)
+    gp.model.parameter_summary.absorb(
         variables, lambda: weight * float(trainer.run(steps.expected_log_likelihood, rows))
     )
     store.clear()

@@ -24,7 +24,7 @@ Rows = tuple[np.ndarray, np.ndarray]
 ROWS_AT_ONCE = 2500
 # Hyperparameters learnt from fewer values would overfit, and leave overconfident sites.
 _FEWEST_TO_LEARN = 20
-_FULL_STEPS, _MINIBATCH_STEPS, _PASSES = 100, 1000, 30
+_FULL_STEPS, _MINIBATCH_STEPS, _PASSES = 100, 1000, 20
 _PASSES_FOR_Q = 5
 # Each step pays for the sites whatever its batch, so full batches are worth it on larger jobs.
 _FULL_BATCH_LIMIT = 4e8
@@ -91,7 +91,7 @@ class Trainer:
 
     def learn_local(self, rows: Rows, effort: float) -> None:
         """As `learn`, in passes over the rows and pseudo-rows. With no effort it fits q alone."""
-        count = _PASSES_FOR_Q + (effort and (self.max_steps or round(_PASSES * effort)))
+        count = _PASSES_FOR_Q + (effort and (self.max_steps or round(_PASSES * effort**2)))
         settings = dataclasses.replace(self._settings, max_steps=int(count))
         optimiser = Optimiser(NaturalObjective(self.gp), self.compiler)
         last = optimiser.run(

@@ -112,7 +112,7 @@ class Update(abc.ABC):
                 "The batch gave values that are not finite, so the stream is unchanged. Look for "
                 "extreme values in it, or choose a likelihood with heavier tails."
             )
-        self._model.summary.absorb(
+        self._model.parameter_summary.absorb(
             self.gp.summarised_variables(),
             lambda: sum(float(self.trainer.run(steps.expected_log_likelihood, c)) for c in chunks),
         )

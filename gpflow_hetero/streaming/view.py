@@ -1,6 +1,6 @@
 """The view of a stream."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gpflow
@@ -71,7 +71,9 @@ class StreamGP(SparseGP):
         model = self.model
         if model.carry == "thesis":
             return SiteTerm(prior.on_latents(), [model.latent_site.read()], model.latent_constant)
-        sites, constant = [], model.summary.log_value(self.summarised_variables())
+        sites, constant = [], model.parameter_summary.log_value(self.summarised_variables())
+        if self.pseudo_rows is not None:
+            return SiteTerm(prior, [], constant + self._log_prior_of_mean())
         for site, noise in zip(model.memories, self.noises(), strict=True):
             sites.append(_at_noise(site.for_a_step(), noise))
             constant += 0.0 if noise is None else site.log_normaliser(noise)
@@ -106,7 +108,7 @@ class StreamGP(SparseGP):
     def stores(self) -> list[Any]:
         """All that holds the past, and so fades."""
         model, rows = self.model, [self.pseudo_rows] if self.pseudo_rows else []
-        return [*model.memories, *model.inherited, model.summary, *rows]
+        return [*model.memories, *model.inherited, model.parameter_summary, *rows]
 
     def keep_schema(self, schema: InputSchema) -> None:
         self.model._schema = self.schema = schema  # noqa: SLF001 (the view speaks for the model)
@@ -117,8 +119,10 @@ class StreamGP(SparseGP):
             site.moments.assign([count, 0.0, float(count > 0)])
             site.reviewed.assign([count, float(count > 0)])
         # A row gives about half a unit of curvature in a log scale.
-        self.model.summary.curvature.assign_add(
-            0.5 * min(filter(None, counts), default=0) * tf.ones_like(self.model.summary.curvature)
+        self.model.parameter_summary.curvature.assign_add(
+            0.5
+            * min(filter(None, counts), default=0)
+            * tf.ones_like(self.model.parameter_summary.curvature)
         )
 
     def reset_q(self) -> None:
@@ -130,9 +134,13 @@ class StreamGP(SparseGP):
         """The number, mean and variance of each output's values, [3, P]."""
         return np.transpose([site.moments.numpy() for site in self.model.memories])
 
-    def mean_of(self, p: int, X: np.ndarray) -> np.ndarray:
-        """That of the functions [N, K] of the output at `p`."""
-        return self.marginals(tf.constant(X)).mean.numpy()[:, list(self.groups[p])]
+    def means_of(self, inputs: Mapping[int, np.ndarray]) -> dict[int, np.ndarray]:
+        """Those of some outputs' functions [N, K], each at its own inputs."""
+        if not inputs:
+            return {}
+        mean = self.marginals(tf.constant(np.vstack(list(inputs.values())))).mean.numpy()
+        parts = np.split(mean, np.cumsum([len(X) for X in inputs.values()])[:-1])
+        return {p: own[:, list(self.groups[p])] for p, own in zip(inputs, parts, strict=True)}
 
     def scatter_of(self, p: int) -> np.ndarray:
         """The covariance [K, K] of the scatter in those functions."""

@@ -176,7 +176,9 @@ def test_a_subclass_of_gaussian_is_not_taken_for_one(curve):
     stream = gh.ContinualSVGP(kernel, Doubled(0.2), points, mean_function=mean)
     stream.update((curve[0], 2 * curve[1]), filtering=True)
     np.testing.assert_allclose(stream.predict_f(GRID), pooled(curve).predict_f(GRID), atol=1e-4)
-    assert stream.summary.curvature.numpy().item() > 0 and not stream.memories[0].unit_noise
+    assert (
+        stream.parameter_summary.curvature.numpy().item() > 0 and not stream.memories[0].unit_noise
+    )
 
 
 @pytest.mark.filterwarnings("ignore:All 8 inducing points")
