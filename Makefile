@@ -27,7 +27,7 @@ lint: $(INSTALLED)
 install: $(INSTALLED)
 
 $(INSTALLED): requirements.txt setup.py | $(BIN)/python
-	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[dask,dev,docs,examples,tensorboard]"
+	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[dask,dev,docs,examples,sklearn,tensorboard]"
 	touch $@
 
 $(BIN)/python:

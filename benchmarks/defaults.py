@@ -157,10 +157,10 @@ def small_tables(options):
     return in_halves(options, real_data.TABLES)
 
 
-def write_tables(description, tables, page_name, quick):
+def write_tables(description, tables, page_name, quick, needs_data=True):
     """The command line of a benchmark that fills a page. `quick` says what `--quick` runs."""
     parts = {each.__name__: each for each in tables}
-    parser = tasks.arguments(description, seeds=0)
+    parser = tasks.arguments(description, needs_data, seeds=0)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--docs", type=Path, default=Path(__file__).parents[1] / "docs")
     parser.add_argument("--quick", action="store_true", help=quick)

@@ -12,13 +12,14 @@ from gpflow_hetero import likelihoods as lk
 THREADS, FOLDS = 2, 5
 
 
-def boosted(X, y, X_test, objective):
+def boosted(X, y, X_test, objective, **changes):
     """The out-of-fold predictions, and the mean test prediction, of five models stopped early."""
     import lightgbm
 
     settings = {"num_leaves": 63, "max_bin": 1023, "learning_rate": 0.1, "objective": objective}
-    settings |= {"num_threads": THREADS, "verbose": -1, "seed": 0}
-    fold, own, test = np.arange(len(y)) % FOLDS, np.empty(len(y)), 0.0
+    settings |= {"num_threads": THREADS, "verbose": -1, "seed": 0} | changes
+    own = np.empty((len(y), changes["num_class"]) if "num_class" in changes else len(y))
+    fold, test = np.arange(len(y)) % FOLDS, 0.0
     for held in (fold == k for k in range(FOLDS)):
         rows = lightgbm.Dataset(X[~held], y[~held])
         watch = {"valid_sets": [rows.create_valid(X[held], y[held])]}
@@ -26,6 +27,14 @@ def boosted(X, y, X_test, objective):
         model = lightgbm.train(settings, rows, 3000, **watch, callbacks=stop)
         own[held], test = model.predict(X[held]), test + model.predict(X_test) / FOLDS
     return own, test
+
+
+def negative_binomial(y, own, mean):
+    """About some test means, with the dispersion that suits the out-of-fold predictions of y."""
+    size = optimize.minimize_scalar(
+        lambda size: -stats.nbinom.logpmf(y, size, size / (size + own)).sum(), bounds=(0.1, 1000)
+    ).x
+    return stats.nbinom(size, size / (size + mean))
 
 
 def lightgbm_nlpd(train, test, outputs):
@@ -39,12 +48,7 @@ def lightgbm_nlpd(train, test, outputs):
         if isinstance(output, lk.Bernoulli):
             densities = stats.bernoulli.logpmf(truth, fit(y, "binary")[1])
         elif isinstance(output, lk.NegativeBinomial):
-            own, mean = fit(y, "poisson")
-            size = optimize.minimize_scalar(
-                lambda size, y=y, own=own: -stats.nbinom.logpmf(y, size, size / (size + own)).sum(),
-                bounds=(0.1, 1000),
-            ).x
-            densities = stats.nbinom.logpmf(truth, size, size / (size + mean))
+            densities = negative_binomial(y, *fit(y, "poisson")).logpmf(truth)
         elif isinstance(output, lk.Gamma):
             own, mean = fit(y, "gamma")
             shape = 1 / fit(np.square(y / own - 1) + 1e-6, "gamma")[1]

@@ -4,6 +4,9 @@ import importlib
 from types import ModuleType
 
 from . import cpd, kernels, likelihoods, monitor
+from .analysis.effects import effect
+from .analysis.importance import importance
+from .analysis.summary import Summary
 from .imputation.impute import impute
 from .likelihoods.heterogeneous import HeterogeneousLikelihood
 from .merging.module import GPModule
@@ -18,6 +21,7 @@ from .training.fit import fit
 from .training.history import History
 from .training.modules import PartitionError, fit_modules
 from .training.step import natural_gradient_step
+from .training.validation import cross_validate
 
 __version__ = "0.1.0"
 
@@ -29,11 +33,15 @@ __all__ = [
     "HeterogeneousSVGP",
     "History",
     "PartitionError",
+    "Summary",
     "TrainingError",
     "cpd",
+    "cross_validate",
+    "effect",
     "evaluate",
     "fit",
     "fit_modules",
+    "importance",
     "impute",
     "kernels",
     "likelihoods",

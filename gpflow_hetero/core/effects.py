@@ -9,7 +9,6 @@ import pandas as pd
 import tensorflow as tf
 
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
-from ..tables import InputSchema
 from ..tables.columns import listed_names
 from .gaps import is_unlabelled
 from .groups import GroupLevel
@@ -39,7 +38,7 @@ def group_effects(gp: SparseGP, group: Any, at: Mapping[str, Any] | None) -> pd.
                 f"at takes one value for each input that the groups' curves run over, which are "
                 f"{[schema.names[d] for d in grouping.columns]}. It has {name!r}: {value!r}."
             )
-        X[:, d] = InputSchema((schema.columns[d],), True).encode({schema.names[d]: [value]})[0, 0]
+        X[:, d] = schema.columns[d].encode([value])[0]
 
     # The other groupings of the level are left out, and so is their prior variance.
     rows, own = tf.constant(X), np.array([each is grouping for each in level.groupings])

@@ -68,7 +68,9 @@ class InputDistribution:
         X, rng = np.zeros((count, width)), np.random.default_rng(0)
         for own, copula in zip(map(list, self.columns), self.copulas, strict=True):
             noise = rng.normal(size=(1, len(copula.mean), count))
-            X[:, own] = copula.filled(np.full((1, len(own)), np.nan), noise)[:, 0]
+            drawn = copula.filled(np.full((1, len(own)), np.nan), noise)[:, 0]
+            is_whole = [not np.any(margin.values % 1) for margin in copula.margins]
+            X[:, own] = np.where(is_whole, np.round(drawn), drawn)
         return X
 
 

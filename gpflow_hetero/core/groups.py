@@ -10,6 +10,7 @@ import tensorflow_probability as tfp
 from ..state import state_variable
 from ..storage import INTEGER, NUMERIC, OPTIONAL, saved
 from ..transforms import value_of
+from .gaps import is_unlabelled
 from .level import Level, matern32_between, whitened_features
 from .members import Members
 
@@ -73,6 +74,11 @@ class Grouping(gpflow.Module):
     def width(self) -> int:
         """How many of a cell's inducing values belong to these groups."""
         return int(self.room * self.Z.shape[1])
+
+    @property
+    def count(self) -> int:
+        """Of the groups that have a label, which a stream's spare ones do not."""
+        return int(np.sum(~is_unlabelled(self.labels.numpy())))
 
     def locate(self, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Each row's group [N, 1], and its weight there, which is zero for an unknown label."""
@@ -180,3 +186,7 @@ class GroupLevel(Level):
     def prior_covariance(self, X: tf.Tensor) -> tf.Tensor:
         parts = tf.stack([each.prior_covariance(X) for each in self.groupings])
         return tf.einsum("gq,gnm->qnm", self.deviations() ** 2, parts * self.groupings[0].alike(X))
+
+
+def groupings_of(levels: Sequence[Level]) -> list[Grouping]:
+    return [each for level in levels if isinstance(level, GroupLevel) for each in level.groupings]

@@ -68,7 +68,7 @@ class Predictor:
             return self.marginals(X).moments(full_output_cov)
 
         require_joint_room(
-            X, max(self._joint_matrices(), W.shape[0] ** (2 if full_output_cov else 1))
+            X, max(self.joint_matrices(), W.shape[0] ** (2 if full_output_cov else 1))
         )
         mean, cov = self.joint_latents(X)
         mean = tf.einsum("jq,qn->nj", W, mean) + self._prior.mean_function(X)
@@ -87,7 +87,7 @@ class Predictor:
             return map_fn(lambda rows: self.sample(rows, count, normal, joint_rows), X)
         W, rows = self.W, X.shape[0]
         if joint_rows:
-            require_joint_room(X, self._joint_matrices())
+            require_joint_room(X, self.joint_matrices())
         if rows is not None and not tf.is_tensor(count):
             numbers = int(count) * rows * max(W.shape)
             require_room(f"{count:,} draws at {rows:,} rows", numbers, "Ask for fewer at a time.")
@@ -112,7 +112,7 @@ class Predictor:
         local += [(0.0 * each, each) for each in ones]
         return tf.concat([tf.stack(moments) for moments in (shared, *local)], 1)
 
-    def _joint_matrices(self) -> int:
+    def joint_matrices(self) -> int:
         """A level's covariances are first made for its members, about two for each row."""
         return int(self.W.shape[1] + 4 * sum(q.mean.shape[1] for _, q in self._local))
 

@@ -84,10 +84,13 @@ class StockGP(SparseGP):
 
     def predict_blocks(self, X: tf.Tensor, f: Marginals | None = None) -> Blocks:
         if self.has_own_predictions():
-            mean, variance = self.source.predict_f(X)
-        else:
-            f = f or self.predictor().marginals(X)
-            mean, variance = f.mean, f.variance()
+            return self._independent(*self.source.predict_f(X))
+        return self.blocks_of(f or self.predictor().marginals(X))
+
+    def blocks_of(self, f: Marginals) -> Blocks:
+        return self._independent(f.mean, f.variance())
+
+    def _independent(self, mean: tf.Tensor, variance: tf.Tensor) -> Blocks:
         return [
             (tf.gather(mean, own, axis=1), tf.linalg.diag(tf.gather(variance, own, axis=1)))
             for own in self.likelihood.groups

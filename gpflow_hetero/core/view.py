@@ -356,12 +356,16 @@ class SparseGP:
         :param f: the predictor's marginals at X, if they are known.
         """
         if not self.has_own_predictions():
-            return (f or self.predictor_at(X).marginals(X)).blocks(self.likelihood.groups)
+            return self.blocks_of(f or self.predictor_at(X).marginals(X))
         mean, cov = self.source.predict_f(X, full_cov=False, full_output_cov=True)
         return [
             (tf.gather(mean, own, axis=1), tf.gather(tf.gather(cov, own, axis=1), own, axis=2))
             for own in self.likelihood.groups
         ]
+
+    def blocks_of(self, f: Marginals) -> Blocks:
+        """What each output's likelihood sees of some marginals."""
+        return f.blocks(self.likelihood.groups)
 
     def sample_functions(
         self, X: tf.Tensor, count: int, normal: Callable[[list[Any]], tf.Tensor], joint_rows: bool

@@ -11,6 +11,7 @@ import tensorflow as tf
 from gpflow.base import MeanAndVariance, TensorType
 from gpflow.posteriors import PrecomputeCacheType, _validate_precompute_cache_type
 
+from ..analysis.summary import Summary, summarise
 from ..autograph import converted_only_for_user_code
 from ..copula.statistics import Copula
 from ..core import dependence
@@ -349,6 +350,14 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             in the middle of its own rows.
         """
         return group_effects(self.as_sparse_gp(), group, at)
+
+    def summary(self, X: Any = None) -> Summary:
+        """What the model has found: each output's likelihood and noise, and what explains the rest.
+
+        :param X: the rows over which the variance is divided. By default they are drawn from what
+            the model knows of its inputs.
+        """
+        return summarise(self.as_sparse_gp(), X)
 
     def as_sparse_gp(self) -> SparseGP:
         """The view through which the rest of this package sees the model.

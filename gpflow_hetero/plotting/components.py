@@ -7,15 +7,14 @@ import numpy as np
 from gpflow.models import GPModel
 from matplotlib.axes import Axes
 
-from ..core.components import components
+from ..core.components import components, fine_times
 from ..core.sources import view_for_predictions
-from ..kernels.features import DAY, WEEK, TimeAxis
+from ..kernels.features import DAY, WEEK
 from .axes import label, panels_or_new
 from .grid import Grid, position_of
 from .outputs import plot_output
 
 _CYCLES_SHOWN = 2
-_STEPS_PER_PERIOD, _FEWEST_STEPS, _MOST_STEPS = 48, 400, 100_000
 
 
 def plot_components(
@@ -47,10 +46,13 @@ def plot_components(
     axis, p = times[d], position_of(output, gp.output_names, "output")
     grid = Grid(gp, gp.known_inputs() if data is None else gp.encode(data)[0], d, at)
     first, last = grid.ticks[0][[0, -1]]
-    t = _fine_times(axis, first, last)
+    t = fine_times(axis, first, last)
     rows = np.tile(grid.rows[0], (len(t), 1))
     rows[:, d] = t
-    found = components(gp, p, d, rows)
+    X, mean, _ = gp.predict_outputs(grid.rows)[gp.output_names[p]].functions
+    weights = gp.likelihood.outputs[gp.output_names[p]].location_weights(X, mean).mean(axis=0)
+    mixing = weights @ np.eye(gp.likelihood.latent_dim)[list(gp.likelihood.groups[p])]
+    found = components(gp, gp.predictor(), mixing[None], d, rows)
 
     curves = [("trend" if axis.trend else "level", found.trend, first)]
     for period, season in found.seasons.items():
@@ -69,12 +71,3 @@ def plot_components(
     for ax in panels[:-1]:
         label(ax.xaxis, "")
     return panels
-
-
-def _fine_times(axis: TimeAxis, first: float, last: float) -> np.ndarray:
-    """Times that resolve the seasons, with margins for the running averages."""
-    margin = sum(axis.periods) / 2
-    steps = _STEPS_PER_PERIOD * (last - first + 2 * margin) / min(axis.periods, default=np.inf)
-    return np.linspace(
-        first - margin, last + margin, int(np.clip(steps, _FEWEST_STEPS, _MOST_STEPS))
-    )

@@ -10,17 +10,19 @@ from ..core.correlation import output_correlation
 from ..core.sources import view_for_predictions
 from ..likelihoods import Predictive
 from ..training.history import History
-from .axes import axes_or_new, label_ticks, legend
+from .axes import axes_or_new, distinct_colours, label_ticks, side_legend
 
-_MOST_ANNOTATED, _BINS = 10, 10
+_MOST_ANNOTATED, _BINS, _INCHES_PER_ROW = 10, 10, 0.2
 
 
 def plot_correlation(model: GPModel, *, ax: Axes | None = None) -> Axes:
     """The matrix of `model.output_correlation()`."""
-    table, ax = output_correlation(view_for_predictions(model)), axes_or_new(ax)
+    table = output_correlation(view_for_predictions(model))
+    side = float(np.clip(2 + _INCHES_PER_ROW * len(table), 4, 15))
+    ax = axes_or_new(ax, (side + 2.4, side))
     image = ax.imshow(table, cmap="RdBu_r", vmin=-1, vmax=1)
     ax.figure.colorbar(image, ax=ax, label="correlation")
-    label_ticks(ax.xaxis, table.columns, rotation=40, ha="right", rotation_mode="anchor")
+    label_ticks(ax.xaxis, table.columns)
     label_ticks(ax.yaxis, table.index)
     for (row, column), value in np.ndenumerate(table) if len(table) <= _MOST_ANNOTATED else ():
         colour = "white" if abs(value) > 0.6 else "black"
@@ -38,16 +40,19 @@ def plot_calibration(model: GPModel, data: Any, *, ax: Axes | None = None) -> Ax
     """
     gp = view_for_predictions(model)
     X, Y = gp.encode(data, fill=False)
-    ax, lines, sides = axes_or_new(ax), {}, gp.likelihood.censoring(Y)
+    count, lines, sides = len(gp.output_names), {}, gp.likelihood.censoring(Y)
+    ax, colours = axes_or_new(ax, (6.4, 4.0) if count <= 10 else (9, 5.5)), distinct_colours(count)
     for p, (name, predictive) in enumerate(gp.predict_outputs(X).items()):
         if (seen := ~np.isnan(Y[:, p])).any():
             values = predictive.kind in ("continuous", "count") or sides[:, p].any()
             cells = predictive.take(seen), Y[seen, p]
             curve = _coverage(*cells, sides[seen, p]) if values else _reliability(*cells)
-            (lines[name],) = ax.plot(*curve, "-" if values else "o-", markersize=4)
+            (lines[name],) = ax.plot(
+                *curve, "-" if values else "o-", markersize=4, color=colours[p]
+            )
     ax.plot([0, 1], [0, 1], ":", color="0.5", zorder=0)
     ax.set(xlabel="predicted probability", ylabel="observed frequency", aspect="equal")
-    legend(ax, list(lines.values()), lines, frameon=False)
+    side_legend(ax, list(lines.values()), lines)
     return ax
 
 

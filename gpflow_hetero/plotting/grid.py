@@ -8,14 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 
 from ..core.view import SparseGP
-from ..tables import InputSchema
-from .axes import date_ticks, label, label_ticks
+from ..tables.columns import shortened
+from .axes import caption, date_ticks, label, label_ticks
 
 Along = str | int | Sequence[str | int] | None
 
 _POINTS = {1: 200, 2: 50}
 _POINTS_PER_PERIOD, _MOST_POINTS = 24, 20_000
-_MOST_NAMED = 3
 _NO_LABEL = -(2.0**60)
 
 
@@ -52,7 +51,7 @@ class Grid:
         ]
         typical[self._population] = _NO_LABEL
         for d, value in held.items():
-            typical[d] = InputSchema((self._columns[d],), True).encode({names[d]: [value]})[0, 0]
+            typical[d] = self._columns[d].encode([value])[0]
         self.ticks = [
             np.arange(len(self._columns[d].labels), dtype=float)
             if d in categories
@@ -85,10 +84,10 @@ class Grid:
 
     def caption(self, ax: Axes) -> None:
         """Say where the other inputs are held."""
-        parts = [f"{self._columns[d].name} = {self._held(d)}" for d in self.others[:_MOST_NAMED]]
-        if parts:
-            text = f"at {', '.join(parts)}{', …' * (len(self.others) > _MOST_NAMED)}"
-            ax.set_title(text, fontsize="small", loc="right", parse_math=False)
+        names = [shortened(self._columns[d].name) for d in self.others]
+        if names:
+            values = (shortened(self._held(d)) for d in self.others)
+            caption(ax, "at ", [f"{a} = {b}" for a, b in zip(names, values, strict=True)])
 
     def _held(self, d: int) -> str:
         column, value = self._columns[d], self.rows[0, d]

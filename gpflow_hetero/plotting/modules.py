@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from ..merging.alignment import align
 from ..merging.module import as_modules
 from ..models.ensemble import EnsembleSVGP
-from .axes import axes_or_new, label, legend
+from .axes import axes_or_new, label, side_legend
 from .grid import Grid, position_of
 
 _DEVIATIONS, _MOST_NAMED = 1.645, 10
@@ -53,14 +53,7 @@ def plot_modules(
             reach = _DEVIATIONS * np.sqrt(marks.variance[own])
             handles[name] = ax.errorbar(x, marks.mean[own], reach, fmt=".", elinewidth=0.6)
     if len(handles) <= 1 + _MOST_NAMED:
-        legend(
-            ax,
-            list(handles.values()),
-            handles,
-            loc="center left",
-            bbox_to_anchor=(1, 0.5),
-            frameon=False,
-        )
+        side_legend(ax, list(handles.values()), handles)
     grid.describe(ax.xaxis)
     grid.caption(ax)
     label(ax.yaxis, f"function of {ensemble.output_names[p]}")

@@ -12,8 +12,9 @@ from matplotlib.patches import Patch
 
 from ..core.sources import view_for_predictions
 from ..likelihoods import Predictive
+from ..tables.columns import shortened
 from ..tables.data import sample_rows
-from .axes import DATA_COLOUR, axes_or_new, label, legend, panels_or_new
+from .axes import DATA_COLOUR, axes_or_new, distinct_colours, label, panels_or_new, side_legend
 from .grid import Along, Grid, position_of
 
 _MOST_DOTS = 3000
@@ -83,7 +84,7 @@ def plot_outputs(
 ) -> Any:
     """`plot_output` for every output, each on its own axes."""
     names = view_for_predictions(model).output_names
-    panels = panels_or_new(axes, len(names), "outputs", 2.2)
+    panels = panels_or_new(axes, len(names), "outputs", 2.6, stacked=False)
     for name, ax in zip(names, panels, strict=True):
         plot_output(model, name, data, along=along, at=at, ax=ax)
     return panels
@@ -107,7 +108,7 @@ def _curve(
     low, high = predictive.quantile([0.05, 0.95])
     style: Any = {"color": line.get_color(), "alpha": 0.25}
     if grid.is_category():
-        ax.vlines(x, low, high, linewidth=12, **style)
+        ax.vlines(x, low, high, linewidth=min(12, 150 / len(x)), **style)
     else:
         step: Any = "mid" if predictive.kind == "count" else None
         ax.fill_between(x, low, high, step=step, linewidth=0, **style)
@@ -146,8 +147,7 @@ def _surface(
     mesh = ax.pcolormesh(*sides, values.reshape(len(sides[1]), -1), shading="nearest", **style)
     ax.scatter(dots[0], dots[1], 8, y, edgecolors="white", linewidths=0.3, **style)
     if classes:
-        ax.set_title(f"likeliest {name}", fontsize="medium", loc="left", parse_math=False)
-        _class_legend(ax, predictive)
+        _class_legend(ax, predictive, f"likeliest {shortened(name)}")
     else:
         label(ax.figure.colorbar(mesh, ax=ax).ax.yaxis, _title(predictive, name))
 
@@ -164,14 +164,12 @@ def _title(predictive: Predictive, name: str) -> str:
 
 def _colours(predictive: Predictive) -> list[Any]:
     count = len(predictive.codes)
-    if predictive.kind == "ordinal" or count > 20:
+    if predictive.kind == "ordinal":
         return list(colormaps["viridis"](np.linspace(0.1, 0.95, count)))
-    return list(colormaps["tab10" if count <= 10 else "tab20"](np.arange(count)))
+    return distinct_colours(count)
 
 
-def _class_legend(ax: Axes, predictive: Predictive) -> None:
+def _class_legend(ax: Axes, predictive: Predictive, title: str = "") -> None:
     patches = [Patch(color=colour) for colour in _colours(predictive)]
     labels = predictive.labels or range(len(patches))
-    legend(
-        ax, patches[::-1], labels[::-1], loc="center left", bbox_to_anchor=(1, 0.5), frameon=False
-    )
+    side_legend(ax, patches[::-1], labels[::-1], title)

@@ -167,6 +167,12 @@ def show(value: Any) -> str:
     return repr(str(value)) if isinstance(value, str) else str(value)
 
 
+def shortened(name: str, length: int = 28) -> str:
+    """On one line, and without the middle of a long name, since names often differ at the end."""
+    name, half = " ".join(name.splitlines()), length // 2
+    return name if len(name) <= length else f"{name[: half - 1]}…{name[-half:]}"
+
+
 def quote(values: Sequence[Any], limit: int = 10) -> str:
     """A list for an error message, cut short if it is long."""
     shown = ", ".join(show(value) for value in values[:limit])

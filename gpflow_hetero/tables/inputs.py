@@ -16,6 +16,7 @@ from .columns import (
     first_bad,
     has_column_names,
     is_array_like,
+    listed_names,
     own_columns,
     pick_columns,
     quote,
@@ -42,6 +43,13 @@ class InputColumn:
     labels: tuple[Any, ...] = ()
     zoned: bool = field(default=False, compare=False)
     group: bool = False
+
+    def encode(self, values: Any) -> np.ndarray:
+        """Some values that a user named, such as labels or dates."""
+        series = pd.Series(listed_names(values))
+        if self.kind == "datetime" and content_of(series, input_title(self.name)) == "text":
+            series = pd.to_datetime(series, format="ISO8601", utc=self.zoned)
+        return _encode(self, series, np.zeros(len(series), bool))
 
     def decode(self, values: np.ndarray) -> pd.Index:
         """Encoded values, as they were given."""

@@ -1,0 +1,185 @@
+"""The average effect of an input on each output's mean."""
+
+import warnings
+from typing import Any
+
+import gpflow
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from scipy import sparse, stats
+
+from ..core.correlation import names_with_classes
+from ..core.groups import groupings_of
+from ..core.sources import view_of
+from ..core.view import SparseGP
+from ..tables.frames import collected
+from .confounding import confounded_variance
+from .means import require_means
+
+_USUAL_VALUES, _MOST_VALUES, _FEWEST_IN_A_CYCLE = 25, 400, 6
+_DRAWS, _FEWEST_ROWS = 1000, 4
+# The points at which the means are predicted, and the rows that stand for the training data.
+_MOST_POINTS, _MOST_ROWS = 10_000, 50_000
+# The numbers in the latents' joint covariances, which decides at how many points they are drawn.
+_JOINT_NUMBERS, _MOST_JOINT_POINTS = 5e6, 1000
+
+
+def effect(
+    model: gpflow.models.GPModel,
+    X: Any,
+    input: str | int,
+    *,
+    values: Any = None,
+    reference: Any = None,
+    level: float = 0.9,
+) -> pd.DataFrame:
+    """How each output's mean changes with one input, on average over the rows of X.
+
+    The input is set to each value in turn, in every row, and the other inputs stay as they are.
+    The result has a row for each value, and for each output these columns, in the output's units:
+
+    - `mean`: the output's mean, averaged over the rows. For a yes/no, that is a probability.
+    - `effect`: that mean, less the one at the reference value.
+    - `lower`, `upper`: an interval for the effect. It leaves out the noise of a new observation.
+
+    So `effects["price"]` is the table of one output. A `Categorical` has one for each class, called
+    "species=Adelie" and so on.
+
+    :param X: the rows to average over. With groups or detail, these must be the training rows.
+    :param input: its name or position.
+    :param values: by default the labels that X holds, or up to 25 numbers that span its values, and
+        more for an input that has seasons.
+    :param reference: by default the first label, the lower of two numbers, or else the median.
+    :param level: the probability inside the interval.
+    """
+    if not 0 < level < 1:
+        raise ValueError(f"level must be a probability, such as 0.9, not {level!r}.")
+    gp, rng = view_of(model), np.random.default_rng(0)
+    require_means(gp.likelihood, "effect")
+    (d,), X = gp.schema.positions([input], "effect"), gp.encode_inputs(*collected(X))
+    grid, base = _grid(gp, X[:, d], d, values, reference)
+    rows = gp.filled(X[rng.permutation(len(X))[:_MOST_ROWS]])
+    _warn_of_absent_groups(gp, rows)
+
+    points = _crossed(rows, d, grid, _MOST_POINTS)
+    means = _predicted_means(gp, points)
+    changes = means - means[base]
+    centre = changes.mean(axis=1)
+    # The rows that were left out of the average might have moved it.
+    variance = changes.var(axis=1) * (1 / changes.shape[1] - 1 / len(X))
+
+    joint = (_JOINT_NUMBERS / gp.predictor().joint_matrices()) ** 0.5
+    points = _crossed(rows, d, grid, int(min(joint, _MOST_JOINT_POINTS)))
+    errors = _drawn_errors(gp, points, base, len(X), rng)
+    if gp.levels:
+        differences = np.eye(len(grid)) - np.eye(len(grid))[base]
+        contrasts = sparse.kron(differences, np.full(points.shape[1], 1 / points.shape[1]))
+        variance += confounded_variance(gp, rows, np.concatenate(points), contrasts)
+    normal = stats.norm.ppf((np.arange(_DRAWS) + 0.5) / _DRAWS)
+    errors += normal[:, None, None] * np.sqrt(variance)
+    lower, upper = centre + np.quantile(errors, [(1 - level) / 2, (1 + level) / 2], axis=0)
+
+    parts = {"mean": means.mean(axis=1), "effect": centre, "lower": lower, "upper": upper}
+    column, index = gp.schema.columns[d], gp.schema.columns[d].decode(grid)
+    return pd.DataFrame(
+        np.stack(list(parts.values()), axis=-1).reshape(len(grid), -1),
+        pd.CategoricalIndex(index, index) if column.kind == "category" else index,
+        pd.MultiIndex.from_product([names_with_classes(gp.likelihood), list(parts)]),
+    )
+
+
+def _grid(
+    gp: SparseGP, x: np.ndarray, d: int, values: Any, reference: Any
+) -> tuple[np.ndarray, int]:
+    """The encoded values, in order, and the position of the reference among them."""
+    column, x = gp.schema.columns[d], x[~np.isnan(x)]
+    if column.group:
+        raise ValueError(
+            f"{column.name!r} says which group a row is in. For each group's own departure, call "
+            f"model.group_effects({column.name!r})."
+        )
+    if not len(x):
+        raise ValueError(f"X has no value of {column.name!r}. Pass the training rows.")
+    distinct = np.unique(x)
+    if values is not None:
+        grid = column.encode(values)
+    elif column.kind == "category" or len(distinct) <= _USUAL_VALUES:
+        grid = distinct
+    elif (axis := gp.time_axes().get(d)) is not None and axis.periods:
+        grid = _through_seasons(distinct, min(axis.periods), column.name)
+    else:
+        grid = np.quantile(x, np.linspace(0.01, 0.99, _USUAL_VALUES), method="nearest")
+    if reference is not None:
+        (base,) = column.encode([reference])
+    elif column.kind == "category" or len(distinct) == 2:
+        base = distinct[0]
+    else:
+        base = np.quantile(x, 0.5, method="nearest")
+    grid = np.union1d(grid, base)
+    if len(grid) > _MOST_VALUES + 1:
+        raise ValueError(
+            f"That is {len(grid):,} values of {column.name!r}, and effect takes {_MOST_VALUES} at "
+            "a time. Choose some with values=."
+        )
+    return grid, int(np.searchsorted(grid, base))
+
+
+def _through_seasons(distinct: np.ndarray, period: float, name: str) -> np.ndarray:
+    """Enough values to follow the shortest season, as fewer would show a false one."""
+    cycles = np.ptp(distinct) / period
+    if min(_FEWEST_IN_A_CYCLE * cycles, len(distinct)) > _MOST_VALUES:
+        warnings.warn(
+            f"{name!r} has more cycles than {_MOST_VALUES} values can follow, so the curve skips "
+            "some. Choose a shorter span with values=, or use plotting.plot_components.",
+            stacklevel=4,
+        )
+    count = min(int(_USUAL_VALUES * max(cycles, 1)), _MOST_VALUES)
+    return np.quantile(distinct, np.linspace(0, 1, count), method="nearest")
+
+
+def _crossed(rows: np.ndarray, d: int, grid: np.ndarray, most: int) -> np.ndarray:
+    """[G, N, D]: the first rows, with each value in turn. There are about `most` in all."""
+    points = np.tile(rows[: max(most // len(grid), _FEWEST_ROWS)], (len(grid), 1, 1))
+    points[..., d] = grid[:, None]
+    return points
+
+
+def _predicted_means(gp: SparseGP, points: np.ndarray) -> np.ndarray:
+    """[G, N, C]."""
+    X = tf.constant(np.concatenate(points))
+    means = gp.likelihood.predictive_moments(X, gp.predict_blocks(X))[0]
+    return np.reshape(means, (*points.shape[:2], -1)).astype(float)
+
+
+def _drawn_errors(
+    gp: SparseGP, points: np.ndarray, base: int, total: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Draws [S, G, C] of the error in the effect, as an average over `total` such rows has it."""
+    X, count = np.concatenate(points), points.shape[1]
+    F = gp.sample_functions(
+        tf.constant(X), _DRAWS, lambda shape: tf.constant(rng.normal(size=shape), X.dtype), True
+    ).numpy()
+    found = []
+    for output, own in zip(gp.likelihood.outputs.values(), gp.likelihood.groups, strict=True):
+        means = output.conditional_mean(X, F[..., own]).numpy()
+        means = means.reshape(_DRAWS, *points.shape[:2], -1)
+        errors = means - means[:, [base]]
+        errors -= errors.mean(axis=0)
+        # Of an average's variance, the part that rows do not share falls with their number.
+        average, each = errors.mean(axis=2), errors.var(axis=0).mean(axis=1)
+        variance = average.var(axis=0)
+        wanted = variance - (each - variance) * (1 - count / total) / max(count - 1, 1)
+        found.append(average * np.sqrt(wanted.clip(0) / np.where(variance > 0, variance, 1.0)))
+    return np.concatenate(found, axis=-1)
+
+
+def _warn_of_absent_groups(gp: SparseGP, X: np.ndarray) -> None:
+    for grouping in groupings_of(gp.levels):
+        groups, known = (np.ravel(each) for each in grouping.locate(tf.constant(X)))
+        if 2 * (present := len(set(groups[known > 0]))) < grouping.count:
+            warnings.warn(
+                f"X holds only {present:,} of the model's {grouping.count:,} groups, so the "
+                "interval may be too narrow. Pass the training rows.",
+                stacklevel=3,
+            )

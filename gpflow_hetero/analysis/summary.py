@@ -1,0 +1,145 @@
+"""A model's summary, in words and in the units of its data."""
+
+import math
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import gpflow
+import numpy as np
+import pandas as pd
+
+from ..core.cells import CellLevel
+from ..core.groups import groupings_of
+from ..core.view import SparseGP
+from ..tables.columns import shortened
+from ..tables.frames import collected
+from .means import require_means
+from .variance import NOISE, divide_variance
+
+_ROWS = 1000
+_WIDTH, _MOST_OUTPUTS = 100, 36
+_PARTS_IN_ALL, _FEWEST_PARTS, _MOST_PARTS, _LEAST_SHARE = 48, 2, 8, 0.005
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Summary:
+    """What `model.summary()` returns. It shows as text, or as a table in a notebook.
+
+    :ivar outputs: a row for each output, with its `likelihood` and the standard deviation of its
+        `noise` in its own units, which is NaN for classes.
+    :ivar shares: each part's share of each output's variance, with a column for each output. Its
+        index has a kind ("input", "trend", "season", "detail", "group" or "noise") and a name.
+    :ivar notes: the sentences above the table.
+    """
+
+    outputs: pd.DataFrame
+    shares: pd.DataFrame
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        rows = [[*map(shortened, row[:2]), *row[2:]] for row in self._rows()]
+        widths = [max(len(row[k]) for row in rows) + 2 for k in range(3)]
+        lines = [line for note in self.notes for line in textwrap.wrap(note, _WIDTH)] + [""]
+        for *cells, parts in rows[: 1 + _MOST_OUTPUTS]:
+            start = "".join(map(str.ljust, cells, widths))
+            lines += textwrap.wrap(
+                parts, _WIDTH, initial_indent=start, subsequent_indent=" " * len(start)
+            )
+        if len(self.outputs) > _MOST_OUTPUTS:
+            lines.append(
+                f"The other {len(self.outputs) - _MOST_OUTPUTS} are in .outputs and .shares."
+            )
+        return "\n".join(lines).replace("\N{NO-BREAK SPACE}", " ")
+
+    def _repr_html_(self) -> str:
+        header, *rows = self._rows()
+        table = pd.DataFrame(rows, columns=header).to_html(index=False, justify="left", border=0)
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self.notes)
+        # Notebooks take text between dollar signs for mathematics, except in these classes.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{notes}{table}</div>'
+
+    def _rows(self) -> Iterator[list[str]]:
+        yield ["Output", "Likelihood", "Noise", "Shares of the variance"]
+        count = int(np.clip(_PARTS_IN_ALL // len(self.outputs), _FEWEST_PARTS, _MOST_PARTS))
+        for name, (family, noise) in self.outputs.iterrows():
+            shares = self.shares[name].drop(NOISE).droplevel(0).sort_values(ascending=False)
+            named = shares[shares >= _LEAST_SHARE].iloc[:count]
+            cells = [(shortened(part), share) for part, share in named.items()]
+            if (others := shares.sum() - named.sum()) >= _LEAST_SHARE:
+                cells.append(("others", others))
+            cells.append(("noise", self.shares[name][NOISE]))
+            parts = (
+                f"{part} {share:.0%}".replace(" ", "\N{NO-BREAK SPACE}") for part, share in cells
+            )
+            yield [name, family, "" if np.isnan(noise) else f"±{_rounded(noise)}", ", ".join(parts)]
+
+
+def summarise(gp: SparseGP, X: Any) -> Summary:
+    """See `HeterogeneousSVGP.summary`."""
+    require_means(gp.likelihood, "summary")
+    noise, shares = divide_variance(gp, _typical_rows(gp, X))
+    names = pd.Index(gp.output_names, name="output")
+    families = [output.family for output in gp.likelihood.outputs.values()]
+    return Summary(
+        pd.DataFrame({"likelihood": families, "noise": noise}, names),
+        pd.DataFrame(
+            shares.values(), pd.MultiIndex.from_tuples(shares, names=NOISE._fields), names
+        ).sort_index(),
+        list(_notes(gp)),
+    )
+
+
+def _typical_rows(gp: SparseGP, given: Any) -> np.ndarray:
+    """Complete rows that are like the training data, each in a new group."""
+    samples = [level.sample.numpy() for level in gp.levels if isinstance(level, CellLevel)]
+    if given is not None:
+        X = gp.encode_inputs(*collected(given))
+        if len(X) < 2:
+            raise ValueError(
+                "summary needs rows that vary. Pass the training rows, or leave X out."
+            )
+    else:
+        X = samples[0] if samples else gp.input_distribution().sample(_ROWS, len(gp.schema.names))
+    X = X[np.resize(np.random.default_rng(0).permutation(len(X)), _ROWS)]
+    X[:, gp.schema.group_positions] = np.nan
+    return gp.filled(X).astype(gpflow.default_float())
+
+
+def _notes(gp: SparseGP) -> Iterator[str]:
+    names, rows = gp.schema.names, max(count or 0 for count in gp.counts())
+    sizes = f"{_counted(len(gp.output_names), 'output')} from {_counted(len(names), 'input')}"
+    yield f"{type(gp.model).__name__}: {sizes}" + (
+        f" and {_counted(rows, 'row')}." if rows else "."
+    )
+    if not any(q.mean.numpy().any() for q in gp.all_q(gp.prior())):
+        yield "It has not been fitted, so these are only its starting values."
+
+    found = []
+    for d, axis in gp.time_axes().items():
+        found += [f"a trend in {names[d]}"] * axis.trend
+        found += [f"a {axis.name_of(period)} in {names[d]}" for period in axis.periods]
+    for columns in dict.fromkeys(v.columns for v in gp.levels if isinstance(v, CellLevel)):
+        found.append("detail in " + " and ".join(names[d] for d in columns))
+    for grouping in groupings_of(gp.levels):
+        key, over = (
+            " and ".join(names[d] for d in own) for own in (grouping.key, grouping.columns)
+        )
+        curves = f", each with a curve over {over}" if over else ""
+        found.append(f"{_counted(grouping.count, 'group')} of {key}{curves}")
+    if found:
+        yield f"It has {'; '.join(found)}."
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _rounded(value: float) -> str:
+    """To three digits, with no exponent unless it is extreme."""
+    if 1e-4 <= value < 1e12:
+        decimals = 2 - math.floor(math.log10(value))
+        return f"{round(value, decimals):,.{max(decimals, 0)}f}"
+    return f"{value:.3g}"

@@ -1,0 +1,190 @@
+"""scikit-learn estimators, which wrap `HeterogeneousSVGP.from_data` and `fit`."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import gpflow
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from .extras import require_extra
+from .likelihoods import Predictive
+from .models.heterogeneous import HeterogeneousSVGP
+from .optimise.driver import Settings
+from .structure import copied
+from .tables.columns import as_frame, has_column_names, own_columns
+from .tables.contents import content_of, labels_of
+from .tables.doubts import label_doubts
+from .tables.groups import named_as_groups
+from .tables.inputs import input_title
+from .training.fit import fit
+
+require_extra("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa: E402
+from sklearn.utils import check_array, check_consistent_length, check_random_state  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data  # noqa: E402
+
+__all__ = ["GPClassifier", "GPRegressor"]
+
+_NEW_LABEL = "(a new label)"
+
+
+class _GPEstimator(BaseEstimator):
+    """:ivar model_: the fitted `HeterogeneousSVGP`."""
+
+    def __init__(
+        self,
+        likelihood: gpflow.likelihoods.Likelihood | None = None,
+        *,
+        num_latent_gps: int | None = None,
+        num_inducing: int | None = None,
+        kernels: Sequence[gpflow.kernels.Kernel] | None = None,
+        detail: Any = "auto",
+        groups: Any = None,
+        trend: Any = "auto",
+        seasons: Any = "auto",
+        max_steps: int = Settings.max_steps,
+        tolerance: float = Settings.tolerance,
+        shrinkage: float = Settings.shrinkage,
+        random_state: Any = 0,
+    ) -> None:
+        self.likelihood, self.kernels = likelihood, kernels
+        self.num_latent_gps, self.num_inducing = num_latent_gps, num_inducing
+        self.detail, self.groups, self.trend, self.seasons = detail, groups, trend, seasons
+        self.max_steps, self.tolerance, self.shrinkage = max_steps, tolerance, shrinkage
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _inputs(self, X: Any, y: Any = "no_validation", reset: bool = False) -> Any:
+        """A table keeps its types. Anything else becomes an array of numbers."""
+        if nw.dependencies.is_into_dataframe(X):
+            validate_data(self, X, y, reset=reset, skip_check_array=True)
+            return as_frame(X, "X").reset_index(drop=True)
+        X = check_array(X, ensure_all_finite="allow-nan", estimator=self, input_name="X")
+        validate_data(self, X, y, reset=reset, skip_check_array=True)
+        return X.astype(float)
+
+    def _fit(self, X: Any, Y: pd.DataFrame) -> None:
+        check_consistent_length(X, Y)
+        if isinstance(X, pd.DataFrame):
+            X = _with_room_for_new_labels(X, named_as_groups(self.groups))
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        model = HeterogeneousSVGP.from_data(
+            X,
+            Y,
+            None if self.likelihood is None else [copied(self.likelihood) for _ in Y],
+            num_latent_gps=self.num_latent_gps,
+            num_inducing=self.num_inducing,
+            kernels=self.kernels,
+            detail=self.detail,
+            groups=self.groups,
+            trend=self.trend,
+            seasons=self.seasons,
+            seed=seed,
+        )
+        settings: Any = {n: getattr(self, n) for n in ("max_steps", "tolerance", "shrinkage")}
+        fit(model, (X, Y), seed=seed, progress=False, **settings)
+        self.model_ = model
+
+    def _predictives(self, X: Any) -> list[Predictive]:
+        check_is_fitted(self)
+        X = self._inputs(X)
+        if isinstance(X, pd.DataFrame):
+            for label, column in zip(X, self.model_.as_sparse_gp().schema.columns, strict=True):
+                if _NEW_LABEL in column.labels and not column.group:
+                    values = X[label].astype(object)
+                    X[label] = values.where(values.isin(column.labels) | values.isna(), _NEW_LABEL)
+        return list(self.model_.predict_outputs(X).values())
+
+
+class GPRegressor(RegressorMixin, _GPEstimator):
+    """A Gaussian process for one or several numeric targets.
+
+    X may be a DataFrame with text, dates and gaps. A label that `fit` never saw is a new one. With
+    several targets, y may have gaps too. After `fit`, `model_` is the `HeterogeneousSVGP`.
+
+    :param likelihood: for every target. By default each gets one that suits its values.
+    :param random_state: the seed.
+
+    The other arguments are those of `HeterogeneousSVGP.from_data` and of `gpflow_hetero.fit`.
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> "GPRegressor":
+        X = self._inputs(X, y, reset=True)
+        values = check_array(
+            y, dtype=float, ensure_2d=False, ensure_all_finite="allow-nan", input_name="y"
+        )
+        names = list(own_columns(y if has_column_names(y) else values, "Y"))
+        self._fit(X, pd.DataFrame(values, columns=names))
+        self._target_shape = values.shape[1:]
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The mean of y. Its standard deviation, if that is asked for, includes the noise."""
+        predictives, shape = self._predictives(X), (-1, *self._target_shape)
+        mean = np.column_stack([each.mean() for each in predictives]).reshape(shape)
+        if not return_std:
+            return mean
+        return mean, np.column_stack([each.stddev() for each in predictives]).reshape(shape)
+
+
+class GPClassifier(ClassifierMixin, _GPEstimator):
+    """A Gaussian process for classes. It takes the same X and arguments as `GPRegressor`.
+
+    :param likelihood: by default `Bernoulli` for two classes, `Ordinal` if y is an ordered pandas
+        category, and otherwise `Categorical`.
+    """
+
+    def fit(self, X: Any, y: Any) -> "GPClassifier":
+        X = self._inputs(X, y, reset=True)
+        labels = column_or_1d(y, warn=True)
+        check_classification_targets(
+            check_array(labels, dtype=None, ensure_2d=False, input_name="y")
+        )
+        classes = np.unique(labels)
+        if len(classes) < 2:
+            raise ValueError(f"y has only one class, {classes[0]}, and a classifier needs two.")
+        is_category = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+        target = (
+            pd.Categorical(y).remove_unused_categories() if is_category else pd.Categorical(labels)
+        )
+        self._fit(X, pd.DataFrame({getattr(y, "name", None) or "y": target}))
+        self.classes_ = classes
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A column for each of `classes_`."""
+        (predictive,) = self._predictives(X)
+        order = pd.Index(predictive.likelihood.decode(predictive.codes)).get_indexer(self.classes_)
+        return predictive.probabilities()[:, order]
+
+    def predict(self, X: Any) -> np.ndarray:
+        chosen = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[chosen])
+
+
+def _with_room_for_new_labels(X: pd.DataFrame, groups: set[str]) -> pd.DataFrame:
+    """Each column of labels gets one more, which no row has. Groups take new labels already."""
+    for label, (name, values) in zip(list(X), own_columns(X, "X").items(), strict=True):
+        if name not in groups and content_of(values, input_title(name)) in ("text", "category"):
+            labels = dict.fromkeys([*labels_of(values, input_title(name)), _NEW_LABEL])
+            # from_data would take a category on trust.
+            for doubt in label_doubts(values, input_title(name)):
+                warnings.warn(doubt, stacklevel=4)
+            X[label] = pd.Categorical(values.astype(object), list(labels))
+    return X

@@ -1,0 +1,31 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpflow_hetero as gh
+
+
+def _fitted(X, Y, *outputs, **options):
+    model = gh.HeterogeneousSVGP.from_data(X, Y, *outputs, **options)
+    gh.fit(model, (X, Y), progress=False)
+    return model
+
+
+@pytest.fixture(scope="session")
+def fitted():
+    return _fitted
+
+
+@pytest.fixture(scope="session")
+def trial():
+    """Forty patients with six visits each. A patient keeps one treatment."""
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(40), 6)
+    X = pd.DataFrame({"patient": patient, "dose": rng.normal(size=240)})
+    X["arm"] = np.where(patient % 2, "treated", "control")
+    y = 3.0 * (patient % 2) + X["dose"] + 2 * rng.normal(size=40)[patient] + rng.normal(size=240)
+    return X, y.rename("score")
+
+
+@pytest.fixture(scope="session")
+def trial_model(trial):
+    return _fitted(*trial, groups="patient")

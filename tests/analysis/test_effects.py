@@ -1,0 +1,105 @@
+import gpflow
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from statsmodels.formula.api import mixedlm
+
+import gpflow_hetero as gh
+from gpflow_hetero import plotting
+
+Z90 = stats.norm.ppf(0.95)
+
+
+def test_the_effect_is_the_change_in_the_average_prediction(shop_model, shop_train):
+    X = shop_train[0]
+    effects = gh.effect(shop_model, X, "x", values=[1.0, 7.5], reference=4)
+    assert list(effects.index) == [1, 4, 7.5]
+    means = np.array([np.mean(shop_model.predict_y(X.assign(x=x))[0], 0) for x in effects.index])
+    assert_allclose(effects.xs("mean", axis=1, level=1), means, rtol=1e-6)
+    assert_allclose(effects.xs("effect", axis=1, level=1), means - means[1], atol=1e-6)
+    assert list(effects.columns.unique(0))[2:4] == ["visits", "colour=red"]
+
+
+def test_labels_are_contrasts_whose_interval_holds_the_truth(shop_model, shop_train):
+    price = gh.effect(shop_model, shop_train[0], "region")["price"]
+    assert list(price.index) == ["north", "south"] and not price.loc["north"][1:].any()
+    assert price["lower"]["south"] < -5 < price["upper"]["south"] < price["lower"]["south"] + 1.5
+
+
+@pytest.mark.parametrize("rows", [20, 400])
+def test_the_interval_is_that_of_an_exact_gp(rows):
+    """With 400 rows, the draws are made at only some of them."""
+    rng = np.random.default_rng(0)
+    X, others = rng.normal(size=(25, 2)), rng.normal(size=(rows, 2))
+    kernel = gpflow.kernels.Matern32(lengthscales=[1.0, 0.3])
+    model = gpflow.models.GPR((X, np.sin(X[:, :1]) * X[:, 1:]), kernel, noise_variance=0.1)
+    found = gh.effect(model, others, 0, values=np.linspace(-1, 1, 9), reference=-1)["y0"].loc[1.0]
+
+    points = np.vstack([np.column_stack([np.full(rows, x), others[:, 1]]) for x in (1, -1)])
+    mean, cov = model.predict_f(points, full_cov=True)
+    weights = np.repeat([1, -1], rows) / rows
+    assert found["effect"] == pytest.approx(weights @ mean.numpy()[:, 0], abs=1e-4)
+    width = 2 * Z90 * np.sqrt(weights @ cov.numpy()[0] @ weights)
+    assert found["upper"] - found["lower"] == pytest.approx(width, rel=0.12)
+
+
+def test_an_effect_between_groups_is_as_uncertain_as_a_mixed_models(trial, trial_model):
+    table = trial[0].join(trial[1])
+    theirs = mixedlm("score ~ dose + arm", table, groups="patient").fit().conf_int(0.1)
+    ours = gh.effect(trial_model, trial[0], "arm")["score"].loc["treated"]
+    low, high = theirs.loc["arm[T.treated]"]
+    assert ours["upper"] - ours["lower"] == pytest.approx(high - low, rel=0.15)
+    assert low < ours["effect"] < high
+
+    dose = gh.effect(trial_model, trial[0], "dose", values=[1], reference=-1)["score"].loc[1]
+    assert dose["upper"] - dose["lower"] < 2.5 * np.ptp(2 * theirs.loc["dose"].to_numpy())
+
+
+def test_rows_of_other_groups_draw_a_warning(trial, trial_model):
+    with pytest.warns(UserWarning, match="only 2 of the model's 40 groups"):
+        gh.effect(trial_model, trial[0][:12], "dose")
+
+
+def test_a_date_follows_its_season(fitted):
+    days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=84)})
+    y = 10.0 * (days["day"].dt.dayofweek >= 5) + np.random.default_rng(0).normal(size=84)
+    effects = gh.effect(fitted(days, y.rename("y")), days, "day", reference="2024-01-03")["y"]
+    assert effects.index.equals(pd.DatetimeIndex(days["day"]))
+    assert_allclose(effects["effect"], 10.0 * (effects.index.dayofweek >= 5), atol=1.5)
+
+
+def test_gaps_in_the_rows_are_filled(shop_model, shop_train):
+    X = shop_train[0]
+    gappy = X.assign(x=X["x"].mask(X.index % 10 == 0), region=X["region"].mask(X.index % 7 == 0))
+    whole, found = (gh.effect(shop_model, each, "region")["price"] for each in (X, gappy))
+    assert_allclose(found["effect"], whole["effect"], atol=0.2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"input": "age"}, "not a column of X"),
+        ({"input": "patient"}, "group_effects"),
+        ({"input": "arm", "reference": "placebo"}, "unknown label 'placebo'"),
+        ({"input": "dose", "values": np.arange(500)}, "takes 400 at a time"),
+        ({"input": "dose", "level": 90}, "must be a probability"),
+    ],
+)
+def test_bad_arguments_are_named(trial, trial_model, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        gh.effect(trial_model, trial[0], **arguments)
+
+
+def test_the_plot_draws_the_table(trial, trial_model):
+    curve, contrast = (gh.effect(trial_model, trial[0], name) for name in ("dose", "arm"))
+    assert_allclose(
+        plotting.plot_effect(curve, "score").lines[1].get_ydata(), curve["score", "effect"]
+    )
+    (ax,) = plotting.plot_effect(contrast)
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["control", "treated"]
+    bar = ax.collections[0].get_segments()[1][:, 1]
+    assert_allclose(bar, contrast["score"].loc["treated", ["lower", "upper"]])
+    plt.close("all")

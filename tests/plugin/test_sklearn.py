@@ -1,0 +1,75 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+from gpflow_hetero.sklearn import GPClassifier, GPRegressor
+
+
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks([GPRegressor(), GPClassifier()])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=90), "town": rng.choice(list("abcdef"), 90)})
+    y = 2 * X["x"] + X["town"].map(dict(zip("abcdef", [-3, -2, 0, 0, 2, 3], strict=True)))
+    X["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 5, 90), "D")
+    X.loc[::15, "x"] = np.nan
+    return X, (y + 0.3 * rng.normal(size=90)).rename("y")
+
+
+@pytest.fixture(scope="module")
+def regressor(table):
+    return GPRegressor().fit(*table)
+
+
+def test_it_predicts_as_the_model_does(curve):
+    model = gh.HeterogeneousSVGP.from_data(*curve, [lk.StudentT()])
+    gh.fit(model, curve, progress=False)
+    mean, variance = model.predict_y(curve[0])
+    found = GPRegressor(lk.StudentT()).fit(*curve).predict(curve[0], return_std=True)
+    assert_allclose(found, [mean, np.sqrt(variance)], rtol=1e-6)
+
+
+def test_a_label_that_fit_never_saw_is_a_new_one(table, regressor):
+    rows = table[0].iloc[[1] * 3].assign(x=0.0, town=["f", "elsewhere", "nowhere"])
+    before = rows.copy()
+    mean, std = regressor.predict(rows, return_std=True)
+    assert mean[0] == pytest.approx(3, abs=0.4) and std[0] < 0.5
+    assert mean[1:] == pytest.approx(0, abs=1) and 1.5 < std[1] < 4
+    pd.testing.assert_frame_equal(rows, before)
+
+
+def test_a_pickle_predicts_the_same_and_keeps_the_names(table, regressor):
+    twin = pickle.loads(pickle.dumps(regressor))
+    assert_allclose(twin.predict(table[0]), regressor.predict(table[0]))
+    assert (twin.model_.input_names, twin.model_.output_names) == (["x", "town", "day"], ["y"])
+
+
+def test_ordered_classes_keep_scikit_learns_order(table):
+    X, y = table[0], pd.qcut(table[1], 3, ["low", "mid", "high"])
+    classifier = GPClassifier().fit(X, y)
+    assert type(classifier.model_.likelihood.outputs["y"]) is lk.Ordinal
+    assert list(classifier.classes_) == ["high", "low", "mid"]
+    assert classifier.predict_proba(X)[y == "high", 0].mean() > 0.75
+    assert classifier.score(X, y) > 0.8
+
+
+def test_searches_and_pipelines_in_several_processes(table, curve):
+    X, y = table[0].assign(town=["alone", *table[0]["town"][1:]]), table[1]
+    assert cross_val_score(GPRegressor(), X, y, cv=KFold(2), n_jobs=2).min() > 0.7
+    pipeline = make_pipeline(StandardScaler(), GPRegressor())
+    search = GridSearchCV(pipeline, {"gpregressor__num_inducing": [1, 16]}, cv=2, n_jobs=2)
+    assert search.fit(*curve).best_params_ == {"gpregressor__num_inducing": 16}
