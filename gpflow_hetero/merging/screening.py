@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -9,8 +10,10 @@ from scipy.spatial import KDTree
 from ..core.points import embed
 from .alignment import Aligned
 from .module import Titled
+from .part import Contribution
 
 _NEIGHBOURS, _DEVIATIONS, _FEWEST_CLASHES = 8, 5.0, 3
+_DRAWS = 32
 
 
 def screen(modules: Titled) -> None:
@@ -41,7 +44,8 @@ def warn_of_contradictions(aligned: Aligned) -> None:
     pairs: set[tuple[int, int]] = set()
     for function in np.unique(marks.function):
         rows = marks.function == function
-        pairs |= _clashes(space[rows], marks.mean[rows], marks.variance[rows], owner[rows])
+        moments, shares = (marks.mean[rows], marks.variance[rows]), _shares(aligned, function)
+        pairs |= _clashes(space[rows], *moments, owner[rows], shares)
     _warn(
         "Modules contradict each other where they overlap. If they describe different people, "
         "places or units, give their outputs different names",
@@ -49,8 +53,42 @@ def warn_of_contradictions(aligned: Aligned) -> None:
     )
 
 
+def _shares(aligned: Aligned, function: int) -> np.ndarray | None:
+    """The classes' probabilities and their variances [2, T, C] at a function's landmarks.
+
+    It is None unless classes alone observe the function.
+    """
+    if sum(function in group for group in aligned.likelihood.groups) > 1:
+        return None
+    found = []
+    for part in aligned.parts:
+        if len(points := part.landmarks.points[part.landmarks.function == function]):
+            output = next(each for each in part.outputs if function in each.functions)
+            if output.fit is None or not hasattr(output.own.likelihood, "codes"):
+                return None
+            X, mean, variance = (a[KDTree(output.fit[0]).query(points)[1]] for a in output.fit)
+            draws = np.random.default_rng(0).normal(size=(_DRAWS, 1, mean.shape[1]))
+            each = _probabilities(output, X, mean + np.sqrt(variance) * draws)
+            # However sure its fit is, a module knows a share only to within one of its rows.
+            floor = 1 / (output.own.observations or len(X)) ** 2
+            found.append([each.mean(axis=0), each.var(axis=0) + floor])
+    return np.concatenate(found, axis=1)
+
+
+def _probabilities(output: Contribution, X: np.ndarray, F: np.ndarray) -> np.ndarray:
+    """Of the ensemble's classes [..., N, C], from the module's own functions [..., N, K]."""
+    own: Any = output.own.likelihood
+    common: Any = output.likelihood
+    found = np.exp([own.log_density(X, F, np.full(len(X), code)) for code in own.codes])
+    return np.tensordot(found, output.translated(own.codes)[:, None] == common.codes, (0, 0))
+
+
 def _clashes(
-    points: np.ndarray, mean: np.ndarray, variance: np.ndarray, owner: np.ndarray
+    points: np.ndarray,
+    mean: np.ndarray,
+    variance: np.ndarray,
+    owner: np.ndarray,
+    shares: np.ndarray | None,
 ) -> set[tuple[int, int]]:
     if len(np.unique(owner)) < 2:
         return set()
@@ -72,6 +110,10 @@ def _clashes(
     a, b, distance = a[overlap], b[overlap], distance[overlap]
     drift = 2.0 * np.maximum(steepest[owner[a]], steepest[owner[b]]) * distance
     clash = np.abs(mean[a] - mean[b]) > _DEVIATIONS * np.sqrt(variance[a] + variance[b]) + drift
+    if shares is not None:
+        # Logits of -10 and -20 say the same, so the probabilities must differ too.
+        gap, spread = np.abs(shares[0, a] - shares[0, b]), np.sqrt(shares[1, a] + shares[1, b])
+        clash &= (gap > _DEVIATIONS * spread).any(axis=1)
 
     couples = np.sort(np.column_stack([owner[a], owner[b]]), axis=1)
     pairs, which, meetings = np.unique(couples, axis=0, return_inverse=True, return_counts=True)

@@ -119,3 +119,14 @@ def test_an_unfitted_model_does_not_change_the_noise(curve):
     with pytest.warns(UserWarning, match="never fitted"):
         both = gh.EnsembleSVGP([model, build(*curve, lk.Gaussian())])
     assert_allclose(both.predict_y([3.0]), gh.EnsembleSVGP([model]).predict_y([3.0]), rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("error:Modules contradict")
+def test_classifiers_contradict_each_other_only_if_their_probabilities_differ():
+    (x, y), output = thirds(), lk.Categorical(list("abc"))
+    ranges = (x < 1) & (y.index % 2 == 0), (x < 2) & (y.index % 2 == 1)
+    parts = [(x[rows], y[rows]) for rows in ranges]
+    first, second, other = modules_of([*parts, (x[x < 1], y[x < 1].replace("a", "c"))], output)
+    assert merged([first, second]).predict_outputs([0.5])["y"].probabilities()[0, 0] > 0.95
+    with pytest.warns(UserWarning, match="contradict.*module 0 and module 1"):
+        gh.EnsembleSVGP([first, other], sites="plain")
