@@ -9,14 +9,13 @@ from ..core.sites import Sites
 from ..sites.from_rows import observed_row_sites, row_sites
 from . import steps
 from .absorb import fold_rows
-from .recycling import can_recycle, clock_of, recycle
+from .recycling import COSTLY, can_recycle, clock_of, recycle, too_few_points
 from .review import probe_sites, review, stale_sites
 from .selection import COVERED
 from .thesis import carry_latents
 from .trainer import Rows, Trainer, chunks_of, sample_of
 from .update import Update
 
-_COSTLY = 0.03  # The nats for each value at which the inducing points are too few.
 _LOST = 0.9  # The share of a row's prior variance that they miss, if they have lost it.
 # A row is badly covered if the points miss this many times as much as they do on average.
 _BADLY_COVERED = 5.0
@@ -47,20 +46,14 @@ class GlobalUpdate(Update):
             return
         if self._is_left_behind():
             problem = "none lies near the latest rows, so the stream no longer learns from them"
-        elif self.cost > _COSTLY:
-            problem = f"the gaps between them now cost over {_COSTLY} nats a value"
-        else:
-            return
-        yield (
-            f"All {self.gp.points_in_use()} inducing points are in use, and {problem}. "
-            "ContinualSVGP.from_model(stream, num_inducing=...) makes room. Over time, a short "
-            "enough half_life= lets them be used again."
-        )
+            yield too_few_points(self.gp, problem)
+        elif self.cost > COSTLY:
+            yield too_few_points(self.gp)
 
     def _let_go(self) -> None:
         if self._clock is None or not can_recycle(self.gp):
             return
-        is_crowded = self._for_each_value(self.trainer.run(steps.fit_q_to_sites)) > _COSTLY / 2
+        is_crowded = self._for_each_value(self.trainer.run(steps.fit_q_to_sites)) > COSTLY / 2
         if is_crowded and recycle(self.gp, self.rows[0], self._clock):
             self.trainer.run(steps.fit_q_to_sites)
             self._covered = False

@@ -42,6 +42,18 @@ def sites(gp: StreamGP, data: Data) -> tuple[list[Sites], tf.Tensor]:
     return found, 0.5 * tf.add_n(losses)
 
 
+def cost_of_gaps(gp: StreamGP, data: None) -> tf.Tensor:
+    """The nats for each old value that the bound loses between the global inducing points."""
+    assert gp.pseudo_rows is not None
+    (X, outputs), prior = gp.pseudo_rows.read(), gp.prior()
+    residual, losses = Conditional.at(prior, X).residual_variance(), []
+    for own, group, noise in zip(outputs, gp.groups, gp.noises(), strict=True):
+        W = tf.gather(prior.W, group)
+        loss = 0.5 * tf.einsum("nkl,kq,lq,qn->", own.precision, W, W, residual)
+        losses.append(loss if noise is None else loss / noise)
+    return tf.math.divide_no_nan(tf.add_n(losses), tf.reduce_sum([own.mass for own in outputs]))
+
+
 def fit_own_cells(gp: StreamGP, data: Data) -> tf.Tensor:
     """Fit the q of the cells that hold these rows, to them and those cells' pseudo-rows.
 

@@ -17,6 +17,7 @@ from . import local_steps
 from .cohort import admit_groups, place_curves, restart_groups
 from .layout import lay_cells, restart_loadings
 from .points import place_points
+from .recycling import COSTLY, can_recycle, clock_of, recycle_pseudo_rows, too_few_points
 from .restart import restart
 from .review import mark_reviewed, probe_sites, rows_to_start_from, stale_sites
 from .trainer import Rows, Trainer, chunks_of
@@ -35,6 +36,7 @@ class LocalUpdate(Update):
         densities, unresolved = map(np.concatenate, zip(*previews, strict=True))
         self.log_density = np.where(np.isnan(self._values), np.nan, densities)
         self._is_covered, self._is_restarted = unresolved.mean() < _UNRESOLVED, False
+        self._clock = clock_of(self.gp, rows[0])
 
     def learn(self) -> None:
         if self.trainer.can_learn():
@@ -50,12 +52,24 @@ class LocalUpdate(Update):
                 "they are remembered poorly. Mix the batches better, or build the stream without "
                 "detail and groups, since it can then review its past."
             )
+        if self._model.active.numpy().all() and self._is_crowded(COSTLY):
+            yield too_few_points(self.gp)
+
+    def _let_go(self) -> None:
+        count = self._store.in_use().mass.sum() + len(self._values)
+        self._refits = count >= _GROWTH * float(self._store.solved) or not self._is_covered
+        if self._clock is not None and can_recycle(self.gp) and self._is_crowded(COSTLY / 2):
+            recycle_pseudo_rows(self.gp, self.rows[0], self._clock)
+
+    def _is_crowded(self, cost: float) -> bool:
+        """Whether time has spread the global points that thinly. Only a whole fit asks."""
+        is_asked = self._refits and self._clock is not None
+        return bool(is_asked and self.trainer.run(local_steps.cost_of_gaps) > cost)
 
     def _make_room(self, filtering: bool) -> None:
         gp, (X, _), past = self.gp, self.rows, self._store.in_use()
         admit_groups(gp, X)
         count, everything = past.mass.sum() + len(X), np.vstack([past.X, X])
-        self._refits = count >= _GROWTH * float(self._store.solved) or not self._is_covered
         if self.is_due:
             mark_reviewed(gp)
             # Fresh values need a whole fit.

@@ -132,3 +132,26 @@ def test_detail_follows_a_sweep_in_a_bounded_size(land, land_model):
     assert nlpd(stream, land[1]) < nlpd(land_model, land[1]) + 0.3
     copy = gh.ContinualSVGP.from_model(stream, num_pseudo_rows=1600)
     assert_allclose(copy.predict_f(X), stream.predict_f(X), atol=1e-9)
+
+
+def over_time(half_life):
+    """A wave that 20 inducing points can follow for about 150 rows."""
+    t = np.arange(500.0)
+    X = pd.DataFrame({"t": t, "ward": np.resize(["a", "b"], len(t))})
+    Y = pd.DataFrame({"marker": np.sin(t / 8) + np.random.default_rng(0).normal(0, 0.1, len(t))})
+    options = {"num_inducing": 20, "max_groups": 2, "num_pseudo_rows": 200, "half_life": half_life}
+    stream = gh.ContinualSVGP.from_data(X[:50], Y[:50], OUTPUTS, groups=["ward"], **options)
+    for start in range(0, len(t), 50):
+        stream.update(take((X, Y), slice(start, start + 50)))
+    return stream
+
+
+@pytest.mark.filterwarnings("ignore:All 20 inducing")
+def test_over_time_it_lets_go_of_faded_rows_that_would_pass_for_noise():
+    stream = over_time(half_life=50)
+    assert_allclose(stream.likelihood.outputs["marker"].variance ** 0.5, 0.1, atol=0.04)
+
+
+def test_over_time_it_says_when_its_points_run_out():
+    with pytest.warns(UserWarning, match="All 20 inducing points are in use"):
+        over_time(half_life=None)
