@@ -14,6 +14,8 @@ from .gaps import is_unlabelled
 from .level import Level, matern32_between, whitened_features
 from .members import Members
 
+STARTING_SHAPE = {"curve_share": 0.5, "slope_share": 0.2, "pivots": 0.0}
+
 
 @saved(
     key=[INTEGER],
@@ -66,9 +68,10 @@ class Grouping(gpflow.Module):
         if columns:
             positive = gpflow.utilities.positive(lower=0.0)
             self.lengthscales = gpflow.Parameter(lengthscales, transform=positive)
-            self.curve_share = gpflow.Parameter(0.5, transform=tfp.bijectors.Sigmoid())
-            self.slope_share = gpflow.Parameter(0.2, transform=tfp.bijectors.Sigmoid())
-            self.pivots = gpflow.Parameter(np.zeros(len(columns)))
+            curve, slope, pivot = STARTING_SHAPE.values()
+            self.curve_share = gpflow.Parameter(curve, transform=tfp.bijectors.Sigmoid())
+            self.slope_share = gpflow.Parameter(slope, transform=tfp.bijectors.Sigmoid())
+            self.pivots = gpflow.Parameter(np.full(len(columns), pivot))
 
     @property
     def width(self) -> int:

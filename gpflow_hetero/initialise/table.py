@@ -90,7 +90,8 @@ def read_table(
 ) -> Table:
     """Check and encode the data, and fit copies of the likelihoods to its labels and scale."""
     X, Y = collected(X, Y)
-    schema, inputs = InputSchema.from_data(X, named_as_groups(groups)), own_columns(X, "X")
+    named = named_as_groups(groups)
+    schema, inputs = InputSchema.from_data(X, named), own_columns(X, "X")
     groups = read_groups(groups, schema, automatic_groups)
     schema = schema.with_groups({d for key in groups for d in key})
     if isinstance(outputs, HeterogeneousLikelihood):
@@ -131,7 +132,7 @@ def read_table(
             _warn(flag_doubts(raw_flags[flag], flag, side, name, seen[:, p]))
     if every_output or not seen.any():
         require_observations(Y, list(columns))
-    _warn(_doubts(schema, inputs, likelihood, {name: columns[name] for name in unlisted}))
+    _warn(_doubts(schema, inputs, likelihood, {name: columns[name] for name in unlisted}, named))
     useful = seen.any(axis=1)
     distribution = InputDistribution.of(X[useful], schema) if np.isnan(X).any() else None
     X = distribution.typical(X) if distribution else X
@@ -184,13 +185,17 @@ def _doubts(
     inputs: Mapping[str, pd.Series],
     likelihood: HeterogeneousLikelihood,
     outputs: Mapping[str, pd.Series],
+    named: set[str],
 ) -> Iterator[str]:
     for column in schema.columns:
         yield from name_doubts(column.name, input_title(column.name))
         doubts = label_doubts if column.kind == "category" else number_doubts
         if column.group and column.kind != "category":
             continue
-        yield from doubts(inputs[column.name], input_title(column.name))
+        # A group that the caller named is meant as labels, however few rows each has.
+        values = inputs[column.name]
+        values = values.astype("category") if column.name in named else values
+        yield from doubts(values, input_title(column.name))
     for name, values in outputs.items():
         doubts = number_doubts if likelihood.outputs[name].labels is None else label_doubts
         yield from doubts(values, f"Output {name!r}")

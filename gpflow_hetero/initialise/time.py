@@ -21,7 +21,7 @@ from .table import Table, Terms
 
 logger = logging.getLogger(__name__)
 
-_FEWEST_CYCLES = 1.5
+FEWEST_CYCLES = 1.5
 
 
 def with_terms(
@@ -69,7 +69,7 @@ def _time_axes(
         clock = clock_of(inputs[name]) if d in dates else None
         if clock is not None:
             t = t + clock[1, np.searchsorted(clock[0, 1:], t, side="right")]
-        possible = [p for p in (DAY, WEEK, YEAR) if d in dates and _can_show(t, p)]
+        possible = [p for p in (DAY, WEEK, YEAR) if d in dates and can_show(t, p)]
         if periods is not None:
             own = periods.get(d, [])
             _warn_of_short_periods(name, t, own, d in dates)
@@ -86,7 +86,7 @@ def _time_axes(
             )
         cyclic = d in phases and d not in (trends or ())
         # A season that the record does not repeat could pass for its trend.
-        repeated = [p for p in sorted({*own, *possible}) if _can_show(t, p)]
+        repeated = [p for p in sorted({*own, *possible}) if can_show(t, p)]
         if trends is None:
             rises = not cyclic and (is_sample or bool(shows_trend(t, repeated, residuals)))
         else:
@@ -98,7 +98,7 @@ def _time_axes(
     if seasons is True and not any(axis.periods for axis in axes):
         raise ValueError(
             "seasons=True needs a date input that covers a day, a week or a year at least "
-            f"{_FEWEST_CYCLES} times. Name the periods, as in seasons=['365.25D'] or "
+            f"{FEWEST_CYCLES} times. Name the periods, as in seasons=['365.25D'] or "
             "seasons={'month': [12]}."
         )
     return axes
@@ -142,8 +142,8 @@ def is_auto(setting: Any) -> bool:
     return isinstance(setting, str) and setting == "auto"
 
 
-def _can_show(t: np.ndarray, period: float) -> bool:
-    return np.ptp(t) >= _FEWEST_CYCLES * period and _is_dense(t, period)
+def can_show(t: np.ndarray, period: float) -> bool:
+    return np.ptp(t) >= FEWEST_CYCLES * period and _is_dense(t, period)
 
 
 def _is_dense(t: np.ndarray, period: float) -> bool:

@@ -19,6 +19,7 @@ from .inputs import common_schema
 from .meanings import Variant, require_one_meaning
 from .module import GPModule, Landmarks, ModuleOutput, Titled
 from .part import Part
+from .titles import in_a_sentence
 
 
 class Member(NamedTuple):
@@ -130,7 +131,11 @@ def _named_outputs(modules: Titled) -> dict[str, tuple[ModuleOutput, ...]]:
         if width == len(names) == 1:
             outputs[title] = tuple(output._replace(name=names[0]) for output in module.outputs)
         elif names or width != len(modules[first].output_names):
-            others = f"others have {names}" if names else f"{first.lower()} has a different number"
+            others = (
+                f"others have {names}"
+                if names
+                else f"{in_a_sentence(first)} has a different number"
+            )
             raise ValueError(
                 f"{title} has {width} unnamed output(s) while {others}, so it is unclear which are "
                 "the same. Name them with GPModule.from_model(model, output_names=[...])."

@@ -8,6 +8,7 @@ import numpy as np
 from ..tables import InputSchema
 from ..tables.doubts import name_spellings
 from .module import Titled
+from .titles import in_a_sentence
 
 
 def common_schema(modules: Titled) -> InputSchema:
@@ -25,7 +26,7 @@ def common_schema(modules: Titled) -> InputSchema:
             )
         if not fits:
             raise ValueError(
-                f"{title} has the inputs {_describe(own)}, but {first.lower()} has "
+                f"{title} has the inputs {_describe(own)}, but {in_a_sentence(first)} has "
                 f"{_describe(common)}. All modules need the same inputs, in the same units."
             )
         for d in own.category_positions:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..likelihoods import OutputLikelihood
 from .module import GPModule, ModuleOutput
+from .titles import in_a_sentence
 
 _SCALES = {"identity": "the value itself", "log": "its logarithm", "logit": "the logit of a share"}
 
@@ -36,11 +37,11 @@ def _compare(name: str, first: Variant, second: Variant) -> None:
         if classes[0] != classes[1]:
             raise ValueError(
                 f"{second.title} has the classes {classes[1]} for {name!r}, but "
-                f"{first.title.lower()} has {classes[0]}. Give both the same list of labels."
+                f"{in_a_sentence(first.title)} has {classes[0]}. Give both the same list of labels."
             )
     both = (
-        f"{second.title} models {name!r} as {b.family} and {first.title.lower()} as {a.family}, "
-        "whose functions mean different things"
+        f"{second.title} models {name!r} as {b.family} and {in_a_sentence(first.title)} as "
+        f"{a.family}, whose functions mean different things"
     )
     remedy = "Give every module the same likelihood with outputs=, or name the outputs differently."
     locations = a.starts_with_location and b.starts_with_location

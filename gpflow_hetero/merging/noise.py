@@ -15,6 +15,7 @@ from ..sites.probe import TOLERANCE
 from .alignment import Aligned
 from .part import Contribution, Part
 from .staleness import Loss, is_gaussian
+from .titles import in_a_sentence
 
 _UNEQUAL = 0.15  # The nats that a row loses to one noise for all the modules.
 
@@ -69,10 +70,10 @@ def warn_of_unequal_noise(aligned: Aligned, positions: set[int]) -> None:
             (low, _, quiet), (high, _, loud) = min(found), max(found)
             warnings.warn(
                 f"The noise of {list(aligned.likelihood.outputs)[position]!r} runs from "
-                f"{low**0.5:.3g} in {quiet.lower()} to {high**0.5:.3g} in {loud.lower()}. Each "
-                f"module counts by its own, but predictions use one noise of {mean**0.5:.3g}, so "
-                "some intervals are too wide. If it depends on the inputs, fit the modules with "
-                "HetGaussian.",
+                f"{low**0.5:.3g} in {in_a_sentence(quiet)} to {high**0.5:.3g} in "
+                f"{in_a_sentence(loud)}. Each module counts by its own, but predictions use one "
+                f"noise of {mean**0.5:.3g}, so some intervals are too wide. If it depends on the "
+                "inputs, fit the modules with HetGaussian.",
                 stacklevel=4,
             )
 

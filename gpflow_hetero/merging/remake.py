@@ -22,6 +22,7 @@ from .part import Contribution, Part
 from .pilot import pilot_fit
 from .staleness import Loss, losses, stale_ones
 from .terms import terms_for
+from .titles import in_a_sentence
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +74,7 @@ def _mean_loss(found: Sequence[Loss]) -> float:
 
 
 def _warn_of_misfits(stale: Sequence[Loss]) -> None:
-    if titles := list(dict.fromkeys(s.part.title.lower() for s in stale if s.true > GROSS)):
+    if titles := list(dict.fromkeys(in_a_sentence(s.part.title) for s in stale if s.true > GROSS)):
         warnings.warn(
             f"The merged fit is too far from that of {', '.join(titles[:5])} for its sites to "
             "hold. Make every module with GPModule.from_model(model, data=(X, Y)).",

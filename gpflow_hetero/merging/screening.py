@@ -11,6 +11,7 @@ from ..core.points import embed
 from .alignment import Aligned
 from .module import Titled
 from .part import Contribution
+from .titles import in_a_sentence
 
 _NEIGHBOURS, _DEVIATIONS, _FEWEST_CLASHES = 8, 5.0, 3
 _DRAWS = 32
@@ -26,9 +27,9 @@ def screen(modules: Titled) -> None:
             raise ValueError(f"{title} holds NaN or infinity. Fit its model again, or drop it.")
         content = hash((*module.output_names, *(array.tobytes() for array in arrays)))
         if not arrays:
-            empty.append(title.lower())
+            empty.append(in_a_sentence(title))
         elif owners.setdefault(content, title) != title:
-            repeats.append(f"{title.lower()} repeats {owners[content].lower()}")
+            repeats.append(f"{in_a_sentence(title)} repeats {in_a_sentence(owners[content])}")
     if len(empty) == len(modules):
         raise ValueError("None of the modules has been fitted. Fit their models first.")
     _warn("These were never fitted, and add nothing", empty)
@@ -49,7 +50,7 @@ def warn_of_contradictions(aligned: Aligned) -> None:
     _warn(
         "Modules contradict each other where they overlap. If they describe different people, "
         "places or units, give their outputs different names",
-        [f"{titles[a].lower()} and {titles[b].lower()}" for a, b in sorted(pairs)],
+        [f"{in_a_sentence(titles[a])} and {in_a_sentence(titles[b])}" for a, b in sorted(pairs)],
     )
 
 

@@ -21,7 +21,7 @@ from ..state import state_variable
 from ..structure import averaged, copied, structure
 from .alignment import Aligned
 from .module import GPModule
-from .terms import terms_for
+from .terms import terms_for, with_whole_record
 from .view import MergedGP
 
 
@@ -43,6 +43,9 @@ def first_merge(aligned: Aligned, choices: Choices) -> MergedGP:
     table, modules = _landmark_table(aligned, copied(listed(kernels))), aligned.modules
     if kernels is None:
         table = _with_their_kernels(table, modules, count_latents(table, num_latents, independent))
+    if table.terms is not None:
+        points = (part.landmarks.points for part in aligned.parts)
+        table = with_whole_record(table, [np.ptp(each, axis=0) for each in points if len(each)])
     parts = starting_parts(table, num_latents, num_inducing, independent, seed)
     latents, inducing_variable = parts.kernel.kernels, parts.inducing_variable
     if Z is not None:

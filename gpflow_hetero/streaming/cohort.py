@@ -5,7 +5,7 @@ import pandas as pd
 import tensorflow as tf
 
 from ..core.gaps import is_unlabelled, spare_labels
-from ..core.groups import Grouping, GroupLevel
+from ..core.groups import STARTING_SHAPE, Grouping, GroupLevel
 from ..core.level import padded_q
 from ..core.points import input_scales, winsorised
 from ..core.variational import Whitened
@@ -13,7 +13,6 @@ from ..initialise.cells import place_points
 from .view import StreamGP
 
 _CURVE_POINTS = 8
-_SHAPE_PARAMETERS = "curve_share", "slope_share", "pivots"
 
 
 def with_room(level: GroupLevel, groups: int, keep: bool) -> GroupLevel:
@@ -28,7 +27,7 @@ def with_room(level: GroupLevel, groups: int, keep: bool) -> GroupLevel:
     Z[:count] = np.pad(old.Z, ((0, 0), (0, M - level.num_inducing), (0, 0)), "edge")[:count]
     scales, cells = np.asarray(old.lengthscales), np.arange(groups)
     new = Grouping(old.key, labels, old.columns, Z, scales, cells, old.moments.numpy())
-    for name in _SHAPE_PARAMETERS if old.columns else ():
+    for name in STARTING_SHAPE if old.columns else ():
         getattr(new, name).assign(getattr(old, name))
     roomy = GroupLevel([new], level.W.numpy())
     roomy.assign_q(padded_q(Whitened(q.mean[:count], q.root[:count]), groups, M))
@@ -76,12 +75,15 @@ def place_curves(gp: StreamGP, everything: np.ndarray, batch: np.ndarray) -> Non
 
 
 def restart_groups(gp: StreamGP, X: np.ndarray) -> None:
-    """Take the units of the curves from these rows."""
+    """Take the units of the curves from these rows, and forget what earlier ones said of shape."""
     for _, grouping in _groupings(gp):
         if grouping.lengthscales is not None and grouping.lengthscales.trainable:
             own = X[:, grouping.columns]
             grouping.moments.assign([winsorised(own).mean(axis=0), input_scales(own)])
             grouping.lengthscales.assign(2 * input_scales(own))
+            for name, start in STARTING_SHAPE.items():
+                if (parameter := getattr(grouping, name)).trainable:
+                    parameter.assign(np.full(parameter.shape, start))
 
 
 def _sort(level: GroupLevel, labels: np.ndarray) -> None:

@@ -19,7 +19,7 @@ from .layout import lay_cells, restart_loadings
 from .points import place_points
 from .recycling import COSTLY, can_recycle, clock_of, recycle_pseudo_rows, too_few_points
 from .restart import restart
-from .review import mark_reviewed, probe_sites, rows_to_start_from, stale_sites
+from .review import has_doubled, mark_reviewed, probe_sites, rows_to_start_from, stale_sites
 from .trainer import Rows, Trainer, chunks_of
 from .update import Update
 
@@ -51,6 +51,11 @@ class LocalUpdate(Update):
                 f"The fit of {names} has moved too far from where earlier rows were absorbed, so "
                 "they are remembered poorly. Mix the batches better, or build the stream without "
                 "detail and groups, since it can then review its past."
+            )
+        if has_doubled(self.gp) and self.trainer.can_learn():
+            yield (
+                "The data has more than doubled while filtering held the hyperparameters still, so "
+                "the intervals may be too narrow. Absorb the next batch without filtering=True."
             )
         if self._model.active.numpy().all() and self._is_crowded(COSTLY):
             yield too_few_points(self.gp)

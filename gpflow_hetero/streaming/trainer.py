@@ -91,7 +91,7 @@ class Trainer:
 
     def learn_local(self, rows: Rows, effort: float) -> None:
         """As `learn`, in passes over the rows and pseudo-rows. With no effort it fits q alone."""
-        count = _PASSES_FOR_Q + (effort and (self.max_steps or round(_PASSES * effort**2)))
+        count = _PASSES_FOR_Q + (effort and (self.max_steps or round(_PASSES * effort)))
         settings = dataclasses.replace(self._settings, max_steps=int(count))
         optimiser = Optimiser(NaturalObjective(self.gp), self.compiler)
         last = optimiser.run(

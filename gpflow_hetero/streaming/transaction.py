@@ -22,6 +22,7 @@ from .local_update import LocalUpdate
 from .past import add_sketches
 from .proposals import outgrown_proposals
 from .report import UpdateReport
+from .surprise import surprises
 from .trainer import Trainer
 from .update import Update
 from .view import StreamGP
@@ -66,6 +67,8 @@ def transaction(
         kind = LocalUpdate if gp.levels else GlobalUpdate
         update = kind(Trainer(gp, compiler, settings, max_steps), (X[useful], Y[useful]))
         report.log_density[useful] = update.log_density
+        for doubt in surprises(gp, update.log_density):
+            warnings.warn(doubt, stacklevel=4)
         update.begin(filtering, abandoned_rows)
         yield update, report
 

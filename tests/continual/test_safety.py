@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import gpflow
@@ -172,3 +173,16 @@ def test_going_on_in_a_new_process_is_the_same_as_never_stopping(stream, tmp_pat
     stream.update((X, Y), batch_id="second")
     for actual, expected in zip(state(gh.load(tmp_path / "stream")), state(stream), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-6, atol=1e-8)
+
+
+def test_a_batch_in_other_units_is_questioned_before_it_is_absorbed():
+    X, Y = batch(0, 80)
+    stream = gh.ContinualSVGP.from_data(X, Y[:, 0], [lk.Gaussian()], num_inducing=6)
+    stream.update((X, Y[:, 0]))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*far outside what the stream predicted")
+        stream.update((X[:20], Y[:20, 0]))
+        before = stream.predict_y(X)
+        with pytest.raises(UserWarning, match="units have changed"):
+            stream.update((X[:20], 100 * Y[:20, 0]))
+    np.testing.assert_array_equal(stream.predict_y(X), before)

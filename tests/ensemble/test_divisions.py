@@ -130,3 +130,21 @@ def test_classifiers_contradict_each_other_only_if_their_probabilities_differ():
     assert merged([first, second]).predict_outputs([0.5])["y"].probabilities()[0, 0] > 0.95
     with pytest.warns(UserWarning, match="contradict.*module 0 and module 1"):
         gh.EnsembleSVGP([first, other], sites="plain")
+
+
+@pytest.mark.filterwarnings("ignore:This module has as many points")
+def test_modules_of_a_year_each_merge_to_a_yearly_season():
+    t, X = np.arange(60), pd.DataFrame({"date": pd.date_range("2015", periods=60, freq="MS")})
+    true = 5 * np.sin(2 * np.pi * t / 12)
+    y = true + 0.5 * np.random.default_rng(0).normal(size=60)
+    parts = [(X[k : k + 12], y[k : k + 12]) for k in range(0, 48, 12)]
+    modules = gh.fit_modules(parts, gh.HeterogeneousSVGP.from_data, num_points=12, progress=False)
+    ensemble = gh.EnsembleSVGP(modules)
+    gh.fit(ensemble, progress=False)
+    assert_allclose(ensemble.predict_y(X[48:])[0][:, 0], true[48:], atol=1.0)
+
+
+def test_messages_keep_the_capitals_of_a_modules_name(curve):
+    module = gh.GPModule.from_model(fitted(curve, lk.Gaussian()), curve)
+    with pytest.warns(UserWarning, match="module 'Leeds' repeats module 'York'"):
+        gh.EnsembleSVGP({"York": module, "Leeds": module}, num_inducing=8)

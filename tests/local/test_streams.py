@@ -155,3 +155,30 @@ def test_over_time_it_lets_go_of_faded_rows_that_would_pass_for_noise():
 def test_over_time_it_says_when_its_points_run_out():
     with pytest.warns(UserWarning, match="All 20 inducing points are in use"):
         over_time(half_life=None)
+
+
+def growth_by_visit():
+    """Thirty animals are weighed on the same ten days. Their curves bend only after the first few."""
+    rng, day = np.random.default_rng(0), np.repeat(np.arange(10.0), 30)
+    X = pd.DataFrame({"animal": np.tile([f"a{k}" for k in range(30)], 10), "day": day})
+    slopes, bends = np.tile(rng.normal(size=(2, 30)), 10)
+    y = day * (1 + 0.3 * slopes) + bends * np.sin(np.maximum(day - 4, 0) / 1.5)
+    return X, pd.DataFrame({"marker": y + 0.1 * rng.normal(size=300)})
+
+
+@pytest.mark.filterwarnings("error:.*nearly all distinct")
+def test_curves_that_were_straight_at_first_can_come_to_bend():
+    data, held = growth_by_visit(), np.random.default_rng(1).random(300) < 0.2
+    train, options = take(data, ~held), {"groups": {"animal": ["day"]}}
+    model = gh.HeterogeneousSVGP.from_data(*train, OUTPUTS, **options)
+    gh.fit(model, train, progress=False)
+    visits = [take(train, train[0]["day"] == day) for day in range(10)]
+    stream = gh.ContinualSVGP.from_data(*visits[0], OUTPUTS, max_groups=30, **options)
+    for visit in visits:
+        stream.update(visit)
+    assert nlpd(stream, take(data, held)) < nlpd(model, take(data, held)) + 0.15
+
+
+def test_filtering_says_when_it_is_time_to_learn_again(stream, visits):
+    with pytest.warns(UserWarning, match="more than doubled while filtering"):
+        stream.update(tuple(pd.concat([part] * 2) for part in visits), filtering=True)
