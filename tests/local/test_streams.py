@@ -158,7 +158,7 @@ def test_over_time_it_says_when_its_points_run_out():
 
 
 def growth_by_visit():
-    """Thirty animals are weighed on the same ten days. Their curves bend only after the first few."""
+    """Thirty animals are weighed on the same ten days. Their curves bend only later on."""
     rng, day = np.random.default_rng(0), np.repeat(np.arange(10.0), 30)
     X = pd.DataFrame({"animal": np.tile([f"a{k}" for k in range(30)], 10), "day": day})
     slopes, bends = np.tile(rng.normal(size=(2, 30)), 10)
