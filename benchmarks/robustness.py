@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -79,12 +80,14 @@ def attempt(job):
     return record | {"seconds": time.perf_counter() - began}
 
 
-def run(builds, seeds):
-    records = []
+def resumed_attempt(job):
+    folder, build, seed = job
+    return tasks.resumed(folder, f"{build.__name__} {seed}", lambda: attempt((build, seed)))
+
+
+def run(builds, seeds, folder=None):
     with tasks.one_thread_each() as pool:
-        for record in pool.imap_unordered(attempt, [(b, s) for s in seeds for b in builds]):
-            print(*(f"{v:.3f}" if isinstance(v, float) else v for v in record.values()), flush=True)
-            records.append(record)
+        records = pool.map(resumed_attempt, [(folder, b, s) for s in seeds for b in builds], 1)
     columns = ["model", "failure", "excess", "gain"]
     runs = pd.DataFrame(records).reindex(columns=columns).groupby("model")
     return pd.DataFrame(
@@ -110,8 +113,10 @@ def main():
     parser = tasks.arguments(__doc__, needs_data=False, seeds=PROBLEMS)
     parser.add_argument("--only", nargs="+", choices=builds, default=list(builds))
     parser.add_argument("--problems", nargs="+", type=int, help="run these seeds alone")
+    parser.add_argument("--resume", type=Path, help="a folder that keeps each measurement")
     options = parser.parse_args()
-    print(run([builds[name] for name in options.only], options.problems or range(options.seeds)).T)
+    seeds = options.problems or range(options.seeds)
+    print(run([builds[name] for name in options.only], seeds, options.resume).T)
 
 
 if __name__ == "__main__":

@@ -138,7 +138,12 @@ def _warn_of_short_periods(name: str, t: np.ndarray, periods: list[float], dated
         )
 
 
-def is_auto(setting: Any) -> bool:
+def unless_fixed(automatic: bool, *settings: Any) -> list[Any]:
+    """The settings, with False for "auto" where the caller has fixed the model's structure."""
+    return [False if _is_auto(setting) and not automatic else setting for setting in settings]
+
+
+def _is_auto(setting: Any) -> bool:
     return isinstance(setting, str) and setting == "auto"
 
 
@@ -155,7 +160,7 @@ def _read_trend(
     trend: Any, table: Table, times: list[int], numeric: list[int], phases: set[int]
 ) -> list[int] | None:
     """The inputs that have a trend, or None if they are to be found."""
-    if is_auto(trend):
+    if _is_auto(trend):
         return None
     if isinstance(trend, bool | np.bool_ | None):
         others = [d for d in numeric if d not in phases] or numeric
@@ -169,7 +174,7 @@ def _read_seasons(
     seasons: Any, table: Table, dates: list[int], numeric: list[int]
 ) -> dict[int, list[float]] | None:
     """The periods of each input, or None if they are to be found."""
-    if is_auto(seasons) or seasons is True:
+    if _is_auto(seasons) or seasons is True:
         return None
     if seasons is False or not listed_names(seasons):
         return {}

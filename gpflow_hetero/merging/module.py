@@ -24,7 +24,7 @@ from ..core.variational import Whitened
 from ..core.view import SparseGP
 from ..likelihoods import OutputLikelihood
 from ..sites.from_q import Directions, ratio_sites
-from ..sites.from_rows import observed_row_sites, row_sites, site_of_rows
+from ..sites.from_rows import observed_row_sites, on_fewer_points, row_sites, site_of_rows
 from ..sites.recovery import recovered_sites
 from ..sites.sketch import Sketch
 from ..storage import FLAG, INTEGER, NUMERIC, OPTIONAL, Field, saved
@@ -36,6 +36,7 @@ from .flattening import flattened
 SiteKind = Literal["recovered", "plain"]
 # Modules by the title that messages give them, such as "Module 3".
 Titled = Mapping[str, "GPModule"]
+Rows = tuple[np.ndarray, np.ndarray]
 
 _FEWEST_POINTS, _MOST_POINTS, _POINTS_PER_INDUCING = 12, 500, 3
 
@@ -146,7 +147,8 @@ class GPModule:
         :param sites: without data, "recovered" finds from q where the data lay, and "plain" is
             the ratio q / p of Eq. 3.11.
         :param num_points: the size of sites made from data. By default three for each inducing
-            point, from 12 to 500, and above 12 no more than half of the rows.
+            point, from 12 to 500, and above 12 no more than half of the rows. A stream's own
+            sites are kept whole unless it is given.
         :param num_pseudo_rows: the most that carry a model's detail, each for three rows or more.
             By default 2,048. Zero leaves the detail out.
         :param output_names: names for the outputs. Those of one name are merged as one function.
@@ -156,9 +158,11 @@ class GPModule:
         if sites == "plain" and data is not None:
             raise ValueError("Plain sites do not use data. Leave out data= or sites='plain'.")
         gp = source_of(model, every_row=sites == "plain")
-        rows = None if data is None or not gp.levels else gp.encode(data)
+        rows = rows_of(gp, data)
         detail = detail_of(gp, rows, 0 if sites == "plain" else num_pseudo_rows)
-        module = module_of(gp, data, sites, num_points)
+        module = module_of(gp, rows, sites, num_points)
+        if _carries_sites(gp, sites) and _is_exposed(module):
+            _warn_of_exposure()
         module = dataclasses.replace(module, detail=detail)
         if output_names is not None:
             module = _renamed(module, output_names)
@@ -234,18 +238,23 @@ def source_of(model: Any, every_row: bool = False) -> SparseGP:
     return gp
 
 
-def module_of(
-    gp: SparseGP, data: Any, kind: SiteKind = "recovered", num_points: int | None = None
-) -> GPModule:
+def rows_of(gp: SparseGP, data: Any) -> Rows | None:
+    """The encoded rows that a model was fitted to, if the caller gave them."""
     if data is not None and gp.sites_hold_all_data:
         raise ValueError("A stream's sites already hold its data. Leave out data=.")
+    return None if data is None else gp.encode(data)
+
+
+def module_of(
+    gp: SparseGP, rows: Rows | None, kind: SiteKind = "recovered", num_points: int | None = None
+) -> GPModule:
     # Rows alone would not stand for all that a model with pseudo-rows has seen.
-    data, gp = None if gp.pseudo_rows is not None else data, flattened(gp)
-    if data is None and kind == "recovered":
-        data = gp.held_data()
-    if data is None:
-        return _from_posterior(gp, kind)
-    X, Y = gp.encode(data)
+    rows, gp = None if gp.pseudo_rows is not None else rows, flattened(gp)
+    if rows is None and kind == "recovered":
+        rows = rows_of(gp, gp.held_data())
+    if rows is None:
+        return _from_posterior(gp, kind, num_points)
+    X, Y = rows
     gp.copula = gp.copula or learn_copula(gp, X, Y, None)
     return from_rows(gp, X, Y, num_points)
 
@@ -261,8 +270,7 @@ def from_rows(
 
     :param compiled: a faster `row_sites` for this model.
     """
-    if num_points is not None and not (isinstance(num_points, int) and num_points > 0):
-        raise ValueError(f"num_points must be a positive whole number, not {num_points!r}.")
+    _require_size(num_points)
     if np.isnan(Y).all():
         raise ValueError("The data observes nothing. Pass the rows that the model was fitted to.")
     # A module says nothing about any one group.
@@ -292,13 +300,36 @@ def usual_points(num_inducing: int, rows: int) -> int:
     return max(min(_POINTS_PER_INDUCING * num_inducing, _MOST_POINTS, rows // 2), _FEWEST_POINTS)
 
 
-def _from_posterior(gp: SparseGP, kind: SiteKind) -> GPModule:
-    prior, model, counts = gp.prior(), gp.model, gp.counts()
+def _require_size(num_points: int | None) -> None:
+    if num_points is not None and not (isinstance(num_points, int) and num_points > 0):
+        raise ValueError(f"num_points must be a positive whole number, not {num_points!r}.")
+
+
+def _carries_sites(gp: SparseGP, kind: SiteKind) -> bool:
+    """Whether the module takes a stream's own sites."""
+    return gp.sites_hold_all_data and gp.pseudo_rows is None and kind == "recovered"
+
+
+def _is_exposed(module: GPModule) -> bool:
+    """Whether a site has more points than one that is made from its rows would by default."""
+    for sites in module.sites:
+        used = sites.mixing.any(axis=(0, 1))
+        rows = sum(o.observations or 0 for o in module.outputs if used[list(o.functions)].any())
+        if sites.points.shape[1] > min(max(rows // 2, _FEWEST_POINTS), rows - 1):
+            return True
+    return False
+
+
+def _from_posterior(gp: SparseGP, kind: SiteKind, num_points: int | None) -> GPModule:
+    prior, model, counts, sketches = gp.prior(), gp.model, gp.counts(), gp.sketches()
     q = gp.q(prior)
     exposed = model.num_data is not None and model.num_data <= model.q_mu.shape[0]
-    if gp.sites_hold_all_data and gp.pseudo_rows is None and kind == "recovered":
-        sites = gp.sites()
-        exposed = any(each.points.shape[1] >= max(c or 0 for c in counts) for each in sites)
+    if _carries_sites(gp, kind):
+        sites, exposed = gp.sites(), False
+        if num_points is not None:
+            _require_size(num_points)
+            sites = [each for batch in sites for each in on_fewer_points(gp, batch, num_points)]
+            sketches = [sketch and sketch.within(num_points) for sketch in sketches]
     elif not np.any(model.q_mu) and np.isin(np.round(model.q_sqrt, 9), (0, 1)).all():
         sites = []  # It was never fitted.
     elif kind == "recovered":
@@ -308,7 +339,11 @@ def _from_posterior(gp: SparseGP, kind: SiteKind) -> GPModule:
         sites = ratio_sites(prior, q, Directions(prior, tolerance=1e-7))
     if exposed:
         _warn_of_exposure()
-    return _module(gp, prior, q, sites, counts, gp.sketches())
+    # Inducing points began as rows, so they hold the labels of groups.
+    for index, each in enumerate(sites):
+        points = gp.schema.anonymous(np.vstack(list(each.points)))
+        sites[index] = each._replace(points=points.reshape(each.points.shape))
+    return _module(gp, prior, q, sites, counts, sketches)
 
 
 def _module(
@@ -365,8 +400,9 @@ def require_standard_predictions(gp: SparseGP) -> None:
 
 def _warn_of_exposure() -> None:
     warnings.warn(
-        "This module has as many points as its model had rows, so the observations can be worked "
-        "out from it. If they are private, pass data= and a smaller num_points.",
+        "This module has about as many points as its model had rows, so the observations can be "
+        "worked out from it. If they are private, pass a smaller num_points, and data= unless the "
+        "model is a stream.",
         stacklevel=4,
     )
 

@@ -23,12 +23,12 @@ from ..initialise.parts import (
     starting_parts,
 )
 from ..initialise.table import read_table
-from ..initialise.time import is_auto, with_terms
+from ..initialise.time import unless_fixed, with_terms
 from ..likelihoods.heterogeneous import Outputs
 from ..logs import LogDir, open_log
 from ..memory import require_room
 from ..merging.flattening import flattened
-from ..merging.module import module_of, source_of
+from ..merging.module import module_of, rows_of, source_of
 from ..optimise.driver import Settings
 from ..sites.store import SiteStore
 from ..state import state_variable
@@ -194,8 +194,7 @@ class ContinualSVGP(HeterogeneousSVGP):
         """
         automatic = kernels is None and num_inducing is None and not independent
         automatic &= carry != "thesis"
-        if not automatic:
-            detail, trend, seasons = (False if is_auto(s) else s for s in (detail, trend, seasons))
+        detail, trend, seasons = unless_fixed(automatic, detail, trend, seasons)
         X, Y = collected(X, Y)
         table = read_table(X, Y, outputs, kernels, shared, every_output=False, groups=groups)
         if outputs is None:
@@ -250,9 +249,8 @@ class ContinualSVGP(HeterogeneousSVGP):
         The other arguments are those of `from_data`.
         """
         source = source_of(model)
-        if data is not None and source.sites_hold_all_data:
-            raise ValueError("A stream's sites already hold its data. Leave out data=.")
-        is_local = carry == "sites" and can_carry(source, data is not None)
+        rows = rows_of(source, data)
+        is_local = carry == "sites" and can_carry(source, rows is not None)
         if not is_local:
             source = flattened(source)
         room = Room.of(source.levels, max_groups, num_pseudo_rows)
@@ -265,9 +263,9 @@ class ContinualSVGP(HeterogeneousSVGP):
             stream._take_scatter(np.inner(source.scatter, source.scatter))
         gp = stream.as_sparse_gp()
         if is_local:
-            inherit_rows(gp, source, data)
+            inherit_rows(gp, source, rows)
         else:
-            inherit(gp, module_of(source, data))
+            inherit(gp, module_of(source, rows))
         gp.keep_copula(source.copula)
         return stream
 

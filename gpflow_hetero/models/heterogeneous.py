@@ -28,7 +28,7 @@ from ..core.view import SparseGP
 from ..initialise.levels import most_global_points, starting_levels
 from ..initialise.parts import count_latents, starting_parts
 from ..initialise.table import read_table
-from ..initialise.time import is_auto, with_terms
+from ..initialise.time import unless_fixed, with_terms
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
 from ..storage import FLAG, OPTIONAL, Field, saved
@@ -157,8 +157,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             that the data shows, and True all that the record is long enough for.
         """
         automatic = kernels is None and num_inducing is None and not independent
-        if not automatic:
-            detail, trend, seasons = (False if is_auto(s) else s for s in (detail, trend, seasons))
+        detail, trend, seasons = unless_fixed(automatic, detail, trend, seasons)
         X, Y = collected(X, Y)
         table = read_table(
             X, Y, outputs, kernels, shared, groups=groups, automatic_groups=automatic

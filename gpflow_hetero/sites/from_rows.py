@@ -10,9 +10,9 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 
 from ..core.bound import Data
-from ..core.marginals import Marginals
+from ..core.marginals import Conditional, Marginals
 from ..core.natural import positive_part
-from ..core.points import input_scales, matern32
+from ..core.points import input_scales, matern32, spread_rows
 from ..core.prior import LatentPrior
 from ..core.sites import Sites
 from ..core.view import SparseGP
@@ -138,6 +138,23 @@ def site_of_rows(gp: SparseGP, prior: LatentPrior, rows: Sites, chosen: np.ndarr
     kept, functions = rows.take(chosen), rows.mixing[0].argmax(axis=1)
     weights = Interpolator(prior, functions, kept.points[:, 0], gp.schema.category_positions)
     return interpolate(rows, weights, kept.centre[..., 0].T)
+
+
+def on_fewer_points(gp: SparseGP, sites: Sites, size: int) -> list[Sites]:
+    """Each of the sites, interpolated onto `size` of its points if it has more."""
+    if sites.points.shape[1] <= size:
+        return [sites]
+    prior, found = gp.prior(), []
+    for site in (sites.take([b]) for b in range(len(sites.points))):
+        X, mixing = site.points[0], site.mixing[0]
+        fit = Conditional.at(prior, tf.constant(X))(gp.q(prior)).mean.numpy() @ mixing.T
+        _, _, centre, slope, precision = site.recentred(fit.T[None])[0]
+        kept = spread_rows(gp.kernel_space(X), size, np.random.default_rng(0))
+        functions = np.flatnonzero(mixing.any(axis=0)).tolist()
+        A = Interpolator(prior, functions, X[kept], gp.schema.category_positions)(X)
+        precision = np.einsum("as,bkslt,ct->bkalc", A, precision, A, optimize=True)
+        found.append(Sites(X[None, kept], site.mixing, centre[..., kept], slope @ A.T, precision))
+    return found
 
 
 def _chunks(rows: int) -> list[slice]:

@@ -1,12 +1,11 @@
 """Giving a new stream its local latents, and a store for its pseudo-rows."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..core.cells import CellLevel
-from ..core.gaps import is_unlabelled
 from ..core.groups import GroupLevel
 from ..core.level import Level
 from ..core.pseudo_rows import PseudoRows, PseudoRowStore
@@ -17,6 +16,7 @@ from ..sites.condensing import as_pseudo_rows, condensed, least_mass
 from ..sites.from_local_q import can_recover, recovered_pseudo_rows
 from . import cohort, layout
 from .past import add_sketches
+from .trainer import Rows
 from .view import StreamGP
 
 _USUAL_PSEUDO_ROWS, _USUAL_GROUPS = 4096, 1000
@@ -35,7 +35,7 @@ class Room(NamedTuple):
         for name, given in {"max_groups": groups, "num_pseudo_rows": pseudo_rows}.items():
             if given is not None:
                 require_count(name, given)
-        known = [count_groups(level) for level in levels if isinstance(level, GroupLevel)]
+        known = [level.groupings[0].count for level in levels if isinstance(level, GroupLevel)]
         groups = groups or max(_USUAL_GROUPS, 2 * max(known, default=0))
         if groups < max(known, default=0):
             raise ValueError(f"max_groups is {groups:,}, but there are {max(known):,} already.")
@@ -48,10 +48,6 @@ class Room(NamedTuple):
         )
         require_room("A stream of that size", numbers, "Lower max_groups or num_pseudo_rows.")
         return cls(int(groups), int(pseudo_rows or usual))
-
-
-def count_groups(level: GroupLevel) -> int:
-    return int(np.sum(~is_unlabelled(level.groupings[0].labels.numpy())))
 
 
 def fresh_levels(levels: Sequence[Level], room: Room) -> list[Level]:
@@ -89,14 +85,14 @@ def empty_store(gp: StreamGP, room: Room) -> PseudoRowStore:
     return PseudoRowStore(PseudoRows.blank(filler, gp.groups))
 
 
-def inherit_rows(gp: StreamGP, source: SparseGP, data: Any) -> None:
+def inherit_rows(gp: StreamGP, source: SparseGP, data: Rows | None) -> None:
     """Make the source's rows the past of a stream that predicts as it does."""
     assert gp.pseudo_rows is not None
     parts, sketches = list[PseudoRows](), source.sketches()
     if source.pseudo_rows is not None:
         parts.append(_at_unit_noise(gp, source.pseudo_rows.in_use(), source))
     if data is not None:
-        parts.append(as_pseudo_rows(gp, *source.encode(data)))
+        parts.append(as_pseudo_rows(gp, *data))
     rows = PseudoRows.concatenate(
         parts or [_at_unit_noise(gp, recovered_pseudo_rows(source), source)]
     )

@@ -1,8 +1,6 @@
 """Fitting a model to each of many partitions, here or on a Dask cluster."""
 
 import dataclasses
-import functools
-import threading
 import uuid
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,7 +11,6 @@ from tqdm.auto import tqdm
 
 from ..core.compiled import Compiler
 from ..core.dependence import learn_copula
-from ..extras import require_extra
 from ..initialise.agreement import ProposalNeeded, agreeing_on, propose_for_all
 from ..likelihoods import OutputLikelihood
 from ..merging.detail import detail_of
@@ -23,6 +20,7 @@ from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import objective_of
 from ..sites.from_rows import row_sites
 from ..tables.data import split_pair
+from .cluster import run_each
 from .gaps import train_with_gaps
 from .preparation import prepare
 
@@ -89,8 +87,6 @@ def fit_modules(
     :raises PartitionError: after trying all the partitions, if any failed. After Ctrl-C, the
         `KeyboardInterrupt` has the same `.modules`.
     """
-    if client is not None:
-        require_extra("dask", "dask", "distributed")
     job = Job(build, Settings(**settings), num_points, num_pseudo_rows, uuid.uuid4().hex, {})
     by_name, given = isinstance(partitions, Mapping), {}
     keys: list[Any] = []
@@ -102,16 +98,16 @@ def fit_modules(
             yield key, part
 
     def results() -> Iterator[tuple[Any, Any]]:
-        run = _here if client is None else functools.partial(_on_cluster, client)
         samples = {}
-        for key, result in run(listed(), job):
+        for key, result in run_each(_fit_one, listed(), job, client):
             if isinstance(result, ProposalNeeded):
                 samples[key] = result.samples
             else:
                 del given[key]
                 yield key, result
         if samples:
-            yield from run(given.items(), job._replace(agreed=propose_for_all(samples.values())))
+            agreed = job._replace(agreed=propose_for_all(samples.values()))
+            yield from run_each(_fit_one, given.items(), agreed, client)
 
     modules, failures = {}, {}
     total = len(partitions) if hasattr(partitions, "__len__") else None  # type: ignore[arg-type]
@@ -129,58 +125,6 @@ def fit_modules(
     if failures:
         raise PartitionError(modules, failures) from next(iter(failures.values()))
     return modules if by_name else list(modules.values())
-
-
-def _here(partitions: Iterable[tuple[Any, Any]], job: Job) -> Iterator[tuple[Any, Any]]:
-    for key, partition in partitions:
-        try:
-            yield key, _fit_one(repr(key), partition, job)
-        except Exception as error:
-            yield key, error
-
-
-def _on_cluster(
-    client: Any, partitions: Iterable[tuple[Any, Any]], job: Job
-) -> Iterator[tuple[Any, Any]]:
-    from dask.delayed import Delayed
-    from distributed import as_completed
-
-    keys = {}
-    for key, partition in partitions:
-        if isinstance(partition, Delayed):
-            partition = client.compute(partition)
-        config = gpflow.config.config()
-        keys[client.submit(_fit_on_worker, config, repr(key), partition, job, pure=False)] = key
-    try:
-        for future in as_completed(list(keys)):
-            key = keys.pop(future)
-            try:
-                module, messages = future.result()
-                for message in messages:
-                    warnings.warn(message, stacklevel=4)
-                yield key, module
-            except Exception as error:
-                yield key, error
-    finally:
-        client.cancel(list(keys))
-
-
-# A worker's threads take turns, as GPflow's settings, the warning filters and the cache of TFP's
-# bijectors belong to the whole process.
-_worker_lock = threading.Lock()
-
-
-def _fit_on_worker(
-    config: gpflow.config.Config, name: str, partition: Any, job: Job
-) -> tuple[GPModule | ProposalNeeded, list[Warning | str]]:
-    """A module that was fitted under the caller's settings, and the warnings for the caller."""
-    with (
-        _worker_lock,
-        gpflow.config.as_context(config),
-        warnings.catch_warnings(record=True) as caught,
-    ):
-        warnings.simplefilter("always")
-        return _fit_one(name, partition, job), [each.message for each in caught]
 
 
 def _fit_one(name: str, partition: Any, job: Job) -> GPModule | ProposalNeeded:

@@ -186,3 +186,23 @@ def test_a_batch_in_other_units_is_questioned_before_it_is_absorbed():
         with pytest.raises(UserWarning, match="units have changed"):
             stream.update((X[:20], 100 * Y[:20, 0]))
     np.testing.assert_array_equal(stream.predict_y(X), before)
+
+
+def test_num_points_bounds_a_streams_module_and_a_warning_asks_for_it():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 6, 120)
+    y = np.sin(x) + 0.3 * rng.normal(size=120)
+    stream = gh.ContinualSVGP.from_data(x, y, num_inducing=10, num_site_points=100)
+    stream.update((x, y))
+    with pytest.warns(UserWarning, match="observations can be worked out"):
+        whole = gh.GPModule.from_model(stream)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "This module")
+        small = gh.GPModule.from_model(stream, num_points=20)
+        gh.ContinualSVGP.from_model(stream, num_inducing=20)
+    assert small.sites[0].points.shape[1] == 20 and len(small.outputs[0].sketch.mass) <= 20
+    kernels, grid = stream.kernel.kernels, np.linspace(0.2, 5.8, 20)
+    ensembles = [gh.EnsembleSVGP([m], kernels=kernels, num_inducing=15) for m in (small, whole)]
+    for ensemble in ensembles:
+        gh.fit(ensemble, progress=False)
+    np.testing.assert_allclose(*(each.predict_y(grid) for each in ensembles), atol=0.02)

@@ -182,3 +182,9 @@ def test_curves_that_were_straight_at_first_can_come_to_bend():
 def test_filtering_says_when_it_is_time_to_learn_again(stream, visits):
     with pytest.warns(UserWarning, match="more than doubled while filtering"):
         stream.update(tuple(pd.concat([part] * 2) for part in visits), filtering=True)
+
+
+def test_its_module_ties_no_label_to_an_input(stream):
+    module, column = gh.GPModule.from_model(stream), stream.as_sparse_gp().schema.group_positions
+    points = [module.landmarks.points, *(sites.points for sites in module.sites)]
+    assert not any(each[..., column].any() for each in points)
