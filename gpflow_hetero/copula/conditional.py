@@ -11,7 +11,7 @@ from ..likelihoods.quadrature import hermite_rule
 from ..memory import require_room
 from .classes import class_probabilities
 from .normal import NARROW, log_mass, log_pdf, to_scores
-from .scores import class_edges, has_classes, score_interval, values_at
+from .scores import class_edges, class_positions, has_classes, score_interval, values_at
 
 # The moments of a count sum this many of its lowest values, and integrate over the rest.
 _COUNTS_SUMMED, _NODES, _NEGLIGIBLE = 64, 16, 1e-9
@@ -66,8 +66,7 @@ class ConditionalPredictive(Predictive):
 
     def _log_prob(self, rows: np.ndarray, y: np.ndarray, side: int = 0) -> np.ndarray:
         if has_classes(self):
-            positions = np.arange(len(self.codes))
-            beyond = positions - np.argmax(y[:, None] == self.codes, axis=1)[:, None]
+            beyond = np.arange(len(self.codes)) - class_positions(self, y)[:, None]
             counted = (beyond == 0) | (side * beyond > 0)
             return np.asarray(np.log(np.sum(self._probabilities[rows] * counted, axis=1)))
         ends, deviation = score_interval(self._marginal, rows, y, side), self._deviation[rows]

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+_SWEEPS = 5
+
 
 def diagonal(cov: np.ndarray) -> np.ndarray:
     return np.einsum("...ii->...i", cov)
@@ -37,10 +39,10 @@ def repaired(cov: np.ndarray, floor: float) -> np.ndarray:
     return on_eigenvalues(lambda values: np.maximum(values, max(-values[0], floor)), cov)
 
 
-def completed(cov: np.ndarray, known: np.ndarray, sweeps: int = 5) -> np.ndarray:
+def completed(cov: np.ndarray, known: np.ndarray) -> np.ndarray:
     """Each entry that is not `known` is set so that its pair is independent, given the rest."""
     cov, others = np.where(known, cov, 0.0), ~np.eye(len(cov), dtype=bool)
-    for j in np.tile(np.flatnonzero(~known.all(axis=0) & (known & others).any(axis=0)), sweeps):
+    for j in np.tile(np.flatnonzero(~known.all(axis=0) & (known & others).any(axis=0)), _SWEEPS):
         linked, free = known[j] & others[j], ~known[j]
         weights = np.linalg.lstsq(cov[np.ix_(linked, linked)], cov[linked, j], rcond=None)[0]
         cov[j, free] = cov[free, j] = cov[np.ix_(free, linked)] @ weights

@@ -6,7 +6,7 @@ from scipy import special
 from ..likelihoods import OutputLikelihood, Predictive
 from .matrices import diagonal
 from .normal import to_scores
-from .scores import class_edges, has_classes, values_at
+from .scores import class_edges, classes_at, has_classes, values_at
 
 _STEP = 0.01  # In deviations of a function.
 _GUMBEL_DEVIATION = np.pi / np.sqrt(6)
@@ -24,7 +24,7 @@ def values_given(
         # The largest sum of a log probability and Gumbel noise is a draw from the softmax.
         classes = np.argmax(log_masses - np.log(-special.log_ndtr(scores)), axis=1)
     else:
-        classes = np.sum(scores > class_edges(np.exp(log_masses))[:, 1:-1], axis=1)
+        classes = classes_at(np.exp(log_masses), scores[:, 0])
     return np.asarray(known.codes[classes])
 
 

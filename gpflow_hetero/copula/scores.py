@@ -30,6 +30,11 @@ def class_edges(probabilities: np.ndarray) -> np.ndarray:
     return np.pad(inner, ((0, 0), (1, 1)), constant_values=((0, 0), (-np.inf, np.inf)))
 
 
+def classes_at(probabilities: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The position of the ordered class that each of the scores [..., N] falls in."""
+    return np.asarray(np.sum(scores[..., None] > class_edges(probabilities)[:, 1:-1], axis=-1))
+
+
 def observed(predictive: Predictive, y: np.ndarray, sides: np.ndarray) -> Observed:
     """What the encoded values [N], or NaN, say about an output's scores.
 
@@ -38,7 +43,7 @@ def observed(predictive: Predictive, y: np.ndarray, sides: np.ndarray) -> Observ
     rows, ends = np.flatnonzero(~np.isnan(y)), np.full((2, len(y)), np.nan)
     if predictive.kind == "categorical":
         return Classes(
-            np.where(np.isnan(y), -1, _classes(predictive, y)), predictive.probabilities()
+            np.where(np.isnan(y), -1, class_positions(predictive, y)), predictive.probabilities()
         )
     ends[:, rows] = score_interval(predictive, rows, y[rows], sides[rows])
     return Intervals.between(*ends)
@@ -49,7 +54,7 @@ def score_interval(
 ) -> np.ndarray:
     """The ends [2, R] of the scores that give these values of an ordered output."""
     if has_classes(predictive):
-        edges, classes = class_edges(predictive.probabilities()), _classes(predictive, y)
+        edges, classes = class_edges(predictive.probabilities()), class_positions(predictive, y)
         ends = edges[rows, [classes, classes + 1]]
     else:
         ends = np.tile(to_scores(predictive.cdf_at(rows, y)), (2, 1))
@@ -59,17 +64,19 @@ def score_interval(
     return np.array([np.where(sides < 0, -np.inf, ends[0]), np.where(sides > 0, np.inf, ends[1])])
 
 
-def _classes(predictive: Predictive, y: np.ndarray) -> np.ndarray:
+def class_positions(predictive: Predictive, y: np.ndarray) -> np.ndarray:
+    """The position of each encoded value [N] among the classes."""
     return np.asarray(np.argmax(y[:, None] == predictive.codes, axis=1))
 
 
 def values_at(predictive: Predictive, scores: np.ndarray, **search: int) -> np.ndarray:
     """The encoded values of an ordered output that have these scores [K, N]."""
     if has_classes(predictive):
-        edges = class_edges(predictive.probabilities())[:, 1:-1]
-        return np.asarray(predictive.codes[np.sum(scores[..., None] > edges, axis=-1)])
+        return np.asarray(predictive.codes[classes_at(predictive.probabilities(), scores)])
     find = (
-        _interpolated if predictive.kind == "continuous" and len(scores) > _TABLE_SIZE else _found
+        _interpolated
+        if predictive.kind == "continuous" and len(scores) > _TABLE_SIZE
+        else _searched
     )
     values = np.empty(scores.shape)
     for rows in chunks(len(predictive), _NUMBERS_IN_A_SEARCH * min(len(scores), _TABLE_SIZE)):
@@ -77,7 +84,7 @@ def values_at(predictive: Predictive, scores: np.ndarray, **search: int) -> np.n
     return values
 
 
-def _found(predictive: Predictive, scores: np.ndarray, **search: int) -> np.ndarray:
+def _searched(predictive: Predictive, scores: np.ndarray, **search: int) -> np.ndarray:
     shape, scores = scores.shape, scores.ravel()
     rows = np.tile(np.arange(len(predictive)), shape[0])
     inner = np.clip(scores, -_LARGEST_INVERTED, _LARGEST_INVERTED)
@@ -102,7 +109,7 @@ def _interpolated(predictive: Predictive, scores: np.ndarray, **search: int) -> 
     low, span = rest.min(axis=0), np.maximum(np.ptp(rest, axis=0), 1e-6)
     knots = np.linspace(0.0, 1.0, _TABLE_SIZE)
     grid = -to_scores((1 - mass) * special.ndtr(-low - span * knots[:, None]))
-    table = to_real_line(_found(predictive, grid, **search), *ends)
+    table = to_real_line(_searched(predictive, grid, **search), *ends)
     pieces = interpolate.PchipInterpolator(knots, np.nan_to_num(table)).c
     place = (rest - low) / span
     piece = np.minimum(place * (_TABLE_SIZE - 1), _TABLE_SIZE - 2).astype(int)

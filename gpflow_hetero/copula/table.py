@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
+from ..likelihoods.quadrature import sobol_normals
 from ..storage import NUMERIC, saved
 from .estimate import each_alone, estimate_moments, information_of
 from .intervals import Intervals, chunks, spans_of
@@ -108,9 +109,7 @@ def intervals_of(table: np.ndarray, margins: Sequence[Margin], mean: np.ndarray)
 
 def _even_noise(width: int, count: int) -> np.ndarray:
     """[width, count] in opposite pairs, of unit variance and as uncorrelated as so few can be."""
-    half = count // 2
-    levels = (np.floor(stats.qmc.Sobol(width, seed=0).random(half) * half) + 0.5) / half
-    left, _, right = np.linalg.svd(special.ndtri(levels).T, full_matrices=False)
+    left, _, right = np.linalg.svd(sobol_normals(width, count // 2).T, full_matrices=False)
     noise = np.hstack([left @ right, -left @ right])
     return np.asarray(noise / noise.std(axis=1, keepdims=True))
 

@@ -12,7 +12,7 @@ from ..tables import row_index
 from ..tables.columns import as_frame
 from ..tables.frames import collected
 from .classes import Multinomial
-from .detector import Alarm, Detector, require_known_keywords
+from .detector import Alarm, Detector, relabelled, require_known_keywords
 from .filter import SegmentModel
 from .values import Binary, Real
 
@@ -87,9 +87,7 @@ def detect(series: Any, model: SegmentModel | None = None, **settings: Any) -> R
     return Result(
         index,
         [labels[position] for position in detector.changepoints],
-        tuple(
-            Alarm(labels[a.raised_at], labels[a.changed_at], a.probability) for a in detector.alarms
-        ),
+        relabelled(detector.alarms, labels.__getitem__),
         sparse.csr_array(cells, shape=(len(index), len(index))),
         np.array(log_density),
     )

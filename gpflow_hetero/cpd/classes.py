@@ -8,8 +8,7 @@ from scipy.special import digamma, gammaln, zeta
 
 from ..storage import saved
 from .filter import SegmentModel
-from .series import as_rows, reject_cells
-from .values import require_positive
+from .series import as_rows, reject_cells, require_positive
 
 _LARGEST_WEIGHT = 100.0
 _LEAST_PROBABILITY = 1e-6

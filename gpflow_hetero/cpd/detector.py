@@ -3,7 +3,7 @@
 import difflib
 import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -169,6 +169,11 @@ class Detector:
         probability = chances[np.abs(starts - likeliest) <= 5 + (now - likeliest) / 2].sum()
         if probability >= self.confidence:
             self.alarms += (Alarm(now, int(likeliest), min(float(probability), 1.0)),)
+
+
+def relabelled(alarms: Iterable[Alarm], label: Callable[[int], Any]) -> tuple[Alarm, ...]:
+    """The alarms, with each position replaced by its label."""
+    return tuple(Alarm(label(a.raised_at), label(a.changed_at), a.probability) for a in alarms)
 
 
 def _one_row(observation: Any) -> Any:

@@ -10,7 +10,7 @@ from ..storage import Field, saved
 from ..tables.durations import Duration, duration_in_days
 from .classes import ClassModel
 from .clock import FOLLOWED_WITHIN, latest_believed
-from .detector import Alarm, Detector, require_known_keywords
+from .detector import Alarm, Detector, relabelled, require_known_keywords
 from .doubts import warn, warn_of_zero_days
 from .profiles import DayProfiles
 from .reader import WORN, Empty, Reader, Resent, Worn
@@ -116,10 +116,7 @@ class RoutineDetector:
     @property
     def alarms(self) -> tuple[Alarm, ...]:
         """Every alarm so far. Each is raised at the day whose closing gave the evidence."""
-        return tuple(
-            Alarm(self._day(a.raised_at), self._day(a.changed_at), a.probability)
-            for a in self._detector.alarms
-        )
+        return relabelled(self._detector.alarms, self._day)
 
     @property
     def changepoints(self) -> list[pd.Timestamp]:

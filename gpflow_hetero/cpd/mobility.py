@@ -1,7 +1,6 @@
 """Distance travelled and presence at home, from GPS fixes (Sec. 5.1.1)."""
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -18,8 +17,7 @@ from .records import (
     slot_hours,
     slots_of,
 )
-from .series import reject_cells
-from .values import require_positive
+from .series import reject_cells, require_positive
 
 _EARTH_RADIUS = 6_371_000.0
 _NIGHT_ENDS = 6
@@ -131,10 +129,9 @@ def _resting_places(places: np.ndarray, jitter: float) -> list[int]:
 
 def _warn_if_sparse(gaps: pd.TimedeltaIndex, lengths: pd.Index) -> None:
     if len(gaps) and (share := np.mean(gaps >= lengths)) > 0.25:
-        warnings.warn(
+        warn(
             f"The fixes are sparse: {share:.0%} of them come a whole slot or more after the one "
-            "before, so log_distance misses travel. Use longer slots=, or at_home alone.",
-            stacklevel=3,
+            "before, so log_distance misses travel. Use longer slots=, or at_home alone."
         )
 
 

@@ -212,15 +212,12 @@ def _improve(profiles: DayProfiles, days: Days, steps: int) -> DayProfiles:
         profiles, last = DayProfiles(weights, features, days.hours), total
 
     order = np.argsort(-profiles.weights, kind="stable")
-    features = {
-        name: replace(
-            each,
-            **{
-                part: getattr(each, part)[order]
-                for part in ("mean", "shape")
-                if hasattr(each, part)
-            },
-        )
-        for name, each in profiles.features.items()
-    }
+    features = {name: _reordered(each, order) for name, each in profiles.features.items()}
     return DayProfiles(profiles.weights[order], features, days.hours, total)
+
+
+def _reordered(emission: Any, order: np.ndarray) -> Any:
+    """An emission with its classes in this order."""
+    if isinstance(emission, RealEmission):
+        return replace(emission, mean=emission.mean[order], shape=emission.shape[order])
+    return replace(emission, mean=emission.mean[order])

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from ..storage import saved
 from .batch import Result
-from .detector import Alarm
+from .detector import Alarm, relabelled
 from .explain import compare
 from .profiles import DayProfiles
 from .records import Days, in_zone, slot_starts
@@ -144,7 +144,7 @@ def result_of(watch: Watch, zone: Any) -> RoutineResult:
     return RoutineResult(
         index,
         list(index[watch.changepoints]),
-        tuple(Alarm(index[a.raised_at], index[a.changed_at], a.probability) for a in watch.alarms),
+        relabelled(watch.alarms, index.__getitem__),
         sparse.csr_array(cells, shape=(len(index), len(index))),
         watch.log_density,
         watch.profiles,

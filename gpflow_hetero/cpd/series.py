@@ -1,4 +1,4 @@
-"""Reading a series as users hold it."""
+"""Reading a series as users hold it, and checking the settings of its model."""
 
 from typing import Any
 
@@ -53,6 +53,18 @@ def require_one_per_column(rows: np.ndarray, **settings: Any) -> None:
                 f"The model has a {name} for {np.size(value)} column(s), but these rows have "
                 f"{rows.shape[1]}."
             )
+
+
+def require_finite(**settings: Any) -> None:
+    for name, value in settings.items():
+        if not np.all(np.isfinite(value)):
+            raise ValueError(f"{name} must be finite, not {value!r}.")
+
+
+def require_positive(**settings: Any) -> None:
+    for name, value in settings.items():
+        if not np.all(np.isfinite(value) & (np.asarray(value) > 0)):
+            raise ValueError(f"{name} must be positive and finite, not {value!r}.")
 
 
 def scales(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

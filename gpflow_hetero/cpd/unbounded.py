@@ -7,8 +7,7 @@ import numpy as np
 
 from ..storage import saved
 from .filter import SegmentModel
-from .series import as_rows, require_one_per_column, scales
-from .values import require_finite, require_positive
+from .series import as_rows, require_finite, require_one_per_column, require_positive, scales
 
 # The prior on a new class's variance is worth this many observations.
 _PRIOR_VALUES = 5.0

@@ -9,7 +9,14 @@ from scipy.special import betaln, gammaln
 
 from ..storage import saved
 from .filter import SegmentModel
-from .series import as_rows, reject_cells, require_one_per_column, scales
+from .series import (
+    as_rows,
+    reject_cells,
+    require_finite,
+    require_one_per_column,
+    require_positive,
+    scales,
+)
 
 # A slope of one prior standard deviation moves the level by `spread` in this many steps.
 _STEPS_TO_CROSS = 20.0
@@ -170,18 +177,6 @@ class Binary(SegmentModel):
         outcome = np.array([x == 0, x == 1])
         chances = statistics / statistics.sum(axis=1, keepdims=True)
         return np.sum(outcome * np.log(chances), axis=(1, 2)), statistics + outcome
-
-
-def require_finite(**settings: Any) -> None:
-    for name, value in settings.items():
-        if not np.all(np.isfinite(value)):
-            raise ValueError(f"{name} must be finite, not {value!r}.")
-
-
-def require_positive(**settings: Any) -> None:
-    for name, value in settings.items():
-        if not np.all(np.isfinite(value) & (np.asarray(value) > 0)):
-            raise ValueError(f"{name} must be positive and finite, not {value!r}.")
 
 
 def _require_share(outliers: float) -> None:

@@ -67,8 +67,7 @@ def warn_of_partial_days(days: Days, first: int = 0, whose: str = "") -> None:
     for name, shares in coverage(days).items():
         seen = np.flatnonzero(~np.isnan(days.values[name]).all(axis=1))
         partial = shares.to_numpy()[seen] < 0.5
-        edges = np.flatnonzero(np.diff(partial, prepend=False, append=False)).reshape(-1, 2)
-        starts = [seen[a] for a, b in edges if b - a >= WEEK and seen[a + WEEK - 1] >= first]
+        starts = [seen[a] for a, _ in _runs(partial, WEEK) if seen[a + WEEK - 1] >= first]
         if starts:
             warn(
                 f"{whose}From {days.index[starts[0]].date()}, less than half of the usual day of "
@@ -81,12 +80,16 @@ def silences(days: Days, index: pd.Index) -> pd.DataFrame:
     """The runs of three days or more on which some features have no value."""
     runs: dict[tuple[int, int], list[str]] = {}
     for name, values in days.values.items():
-        edges = np.flatnonzero(np.diff(np.isnan(values).all(axis=1), prepend=False, append=False))
-        for first, end in edges.reshape(-1, 2):
-            if end - first >= _LONG_SILENCE:
-                runs.setdefault((first, end), []).append(name)
+        for first, end in _runs(np.isnan(values).all(axis=1), _LONG_SILENCE):
+            runs.setdefault((first, end), []).append(name)
     first, end = np.array(sorted(runs), int).reshape(-1, 2).T
     features = [runs[run] for run in sorted(runs)]
     return pd.DataFrame(
         {"first": index[first], "last": index[end - 1], "days": end - first, "features": features}
     )
+
+
+def _runs(flags: np.ndarray, shortest: int) -> np.ndarray:
+    """The start and exclusive end [R, 2] of each run of at least `shortest` true flags."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+    return edges[edges[:, 1] - edges[:, 0] >= shortest]

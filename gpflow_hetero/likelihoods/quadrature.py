@@ -37,12 +37,16 @@ def hermite_rule(dim: int, order: int) -> Rule:
     return _standardise(line[index][keep], weights[keep])
 
 
+def sobol_normals(dim: int, count: int) -> Array:
+    """Quasi-random standard normal points `[count, dim]`, each at the middle of its stratum."""
+    points = stats.qmc.Sobol(dim, seed=0).random(count)
+    return np.asarray(special.ndtri((np.floor(points * count) + 0.5) / count))
+
+
 @cache
 def sobol_rule(dim: int, count: int) -> Rule:
     """Quasi-random nodes in opposite pairs, the same on every call."""
-    half = count // 2
-    points = stats.qmc.Sobol(dim, seed=0).random(half)
-    nodes = special.ndtri((np.floor(points * half) + 0.5) / half)
+    nodes = sobol_normals(dim, count // 2)
     return _standardise(np.concatenate([nodes, -nodes]), np.ones(count))
 
 

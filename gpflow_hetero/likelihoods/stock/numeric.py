@@ -51,18 +51,21 @@ class StockNumeric(Stock):
         return isinstance(self.wrapped, stock.StudentT)
 
     def gaussian_noise(self) -> tf.Tensor | None:
-        noise = self.wrapped.variance if type(self.wrapped) is stock.Gaussian else None
-        if not isinstance(noise, gpflow.Parameter):
-            return None
-        return tf.reshape(self._one_column.select(noise), [])
+        noise = self._constant_variance()
+        return None if noise is None else tf.reshape(self._one_column.select(noise), [])
 
     def portable(self) -> OutputLikelihood:
-        noise = self.wrapped.variance if type(self.wrapped) is stock.Gaussian else None
-        if not isinstance(noise, gpflow.Parameter) or noise.shape.rank:
+        noise = self._constant_variance()
+        if noise is None or noise.shape.rank:
             return self
         ours = Gaussian(variance=1.0)
         ours.variance = noise
         return ours
+
+    def _constant_variance(self) -> gpflow.Parameter | None:
+        """The noise of an exact `gpflow.likelihoods.Gaussian`, unless it is a function of X."""
+        noise = self.wrapped.variance if type(self.wrapped) is stock.Gaussian else None
+        return noise if isinstance(noise, gpflow.Parameter) else None
 
     @property
     def _is_gaussian(self) -> bool:
