@@ -1,4 +1,4 @@
-"""Sparing our code AutoGraph's rewriting, which it never needs and which takes many seconds."""
+"""Turning AutoGraph off for our own code, which does not need its slow rewriting."""
 
 import functools
 from collections.abc import Callable

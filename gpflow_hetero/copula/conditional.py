@@ -41,7 +41,7 @@ class ConditionalPredictive(Predictive):
         return self._values_at(rng.standard_normal((n, len(self))))
 
     def cdf_at(self, rows: np.ndarray, y: np.ndarray) -> np.ndarray:
-        # Far out the scores are clipped, but beyond the support nothing is in doubt.
+        # Scores are clipped, so outside the support keep the exact 0 or 1 of the marginal.
         levels, (low, high) = self._marginal.cdf_at(rows, y), self.likelihood.support
         result = special.ndtr((to_scores(levels) - self._centre[rows]) / self._deviation[rows])
         return np.where(((y <= low) & (levels == 0)) | (y >= high), levels, result)

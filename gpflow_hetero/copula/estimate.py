@@ -11,7 +11,7 @@ from .matrices import diagonal, on_eigenvalues, outer, repaired
 from .propagation import Factors, condition
 
 _PRIOR_ROWS = 1.0  # Of independent scores, which keep the estimate from being singular.
-# The multiplications that all the steps of EM may take. Many outputs leave room for none.
+# The budget of multiplications for all the steps of EM. With many outputs, no step fits in it.
 _WORK, _MOST_STEPS, _TOLERANCE = 3e9, 40, 1e-3
 _MEMORY, _LONGEST_STEP, _CLASS_NODES = 5, 0.5, 128
 
@@ -43,7 +43,7 @@ def each_alone(columns: Sequence[Observed]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def information_of(variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The share [N, S] of each score that its cell tells, and the complete rows [S, S] it is worth.
+    """The variance [N, S] that each cell explains, and each pair's effective rows [S, S].
 
     :param variances: from `each_alone`.
     """
@@ -107,7 +107,7 @@ def estimate_moments(
 
 
 def with_unit_classes(cov: np.ndarray, widths: Sequence[int]) -> np.ndarray:
-    """Scale each output's class scores to the spread of independent ones. Data cannot tell it."""
+    """Give each output's class scores the spread of independent ones: it is not identifiable."""
     scales = np.ones(len(cov))
     for span, K in zip(spans_of(widths), widths, strict=True):
         if K > 1:
@@ -171,7 +171,7 @@ def _pooled(total: np.ndarray, rows: int, past: np.ndarray, weights: np.ndarray)
 def _fixed_point(
     step: Callable[[np.ndarray], np.ndarray], start: np.ndarray, most_steps: int
 ) -> np.ndarray:
-    """EM is slow where cells say little, so it gets Anderson's acceleration, on the matrix log."""
+    """Anderson acceleration on the matrix log, as EM is slow when cells are uninformative."""
     cov, point, results, changes = start, on_eigenvalues(np.log, start).ravel(), [], []
     for _ in range(most_steps):
         cov = step(on_eigenvalues(np.exp, point.reshape(start.shape)))

@@ -35,7 +35,7 @@ def at_least(cov: np.ndarray, floor: np.ndarray) -> np.ndarray:
 
 
 def repaired(cov: np.ndarray, floor: float) -> np.ndarray:
-    """A positive definite form of an estimate. A negative eigenvalue shows how large errors are."""
+    """Raise eigenvalues to `floor`, or to minus the lowest, which measures the estimate's error."""
     return on_eigenvalues(lambda values: np.maximum(values, max(-values[0], floor)), cov)
 
 

@@ -80,7 +80,7 @@ class JointRows:
         return draws
 
     def _selection(self, informed: np.ndarray, span: slice) -> tuple[np.ndarray, np.ndarray]:
-        """The copula's, as [N, K]. A row of which nothing is known keeps its own predictions."""
+        """`Copula.selection` as [N, K], with no shift or stretch on rows that are not informed."""
         shift, stretch = (each[span] for each in self._copula.selection)
         return informed[:, None] * shift, np.where(informed[:, None], stretch, 1.0)
 
@@ -88,7 +88,7 @@ class JointRows:
     def _cov(self) -> np.ndarray:
         """Near the data, errors in f are averages of the noise, and so are correlated as it is.
 
-        q's latents are independent, so it cannot say so. It is only asked about the excess.
+        q's independent latents miss that, so use q only for the variance above the usual leverage.
         """
         usual = np.minimum(self._copula.leverage, self._share)
         return self._blend((self._share - usual) / (1 - usual))

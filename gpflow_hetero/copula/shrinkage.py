@@ -31,5 +31,5 @@ def shrunk(correlation: np.ndarray, information: np.ndarray) -> np.ndarray:
     clear = np.square(rest) > (4 + 2 * np.log(pairs)) * noise * np.outer(own, own)
     pull = (_TARGET_ROWS + pairs) / (_TARGET_ROWS + pairs + information)
     result = correlation - np.where(clear, 0.0, pull * rest)
-    # No combination of scores may vary less than the rows allow.
+    # Keep the variance in every direction above what sampling error could explain.
     return correlation_of(at_least(result, correlation / largest_by_chance))

@@ -81,8 +81,8 @@ class Copula:
         :param unresolved: their loadings on the rest.
         """
         alone = each_alone(columns)
-        known, gained = information_of(alone[1])
-        information = self.information + gained
+        known, added = information_of(alone[1])
+        information = self.information + added
 
         def total(loadings: np.ndarray) -> np.ndarray:
             weighted = known[..., None] * loadings
@@ -91,7 +91,7 @@ class Copula:
         induced = self.information * self.induced + total(unresolved) - total(fitted)
         leverage = diagonal(self.information) * self.leverage + diagonal(total(fitted))
         past, observed = (self.mean, self.covariance), known > 0
-        # Each row counts once here, and the past as the rows that it is worth.
+        # Weight each new row by one, and the earlier averages by their effective number of rows.
         weight, (mean, variance) = diagonal(self.information), alone
         sums = [observed * mean, observed * (np.square(mean) + variance), ~observed]
         counts = np.stack([observed.sum(axis=0)] * 2 + [np.full(len(weight), len(known))])

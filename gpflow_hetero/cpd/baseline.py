@@ -14,7 +14,7 @@ WEEK = 7
 # No day counts for more than this many standard deviations, so one odd day is no change.
 LARGEST_SCORE = 2.5
 
-_TAMED = 3.0
+_LARGEST_RESIDUAL = 3.0  # In standard deviations. Larger ones are clipped in fits and forecasts.
 _LEAST_FREEDOM = 4
 _RECENT_DAYS = 14
 
@@ -42,19 +42,19 @@ class Baseline(NamedTuple):
         measures = np.hstack([usual[n].measure(v, own=True) for n, v in days.values.items()])
         least = np.repeat([each.resolution for each in usual.values()], len(ASPECTS))
         weekday = days.weekdays
-        # A change that has begun must not pass for noise, so the latest days only move the mean.
+        # The latest days only move the mean, so that a recent change does not widen the spread.
         seen = np.cumsum(~np.isnan(measures), axis=0)
-        # A new routine is often over soon, so even a young one holds back a third of its days.
+        # After a change, another may follow soon, so even a short routine leaves out a third.
         fewest = 2 * _RECENT_DAYS if streaks is None else np.maximum(2 * seen[-1] // 3, WEEK)
         settled = seen <= np.maximum(seen[-1] - _RECENT_DAYS, np.minimum(fewest, 2 * _RECENT_DAYS))
-        tamed = np.where(settled, measures, np.nan)
+        clipped = np.where(settled, measures, np.nan)
         for _ in range(2):
-            centre, spread, freedom = _by_weekday(tamed, weekday, least)
-            limit = _TAMED * spread[weekday]
+            centre, spread, freedom = _by_weekday(clipped, weekday, least)
+            limit = _LARGEST_RESIDUAL * spread[weekday]
             residuals = np.clip(measures - centre[weekday], -limit, limit)
-            tamed = np.where(settled, centre[weekday] + residuals, np.nan)
+            clipped = np.where(settled, centre[weekday] + residuals, np.nan)
         streaks = streak_chances(np.where(settled, residuals, np.nan), streaks)
-        spread = spread * widening(streaks, np.sum(~np.isnan(tamed), axis=0))
+        spread = spread * widening(streaks, np.sum(~np.isnan(clipped), axis=0))
         return cls(usual, centre + seen_mean(residuals), spread, streaks, freedom)
 
     @property
@@ -70,8 +70,9 @@ class Baseline(NamedTuple):
         coverage = np.repeat([usual.coverage(values)[-1] for usual, values in pairs], len(ASPECTS))
         residuals = (measures - self.centre[days.weekdays]) / self.spread[days.weekdays]
         before, today = residuals[:-1], residuals[-1]
+        clipped = np.clip(np.nan_to_num(before), -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
         weights, variance = forecast(self.correlation, ~np.isnan(before))
-        expected = np.sum(weights * np.clip(np.nan_to_num(before), -_TAMED, _TAMED), axis=0)
+        expected = np.sum(weights * clipped, axis=0)
         surprise = (today - expected) * np.sqrt(coverage / variance)
         return np.clip(ndtri(stdtr(self.freedom, surprise)), -LARGEST_SCORE, LARGEST_SCORE)
 
@@ -92,7 +93,7 @@ def _by_weekday(
     centred, number = np.nan_to_num(measures - mean), seen.sum(axis=0)
     offsets = member @ centred / np.maximum(counts, 1)
     total = np.sum(centred**2, axis=0) / np.maximum(number - 1, 1)
-    # Until weekdays have come round again, all the variation is taken for noise.
+    # With few repeats of each weekday, shrink the noise variance towards the total variance.
     repeats = number - np.sum(counts > 0, axis=0)
     freedom = np.maximum(repeats, _LEAST_FREEDOM)
     squares = np.sum(seen * (centred - offsets[weekday]) ** 2, axis=0)

@@ -5,17 +5,17 @@ import pandas as pd
 
 from .records import DAY
 
-# Rows bear out those before them if they follow within this time.
+# Later rows confirm a timestamp if no gap between them is longer than this.
 FOLLOWED_WITHIN = 30 * DAY
-# Rows in this many hours, or on this many days, bear out a leap of any length.
+# Rows in this many hours, or on this many days, confirm a jump forward of any length.
 _ENOUGH_HOURS, _ENOUGH_DAYS = 48, 7
 
 
 def latest_believed(open_date: pd.Timestamp, dates: pd.Index, times: pd.Index) -> pd.Timestamp:
-    """The latest date that rows with these dates and times bear out.
+    """The latest date that rows with these dates and times confirm.
 
-    A closed day cannot be opened again, so a longer leap needs more proof: a leap of n days is
-    believed once rows in n different hours have come at its end or followed on from there.
+    A closed day cannot be opened again, so a longer jump needs more proof: a jump of n days is
+    accepted once there are rows in n different hours on or after the date that it reaches.
     """
     hours = pd.Series(times.asi8 // pd.Timedelta(hours=1).value).groupby(dates).nunique()
     runs = np.cumsum(hours.index.to_series().diff() > FOLLOWED_WITHIN)

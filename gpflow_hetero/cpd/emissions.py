@@ -29,7 +29,7 @@ def class_means(values: np.ndarray, weights: np.ndarray, fallback: float) -> np.
     return (weights.T @ filled + _PRIOR_DAYS * overall) / (weights.T @ seen + _PRIOR_DAYS)
 
 
-def _with_mean_of(values: np.ndarray, means: np.ndarray, prior: float = _PRIOR_DAYS) -> np.ndarray:
+def _with_new_mean(values: np.ndarray, means: np.ndarray, prior: float = _PRIOR_DAYS) -> np.ndarray:
     """The class means [K, S] and that of a new class, under a prior worth some days at theirs."""
     total = np.nansum(values, axis=0) + prior * means.mean(axis=0)
     return np.vstack([means, total / (np.sum(~np.isnan(values), axis=0) + prior)])
@@ -55,7 +55,7 @@ class BinaryEmission:
 
     def with_class(self, values: np.ndarray) -> "BinaryEmission":
         """With one more class, for these days."""
-        return replace(self, mean=_with_mean_of(values, self.mean))
+        return replace(self, mean=_with_new_mean(values, self.mean))
 
     def expected(self, values: np.ndarray) -> np.ndarray:
         """Each slot's mean under each class, given the day's other slots, as [T or 1, K, S]."""
@@ -96,8 +96,8 @@ class CountEmission:
         return self.start(values, weights)
 
     def with_class(self, values: np.ndarray) -> "CountEmission":
-        # Half a day of the old routine's steps would swamp the few nights of a new one.
-        return replace(self, mean=_with_mean_of(values, self.mean, 0.1 * _PRIOR_DAYS))
+        # Use a weak prior: the old classes' large counts would swamp slots that are now quiet.
+        return replace(self, mean=_with_new_mean(values, self.mean, 0.1 * _PRIOR_DAYS))
 
     def expected(self, values: np.ndarray) -> np.ndarray:
         return self.mean[None]
@@ -163,7 +163,7 @@ class RealEmission:
 
     def with_class(self, values: np.ndarray) -> "RealEmission":
         """A few days cannot show a covariance, so the new class takes that of the largest."""
-        mean = _with_mean_of(values, self.mean) * (not self.zero_mean)
+        mean = _with_new_mean(values, self.mean) * (not self.zero_mean)
         return replace(self, mean=mean, shape=np.vstack([self.shape, self.shape[0]]))
 
     def expected(self, values: np.ndarray) -> np.ndarray:

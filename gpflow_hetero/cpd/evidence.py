@@ -16,9 +16,9 @@ from .classes import ClassModel
 # The prior variance of a change in a score's mean.
 _CHANGE = 1.25**2
 _MIX_ODDS = 0.05
-# A day's classes count for no more than one of its scores can.
+# Cap a day's log Bayes factor for the mix at the most that one clipped score can give.
 _LARGEST_STEP = LARGEST_SCORE**2 / 2
-# A weekend away is no change of routine.
+# A change must last this many days to raise an alarm, so that a weekend away does not.
 FEWEST_DAYS = 3
 
 

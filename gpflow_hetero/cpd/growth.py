@@ -11,7 +11,7 @@ _FEWEST_MEMBERS, _EM_STEPS = 3, 3
 
 
 def with_new_classes(profiles: DayProfiles, days: Days, earlier: int) -> DayProfiles:
-    """Found classes for those of these days that are likelier together than in any known class.
+    """Add classes for those of these days that are likelier together than in any known class.
 
     As in Eq. 4.28, a class attracts a day in proportion to the days that it holds. The known
     classes keep their numbers and their profiles.

@@ -189,7 +189,7 @@ class RoutineDetector:
                 raise ValueError(f"{problem} To take the others, give from_data a grace= period.")
             warn(f"{problem} The others were taken, and these are in `refused`.")
             records, dates = records[dates >= self._open_date], dates[dates >= self._open_date]
-        # Rows that leapt ahead were wrong if the record now goes on from where it was.
+        # Held rows far in the future had wrong times if new rows continue from before them.
         wild = (held.index > self._now(held)) & (self._reader.dates(held.index) > dates.min() + DAY)
         if wild.any():
             warn(

@@ -9,7 +9,7 @@ from .records import slot_lengths
 
 # Which of `watch` each measure serves. Lateness alone would miss a day that is turned upside down.
 ASPECTS = ("level", "timing", "timing")
-# The prior odds that a change touches each. A shift of timing is plain, so it needs less help.
+# The prior odds that a change touches each. Shifts of timing are easy to see, so theirs are low.
 ODDS = (0.4, 0.05, 0.05)
 
 _FREQUENCIES = 2 * np.pi / 24 * np.arange(1, 3)

@@ -84,8 +84,8 @@ class DayProfiles:
                 _start(days, space, count, order, zero_mean, rng)
                 for _ in range(restarts if count > 1 else 1)
             ]
-            trials = [_improve(start, days, _TRIAL_STEPS) for start in starts]
-            best = _improve(max(trials, key=lambda each: each.log_likelihood), days, _MOST_STEPS)
+            trials = [_run_em(start, days, _TRIAL_STEPS) for start in starts]
+            best = _run_em(max(trials, key=lambda each: each.log_likelihood), days, _MOST_STEPS)
             fits[count], criteria[count] = (
                 best,
                 cost * best.num_parameters - 2 * best.log_likelihood,
@@ -193,7 +193,7 @@ def _start(
     return DayProfiles(chances.mean(axis=0), features, days.hours)
 
 
-def _improve(profiles: DayProfiles, days: Days, steps: int) -> DayProfiles:
+def _run_em(profiles: DayProfiles, days: Days, steps: int) -> DayProfiles:
     """Some steps of EM. A nearly empty class restarts from the days of lowest likelihood."""
     last = -math.inf
     for step in range(steps + 1):

@@ -142,7 +142,7 @@ class Reader(NamedTuple):
         return dates_of(times, self.hours[0])
 
     def first_days(self, records: pd.DataFrame) -> Days:
-        """All the days of a record that is seen for the first time, and so is questioned."""
+        """All the days of a new record, with warnings if its counts look misdescribed."""
         if records.empty:
             raise ValueError("There are no records.")
         days = self.days(records)
@@ -183,7 +183,7 @@ class Reader(NamedTuple):
         )
 
     def knowing(self, history: Days) -> "Reader":
-        """A reader that tells unworn days, by what a history shows of worn ones."""
+        """A reader that blanks unworn days, by comparing them with a history's usual counts."""
         return self._replace(busy=busy_counts(history))
 
     def _skipped(self, dates: pd.DatetimeIndex, zone: Any) -> np.ndarray:

@@ -21,7 +21,7 @@ def smallest_changes(watch: Watch) -> pd.DataFrame:
             size, unit = np.nan, "hours" if aspect == "timing" else _LEVEL_UNITS[kind]
             if baseline is not None and np.isfinite(baseline.unit[measure]):
                 score, usual = int(watch.watched[:measure].sum()), baseline.usual[name]
-                shift = watch.rehearsal().smallest_shift(score, watch.threshold)
+                shift = watch.bootstrap().smallest_shift(score, watch.threshold)
                 size = shift * baseline.unit[measure]
                 size = usual.hours_late(size) if aspect == "timing" else usual.fall(size)
             table.append((name, aspect, size, unit))

@@ -74,10 +74,10 @@ def scales(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         values = column[~np.isnan(column)] if not np.isnan(column).all() else np.zeros(1)
         low = np.quantile(values, 0.02, method="higher")
         high = np.quantile(values, 0.98, method="lower")
-        tamed = np.clip(values, low, high) if low < high else values
+        clipped = np.clip(values, low, high) if low < high else values
         # Values that differ only by rounding, as 0.3 and 0.1 + 0.2 do, are constant.
-        varies = np.ptp(tamed) > 8 * np.spacing(abs(tamed[0]))
-        spread = tamed.std() if varies else max(abs(tamed[0]), 1.0)
+        varies = np.ptp(clipped) > 8 * np.spacing(abs(clipped[0]))
+        spread = clipped.std() if varies else max(abs(clipped[0]), 1.0)
         steps = np.diff(values) if len(values) > 1 else np.zeros(1)
         # The median absolute deviation of a difference of two Gaussians is 0.954 deviations.
         noise = np.median(np.abs(steps - np.median(steps))) / 0.954

@@ -11,7 +11,7 @@ from .evidence import FEWEST_DAYS
 from .thresholds import FEWEST_FALSE_ALARMS, MOST_FALSE_ALARMS
 
 EVERYTHING = ("level", "timing", "mix")
-# No change, and a start on each day of an alarm and of the week that tries it.
+# One for no change, and one for each day before an alarm and in the week of its trial.
 _FEWEST_HYPOTHESES = 1 + FEWEST_DAYS + WEEK
 # The evidence allows for one change among its starts. If they reached further back than a routine
 # is expected to last, the prior alone would raise alarms.

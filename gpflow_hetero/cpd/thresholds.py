@@ -16,7 +16,7 @@ MOST_FALSE_ALARMS, FEWEST_FALSE_ALARMS = 12.0, 0.05
 POWER, POWER_DAYS = 0.8, 30
 
 _DAYS, _ALARMS = 182, 25
-# A short history shows few of a person's odd days, so this many normal ones are mixed in.
+# A short history has few extreme days, so mix in standard normal scores worth this many days.
 _NORMAL_DAYS = 20
 _MOST_CORRELATION = 0.8
 _SIZES, _TRIALS = np.geomspace(0.25, 8, 16), 50
@@ -45,7 +45,7 @@ class History(NamedTuple):
         scores = (centred / np.maximum(np.sqrt(seen_mean(centred**2)), 0.5))[picks]
         normal = rng.uniform(size=(*picks.shape, 1)) < _NORMAL_DAYS / (_NORMAL_DAYS + known)
         scores = np.where(normal | np.isnan(scores), rng.normal(size=scores.shape), scores)
-        # The scores allow for an estimated spread and correlation. Each record errs in its own way.
+        # The scores allow for an estimated spread and correlation. Draw their errors per record.
         errors = rng.normal(size=(2, *scores.shape[1:])) / np.sqrt(_NORMAL_DAYS + known)
         scores *= np.exp(errors[0] / np.sqrt(2))
         rho = np.clip(_neighbour_correlation(centred) + errors[1], 0.0, 0.9)
@@ -64,7 +64,7 @@ class History(NamedTuple):
         return float(_neighbour_correlation(residuals) @ variances / (variances.sum() or 1.0))
 
 
-class Rehearsal(NamedTuple):
+class Bootstrap(NamedTuple):
     """Runs a detector's own statistic on resampled records."""
 
     history: History
@@ -79,7 +79,7 @@ class Rehearsal(NamedTuple):
         years = _ALARMS / min(false_alarms_per_year, 1.0)
         records = round(years * YEAR / _DAYS)
         odds = self._log_odds(*self.history.resample(records, np.random.default_rng(self.seed)))
-        # Evidence stays high for some days, and those raise one alarm between them.
+        # Count only local maxima, since a run of days with high odds raises a single alarm.
         peaks = np.sort(odds[odds == maximum_filter1d(odds, 3 * WEEK, axis=0)])
         highest_quiet = peaks[-min(round(years * false_alarms_per_year) + 1, len(peaks))]
         # A history that never varies has no peaks. An alarm still needs more than the prior odds.
@@ -103,7 +103,7 @@ class Rehearsal(NamedTuple):
         return np.inf
 
     def _log_odds(self, scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """[days, B]. Each record learns its mix from a history of its own, and so errs in it."""
+        """[days, B]. Each record learns its mix from its own history, to include that error."""
         _, past = self.history.resample(scores.shape[1], np.random.default_rng([self.seed, 1]))
         evidence = Evidence.start(self.model, past[: len(self.history.classes)], self.odds)
         odds = []

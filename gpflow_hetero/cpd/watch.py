@@ -20,13 +20,13 @@ from .measures import ASPECTS, ODDS
 from .profiles import DayProfiles
 from .records import Days
 from .settings import Settings
-from .thresholds import History, Rehearsal
+from .thresholds import Bootstrap, History
 from .trial import Trial
 
 # The baseline is of the routine's latest days, so that it follows the seasons.
 _MEMORY = 182
 _FIRST_DAYS = 2 * WEEK
-# A routine's rarer kinds of day have shown themselves by this age.
+# A new routine's classes are learnt again after this many days, to include its rarer ones.
 _MATURE = 4 * WEEK
 _SURE = 0.99
 
@@ -91,15 +91,15 @@ class Watch:
         width = len(days.values) * sum(aspect in settings.watch for aspect in ASPECTS)
         records = np.zeros((0, width)), np.zeros((0, 2, settings.max_hypotheses)), np.zeros(0)
         threshold = float(logit(settings.confidence or _SURE))
-        # The days after a short history are not the routine's by right, so they are watched.
+        # Only days of the history are exempt from alarms, even if it has fewer than _FIRST_DAYS.
         first, none = min(int(days.observed.sum()), _FIRST_DAYS), days.take(slice(0))
         watch = cls(settings, profiles, profiles, profiles, model, threshold, first, none, *records)
         watch._restart()
         if settings.false_alarms_per_year is None:
             return watch
-        # The history's own plain changes are found first, or they would pass for its noise.
-        rehearsal = watch.extended(days).rehearsal(longest=True)
-        watch.threshold = rehearsal.threshold(settings.false_alarms_per_year)
+        # Find the history's clear changes first, so that they are not resampled as noise.
+        bootstrap = watch.extended(days).bootstrap(longest=True)
+        watch.threshold = bootstrap.threshold(settings.false_alarms_per_year)
         return watch
 
     @property
@@ -140,14 +140,14 @@ class Watch:
         unlike = {name: others | np.isnan(each).all(axis=0) for name, each in like.values.items()}
         return Baseline.fit(self.days.take(span).blanked(unlike), self.streaks)
 
-    def rehearsal(self, longest: bool = False) -> Rehearsal:
+    def bootstrap(self, longest: bool = False) -> Bootstrap:
         """On the days of the present routine, or of the longest so far."""
         days = np.flatnonzero(self.days.observed)
         routines = np.split(days, np.searchsorted(days, self.changepoints))
         days = max(routines, key=len) if longest else routines[len(self.changes)]
         history = History(self.days.weekdays[days], self.scores[days], self._classes(days))
         settings = self.settings
-        return Rehearsal(
+        return Bootstrap(
             history,
             self.evidence.odds,
             self.model,
@@ -210,7 +210,7 @@ class Watch:
             self.inherited_profiles = self.latest_profiles
             self._learn_classes()
         elif self.trial.ended > 0:
-            # The days after the alarm bore the spell out, so it must not pass for the usual noise.
+            # The change was real but temporary, so leave its days out of the baseline.
             since = tuple(each for each in self.routine if each > self.alarms[-1].raised_at)
             self.routine = self.trial.routine + since[self.trial.days_held :]
         self.trial = None

@@ -81,7 +81,7 @@ def _correction(copula: TableCopula, table: np.ndarray, shifts: np.ndarray, d: i
         found = condition(cov, cells, tolerance=1e-2)
         return found.mean, diagonal(found.cov).mean(axis=1)
 
-    # An interval's own mean lies nearer to zero than the score does, by the share that it hides.
+    # A score's mean given its interval is shrunk towards zero, so divide by the share explained.
     error, hidden = errors(0.0)
     targets = error / (1 - np.mean(hidden / variance))
     shift = Regression.fit(X, targets, 1 / variance, metrics)

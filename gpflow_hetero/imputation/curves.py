@@ -61,7 +61,7 @@ def fit_curves(table: Sequence[CodedColumn], margins: Sequence[Margin], seed: in
         others, seen = [k for k in sources if k != d], ~gaps[:, d]
         if not (others and columns[d].seen.any()):
             continue
-        # An interval's own mean lies nearer to zero than the score's does.
+        # A score's mean given its interval is shrunk to zero, so divide by the share explained.
         targets = alone[d][0] / information_of(alone[d][1])[0][seen].mean(axis=0)
         # What is linear in the scores of numbers is left to the copula, which extrapolates well.
         linear = [alone[k][0] for k in others if not (table[k].labelled or _is_date(table[k]))]
@@ -85,7 +85,7 @@ def _is_date(column: CodedColumn) -> bool:
 
 
 def _curve(position: int, inputs: pd.DataFrame, y: np.ndarray, seed: int) -> Curve:
-    # The columns have been questioned already, and the caller cannot act on advice about a fit.
+    # `read_column` has warned about the columns, and the caller cannot act on advice about a fit.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         model = HeterogeneousSVGP.from_data(inputs, y, [Gaussian()], seed=seed)

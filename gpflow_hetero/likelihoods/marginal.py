@@ -35,12 +35,12 @@ def normal_log_density(residual: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
 
 
 def log_integral(
-    log_g: Integrand, like: tf.Tensor, count: int, reach: tf.Tensor = 8.0
+    log_g: Integrand, like: tf.Tensor, count: int, half_width: tf.Tensor = 8.0
 ) -> tf.Tensor:
     """log ∫ g(z) dz for a batch of integrands shaped as `like`, each with one hump.
 
-    A coarse grid on ±`reach` widens or zooms in until it frames the hump, and `count` even nodes
-    then cover it. `log_g` takes and returns `[S, batch...]`. It needs no derivatives.
+    A coarse grid on ±`half_width` widens or zooms in until it frames the hump, and `count` even
+    nodes then cover it. `log_g` takes and returns `[S, batch...]`. It needs no derivatives.
     """
     steps = _unit_grid(_SEARCH_NODES, like)
     resolution = 1e3 * np.finfo(like.dtype.as_numpy_dtype).eps
@@ -66,7 +66,7 @@ def log_integral(
         return tf.where(done, low, new_low), tf.where(done, high, new_high), peak, done | framed
 
     zero = tf.zeros_like(like)
-    start = (zero - reach, zero + reach, zero - np.inf, zero > 0.0)
+    start = (zero - half_width, zero + half_width, zero - np.inf, zero > 0.0)
     low, high, _, _ = tf.while_loop(
         lambda low, high, peak, done: ~tf.reduce_all(done),
         reframe,

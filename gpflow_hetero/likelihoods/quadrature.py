@@ -117,9 +117,9 @@ def expect_scalar(
     return weighted_sum(weights, g(mean + tf.sqrt(padded(variance)) * z))
 
 
-def expect(g: Integrand, mean: tf.Tensor, cov: tf.Tensor, rule: Rule | None = None) -> tf.Tensor:
+def expect(g: Integrand, mean: tf.Tensor, cov: tf.Tensor) -> tf.Tensor:
     """E g(f) for f ~ N(mean `[N, J]`, cov `[N, J, J]`), where g takes `[S, N, J]`."""
-    nodes, weights = rule or training_rule(cov.shape[-1])
+    nodes, weights = training_rule(cov.shape[-1])
     # The factor reads one triangle only. Averaging keeps the gradient symmetric.
     root = covariance_root(0.5 * (cov + tf.linalg.matrix_transpose(cov)))
     return weighted_sum(weights, g(place_nodes(nodes, mean, root)))

@@ -26,7 +26,7 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
         text, arrays = archive.as_text(description), describer.arrays
         limits.check_text(text)
         limits.check_objects(description)
-        # A rehearsal finds a fault while the user still has the model.
+        # Rebuild it now, so that a file that would not load fails while the user has the model.
         rebuild(description, arrays)
     except Refusal as refusal:
         place = "the object" if refusal.index is None else describer.places[refusal.index]

@@ -14,7 +14,7 @@ from gpflow_hetero.cpd.baseline import Baseline
 from gpflow_hetero.cpd.evidence import Evidence
 from gpflow_hetero.cpd.explain import compare
 from gpflow_hetero.cpd.streaks import autocorrelation, forecast
-from gpflow_hetero.cpd.thresholds import History, Rehearsal
+from gpflow_hetero.cpd.thresholds import Bootstrap, History
 from tests.cpd.people import after, day, raised, walker
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -193,7 +193,7 @@ def test_an_explanations_interval_holds_when_days_come_in_streaks():
 def test_the_threshold_gives_the_rate_on_fresh_days(rate):
     rng, odds = np.random.default_rng(0), np.array([0.4, 0.05])
     history = History(np.arange(365) % 7, rng.normal(size=(365, 2)), np.ones((365, 1)))
-    threshold = Rehearsal(history, odds, None, 100.0, 29, 0).threshold(rate)
+    threshold = Bootstrap(history, odds, None, 100.0, 29, 0).threshold(rate)
     # The time to a first alarm is nearly exponential, so its rate is alarms over days at risk.
     evidence, waiting, at_risk = (
         Evidence.start(None, np.ones((0, 300, 1)), odds),
