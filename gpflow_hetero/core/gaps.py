@@ -13,8 +13,9 @@ from ..tables import InputSchema
 from ..tables.inputs import input_title
 
 FILLINGS = 32
-_MOST_ROWS, _MOST_VALUES, _MOST_SCORES = 2000, 200, 200
-# A table without gaps may never need its distribution, so it gets only the start of EM.
+_MOST_ROWS, _MOST_VALUES, _MOST_SCORES = 2000, 200, 64
+# A table without gaps may never need its distribution, and for a very wide one EM would take longer
+# than the fit. So those get only the start of EM.
 _EM_STEPS = 6
 # A row that lacks its group's label is a group of its own, with a code that counts down from here.
 _UNLABELLED_IN_TRAINING, _UNLABELLED_LATER = -(2**22), -(2**23)
@@ -40,10 +41,10 @@ class InputDistribution:
                 f"{input_title(schema.names[d])} is empty in every row that observes an output. "
                 "Fill it in, or build the model without it."
             )
-        steps = _EM_STEPS if np.isnan(X[:, list(margins)]).any() else 0
-        X = X[np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS]].astype(float)
         sets = (np.cumsum([margin.width for margin in margins.values()]) - 1) // _MOST_SCORES
         columns = [np.array(list(margins))[sets == k].tolist() for k in np.unique(sets)]
+        steps = _EM_STEPS if len(columns) == 1 and np.isnan(X[:, columns[0]]).any() else 0
+        X = X[np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS]].astype(float)
         copulas = [
             TableCopula.learn(X[:, own], [margins[d] for d in own], steps) for own in columns
         ]

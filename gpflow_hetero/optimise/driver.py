@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..core.compiled import Compiler
+from ..kernels.table import table_kernels
 from ..memory import has_room, require_room
 from .adam import adam_step, climb_adam, minibatches
 from .lbfgs import climb_lbfgs
@@ -23,6 +24,8 @@ from .steps import BadStartError, Step, TrainingError
 # at every step. Below the second, a few such steps finish what the minibatches began.
 _FULL_BATCH_ALWAYS, _FULL_BATCH_AT_END = 1.5e7, 1e9
 _BATCH_SIZE = 500
+# A fit takes about fifty passes, or five hundred minibatches that each pay for K(Z, Z) too.
+_MOST_ROWS_IN_PASSES = 8000
 _FEW_VALUES, _MANY_VALUES = 60, 50_000
 _RPROP_PER_ADAM = 2.5  # The ratio of their first steps.
 
@@ -115,6 +118,14 @@ class Optimiser:
         affordable = self._work(rows) <= self._full_batch_limit
         return not rows or (affordable and (settings.batch_size or rows) >= rows)
 
+    def _suits_passes(self, rows: int, settings: Settings) -> bool:
+        """Local latents need them. So does a default model of a few thousand rows, for speed."""
+        gp = self._objective.gp
+        is_default = self._natural and table_kernels(gp.model.kernel) and not gp.sites_hold_all_data
+        is_middling = rows <= _MOST_ROWS_IN_PASSES and not self.is_full_batch(rows, settings)
+        wanted = self._local_size or (is_default and is_middling)
+        return bool(wanted and has_room(numbers_held(gp, rows)))
+
     def _work(self, rows: int) -> float:
         if self._local_size:
             return math.inf  # Only passes solve for the q of local latents.
@@ -143,11 +154,10 @@ class Optimiser:
             return climb_lbfgs(evaluate, start, strict, trust_radius)
 
         whole = (settings.batch_size or len(X)) >= len(X)
-        if self._local_size and whole and has_room(numbers_held(objective.gp, len(X))):
-            # A small job can afford to go on until its hyperparameters are precise.
-            strict = max(
-                tolerance * min(1.0, num_values / _MANY_VALUES), _FEW_VALUES * settings.tolerance
-            )
+        if whole and self._suits_passes(len(X), settings):
+            # The variances of local latents are worth finding precisely, if the job is small.
+            share = min(1.0, num_values / _MANY_VALUES) if self._local_size else 1.0
+            strict = max(tolerance * share, _FEW_VALUES * settings.tolerance)
             passes = Passes(objective, self._compiler, frame, X, Y)
             size = min(_RPROP_PER_ADAM * settings.learning_rate, trust_radius)
             yield from climb_rprop(passes, start, size, strict)

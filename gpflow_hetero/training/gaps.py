@@ -8,6 +8,7 @@ import dataclasses
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
 from ..core.view import SparseGP
@@ -64,10 +65,13 @@ def redrawn(
     inputs, predictor = gp.input_distribution(np.where(gaps, np.nan, X)), gp.predictor()
     for rows in np.array_split(incomplete, -(-len(incomplete) // _ROWS_AT_ONCE)):
         fillings = inputs.spread(np.where(gaps[rows], np.nan, X[rows]), _FILLINGS)
-        flat = tf.constant(fillings.reshape(-1, X.shape[1]))
-        blocks = predictor.marginals(flat).blocks(gp.likelihood.groups)
-        fits = gp.likelihood.predictive_log_probs(flat, blocks, np.tile(Y[rows], (_FILLINGS, 1)))
-        weights = fits.numpy().sum(axis=1).reshape(_FILLINGS, -1)
+        flat, owners = np.concatenate(fillings), np.tile(rows, _FILLINGS)
+        # A missing label has only a few different fillings.
+        keys = pd.util.hash_pandas_object(pd.DataFrame(flat, owners))
+        first, repeats = np.unique(keys, return_index=True, return_inverse=True)[1:]
+        blocks = predictor.marginals(tf.constant(flat[first])).blocks(gp.likelihood.groups)
+        fits = gp.likelihood.predictive_log_probs(flat[first], blocks, Y[owners[first]])
+        weights = fits.numpy().sum(axis=1)[repeats].reshape(_FILLINGS, -1)
         chosen = np.argmax(weights + rng.gumbel(size=weights.shape), axis=0)
         X[rows] = fillings[chosen, np.arange(len(rows))]
     return X
