@@ -25,6 +25,12 @@ def require_room(what: str, numbers: float, remedy: str) -> None:
         )
 
 
+def require_room_for_draws(count: int, rows: int, width: int) -> None:
+    """:param width: the floats that one draw at one row needs."""
+    what = f"{count:,} draws at {rows:,} rows"
+    require_room(what, int(count) * rows * width, "Ask for fewer at a time.")
+
+
 def in_chunks(function: Callable[..., tf.Tensor], size: int, *tensors: tf.Tensor) -> tf.Tensor:
     """Apply `function` to at most `size` rows at a time, which bounds its memory."""
     known = tensors[0].shape[0]

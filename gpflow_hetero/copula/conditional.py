@@ -8,7 +8,7 @@ from scipy import special
 
 from ..likelihoods import Predictive
 from ..likelihoods.quadrature import hermite_rule
-from ..memory import require_room
+from ..memory import require_room_for_draws
 from .classes import class_probabilities
 from .normal import NARROW, log_mass, log_pdf, to_scores
 from .scores import class_edges, class_positions, has_classes, score_interval, values_at
@@ -32,8 +32,7 @@ class ConditionalPredictive(Predictive):
         return type(self)(self._marginal.take(rows), *(part[rows] for part in self._scores))
 
     def sample(self, n: int, seed: int | np.random.Generator | None = None) -> np.ndarray:
-        what = f"{n:,} draws at {len(self):,} rows"
-        require_room(what, int(n) * self._scores[0].size, "Ask for fewer at a time.")
+        require_room_for_draws(n, len(self), self._scores[0].shape[-1])
         rng = np.random.default_rng(seed)
         if has_classes(self):
             below = self._probabilities.cumsum(axis=1)[:, :-1]

@@ -37,7 +37,6 @@ class Members(NamedTuple):
         length = 1
         if packed:
             density = tf.size(cells) // tf.maximum(tf.size(tf.unique(cells)[0]), 1)
-            # Each length has a compiled step of its own, so there are few.
             length = tf.reduce_max(tf.where(density >= 3 * _LENGTHS, _LENGTHS, 1))
         first, end = (tf.searchsorted(cells, cells, side) for side in ("left", "right"))
         starts = tf.cast(tf.where((tf.range(tf.size(cells)) - first) % length == 0), tf.int32)

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from gpflow.base import MeanAndVariance
 
-from ..memory import require_room
+from ..memory import require_room_for_draws
 from .gaps import FILLINGS, InputDistribution
 from .marginals import Marginals
 from .predict import Predictor
@@ -73,8 +73,7 @@ class MixturePredictor:
             )
         if not has_gaps(X):
             return self._predictor.sample(X, count, normal, joint_rows)
-        numbers = int(count) * len(X) * self._predictor.W.shape[0]
-        require_room(f"{count:,} draws at {len(X):,} rows", numbers, "Ask for fewer at a time.")
+        require_room_for_draws(count, len(X), self._predictor.W.shape[0])
         rows, fillings = self._fillings(X)
         chosen = _in_order_of(normal(list(fillings.shape[:2])), fillings)[: max(count, 1)]
         draws = [

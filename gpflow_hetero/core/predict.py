@@ -7,7 +7,7 @@ import tensorflow as tf
 from gpflow.base import MeanAndVariance
 
 from ..autograph import map_fn
-from ..memory import in_chunks, require_room
+from ..memory import in_chunks, require_room, require_room_for_draws
 from .level import Level
 from .marginals import Conditional, Marginals, Precomputed, joint_latents
 from .prior import LatentPrior, jittered_cholesky
@@ -89,8 +89,7 @@ class Predictor:
         if joint_rows:
             require_joint_room(X, self.joint_matrices())
         if rows is not None and not tf.is_tensor(count):
-            numbers = int(count) * rows * max(W.shape)
-            require_room(f"{count:,} draws at {rows:,} rows", numbers, "Ask for fewer at a time.")
+            require_room_for_draws(count, rows, max(W.shape))
 
         noise = normal([count, W.shape[1], tf.shape(X)[0] if rows is None else rows])
         if joint_rows:

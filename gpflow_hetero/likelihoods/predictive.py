@@ -9,7 +9,7 @@ import gpflow
 import numpy as np
 import pandas as pd
 
-from ..memory import require_room
+from ..memory import require_room_for_draws
 from . import cumulative
 from .arrays import Array, as_array
 from .base import reject
@@ -151,8 +151,7 @@ class Predictive:
 
     def sample(self, n: int, seed: int | np.random.Generator | None = None) -> Array:
         """`n` draws for each row, as `[n, N]`."""
-        what = f"{n:,} draws at {len(self):,} rows"
-        require_room(what, int(n) * self._mean.size, "Ask for fewer at a time.")
+        require_room_for_draws(n, *self._mean.shape)
         rng = np.random.default_rng(seed)
         noise = rng.standard_normal((n, *self._mean.shape))
         F = self._mean + np.einsum("njk,snk->snj", cumulative.symmetric_root(self._cov), noise)

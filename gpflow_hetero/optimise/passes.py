@@ -1,8 +1,8 @@
-"""The bound on all the rows, at nearly the best q, for a model that has local latents.
+"""The bound on all the rows, at nearly the best q.
 
-A cell has too few rows to learn from minibatches. So a pass first solves for the q of all the
-levels, on the quadratic expansion of the likelihood that the last pass left. It then evaluates the
-bound, which gives the gradient in θ and the next expansion.
+Local latents need this, as a cell has too few rows to learn from minibatches. A pass first solves
+for the q of all the levels, on the quadratic expansion of the likelihood that the last pass left.
+It then evaluates the bound, which gives the gradient in θ and the next expansion.
 """
 
 import functools

@@ -45,8 +45,8 @@ def fit(
     """Train a model in place, until its bound stops rising.
 
     Natural gradients move q. Adam moves the rest, on minibatches, and its steps shrink once the
-    bound levels off. Small jobs use L-BFGS on all the rows instead, with the best q at every
-    step. Frozen parameters stay as they are, and priors count. After an error or Ctrl-C, the
+    bound levels off. Small jobs, and models with local latents, take all the rows at every step
+    instead. Frozen parameters stay as they are, and priors count. After an error or Ctrl-C, the
     model holds its last good state.
 
     :param data: the whole data set `(X, Y)`, or a finite `tf.data.Dataset` of such rows or batches.
