@@ -20,6 +20,7 @@ FAMILIES = {
     "Counts": (lk.Poisson, lambda f: np.exp(1 + f / 2), lambda rng, mean: rng.poisson(mean)),
     "Yes or no": (lk.Bernoulli, lambda f: expit(1.5 * f), lambda rng, p: rng.binomial(1, p)),
     "Values in groups": (lk.Gaussian, lambda f: f, lambda rng, mean: rng.normal(mean, 0.7)),
+    "Faint values": (lk.Gaussian, lambda f: f / 5, lambda rng, mean: rng.normal(mean, 0.7)),
 }
 
 

@@ -34,6 +34,8 @@ by_sex = gh.effect(model, train[0], "sex")["body_mass_g"]
 by_sex.round()
 
 # %% [markdown]
+# `unshrunk` is the effect without the priors' pull towards zero, and the interval lies around it.
+#
 # For a number it gives a curve, which is zero at the median. The band is the uncertainty of the
 # effect, and not the spread of single penguins.
 

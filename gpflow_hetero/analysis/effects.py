@@ -14,7 +14,7 @@ from ..core.groups import groupings_of
 from ..core.sources import view_of
 from ..core.view import SparseGP
 from ..tables.frames import collected
-from .confounding import confounded_variance
+from .correction import correction
 from .means import require_means
 
 _USUAL_VALUES, _MOST_VALUES, _FEWEST_IN_A_CYCLE = 25, 400, 6
@@ -41,7 +41,10 @@ def effect(
 
     - `mean`: the output's mean, averaged over the rows. For a yes/no, that is a probability.
     - `effect`: that mean, less the one at the reference value.
-    - `lower`, `upper`: an interval for the effect. It leaves out the noise of a new observation.
+    - `unshrunk`: the effect if the priors did not pull its straight part towards zero. It differs
+      where the evidence is weak, and is then the one to compare with a linear or mixed model.
+    - `lower`, `upper`: an interval around that, which always holds `effect` too. It leaves out the
+      noise of a new observation.
 
     So `effects["price"]` is the table of one output. A `Categorical` has one for each class, called
     "species=Adelie" and so on.
@@ -72,21 +75,28 @@ def effect(
     joint = (_JOINT_NUMBERS / gp.predictor().joint_matrices()) ** 0.5
     points = _crossed(rows, d, grid, int(min(joint, _MOST_JOINT_POINTS)))
     errors = _drawn_errors(gp, points, base, len(X), rng)
-    if gp.levels:
+    unshrunk = centre
+    if gp.uses_shrinkage:
         differences = np.eye(len(grid)) - np.eye(len(grid))[base]
         contrasts = sparse.kron(differences, np.full(points.shape[1], 1 / points.shape[1]))
-        variance += confounded_variance(gp, rows, np.concatenate(points), contrasts)
+        shift, added = correction(gp, rows, d, np.concatenate(points), contrasts)
+        unshrunk, variance = centre + shift, variance + added
     normal = stats.norm.ppf((np.arange(_DRAWS) + 0.5) / _DRAWS)
     errors += normal[:, None, None] * np.sqrt(variance)
-    lower, upper = centre + np.quantile(errors, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    lower, upper = unshrunk + np.quantile(errors, [(1 - level) / 2, (1 + level) / 2], axis=0)
 
-    parts = {"mean": means.mean(axis=1), "effect": centre, "lower": lower, "upper": upper}
+    parts = {"mean": means.mean(axis=1), "effect": centre, "unshrunk": unshrunk}
+    parts |= {"lower": np.minimum(lower, centre), "upper": np.maximum(upper, centre)}
     column, index = gp.schema.columns[d], gp.schema.columns[d].decode(grid)
-    return pd.DataFrame(
+    table = pd.DataFrame(
         np.stack(list(parts.values()), axis=-1).reshape(len(grid), -1),
         pd.CategoricalIndex(index, index) if column.kind == "category" else index,
         pd.MultiIndex.from_product([names_with_classes(gp.likelihood), list(parts)]),
     )
+    outputs = gp.likelihood.outputs.items()
+    positives = {name: o.labels[1] for name, o in outputs if o.kind == "binary" and o.labels}
+    table.attrs = {"level": level, "probability of": positives}
+    return table
 
 
 def _grid(
@@ -97,7 +107,8 @@ def _grid(
     if column.group:
         raise ValueError(
             f"{column.name!r} says which group a row is in. For each group's own departure, call "
-            f"model.group_effects({column.name!r})."
+            "model.group_effects. To have its effect as well as a group such as (block, variety), "
+            "give that group a column of its own."
         )
     if not len(x):
         raise ValueError(f"X has no value of {column.name!r}. Pass the training rows.")
@@ -109,7 +120,9 @@ def _grid(
     elif (axis := gp.time_axes().get(d)) is not None and axis.periods:
         grid = _through_seasons(distinct, min(axis.periods), column.name)
     else:
-        grid = np.quantile(x, np.linspace(0.01, 0.99, _USUAL_VALUES), method="nearest")
+        # Half lie where the rows are dense, and half are even, so that a long tail is followed too.
+        usual = np.quantile(x, np.linspace(0.01, 0.99, _USUAL_VALUES // 2 + 1), method="nearest")
+        grid = np.append(usual, np.linspace(usual[0], usual[-1], _USUAL_VALUES // 2 + 2)[1:-1])
     if reference is not None:
         (base,) = column.encode([reference])
     elif column.kind == "category" or len(distinct) == 2:

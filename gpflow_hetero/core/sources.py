@@ -37,7 +37,7 @@ def view_of(model: Any, every_row: bool = False) -> SparseGP:
     else:
         raise TypeError(
             "This works from an SVGP, SGPR, VGP or GPR, or from one of this package's models, but "
-            f"not from a {type(model).__name__}."
+            f"not from a {type(model).__name__}." + " Pass its model_." * hasattr(model, "model_")
         )
     if obstacle := gp.obstacle():
         raise TypeError(obstacle)

@@ -31,6 +31,7 @@ from ..initialise.table import read_table
 from ..initialise.time import unless_fixed, with_terms
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
+from ..sites.gradients import InputGradients
 from ..storage import FLAG, OPTIONAL, Field, saved
 from ..tables import InputSchema, row_index
 from ..tables.columns import own_columns
@@ -48,6 +49,7 @@ Model = TypeVar("Model", bound="HeterogeneousSVGP")
     pseudo_rows=Field(PseudoRowStore | None, required=False),
     copula=Field(Copula | None, required=False),
     input_distribution=Field(InputDistribution | None, required=False),
+    input_gradients=Field(InputGradients | None, required=False),
 )
 class HeterogeneousSVGP(gpflow.models.SVGP):
     """A sparse variational GP whose outputs differ in type, and may be missing.
@@ -63,7 +65,13 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     :param num_latent_gps: by default, what the kernel or else the likelihood needs.
     """
 
-    __metadata__: tuple[str, ...] = ("_schema", "_points_are_rows", "copula", "input_distribution")
+    __metadata__: tuple[str, ...] = (
+        "_schema",
+        "_points_are_rows",
+        "copula",
+        "input_distribution",
+        "input_gradients",
+    )
     levels: Sequence[Level] = ()
     """The local latents that `from_data` added for detail and for groups."""
     scatter: Any = None
@@ -74,6 +82,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     """What `fit` or `update` learnt of the dependence within a row."""
     input_distribution: InputDistribution | None = None
     """What `from_data` or `fit` learnt of X, which stands in for missing inputs."""
+    input_gradients: InputGradients | None = None
+    """What `fit` left unexplained along each input, from which `effect` undoes the priors' pull."""
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ..tables.columns import listed_names
-from .axes import date_ticks, label, label_ticks, panels_or_new
+from .axes import caption, date_ticks, label, label_ticks, panels_or_new
 from .grid import position_of
 
 _MOST_MARKED = 12
@@ -35,7 +35,10 @@ def plot_effect(
     panels = panels_or_new(ax, len(chosen), "outputs", height, stacked=False)  # type: ignore[arg-type]
     for name, panel in zip(chosen, panels, strict=True):
         _draw(panel, effects[name])
-        label(panel.yaxis, f"effect on {name}")
+        positive = effects.attrs.get("probability of", {}).get(name)
+        label(panel.yaxis, f"effect on {name if positive is None else f'P({name} = {positive})'}")
+        if level := effects.attrs.get("level"):
+            caption(panel, "", [f"{100 * level:g}% interval; grey: unshrunk"])
     return panels[0] if np.isscalar(output) else panels
 
 
@@ -46,10 +49,12 @@ def _draw(ax: Axes, table: pd.DataFrame) -> None:
     if isinstance(x, pd.CategoricalIndex) or len(x) <= 2:
         (dots,) = ax.plot(range(len(x)), table["effect"], "o")
         ax.vlines(range(len(x)), table["lower"], table["upper"], color=dots.get_color())
+        ax.plot(range(len(x)), table["unshrunk"], "_", color="0.4", markersize=10)
         ax.set_xlim(-0.5, len(x) - 0.5)
         label_ticks(ax.xaxis, x)
         return
     (line,) = ax.plot(x, table["effect"], "o-" if len(x) <= _MOST_MARKED else "-", markersize=4)
     ax.fill_between(x, table["lower"], table["upper"], color=line.get_color(), alpha=0.25, lw=0)
+    ax.plot(x, table["unshrunk"], ":", color="0.4", linewidth=1)
     if isinstance(x, pd.DatetimeIndex):
         date_ticks(ax.xaxis)

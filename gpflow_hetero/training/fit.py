@@ -17,6 +17,7 @@ from ..logs import LogDir, open_log
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import objective_of
 from ..optimise.steps import Step
+from ..sites.gradients import input_gradients
 from ..tables.data import sample_rows
 from .capacity import unlinked_outputs, warn_if_limited
 from .gaps import train_with_gaps
@@ -94,6 +95,7 @@ def fit(
     log.end(len(records))
     if not isinstance(gp, StockGP):
         gp.keep_copula(learn_copula(gp, X, Y, gp.copula_of_sites()))
+        model.input_gradients = input_gradients(gp, X, Y)
         if gp.needs_rows and model.input_distribution is None:
             model.input_distribution = InputDistribution.of(
                 sample_rows(X, Y, _ROWS_OF_INPUTS)[0], gp.schema

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from statsmodels.formula.api import mixedlm
+from statsmodels.formula.api import mixedlm, ols
 
 import gpflow_hetero as gh
 from gpflow_hetero import plotting
@@ -103,3 +103,38 @@ def test_the_plot_draws_the_table(trial, trial_model):
     bar = ax.collections[0].get_segments()[1][:, 1]
     assert_allclose(bar, contrast["score"].loc["treated", ["lower", "upper"]])
     plt.close("all")
+
+
+def faint_trial(seed):
+    """Forty patients with two visits each, and a treatment that the fit can barely see."""
+    rng, patient = np.random.default_rng(seed), np.repeat(np.arange(40), 2)
+    table = pd.DataFrame({"patient": patient, "arm": np.where(patient % 2, "b", "a")})
+    table["age"] = rng.normal(50, 10, 40)[patient]
+    return table.assign(y=0.5 * (patient % 2) + rng.normal(size=40)[patient] + rng.normal(size=80))
+
+
+@pytest.mark.parametrize("groups", ["patient", None])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_weak_effect_is_not_shrunk_to_a_confident_zero(fitted, groups, seed):
+    table = faint_trial(seed)
+    X = table[["arm", "age", "patient"][: 3 if groups else 2]]
+    found = gh.effect(fitted(X, table["y"], groups=groups), X, "arm")["y"].loc["b"]
+    formula = "y ~ arm + age"
+    theirs = (mixedlm(formula, table, groups=groups) if groups else ols(formula, table)).fit()
+    estimate, error = theirs.params["arm[T.b]"], theirs.bse["arm[T.b]"]
+    assert found["unshrunk"] == pytest.approx(estimate, abs=0.3 * error)
+    assert found["upper"] - found["unshrunk"] == pytest.approx(Z90 * error, rel=0.2)
+
+
+def test_ensembles_streams_and_files_undo_the_shrinkage_too(fitted, tmp_path):
+    table = faint_trial(0)
+    data = table[["arm", "age"]], table["y"]
+    model, stream = fitted(*data), gh.ContinualSVGP.from_data(*data)
+    stream.update(data)
+    ensemble = gh.EnsembleSVGP([gh.GPModule.from_model(model, data)])
+    gh.fit(ensemble, progress=False)
+    gh.save(model, tmp_path / "model.gph")
+    expected = ols("y ~ arm + age", table).fit().params["arm[T.b]"]
+    for each in (stream, ensemble, gh.load(tmp_path / "model.gph")):
+        found = gh.effect(each, data[0], "arm")["y"].loc["b"]
+        assert found["unshrunk"] == pytest.approx(expected, abs=0.1)

@@ -1,0 +1,154 @@
+"""What an effect would be, and how uncertain, if it were estimated as a mixed model's is.
+
+A model that is made to predict understates both. Its priors hold a weak effect near zero, and are
+then sure of that. And q knows a treatment's effect as well as if each patient's own level were
+certain. So the joint precision P of all the latents is built again from the rows, with a further
+straight line in the input, or a step for each label, whose prior is wide. From the fit, one Newton
+step P⁻¹s moves an effect with gradient g by gᵀP⁻¹s, where s is the pull of the data on that line.
+Its variance is gᵀP⁻¹g, of which q has only the part that remains when the rest is known.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from scipy import linalg, sparse
+from scipy.sparse.linalg import splu
+
+from ..core.groups import GroupLevel
+from ..core.level import Level
+from ..core.points import input_scales, kernel_columns
+from ..core.view import SparseGP
+from ..sites.gradients import InputGradients, input_gradients, linear_features
+from ..sites.probe import Probe
+from .means import linearised
+
+# The line's prior standard deviation, in standard deviations of the output for one of the input.
+_WIDE = 2.5
+_ROWS_WITHOUT_LEVELS = 3000
+
+
+class Correction(NamedTuple):
+    """What to add to G contrasts of C means, and to their variances. Both are [G, C]."""
+
+    shift: np.ndarray
+    variance: np.ndarray
+
+
+def correction(
+    gp: SparseGP, X: np.ndarray, d: int, points: np.ndarray, contrasts: sparse.spmatrix
+) -> Correction:
+    """For some contrasts [G, R] of the means at `points` [R, D], which differ in the input `d`.
+
+    :param X: complete rows, in a random order. With local latents, they are the training rows.
+    """
+    gradients = _gradients(gp, len(X))
+    if not gp.levels:
+        is_few = 2 * len(X) < min(gradients.counts.max(), _ROWS_WITHOUT_LEVELS)
+        X = gp.input_distribution().sample(_ROWS_WITHOUT_LEVELS, X.shape[1]) if is_few else X
+        X = X[:_ROWS_WITHOUT_LEVELS].astype(points.dtype)
+    rows, prior, N = np.vstack([X, points]), gp.prior(), len(X)
+    F = gp.predictor().marginals(tf.constant(rows)).mean.numpy()
+    directions, slopes = linearised(gp.likelihood, rows, F)
+    # The change in f that moves each mixture by one.
+    moves = directions / np.maximum(np.square(directions).sum(axis=1, keepdims=True), 1e-300)
+    weights = _curvatures(gp, X, F[:N], moves, gradients.counts)
+    noise = 1 / np.maximum(weights.sum(axis=0) / gradients.counts.max(), 1e-300)
+    spreads = np.sqrt(np.var(F[:N] @ directions.T, axis=0) + noise)
+
+    to_standard = _standardising(gp, X, d)
+    line = linear_features(gp.schema.columns[d], rows[:, d]) @ to_standard
+    pulls = (to_standard.T @ gradients.by_input[d] @ moves.T) * _WIDE * spreads
+    A, designs = prior.project(tf.constant(rows)).numpy(), [_design(v, rows) for v in gp.levels]
+    design = sparse.hstack([*designs, sparse.csr_matrix((len(rows), 1))])
+    # An effect is the population's, so it has no part in any one group's latents.
+    in_cells = [[not isinstance(v, GroupLevel)] * v.num_cells * v.num_inducing for v in gp.levels]
+    found = []
+    for c, direction in enumerate(directions):
+        shared = np.vstack(A * (direction @ prior.W.numpy())[:, None, None]).T
+        dense = np.hstack([shared, _WIDE * spreads[c] * line])
+        scales = np.concatenate([*(_deviations(v, direction) for v in gp.levels), [0.0]])
+        local = (design @ sparse.diags(scales)).tocsr()
+        at_rows, at_points = (
+            sparse.diags(weights[:, c] ** 0.5),
+            contrasts @ sparse.diags(slopes[N:, c]),
+        )
+        by_local = (at_points @ local[N:]).toarray() * np.concatenate([*in_cells, [0]])
+        parts = at_rows @ dense[:N], at_rows @ local[:N], (at_points @ dense[N:]).T, by_local.T
+        found.append(_newton_step(*parts, pulls[:, c]))
+    shift, variance = np.transpose(found, (1, 2, 0))
+    return Correction(shift, np.maximum(variance, 0.0))
+
+
+def _newton_step(
+    dense: np.ndarray,
+    local: sparse.spmatrix,
+    by_dense: np.ndarray,
+    by_local: np.ndarray,
+    pull: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The shifts and the added variances, for P = I + DᵀD with D = [dense, local].
+
+    :param by_dense: the contrasts' gradients in those columns, and `by_local` likewise.
+    :param pull: on the line, whose columns are the last of `dense`.
+    """
+    alone, cross = np.eye(dense.shape[1]) + dense.T @ dense, local.T @ dense
+    precision = sparse.identity(local.shape[1]) + local.T @ local
+    response = splu(precision.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0).solve(cross)
+    gradients, own = by_dense - response.T @ by_local, slice(-len(pull))
+    jointly = linalg.lu_solve(linalg.lu_factor(alone - cross.T @ response), gradients)
+    as_q = linalg.lu_solve(linalg.lu_factor(alone[own, own]), by_dense[own])
+    variance = np.sum(gradients * jointly, axis=0) - np.sum(by_dense[own] * as_q, axis=0)
+    return pull @ jointly[-len(pull) :], variance
+
+
+def _gradients(gp: SparseGP, rows: int) -> InputGradients:
+    """Those that `fit` kept, or else those of the sites. Without either, there is no pull."""
+    found = gp.model.input_gradients or input_gradients(gp, *gp.no_rows())
+    assert found is not None
+    counts = [
+        own or declared or rows for own, declared in zip(found.counts, gp.counts(), strict=True)
+    ]
+    return InputGradients(found.by_input, np.array(counts))
+
+
+def _curvatures(
+    gp: SparseGP, X: np.ndarray, F: np.ndarray, moves: np.ndarray, counts: np.ndarray
+) -> np.ndarray:
+    """The information [N, C] about each mixture, as if these rows were all the training data."""
+    found: list[np.ndarray] = []
+    outputs = gp.likelihood.outputs.values()
+    for output, group, count in zip(outputs, map(list, gp.likelihood.groups), counts, strict=True):
+        curvature = Probe.of(output, np.zeros((len(group),) * 2), X, F[:, group]).curvature
+        own = moves[len(found) :][: output.moment_dim, group]
+        found += list(np.einsum("ck,nkl,cl->cn", own, curvature, own) * count / len(X))
+    return np.transpose(found).clip(0.0)
+
+
+def _standardising(gp: SparseGP, X: np.ndarray, d: int) -> np.ndarray:
+    """The map from an input's `linear_features` to columns that are centred and have no units."""
+    features = linear_features(gp.schema.columns[d], X[:, d].astype(float))
+    matrix = np.eye(features.shape[1])
+    matrix[0, 1:] = -features[:, 1:].mean(axis=0)
+    if d not in kernel_columns(gp.schema, gp.likelihood):
+        return matrix[:, :1]  # An exposure acts through the likelihood alone.
+    return matrix if gp.schema.columns[d].labels else matrix / [1.0, *input_scales(X[:, [d]])]
+
+
+def _design(level: Level, X: np.ndarray) -> sparse.csr_matrix:
+    """[N, C M], which maps the whitened values of one of the level's latents to the rows."""
+    members, M = level.members(tf.constant(X)), level.num_inducing
+    A = level.project(tf.constant(X), members).numpy()
+    places = (
+        members.rows.numpy()[..., None],
+        M * members.cells.numpy()[:, None, None] + np.arange(M),
+    )
+    rows, columns = (np.broadcast_to(each, A.shape).ravel() for each in places)
+    return sparse.csr_matrix((A.ravel(), (rows, columns)), (len(X), level.num_cells * M), float)
+
+
+def _deviations(level: Level, direction: np.ndarray) -> np.ndarray:
+    """For each column of the design, the prior's standard deviation in a mixture of f."""
+    loadings, scales = direction @ level.loadings().numpy(), level.value_scales()
+    scales = np.ones((len(loadings), level.num_inducing)) if scales is None else scales.numpy()
+    return np.tile(np.sqrt(np.square(loadings) @ np.square(scales)), level.num_cells)
