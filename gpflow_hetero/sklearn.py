@@ -14,11 +14,10 @@ from .likelihoods import Predictive
 from .models.heterogeneous import HeterogeneousSVGP
 from .optimise.driver import Settings
 from .structure import copied
-from .tables.columns import as_frame, has_column_names, own_columns
-from .tables.contents import content_of, labels_of
-from .tables.doubts import label_doubts
-from .tables.groups import named_as_groups
-from .tables.inputs import input_title
+from .tables.columns import as_column, as_frame, has_column_names, own_columns, pick_columns
+from .tables.doubts import label_doubts, lookalike
+from .tables.groups import named_as_groups, read_groups
+from .tables.inputs import InputColumn, InputSchema, input_title
 from .training.fit import fit
 
 require_extra("sklearn", "sklearn")
@@ -35,6 +34,8 @@ _NEW_LABEL = "(a new label)"
 
 class _GPEstimator(BaseEstimator):
     """:ivar model_: the fitted `HeterogeneousSVGP`."""
+
+    _unsuitable_kinds: tuple[str, ...]
 
     def __init__(
         self,
@@ -75,7 +76,8 @@ class _GPEstimator(BaseEstimator):
     def _fit(self, X: Any, Y: pd.DataFrame) -> None:
         check_consistent_length(X, Y)
         if isinstance(X, pd.DataFrame):
-            X = _with_room_for_new_labels(X, named_as_groups(self.groups))
+            automatic = self.kernels is None and self.num_inducing is None
+            X = _with_room_for_new_labels(X, self.groups, automatic)
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
@@ -92,19 +94,25 @@ class _GPEstimator(BaseEstimator):
             seasons=self.seasons,
             seed=seed,
         )
+        for output in model.as_sparse_gp().likelihood.outputs.values():
+            if output.kind in self._unsuitable_kinds:
+                raise ValueError(
+                    f"{type(self).__name__} cannot use {output.family}, which is for {output.kind} "
+                    "values. Use GPClassifier for classes, and GPRegressor for numbers."
+                )
         settings: Any = {n: getattr(self, n) for n in ("max_steps", "tolerance", "shrinkage")}
         fit(model, (X, Y), seed=seed, progress=False, **settings)
         self.model_ = model
 
     def _predictives(self, X: Any) -> list[Predictive]:
         check_is_fitted(self)
-        X = self._inputs(X)
-        if isinstance(X, pd.DataFrame):
-            for label, column in zip(X, self.model_.as_sparse_gp().schema.columns, strict=True):
-                if _NEW_LABEL in column.labels and not column.group:
-                    values = X[label].astype(object)
-                    X[label] = values.where(values.isin(column.labels) | values.isna(), _NEW_LABEL)
-        return list(self.model_.predict_outputs(X).values())
+        schema = self.model_.as_sparse_gp().schema
+        # An array becomes columns too, since the model would take its labels for their codes.
+        columns = pick_columns(self._inputs(X), schema.names, schema.named, "X")
+        for column in schema.columns:
+            if _NEW_LABEL in column.labels and not column.group:
+                columns[column.name] = _with_new_labels_marked(columns[column.name], column)
+        return list(self.model_.predict_outputs(columns).values())
 
 
 class GPRegressor(RegressorMixin, _GPEstimator):
@@ -118,6 +126,8 @@ class GPRegressor(RegressorMixin, _GPEstimator):
 
     The other arguments are those of `HeterogeneousSVGP.from_data` and of `gpflow_hetero.fit`.
     """
+
+    _unsuitable_kinds = ("categorical",)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -150,6 +160,8 @@ class GPClassifier(ClassifierMixin, _GPEstimator):
         category, and otherwise `Categorical`.
     """
 
+    _unsuitable_kinds = ("continuous", "count")
+
     def fit(self, X: Any, y: Any) -> "GPClassifier":
         X = self._inputs(X, y, reset=True)
         labels = column_or_1d(y, warn=True)
@@ -159,11 +171,10 @@ class GPClassifier(ClassifierMixin, _GPEstimator):
         classes = np.unique(labels)
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {classes[0]}, and a classifier needs two.")
-        is_category = isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
-        target = (
-            pd.Categorical(y).remove_unused_categories() if is_category else pd.Categorical(labels)
-        )
-        self._fit(X, pd.DataFrame({getattr(y, "name", None) or "y": target}))
+        column = as_column(y, "y")
+        is_category = isinstance(column.dtype, pd.CategoricalDtype)
+        target = pd.Categorical(column if is_category else labels).remove_unused_categories()
+        self._fit(X, pd.DataFrame({column.name or "y": target}))
         self.classes_ = classes
         return self
 
@@ -178,13 +189,27 @@ class GPClassifier(ClassifierMixin, _GPEstimator):
         return np.asarray(self.classes_[chosen])
 
 
-def _with_room_for_new_labels(X: pd.DataFrame, groups: set[str]) -> pd.DataFrame:
+def _with_room_for_new_labels(X: pd.DataFrame, groups: Any, automatic: bool) -> pd.DataFrame:
     """Each column of labels gets one more, which no row has. Groups take new labels already."""
-    for label, (name, values) in zip(list(X), own_columns(X, "X").items(), strict=True):
-        if name not in groups and content_of(values, input_title(name)) in ("text", "category"):
-            labels = dict.fromkeys([*labels_of(values, input_title(name)), _NEW_LABEL])
-            # from_data would take a category on trust.
-            for doubt in label_doubts(values, input_title(name)):
-                warnings.warn(doubt, stacklevel=4)
-            X[label] = pd.Categorical(values.astype(object), list(labels))
+    schema = InputSchema.from_data(X, named_as_groups(groups))
+    grouped = {d for key in read_groups(groups, schema, automatic) for d in key}
+    for d in sorted({*schema.category_positions} - grouped):
+        column, values = schema.columns[d], X.iloc[:, d]
+        # from_data would take a category on trust.
+        for doubt in label_doubts(values, input_title(column.name)):
+            warnings.warn(doubt, stacklevel=4)
+        labels = list(dict.fromkeys([*column.labels, _NEW_LABEL]))
+        X[X.columns[d]] = pd.Categorical(values.astype(object), labels)
     return X
+
+
+def _with_new_labels_marked(values: pd.Series, column: InputColumn) -> pd.Series:
+    values = values.astype(object)
+    is_new = values.notna() & ~values.isin(column.labels)
+    if is_new.any() and (pair := lookalike(column.labels, values[is_new].unique())):
+        warnings.warn(
+            f"{input_title(column.name)} has the label {pair[0]!r}, which is taken for a new one, "
+            f"but fit saw {pair[1]!r}. If they are the same, give them the same type and spelling.",
+            stacklevel=4,
+        )
+    return values.mask(is_new, _NEW_LABEL)

@@ -8,6 +8,7 @@ step P⁻¹s moves an effect with gradient g by gᵀP⁻¹s, where s is the pull
 Its variance is gᵀP⁻¹g, of which q has only the part that remains when the rest is known.
 """
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ import tensorflow as tf
 from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
-from ..core.groups import GroupLevel
+from ..core.groups import GroupLevel, groupings_of
 from ..core.level import Level
 from ..core.points import input_scales, kernel_columns
 from ..core.view import SparseGP
@@ -52,8 +53,9 @@ def correction(
     directions, slopes = linearised(gp.likelihood, rows, F)
     # The change in f that moves each mixture by one.
     moves = directions / np.maximum(np.square(directions).sum(axis=1, keepdims=True), 1e-300)
-    weights = _curvatures(gp, X, F[:N], moves, gradients.counts)
-    noise = 1 / np.maximum(weights.sum(axis=0) / gradients.counts.max(), 1e-300)
+    curvatures = _curvatures(gp, X, F[:N], moves)
+    weights = curvatures * _observed_shares(gp, X, gradients)
+    noise = 1 / np.maximum(curvatures.mean(axis=0), 1e-300)
     spreads = np.sqrt(np.var(F[:N] @ directions.T, axis=0) + noise)
 
     to_standard = _standardising(gp, X, d)
@@ -109,20 +111,31 @@ def _gradients(gp: SparseGP, rows: int) -> InputGradients:
     counts = [
         own or declared or rows for own, declared in zip(found.counts, gp.counts(), strict=True)
     ]
-    return InputGradients(found.by_input, np.array(counts))
+    return dataclasses.replace(found, counts=np.array(counts))
 
 
-def _curvatures(
-    gp: SparseGP, X: np.ndarray, F: np.ndarray, moves: np.ndarray, counts: np.ndarray
-) -> np.ndarray:
-    """The information [N, C] about each mixture, as if these rows were all the training data."""
+def _curvatures(gp: SparseGP, X: np.ndarray, F: np.ndarray, moves: np.ndarray) -> np.ndarray:
+    """The information [N, C] about each mixture that a value at each row gives."""
     found: list[np.ndarray] = []
-    outputs = gp.likelihood.outputs.values()
-    for output, group, count in zip(outputs, map(list, gp.likelihood.groups), counts, strict=True):
+    for output, group in zip(
+        gp.likelihood.outputs.values(), map(list, gp.likelihood.groups), strict=True
+    ):
         curvature = Probe.of(output, np.zeros((len(group),) * 2), X, F[:, group]).curvature
         own = moves[len(found) :][: output.moment_dim, group]
-        found += list(np.einsum("ck,nkl,cl->cn", own, curvature, own) * count / len(X))
+        found += list(np.einsum("ck,nkl,cl->cn", own, curvature, own))
     return np.transpose(found).clip(0.0)
+
+
+def _observed_shares(gp: SparseGP, X: np.ndarray, gradients: InputGradients) -> np.ndarray:
+    """[N, C]: how many of an output's values each row stands for, as X does not show Y's gaps."""
+    shares = np.ones((len(X), len(gp.output_names)))
+    for grouping, counts in zip(groupings_of(gp.levels), gradients.by_group, strict=True):
+        groups, known = (np.ravel(each) for each in grouping.locate(tf.constant(X)))
+        if counts.any() and known.any():
+            own = counts[groups] / np.maximum(np.bincount(groups, known)[groups, None], 1)
+            shares = np.minimum(shares, np.where(known[:, None] > 0, own, 1.0))
+    shares *= gradients.counts / np.maximum(shares.sum(axis=0), 1e-300)
+    return np.repeat(shares, [each.moment_dim for each in gp.likelihood.outputs.values()], axis=1)
 
 
 def _standardising(gp: SparseGP, X: np.ndarray, d: int) -> np.ndarray:

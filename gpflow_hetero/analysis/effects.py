@@ -1,6 +1,7 @@
 """The average effect of an input on each output's mean."""
 
 import warnings
+from numbers import Real
 from typing import Any
 
 import gpflow
@@ -13,6 +14,7 @@ from ..core.correlation import names_with_classes
 from ..core.groups import groupings_of
 from ..core.sources import view_of
 from ..core.view import SparseGP
+from ..tables.columns import listed_names
 from ..tables.frames import collected
 from .correction import correction
 from .means import require_means
@@ -56,7 +58,7 @@ def effect(
     :param reference: by default the first label, the lower of two numbers, or else the median.
     :param level: the probability inside the interval.
     """
-    if not 0 < level < 1:
+    if not isinstance(level, Real) or not 0 < level < 1:
         raise ValueError(f"level must be a probability, such as 0.9, not {level!r}.")
     gp, rng = view_of(model), np.random.default_rng(0)
     require_means(gp.likelihood, "effect")
@@ -113,6 +115,8 @@ def _grid(
     if not len(x):
         raise ValueError(f"X has no value of {column.name!r}. Pass the training rows.")
     distinct = np.unique(x)
+    if values is not None and pd.isna(listed_names(values)).any():
+        raise ValueError("values has a missing value. Leave it out.")
     if values is not None:
         grid = column.encode(values)
     elif column.kind == "category" or len(distinct) <= _USUAL_VALUES:
@@ -129,7 +133,8 @@ def _grid(
         base = distinct[0]
     else:
         base = np.quantile(x, 0.5, method="nearest")
-    grid = np.union1d(grid, base)
+    base = x.dtype.type(base)
+    grid = np.union1d(grid.astype(x.dtype), base)
     if len(grid) > _MOST_VALUES + 1:
         raise ValueError(
             f"That is {len(grid):,} values of {column.name!r}, and effect takes {_MOST_VALUES} at "
@@ -188,6 +193,12 @@ def _drawn_errors(
 
 
 def _warn_of_absent_groups(gp: SparseGP, X: np.ndarray) -> None:
+    if gp.schema.group_positions and not groupings_of(gp.levels):
+        warnings.warn(
+            "This model keeps only the variance between its groups. For an input that is the same "
+            "in all of a group's rows, such as a treatment, the interval is too narrow.",
+            stacklevel=3,
+        )
     for grouping in groupings_of(gp.levels):
         groups, known = (np.ravel(each) for each in grouping.locate(tf.constant(X)))
         if 2 * (present := len(set(groups[known > 0]))) < grouping.count:

@@ -129,7 +129,7 @@ def _local_parts(gp: SparseGP, X: np.ndarray, directions: np.ndarray) -> dict[Pa
             add("detail", "detail in ", level.columns, spread)
     if gp.scatter is not None:
         variances = np.square(directions @ gp.scatter.numpy()).sum(axis=1)
-        add("group", "groups or detail that were left out", (), variances)
+        add("group", "omitted groups or detail", (), variances)
     return parts
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
+from ..core.groups import groupings_of
 from ..core.view import SparseGP
 from ..storage import NUMERIC, saved
 from ..tables import InputColumn
@@ -19,17 +20,19 @@ from .from_rows import observed_row_sites, row_sites
 _MOST_ROWS = 10_000
 
 
-@saved(by_input=[NUMERIC], counts=NUMERIC)
+@saved(by_input=[NUMERIC], counts=NUMERIC, by_group=[NUMERIC])
 @dataclass(frozen=True, eq=False, repr=False)
 class InputGradients:
     """The gradients of the log likelihood at a fit.
 
     :ivar by_input: for each input, that [F, J] in the weights of its `linear_features`.
     :ivar counts: the values [P] of each output that they come from.
+    :ivar by_group: for each kind of group, the rows [G, P] of each group that observe each output.
     """
 
     by_input: list[np.ndarray]
     counts: np.ndarray
+    by_group: list[np.ndarray]
 
 
 def linear_features(column: InputColumn, x: np.ndarray) -> np.ndarray:
@@ -46,13 +49,18 @@ def input_gradients(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> InputGradient
         return None
     widths = [linear_features(column, np.zeros(0)).shape[1] for column in gp.schema.columns]
     totals = [np.zeros((width, gp.likelihood.latent_dim)) for width in widths]
+    groupings, firsts = groupings_of(gp.levels), [group[0] for group in gp.likelihood.groups]
+    by_group = [np.zeros((each.labels.shape[0], len(firsts))) for each in groupings]
     for points, slopes in _slopes(gp, X, Y):
+        for rows, grouping in zip(by_group, groupings, strict=True):
+            groups, known = map(np.asarray, grouping.locate(tf.constant(points)))
+            np.add.at(rows, groups[:, 0], known * (slopes[:, firsts] != 0))
         for total, column, x in zip(totals, gp.schema.columns, points.T, strict=True):
             total += linear_features(column, x).T @ slopes
     counts = np.sum(~np.isnan(gp.likelihood.values(Y)), axis=0)
     if not gp.needs_rows or gp.sites_hold_all_data:
         counts += [count or 0 for count in gp.counts()]
-    return InputGradients(totals, counts.astype(float))
+    return InputGradients(totals, counts.astype(float), by_group)
 
 
 def _slopes(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -1,5 +1,6 @@
 """Doubts about a batch whose values are nothing like those before it."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -20,7 +21,7 @@ def surprises(gp: StreamGP, log_density: np.ndarray) -> Iterator[str]:
         densities = densities[~np.isnan(densities)]
         if count < _FEWEST_BEFORE or len(densities) < _FEWEST_IN_BATCH or not variance:
             continue
-        usual = -0.5 * np.log(2 * np.pi * np.e * variance)
+        usual = -0.5 * np.log(2 * math.pi * math.e * variance)
         if np.median(densities) < usual - _ASTONISHING:
             yield (
                 f"Most of this batch's values of {name!r} are far outside what the stream "

@@ -23,7 +23,8 @@ def random_folds(rows: int, count: int, seed: int) -> list[Fold]:
 
 def group_folds(labels: pd.DataFrame, count: int, seed: int) -> list[Fold]:
     """Whole groups, in folds of about equal size. A row without a label is a group of its own."""
-    groups = labels.groupby(list(labels), sort=False, observed=True).ngroup().to_numpy(float)
+    keys = [values.array for _, values in labels.items()]
+    groups = labels.groupby(keys, sort=False, observed=True).ngroup().to_numpy(float)
     groups = pd.factorize(np.where(np.isnan(groups), -1 - np.arange(len(groups)), groups))[0]
     sizes, filled = np.bincount(groups), np.zeros(count)
     _require_enough(len(sizes), count, "groups")

@@ -12,7 +12,14 @@ from ..initialise.agreement import ProposalNeeded, agreeing_on, propose_for_all
 from ..likelihoods import OutputLikelihood
 from ..metrics import evaluate
 from ..optimise.driver import Settings
-from ..tables.columns import as_frame, has_column_names, listed_names, quote, require_same_rows
+from ..tables.columns import (
+    as_frame,
+    default_names,
+    has_column_names,
+    listed_names,
+    quote,
+    require_same_rows,
+)
 from ..tables.data import split_pair
 from .cluster import run_each
 from .fit import fit
@@ -99,7 +106,8 @@ def _columns(given: Any, data: tuple[Any, Any], title: str) -> pd.DataFrame:
     known = {**as_frame(data[1], "Y"), **as_frame(data[0], "X")}
     if np.isscalar(given) or isinstance(given, list | tuple):
         names = listed_names(given)
-        if names and all(name in known for name in names):
+        # Labels for each row may happen to be names of columns too, but they repeat.
+        if names and len(set(names)) == len(names) and all(name in known for name in names):
             return pd.DataFrame({name: known[name].array for name in names})
         if len(names) != len(as_frame(data[0], "X")):
             raise ValueError(
@@ -124,8 +132,10 @@ def _checked(trial: Trial, data: tuple[Any, Any]) -> Trial:
 def _listing_labels(table: Any, role: str) -> Any:
     """A table whose rows can be taken, and whose text keeps all its labels in any of them."""
     frame = as_frame(table, role)
-    if not has_column_names(table) and all(dtype.kind in "biuf" for dtype in frame.dtypes):
-        return frame.to_numpy()
+    if not has_column_names(table):
+        if all(dtype.kind in "biuf" for dtype in frame.dtypes):
+            return frame.to_numpy()
+        frame = frame.set_axis(default_names(role, frame.shape[1]), axis=1)
     texts = [name for name, values in frame.items() if pd.api.types.infer_dtype(values) == "string"]
     return frame.astype(dict.fromkeys(texts, "category"))
 

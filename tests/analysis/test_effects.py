@@ -138,3 +138,37 @@ def test_ensembles_streams_and_files_undo_the_shrinkage_too(fitted, tmp_path):
     for each in (stream, ensemble, gh.load(tmp_path / "model.gph")):
         found = gh.effect(each, data[0], "arm")["y"].loc["b"]
         assert found["unshrunk"] == pytest.approx(expected, abs=0.1)
+
+
+def test_groups_that_never_observed_an_output_do_not_narrow_its_interval(fitted):
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(80), 4)
+    X = pd.DataFrame({"patient": patient, "arm": np.where(patient % 2, "treated", "control")})
+    y = 8.0 * (patient % 2) + 2 * rng.normal(size=80)[patient] + rng.normal(size=320)
+    Y = pd.DataFrame({"rare": np.where(patient < 16, y, np.nan), "other": rng.normal(size=320)})
+    ours = gh.effect(fitted(X, Y, groups="patient"), X, "arm")["rare"].loc["treated"]
+    theirs = mixedlm("rare ~ arm", X.join(Y).dropna(), groups="patient").fit().conf_int(0.1)
+    low, high = theirs.loc["arm[T.treated]"]
+    assert ours["upper"] - ours["lower"] == pytest.approx(high - low, rel=0.15)
+
+
+def test_in_float32_a_value_that_is_the_reference_comes_once():
+    X = np.array([[-0.3], [0.1], [0.7]])
+    with gpflow.config.as_context(gpflow.config.Config(float=np.float32)):
+        found = gh.effect(gh.HeterogeneousSVGP.from_data(X, X), X, 0, values=[0.1, 0.7])
+    assert_allclose(found.index, [0.1, 0.7], rtol=1e-6)
+
+
+def test_an_output_that_few_groups_observed_keeps_its_effect(fitted):
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(60), 4)
+    X = pd.DataFrame({"patient": patient, "arm": np.where(patient % 2, "treated", "control")})
+    y = 3.0 * (patient % 2) + 2 * rng.normal(size=60)[patient] + rng.normal(size=240)
+    Y = pd.DataFrame({"rare": np.where(patient < 14, y, np.nan), "other": rng.normal(size=240)})
+    ours = gh.effect(fitted(X, Y, groups="patient"), X, "arm")["rare"].loc["treated"]
+    theirs = mixedlm("rare ~ arm", X.join(Y).dropna(), groups="patient").fit()
+    assert ours["unshrunk"] == pytest.approx(theirs.params.iloc[1], abs=0.5 * theirs.bse.iloc[1])
+
+
+def test_an_ensemble_says_that_it_has_no_groups(trial, trial_model):
+    ensemble = gh.EnsembleSVGP([gh.GPModule.from_model(trial_model, trial)])
+    with pytest.warns(UserWarning, match="only the variance between its groups"):
+        gh.effect(ensemble, trial[0], "arm")

@@ -73,3 +73,36 @@ def test_searches_and_pipelines_in_several_processes(table, curve):
     pipeline = make_pipeline(StandardScaler(), GPRegressor())
     search = GridSearchCV(pipeline, {"gpregressor__num_inducing": [1, 16]}, cv=2, n_jobs=2)
     assert search.fit(*curve).best_params_ == {"gpregressor__num_inducing": 16}
+
+
+def test_labels_that_are_numbers_keep_their_meaning():
+    rng, grade = np.random.default_rng(0), np.arange(30) % 3 + 1
+    X = pd.DataFrame({5: rng.normal(size=30), 2: pd.Categorical(grade)})
+    regressor = GPRegressor().fit(X, 5 * grade + 0.1 * rng.normal(size=30))
+    for rows in (X, X[[2, 5]], X.to_numpy(float)):
+        assert_allclose(regressor.predict(rows), 5 * grade, atol=0.3)
+    with pytest.warns(UserWarning, match="label '1', which is taken for a new one, but fit saw 1"):
+        regressor.predict(X.astype({2: str}))
+
+
+@pytest.mark.parametrize(("count", "groups"), [(52, None), (8, 0)])
+def test_a_group_gets_no_spare_label(count, groups):
+    rng, codes = np.random.default_rng(0), np.arange(208) % count
+    X = pd.DataFrame({"shop": [f"s{code}" for code in codes], "x": rng.normal(size=208)})
+    regressor = GPRegressor(groups=groups).fit(X, codes + rng.normal(size=208))
+    assert len(regressor.model_.group_effects("shop")) == count
+    new = regressor.predict(X[:1].assign(shop="elsewhere", x=np.nan))
+    assert new == pytest.approx(codes.mean(), rel=0.1)
+
+
+@pytest.mark.parametrize("estimator", [GPRegressor(lk.Categorical(3)), GPClassifier(lk.Gaussian())])
+def test_a_likelihood_for_the_other_estimator_is_refused(table, estimator):
+    with pytest.raises(ValueError, match="GPClassifier for classes, and GPRegressor for numbers"):
+        estimator.fit(table[0], np.arange(90) % 3)
+
+
+@pytest.mark.filterwarnings("ignore:A column-vector y")
+def test_a_target_in_a_frame_keeps_its_name_and_order(table):
+    y = pd.qcut(table[1], 3, ["low", "mid", "high"]).to_frame("name")
+    outputs = GPClassifier().fit(table[0], y).model_.summary().outputs
+    assert outputs["likelihood"].to_dict() == {"name": "Ordinal"}

@@ -105,3 +105,21 @@ def test_bad_folds_are_refused(data, options, message):
 def test_a_model_is_no_builder(data, shop_model):
     with pytest.raises(TypeError, match="must make a new model"):
         gh.cross_validate(shop_model, data)
+
+
+def test_a_list_of_groups_is_not_taken_for_positions_of_columns():
+    X, groups = np.random.default_rng(0).normal(size=(30, 3)), [0] * 5 + [1] * 10 + [2] * 15
+    scores = gh.cross_validate(build, (X, X[:, 0] + X[::-1, 0]), 3, groups=groups, by_fold=True)
+    assert list(scores["n"]) == [15, 10, 5]
+
+
+def test_groups_may_be_the_index_too():
+    labels = pd.DataFrame({"g": list("aabbb")}).set_index("g", drop=False)
+    assert [list(fold.test) for fold in group_folds(labels, 2, 0)] == [[2, 3, 4], [0, 1]]
+
+
+def test_arrays_of_text_score_as_a_table_does(data, scores):
+    X, Y = (table.to_numpy() for table in data)
+    found = gh.cross_validate(build, (X, Y), 3, progress=False)
+    assert list(found.index) == ["y0", "y1"]
+    assert_allclose(found, scores, rtol=1e-6)
