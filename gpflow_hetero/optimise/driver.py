@@ -24,8 +24,8 @@ from .steps import BadStartError, Step, TrainingError
 # at every step. Below the second, a few such steps finish what the minibatches began.
 _FULL_BATCH_ALWAYS, _FULL_BATCH_AT_END = 1.5e7, 1e9
 _BATCH_SIZE = 500
-# A fit takes about fifty passes, or five hundred minibatches that each pay for K(Z, Z) too.
-_MOST_ROWS_IN_PASSES = 8000
+# Every minibatch pays for K(Z, Z). With this many points, a few dozen passes cost less in all.
+_MANY_POINTS, _MOST_ROWS_IN_PASSES = 160, 8000
 _FEW_VALUES, _MANY_VALUES = 60, 50_000
 _RPROP_PER_ADAM = 2.5  # The ratio of their first steps.
 
@@ -119,11 +119,13 @@ class Optimiser:
         return not rows or (affordable and (settings.batch_size or rows) >= rows)
 
     def _suits_passes(self, rows: int, settings: Settings) -> bool:
-        """Local latents need them. So does a default model of a few thousand rows, for speed."""
+        """Local latents need them. A wide table's default model is several times faster in them."""
         gp = self._objective.gp
         is_default = self._natural and table_kernels(gp.model.kernel) and not gp.sites_hold_all_data
-        is_middling = rows <= _MOST_ROWS_IN_PASSES and not self.is_full_batch(rows, settings)
-        wanted = self._local_size or (is_default and is_middling)
+        is_wide = gp.model.q_mu.shape[0] > _MANY_POINTS and rows <= _MOST_ROWS_IN_PASSES
+        wanted = self._local_size or (
+            is_default and is_wide and not self.is_full_batch(rows, settings)
+        )
         return bool(wanted and has_room(numbers_held(gp, rows)))
 
     def _work(self, rows: int) -> float:

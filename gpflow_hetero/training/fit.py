@@ -95,7 +95,7 @@ def fit(
     log.end(len(records))
     if not isinstance(gp, StockGP):
         gp.keep_copula(learn_copula(gp, X, Y, gp.copula_of_sites()))
-        model.input_gradients = input_gradients(gp, X, Y)
+        model.input_gradients = input_gradients(gp, X, Y) if converged else None
         if gp.needs_rows and model.input_distribution is None:
             model.input_distribution = InputDistribution.of(
                 sample_rows(X, Y, _ROWS_OF_INPUTS)[0], gp.schema
