@@ -159,19 +159,14 @@ class Features(gpflow.Module):
     def __call__(self, X: tf.Tensor) -> Coordinates:
         standard = (X - self.centres) / self.scales
         gain, anchor, knee = tf.unstack(self.warps, 3)
-        # Any two different labels are then one unit apart.
-        flags = {
-            d: tf.one_hot(tf.cast(tf.round(X[..., d]), tf.int32), count, dtype=X.dtype) * 0.5**0.5
-            for d, count in enumerate(self.labels)
-            if count
-        }
         warped = gain * tf.asinh((X - anchor) / knee)
-        smooth = tf.concat([_columns(warped, self._numbers), *flags.values()], -1)
+        flags = self._flags(X, range(len(self.labels)))
+        smooth = tf.concat([_columns(warped, self._numbers), flags], -1)
         standard = tf.where(self.bent > 0, warped - self.centres, standard)
 
-        numbers = _columns(standard, [d for d in self.linear if d not in flags])
+        numbers = _columns(standard, [d for d in self.linear if not self.labels[d]])
         linear = [_LINEAR_RANGE * tf.asinh(numbers / _LINEAR_RANGE), tf.ones_like(X[..., :1])]
-        linear += [flags[d] for d in self.linear if d in flags]
+        linear.append(self._flags(X, self.linear))
         phases = [
             each[..., None] for axis in self.axes for each in axis.phases(X[..., axis.column])
         ]
@@ -181,6 +176,12 @@ class Features(gpflow.Module):
             _columns(standard, self.trends),
             tf.concat([smooth, *phases], -1),
         )
+
+    def _flags(self, X: tf.Tensor, columns: Sequence[int]) -> tf.Tensor:
+        """A coordinate for each label of these columns, so that any two are one unit apart."""
+        owners = [d for d in columns for _ in range(self.labels[d])]
+        codes = np.array([code for d in columns for code in range(self.labels[d])], float)
+        return tf.cast(_columns(tf.round(X), owners) == codes, X.dtype) * 0.5**0.5
 
 
 def _columns(X: tf.Tensor, columns: list[int]) -> tf.Tensor:
