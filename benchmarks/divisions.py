@@ -1,5 +1,6 @@
 """Ensembles and streams beside one fit, on tables that are divided in hard ways."""
 
+import functools
 import warnings
 
 import divided
@@ -23,10 +24,15 @@ def one_fit(task, division):
     return model
 
 
-def ensemble(task, division):
-    model = gh.EnsembleSVGP(gh.fit_modules(task.parts(division), build(task), progress=False))
+def ensemble(task, division, order=1):
+    parts = task.parts(division)[::order]
+    model = gh.EnsembleSVGP(gh.fit_modules(parts, build(task), progress=False))
     gh.fit(model, progress=False)
     return model
+
+
+def reversed_ensemble(task, division):
+    return ensemble(task, division, order=-1)
 
 
 def stream(task, division, order=1):
@@ -57,21 +63,24 @@ def attempt(job):
     return tasks.resumed(folder, f"{method.__name__} {name} {division}", measure)
 
 
-def gaps(options, method):
-    """Test NLPD for each output, less that of one fit. A star marks a miss without a warning."""
-    names = QUICK if options.quick else list(divided.SOURCES)
+@functools.cache
+def measured(method, folder, quick):
+    """Each case's gap in test NLPD to one fit, and whether it is a miss without a warning."""
+    names = QUICK if quick else list(divided.SOURCES)
     cases = [(name, division) for name in names for division in divided.DIVISIONS]
     with tasks.one_thread_each() as pool:
-        pooled = pool.map(attempt, [(options.resume, one_fit, name, "") for name in names], 1)
-        found = pool.map(attempt, [(options.resume, method, *case) for case in cases], 1)
+        pooled = pool.map(attempt, [(folder, one_fit, name, "") for name in names], 1)
+        found = pool.map(attempt, [(folder, method, *case) for case in cases], 1)
     runs = pd.DataFrame(found, pd.MultiIndex.from_tuples(cases)).astype({"nlpd": float})
     gap = runs["nlpd"].sub(pd.DataFrame(pooled, names)["nlpd"], level=0)
-    marks = ((gap > MOST_GAP) & ~runs["warned"]).map({True: r" \*", False: ""})
-    cells = (gap.map("{:.3f}".format) + marks).mask(gap.isna(), "refused")
-    table = cells.unstack().loc[list(names), list(divided.DIVISIONS)]
-    table.loc["**Median**"] = gap.unstack().median().map("{:.3f}".format)
-    print(f"{method.__name__}: the median gap is {gap.median():.3f}, and the worst {gap.max():.3f}")
-    return table
+    return gap, (gap > MOST_GAP) & ~runs["warned"]
+
+
+def gaps(options, method):
+    gap, is_silent = measured(method, options.resume, options.quick)
+    cells = gap.map("{:.3f}".format) + is_silent.map({True: r" \*", False: ""})
+    table = cells.mask(gap.isna(), "refused").unstack()
+    return table.loc[gap.index.unique(0), list(divided.DIVISIONS)]
 
 
 def ensembles(options):
@@ -82,10 +91,19 @@ def streams(options):
     return gaps(options, stream)
 
 
-def reversed_streams(options):
-    return gaps(options, reversed_stream)
+def both_orders(options):
+    rows = {}
+    for method in ensemble, reversed_ensemble, stream, reversed_stream:
+        gap, is_silent = measured(method, options.resume, options.quick)
+        rows[method.__name__.replace("_", " ")] = {
+            "Median gap": gap.median(),
+            "Worst gap": gap.max(),
+            f"Over {MOST_GAP}": (gap > MOST_GAP).sum(),
+            "Of those, without a warning": is_silent.sum(),
+            "Refused": gap.isna().sum(),
+        }
+    return pd.DataFrame(rows).T
 
 
 if __name__ == "__main__":
-    tables = ensembles, streams, reversed_streams
-    write_tables(__doc__, tables, "division_figures.md", "two tables")
+    write_tables(__doc__, (ensembles, streams, both_orders), "division_figures.md", "two tables")

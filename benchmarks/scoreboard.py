@@ -114,17 +114,24 @@ def headline(options):
     return pd.concat(parts).T
 
 
-def wide_table_seconds():
+def wide_table_seconds(with_gaps):
     X, Y = (part[:2000] for part in tables.load(tables.SOURCES["Ames homes"]))
+    # Two columns have the label "None", which pandas reads as a gap.
+    for name in [] if with_gaps else X.columns[X.isna().any()]:
+        X = X.assign(**{name: X[name].cat.add_categories("None").fillna("None")})
     began = time.process_time(), time.perf_counter()
     gh.fit(gh.HeterogeneousSVGP.from_data(X, Y), (X, Y), progress=False)
     return np.subtract((time.process_time(), time.perf_counter()), began).tolist()
 
 
 def wide_table(options):
-    found = tasks.resumed(options.resume, "wide", lambda: in_a_process(wide_table_seconds))
-    table = pd.DataFrame([found], ["2,000 Ames homes"], ["Processor seconds", "Seconds"])
-    return table.map("{:.1f}".format)
+    found = {
+        name: tasks.resumed(
+            options.resume, name, functools.partial(in_a_process, wide_table_seconds, with_gaps)
+        )
+        for name, with_gaps in {"Complete": False, "With gaps in two inputs": True}.items()
+    }
+    return pd.DataFrame(found, ["Processor seconds", "Seconds"]).T.map("{:.1f}".format)
 
 
 if __name__ == "__main__":
