@@ -70,6 +70,9 @@ def _model(model):
     }
     if model.copula is not None:
         found["residual_correlation"] = model.residual_correlation().to_numpy()
+    if model.input_gradients is not None:
+        effects = gh.effect(model, X, "x", values=X["x"], reference=X["x"].min())
+        found["unshrunk effect"] = effects.xs("unshrunk", axis=1, level=1).to_numpy()
     for name, output in model.likelihood.outputs.items():
         found[f"{name}: class"] = type(getattr(output, "wrapped", output)).__name__
         found[f"{name}: labels"] = output.labels

@@ -206,6 +206,15 @@ def _rows():
     return model
 
 
+def _converged():
+    """Only a finished fit holds the gradients that `effect` uses."""
+    outputs = {"real": lk.Gaussian()}
+    train = data(["x", "region"], outputs, 0, 16)
+    model = gh.HeterogeneousSVGP.from_data(*train, outputs)
+    assert gh.fit(model, train, progress=False).converged
+    return model
+
+
 def _detector(kind, segment_model):
     history = rows.series(0, 36)[kind]
     detector = cpd.Detector(
@@ -243,6 +252,7 @@ BUILDERS = {
     "ensemble": _ensemble,
     "local": _local,
     "rows": _rows,
+    "converged": _converged,
     "ensemble_with_copula": lambda: gh.EnsembleSVGP([_rows()], num_inducing=4),
     "module_with_scatter": lambda: gh.GPModule.from_model(_local()),
     "stream_with_scatter": lambda: gh.ContinualSVGP.from_model(
