@@ -16,6 +16,7 @@ from .steps import BadStartError, Step, stuck
 _GROWTH, _LONGEST_STEP = 1.3, 0.5
 _MOST_TRUST = 0.8  # Full Newton steps for q overshoot where the likelihood is not Gaussian.
 _WINDOW, _MAX_RETRIES = 5, 20
+_NARROWING = 0.25
 
 
 def climb_rprop(passes: Passes, start: Iterate, size: float, tolerance: float) -> Iterator[Step]:
@@ -23,12 +24,12 @@ def climb_rprop(passes: Passes, start: Iterate, size: float, tolerance: float) -
 
     :param size: the first step in each coordinate.
     """
-    last = passes.first(start)
+    last = _narrowed(passes, start)
     # The expansions are large, and only the last are needed.
     best = last._replace(used=[], found=[])
     if _value(last) == -np.inf:
         raise BadStartError
-    yield Step(start, float(last.evaluation.bound))
+    yield Step(last.iterate, float(last.evaluation.bound))
 
     steps, trust, retries = np.full(start.theta.shape, size), _MOST_TRUST, 0
     # The first pass moves only q, since at the prior the gradient would shrink the signal.
@@ -57,6 +58,20 @@ def climb_rprop(passes: Passes, start: Iterate, size: float, tolerance: float) -
         sizes = {"natural": trust, "rprop": steps.max(initial=0.0)}
         yield Step(best.iterate, float(best.evaluation.bound), retries, flat, sizes)
         trust, retries = min(_MOST_TRUST, 1.5 * trust), 0
+
+
+def _narrowed(passes: Passes, start: Iterate) -> Pass:
+    """The start, with q made narrower for as long as that raises the bound.
+
+    Under a wide q an exponential link has vast slopes, and Newton steps on them go astray.
+    """
+    last = passes.first(start)
+    while True:
+        qs = tuple(q._replace(root=_NARROWING * q.root) for q in last.iterate.q)
+        trial = passes.first(start._replace(q=qs))
+        if _value(trial) <= _value(last):
+            return last
+        last = trial
 
 
 def _has_levelled(values: list[float], tolerance: float) -> bool:

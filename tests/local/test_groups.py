@@ -151,3 +151,16 @@ def test_groups_past_the_memory_limit_are_refused(clinics):
     X = pd.DataFrame({"who": np.arange(60_000) // 3, "t": np.arange(60_000.0)})
     with pytest.raises(ValueError, match=r"20,000 groups.*GiB"):
         build(X, X["t"] % 7, [lk.Gaussian()], groups={"who": "t"}, num_latent_gps=500)
+
+
+def test_a_far_too_wide_prior_reaches_the_same_fit(clinics):
+    """An exponential link then has vast slopes, as when a stream's new rows lie far away."""
+    data, bounds = (clinics[0][0], clinics[0][1][["marker"]]), []
+    for width in (1.0, 12.0):
+        model = gh.HeterogeneousSVGP.from_data(
+            *data, [lk.HetGaussian()], groups="patient", num_inducing=6
+        )
+        model.kernel.W.assign(width * model.kernel.W)
+        gh.fit(model, data, progress=False)
+        bounds.append(float(model.elbo(data)))
+    assert bounds[1] == pytest.approx(bounds[0], rel=0.02)
