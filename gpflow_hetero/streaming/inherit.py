@@ -15,7 +15,7 @@ from ..initialise.parts import require_count, require_model_room
 from ..merging.module import GPModule
 from ..sites.store import SiteStore, in_batches
 from ..structure import copied
-from .past import add_sketches
+from .past import assume_past
 from .thesis import carry_latents
 from .view import StreamGP
 
@@ -95,8 +95,7 @@ def inherit(gp: StreamGP, module: GPModule) -> None:
         mass = np.full(len(points), count / len(points))
         store.replace(Sites.blank(points[None], store.mixing.numpy()), mass, height)
         counts.append(count)
-    gp.assume_past(counts)
-    add_sketches(gp, [output.sketch for output in module.outputs])
+    assume_past(gp, counts, [output.sketch for output in module.outputs])
     if model.carry == "thesis":
         prior = gp.prior()
         carry_latents(gp, prior, gp.q(prior))

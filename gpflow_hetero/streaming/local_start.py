@@ -15,7 +15,7 @@ from ..memory import require_room
 from ..sites.condensing import as_pseudo_rows, condensed, least_mass
 from ..sites.from_local_q import can_recover, recovered_pseudo_rows
 from . import cohort, layout
-from .past import add_sketches
+from .past import assume_past
 from .trainer import Rows
 from .view import StreamGP
 
@@ -99,9 +99,7 @@ def inherit_rows(gp: StreamGP, source: SparseGP, data: Rows | None) -> None:
     rows = condensed(gp, rows.take(rows.mass > 0), gp.pseudo_rows.slots, least_mass(gp))
     gp.pseudo_rows.write(rows)
     gp.pseudo_rows.solved.assign(rows.mass.sum())
-    counts = [own.mass.sum() for own in rows.outputs]
-    gp.assume_past(counts)
-    add_sketches(gp, sketches)
+    assume_past(gp, [own.mass.sum() for own in rows.outputs], sketches)
 
 
 def _at_unit_noise(gp: StreamGP, rows: PseudoRows, source: SparseGP) -> PseudoRows:

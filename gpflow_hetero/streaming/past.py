@@ -61,5 +61,20 @@ def add_sketches(gp: StreamGP, known: Sequence[Sketch | None] = ()) -> None:
             store.sketch.fade(count / len(X))
 
 
+def assume_past(gp: StreamGP, counts: Sequence[float], known: Sequence[Sketch | None]) -> None:
+    """Count so many values of each output, whose mean and variance are those of its sketch."""
+    add_sketches(gp, known)
+    for p, (store, count) in enumerate(zip(gp.model.memories, counts, strict=True)):
+        moments = [0.0, float(count > 0)]
+        if sketched := store.sketch.mass.numpy().sum():
+            y = gp.likelihood.values(drawn_from_sketch(gp, p, _ROWS_TO_SKETCH / sketched)[1])[:, p]
+            moments = [y.mean(), y.var()]
+        store.moments.assign([count, *moments])
+        store.reviewed.assign([count, moments[1]])
+    # A row gives about half a unit of curvature in a log scale.
+    curvature = gp.model.parameter_summary.curvature
+    curvature.assign(curvature + 0.5 * min(filter(None, counts), default=0))
+
+
 def _uncensored(gp: StreamGP, p: int, y: np.ndarray) -> np.ndarray:
     return np.pad(y[:, None], ((0, 0), (0, len(gp.likelihood.columns[p]) - 1)))

@@ -113,18 +113,6 @@ class StreamGP(SparseGP):
     def keep_schema(self, schema: InputSchema) -> None:
         self.model._schema = self.schema = schema  # noqa: SLF001 (the view speaks for the model)
 
-    def assume_past(self, counts: Sequence[float]) -> None:
-        """Count so many values of each output, of which only what they said about f is known."""
-        for site, count in zip(self.model.memories, counts, strict=True):
-            site.moments.assign([count, 0.0, float(count > 0)])
-            site.reviewed.assign([count, float(count > 0)])
-        # A row gives about half a unit of curvature in a log scale.
-        self.model.parameter_summary.curvature.assign_add(
-            0.5
-            * min(filter(None, counts), default=0)
-            * tf.ones_like(self.model.parameter_summary.curvature)
-        )
-
     def reset_q(self) -> None:
         """Put the global q at the prior."""
         q = self.q(self.prior())

@@ -188,6 +188,22 @@ def test_a_batch_in_other_units_is_questioned_before_it_is_absorbed():
     np.testing.assert_array_equal(stream.predict_y(X), before)
 
 
+@pytest.mark.parametrize("unit", [1e-10, 1e10])
+def test_a_stream_made_from_a_model_knows_the_units_of_its_past(unit):
+    X, Y = batch(0, 80)
+    y = unit * (Y[:, 0] + 30)
+    model = gh.HeterogeneousSVGP.from_data(X, y, [lk.Gaussian()], num_inducing=6)
+    gh.fit(model, (X, y), progress=False)
+    stream = gh.ContinualSVGP.from_model(model)
+    expected = [len(y), y.mean(), y.var()]
+    np.testing.assert_allclose(stream.as_sparse_gp().moments()[:, 0], expected, rtol=0.25)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*far outside what the stream predicted")
+        stream.update((X[:5], y[:5]), filtering=True)
+        with pytest.raises(UserWarning, match="units have changed"):
+            stream.update((X[:5], 2 * y[:5]), filtering=True)
+
+
 def test_num_points_bounds_a_streams_module_and_a_warning_asks_for_it():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 6, 120)

@@ -184,6 +184,17 @@ def test_filtering_says_when_it_is_time_to_learn_again(stream, visits):
         stream.update(tuple(pd.concat([part] * 2) for part in visits), filtering=True)
 
 
+@pytest.mark.filterwarnings("error:.*more than doubled")
+def test_one_visit_does_not_double_what_a_model_knew(visits):
+    data = visits[0], 300 + 50 * visits[1]
+    model = gh.HeterogeneousSVGP.from_data(*data, OUTPUTS, groups="patient", num_inducing=6)
+    gh.fit(model, data, progress=False)
+    stream = gh.ContinualSVGP.from_model(model, data, max_groups=42)
+    stream.update(take(data, slice(1)), filtering=True)
+    expected = [len(data[1]) + 1, data[1]["marker"].mean(), data[1]["marker"].var()]
+    assert_allclose(stream.as_sparse_gp().moments()[:, 0], expected, rtol=0.25)
+
+
 def test_its_module_ties_no_label_to_an_input(stream):
     module, column = gh.GPModule.from_model(stream), stream.as_sparse_gp().schema.group_positions
     points = [module.landmarks.points, *(sites.points for sites in module.sites)]
