@@ -15,6 +15,9 @@ import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.streaming.view import StreamGP
 
+# The thesis's bound cannot carry detail.
+WITHOUT_DETAIL = {"num_latent_gps": 3, "detail": False}
+
 
 def in_order(data, key, count):
     return [tasks.take(data, rows) for rows in np.array_split(np.argsort(key), count)]
@@ -68,12 +71,12 @@ def sunspots(folder, rng):
 
 def housing_shuffled(folder, rng):
     train, test, outputs = tasks.housing(folder)
-    return in_order(train, rng.permutation(len(train[0])), 10), test, outputs, {"num_latent_gps": 3}
+    return in_order(train, rng.permutation(len(train[0])), 10), test, outputs, WITHOUT_DETAIL
 
 
 def housing_swept(folder, rng):
     train, test, outputs = tasks.housing(folder)
-    return in_order(train, train[0][:, 1], 10), test, outputs, {"num_latent_gps": 3}
+    return in_order(train, train[0][:, 1], 10), test, outputs, WITHOUT_DETAIL
 
 
 def first_region(batches, test):
