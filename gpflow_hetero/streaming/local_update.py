@@ -19,7 +19,7 @@ from .layout import lay_cells, restart_loadings
 from .points import place_points
 from .recycling import COSTLY, can_recycle, clock_of, recycle_pseudo_rows, too_few_points
 from .restart import restart
-from .review import has_doubled, mark_reviewed, probe_sites, rows_to_start_from, stale_sites
+from .review import has_doubled, probe_sites, rows_to_start_from, stale_sites
 from .trainer import Rows, Trainer, chunks_of
 from .update import Update
 
@@ -76,7 +76,7 @@ class LocalUpdate(Update):
         admit_groups(gp, X)
         count, everything = past.mass.sum() + len(X), np.vstack([past.X, X])
         if self.is_due:
-            mark_reviewed(gp)
+            gp.mark_reviewed()
             # Fresh values need a whole fit.
             self._is_restarted = gp.recipe is not None and self.trainer.max_steps is None
         if self._refits and any(isinstance(level, CellLevel) for level in gp.levels):

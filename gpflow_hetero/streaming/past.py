@@ -70,7 +70,7 @@ def assume_past(gp: StreamGP, counts: Sequence[float], known: Sequence[Sketch | 
             y = gp.likelihood.values(drawn_from_sketch(gp, p, _ROWS_TO_SKETCH / sketched)[1])[:, p]
             moments = [y.mean(), y.var()]
         store.moments.assign([count, *moments])
-        store.reviewed.assign([count, moments[1]])
+    gp.mark_reviewed()
     # A row gives about half a unit of curvature in a log scale.
     curvature = gp.model.parameter_summary.curvature
     curvature.assign(curvature + 0.5 * min(filter(None, counts), default=0))

@@ -35,11 +35,6 @@ def has_doubled(gp: StreamGP) -> bool:
     return bool(np.any((now >= 2 * before) & (now > 0)))
 
 
-def mark_reviewed(gp: StreamGP) -> None:
-    for site in gp.model.memories:
-        site.reviewed.assign(site.moments.numpy()[[0, 2]])
-
-
 def rows_to_start_from(gp: StreamGP, batch: Rows) -> Rows:
     """A few thousand that stand for the past and the batch."""
     shares = _shares(gp)
@@ -78,7 +73,7 @@ def review(trainer: Trainer, batch: Rows, probes: Mapping[int, Probe], stale: se
     gp, model = trainer.gp, trainer.gp.model
     counts, _, variances = gp.moments()
     unknown = [p for p, site in enumerate(model.memories) if not site.reviewed[1] and variances[p]]
-    mark_reviewed(gp)
+    gp.mark_reviewed()
     if not (probes or gp.recipe):
         return False
     shares, everything = _shares(gp), rows_to_start_from(gp, batch)

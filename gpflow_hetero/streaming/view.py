@@ -113,6 +113,10 @@ class StreamGP(SparseGP):
     def keep_schema(self, schema: InputSchema) -> None:
         self.model._schema = self.schema = schema  # noqa: SLF001 (the view speaks for the model)
 
+    def mark_reviewed(self) -> None:
+        for site in self.model.memories:
+            site.reviewed.assign(site.moments.numpy()[[0, 2]])
+
     def reset_q(self) -> None:
         """Put the global q at the prior."""
         q = self.q(self.prior())

@@ -157,9 +157,7 @@ def test_a_far_too_wide_prior_reaches_the_same_fit(clinics):
     """An exponential link then has vast slopes, as when a stream's new rows lie far away."""
     data, bounds = (clinics[0][0], clinics[0][1][["marker"]]), []
     for width in (1.0, 12.0):
-        model = gh.HeterogeneousSVGP.from_data(
-            *data, [lk.HetGaussian()], groups="patient", num_inducing=6
-        )
+        model = build(*data, [lk.HetGaussian()], groups="patient", num_inducing=6)
         model.kernel.W.assign(width * model.kernel.W)
         gh.fit(model, data, progress=False)
         bounds.append(float(model.elbo(data)))
