@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
 from gpflow.monitor import ExecuteCallback, Monitor, MonitorTaskGroup
+from scipy import stats
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
@@ -180,6 +181,23 @@ def test_steps_that_overflow_are_undone_and_retried(curve, batch_size):
     np.testing.assert_allclose(model.predict_y(X)[0], rate, rtol=0.05)
     assert np.isfinite(history.elbo).all()
     assert history.retries or not batch_size
+
+
+@pytest.mark.parametrize(("likelihood", "seed"), [(lk.HetGaussian, 2), (lk.Gamma, 1)])
+def test_a_few_far_off_rows_do_not_wreck_minibatch_training(likelihood, seed):
+    """Under an exp link, a batch that draws one of them has a bound of -1e9 or so."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(31_000, 6))
+    mean, spread = X[:, 0] + np.sin(2 * X[:, 1]), 0.1 * np.exp(X[:, :3].sum(axis=1) / 3)
+    truth = stats.norm(mean, spread)
+    if likelihood is lk.Gamma:
+        truth = stats.gamma(spread**-2, scale=np.exp(mean) * spread**2)
+    y = truth.rvs(random_state=rng)
+    X[[0, 1, 2], [0, 1, 2]] = -40
+    model = gh.HeterogeneousSVGP.from_data(X[:30_000], y[:30_000], [likelihood()])
+    assert fit(model, (X[:30_000], y[:30_000])).converged
+    gaps = truth.logpdf(y)[30_000:] - model.predict_log_density((X[30_000:], y[30_000:]))
+    assert np.mean(gaps) < 0.2
 
 
 def test_xla_gives_the_same_fit(curve):
