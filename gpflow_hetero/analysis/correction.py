@@ -3,9 +3,10 @@
 A model that is made to predict understates both. Its priors hold a weak effect near zero, and are
 then sure of that. And q knows a treatment's effect as well as if each patient's own level were
 certain. So the joint precision P of all the latents is built again from the rows, with a further
-straight line in the input, or a step for each label, whose prior is wide. From the fit, one Newton
-step P⁻¹s moves an effect with gradient g by gᵀP⁻¹s, where s is the pull of the data on that line.
-Its variance is gᵀP⁻¹g, of which q has only the part that remains when the rest is known.
+curve in the input: a line or a step for each label, whose prior is wide, and a few gentle waves.
+From the fit, one Newton step P⁻¹s moves an effect with gradient g by gᵀP⁻¹s, where s is the pull of
+the data on that curve. Its variance is gᵀP⁻¹g, of which q has only the part that remains when the
+rest is known. The results with and without the waves are averaged, each by its evidence.
 """
 
 import dataclasses
@@ -13,19 +14,20 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from scipy import linalg, sparse
+from scipy import linalg, sparse, special
 from scipy.sparse.linalg import splu
 
 from ..core.groups import GroupLevel, groupings_of
 from ..core.level import Level
 from ..core.points import input_scales, kernel_columns
 from ..core.view import SparseGP
-from ..sites.gradients import InputGradients, input_gradients, linear_features
+from ..sites.gradients import HALF_WAVES, InputGradients, curve_features, input_gradients
 from ..sites.probe import Probe
 from .means import linearised
 
 # The line's prior standard deviation, in standard deviations of the output for one of the input.
 _WIDE = 2.5
+_BEND = 0.4  # That of the longest wave. Shorter ones are smaller in proportion.
 _ROWS_WITHOUT_LEVELS = 3000
 
 
@@ -58,9 +60,10 @@ def correction(
     noise = 1 / np.maximum(curvatures.mean(axis=0), 1e-300)
     spreads = np.sqrt(np.var(F[:N] @ directions.T, axis=0) + noise)
 
-    to_standard = _standardising(gp, X, d)
-    line = linear_features(gp.schema.columns[d], rows[:, d]) @ to_standard
-    pulls = (to_standard.T @ gradients.by_input[d] @ moves.T) * _WIDE * spreads
+    features = curve_features(gp.schema.columns[d], rows[:, d].astype(float), gradients.ends[d])
+    root = _prior_root(gp, features[:N], d)
+    curve, pulls = features @ root, (root.T @ gradients.by_input[d] @ moves.T) * spreads
+    waves = len(HALF_WAVES) * (root.shape[1] > 1 and not gp.schema.columns[d].labels)
     A, designs = prior.project(tf.constant(rows)).numpy(), [_design(v, rows) for v in gp.levels]
     design = sparse.hstack([*designs, sparse.csr_matrix((len(rows), 1))])
     # An effect is the population's, so it has no part in any one group's latents.
@@ -68,7 +71,7 @@ def correction(
     found = []
     for c, direction in enumerate(directions):
         shared = np.vstack(A * (direction @ prior.W.numpy())[:, None, None]).T
-        dense = np.hstack([shared, _WIDE * spreads[c] * line])
+        dense = np.hstack([shared, spreads[c] * curve])
         scales = np.concatenate([*(_deviations(v, direction) for v in gp.levels), [0.0]])
         local = (design @ sparse.diags(scales)).tocsr()
         at_rows, at_points = (
@@ -77,7 +80,7 @@ def correction(
         )
         by_local = (at_points @ local[N:]).toarray() * np.concatenate([*in_cells, [0]])
         parts = at_rows @ dense[:N], at_rows @ local[:N], (at_points @ dense[N:]).T, by_local.T
-        found.append(_newton_step(*parts, pulls[:, c]))
+        found.append(_newton_step(*parts, pulls[:, c], waves))
     shift, variance = np.transpose(found, (1, 2, 0))
     return Correction(shift, np.maximum(variance, 0.0))
 
@@ -88,20 +91,34 @@ def _newton_step(
     by_dense: np.ndarray,
     by_local: np.ndarray,
     pull: np.ndarray,
+    waves: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The shifts and the added variances, for P = I + DᵀD with D = [dense, local].
 
     :param by_dense: the contrasts' gradients in those columns, and `by_local` likewise.
-    :param pull: on the line, whose columns are the last of `dense`.
+    :param pull: on the curve, whose columns are the last of `dense`.
+    :param waves: how many of those, at the end, are waves.
     """
     alone, cross = np.eye(dense.shape[1]) + dense.T @ dense, local.T @ dense
     precision = sparse.identity(local.shape[1]) + local.T @ local
     response = splu(precision.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.0).solve(cross)
-    gradients, own = by_dense - response.T @ by_local, slice(-len(pull))
-    jointly = linalg.lu_solve(linalg.lu_factor(alone - cross.T @ response), gradients)
+    gradients, joint = by_dense - response.T @ by_local, alone - cross.T @ response
+    own, pull = slice(len(joint) - len(pull)), np.pad(pull, (len(joint) - len(pull), 0))
     as_q = linalg.lu_solve(linalg.lu_factor(alone[own, own]), by_dense[own])
-    variance = np.sum(gradients * jointly, axis=0) - np.sum(by_dense[own] * as_q, axis=0)
-    return pull @ jointly[-len(pull) :], variance
+
+    def step(end: int) -> tuple[float, np.ndarray, np.ndarray]:
+        """The log evidence, shifts and variances, if the curve's columns stop at `end`."""
+        factor = linalg.lu_factor(joint[:end, :end])
+        move, jointly = (linalg.lu_solve(factor, each[:end]) for each in (pull, gradients))
+        evidence = (pull[:end] @ move - np.log(np.abs(factor[0].diagonal())).sum()) / 2
+        return evidence, move @ gradients[:end], np.sum(gradients[:end] * jointly, axis=0)
+
+    ends = sorted({len(joint) - waves, len(joint)})
+    evidence, shifts, variances = map(np.array, zip(*map(step, ends), strict=True))
+    weights = special.softmax(evidence)
+    shift = weights @ shifts
+    variance = weights @ (variances + np.square(shifts - shift))
+    return shift, variance - np.sum(by_dense[own] * as_q, axis=0)
 
 
 def _gradients(gp: SparseGP, rows: int) -> InputGradients:
@@ -138,14 +155,16 @@ def _observed_shares(gp: SparseGP, X: np.ndarray, gradients: InputGradients) -> 
     return np.repeat(shares, [each.moment_dim for each in gp.likelihood.outputs.values()], axis=1)
 
 
-def _standardising(gp: SparseGP, X: np.ndarray, d: int) -> np.ndarray:
-    """The map from an input's `linear_features` to columns that are centred and have no units."""
-    features = linear_features(gp.schema.columns[d], X[:, d].astype(float))
+def _prior_root(gp: SparseGP, features: np.ndarray, d: int) -> np.ndarray:
+    """The map from an input's `curve_features` to centred columns whose weights are N(0, 1)."""
     matrix = np.eye(features.shape[1])
     matrix[0, 1:] = -features[:, 1:].mean(axis=0)
     if d not in kernel_columns(gp.schema, gp.likelihood):
-        return matrix[:, :1]  # An exposure acts through the likelihood alone.
-    return matrix if gp.schema.columns[d].labels else matrix / [1.0, *input_scales(X[:, [d]])]
+        return _WIDE * matrix[:, :1]  # An exposure acts through the likelihood alone.
+    if gp.schema.columns[d].labels:
+        return _WIDE * matrix
+    slope = _WIDE / input_scales(features[:, [1]])
+    return matrix * np.r_[_WIDE, slope, _BEND * HALF_WAVES[0] / HALF_WAVES]
 
 
 def _design(level: Level, X: np.ndarray) -> sparse.csr_matrix:

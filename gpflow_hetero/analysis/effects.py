@@ -43,7 +43,7 @@ def effect(
 
     - `mean`: the output's mean, averaged over the rows. For a yes/no, that is a probability.
     - `effect`: that mean, less the one at the reference value.
-    - `unshrunk`: the effect if the priors did not pull its straight part towards zero. It differs
+    - `unshrunk`: the effect if the priors did not pull it towards zero. It differs
       where the evidence is weak, and is then the one to compare with a linear or mixed model.
     - `lower`, `upper`: an interval around that, which always holds `effect` too. It leaves out the
       noise of a new observation.

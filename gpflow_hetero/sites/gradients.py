@@ -1,4 +1,4 @@
-"""How strongly the data pulls on a straight line in each input, beyond what the fit has taken up.
+"""How strongly the data pulls on a simple curve in each input, beyond what the fit has taken up.
 
 The priors hold weak effects near zero, and this pull is what they resist. With it, `effect` can
 work out what an input's effect would be without them.
@@ -18,36 +18,45 @@ from ..tables import InputColumn
 from .from_rows import observed_row_sites, row_sites
 
 _MOST_ROWS = 10_000
+HALF_WAVES = np.arange(2, 6)
+_ENDS = 0.01, 0.99  # The quantiles of a number between which its waves lie.
 
 
-@saved(by_input=[NUMERIC], counts=NUMERIC, by_group=[NUMERIC])
+@saved(by_input=[NUMERIC], ends=NUMERIC, counts=NUMERIC, by_group=[NUMERIC])
 @dataclass(frozen=True, eq=False, repr=False)
 class InputGradients:
     """The gradients of the log likelihood at a fit.
 
-    :ivar by_input: for each input, that [F, J] in the weights of its `linear_features`.
+    :ivar by_input: for each input, that [F, J] in the weights of its `curve_features`.
+    :ivar ends: [D, 2], where each input's waves begin and end.
     :ivar counts: the values [P] of each output that they come from.
     :ivar by_group: for each kind of group, the rows [G, P] of each group that observe each output.
     """
 
     by_input: list[np.ndarray]
+    ends: np.ndarray
     counts: np.ndarray
     by_group: list[np.ndarray]
 
 
-def linear_features(column: InputColumn, x: np.ndarray) -> np.ndarray:
-    """[N, F]: a constant, and then the number, or an indicator for each label."""
+def curve_features(column: InputColumn, x: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """[N, F]: a constant, and then an indicator for each label, or the number and a few waves."""
+    ones = np.ones((len(x), 1))
     if column.group:
-        return np.ones((len(x), 1))
-    own = x[:, None] == np.arange(len(column.labels)) if column.labels else x[:, None]
-    return np.column_stack([np.ones(len(x)), own])
+        return ones
+    if column.labels:
+        return np.hstack([ones, x[:, None] == np.arange(len(column.labels))])
+    angles = np.interp(x, ends, [0, np.pi])[:, None] * HALF_WAVES
+    return np.column_stack([ones, x, np.cos(angles)])
 
 
 def input_gradients(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> InputGradients | None:
     """From some rows and the model's sites. None for so many rows that the priors hardly matter."""
     if len(X) > _MOST_ROWS:
         return None
-    widths = [linear_features(column, np.zeros(0)).shape[1] for column in gp.schema.columns]
+    ends = np.quantile(X if len(X) else gp.known_inputs(), _ENDS, axis=0).T
+    inputs = list(zip(gp.schema.columns, ends, strict=True))
+    widths = [curve_features(column, np.zeros(0), own).shape[1] for column, own in inputs]
     totals = [np.zeros((width, gp.likelihood.latent_dim)) for width in widths]
     groupings, firsts = groupings_of(gp.levels), [group[0] for group in gp.likelihood.groups]
     by_group = [np.zeros((each.labels.shape[0], len(firsts))) for each in groupings]
@@ -55,12 +64,12 @@ def input_gradients(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> InputGradient
         for rows, grouping in zip(by_group, groupings, strict=True):
             groups, known = map(np.asarray, grouping.locate(tf.constant(points)))
             np.add.at(rows, groups[:, 0], known * (slopes[:, firsts] != 0))
-        for total, column, x in zip(totals, gp.schema.columns, points.T, strict=True):
-            total += linear_features(column, x).T @ slopes
+        for total, (column, own), x in zip(totals, inputs, points.T, strict=True):
+            total += curve_features(column, x, own).T @ slopes
     counts = np.sum(~np.isnan(gp.likelihood.values(Y)), axis=0)
     if not gp.needs_rows or gp.sites_hold_all_data:
         counts += [count or 0 for count in gp.counts()]
-    return InputGradients(totals, counts.astype(float), by_group)
+    return InputGradients(totals, ends, counts.astype(float), by_group)
 
 
 def _slopes(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -126,6 +126,18 @@ def test_a_weak_effect_is_not_shrunk_to_a_confident_zero(fitted, groups, seed):
     assert found["upper"] - found["unshrunk"] == pytest.approx(Z90 * error, rel=0.2)
 
 
+def test_a_faint_bend_is_not_shrunk_to_a_confident_line(fitted):
+    values, held = np.array([-1.5, -0.75, 0.75, 1.5]), []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(200, 4))
+        model = fitted(X, rng.normal(0.2 * np.sin(2 * X[:, 0]), 0.7))
+        found = gh.effect(model, X, 0, values=values, reference=0.0)["y0"].loc[values]
+        true = 0.2 * np.sin(2 * values)
+        held += list((found["lower"] <= true) & (true <= found["upper"]))
+    assert np.mean(held) >= 0.8
+
+
 def test_ensembles_streams_and_files_undo_the_shrinkage_too(fitted, tmp_path):
     table = faint_trial(0)
     data = table[["arm", "age"]], table["y"]
