@@ -35,6 +35,7 @@ _MOST_DEFAULT_LATENTS = 12
 _MATRICES_IN_TRAINING = 10
 _ROWS_TO_START_FROM = 100_000
 _FEWEST_POINTS, _MOST_POINTS = 32, 100
+_MOST_FOR_ONE = 256  # A lone latent with the default kernel can afford these.
 # Rounding up to a multiple of this lets tables of about one size share their compiled steps.
 _POINTS_STEP = 16
 # The points of all latents together, up to which a record over time has one at every row.
@@ -192,10 +193,16 @@ def _default_count(
 ) -> int:
     if is_exact(table, num_latents):
         return len(points) + 1
-    count = min(_count_points(table, points, rng), most)
+    count = int(min(_count_points(table, points, rng), most))
     if table.terms is None:
-        return int(count)
-    count += points_for_terms(table)
+        return count
+    extra, is_alone = points_for_terms(table), num_latents == 1 and most == math.inf
+    if is_alone and not table.terms.axes:
+        more = _MOST_FOR_ONE - extra
+        has_use = 1.5 * count < more < len(distinct_rows(points)) / 2
+        if has_use and _are_worth_it(table, points, count, more, np.random.default_rng(0)):
+            count = more
+    count += extra
     if most == math.inf and any(axis.trend for axis in table.terms.axes):
         # Unless local latents stand in for it, the rough walk needs many points. With few, the
         # bound shuns it, and forecasts come out overconfident.
@@ -224,12 +231,15 @@ def _count_points(table: Table, points: np.ndarray, rng: np.random.Generator) ->
     )
     if modest > 0.7 * _MOST_POINTS or len(np.unique(points, axis=0)) < 1.5 * modest:
         return _MOST_POINTS
-    few, many = (
-        search(table, points, spread_rows(points, count, rng)) for count in (modest, _MOST_POINTS)
-    )
+    return _MOST_POINTS if _are_worth_it(table, points, modest, _MOST_POINTS, rng) else modest
+
+
+def _are_worth_it(
+    table: Table, points: np.ndarray, fewer: int, more: int, rng: np.random.Generator
+) -> bool:
+    few, many = (search(table, points, spread_rows(points, count, rng)) for count in (fewer, more))
     at_least, for_each = _WORTH_MORE_POINTS
-    worth_it = many.bounds - few.bounds > at_least + for_each * many.counts
-    return _MOST_POINTS if worth_it.any() else modest
+    return bool(np.any(many.bounds - few.bounds > at_least + for_each * many.counts))
 
 
 def _lengthscales(
