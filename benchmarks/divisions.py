@@ -17,11 +17,15 @@ def build(task):
     return lambda X, Y: gh.HeterogeneousSVGP.from_data(X, Y, task.outputs)
 
 
-def one_fit(task, division):
+def one_fit(task, division, varying_noise=False):
     data = task.pair(task.train)
-    model = build(task)(*data)
+    model = gh.HeterogeneousSVGP.from_data(*data, task.outputs, varying_noise=varying_noise)
     gh.fit(model, data, progress=False)
     return model
+
+
+def default_fit(task, division):
+    return one_fit(task, division, "auto")
 
 
 def ensemble(task, division, order=1):
@@ -105,5 +109,17 @@ def both_orders(options):
     return pd.DataFrame(rows).T
 
 
+def varying_noise(options):
+    """What one fit gains from it, on the tables where that is anything."""
+    names = QUICK if options.quick else list(divided.SOURCES)
+    constant, varying = (
+        pd.DataFrame([attempt((options.resume, method, name, "")) for name in names], names)["nlpd"]
+        for method in (one_fit, default_fit)
+    )
+    gains = (constant - varying).round(3)
+    return gains[gains != 0].to_frame("Gain in NLPD").T
+
+
 if __name__ == "__main__":
-    write_tables(__doc__, (ensembles, streams, both_orders), "division_figures.md", "two tables")
+    parts = ensembles, streams, both_orders, varying_noise
+    write_tables(__doc__, parts, "division_figures.md", "two tables")

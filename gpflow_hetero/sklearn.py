@@ -48,6 +48,7 @@ class _GPEstimator(BaseEstimator):
         groups: Any = None,
         trend: Any = "auto",
         seasons: Any = "auto",
+        varying_noise: Any = "auto",
         max_steps: int = Settings.max_steps,
         tolerance: float = Settings.tolerance,
         shrinkage: float = Settings.shrinkage,
@@ -57,7 +58,7 @@ class _GPEstimator(BaseEstimator):
         self.num_latent_gps, self.num_inducing = num_latent_gps, num_inducing
         self.detail, self.groups, self.trend, self.seasons = detail, groups, trend, seasons
         self.max_steps, self.tolerance, self.shrinkage = max_steps, tolerance, shrinkage
-        self.random_state = random_state
+        self.varying_noise, self.random_state = varying_noise, random_state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -92,6 +93,7 @@ class _GPEstimator(BaseEstimator):
             groups=self.groups,
             trend=self.trend,
             seasons=self.seasons,
+            varying_noise=self.varying_noise,
             seed=seed,
         )
         for output in model.as_sparse_gp().likelihood.outputs.values():

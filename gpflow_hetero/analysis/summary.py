@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -22,6 +22,8 @@ from .variance import NOISE, divide_variance
 _ROWS = 1000
 _WIDTH, _MOST_OUTPUTS = 100, 36
 _PARTS_IN_ALL, _FEWEST_PARTS, _MOST_PARTS, _LEAST_SHARE = 48, 2, 8, 0.005
+# What is worth a mention: the deviation of the log noise variance, and its excess kurtosis.
+_LEAST_VARIATION, _LEAST_KURTOSIS = 0.2, 1.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -80,7 +82,8 @@ class Summary:
 def summarise(gp: SparseGP, X: Any) -> Summary:
     """See `HeterogeneousSVGP.summary`."""
     require_means(gp.likelihood, "summary")
-    noise, shares = divide_variance(gp, _typical_rows(gp, X))
+    X = _typical_rows(gp, X)
+    noise, shares = divide_variance(gp, X)
     names = pd.Index(gp.output_names, name="output")
     families = [output.family for output in gp.likelihood.outputs.values()]
     return Summary(
@@ -88,7 +91,7 @@ def summarise(gp: SparseGP, X: Any) -> Summary:
         pd.DataFrame(
             shares.values(), pd.MultiIndex.from_tuples(shares, names=NOISE._fields), names
         ).sort_index(),
-        list(_notes(gp)),
+        [*_notes(gp), *_notes_on_noise(gp, X)],
     )
 
 
@@ -131,6 +134,30 @@ def _notes(gp: SparseGP) -> Iterator[str]:
         found.append(f"{_counted(grouping.count, 'group')} of {key}{curves}")
     if found:
         yield f"It has {'; '.join(found)}."
+
+
+def _notes_on_noise(gp: SparseGP, X: np.ndarray) -> Iterator[str]:
+    varying, heavy = [], []
+    for name, output in gp.likelihood.outputs.items():
+        if (profile := output.profile_for(X)) is None:
+            continue
+        parts = profile.parts(X)
+        if parts.sum(axis=1).std() > _LEAST_VARIATION:
+            varying.append((name, gp.schema.names[parts.std(axis=0).argmax()]))
+        if profile.excess_kurtosis() > _LEAST_KURTOSIS:
+            heavy.append(name)
+    if varying:
+        names, inputs = (_listed(each) for each in zip(*varying, strict=True))
+        yield f"The noise of {names} varies, most with {inputs}."
+    if heavy:
+        yield f"The noise of {_listed(heavy)} has heavy tails."
+
+
+def _listed(names: Sequence[str]) -> str:
+    """Up to three that differ, and a count of the rest."""
+    distinct = [shortened(name) for name in dict.fromkeys(names)]
+    *first, last = distinct if len(distinct) <= 3 else [*distinct[:2], f"{len(distinct) - 2} more"]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _counted(count: int, noun: str) -> str:

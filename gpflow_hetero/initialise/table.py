@@ -119,6 +119,7 @@ def read_table(
     unlisted = [n for n, o in likelihood.outputs.items() if outputs is None or o.labels is None]
     for name, output in likelihood.outputs.items():
         with naming_output(name):
+            output.drop_profile()
             output.bind_inputs(schema.names)
             output.adopt_labels(columns[name])
 

@@ -14,6 +14,7 @@ from ..memory import in_chunks
 from . import columns, cumulative, encoding, inheritance, marginal, quadrature
 from .arrays import Array, as_array, as_tensor
 from .inheritance import resolve
+from .noise_profile import NoiseProfile
 
 Moments = tuple[tf.Tensor, tf.Tensor]
 Start = tuple[Array, Array]
@@ -46,6 +47,12 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     classes, whose function has no units, and where it is unknown."""
     heavy_tailed: bool = False
     """Whether the noise is Student's t."""
+
+    profile: NoiseProfile | None = None
+    """How the noise varies between rows, if `from_data` allowed for that.
+
+    :meta private:
+    """
 
     _sources: tuple[str, ...] = ()  # The attributes that may refer to a column of X.
 
@@ -111,8 +118,28 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         return self._defines(lambda X, F, cov: self.sample(X, F, np.random.default_rng(0)))
 
     def gaussian_noise(self) -> tf.Tensor | None:
-        """The variance, if y or its logarithm is exactly N(f, a constant). None for a subclass."""
+        """The variance, if training takes y or its logarithm for N(f, a constant).
+
+        It is None for a subclass.
+        """
         return None
+
+    def profile_for(self, X: Any) -> NoiseProfile | None:
+        """The `profile`, unless X has other columns than the table that it was made for.
+
+        :meta private:
+        """
+        suits = self.profile is not None and X.shape[-1] in (None, len(self.profile.counts))
+        return self.profile if suits else None
+
+    def drop_profile(self) -> None:
+        """Make the noise constant again, for use with another table.
+
+        :meta private:
+        """
+        for each in self.nested_likelihoods:
+            if each.profile is not None:
+                del each.profile
 
     def noise_in_function_units(self) -> tf.Tensor | None:
         """Any parameter that says how far y strays, as a variance in the first function's units."""

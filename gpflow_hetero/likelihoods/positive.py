@@ -102,7 +102,13 @@ class LogNormal(Gaussian):
         return super()._log_density(X, F, log_y) - log_y
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
-        return _log_normal_moments(F, self._row_noise(X)[..., None])
+        return self._moments_under(X, F, tf.zeros_like(F[..., 0]))
+
+    def _moments_under(self, X: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> Moments:
+        average = quadrature.expected_exp(mean, (variance + self._row_noise(X))[..., None])
+        normals = self._normals(X, variance)
+        excess = tf.add_n([n.chance * tf.math.expm1(n.variance) for n in normals])
+        return average, tf.square(average) * excess[..., None]
 
     def _expected_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
@@ -117,7 +123,7 @@ class LogNormal(Gaussian):
         return super()._predictive_log_prob(X, mean, cov, log_y) - log_y
 
     def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
-        return _log_normal_moments(mean, cov[:, 0] + self._row_noise(X)[..., None])
+        return self._moments_under(X, mean, cov[:, 0, 0])
 
     def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
         return np.asarray(np.exp(super().sample(X, F, rng)))

@@ -356,6 +356,8 @@ def _module(
 ) -> GPModule:
     portable = [output.portable() for output in gp.likelihood.outputs.values()]
     likelihoods, kernel, mean = copied((portable, gp.model.kernel, gp.model.mean_function))
+    for likelihood in likelihoods:
+        likelihood.drop_profile()
     outputs = zip(
         gp.function_names, likelihoods, gp.likelihood.groups, counts, sketches, strict=True
     )

@@ -29,6 +29,7 @@ from ..initialise.levels import most_global_points, starting_levels
 from ..initialise.parts import count_latents, starting_parts
 from ..initialise.table import read_table
 from ..initialise.time import unless_fixed, with_terms
+from ..initialise.varying_noise import add_noise_profiles
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
 from ..sites.gradients import InputGradients
@@ -139,6 +140,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         groups: Any = None,
         trend: Any = "auto",
         seasons: Any = "auto",
+        varying_noise: Any = "auto",
         seed: int = 0,
     ) -> Model:
         """Build a model whose starting values suit the data. It still needs `fit`.
@@ -147,7 +149,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             By default they are proposed from the columns, and the choice is logged.
         :param num_latent_gps: by default one for each function, up to twelve.
         :param num_inducing: the points of each latent, or as many as X has distinct rows. By
-            default 32 to 100, and more for many inputs or for seasons.
+            default 32 to 256, and more for many inputs or for seasons.
         :param kernels: one for each latent, copied and started from their values. Latents that
             are given the same object share it.
         :param shared: groups of outputs that observe one function. See `HeterogeneousLikelihood`.
@@ -165,14 +167,19 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         :param seasons: the periods of the date input, such as `["1D", "7D", "365.25D"]`, or those
             of any inputs, such as `{"month": [12]}`, or False. "auto" takes those of the three
             that the data shows, and True all that the record is long enough for.
+        :param varying_noise: whether `fit` may find that the noise of a `Gaussian` or `LogNormal`
+            varies between rows, or has heavy tails. "auto" allows it under the same conditions,
+            unless you name the likelihoods.
         """
         automatic = kernels is None and num_inducing is None and not independent
         detail, trend, seasons = unless_fixed(automatic, detail, trend, seasons)
+        (varying_noise,) = unless_fixed(automatic and outputs is None, varying_noise)
         X, Y = collected(X, Y)
         table = read_table(
             X, Y, outputs, kernels, shared, groups=groups, automatic_groups=automatic
         )
         table = with_terms(table, own_columns(X, "X"), automatic, trend, seasons)
+        add_noise_profiles(table, varying_noise)
         num_latents = count_latents(table, num_latent_gps, independent)
         levels = starting_levels(table, detail, num_latents, independent, seed)
         most = most_global_points(table, levels, num_latents, len(table.X))

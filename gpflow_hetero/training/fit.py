@@ -23,6 +23,7 @@ from .capacity import unlinked_outputs, warn_if_limited
 from .gaps import train_with_gaps
 from .history import History
 from .preparation import prepare
+from .varying_noise import learn_noise_profiles
 
 _ROWS_OF_INPUTS = 2000
 
@@ -94,6 +95,7 @@ def fit(
 
     log.end(len(records))
     if not isinstance(gp, StockGP):
+        learn_noise_profiles(gp, X, Y)
         gp.keep_copula(learn_copula(gp, X, Y, gp.copula_of_sites()))
         model.input_gradients = input_gradients(gp, X, Y) if converged else None
         if gp.needs_rows and model.input_distribution is None:

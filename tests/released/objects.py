@@ -215,6 +215,16 @@ def _converged():
     return model
 
 
+def _varying_noise():
+    """Its noise is far wider where x is large."""
+    X, Y = data(["x", "region"], ["real"], 0, 120)
+    train = X, Y.add(np.cos(np.arange(120.0) ** 2) * (X["x"] > X["x"].median()) * 5, axis=0)
+    model = gh.HeterogeneousSVGP.from_data(*train, num_inducing=6, varying_noise=True)
+    gh.fit(model, train, max_steps=15, progress=False)
+    assert "The noise of real varies" in repr(model.summary())
+    return model
+
+
 def _detector(kind, segment_model):
     history = rows.series(0, 36)[kind]
     detector = cpd.Detector(
@@ -253,6 +263,7 @@ BUILDERS = {
     "local": _local,
     "rows": _rows,
     "converged": _converged,
+    "varying_noise": _varying_noise,
     "ensemble_with_copula": lambda: gh.EnsembleSVGP([_rows()], num_inducing=4),
     "module_with_scatter": lambda: gh.GPModule.from_model(_local()),
     "stream_with_scatter": lambda: gh.ContinualSVGP.from_model(
