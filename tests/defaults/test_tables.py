@@ -85,3 +85,13 @@ def test_a_power_law_is_continued_beyond_a_skewed_input(rng, fitted):
     beyond = 3 * mass.max(keepdims=True)
     found = fitted(mass, brain, [lk.LogNormal()]).predict_outputs(beyond)["y0"].mean()
     assert 1 / 3 < found / beyond**0.75 < 3
+
+
+def test_a_lone_latent_gets_more_points_only_where_they_help(rng, fitted):
+    X = rng.normal(size=(1700, 5))
+    noise = rng.normal(0, 0.1, 1700)
+    y = np.sin(1.5 * X).sum(axis=1) + noise
+    models = [fitted(X[:1200], y[:1200], detail=False, **o) for o in ({}, {"num_inducing": 100})]
+    ours, fewer = (gh.evaluate(m, (X[1200:], y[1200:]))["nlpd"].item() for m in models)
+    assert models[0].q_mu.shape == (256, 1) and ours < fewer - 0.1
+    assert gh.HeterogeneousSVGP.from_data(X, X[:, 0] + 5 * noise).q_mu.shape == (100, 1)
