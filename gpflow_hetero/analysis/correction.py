@@ -63,7 +63,8 @@ def correction(
     features = curve_features(gp.schema.columns[d], rows[:, d].astype(float), gradients.ends[d])
     root = _prior_root(gp, features[:N], d)
     curve, pulls = features @ root, (root.T @ gradients.by_input[d] @ moves.T) * spreads
-    waves = len(HALF_WAVES) * (root.shape[1] > 1 and not gp.schema.columns[d].labels)
+    is_number = root.shape[1] > 1 and not gp.schema.columns[d].labels
+    waves = len(HALF_WAVES) if is_number else 0
     A, designs = prior.project(tf.constant(rows)).numpy(), [_design(v, rows) for v in gp.levels]
     design = sparse.hstack([*designs, sparse.csr_matrix((len(rows), 1))])
     # An effect is the population's, so it has no part in any one group's latents.
@@ -113,7 +114,7 @@ def _newton_step(
         evidence = (pull[:end] @ move - np.log(np.abs(factor[0].diagonal())).sum()) / 2
         return evidence, move @ gradients[:end], np.sum(gradients[:end] * jointly, axis=0)
 
-    ends = sorted({len(joint) - waves, len(joint)})
+    ends = [len(joint) - waves, len(joint)] if waves else [len(joint)]
     evidence, shifts, variances = map(np.array, zip(*map(step, ends), strict=True))
     weights = special.softmax(evidence)
     shift = weights @ shifts

@@ -139,7 +139,8 @@ def _notes(gp: SparseGP) -> Iterator[str]:
 def _notes_on_noise(gp: SparseGP, X: np.ndarray) -> Iterator[str]:
     varying, heavy = [], []
     for name, output in gp.likelihood.outputs.items():
-        if (profile := output.profile_for(X)) is None:
+        profile = output.profile_for(X)
+        if profile is None or not profile.applies_to(output.noise_in_function_units()):
             continue
         parts = profile.parts(X)
         if parts.sum(axis=1).std() > _LEAST_VARIATION:

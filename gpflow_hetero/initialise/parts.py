@@ -199,6 +199,7 @@ def _default_count(
     extra, is_alone = points_for_terms(table), num_latents == 1 and most == math.inf
     if is_alone and not table.terms.axes:
         more = _MOST_FOR_ONE - extra
+        # They must be clearly more points, and still clearly fewer than the rows.
         has_use = 1.5 * count < more < len(distinct_rows(points)) / 2
         if has_use and _are_worth_it(table, points, count, more, np.random.default_rng(0)):
             count = more

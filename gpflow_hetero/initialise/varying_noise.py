@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..core.points import kernel_columns
 from ..likelihoods import Gaussian
 from ..likelihoods.noise_profile import NoiseProfile
 from .table import Table
@@ -14,7 +15,15 @@ def add_noise_profiles(table: Table, setting: Any) -> None:
         raise ValueError(f"varying_noise must be 'auto', True or False, not {setting!r}.")
     if not setting:
         return
-    counts = [0 if each.group else len(each.labels) or _RAMPS for each in table.schema.columns]
+    # A forecast must not take a calm last stretch of the record to go on for ever.
+    columns = kernel_columns(table.schema, table.likelihood)
+    trends = (
+        {columns[axis.column] for axis in table.terms.axes if axis.trend} if table.terms else ()
+    )
+    counts = [
+        0 if each.group or each.kind == "datetime" or d in trends else len(each.labels) or _RAMPS
+        for d, each in enumerate(table.schema.columns)
+    ]
     for output in table.likelihood.outputs.values():
         if isinstance(output, Gaussian) and output.gaussian_noise() is not None:
             output.profile = NoiseProfile(counts)

@@ -36,7 +36,7 @@ class Gaussian(OutputLikelihood):
     """y ~ N(f, variance + floor + known_variance).
 
     If `from_data` allows for `varying_noise`, `fit` learns how `variance` varies between rows, and
-    how heavy the tails are. All but the bound then uses that.
+    how heavy the tails are. Predictions use that, while training takes the noise as constant.
 
     :param variance: the noise variance to start from. By default `adapt` chooses it.
     :param known_variance: each row's further variance, such as a squared standard error. It is a
@@ -86,10 +86,11 @@ class Gaussian(OutputLikelihood):
         constant, profile = self._row_noise(X) + added, self.profile_for(X)
         if profile is None:
             return [Normal(1.0, 0.0, constant)]
-        changes = value_of(self.variance) * (profile.factors(as_tensor(X)) - 1.0)
+        variance = value_of(self.variance)
+        changes = variance * (profile.factors(as_tensor(X), variance) - 1.0)
         # On a log scale, wider noise would raise the mean of y unless its centre fell.
         drift = -0.5 if self.link == "log" else 0.0
-        pairs = zip(tf.unstack(profile.mixture[0]), tf.unstack(changes, 2, -1), strict=True)
+        pairs = zip(tf.unstack(profile.chances), tf.unstack(changes, 2, -1), strict=True)
         return [Normal(chance, drift * change, constant + change) for chance, change in pairs]
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
@@ -117,9 +118,11 @@ class Gaussian(OutputLikelihood):
         return mean, cov[:, 0] + self._mean_noise(X)[..., None]
 
     def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
-        z, normals = rng.normal(size=F.shape[:-1]), self._normals_as_arrays(X)
-        usual, *wide = (n.centre + np.sqrt(n.variance) * z for n in normals)
-        noise = np.where(rng.random(z.shape) < normals[0].chance, usual, *wide) if wide else usual
+        z, (usual, *others) = rng.normal(size=F.shape[:-1]), self._normals_as_arrays(X)
+        noise = usual.centre + np.sqrt(usual.variance) * z
+        for wide in others:
+            is_wide = rng.random(z.shape) < wide.chance
+            noise = np.where(is_wide, wide.centre + np.sqrt(wide.variance) * z, noise)
         return np.asarray(F[..., 0] + noise)
 
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:

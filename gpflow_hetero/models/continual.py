@@ -180,10 +180,11 @@ class ContinualSVGP(HeterogeneousSVGP):
     ) -> "ContinualSVGP":
         """Build a stream from a sample of its data, which it does not absorb.
 
-        The arguments are those of `HeterogeneousSVGP.from_data` and of the constructor. The sample
-        fixes the columns, and their labels unless they are groups. It may be tiny or lack an
-        output, as the starting values are chosen again while the stream grows. A date gets a trend
-        and every season that its spacing allows. Only inputs that `groups` names become groups.
+        The arguments are those of `HeterogeneousSVGP.from_data`, but for `varying_noise`, and of
+        the constructor. The sample fixes the columns, and their labels unless they are groups. It
+        may be tiny or lack an output, as the starting values are chosen again while the stream
+        grows. A date gets a trend and every season that its spacing allows. Only inputs that
+        `groups` names become groups.
 
         :param num_inducing: the most points of each latent. By default 100, more for seasons, and
             fewer beside detail or groups.

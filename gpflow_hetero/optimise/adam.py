@@ -102,16 +102,17 @@ def climb_adam(
         value, moved = advance(state, count, batch)
         if count == 1 and value == -np.inf:
             raise BadStartError
-        retries, last_value = 0, clipping.last
+        retries, expected = 0, clipping.last
         # A fall may be due to the batch alone, so evaluate the last good state on the same rows.
-        while value < last_value - schedule.largest_fall:
+        while value < expected - schedule.largest_fall:
             damping *= 0.25
-            last_value, smaller = advance(good, count, batch)
-            if value > last_value - max(schedule.largest_fall, clipping.last - last_value):
+            expected, smaller = advance(good, count, batch)
+            # The step is to blame only if it costs more than the batch does.
+            if expected - value < max(schedule.largest_fall, clipping.last - expected):
                 damping *= 4
                 break
             retries += 1
-            if retries > _MAX_RETRIES or last_value == -np.inf:
+            if retries > _MAX_RETRIES or expected == -np.inf:
                 raise stuck()
             state = smaller
             value, moved = advance(state, count, batch)

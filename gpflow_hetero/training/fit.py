@@ -93,9 +93,10 @@ def fit(
         X, last = train_with_gaps(gp, optimiser, (X, Y), gaps, settings, observe)
         converged = last.converged
 
-    log.end(len(records))
     if not isinstance(gp, StockGP):
         learn_noise_profiles(gp, X, Y)
+    log.end(len(records))
+    if not isinstance(gp, StockGP):
         gp.keep_copula(learn_copula(gp, X, Y, gp.copula_of_sites()))
         model.input_gradients = input_gradients(gp, X, Y) if converged else None
         if gp.needs_rows and model.input_distribution is None:

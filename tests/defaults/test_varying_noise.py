@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow as tf
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy import integrate, optimize, stats
+from numpy.testing import assert_allclose
+from scipy import integrate, optimize, special, stats
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
@@ -31,6 +31,10 @@ TRAIN, (*TEST, TRUTH) = table(600, 0)[:2], table(2000, 1)
 
 def nlpd(model, data=TEST):
     return gh.evaluate(model, tuple(data))["nlpd"].mean()
+
+
+def noise_of(model, X=TEST[0]):
+    return model.predict_y(X)[1] - model.predict_f(X)[1]
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +139,7 @@ def test_a_likelihood_that_is_named_or_frozen_keeps_one_noise(fitted, constant):
     gpflow.set_trainable(frozen.likelihood, False)
     gh.fit(frozen, TRAIN, progress=False)
     for each in (fitted(*TRAIN, [lk.Gaussian()]), fitted(*TRAIN, num_inducing=20), frozen):
-        assert np.ptp(each.predict_y(TEST[0])[1] - each.predict_f(TEST[0])[1]) < 1e-12
+        assert np.ptp(noise_of(each)) < 1e-12
 
 
 def test_a_fitted_likelihood_can_serve_another_table(model):
@@ -143,15 +147,40 @@ def test_a_fitted_likelihood_can_serve_another_table(model):
     other = gh.HeterogeneousSVGP.from_data(X, TRAIN[1], {"y": output})
     narrow = gpflow.models.SVGP(gpflow.kernels.RBF(), output, np.zeros((1, 1)))
     for each, rows in ((other, X), (narrow, X[["x"]].to_numpy())):
-        noise = each.predict_y(rows)[1] - each.predict_f(rows)[1]
-        assert_allclose(noise, float(output.noise_variance), rtol=1e-4)
+        assert_allclose(noise_of(each, rows), float(output.noise_variance), rtol=1e-4)
 
 
-def test_a_stream_that_is_made_from_the_model_keeps_it(model):
-    stream = gh.ContinualSVGP.from_model(model, TRAIN)
-    assert nlpd(stream) == pytest.approx(nlpd(model), abs=0.01)
-    stream.update(table(200, 3)[:2])
-    assert nlpd(stream) < nlpd(model) + 0.02
+def test_a_stream_does_not_count_quiet_rows_twice(model):
+    """It learns their low noise as its one noise, which the profile would lower again."""
+    stream, (X, Y, _) = gh.ContinualSVGP.from_model(model, TRAIN), table(12_000, 3)
+    assert nlpd(stream) == pytest.approx(nlpd(model))
+    X, Y = X[X["x"] < -1], Y[X["x"] < -1]
+    stream.update((X[:2000], Y[:2000]))
+    assert gh.evaluate(stream, (X[2000:], Y[2000:]))["coverage90"].item() > 0.88
+
+
+def test_a_forecast_does_not_take_a_calm_spell_to_go_on(fitted, rng):
+    X = pd.DataFrame({"day": pd.date_range("2020", periods=900)})
+    y = rng.normal(size=900) * np.where((np.arange(900) // 150) == 3, 0.2, 1.0)
+    assert gh.evaluate(fitted(X[:600], y[:600]), (X[600:], y[600:]))["coverage90"].item() > 0.85
+
+
+@pytest.mark.parametrize("factor", [1e-6, 1e6])
+def test_one_wild_amount_does_not_blow_up_the_standard_deviation(factor, fitted, rng):
+    x = rng.uniform(-1, 1, 300)
+    y = np.exp(x + rng.normal(0, 0.3, 300)) * np.r_[factor, np.ones(299)]
+    ours, constant = (
+        fitted(x, y, [lk.LogNormal()], varying_noise=each).predict_outputs(x)["y0"].stddev()
+        for each in (True, False)
+    )
+    assert (ours < 1.5 * constant).all()
+
+
+def test_a_frozen_likelihood_keeps_what_it_has_learnt(model):
+    again = gpflow.utilities.deepcopy(model)
+    gpflow.set_trainable(again.likelihood, False)
+    gh.fit(again, TRAIN, progress=False)
+    assert nlpd(again) == pytest.approx(nlpd(model), abs=0.01)
 
 
 def test_units_and_the_order_of_labels_do_not_matter(model, fitted):
@@ -167,14 +196,21 @@ def test_a_second_fit_forgets_the_first_ones_noise(model, rng):
     again = gpflow.utilities.deepcopy(model)
     Y = pd.DataFrame({"y": np.sin(2 * TRAIN[0]["x"]) + rng.normal(0, 0.3, 600)})
     gh.fit(again, (TRAIN[0], Y), progress=False)
-    assert_array_equal(again.likelihood.outputs["y"].profile.rises, 0.0)
+    assert np.ptp(noise_of(again)) < 1e-12
+
+
+def test_a_variance_that_you_assign_is_the_noise_of_every_row(model):
+    changed = gpflow.utilities.deepcopy(model)
+    changed.likelihood.outputs["y"].variance.assign(0.5)
+    assert_allclose(noise_of(changed), 0.5, rtol=1e-4)
+    assert "noise of" not in repr(changed.summary())
 
 
 def test_the_gradients_are_those_of_the_likelihood(rng):
-    errors = Errors(None, rng.normal(size=5), rng.random(5), rng.random(5))
+    errors = Errors(None, rng.normal(size=5), rng.random(5), drift=0.4, ceiling=0.5)
 
     def parts(w):
-        return _log_likelihood(errors, w[1:].reshape(5, 2), 1 / (1 + np.exp(-w[0])))
+        return _log_likelihood(errors, w[1:].reshape(5, 2), special.expit([-w[0], w[0]]))
 
     _, by_factors, by_odds = parts(w := rng.normal(size=11))
     numeric = optimize.approx_fprime(w, lambda w: parts(w)[0])

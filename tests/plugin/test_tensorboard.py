@@ -40,6 +40,15 @@ def test_fit_logs_what_it_did_and_is_not_changed_by_that(tables, outputs, tmp_pa
         assert np.std(tf.io.decode_png(logged[tag][end][2])) > 10
 
 
+def test_the_last_scores_are_those_of_the_finished_model(tmp_path):
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    data = x, np.exp(x) * noise
+    model = gh.HeterogeneousSVGP.from_data(*data, [gh.likelihoods.Gaussian()], varying_noise=True)
+    gh.fit(model, data, log_dir=tmp_path, validation=data, progress=False)
+    *_, last = read(tmp_path)["held_out/nlpd/y0"].values()
+    assert last == pytest.approx(gh.evaluate(model, data)["nlpd"].item(), rel=1e-6)
+
+
 def test_each_update_is_one_step(trained, tables, tmp_path):
     stream = copy.deepcopy(trained["stream"])
     options = {"log_dir": tmp_path, "validation": tables[0], "filtering": True}
