@@ -35,7 +35,7 @@ _MOST_DEFAULT_LATENTS = 12
 _MATRICES_IN_TRAINING = 10
 _ROWS_TO_START_FROM = 100_000
 _FEWEST_POINTS, _MOST_POINTS = 32, 100
-_MOST_FOR_ONE = 256  # A lone latent with the default kernel can afford these.
+_MOST_FOR_ONE = 256
 # Rounding up to a multiple of this lets tables of about one size share their compiled steps.
 _POINTS_STEP = 16
 # The points of all latents together, up to which a record over time has one at every row.
@@ -63,8 +63,12 @@ def starting_parts(
     independent: bool,
     seed: int,
     most_points: float = math.inf,
+    is_pilot: bool = False,
 ) -> Parts:
-    """Starting values that follow the data's units, so that the fit does not depend on them."""
+    """Starting values that follow the data's units, so that the fit does not depend on them.
+
+    :param is_pilot: whether the rows only stand in for the data, and so have no finer structure.
+    """
     if num_inducing is not None:
         require_count("num_inducing", num_inducing)
     X, Y = sample_rows(table.X, table.Y, _ROWS_TO_START_FROM)
@@ -85,6 +89,8 @@ def starting_parts(
         table, points = metric.rest, metric.points
     if num_inducing is None:
         num_inducing = _default_count(table, points, num_latents, most_points, rng)
+        if metric and num_latents == 1 and most_points == math.inf and not is_pilot:
+            num_inducing = _count_for_one(table, points, num_inducing)
     if max(num_inducing, num_latents) > _MOST_POINTS:
         require_model_room(num_latents, min(num_inducing, len(np.unique(points, axis=0))))
 
@@ -196,20 +202,25 @@ def _default_count(
     count = int(min(_count_points(table, points, rng), most))
     if table.terms is None:
         return count
-    extra, is_alone = points_for_terms(table), num_latents == 1 and most == math.inf
-    if is_alone and not table.terms.axes:
-        more = _MOST_FOR_ONE - extra
-        # They must be clearly more points, and still clearly fewer than the rows.
-        has_use = 1.5 * count < more < len(distinct_rows(points)) / 2
-        if has_use and _are_worth_it(table, points, count, more, np.random.default_rng(0)):
-            count = more
-    count += extra
+    count += points_for_terms(table)
     if most == math.inf and any(axis.trend for axis in table.terms.axes):
         # Unless local latents stand in for it, the rough walk needs many points. With few, the
         # bound shuns it, and forecasts come out overconfident.
         affordable = _MOST_EXACT * min(1.0, _ROWS_FOR_MOST / len(points)) ** 0.5 / num_latents
         count = max(count, affordable // _POINTS_STEP * _POINTS_STEP)
     return int(count)
+
+
+def _count_for_one(table: Table, points: np.ndarray, usual: int) -> int:
+    """A lone latent can afford more points, if they help. A record over time has its own rule."""
+    if table.terms is None or table.terms.axes:
+        return usual
+    fewer, more = (count - points_for_terms(table) for count in (usual, _MOST_FOR_ONE))
+    # They must be clearly more points, and still clearly fewer than the rows.
+    has_use = 1.5 * fewer < more < len(distinct_rows(points)) / 2
+    if has_use and _are_worth_it(table, points, fewer, more, np.random.default_rng(0)):
+        return _MOST_FOR_ONE
+    return usual
 
 
 def _rows_over_time(

@@ -31,7 +31,7 @@ def pilot_fit(
     :param Y: the table's values, with any censoring flags.
     :param fixed: parameters to leave alone.
     """
-    parts = starting_parts(table, num_latents, num_inducing, independent, 0)
+    parts = starting_parts(table, num_latents, num_inducing, independent, 0, is_pilot=True)
     model = gpflow.models.SVGP(
         parts.kernel,
         table.likelihood,
