@@ -37,6 +37,7 @@ from ..storage import FLAG, OPTIONAL, Field, saved
 from ..tables import InputSchema, row_index
 from ..tables.columns import own_columns
 from ..tables.frames import collected
+from ..threads import one_blas_thread
 from .posterior import LatentPosterior
 
 Model = TypeVar("Model", bound="HeterogeneousSVGP")
@@ -175,15 +176,17 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         detail, trend, seasons = unless_fixed(automatic, detail, trend, seasons)
         (varying_noise,) = unless_fixed(automatic and outputs is None, varying_noise)
         X, Y = collected(X, Y)
-        table = read_table(
-            X, Y, outputs, kernels, shared, groups=groups, automatic_groups=automatic
-        )
-        table = with_terms(table, own_columns(X, "X"), automatic, trend, seasons)
-        add_noise_profiles(table, varying_noise)
-        num_latents = count_latents(table, num_latent_gps, independent)
-        levels = starting_levels(table, detail, num_latents, independent, seed)
-        most = most_global_points(table, levels, num_latents, len(table.X))
-        parts = starting_parts(table, num_latent_gps, num_inducing, independent, seed, most)
+        with one_blas_thread():
+            table = read_table(
+                X, Y, outputs, kernels, shared, groups=groups, automatic_groups=automatic
+            )
+            table = with_terms(table, own_columns(X, "X"), automatic, trend, seasons)
+            add_noise_profiles(table, varying_noise)
+            num_latents = count_latents(table, num_latent_gps, independent)
+            levels = starting_levels(table, detail, num_latents, independent, seed)
+            most = most_global_points(table, levels, num_latents, len(table.X))
+            parts = starting_parts(table, num_latent_gps, num_inducing, independent, seed, most)
+            inputs = table.inputs or InputDistribution.of(table.X, table.schema)
         model = cls(
             parts.kernel,
             table.likelihood,
@@ -193,7 +196,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             num_data=table.num_rows,
         )
         model._schema, model._points_are_rows = table.schema, parts.points_are_rows
-        model.input_distribution = table.inputs or InputDistribution.of(table.X, table.schema)
+        model.input_distribution = inputs
         if levels:
             model.levels = levels
         return model

@@ -13,12 +13,14 @@ from ..core.compiled import Compiler
 from ..core.dependence import learn_copula
 from ..core.gaps import InputDistribution
 from ..core.stock import StockGP
+from ..core.view import SparseGP
 from ..logs import LogDir, open_log
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import objective_of
 from ..optimise.steps import Step
 from ..sites.gradients import input_gradients
 from ..tables.data import sample_rows
+from ..threads import one_blas_thread
 from .capacity import unlinked_outputs, warn_if_limited
 from .gaps import train_with_gaps
 from .history import History
@@ -71,14 +73,15 @@ def fit(
     began = time.perf_counter()
     settings = Settings(max_steps, batch_size, learning_rate, tolerance, seed, shrinkage)
     log = open_log(log_dir, validation)
-    gp, X, Y, gaps = prepare(model, data)
+    with one_blas_thread():
+        gp, X, Y, gaps = prepare(model, data)
     gp.check_shapes(X, Y)
     optimiser = Optimiser(objective_of(gp), Compiler(gp, jit_compile=jit_compile))
     unlinked = None if isinstance(gp, StockGP) else unlinked_outputs(gp)
     log.start(model, X, Y)
     records: list[tuple[float, float, int]] = []
 
-    with tqdm(desc="fit", unit=" steps", disable=not progress) as bar:
+    with one_blas_thread(), tqdm(desc="fit", unit=" steps", disable=not progress) as bar:
 
         def observe(step: Step, commit: Callable[[], None]) -> None:
             number = len(records)
@@ -92,17 +95,10 @@ def fit(
 
         X, last = train_with_gaps(gp, optimiser, (X, Y), gaps, settings, observe)
         converged = last.converged
+        if not isinstance(gp, StockGP):
+            _learn_the_rest(gp, X, Y, converged)
 
-    if not isinstance(gp, StockGP):
-        learn_noise_profiles(gp, X, Y)
     log.end(len(records))
-    if not isinstance(gp, StockGP):
-        gp.keep_copula(learn_copula(gp, X, Y, gp.copula_of_sites()))
-        model.input_gradients = input_gradients(gp, X, Y) if converged else None
-        if gp.needs_rows and model.input_distribution is None:
-            model.input_distribution = InputDistribution.of(
-                sample_rows(X, Y, _ROWS_OF_INPUTS)[0], gp.schema
-            )
     if not converged:
         warnings.warn(
             f"fit stopped at max_steps={max_steps} before the bound had levelled off. "
@@ -113,3 +109,13 @@ def fit(
         warn_if_limited(gp, X, Y, unlinked)
     elbo, seconds, retries = np.transpose(records)
     return History(elbo, seconds, int(retries.sum()), converged)
+
+
+def _learn_the_rest(gp: SparseGP, X: np.ndarray, Y: np.ndarray, converged: bool) -> None:
+    """What our models keep of their rows beside the parameters."""
+    learn_noise_profiles(gp, X, Y)
+    gp.keep_copula(learn_copula(gp, X, Y, gp.copula_of_sites()))
+    gp.model.input_gradients = input_gradients(gp, X, Y) if converged else None
+    if gp.needs_rows and gp.model.input_distribution is None:
+        rows = sample_rows(X, Y, _ROWS_OF_INPUTS)[0]
+        gp.model.input_distribution = InputDistribution.of(rows, gp.schema)
