@@ -1,4 +1,4 @@
-"""The defaults on 34 real tables, beside a regularised GLM and LightGBM."""
+"""The defaults on 46 real tables, beside a regularised GLM and LightGBM."""
 
 import functools
 import time
@@ -104,14 +104,18 @@ def kept_aside(options):
     return by_table(measured(options, tables.KEPT_ASIDE))
 
 
+def unseen(options):
+    return by_table(measured(options, tables.UNSEEN))
+
+
 def headline(options):
-    halves = {"tuned on": tables.TUNED_ON, "kept aside": tables.KEPT_ASIDE}
+    sets = {"tuned on": tables.TUNED_ON, "kept aside": tables.KEPT_ASIDE, "unseen": tables.UNSEEN}
     parts = [
-        in_brief(found).rename(lambda method, half=half: f"{method}, {half}")
-        for half, names in halves.items()
+        in_brief(found).rename(lambda method, title=title: f"{method}, {title}")
+        for title, names in sets.items()
         if len(found := measured(options, names))
     ]
-    return pd.concat(parts).T
+    return pd.concat(parts)
 
 
 def wide_table_seconds(with_gaps):
@@ -135,5 +139,5 @@ def wide_table(options):
 
 
 if __name__ == "__main__":
-    parts = tuned_on, kept_aside, headline, wide_table
+    parts = tuned_on, kept_aside, unseen, headline, wide_table
     write_tables(__doc__, parts, "scoreboard.md", "four small tables", needs_data=False)

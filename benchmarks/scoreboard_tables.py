@@ -1,4 +1,4 @@
-"""The scoreboard's real tables. They were chosen, and halved, before any was run."""
+"""The scoreboard's real tables. Each set was chosen before any of its tables was run."""
 
 from typing import NamedTuple
 
@@ -73,7 +73,27 @@ KEPT_ASIDE = {
     "milk": Source("groups", "nlme/Milk", "protein:value"),
     "anger": Source("groups", "lme4/VerbAgg", "r2:class", "- resp", "id"),
 }
-SOURCES = TUNED_ON | KEPT_ASIDE
+UNSEEN = {
+    "cats' hearts": Source("regression", "MASS/cats", "Hwt:value"),
+    "tremors": Source("regression", "datasets/attenu", "accel:amount", "mag dist"),
+    "tips": Source("regression", "reshape2/tips", "tip:amount"),
+    "biomass": Source("regression", "modeldata/biomass", "HHV:value", "- sample dataset"),
+    "used cars": Source("regression", "modeldata/car_prices", "Price:amount"),
+    "test scores": Source("regression", "AER/CollegeDistance", "score:value"),
+    "earnings": Source("regression", "AER/CPSSW04", "earnings:amount"),
+    "loans": Source(
+        "regression",
+        "openintro/loans_full_schema",
+        "interest_rate:amount",
+        "annual_income debt_to_income homeownership verified_income inquiries_last_12m "
+        "total_credit_limit total_credit_utilized loan_purpose loan_amount term",
+    ),
+    "orange juice": Source("classes", "ISLR/OJ", "Purchase:class"),
+    "hospital stays": Source("counts", "COUNT/medpar", "los:count", "hmo white died age80 type"),
+    "teaching": Source("groups", "AER/TeachingRatings", "eval:value", "-", "prof"),
+    "pigs": Source("groups", "geepack/dietox", "Weight:value", "Time Cu Evit Pig", "Pig"),
+}
+SOURCES = TUNED_ON | KEPT_ASIDE | UNSEEN
 
 
 def kinds_of(source):
