@@ -14,7 +14,7 @@ from parts import in_a_process
 
 import gpflow_hetero as gh
 
-QUICK = "braking", "diabetes", "absences", "sleep"
+QUICK = "diabetes", "sleep", "hillside", "tips"  # Each set needs one.
 METHODS = {"Ours": None, "GLM": scoreboard_rivals.glm, "LightGBM": scoreboard_rivals.lightgbm}
 
 
@@ -111,9 +111,8 @@ def unseen(options):
 def headline(options):
     sets = {"tuned on": tables.TUNED_ON, "kept aside": tables.KEPT_ASIDE, "unseen": tables.UNSEEN}
     parts = [
-        in_brief(found).rename(lambda method, title=title: f"{method}, {title}")
+        in_brief(measured(options, names)).rename(lambda method, title=title: f"{method}, {title}")
         for title, names in sets.items()
-        if len(found := measured(options, names))
     ]
     return pd.concat(parts)
 
