@@ -71,9 +71,8 @@ def learn_noise_profiles(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> None:
         return
     count = int(min(_MOST_ROWS, _MOST_NUMBERS / max(1, *(len(each.columns) for each in served))))
     X, Y = sample_rows(X, Y, count)
-    f, unresolved = (
-        method(tf.constant(X)) for method in (gp.predictor().marginals, gp.predictor().unresolved)
-    )
+    inputs, predictor = tf.constant(X), gp.predictor()
+    f, unresolved = predictor.marginals(inputs), predictor.unresolved(inputs)
     moments = np.array([f.mean, f.variance(), unresolved.variance()], float)
 
     for profile, outputs in served.items():
