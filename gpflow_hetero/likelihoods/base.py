@@ -129,8 +129,9 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
         :meta private:
         """
-        suits = self.profile is not None and X.shape[-1] in (None, len(self.profile.counts))
-        return self.profile if suits else None
+        if not isinstance(self.profile, NoiseProfile):  # A subclass may have its own `profile`.
+            return None
+        return self.profile if X.shape[-1] in (None, len(self.profile.counts)) else None
 
     def drop_profile(self) -> None:
         """Make the noise constant again, for use with another table.
@@ -138,7 +139,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         :meta private:
         """
         for each in self.nested_likelihoods:
-            if each.profile is not None:
+            if isinstance(each.profile, NoiseProfile):
                 del each.profile
 
     def noise_in_function_units(self) -> tf.Tensor | None:

@@ -217,6 +217,15 @@ def test_the_gradients_are_those_of_the_likelihood(rng):
     assert_allclose(np.r_[by_odds, by_factors.ravel()], numeric, atol=1e-5)
 
 
+def test_a_subclass_keeps_a_profile_of_its_own(fitted):
+    class Sensor(lk.Gaussian):
+        profile = "indoor"
+
+    model = fitted(TRAIN[0][:40], TRAIN[1][:40], [Sensor()], num_inducing=5)
+    assert model.likelihood.outputs["y"].profile == "indoor"
+    assert np.ptp(noise_of(model)) < 1e-12
+
+
 def test_a_wrong_setting_is_refused():
     with pytest.raises(ValueError, match="varying_noise must be"):
         gh.HeterogeneousSVGP.from_data(*TRAIN, varying_noise="x")
