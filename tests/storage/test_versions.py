@@ -4,6 +4,7 @@ import json
 
 import gpflow
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
@@ -63,6 +64,19 @@ def test_a_released_checkpoint_restores_every_variable(file):
         variable.assign(tf.zeros_like(variable))
     tf.train.Checkpoint(model).read(str(file.with_suffix(""))).assert_consumed()
     assert_as_recorded(behaviour.as_it_is(model), recorded(file)["as it is"])
+
+
+def test_a_released_default_models_checkpoint_needs_only_its_number_of_points():
+    X = pd.DataFrame({"x": np.linspace(0.0, 4.0, 12), "region": ["north", "south"] * 6})
+    Y = pd.DataFrame({"level": np.sin(X["x"]) - 0.5 * (X["region"] == "south"), "high": X["x"] > 2})
+    file = FOLDER / "version_1_default"
+    with pytest.raises(AssertionError, match="not bound to checkpointed values"):
+        tf.train.Checkpoint(gh.HeterogeneousSVGP.from_data(X, Y)).read(str(file)).assert_consumed()
+
+    points = next(shape[0] for name, shape in tf.train.list_variables(str(file)) if "q_mu" in name)
+    model = gh.HeterogeneousSVGP.from_data(X, Y, num_inducing=points)
+    tf.train.Checkpoint(model).read(str(file)).assert_consumed()
+    assert_as_recorded({"y": model.predict_y(TABLE)}, recorded(file))
 
 
 def test_a_released_file_of_several_objects_predicts_as_it_did(untraced):
