@@ -28,7 +28,7 @@ def scores(outputs, train, test):
     draws = predictive.sample(2000, seed=0)
     crps = np.abs(draws - y).mean() - np.abs(draws - np.roll(draws, 1, 0)).mean() / 2
     return {
-        "likelihood": predictive.likelihood.family,
+        "likelihood": predictive.likelihood.family_name,
         "CRPS": crps / y.std(),
         "RMSE": np.sqrt(np.mean((predictive.mean() - y) ** 2)) / y.std(),
         "Brier of zero": np.mean((predictive.cdf(0) - (y == 0)) ** 2),

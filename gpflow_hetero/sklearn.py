@@ -99,8 +99,9 @@ class _GPEstimator(BaseEstimator):
         for output in model.as_sparse_gp().likelihood.outputs.values():
             if output.kind in self._unsuitable_kinds:
                 raise ValueError(
-                    f"{type(self).__name__} cannot use {output.family}, which is for {output.kind} "
-                    "values. Use GPClassifier for classes, and GPRegressor for numbers."
+                    f"{type(self).__name__} cannot use {output.family_name}, which is for "
+                    f"{output.kind} values. Use GPClassifier for classes, and GPRegressor for "
+                    "numbers."
                 )
         settings: Any = {n: getattr(self, n) for n in ("max_steps", "tolerance", "shrinkage")}
         fit(model, (X, Y), seed=seed, progress=False, **settings)

@@ -43,5 +43,5 @@ def require_means(likelihood: HeterogeneousLikelihood, purpose: str) -> None:
         if not output.has_mean:
             raise ValueError(
                 f"{purpose} needs each output's mean, but the likelihood of {name!r}, "
-                f"{output.family}, defines none. Define its _moments."
+                f"{output.family_name}, defines none. Define its _moments."
             )

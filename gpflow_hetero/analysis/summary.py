@@ -85,7 +85,7 @@ def summarise(gp: SparseGP, X: Any) -> Summary:
     X = _typical_rows(gp, X)
     noise, shares = divide_variance(gp, X)
     names = pd.Index(gp.output_names, name="output")
-    families = [output.family for output in gp.likelihood.outputs.values()]
+    families = [output.family_name for output in gp.likelihood.outputs.values()]
     return Summary(
         pd.DataFrame({"likelihood": families, "noise": noise}, names),
         pd.DataFrame(

@@ -30,7 +30,7 @@ def propose_likelihoods(columns: Mapping[str, pd.Series]) -> dict[str, lk.Output
     proposed = {}
     for name, column in columns.items():
         likelihood, reason = _propose(column, f"Output {name!r}")
-        logger.info("Output %r gets %s: it holds %s.", name, likelihood.family, reason)
+        logger.info("Output %r gets %s: it holds %s.", name, likelihood.family_name, reason)
         proposed[name] = likelihood
     return proposed
 

@@ -74,7 +74,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     # What callers may ask, in place of testing the type.
 
     @property
-    def family(self) -> str:
+    def family_name(self) -> str:
         """The name of the distribution, such as "Poisson" or "gpflow.Poisson"."""
         return type(self).__name__
 

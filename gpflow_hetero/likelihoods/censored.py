@@ -53,8 +53,8 @@ class Censored(Wrapper):
             )
         if not self.inner.has_tails:
             raise ValueError(
-                f"{self.inner.family} has no differentiable distribution function, so it cannot be "
-                "censored. A likelihood of your own gets one by defining _log_tail."
+                f"{self.inner.family_name} has no differentiable distribution function, so it "
+                "cannot be censored. A likelihood of your own gets one by defining _log_tail."
             )
         self.left, self.right = left, right
         self.observation_dim = 1 + len(self.censoring_flags)
@@ -118,8 +118,8 @@ class Censored(Wrapper):
     # Everything else is as for the values themselves.
 
     @property
-    def family(self) -> str:
-        return self.inner.family
+    def family_name(self) -> str:
+        return self.inner.family_name
 
     @property
     def starts_with_location(self) -> bool:

@@ -26,8 +26,8 @@ class ExtraZeros(Wrapper):
         super().__init__(likelihood, extra_functions=1)
 
     @property
-    def family(self) -> str:
-        return f"{type(self).__name__}({self.inner.family})"
+    def family_name(self) -> str:
+        return f"{type(self).__name__}({self.inner.family_name})"
 
     @abc.abstractmethod
     def _with_zeros(
@@ -147,7 +147,7 @@ class Hurdle(ExtraZeros):
         if self.kind != "continuous" or self.support[0] != 0 or self.inner.atoms:
             raise ValueError(
                 "Hurdle takes a likelihood for positive amounts, such as Gamma() or LogNormal(), "
-                f"which {self.inner.family} is not. For counts, use ZeroInflated."
+                f"which {self.inner.family_name} is not. For counts, use ZeroInflated."
             )
 
     def _with_zeros(
@@ -181,7 +181,7 @@ class ZeroInflated(ExtraZeros):
         if self.kind != "count" or self.support[0] != 0:
             raise ValueError(
                 "ZeroInflated takes a likelihood for counts from 0, such as NegativeBinomial(), "
-                f"which {self.inner.family} is not. For amounts, use Hurdle."
+                f"which {self.inner.family_name} is not. For amounts, use Hurdle."
             )
 
     def _with_zeros(

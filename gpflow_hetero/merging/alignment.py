@@ -173,7 +173,7 @@ def _variant_titles(name: str, likelihoods: list[OutputLikelihood]) -> list[str]
         return [name]
     seen: Counter[str] = Counter()
     titles = []
-    for family in (likelihood.family for likelihood in likelihoods):
+    for family in (likelihood.family_name for likelihood in likelihoods):
         seen[family] += 1
         titles.append(f"{name}:{family}{seen[family] if seen[family] > 1 else ''}")
     return titles

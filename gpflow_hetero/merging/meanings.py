@@ -40,15 +40,17 @@ def _compare(name: str, first: Variant, second: Variant) -> None:
                 f"{in_a_sentence(first.title)} has {classes[0]}. Give both the same list of labels."
             )
     both = (
-        f"{second.title} models {name!r} as {b.family} and {in_a_sentence(first.title)} as "
-        f"{a.family}, whose functions mean different things"
+        f"{second.title} models {name!r} as {b.family_name} and {in_a_sentence(first.title)} as "
+        f"{a.family_name}, whose functions mean different things"
     )
     remedy = "Give every module the same likelihood with outputs=, or name the outputs differently."
     locations = a.starts_with_location and b.starts_with_location
-    if not locations and (a.family, a.latent_dim) != (b.family, b.latent_dim):
+    if not locations and (a.family_name, a.latent_dim) != (b.family_name, b.latent_dim):
         raise ValueError(f"{both}. {remedy}")
-    if a.link and b.link and a.link != b.link:
-        both += f": {_SCALES[b.link]} and {_SCALES[a.link]}."
+    # A subclass may have a `link` of its own, such as a method.
+    scales = [text for x in (b, a) for link, text in _SCALES.items() if x.link == link]
+    if len(set(scales)) > 1:
+        both += f": {scales[0]} and {scales[1]}."
         if not (_measures_a_rate(first, b) or _measures_a_rate(second, a)):
             raise ValueError(f"{both} {remedy}")
         warnings.warn(f"{both} They are merged as one function all the same.", stacklevel=6)

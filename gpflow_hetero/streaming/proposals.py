@@ -20,7 +20,8 @@ def warn_of_blind_proposals(table: Table) -> None:
         if len(seen) < _FEWEST_TO_PROPOSE or not np.ptp(seen):
             warnings.warn(
                 f"The sample says little about {name!r}, and the likelihood that was proposed for "
-                f"it, {output.family}, can never be changed. Choose the likelihoods with outputs=.",
+                f"it, {output.family_name}, can never be changed. Choose the likelihoods with "
+                "outputs=.",
                 stacklevel=3,
             )
 
@@ -40,5 +41,5 @@ def outgrown_proposals(gp: StreamGP) -> Iterator[str]:
         if type(better) is not Gaussian:
             yield (
                 f"{name!r} got a Gaussian from the stream's sample, but its values are now {reason}"
-                f", which would suit {better.family}. Build the stream again with outputs=."
+                f", which would suit {better.family_name}. Build the stream again with outputs=."
             )

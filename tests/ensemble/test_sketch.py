@@ -39,7 +39,7 @@ def test_draws_have_the_moments_of_the_rows_and_none_of_their_values(inputs, mos
         lk.Categorical([2, 5, 9]),
         lk.Censored(lk.Weibull(), right="alive"),
     ],
-    ids=lambda output: output.family,
+    ids=lambda output: output.family_name,
 )
 def test_draws_are_valid_and_spread_as_the_values_are(inputs, output):
     rng = np.random.default_rng(1)

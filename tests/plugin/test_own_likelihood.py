@@ -39,6 +39,31 @@ def test_it_is_fitted_logged_and_scored_without_a_cdf(tmp_path):
     assert np.isnan(scores["coverage90"])
 
 
+def test_it_may_have_a_family_and_a_link_of_its_own(tmp_path):
+    @gh.register(name="tests.NamedGeometric")
+    class Named(Geometric):
+        def __init__(self):
+            super().__init__()
+            self.family = "geometric"
+
+        def link(self, mean):
+            return tf.math.log(mean)
+
+    def build(X, y):
+        return gh.HeterogeneousSVGP.from_data(X, y, [Named()], num_inducing=5)
+
+    X = np.linspace(0, 2, 300)
+    truth = stats.geom(1 / (1 + np.exp(X)), loc=-1)
+    y = truth.rvs(random_state=0)
+    modules = gh.fit_modules([(X[k::2], y[k::2]) for k in (0, 1)], build, progress=False)
+    gh.save(modules, tmp_path / "modules")
+    ensemble = gh.EnsembleSVGP(gh.load(tmp_path / "modules"), num_inducing=5)
+    gh.fit(ensemble, progress=False)
+    assert ensemble.likelihood.outputs["y0"].family == "geometric"
+    found = np.mean(ensemble.predict_log_density((X, y)))
+    assert found == pytest.approx(truth.logpmf(y).mean(), abs=0.02)
+
+
 @pytest.mark.parametrize("value", [-3, 0.5])
 def test_values_outside_its_support_are_refused(value):
     with pytest.raises(ValueError, match="row 1.*whole number"):

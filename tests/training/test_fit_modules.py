@@ -119,7 +119,7 @@ def test_one_likelihood_is_proposed_for_all_the_partitions():
         return gh.HeterogeneousSVGP.from_data(X, Y, num_inducing=6)
 
     parts = [(x[rows], y[rows]) for rows in (x < 3, x >= 4)]
-    assert proposing(*parts[1]).likelihood.outputs["y0"].family != "NegativeBinomial"
+    assert proposing(*parts[1]).likelihood.outputs["y0"].family_name != "NegativeBinomial"
     modules = gh.fit_modules(iter(parts), proposing, progress=False)
-    assert [m.outputs[0].likelihood.family for m in modules] == ["NegativeBinomial"] * 2
-    assert proposing(*parts[1]).likelihood.outputs["y0"].family != "NegativeBinomial"
+    assert [m.outputs[0].likelihood.family_name for m in modules] == ["NegativeBinomial"] * 2
+    assert proposing(*parts[1]).likelihood.outputs["y0"].family_name != "NegativeBinomial"

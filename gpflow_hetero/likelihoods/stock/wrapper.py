@@ -22,7 +22,7 @@ class Stock(OutputLikelihood):
     """Which column of Y this is, and how many `wrapped` models."""
 
     @property
-    def family(self) -> str:
+    def family_name(self) -> str:
         return f"gpflow.{type(self.wrapped).__name__}"
 
     @property
