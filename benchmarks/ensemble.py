@@ -1,6 +1,5 @@
 """Merged modules beside a pooled fit and products of experts, after Sec. 3.3.1 of the thesis."""
 
-import resource
 import time
 import warnings
 
@@ -138,8 +137,8 @@ def large(options):
     for stride in (10, 4, 2, 1):
         began = time.perf_counter()
         ensemble = merge(modules[::stride], num_inducing=35)
-        seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF)
-        print(f"{5000 // stride} modules: {seconds:.1f} s, peak {peak.ru_maxrss / 2**20:.2f} GB")
+        seconds, peak = time.perf_counter() - began, tasks.peak_gigabytes()
+        print(f"{5000 // stride} modules: {seconds:.1f} s, peak {peak:.2f} GB")
     print(toy_scores({"fit_modules": ensemble}, partitions, 0).round(3))
 
 

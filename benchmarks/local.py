@@ -2,7 +2,6 @@
 
 import functools
 import multiprocessing
-import resource
 import time
 import warnings
 from pathlib import Path
@@ -149,7 +148,7 @@ def pass_times(task):
         pairs = zip(arrays, shapes, strict=True)
         return [functools.reduce(tf.matmul, [square] * n, A) for (A, square), (_, n) in pairs]
 
-    alone = speed.median_seconds(lambda: products(arrays), 30)
+    [alone] = speed.median_seconds(lambda: products(arrays), repeats=30)
     return 1e3 * np.median(np.diff(seconds)), 1e3 * alone, len(seconds)
 
 
@@ -227,20 +226,16 @@ def large_map(rows):
     f, g = (sum(np.cos(X @ w + n) for n, w in enumerate(each)) / np.sqrt(10) for each in waves)
     Y = [rng.normal(f, 0.3), rng.random(len(X)) < expit(2 * g), rng.poisson(np.exp((f + g) / 2))]
     data, outputs = (X, np.column_stack(Y)), [lk.Gaussian(), lk.Bernoulli(), lk.Poisson()]
-    before = peak_gigabytes()
+    before = tasks.peak_gigabytes()
     model, steps, seconds = fitted(tasks.take(data, slice(rows)), outputs)
     return {
         "Seconds": seconds,
         "Passes": len(steps),
         "Cells": sum(level.num_cells for level in model.levels),
         "NLPD": tasks.nlpd(model, tasks.take(data, slice(rows, None))),
-        "Peak GB": peak_gigabytes(),
+        "Peak GB": tasks.peak_gigabytes(),
         "Of those, before the fit": before,
     }
-
-
-def peak_gigabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
 def growth(options):

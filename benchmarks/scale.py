@@ -1,12 +1,12 @@
 """How time and memory grow with each size. Every job runs in a process of its own."""
 
 import multiprocessing
-import resource
 import time
 import warnings
 
 import numpy as np
 import pandas as pd
+import tasks
 from scipy.special import expit
 
 import gpflow_hetero as gh
@@ -33,11 +33,8 @@ def table_of(rows, outputs, inputs, classes):
 
 
 def job(sizes, max_steps):
-    def peak():
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
-
     warnings.simplefilter("ignore", UserWarning)
-    inducing, before = sizes.pop("inducing"), peak()
+    inducing, before = sizes.pop("inducing"), tasks.peak_gigabytes()
     X, Y, outputs = table_of(**sizes)
     began = time.perf_counter()
     latents = 2 if sizes["classes"] else 3
@@ -48,7 +45,8 @@ def job(sizes, max_steps):
     model.predict_y(X)
     model.predict_log_density((X, Y))
     step = 1e3 * np.median(np.diff(history.seconds))
-    return {"Seconds": time.perf_counter() - began, "ms a step": step, "MB": peak() - before}
+    rise = 2**10 * (tasks.peak_gigabytes() - before)
+    return {"Seconds": time.perf_counter() - began, "ms a step": step, "MB": rise}
 
 
 def apart(sizes, max_steps):

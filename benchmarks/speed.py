@@ -5,6 +5,7 @@ import itertools
 import math
 import multiprocessing
 import time
+import timeit
 import warnings
 from typing import NamedTuple
 
@@ -155,14 +156,10 @@ def races(options):
     return pd.DataFrame(table)
 
 
-def median_seconds(function, repeats):
-    function()
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - began)
-    return np.median(times)
+def median_seconds(*functions, repeats):
+    """They take turns, so that a slow spell of the machine slows them all."""
+    times = [[timeit.timeit(each, number=1) for each in functions] for _ in range(1 + repeats)]
+    return np.median(times[1:], axis=0)
 
 
 def parts(options):
@@ -184,15 +181,14 @@ def parts(options):
     rows = {
         "A step, beside its six large products": (
             np.median(np.diff(seconds)),
-            median_seconds(lambda: products(square, wide), 200),
+            *median_seconds(lambda: products(square, wide), repeats=200),
         )
     }
-    for count in (1, 2000, 18_000):
+    for count, repeats in {1: 2000, 2000: 200, 18_000: 50}.items():
         X = tf.constant(train[0][:count])
-        rows[f"Compiled `posterior().predict_f` of {count:,} rows, beside GPflow's"] = [
-            median_seconds(functools.partial(tf.function(each.posterior().predict_f), X), 20)
-            for each in (model, copy)
-        ]
+        calls = [functools.partial(tf.function(m.posterior().predict_f), X) for m in (model, copy)]
+        title = f"Compiled `posterior().predict_f` of {count:,} rows, beside GPflow's"
+        rows[title] = median_seconds(*calls, repeats=repeats)
     table = 1e3 * pd.DataFrame(rows, ["Our ms", "Their ms"]).T
     table["Ratio"] = table["Our ms"] / table["Their ms"]
 

@@ -43,6 +43,12 @@ def one_thread_each():
     return multiprocessing.get_context("spawn").Pool(cores, maxtasksperchild=60)
 
 
+def peak_gigabytes():
+    """The most memory that this process has held. `ru_maxrss` would start at its parent's."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 2**20
+
+
 def standardise(values):
     return (values - values.mean(axis=0)) / values.std(axis=0)
 
