@@ -187,7 +187,8 @@ def parts(options):
     for count, repeats in {1: 2000, 2000: 200, 18_000: 50}.items():
         X = tf.constant(train[0][:count])
         calls = [functools.partial(tf.function(m.posterior().predict_f), X) for m in (model, copy)]
-        title = f"Compiled `posterior().predict_f` of {count:,} rows, beside GPflow's"
+        size = "one row" if count == 1 else f"{count:,} rows"
+        title = f"Compiled `posterior().predict_f` of {size}, beside GPflow's"
         rows[title] = median_seconds(*calls, repeats=repeats)
     table = 1e3 * pd.DataFrame(rows, ["Our ms", "Their ms"]).T
     table["Ratio"] = table["Our ms"] / table["Their ms"]
