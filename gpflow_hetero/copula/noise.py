@@ -59,5 +59,6 @@ def _known(likelihood: OutputLikelihood, X: np.ndarray, F: np.ndarray) -> Predic
 
 def _log_masses(known: Predictive) -> np.ndarray:
     X, F, _ = known.functions
-    masses = [known.likelihood.log_density(X, F, np.full(len(X), code)) for code in known.codes]
+    log_prob = known.likelihood.conditional_log_prob
+    masses = [log_prob(X, F, np.full(len(X), code)) for code in known.codes]
     return np.asarray(special.log_softmax(np.transpose(masses), axis=1))

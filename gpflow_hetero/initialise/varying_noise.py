@@ -26,4 +26,4 @@ def add_noise_profiles(table: Table, setting: Any) -> None:
     ]
     for output in table.likelihood.outputs.values():
         if isinstance(output, Gaussian) and output.gaussian_noise() is not None:
-            output.profile = NoiseProfile(counts)
+            output.learnt_noise_profile = NoiseProfile(counts)

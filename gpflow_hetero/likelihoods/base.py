@@ -11,6 +11,7 @@ import pandas as pd
 import tensorflow as tf
 
 from ..memory import in_chunks
+from ..structure import DefaultProperty
 from . import columns, cumulative, encoding, inheritance, marginal, quadrature
 from .arrays import Array, as_array, as_tensor
 from .inheritance import resolve
@@ -48,7 +49,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     heavy_tailed: bool = False
     """Whether the noise is Student's t."""
 
-    profile: NoiseProfile | None = None
+    learnt_noise_profile: NoiseProfile | None = None
     """How the noise varies between rows, if `from_data` allowed for that.
 
     :meta private:
@@ -73,32 +74,32 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     # What callers may ask, in place of testing the type.
 
-    @property
+    @DefaultProperty
     def family_name(self) -> str:
         """The name of the distribution, such as "Poisson" or "gpflow.Poisson"."""
         return type(self).__name__
 
-    @property
+    @DefaultProperty
     def censoring_flags(self) -> dict[str, int]:
         """The columns of Y that mark censored values, each with −1 for left or +1 for right."""
         return {}
 
-    @property
+    @DefaultProperty
     def nested_likelihoods(self) -> tuple["OutputLikelihood", ...]:
         """This likelihood, and any that it is built around."""
         return (self,)
 
-    @property
+    @DefaultProperty
     def starts_with_location(self) -> bool:
         """Whether the first function is a location, whatever functions follow it."""
         return self.latent_dim == 1
 
-    @property
+    @DefaultProperty
     def has_mean(self) -> bool:
         """Whether `predictive_moments` is defined."""
         return self._defines(lambda X, F, cov: self.predictive_moments(X, F, cov))
 
-    @property
+    @DefaultProperty
     def has_cdf(self) -> bool:
         """Whether predictions have a cdf and quantiles."""
         if self.kind not in ("continuous", "count"):
@@ -106,13 +107,13 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         rows, y = np.arange(1), np.full(1, self.safe_value)
         return self._defines(lambda X, F, cov: self.predictive_cdf(X, F, cov)(rows, y))
 
-    @property
+    @DefaultProperty
     def has_tails(self) -> bool:
         """Whether `log_tail` is defined, which censoring needs."""
         y = np.full(1, self.safe_value)
         return self._defines(lambda X, F, cov: self.log_tail(X, F, y, upper=True))
 
-    @property
+    @DefaultProperty
     def has_samples(self) -> bool:
         """Whether `sample` is defined."""
         return self._defines(lambda X, F, cov: self.sample(X, F, np.random.default_rng(0)))
@@ -125,13 +126,13 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         return None
 
     def profile_for(self, X: Any) -> NoiseProfile | None:
-        """The `profile`, unless X has other columns than the table that it was made for.
+        """The noise profile, unless X has other columns than the table that it was made for.
 
         :meta private:
         """
-        if not isinstance(self.profile, NoiseProfile):  # A subclass may have its own `profile`.
-            return None
-        return self.profile if X.shape[-1] in (None, len(self.profile.counts)) else None
+        profile = self.learnt_noise_profile
+        fits = profile is not None and X.shape[-1] in (None, len(profile.counts))
+        return profile if fits else None
 
     def drop_profile(self) -> None:
         """Make the noise constant again, for use with another table.
@@ -139,8 +140,8 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         :meta private:
         """
         for each in self.nested_likelihoods:
-            if isinstance(each.profile, NoiseProfile):
-                del each.profile
+            if each.learnt_noise_profile is not None:
+                del each.learnt_noise_profile
 
     def noise_in_function_units(self) -> tf.Tensor | None:
         """Any parameter that says how far y strays, as a variance in the first function's units."""
@@ -164,7 +165,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     # Expectations, in TensorFlow.
 
-    def log_density(self, X: Any, F: Any, y: Any) -> tf.Tensor:
+    def conditional_log_prob(self, X: Any, F: Any, y: Any) -> tf.Tensor:
         """log p(y|F), as `[..., N]`. `y` must hold no NaN."""
         return self._log_density(*map(as_tensor, (X, F, y)))
 
@@ -304,9 +305,16 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         """
         return self._location_weights(X, mean)
 
-    def largest_value(self, X: Array) -> Array:
+    def _largest_value(self, X: Array) -> Array:
         """The upper end of the support on each row."""
         return np.full(len(X), self.support[1])
+
+    def largest_value(self, X: Array) -> Array:
+        """See `_largest_value`.
+
+        :meta private:
+        """
+        return self._largest_value(X)
 
     def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
         cdf = resolve(self, "_cdf")
@@ -416,7 +424,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     # GPflow's interface, which has independent functions and any leading axes.
 
     def _log_prob(self, X: Any, F: Any, Y: Any) -> tf.Tensor:
-        return self._where_observed(self.log_density, X, F, Y)
+        return self._where_observed(self.conditional_log_prob, X, F, Y)
 
     def _variational_expectations(self, X: Any, Fmu: Any, Fvar: Any, Y: Any) -> tf.Tensor:
         return self._where_observed(

@@ -81,8 +81,9 @@ class Censored(Wrapper):
         exact = super().predictive_log_prob(X, mean, cov, y)
         return self._by_side(exact, partial(self.predictive_log_tail, X, mean, cov), y, flags)
 
-    def log_density(self, X: Any, F: Any, y: Any, *flags: tf.Tensor) -> tf.Tensor:
-        return self._by_side(super().log_density(X, F, y), partial(self.log_tail, X, F), y, flags)
+    def conditional_log_prob(self, X: Any, F: Any, y: Any, *flags: tf.Tensor) -> tf.Tensor:
+        exact = super().conditional_log_prob(X, F, y)
+        return self._by_side(exact, partial(self.log_tail, X, F), y, flags)
 
     def _by_side(
         self,
@@ -152,7 +153,7 @@ class Censored(Wrapper):
         return self.inner.safe_value
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-        return self.inner.log_density(X, F, y)
+        return self.inner.conditional_log_prob(X, F, y)
 
     def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
         return self.inner.log_tail(X, F, y, upper)

@@ -375,7 +375,7 @@ class Binomial(OutputLikelihood):
     def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
         return tails.binomial(y, self._trials(X), F[..., 0], upper)
 
-    def largest_value(self, X: Array) -> Array:
+    def _largest_value(self, X: Array) -> Array:
         return self._trials_array(X)
 
     def _check(self, X: Array, y: Array) -> None:

@@ -30,7 +30,7 @@ class Normal(NamedTuple):
     floor=NUMERIC,
     _variance_given=FLAG,
     known_variance=Field((*columns.SAVED, type(None)), required=False),
-    profile=Field(NoiseProfile | None, required=False),
+    learnt_noise_profile=Field(NoiseProfile | None, required=False),
 )
 class Gaussian(OutputLikelihood):
     """y ~ N(f, variance + floor + known_variance).

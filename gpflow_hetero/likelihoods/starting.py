@@ -26,7 +26,7 @@ def search_one(likelihood: OutputLikelihood, X: Array, y: Array) -> Start:
     stride = max(1, len(y) // 500)
     X, y = X[::stride], y[::stride]
     F = np.broadcast_to(candidates[:, None, None], (len(candidates), len(y), 1))
-    fits = as_array(tf.reduce_mean(likelihood.log_density(X, F, y), 1))
+    fits = as_array(tf.reduce_mean(likelihood.conditional_log_prob(X, F, y), 1))
     best = candidates[np.argmax(np.where(np.isfinite(fits), fits, -np.inf))]
     in_units = abs(best - centre) < spread and abs(best) > 10 + abs(log_size)
     return np.array([best]), np.array([spread if in_units else 1.0])
@@ -43,7 +43,7 @@ def search_several(likelihood: OutputLikelihood, X: Array, y: Array, located: Ar
 
     def loss(f: Array) -> float:
         F = np.broadcast_to(f, (len(values), dim))
-        value = -float(np.mean(likelihood.log_density(inputs, F, values)))
+        value = -float(np.mean(likelihood.conditional_log_prob(inputs, F, values)))
         return value if math.isfinite(value) else 1e300
 
     # Which argument carries the units of y is not known, so try each.

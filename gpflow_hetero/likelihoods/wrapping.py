@@ -45,7 +45,7 @@ class Wrapper(OutputLikelihood):
     def check_inputs(self, X: Array) -> None:
         self.inner.check_inputs(X)
 
-    def largest_value(self, X: Array) -> Array:
+    def _largest_value(self, X: Array) -> Array:
         return self.inner.largest_value(X)
 
     def noise_in_function_units(self) -> tf.Tensor | None:

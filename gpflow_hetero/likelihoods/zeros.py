@@ -42,7 +42,9 @@ class ExtraZeros(Wrapper):
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         f, g = F[..., :-1], F[..., -1]
         return self._with_zeros(
-            y, -tf.nn.softplus(-g), lambda y: self.inner.log_density(X, f, y) - tf.nn.softplus(g)
+            y,
+            -tf.nn.softplus(-g),
+            lambda y: self.inner.conditional_log_prob(X, f, y) - tf.nn.softplus(g),
         )
 
     def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
@@ -203,7 +205,7 @@ class ZeroInflated(ExtraZeros):
             return rows
         for _ in range(20):
             F = np.tile(self.inner.function_start(X[rows], y[rows])[0], (len(y), 1))
-            odds = as_array(self.inner.log_density(X, F, 0 * y))
+            odds = as_array(self.inner.conditional_log_prob(X, F, 0 * y))
             odds += special.logit(min(rows.mean(), 1 - _RAREST))
             counted = np.floor(np.cumsum(special.expit(odds) * (y == 0)))
             before, rows = rows, (y > 0) | (np.diff(counted, prepend=0) > 0)

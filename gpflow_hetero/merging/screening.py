@@ -80,7 +80,7 @@ def _probabilities(output: Contribution, X: np.ndarray, F: np.ndarray) -> np.nda
     """Of the ensemble's classes [..., N, C], from the module's own functions [..., N, K]."""
     own: Any = output.own.likelihood
     common: Any = output.likelihood
-    found = np.exp([own.log_density(X, F, np.full(len(X), code)) for code in own.codes])
+    found = np.exp([own.conditional_log_prob(X, F, np.full(len(X), code)) for code in own.codes])
     return np.tensordot(found, output.translated(own.codes)[:, None] == common.codes, (0, 0))
 
 

@@ -217,11 +217,15 @@ def test_the_gradients_are_those_of_the_likelihood(rng):
     assert_allclose(np.r_[by_odds, by_factors.ravel()], numeric, atol=1e-5)
 
 
-def test_a_subclass_keeps_a_profile_of_its_own(fitted):
+def test_a_subclass_keeps_a_profile_of_its_own(fitted, tmp_path):
+    @gh.register(name="tests.Sensor")
     class Sensor(lk.Gaussian):
-        profile = "indoor"
+        def __init__(self):
+            super().__init__()
+            self.profile = "indoor"
 
-    model = fitted(TRAIN[0][:40], TRAIN[1][:40], [Sensor()], num_inducing=5)
+    gh.save(fitted(TRAIN[0][:40], TRAIN[1][:40], [Sensor()], num_inducing=5), tmp_path / "model")
+    model = gh.load(tmp_path / "model")
     assert model.likelihood.outputs["y"].profile == "indoor"
     assert np.ptp(noise_of(model)) < 1e-12
 

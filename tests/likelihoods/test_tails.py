@@ -36,7 +36,7 @@ def summed_tail(likelihood, F, limit, upper):
         room = min(high - limit if upper else limit - low, 10 * abs(limit))
         t, step = np.linspace(-30, 0, 600, endpoint=False, retstep=True)
         y, log_weights = limit + sign * room * np.exp(t), t + np.log(room * step)
-    log_p = likelihood.log_density(np.zeros((len(y), 1)), np.tile(F, (len(y), 1)), y)
+    log_p = likelihood.conditional_log_prob(np.zeros((len(y), 1)), np.tile(F, (len(y), 1)), y)
     return special.logsumexp(log_p + log_weights)
 
 

@@ -245,7 +245,7 @@ def test_scatter_is_integrated_out_as_noise(output):
 
     nodes, weights = np.polynomial.hermite_e.hermegauss(30)
     g, f = mean + np.sqrt(variance) * nodes[:, None], np.linspace(-10, 70, 16001)
-    densities = np.exp(output.log_density(X, np.tile(f[:, None, None], (1, 3, 1)), y))
+    densities = np.exp(output.conditional_log_prob(X, np.tile(f[:, None, None], (1, 3, 1)), y))
     inner = [stats.norm.logpdf(f[:, None], each, 0.9) + np.log(densities + 1e-300) for each in g]
     exact = weights @ np.logaddexp.reduce(inner, axis=1) / weights.sum() + np.log(0.005)
     if output.kind == "continuous":

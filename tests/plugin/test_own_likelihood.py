@@ -64,6 +64,34 @@ def test_it_may_have_a_family_and_a_link_of_its_own(tmp_path):
     assert found == pytest.approx(truth.logpmf(y).mean(), abs=0.02)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"), [("family_name", "geometric"), ("has_mean", False), ("has_tails", True)]
+)
+def test_it_may_set_what_the_base_class_would_work_out(name, value, tmp_path):
+    @gh.register(name=f"tests.GeometricWith_{name}")
+    class Declared(Geometric):
+        def __init__(self):
+            super().__init__()
+            setattr(self, name, value)
+
+    gh.save(gh.HeterogeneousSVGP.from_data([0.0, 1, 2], [0, 1, 3], [Declared()]), tmp_path / "m")
+    assert getattr(gh.load(tmp_path / "m").likelihood.outputs["y0"], name) == value
+    assert getattr(Geometric(), name) != value
+
+
+def test_it_may_have_a_helper_called_log_density():
+    class Helped(Geometric):
+        def log_density(self, f, y):
+            return y * f - (y + 1) * tf.nn.softplus(f)
+
+        def _log_density(self, X, F, y):
+            return self.log_density(F[..., 0], y)
+
+    F, Y = np.array([[-1.0], [0.5]]), np.array([[0.0], [3.0]])
+    expected = stats.geom(1 / (1 + np.exp(F[:, 0])), loc=-1).logpmf(Y[:, 0])
+    np.testing.assert_allclose(Helped().log_prob(F, F, Y), expected)
+
+
 @pytest.mark.parametrize("value", [-3, 0.5])
 def test_values_outside_its_support_are_refused(value):
     with pytest.raises(ValueError, match="row 1.*whole number"):

@@ -68,7 +68,7 @@ def _require_alike(likelihood: stock.Likelihood, output: OutputLikelihood, width
         F, Y = (tf.tile(each, [1, width]) for each in (F, y[:, None]))
         return likelihood.log_prob(X, F, Y) / width
 
-    if not inheritance.agree(output, output.log_density, average):
+    if not inheritance.agree(output, output.conditional_log_prob, average):
         raise ValueError(
             f"{type(likelihood).__name__} treats the {width} columns of Y differently, but gives "
             "only their joint density. Subclass ScalarLikelihood, or list one for each column."
