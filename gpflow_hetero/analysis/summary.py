@@ -114,9 +114,10 @@ def _typical_rows(gp: SparseGP, given: Any) -> np.ndarray:
 def _notes(gp: SparseGP) -> Iterator[str]:
     names, rows = gp.schema.names, max(count or 0 for count in gp.counts())
     sizes = f"{_counted(len(gp.output_names), 'output')} from {_counted(len(names), 'input')}"
-    yield f"{type(gp.model).__name__}: {sizes}" + (
-        f" and {_counted(rows, 'row')}." if rows else "."
-    )
+    # Streams and ensembles count each output's values, which may lie in different rows.
+    is_exact = len(gp.output_names) == 1 or rows == gp.model.num_data
+    seen = f" and {'' if is_exact else 'at least '}{_counted(rows, 'row')}" if rows else ""
+    yield f"{type(gp.model).__name__}: {sizes}{seen}."
     if not any(q.mean.numpy().any() for q in gp.all_q(gp.prior())):
         yield "It has not been fitted, so these are only its starting values."
 

@@ -48,6 +48,18 @@ def test_every_kind_of_output_and_model_has_one(shop_model, shop_train, tmp_path
         assert_allclose(model.summary().shares, expected.shares, atol=0.1)
 
 
+def test_a_stream_does_not_take_one_outputs_values_for_all_its_rows():
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(30, 1)), rng.normal(size=(30, 2))
+    Y[:18, 0], Y[18:, 1] = np.nan, np.nan
+    outputs = [gh.likelihoods.Gaussian(), gh.likelihoods.Gaussian()]
+    stream = gh.ContinualSVGP.from_data(X, Y, outputs)
+    model = gh.HeterogeneousSVGP.from_data(X, Y, outputs)
+    stream.update((X, Y))
+    assert "2 outputs from 1 input and at least 18 rows." in repr(stream.summary())
+    assert "2 outputs from 1 input and 30 rows." in repr(model.summary())
+
+
 def test_names_stay_text_in_a_notebook(curve, fitted):
     X, Y = pd.DataFrame({"<b>x</b>": curve[0][:, 0]}), pd.DataFrame({"$a$ & b": curve[1][:, 0]})
     page = fitted(X, Y).summary()._repr_html_()
