@@ -22,12 +22,15 @@ from .training.history import History
 from .training.modules import PartitionError, fit_modules
 from .training.step import natural_gradient_step
 from .training.validation import cross_validate
+from .warning import DataWarning, FitWarning, UsageWarning
 
 __version__ = "0.1.0"
 
 __all__ = [
     "ContinualSVGP",
+    "DataWarning",
     "EnsembleSVGP",
+    "FitWarning",
     "GPModule",
     "HeterogeneousLikelihood",
     "HeterogeneousSVGP",
@@ -35,6 +38,7 @@ __all__ = [
     "PartitionError",
     "Summary",
     "TrainingError",
+    "UsageWarning",
     "cpd",
     "cross_validate",
     "effect",

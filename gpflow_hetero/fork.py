@@ -1,9 +1,10 @@
 """Noticing a forked process in which TensorFlow would hang, as its threads were not copied."""
 
 import os
-import warnings
 
 from tensorflow.python.eager import context
+
+from .warning import UsageWarning, warn
 
 _MESSAGE = (
     "This process was forked after TensorFlow had started, and TensorFlow hangs in such a process. "
@@ -20,7 +21,7 @@ def refuse_if_forked() -> None:
 def warn_if_forked() -> None:
     """For work that may be small enough to need no threads."""
     if _lost_threads:
-        warnings.warn(_MESSAGE, stacklevel=2)
+        warn(_MESSAGE, UsageWarning)
 
 
 def _note_fork() -> None:

@@ -1,6 +1,5 @@
 """scikit-learn estimators, which wrap `HeterogeneousSVGP.from_data` and `fit`."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,6 +25,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa:
 from sklearn.utils import check_array, check_consistent_length, check_random_state  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data  # noqa: E402
+
+from .warning import DataWarning, warn
 
 __all__ = ["GPClassifier", "GPRegressor"]
 
@@ -200,7 +201,7 @@ def _with_room_for_new_labels(X: pd.DataFrame, groups: Any, automatic: bool) -> 
         column, values = schema.columns[d], X.iloc[:, d]
         # from_data would take a category on trust.
         for doubt in label_doubts(values, input_title(column.name)):
-            warnings.warn(doubt, stacklevel=4)
+            warn(doubt, DataWarning)
         labels = list(dict.fromkeys([*column.labels, _NEW_LABEL]))
         X[X.columns[d]] = pd.Categorical(values.astype(object), labels)
     return X
@@ -210,9 +211,9 @@ def _with_new_labels_marked(values: pd.Series, column: InputColumn) -> pd.Series
     values = values.astype(object)
     is_new = values.notna() & ~values.isin(column.labels)
     if is_new.any() and (pair := lookalike(column.labels, values[is_new].unique())):
-        warnings.warn(
+        warn(
             f"{input_title(column.name)} has the label {pair[0]!r}, which is taken for a new one, "
             f"but fit saw {pair[1]!r}. If they are the same, give them the same type and spelling.",
-            stacklevel=4,
+            DataWarning,
         )
     return values.mask(is_new, _NEW_LABEL)

@@ -1,6 +1,5 @@
 """The average effect of an input on each output's mean."""
 
-import warnings
 from numbers import Real
 from typing import Any
 
@@ -16,6 +15,7 @@ from ..core.sources import view_of
 from ..core.view import SparseGP
 from ..tables.columns import listed_names
 from ..tables.frames import collected
+from ..warning import FitWarning, UsageWarning, warn
 from .correction import correction
 from .means import require_means
 
@@ -147,10 +147,10 @@ def _through_seasons(distinct: np.ndarray, period: float, name: str) -> np.ndarr
     """Enough values to follow the shortest season, as fewer would show a false one."""
     cycles = np.ptp(distinct) / period
     if min(_FEWEST_IN_A_CYCLE * cycles, len(distinct)) > _MOST_VALUES:
-        warnings.warn(
+        warn(
             f"{name!r} has more cycles than {_MOST_VALUES} values can follow, so the curve skips "
             "some. Choose a shorter span with values=, or use plotting.plot_components.",
-            stacklevel=4,
+            UsageWarning,
         )
     count = min(int(_USUAL_VALUES * max(cycles, 1)), _MOST_VALUES)
     return np.quantile(distinct, np.linspace(0, 1, count), method="nearest")
@@ -194,16 +194,16 @@ def _drawn_errors(
 
 def _warn_of_absent_groups(gp: SparseGP, X: np.ndarray) -> None:
     if gp.schema.group_positions and not groupings_of(gp.levels):
-        warnings.warn(
+        warn(
             "This model keeps only the variance between its groups. For an input that is the same "
             "in all of a group's rows, such as a treatment, the interval is too narrow.",
-            stacklevel=3,
+            FitWarning,
         )
     for grouping in groupings_of(gp.levels):
         groups, known = (np.ravel(each) for each in grouping.locate(tf.constant(X)))
         if 2 * (present := len(set(groups[known > 0]))) < grouping.count:
-            warnings.warn(
+            warn(
                 f"X holds only {present:,} of the model's {grouping.count:,} groups, so the "
                 "interval may be too narrow. Pass the training rows.",
-                stacklevel=3,
+                UsageWarning,
             )

@@ -1,6 +1,5 @@
 """The dependence between a row's outputs: learning it, and predicting and drawing with it."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +16,7 @@ from ..copula.scores import count_scores
 from ..copula.statistics import Copula
 from ..likelihoods import Predictive
 from ..tables.data import sample_rows
+from ..warning import UsageWarning, warn
 from .correlation import names_with_classes
 from .marginals import Marginals
 from .view import SparseGP
@@ -142,13 +142,13 @@ def _copula_for(gp: SparseGP, Y: np.ndarray) -> Copula | None:
     if len(gp.output_names) == 1 or np.isnan(Y).all():
         return None
     if gp.copula is None:
-        warnings.warn(f"{_NOT_LEARNT} Until then, `given` adds little.", stacklevel=4)
+        warn(f"{_NOT_LEARNT} Until then, `given` adds little.", UsageWarning)
     copula = gp.copula or independent_copula(gp)
     if unscored := [n for n, K in zip(gp.output_names, copula.widths, strict=True) if not K]:
-        warnings.warn(
+        warn(
             f"The likelihood of {unscored[0]!r} has no cdf, so that output neither informs the "
             "others of its row nor gains from them.",
-            stacklevel=4,
+            UsageWarning,
         )
     return copula if np.count_nonzero(copula.widths) > 1 else None
 

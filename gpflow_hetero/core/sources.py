@@ -1,6 +1,5 @@
 """The view of any model, ours or GPflow's."""
 
-import warnings
 from typing import Any
 
 import gpflow
@@ -9,6 +8,7 @@ import tensorflow as tf
 from gpflow import kernels as gk
 from gpflow import models as gm
 
+from ..warning import UsageWarning, warn
 from .bound import Bound
 from .marginals import Conditional
 from .optimal_q import optimal_q
@@ -99,9 +99,9 @@ def _white_as_noise(kernel: gk.Kernel, likelihood: Any) -> tuple[gk.Kernel, Any]
 def _warn_of_white_noise(model: Any, kernel: gk.Kernel, X: np.ndarray) -> None:
     rows = tf.constant(X[:5])
     if not np.allclose(kernel(rows), kernel(rows, rows), rtol=1e-4, atol=0):
-        warnings.warn(
+        warn(
             f"This {type(model).__name__}'s kernel has a White part, which inducing points cannot "
             "stand for, so what is made from it may be overconfident. Move that variance into the "
             "likelihood, and fit again.",
-            stacklevel=5,
+            UsageWarning,
         )

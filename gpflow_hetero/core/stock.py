@@ -1,6 +1,5 @@
 """The view of GPflow's own SVGP, whose bound and predictions must stay GPflow's."""
 
-import warnings
 from typing import Any
 
 import gpflow
@@ -14,6 +13,7 @@ from ..likelihoods.stock import StockOrdered, StockSoftmax
 from ..tables import InputSchema, encode_data
 from ..tables.columns import own_columns
 from ..tables.data import split_pair
+from ..warning import UsageWarning, warn
 from .marginals import Blocks, Marginals
 from .prior import LatentPrior, count_functions, inducing_sets, latent_kernels
 from .tensors import as_default_float
@@ -129,11 +129,11 @@ class StockGP(SparseGP):
             raise ValueError(f"Y has {Y.shape[1]} columns, but the model has {width} outputs.")
         for kernel in getattr(self.model.kernel, "latent_kernels", ()):
             if not np.allclose(kernel.K_diag(rows), kernel(rows, full_cov=False)):
-                warnings.warn(
+                warn(
                     f"GPflow's {type(self.model.kernel).__name__} ignores the active_dims of "
                     f"{type(kernel).__name__} in its variances, so this SVGP's own predictions "
                     "will be wrong. Use HeterogeneousSVGP, which takes the same arguments.",
-                    stacklevel=4,
+                    UsageWarning,
                 )
 
     def columns(self, width: int) -> HeterogeneousLikelihood:

@@ -1,7 +1,6 @@
 """The one view of a sparse GP, through which fitting, streaming, merging and plots see a model."""
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,6 +20,7 @@ from ..tables.data import split_pair
 from ..tables.frames import collected
 from ..tables.outputs import with_every_output
 from ..transforms import assign, value_of
+from ..warning import UsageWarning, warn
 from .gaps import InputDistribution, columns_with_gaps
 from .level import Level
 from .marginals import Blocks, Marginals
@@ -372,10 +372,10 @@ class SparseGP:
     ) -> tf.Tensor:
         """See `Predictor.sample`."""
         if self.has_own_predictions():
-            warnings.warn(
+            warn(
                 "Samples come from the kernel, the mean and q, and ignore "
                 f"{type(self.source).__name__}'s own predict_f.",
-                stacklevel=3,
+                UsageWarning,
             )
         return self.predictor_at(X).sample(X, count, normal, joint_rows)
 

@@ -1,6 +1,5 @@
 """A table's cells as floats, and the way back to each column's own type."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 from ..tables.columns import first_bad
 from ..tables.contents import as_days, as_numbers, content_of, labels_of
 from ..tables.doubts import is_identifier, label_doubts, number_doubts
+from ..warning import DataWarning, warn
 
 
 class CodedColumn(NamedTuple):
@@ -56,7 +56,7 @@ def read_column(series: pd.Series, title: str) -> CodedColumn | None:
     elif is_identifier(series):
         if series.isna().any():
             problem = f"{title} is text whose values are nearly all distinct, so its gaps are left."
-            warnings.warn(problem, stacklevel=4)
+            warn(problem, DataWarning)
         return None
     else:
         codes = pd.Categorical(series, categories=labels_of(series, title)).codes
@@ -64,5 +64,5 @@ def read_column(series: pd.Series, title: str) -> CodedColumn | None:
         column = CodedColumn(series, np.where(codes < 0, np.nan, codes), not ordered)
         doubts = label_doubts
     for doubt in doubts(series, title):
-        warnings.warn(doubt, stacklevel=4)
+        warn(doubt, DataWarning)
     return column

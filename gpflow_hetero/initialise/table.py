@@ -1,6 +1,5 @@
 """Reading the table that a model is built from."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -30,6 +29,7 @@ from ..tables.flags import flag_doubts, flag_names
 from ..tables.frames import collected
 from ..tables.groups import Groups, named_as_groups, read_groups
 from ..tables.inputs import input_title
+from ..warning import DataWarning, warn
 from .agreement import proposed
 from .periodicity import time_basis
 from .residuals import Basis, Residuals, additive_residuals
@@ -204,4 +204,4 @@ def _doubts(
 
 def _warn(doubts: Iterable[str]) -> None:
     for doubt in doubts:
-        warnings.warn(doubt, stacklevel=4)  # The caller of from_data.
+        warn(doubt, DataWarning)

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from ..likelihoods import OutputLikelihood
 from ..tables.clocks import clock_of, has_several_zones
 from ..tables.columns import listed_names, quote
 from ..tables.durations import duration_in_days
+from ..warning import DataWarning, UsageWarning, warn
 from .periodicity import shows_season, shows_trend
 from .residuals import Residuals
 from .table import Table, Terms
@@ -78,11 +78,11 @@ def _time_axes(
         else:
             own = [p for p in possible if seasons is True or shows_season(t, p, residuals)]
         if DAY in own and d in dates and has_several_zones(inputs[name]):
-            warnings.warn(
+            warn(
                 f"Input {name!r} has several offsets from UTC, and its daily season follows only "
                 "the first. Give it one named zone, as in pd.to_datetime(column, utc=True)"
                 ".dt.tz_convert('Europe/Paris').",
-                stacklevel=4,
+                DataWarning,
             )
         cyclic = d in phases and d not in (trends or ())
         # A season that the record does not repeat could pass for its trend.
@@ -131,10 +131,10 @@ def _warn_of_short_periods(name: str, t: np.ndarray, periods: list[float], dated
     steps = np.diff(np.unique(t))
     for period in (p for p in periods if len(steps) and p <= steps.min()):
         length = str(pd.Timedelta(days=period)) if dated else f"{period:g}"
-        warnings.warn(
+        warn(
             f"No two rows are closer in {name!r} than its period of {length}, so they can hardly "
             "show that season. Check its units. For dates, a year is '365.25D'.",
-            stacklevel=5,
+            UsageWarning,
         )
 
 

@@ -1,12 +1,12 @@
 """One set of inputs for modules whose columns and labels differ in order."""
 
 import dataclasses
-import warnings
 
 import numpy as np
 
 from ..tables import InputSchema
 from ..tables.doubts import name_spellings
+from ..warning import DataWarning, warn
 from .module import Titled
 from .titles import in_a_sentence
 
@@ -38,7 +38,7 @@ def common_schema(modules: Titled) -> InputSchema:
     for name, column in columns.items():
         if spellings := name_spellings(column.labels):
             doubt = f"The modules' input {name!r} has labels that count as different.{spellings}"
-            warnings.warn(doubt, stacklevel=4)
+            warn(doubt, DataWarning)
     return InputSchema(tuple(columns.values()), common.named)
 
 

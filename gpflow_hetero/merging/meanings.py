@@ -1,13 +1,13 @@
 """Whether different likelihoods for one output can observe one function."""
 
 import itertools
-import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..likelihoods import OutputLikelihood
+from ..warning import DataWarning, warn
 from .module import GPModule, ModuleOutput
 from .titles import in_a_sentence
 
@@ -53,7 +53,7 @@ def _compare(name: str, first: Variant, second: Variant) -> None:
         both += f": {scales[0]} and {scales[1]}."
         if not (_measures_a_rate(first, b) or _measures_a_rate(second, a)):
             raise ValueError(f"{both} {remedy}")
-        warnings.warn(f"{both} They are merged as one function all the same.", stacklevel=6)
+        warn(f"{both} They are merged as one function all the same.", DataWarning)
 
 
 def _measures_a_rate(variant: Variant, other: OutputLikelihood) -> bool:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -30,6 +29,7 @@ from ..sites.sketch import Sketch
 from ..storage import FLAG, INTEGER, NUMERIC, OPTIONAL, Field, saved
 from ..structure import copied, structure, variable_of
 from ..tables import InputSchema, duration_in_days
+from ..warning import UsageWarning, warn
 from .detail import Detail, detail_of
 from .flattening import flattened
 
@@ -401,11 +401,11 @@ def require_standard_predictions(gp: SparseGP) -> None:
 
 
 def _warn_of_exposure() -> None:
-    warnings.warn(
+    warn(
         "This module has about as many points as its model had rows, so the observations can be "
         "worked out from it. If they are private, pass a smaller num_points, and data= unless the "
         "model is a stream.",
-        stacklevel=4,
+        UsageWarning,
     )
 
 

@@ -5,13 +5,13 @@ divided by the output itself each take their narrow range for small noise.
 """
 
 import dataclasses
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ..sites.probe import TOLERANCE
+from ..warning import FitWarning, warn
 from .alignment import Aligned
 from .part import Contribution, Part
 from .staleness import Loss, is_gaussian
@@ -68,13 +68,13 @@ def warn_of_unequal_noise(aligned: Aligned, positions: set[int]) -> None:
         mean, mean_log = (np.average(v, weights=rows) for v in (variances, np.log(variances)))
         if 0.5 * (np.log(mean) - mean_log) > _UNEQUAL:
             (low, _, quiet), (high, _, loud) = min(found), max(found)
-            warnings.warn(
+            warn(
                 f"The noise of {list(aligned.likelihood.outputs)[position]!r} runs from "
                 f"{low**0.5:.3g} in {in_a_sentence(quiet)} to {high**0.5:.3g} in "
                 f"{in_a_sentence(loud)}. Each module counts by its own, but predictions use one "
                 f"noise of {mean**0.5:.3g}, so some intervals are too wide. If it depends on the "
                 "inputs, fit the modules with HetGaussian.",
-                stacklevel=4,
+                FitWarning,
             )
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import logging
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -16,6 +15,7 @@ from ..sites.from_rows import observed_row_sites, row_sites, site_of_rows
 from ..sites.probe import GROSS, TOLERANCE
 from ..sites.values import rows_observing
 from ..structure import structure, variable_of
+from ..warning import FitWarning, warn
 from .alignment import Aligned
 from .module import Landmarks, landmarks_of, usual_points
 from .part import Contribution, Part
@@ -75,10 +75,10 @@ def _mean_loss(found: Sequence[Loss]) -> float:
 
 def _warn_of_misfits(stale: Sequence[Loss]) -> None:
     if titles := list(dict.fromkeys(in_a_sentence(s.part.title) for s in stale if s.true > GROSS)):
-        warnings.warn(
+        warn(
             f"The merged fit is too far from that of {', '.join(titles[:5])} for its sites to "
             "hold. Make every module with GPModule.from_model(model, data=(X, Y)).",
-            stacklevel=5,
+            FitWarning,
         )
 
 

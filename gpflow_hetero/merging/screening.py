@@ -1,6 +1,5 @@
 """Checks on the modules of an ensemble: broken, empty, repeated and contradictory ones."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..core.points import embed
+from ..warning import DataWarning, warn
 from .alignment import Aligned
 from .module import Titled
 from .part import Contribution
@@ -125,4 +125,4 @@ def _clashes(
 def _warn(problem: str, cases: Sequence[str]) -> None:
     if cases:
         more = f"; and {len(cases) - 5} more" if len(cases) > 5 else ""
-        warnings.warn(f"{problem}: {'; '.join(cases[:5])}{more}.", stacklevel=4)
+        warn(f"{problem}: {'; '.join(cases[:5])}{more}.", DataWarning)

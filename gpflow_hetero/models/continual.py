@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -53,6 +52,7 @@ from ..streaming.view import Recipe, StreamGP
 from ..tables import InputSchema
 from ..tables.columns import own_columns
 from ..tables.frames import collected
+from ..warning import UsageWarning, warn
 from .heterogeneous import HeterogeneousSVGP
 
 Carry = Literal["sites", "thesis"]
@@ -299,10 +299,10 @@ class ContinualSVGP(HeterogeneousSVGP):
         settings = Settings(steps, batch_size, learning_rate, tolerance, seed, shrinkage)
         gp, log = self.as_sparse_gp(), open_log(log_dir, validation)
         if not gp.has_standard_bound():
-            warnings.warn(
+            warn(
                 f"update uses the standard bound, and ignores {type(self).__name__}'s own methods "
                 "and any prior on q. To use those, train inside `with stream.updating(...)`.",
-                stacklevel=2,
+                UsageWarning,
             )
         with transaction(gp, data, batch_id, filtering, settings, max_steps) as (update, report):
             if update is not None:

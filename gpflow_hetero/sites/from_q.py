@@ -1,7 +1,5 @@
 """Sites from a fitted q alone: the ratio q / p of Eq. 3.11."""
 
-import warnings
-
 import numpy as np
 import tensorflow as tf
 from scipy.linalg import solve_triangular
@@ -10,6 +8,7 @@ from ..core.marginals import Conditional, joint_latents
 from ..core.prior import LatentPrior, jittered_cholesky
 from ..core.sites import Sites
 from ..core.variational import Whitened
+from ..warning import FitWarning, warn
 
 _LARGEST_JOINT_SITE = 1500
 
@@ -86,10 +85,10 @@ def _ratio(
 ) -> Sites:
     """The site of slope L⁻ᵀm and precision L⁻ᵀ(S⁻¹ - I)L⁻¹, from S's eigenvalues and vectors."""
     if variances.max() > 1.5:
-        warnings.warn(
+        warn(
             f"The model's posterior variance is up to {variances.max():.1f} times its prior's, "
             "which usually means that training had not converged. The excess is dropped.",
-            stacklevel=2,
+            FitWarning,
         )
     gains = np.maximum(1.0 / variances - 1.0, 0.0)
     factor = solve_triangular(chol, basis * np.sqrt(gains), lower=True, trans="T")

@@ -1,6 +1,5 @@
 """Doubts about likelihoods that were proposed from a sample, since a stream cannot change them."""
 
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from ..initialise.proposal import proposal_for
 from ..initialise.table import Table
 from ..likelihoods import Gaussian
+from ..warning import DataWarning, warn
 from .past import drawn_from_sketch
 from .view import StreamGP
 
@@ -18,11 +18,11 @@ def warn_of_blind_proposals(table: Table) -> None:
     for (name, output), y in zip(table.likelihood.outputs.items(), table.Y.T, strict=True):
         seen = y[~np.isnan(y)]
         if len(seen) < _FEWEST_TO_PROPOSE or not np.ptp(seen):
-            warnings.warn(
+            warn(
                 f"The sample says little about {name!r}, and the likelihood that was proposed for "
                 f"it, {output.family_name}, can never be changed. Choose the likelihoods with "
                 "outputs=.",
-                stacklevel=3,
+                DataWarning,
             )
 
 

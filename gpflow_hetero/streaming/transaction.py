@@ -1,7 +1,6 @@
 """Making an update all or nothing."""
 
 import contextlib
-import warnings
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +16,7 @@ from ..tables.data import split_pair
 from ..tables.doubts import number_doubts
 from ..tables.frames import collected
 from ..tables.inputs import input_title
+from ..warning import DataWarning, FitWarning, warn
 from .global_update import GlobalUpdate
 from .local_update import LocalUpdate
 from .past import add_sketches
@@ -68,7 +68,7 @@ def transaction(
         update = kind(Trainer(gp, compiler, settings, max_steps), (X[useful], Y[useful]))
         report.log_density[useful] = update.log_density
         for doubt in surprises(gp, update.log_density):
-            warnings.warn(doubt, stacklevel=4)
+            warn(doubt, DataWarning)
         update.begin(filtering, abandoned_rows)
         yield update, report
 
@@ -80,7 +80,7 @@ def transaction(
         model.ledger.add(batch_id)
         model.batch_rows.assign(0.0)
         for doubt in [*update.doubts(), *(outgrown_proposals(gp) if update.is_due else ())]:
-            warnings.warn(doubt, stacklevel=4)
+            warn(doubt, FitWarning)
         report.steps, report.approximation_cost = update.trainer.steps, update.cost
         gp.keep_copula(copula)
         report.num_inducing, succeeded = gp.points_in_use(), True
@@ -103,4 +103,4 @@ def _warn_of_markers(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> None:
     columns |= {f"Output {name!r}": y for (name, output), y in outputs if output.labels is None}
     for title, values in columns.items():
         for doubt in number_doubts(pd.Series(values), title):
-            warnings.warn(doubt, stacklevel=5)
+            warn(doubt, DataWarning)

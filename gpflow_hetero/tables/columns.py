@@ -1,6 +1,5 @@
 """Splits any kind of table into columns, and picks columns by name or by position."""
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
+from ..warning import DataWarning, warn
 from .frames import as_foreign, has_names, to_pandas
 
 
@@ -107,10 +107,10 @@ def pick_columns(
         if as_foreign(table) is None or not _is_only_renamed(list(frame.columns), names):
             return _pick_by_name(frame, names, role)
         # Version 0.1 matched such tables by position, and programs may rely on that.
-        warnings.warn(
+        warn(
             f"{role} has the columns {quote(list(frame.columns))}, which are taken by position for "
             f"{quote(names)}. Rename them to match.",
-            stacklevel=2,
+            DataWarning,
         )
     return _pick_by_position(frame, names, role)
 

@@ -1,6 +1,5 @@
 """The schema of a model's inputs, which encodes every later X as it did the first."""
 
-import warnings
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..storage import FLAG, Field, saved
+from ..warning import DataWarning, warn
 from .clocks import zone_of
 from .columns import (
     bare_values,
@@ -235,10 +235,10 @@ def _encode_labels(values: pd.Series, column: InputColumn, title: str) -> np.nda
             f"column that lists every label.{name_spellings([*labels, values[unknown].iloc[0]])}"
         )
     if unknown.any() and (pair := lookalike(labels, values[unknown].unique())):
-        warnings.warn(
+        warn(
             f"{title} has the label {pair[0]!r}, which is taken for a new group, but the model "
             f"knows {pair[1]!r}. If they are the same, give them the same type and spelling.",
-            stacklevel=2,
+            DataWarning,
         )
     return codes
 
@@ -253,10 +253,10 @@ def _encode_datetimes(values: pd.Series, column: InputColumn, title: str) -> np.
     zone = zone_of(values)
     if column.zoned != (zone is not None) and str(zone) != "UTC":
         now, then = ("no", "one") if column.zoned else ("a", "none")
-        warnings.warn(
+        warn(
             f"{title} has {now} time zone, but had {then} when the model was built. Times without "
             "a zone count as UTC. If they are local times, set or drop the zone with tz_localize.",
-            stacklevel=2,
+            DataWarning,
         )
     return as_days(values)
 

@@ -1,13 +1,13 @@
 """Splits Y into one column for each output."""
 
 import difflib
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..warning import DataWarning, warn
 from .columns import has_column_names, own_columns, pick_columns, quote, row_index
 
 
@@ -54,10 +54,10 @@ def with_every_output(given: Any, names: Sequence[str], by_name: bool) -> Any:
         spare = {name.casefold(): name for name in columns if name not in names}
         for name in absent:
             for close in map(spare.get, difflib.get_close_matches(name.casefold(), spare, 1, 0.8)):
-                warnings.warn(
+                warn(
                     f"given has no column {name!r}, so that output counts as unknown. If {close!r} "
                     "holds it, rename that column. If not, leave that column out.",
-                    stacklevel=4,
+                    DataWarning,
                 )
         index = next(iter(columns.values())).index
         whole = columns | {name: pd.Series(np.nan, index) for name in absent}

@@ -1,6 +1,5 @@
 """Noticing when a fitted model has too few inducing points or latents for its data."""
 
-import warnings
 from functools import partial
 
 import numpy as np
@@ -11,6 +10,7 @@ from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..sites.from_rows import observed_row_sites, row_sites
 from ..tables.data import sample_rows
+from ..warning import FitWarning, warn
 
 _MOST_ROWS, _FEWEST_PAIRS = 2000, 20
 _CORRELATION, _DEVIATIONS = 0.3, 4.0
@@ -48,16 +48,16 @@ def warn_if_limited(gp: SparseGP, X: np.ndarray, Y: np.ndarray, unlinked: set[st
     ]
     stuck = unlinked and unlinked & unlinked_outputs(gp)
     if (flat := [name for name in poor if name in stuck]) and gp.model.kernel.W.trainable:
-        warnings.warn(
+        warn(
             f"The fit is flat in {', '.join(map(repr, flat))}, since W started at zero, where it "
             "has no gradient. Start it at other values, as from_data does.",
-            stacklevel=3,
+            FitWarning,
         )
     if (limited := [name for name in poor if name not in stuck]) and remedies:
-        warnings.warn(
+        warn(
             f"The fit misses detail in {', '.join(map(repr, limited))}: neighbouring rows have "
             f"similar errors. To resolve more, {', or '.join(remedies)}.",
-            stacklevel=3,
+            FitWarning,
         )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import gpflow
 
 from ..extras import require_extra
+from ..warning import warn
 
 Keyed = Iterable[tuple[Any, Any]]
 
@@ -48,9 +49,9 @@ def _on_cluster(
         for future in as_completed(list(keys)):
             key = keys.pop(future)
             try:
-                result, messages = future.result()
-                for message in messages:
-                    warnings.warn(message, stacklevel=5)
+                result, caught = future.result()
+                for message, category in caught:
+                    warn(message, category)
                 yield key, result
             except Exception as error:
                 yield key, error
@@ -60,7 +61,7 @@ def _on_cluster(
 
 def _on_worker(
     config: gpflow.config.Config, function: Callable[..., Any], *arguments: Any
-) -> tuple[Any, list[Warning | str]]:
+) -> tuple[Any, list[tuple[str, type[Warning]]]]:
     """The result under the caller's settings, and the warnings for the caller."""
     with (
         _worker_lock,
@@ -68,4 +69,4 @@ def _on_worker(
         warnings.catch_warnings(record=True) as caught,
     ):
         warnings.simplefilter("always")
-        return function(*arguments), [each.message for each in caught]
+        return function(*arguments), [(str(each.message), each.category) for each in caught]

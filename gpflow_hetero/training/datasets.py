@@ -1,7 +1,6 @@
 """Reading a `tf.data.Dataset` that may be too large for memory."""
 
 import tempfile
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ import pandas as pd
 import tensorflow as tf
 
 from ..tables.data import split_pair
+from ..warning import UsageWarning, warn
 
 _ROWS_AT_ONCE = 50_000
 # The limits for a dataset of unknown length, which may have no end.
@@ -81,10 +81,10 @@ def _refuse_no_end(chunks: Iterator[Arrays], declared: int) -> Iterator[Arrays]:
                 f"is the limit for one of unknown length. Give it an end, or {_DECLARE}."
             )
         if total == _ROWS_TO_WARN > declared:
-            warnings.warn(
+            warn(
                 f"The dataset has not ended after {total:,} rows, and fit reads all of it before "
                 f"training. If it does have an end, {_DECLARE}.",
-                stacklevel=2,
+                UsageWarning,
             )
         yield X, Y
 

@@ -1,7 +1,6 @@
 """`fit`, which trains any of our models or a stock SVGP."""
 
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +20,7 @@ from ..optimise.steps import Step
 from ..sites.gradients import input_gradients
 from ..tables.data import sample_rows
 from ..threads import one_blas_thread
+from ..warning import FitWarning, warn
 from .capacity import unlinked_outputs, warn_if_limited
 from .gaps import train_with_gaps
 from .history import History
@@ -100,10 +100,10 @@ def fit(
 
     log.end(len(records))
     if not converged:
-        warnings.warn(
+        warn(
             f"fit stopped at max_steps={max_steps} before the bound had levelled off. "
             "Call it again to go on, or raise max_steps.",
-            stacklevel=2,
+            FitWarning,
         )
     elif unlinked is not None:
         warn_if_limited(gp, X, Y, unlinked)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import uuid
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import objective_of
 from ..sites.from_rows import row_sites
 from ..tables.data import split_pair
+from ..warning import FitWarning, warn
 from .cluster import run_each
 from .gaps import train_with_gaps
 from .preparation import prepare
@@ -148,8 +148,8 @@ def _fit_one(name: str, partition: Any, job: Job) -> GPModule | ProposalNeeded:
         module = from_rows(flattened(gp), X, Y, job.num_points, compiled)
         detail = detail_of(gp, (X, Y), job.num_pseudo_rows)
     if not last.converged:
-        warnings.warn(
+        warn(
             f"A partition's fit stopped at max_steps={settings.max_steps} (partition {name}).",
-            stacklevel=2,
+            FitWarning,
         )
     return dataclasses.replace(module, elbo=last.value, detail=detail)

@@ -1,6 +1,5 @@
 """Checking a model and its data before training."""
 
-import warnings
 from typing import Any
 
 import gpflow
@@ -13,6 +12,7 @@ from ..core.mixture import has_gaps
 from ..core.sources import view_for_training
 from ..core.view import SparseGP
 from ..tables import require_observations
+from ..warning import DataWarning, warn
 from .datasets import spill
 
 _ROWS_TO_CHECK, _FEW_STRAYS = 5000, 0.02
@@ -61,16 +61,16 @@ def _warn_of_strays(gp: SparseGP, level: Level, X: np.ndarray) -> None:
     for part in level.groupings if isinstance(level, GroupLevel) else [level]:
         strays = np.mean(np.sum(part.locate(rows)[1], axis=1) < 0.5)
         if isinstance(part, Grouping) and strays:
-            warnings.warn(
+            warn(
                 f"{strays:.1%} of the rows have a label of "
                 f"{' and '.join(repr(gp.schema.names[d]) for d in part.key)} that from_data did "
                 "not see. Such a group gets no effect of its own, and inflates the noise. Build "
                 "the model from rows of every group, or from a category that lists every label.",
-                stacklevel=4,
+                DataWarning,
             )
         elif strays > _FEW_STRAYS:
-            warnings.warn(
+            warn(
                 f"{strays:.0%} of the rows lie far from those that from_data saw, so they get no "
                 "fine detail. Build the model from rows that cover them, or with detail=False.",
-                stacklevel=4,
+                DataWarning,
             )

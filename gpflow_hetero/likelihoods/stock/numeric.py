@@ -1,6 +1,5 @@
 """GPflow's likelihoods for numbers, and users' subclasses of them, as outputs."""
 
-import warnings
 from typing import Any
 
 import gpflow
@@ -12,6 +11,7 @@ from scipy import special
 
 from ...storage import saved
 from ...structure import overridden
+from ...warning import UsageWarning, warn
 from .. import cumulative, marginal, parameters, starting, tfp_support
 from ..arrays import Array, as_array, as_tensor
 from ..base import Moments, OutputLikelihood
@@ -190,8 +190,8 @@ class StockNumeric(Stock):
             noise.assign(as_tensor(np.full(noise.shape, max((0.5 * spread) ** power, least))))
             if (0.03 * spread) ** power < least:
                 ours = "StudentT" if self.heavy_tailed else "Gaussian"
-                warnings.warn(
+                warn(
                     f"GPflow's {ours} has a lower limit on its noise that is large for values "
                     f"this small. Use gpflow_hetero.likelihoods.{ours}, or larger units.",
-                    stacklevel=2,
+                    UsageWarning,
                 )
