@@ -290,6 +290,8 @@ def _plain_kernel(
         lengthscales[categories] = max(lengthscale, 1.0)
         kernel = CategoryMatern32(categories, lengthscales, active_dims=active_dims)
     else:
-        kernel = table.kernel_type(lengthscales=lengthscales, active_dims=active_dims)
+        kernel = (table.kernel_type or gpflow.kernels.Matern32)(
+            lengthscales=lengthscales, active_dims=active_dims
+        )
     gpflow.set_trainable(kernel.variance, learn_variance)
     return kernel

@@ -58,7 +58,7 @@ class Table(NamedTuple):
     likelihood: HeterogeneousLikelihood
     kernels: list[Kernel] | None
     start: tuple[np.ndarray, np.ndarray]
-    kernel_type: type = gpflow.kernels.Matern32
+    kernel_type: type | None = None
     groups: Groups = {}  # noqa: RUF012 (it is never changed)
     terms: Terms | None = None
     y_is_real: bool = False
@@ -111,6 +111,7 @@ def read_table(
             "each column, or a dictionary that names the columns to use."
         )
 
+    kernel_type, kernels = (kernels, None) if isinstance(kernels, type) else (None, kernels)
     # One copy of both keeps whatever the kernels and likelihoods share with each other.
     copies, kernels = copied((list(given.values()), listed(kernels)))
     likelihood = HeterogeneousLikelihood(dict(zip(columns, copies, strict=True)), shared=shared)
@@ -149,6 +150,7 @@ def read_table(
         likelihood,
         kernels,
         start,
+        kernel_type,
         groups=groups,
         inputs=distribution,
     )

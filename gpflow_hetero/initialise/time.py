@@ -27,7 +27,6 @@ FEWEST_CYCLES = 1.5
 def with_terms(
     table: Table,
     inputs: Mapping[str, pd.Series],
-    linear: bool,
     trend: Any,
     seasons: Any,
     is_sample: bool = False,
@@ -37,13 +36,15 @@ def with_terms(
     :param inputs: X's own columns, which know their time zones.
     :param is_sample: whether the record will go on. It then gets whatever it may come to show.
     """
-    axes = _time_axes(table, inputs, trend, seasons, is_sample)
-    if axes and table.kernels:
+    if table.kernels is None and table.kernel_type is None:
+        axes = _time_axes(table, inputs, trend, seasons, is_sample)
+        return table._replace(terms=Terms(True, axes))
+    if _time_axes(table, inputs, *(not _is_auto(s) and s for s in (trend, seasons)), is_sample):
         raise ValueError(
             "trend= and seasons= add terms to the default kernel, so they cannot go with kernels=. "
             "Add a Linear or a Periodic kernel to your own."
         )
-    return table._replace(terms=Terms(linear, axes)) if linear or axes else table
+    return table
 
 
 def _time_axes(
@@ -136,11 +137,6 @@ def _warn_of_short_periods(name: str, t: np.ndarray, periods: list[float], dated
             "show that season. Check its units. For dates, a year is '365.25D'.",
             UsageWarning,
         )
-
-
-def unless_fixed(automatic: bool, *settings: Any) -> list[Any]:
-    """The settings, with False for "auto" where the caller has fixed the model's structure."""
-    return [False if _is_auto(setting) and not automatic else setting for setting in settings]
 
 
 def _is_auto(setting: Any) -> bool:

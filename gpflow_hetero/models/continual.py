@@ -22,7 +22,7 @@ from ..initialise.parts import (
     starting_parts,
 )
 from ..initialise.table import read_table
-from ..initialise.time import unless_fixed, with_terms
+from ..initialise.time import with_terms
 from ..likelihoods.heterogeneous import Outputs
 from ..logs import LogDir, open_log
 from ..memory import require_room
@@ -193,14 +193,13 @@ class ContinualSVGP(HeterogeneousSVGP):
         :param num_pseudo_rows: the most that carry detail and groups. By default 4,096, or eight
             for each of `max_groups`.
         """
-        automatic = kernels is None and num_inducing is None and not independent
-        automatic &= carry != "thesis"
-        detail, trend, seasons = unless_fixed(automatic, detail, trend, seasons)
+        if carry == "thesis" and isinstance(detail, str) and detail == "auto":
+            detail = False
         X, Y = collected(X, Y)
         table = read_table(X, Y, outputs, kernels, shared, every_output=False, groups=groups)
         if outputs is None:
             warn_of_blind_proposals(table)
-        table = with_terms(table, own_columns(X, "X"), automatic, trend, seasons, is_sample=True)
+        table = with_terms(table, own_columns(X, "X"), trend, seasons, is_sample=True)
         num_latents = count_latents(table, num_latent_gps, independent)
         levels = starting_levels(table, detail, num_latents, independent, seed, nest=False)
         room = Room.of(levels, max_groups, num_pseudo_rows)
@@ -219,7 +218,7 @@ class ContinualSVGP(HeterogeneousSVGP):
             carry=carry,
             num_site_points=1 if levels else num_site_points,
         )
-        stream._recipe = kernels is not None, independent, int(seed), outputs is None
+        stream._recipe = table.kernels is not None, independent, int(seed), outputs is None
         stream._take_shape(table.schema, active, fresh_levels(levels, room), room)
         stream.function_start.assign(np.asarray(table.start, active.dtype))
         for site, y in zip(stream.memories, table.Y.T, strict=True):

@@ -28,7 +28,7 @@ from ..core.view import SparseGP
 from ..initialise.levels import most_global_points, starting_levels
 from ..initialise.parts import count_latents, starting_parts
 from ..initialise.table import read_table
-from ..initialise.time import unless_fixed, with_terms
+from ..initialise.time import with_terms
 from ..initialise.varying_noise import add_noise_profiles
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
@@ -172,15 +172,10 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             varies between rows, or has heavy tails. "auto" allows it under the same conditions,
             unless you name the likelihoods.
         """
-        automatic = kernels is None and num_inducing is None and not independent
-        detail, trend, seasons = unless_fixed(automatic, detail, trend, seasons)
-        (varying_noise,) = unless_fixed(automatic and outputs is None, varying_noise)
         X, Y = collected(X, Y)
         with one_blas_thread():
-            table = read_table(
-                X, Y, outputs, kernels, shared, groups=groups, automatic_groups=automatic
-            )
-            table = with_terms(table, own_columns(X, "X"), automatic, trend, seasons)
+            table = read_table(X, Y, outputs, kernels, shared, groups=groups, automatic_groups=True)
+            table = with_terms(table, own_columns(X, "X"), trend, seasons)
             add_noise_profiles(table, varying_noise)
             num_latents = count_latents(table, num_latent_gps, independent)
             levels = starting_levels(table, detail, num_latents, independent, seed)
