@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from . import cpd, kernels, likelihoods, monitor
+from . import cpd, kernels, likelihoods, migrations, monitor  # noqa: F401
 from .analysis.effects import effect
 from .analysis.importance import importance
 from .analysis.summary import Summary

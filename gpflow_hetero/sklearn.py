@@ -18,6 +18,7 @@ from .tables.doubts import label_doubts, lookalike
 from .tables.groups import named_as_groups, read_groups
 from .tables.inputs import InputColumn, InputSchema, input_title
 from .training.fit import fit
+from .warning import DataWarning, warn
 
 require_extra("sklearn", "sklearn")
 
@@ -25,8 +26,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin  # noqa:
 from sklearn.utils import check_array, check_consistent_length, check_random_state  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data  # noqa: E402
-
-from .warning import DataWarning, warn
 
 __all__ = ["GPClassifier", "GPRegressor"]
 

@@ -23,7 +23,7 @@ from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import NaturalObjective
 from ..sites.store import SiteStore, in_batches
 from ..state import state_variable
-from ..storage import NUMERIC, OPTIONAL, Field, saved
+from ..storage import NUMERIC, OPTIONAL, saved
 from .heterogeneous import HeterogeneousSVGP
 
 
@@ -33,7 +33,7 @@ from .heterogeneous import HeterogeneousSVGP
     _merged_names=[str],
     _merged_counts=[OPTIONAL],
     _function_scales=NUMERIC,
-    merged_copula=Field(Copula | None, required=False),
+    merged_copula=Copula | None,
 )
 class EnsembleSVGP(HeterogeneousSVGP):
     """A GP whose likelihood is the product of its modules' sites, and of any new data.

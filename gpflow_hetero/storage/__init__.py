@@ -4,6 +4,7 @@ from . import catalogue
 from .declarations import FLAG, INTEGER, NUMERIC, OPTIONAL, Field, saved, saved_base
 from .files import load, save
 from .registry import register
+from .versions import State, add_missing, migration
 
 __all__ = [
     "FLAG",
@@ -11,7 +12,10 @@ __all__ = [
     "NUMERIC",
     "OPTIONAL",
     "Field",
+    "State",
+    "add_missing",
     "load",
+    "migration",
     "register",
     "save",
     "saved",

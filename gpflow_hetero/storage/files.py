@@ -43,7 +43,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         class that is not registered, or was made under another default float.
     """
     try:
-        description, arrays = versions.upgrade(*archive.read(os.fspath(path)))
+        description, arrays = archive.read(os.fspath(path))
         limits.check_objects(description)
         _check_float(description)
         return rebuild(description, arrays)

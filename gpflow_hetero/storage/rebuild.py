@@ -11,14 +11,14 @@ import tensorflow_probability as tfp
 from ..state import state_variable
 from . import arrays, instances, labels, probability, registry
 from .errors import Refusal, corrupt
-from .versions import Buffer, Description
+from .versions import Buffer, Description, upgrade
 
 _MAPPINGS: dict[str, Any] = {"dict": dict, "ordered": OrderedDict, "proxy": MappingProxyType}
 
 
 def rebuild(description: Description, buffer: Buffer) -> Any:
     """The root of a description that has passed `limits.check_objects`."""
-    builder = _Builder(buffer)
+    builder = _Builder(buffer, description["version"])
     index = None
     try:
         for index, node in enumerate(description["objects"]):  # noqa: B007
@@ -38,7 +38,8 @@ def rebuild(description: Description, buffer: Buffer) -> Any:
 
 
 class _Builder:
-    def __init__(self, buffer: Buffer) -> None:
+    def __init__(self, buffer: Buffer, version: int) -> None:
+        self._version = version
         self.objects: list[Any] = []
         self._arrays = arrays.Reader(buffer)
         self._construct = probability.Constructor()
@@ -85,6 +86,7 @@ class _Builder:
                 cls = registry.find(name)
                 if isinstance(cls, type) and issubclass(cls, registry.TFP_TYPES) == (tag == "tfp"):
                     state = {key: self.value(item) for key, item in fields.items()}
+                    upgrade(cls, state, self._version)
                     return (self._construct if tag == "tfp" else instances.put_together)(cls, state)
         raise corrupt(f"{node!r:.80} does not describe an object.")
 

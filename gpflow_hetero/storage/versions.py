@@ -1,5 +1,6 @@
 """Format versions, and the migrations that bring an old file up to the present one."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -7,19 +8,42 @@ from .errors import Refusal, corrupt, foreign
 
 Description = dict[str, Any]
 Buffer = bytes | bytearray
+State = dict[str, Any]
+Migration = Callable[[State], None]
 
-FORMAT = "gpflow_hetero"
+FORMAT, VERSION = "gpflow_hetero", 2
 
-MIGRATIONS: list[Callable[[Description, Buffer], tuple[Description, Buffer]]] = []
-"""The first turns version 1 into version 2, and so on. Appending one raises the version."""
+_migrations: defaultdict[tuple[int, type], list[Migration]] = defaultdict(list)
 
 
-def current() -> int:
-    return len(MIGRATIONS) + 1
+def migration(*classes: type, to: int) -> Callable[[Migration], Migration]:
+    """Decorates what brings a saved instance up to a format version, from the one before.
+
+    It changes the instance's attributes in place, by name. The parts that they hold are already
+    in today's form. It applies to subclasses too.
+    """
+
+    def add(migrate: Migration) -> Migration:
+        for cls in classes:
+            _migrations[to, cls].append(migrate)
+        return migrate
+
+    return add
+
+
+def add_missing(state: State, **defaults: Any) -> None:
+    state |= defaults | state
+
+
+def upgrade(cls: type, state: State, version: int) -> None:
+    for to in range(version + 1, VERSION + 1):
+        for base in reversed(cls.__mro__):
+            for migrate in _migrations.get((to, base), ()):
+                migrate(state)
 
 
 def stamp(description: Description) -> Description:
-    return {"format": FORMAT, "version": current(), **description}
+    return {"format": FORMAT, "version": VERSION, **description}
 
 
 def check(description: Any) -> None:
@@ -31,19 +55,9 @@ def check(description: Any) -> None:
     version = description.get("version")
     if type(version) is not int or version < 1:
         raise corrupt("its format version is not a positive whole number.")
-    if version > current():
+    if version > VERSION:
         raise Refusal(
             "is from a newer release",
-            f"it has format version {version}, and this release reads up to version {current()}. "
+            f"it has format version {version}, and this release reads up to version {VERSION}. "
             "Upgrade gpflow_hetero.",
         )
-
-
-def upgrade(description: Description, arrays: Buffer) -> tuple[Description, Buffer]:
-    version = description["version"]
-    try:
-        for migrate in MIGRATIONS[version - 1 :]:
-            description, arrays = migrate(description, arrays)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise corrupt(f"it is not laid out as format version {version} is.") from error
-    return description, arrays

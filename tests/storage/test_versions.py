@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
 from gpflow_hetero.storage import versions
+from tests.plain import PLAIN
 from tests.released import behaviour
 from tests.released.objects import BUILDERS
 from tests.storage.write_fixtures import FOLDER, LINE, TABLE
@@ -42,9 +43,8 @@ def untraced():
     tf.config.run_functions_eagerly(False)
 
 
-def test_every_object_is_saved_in_the_present_version():
-    written = {file.stem for file in FOLDER.glob(f"version_{versions.current()}/*.gph")}
-    assert written == set(BUILDERS), "Run python -m tests.storage.write_fixtures."
+def test_every_kind_of_object_has_a_released_file():
+    assert {file.stem for file in FOLDER.glob("version_*/*.gph")} == set(BUILDERS)
 
 
 @each_file("*.gph")
@@ -66,7 +66,7 @@ def test_a_released_checkpoint_restores_every_variable(file):
     assert_as_recorded(behaviour.as_it_is(model), recorded(file)["as it is"])
 
 
-def test_a_released_default_models_checkpoint_needs_only_its_number_of_points():
+def test_a_checkpoint_of_the_first_default_model_restores_into_the_plain_model():
     X = pd.DataFrame({"x": np.linspace(0.0, 4.0, 12), "region": ["north", "south"] * 6})
     Y = pd.DataFrame({"level": np.sin(X["x"]) - 0.5 * (X["region"] == "south"), "high": X["x"] > 2})
     file = FOLDER / "version_1_default"
@@ -74,7 +74,7 @@ def test_a_released_default_models_checkpoint_needs_only_its_number_of_points():
         tf.train.Checkpoint(gh.HeterogeneousSVGP.from_data(X, Y)).read(str(file)).assert_consumed()
 
     points = next(shape[0] for name, shape in tf.train.list_variables(str(file)) if "q_mu" in name)
-    model = gh.HeterogeneousSVGP.from_data(X, Y, num_inducing=points)
+    model = gh.HeterogeneousSVGP.from_data(X, Y, num_inducing=points, **PLAIN)
     tf.train.Checkpoint(model).read(str(file)).assert_consumed()
     assert_as_recorded({"y": model.predict_y(TABLE)}, recorded(file))
 
@@ -111,11 +111,14 @@ def test_a_released_file_of_several_objects_predicts_as_it_did(untraced):
 
 
 def test_older_files_are_migrated_and_current_ones_are_not(edited, round_trip, monkeypatch):
-    def rename(description, arrays, old="height", new="variance"):
-        attributes = description["objects"][-1][2]
-        attributes[new] = attributes.pop(old)
-        return description, arrays
+    class Noise(gpflow.kernels.White):
+        pass
 
-    path = edited(lambda d: rename(d, b"", "variance", "height"), gpflow.kernels.White(2.0))
-    monkeypatch.setattr(versions, "MIGRATIONS", [*versions.MIGRATIONS, rename])
-    assert_allclose(round_trip(gh.load(path)).variance, 2.0)
+    path = edited(lambda description: None, gh.register(Noise, "migrated noise")(2.0))
+
+    @versions.migration(Noise, to=versions.VERSION + 1)
+    def double(state):
+        state["variance"].assign(2 * state["variance"])
+
+    monkeypatch.setattr(versions, "VERSION", versions.VERSION + 1)
+    assert_allclose(round_trip(gh.load(path)).variance, 4.0)

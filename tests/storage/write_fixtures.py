@@ -33,7 +33,7 @@ def write(built, path):
 
 
 if __name__ == "__main__":
-    folder = FOLDER / f"version_{versions.current()}"
+    folder = FOLDER / f"version_{versions.VERSION}"
     folder.mkdir(exist_ok=True)
     for name, build in BUILDERS.items():
         if not (folder / f"{name}.gph").exists():
