@@ -14,7 +14,7 @@ from .models.heterogeneous import HeterogeneousSVGP
 from .optimise.driver import Settings
 from .structure import copied
 from .tables.columns import as_column, as_frame, has_column_names, own_columns, pick_columns
-from .tables.doubts import label_doubts, lookalike
+from .tables.data_checks import label_warnings, lookalike
 from .tables.groups import named_as_groups, read_groups
 from .tables.inputs import InputColumn, InputSchema, input_title
 from .training.fit import fit
@@ -199,8 +199,8 @@ def _with_room_for_new_labels(X: pd.DataFrame, groups: Any, automatic: bool) -> 
     for d in sorted({*schema.category_positions} - grouped):
         column, values = schema.columns[d], X.iloc[:, d]
         # from_data would take a category on trust.
-        for doubt in label_doubts(values, input_title(column.name)):
-            warn(doubt, DataWarning)
+        for message in label_warnings(values, input_title(column.name)):
+            warn(message, DataWarning)
         labels = list(dict.fromkeys([*column.labels, _NEW_LABEL]))
         X[X.columns[d]] = pd.Categorical(values.astype(object), labels)
     return X

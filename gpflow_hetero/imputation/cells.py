@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..tables.columns import first_bad
 from ..tables.contents import as_days, as_numbers, content_of, labels_of
-from ..tables.doubts import is_identifier, label_doubts, number_doubts
+from ..tables.data_checks import is_identifier, label_warnings, number_warnings
 from ..warning import DataWarning, warn
 
 
@@ -52,7 +52,7 @@ def read_column(series: pd.Series, title: str) -> CodedColumn | None:
         values = as_days(series) if content in ("datetime", "timedelta") else as_numbers(series)
         if np.isinf(values).any():
             raise ValueError(f"{title} has {first_bad(series, np.isinf(values))}. Replace it.")
-        column, doubts = CodedColumn(series, values, content == "bool"), number_doubts
+        column, check = CodedColumn(series, values, content == "bool"), number_warnings
     elif is_identifier(series):
         if series.isna().any():
             problem = f"{title} is text whose values are nearly all distinct, so its gaps are left."
@@ -62,7 +62,7 @@ def read_column(series: pd.Series, title: str) -> CodedColumn | None:
         codes = pd.Categorical(series, categories=labels_of(series, title)).codes
         ordered = content == "category" and series.cat.ordered
         column = CodedColumn(series, np.where(codes < 0, np.nan, codes), not ordered)
-        doubts = label_doubts
-    for doubt in doubts(series, title):
-        warn(doubt, DataWarning)
+        check = label_warnings
+    for message in check(series, title):
+        warn(message, DataWarning)
     return column

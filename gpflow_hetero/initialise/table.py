@@ -24,8 +24,8 @@ from ..tables import (
 )
 from ..tables.columns import own_columns
 from ..tables.data import naming_output
-from ..tables.doubts import label_doubts, leak_doubts, name_doubts, number_doubts
-from ..tables.flags import flag_doubts, flag_names
+from ..tables.data_checks import label_warnings, leak_warnings, name_warnings, number_warnings
+from ..tables.flags import flag_warnings, flag_names
 from ..tables.frames import collected
 from ..tables.groups import Groups, named_as_groups, read_groups
 from ..tables.inputs import input_title
@@ -100,7 +100,7 @@ def read_table(
     by_name = isinstance(outputs, Mapping)
     flags = flag_names(o for o in (given or {}).values() if isinstance(o, OutputLikelihood))
     columns = output_columns(Y, list(given) if given and by_name else None, by_name, flags)
-    _warn(leak_doubts(inputs, columns))
+    _warn(leak_warnings(inputs, columns))
     raw_flags = {name: columns[name] for name in flags}
     columns = {n: y for n, y in columns.items() if n not in flags or n in (given or ())}
     if given is None:
@@ -131,7 +131,7 @@ def read_table(
     seen = ~np.isnan(Y)
     for p, (name, output) in enumerate(likelihood.outputs.items()):
         for flag, side in output.censoring_flags.items():
-            _warn(flag_doubts(raw_flags[flag], flag, side, name, seen[:, p]))
+            _warn(flag_warnings(raw_flags[flag], flag, side, name, seen[:, p]))
     if every_output or not seen.any():
         require_observations(Y, list(columns))
     _warn(_doubts(schema, inputs, likelihood, {name: columns[name] for name in unlisted}, named))
@@ -191,8 +191,8 @@ def _doubts(
     named: set[str],
 ) -> Iterator[str]:
     for column in schema.columns:
-        yield from name_doubts(column.name, input_title(column.name))
-        doubts = label_doubts if column.kind == "category" else number_doubts
+        yield from name_warnings(column.name, input_title(column.name))
+        doubts = label_warnings if column.kind == "category" else number_warnings
         if column.group and column.kind != "category":
             continue
         # A group that the caller named is meant as labels, however few rows each has.
@@ -200,7 +200,7 @@ def _doubts(
         values = values.astype("category") if column.name in named else values
         yield from doubts(values, input_title(column.name))
     for name, values in outputs.items():
-        doubts = number_doubts if likelihood.outputs[name].labels is None else label_doubts
+        doubts = number_warnings if likelihood.outputs[name].labels is None else label_warnings
         yield from doubts(values, f"Output {name!r}")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..tables.contents import as_days, as_numbers, is_number, non_numbers
-from ..tables.doubts import name_spellings
+from ..tables.data_checks import name_spellings
 from .arrays import Array
 
 Labels = tuple[Any, ...]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..likelihoods import Bernoulli, Categorical, Ordinal, OutputLikelihood
 from ..likelihoods.encoding import is_unseen
-from ..tables.doubts import name_spellings
+from ..tables.data_checks import name_spellings
 
 Classes = Bernoulli | Categorical | Ordinal
 Key = tuple[str, int]  # A module's title, and the place of an output among its own.

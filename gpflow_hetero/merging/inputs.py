@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from ..tables import InputSchema
-from ..tables.doubts import name_spellings
+from ..tables.data_checks import name_spellings
 from ..warning import DataWarning, warn
 from .module import Titled
 from .titles import in_a_sentence

@@ -13,7 +13,7 @@ from ..core.dependence import learn_copula
 from ..optimise.driver import Settings
 from ..optimise.steps import TrainingError
 from ..tables.data import split_pair
-from ..tables.doubts import number_doubts
+from ..tables.data_checks import number_warnings
 from ..tables.frames import collected
 from ..tables.inputs import input_title
 from ..warning import DataWarning, FitWarning, warn
@@ -102,5 +102,5 @@ def _warn_of_markers(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> None:
     }
     columns |= {f"Output {name!r}": y for (name, output), y in outputs if output.labels is None}
     for title, values in columns.items():
-        for doubt in number_doubts(pd.Series(values), title):
+        for doubt in number_warnings(pd.Series(values), title):
             warn(doubt, DataWarning)

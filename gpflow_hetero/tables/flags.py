@@ -46,7 +46,7 @@ def encode_flag(column: pd.Series, needed: np.ndarray) -> np.ndarray:
     return np.where(needed, values, np.nan)
 
 
-def flag_doubts(
+def flag_warnings(
     column: pd.Series, flag: str, side: int, output: str, seen: np.ndarray
 ) -> Iterator[str]:
     """:param seen: the rows on which the output has a value."""

@@ -23,7 +23,7 @@ from .columns import (
     require_width,
 )
 from .contents import as_days, as_numbers, content_of, labels_of, non_numbers
-from .doubts import lookalike, name_spellings
+from .data_checks import lookalike, name_spellings
 
 
 @saved(name=str, kind=str, labels=tuple, zoned=FLAG, group=Field(FLAG, required=False))

@@ -12,7 +12,7 @@ from vega_datasets import local_data
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.initialise.table import read_table
-from gpflow_hetero.tables.doubts import number_doubts
+from gpflow_hetero.tables.data_checks import number_warnings
 
 N = 60
 x = np.linspace(0, 6, N)
@@ -20,7 +20,7 @@ y = np.sin(x)
 DAYS = pd.date_range("2023-01-01", periods=N)
 
 
-def doubts(X, Y, outputs=None):
+def warned(X, Y, outputs=None):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         read_table(X, Y, outputs, None, ())
@@ -29,13 +29,13 @@ def doubts(X, Y, outputs=None):
 
 def on_both_sides(values):
     column = pd.DataFrame({"odd": values})
-    return doubts(column, y), doubts(x, column)
+    return warned(column, y), warned(x, column)
 
 
 @pytest.mark.parametrize("text", [DAYS.strftime("%d %B %Y"), [f"{n % 48} kg" for n in range(N)]])
 def test_text_that_is_nearly_all_distinct(text):
-    assert "'odd' of X is text whose values are nearly all distinct" in doubts({"odd": text}, y)
-    assert not doubts({"odd": pd.Categorical(text)}, y)
+    assert "'odd' of X is text whose values are nearly all distinct" in warned({"odd": text}, y)
+    assert not warned({"odd": pd.Categorical(text)}, y)
 
 
 @pytest.mark.parametrize(
@@ -50,28 +50,28 @@ def test_text_that_is_nearly_all_distinct(text):
         (["a", "?", "b"], "'?' at row 1"),
     ],
 )
-def test_doubtful_labels(labels, named):
-    assert all(named in doubt and "'odd'" in doubt for doubt in on_both_sides(labels * 20))
-    assert not doubts(x, labels * 20, [lk.Categorical(labels)])
+def test_suspect_labels(labels, named):
+    assert all(named in message and "'odd'" in message for message in on_both_sides(labels * 20))
+    assert not warned(x, labels * 20, [lk.Categorical(labels)])
 
 
 def test_amounts_with_a_unit():
-    assert all("'0.5 °C'" in doubt for doubt in on_both_sides([f"{n % 12}.5 °C" for n in range(N)]))
+    assert all("'0.5 °C'" in message for message in on_both_sides([f"{n % 12}.5 °C" for n in range(N)]))
     assert on_both_sides(["5 mg", "10 mg", "20 mg"] * 20) == ("", "")
 
 
 def test_an_empty_input_is_refused_as_a_column():
     with pytest.raises(ValueError, match="'notes' of X is empty"):
-        doubts({"x": x, "notes": [None] * N}, y)
+        warned({"x": x, "notes": [None] * N}, y)
 
 
-def test_distinct_labels_raise_no_doubt():
+def test_distinct_labels_raise_no_warning():
     assert on_both_sides(["A+", "A-", "año", "ano", "-"] * 12) == ("", "")
 
 
 def test_errors_name_spellings():
     with pytest.raises(ValueError, match="'yes' and 'Yes'"):
-        doubts(x, ["yes", "Yes"] * 29 + ["no"] * 2, [lk.Bernoulli()])
+        warned(x, ["yes", "Yes"] * 29 + ["no"] * 2, [lk.Bernoulli()])
     model = gh.HeterogeneousSVGP.from_data(["a", "b"], ["no", "yes"])
     for data, named in [((["A"], ["no"]), "'a' and 'A'"), ((["a"], ["no "]), "'no' and 'no '")]:
         with pytest.raises(ValueError, match=named):
@@ -93,8 +93,8 @@ def test_errors_name_spellings():
 def test_markers_for_missing_values(values, markers):
     values = values.copy()
     values[3 : 3 + 2 * len(markers)] = np.repeat(markers, 2)
-    for doubt in on_both_sides(values):
-        assert all(f"has {marker}" in doubt for marker in markers) and "at row 3" in doubt
+    for message in on_both_sides(values):
+        assert all(f"has {marker}" in message for marker in markers) and "at row 3" in message
 
 
 REAL = {
@@ -111,25 +111,25 @@ REAL = {
 @pytest.mark.parametrize("draw", REAL.values(), ids=REAL)
 def test_real_values_are_not_taken_for_markers(draw):
     for seed in range(20):
-        assert not list(number_doubts(pd.Series(draw(np.random.default_rng(seed))), "y"))
+        assert not list(number_warnings(pd.Series(draw(np.random.default_rng(seed))), "y"))
 
 
 def test_real_tables_have_no_markers():
     for table in (load_penguins(), local_data.cars(), local_data.seattle_weather()):
         for name, column in table.select_dtypes("number").items():
-            assert not list(number_doubts(column, name))
+            assert not list(number_warnings(column, name))
 
 
 def test_an_output_among_the_inputs():
     table = pd.DataFrame({"x": x, "y": y, "sky": ["sun", "fog"] * 30})
-    assert "'y' is also the column 'y'" in doubts(table, table, {"y": lk.Gaussian()})
-    assert "'sky' is also the column 'sky'" in doubts(table, table["sky"])
-    assert "'y0' is also the column 'x1'" in doubts(np.c_[x, y], y)
-    assert not doubts(table.shift(1).bfill(), table)
+    assert "'y' is also the column 'y'" in warned(table, table, {"y": lk.Gaussian()})
+    assert "'sky' is also the column 'sky'" in warned(table, table["sky"])
+    assert "'y0' is also the column 'x1'" in warned(np.c_[x, y], y)
+    assert not warned(table.shift(1).bfill(), table)
 
 
 def test_row_numbers_from_a_file():
-    assert "index_col=0" in doubts({"Unnamed: 0": range(N), "x": x}, y)
+    assert "index_col=0" in warned({"Unnamed: 0": range(N), "x": x}, y)
 
 
 def test_a_warning_comes_once_and_points_at_the_caller():
@@ -147,7 +147,7 @@ def test_a_warning_comes_once_and_points_at_the_caller():
 def test_the_bad_cell_is_quoted(cells):
     for X, Y in [(cells, x[:4]), (x[:4], cells)]:
         with pytest.raises(ValueError, match=r"'\?' at row 2"):
-            doubts(X, Y)
+            warned(X, Y)
     model = gh.HeterogeneousSVGP.from_data(DAYS[:4] if cells[3] is None else x[:4], y[:4])
     with pytest.raises(ValueError, match=r"'\?' at row 2"):
         model.encode(cells[:3])
@@ -190,8 +190,8 @@ def test_a_row_that_is_only_partly_empty_is_kept(tables):
 @pytest.mark.parametrize("marker", ["1900-01-01", "1970-01-01"])
 def test_a_date_that_marks_missing_ones_is_named(marker):
     days = pd.Series(DAYS).mask(np.arange(N) % 15 == 3, pd.Timestamp(marker))
-    doubt = doubts(days.to_frame("day"), y, [lk.Gaussian()])
-    assert f"{marker} 00:00:00 at row 3" in doubt and "from 2023-01-01" in doubt
+    message = warned(days.to_frame("day"), y, [lk.Gaussian()])
+    assert f"{marker} 00:00:00 at row 3" in message and "from 2023-01-01" in message
 
 
 def test_a_stream_questions_each_batch():
@@ -218,9 +218,9 @@ def test_an_ensemble_names_labels_that_its_modules_spell_differently():
     [(["yes", "<NA>"], True), (["yes", "no", "-999"], True), (["Na", "K"], False)],
 )
 def test_markers_are_questioned_and_sodium_is_not(labels, asked):
-    assert bool(doubts(pd.DataFrame({"c": np.resize(labels, N)}), y, [lk.Gaussian()])) == asked
+    assert bool(warned(pd.DataFrame({"c": np.resize(labels, N)}), y, [lk.Gaussian()])) == asked
 
 
 def test_a_list_of_dictionaries_is_refused_as_that():
     with pytest.raises(ValueError, match="X is a list of dictionaries"):
-        doubts([{"a": 1.0, "b": 2.0}] * N, y)
+        warned([{"a": 1.0, "b": 2.0}] * N, y)

@@ -1,4 +1,4 @@
-"""Finds what a table may not mean as it stands. Each doubt is a sentence for a warning."""
+"""Checks for likely mistakes in a table. Each check yields the messages of its warnings."""
 
 import itertools
 import re
@@ -21,8 +21,8 @@ _AMOUNT = re.compile(r"\s*[-+−]?\d[\d.,]*\s*[^\d.,]+")
 _NINES = re.compile(r"-9+(\.9+)?|99+(\.9)?")
 
 
-def label_doubts(column: pd.Series, title: str) -> Iterator[str]:
-    """Doubts about a column whose distinct values are taken for labels."""
+def label_warnings(column: pd.Series, title: str) -> Iterator[str]:
+    """Warnings about a column whose distinct values are taken for labels."""
     counts = column.value_counts(sort=False)
     labels = [label for label in counts.index[counts > 0] if isinstance(label, str)]
     is_text = len(labels) > 0 and not isinstance(column.dtype, pd.CategoricalDtype)
@@ -86,8 +86,8 @@ def lookalike(known: Iterable[Any], new: Iterable[Any]) -> tuple[Any, Any] | Non
     return next(((each, spellings[plain(each)]) for each in new if plain(each) in spellings), None)
 
 
-def number_doubts(column: pd.Series, title: str) -> Iterator[str]:
-    """Doubts about values that look like markers for missing data, such as -999 or 1900-01-01."""
+def number_warnings(column: pd.Series, title: str) -> Iterator[str]:
+    """Warnings about values that look like markers for missing data, such as -999 or 1900-01-01."""
     is_time = column.dtype.kind == "M"
     values = as_days(column) if is_time else as_numbers(column)
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
@@ -113,8 +113,8 @@ def number_doubts(column: pd.Series, title: str) -> Iterator[str]:
             return
 
 
-def name_doubts(name: str, title: str) -> Iterator[str]:
-    """Doubts about a column that had no name in its file."""
+def name_warnings(name: str, title: str) -> Iterator[str]:
+    """Warnings about a column that had no name in its file."""
     if name.startswith("Unnamed: "):
         yield (
             f"{title} had no name in its file. If it holds row numbers, read the file with "
@@ -122,8 +122,8 @@ def name_doubts(name: str, title: str) -> Iterator[str]:
         )
 
 
-def leak_doubts(inputs: Mapping[str, pd.Series], outputs: Mapping[str, pd.Series]) -> Iterator[str]:
-    """Doubts about outputs that are also inputs, under the same name or another."""
+def leak_warnings(inputs: Mapping[str, pd.Series], outputs: Mapping[str, pd.Series]) -> Iterator[str]:
+    """Warnings about outputs that are also inputs, under the same name or another."""
     heads = {name: as_numbers(x.iloc[:_ROWS_TO_COMPARE]) for name, x in inputs.items()}
     for output, y in outputs.items():
         head = as_numbers(y.iloc[:_ROWS_TO_COMPARE])
