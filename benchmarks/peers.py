@@ -107,7 +107,7 @@ def torch_expected_log_prob(likelihood, means, variances, Y, log_dispersions):
         arrangements = (y + size).lgamma() - size.lgamma()
         return arrangements + y * logit - (y + size) * expect(softplus, logit, v[0])
 
-    columns = likelihood.outputs.values(), map(list, likelihood.groups), torch.tensor(Y.T)
+    columns = likelihood.outputs.values(), map(list, likelihood.function_indices), torch.tensor(Y.T)
     return sum(
         expected_log_prob(output, means.T[own], variances.T[own], y, log_dispersion).mean()
         for output, own, y, log_dispersion in zip(*columns, log_dispersions, strict=True)

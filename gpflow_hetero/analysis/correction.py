@@ -135,11 +135,11 @@ def _gradients(gp: SparseGP, rows: int) -> InputGradients:
 def _curvatures(gp: SparseGP, X: np.ndarray, F: np.ndarray, moves: np.ndarray) -> np.ndarray:
     """The information [N, C] about each mixture that a value at each row gives."""
     found: list[np.ndarray] = []
-    for output, group in zip(
-        gp.likelihood.outputs.values(), map(list, gp.likelihood.groups), strict=True
+    for output, indices in zip(
+        gp.likelihood.outputs.values(), map(list, gp.likelihood.function_indices), strict=True
     ):
-        curvature = Probe.of(output, np.zeros((len(group),) * 2), X, F[:, group]).curvature
-        own = moves[len(found) :][: output.moment_dim, group]
+        curvature = Probe.of(output, np.zeros((len(indices),) * 2), X, F[:, indices]).curvature
+        own = moves[len(found) :][: output.moment_dim, indices]
         found += list(np.einsum("ck,nkl,cl->cn", own, curvature, own))
     return np.transpose(found).clip(0.0)
 

@@ -179,7 +179,9 @@ def _drawn_errors(
         tf.constant(X), _DRAWS, lambda shape: tf.constant(rng.normal(size=shape), X.dtype), True
     ).numpy()
     found = []
-    for output, own in zip(gp.likelihood.outputs.values(), gp.likelihood.groups, strict=True):
+    for output, own in zip(
+        gp.likelihood.outputs.values(), gp.likelihood.function_indices, strict=True
+    ):
         means = output.conditional_mean(X, F[..., own]).numpy()
         means = means.reshape(_DRAWS, *points.shape[:2], -1)
         errors = means - means[:, [base]]

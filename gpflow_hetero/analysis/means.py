@@ -26,7 +26,9 @@ def linearised(likelihood: HeterogeneousLikelihood, X: np.ndarray, F: np.ndarray
         tape.watch(f)
         means = [
             mean
-            for output, own in zip(likelihood.outputs.values(), likelihood.groups, strict=True)
+            for output, own in zip(
+                likelihood.outputs.values(), likelihood.function_indices, strict=True
+            )
             for mean in tf.unstack(output.conditional_mean(X, tf.gather(f, own, axis=1)), axis=1)
         ]
     gradients = np.stack(

@@ -31,7 +31,7 @@ class Bound:
     def __call__(self, q: Whitened, blocks: Blocks = (), kl: tf.Tensor | None = None) -> tf.Tensor:
         """Σₙ E_q[log p(yₙ | f(xₙ))] + E_q[log sites] - KL[q ‖ p]: Eq. 2.25, with sites.
 
-        :param blocks: q's marginals at the rows, for each of the model's groups of functions.
+        :param blocks: q's marginals at the rows, for each output's functions.
         :param kl: a subclass's own KL term.
         """
         kl = q.kl() if kl is None else kl

@@ -96,7 +96,9 @@ def draw_outputs(
         draws = _draws_given(gp, copula, X, Y, F, rng)
     else:
         draws = {} if gp.copula is None else _draws_with_noise(gp, gp.copula, filled, F, rng)
-    pairs = enumerate(zip(gp.likelihood.outputs.values(), gp.likelihood.groups, strict=True))
+    pairs = enumerate(
+        zip(gp.likelihood.outputs.values(), gp.likelihood.function_indices, strict=True)
+    )
     return [draws[p] if p in draws else o.sample(filled, F[..., own], rng) for p, (o, own) in pairs]
 
 
@@ -106,7 +108,7 @@ def _draws_with_noise(
     if not copula.information.any():
         return {}
     shape, F = F.shape[:2], F.reshape(-1, F.shape[-1])
-    outputs, groups = list(gp.likelihood.outputs.values()), gp.likelihood.groups
+    outputs, function_indices = list(gp.likelihood.outputs.values()), gp.likelihood.function_indices
     draws = {p: np.empty(len(F)) for p in np.flatnonzero(copula.widths)}
     root, spans = power(copula.noise, 0.5), spans_of(copula.widths)
     whitening = {p: power(copula.noise[spans[p], spans[p]], -0.5) for p in draws}
@@ -115,7 +117,7 @@ def _draws_with_noise(
         noise = rng.normal(size=(len(rows), len(root))) @ root
         for p, values in draws.items():
             scores = noise[:, spans[p]] @ whitening[p]
-            values[at] = values_given(outputs[p], X[rows], F[at][:, groups[p]], scores)
+            values[at] = values_given(outputs[p], X[rows], F[at][:, function_indices[p]], scores)
     return {p: values.reshape(shape) for p, values in draws.items()}
 
 
@@ -165,8 +167,12 @@ def _in_chunks(
 def _joint(
     gp: SparseGP, copula: Copula, predictives: list[Predictive], root: np.ndarray, Y: np.ndarray
 ) -> JointRows:
-    scored, groups = np.flatnonzero(copula.widths), gp.likelihood.groups
+    scored, function_indices = np.flatnonzero(copula.widths), gp.likelihood.function_indices
     cells = Y[:, scored], gp.likelihood.censoring(Y)[:, scored]
     return JointRows(
-        copula, [predictives[p] for p in scored], [groups[p] for p in scored], root, *cells
+        copula,
+        [predictives[p] for p in scored],
+        [function_indices[p] for p in scored],
+        root,
+        *cells,
     )

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from .natural import positive_part
 
-Groups = Sequence[Sequence[int]]
+FunctionIndices = Sequence[Sequence[int]]
 Vectors = list[tf.Tensor]
 
 
@@ -35,23 +35,28 @@ class Expansion(NamedTuple):
         blocks = [-2.0 * each for each in by_covariances]
         return cls(centre, slope, flat(blocks), flat(map(positive_part, blocks)))
 
-    def pull(self, groups: Groups, move: tf.Tensor) -> tf.Tensor:
+    def pull(self, function_indices: FunctionIndices, move: tf.Tensor) -> tf.Tensor:
         """By how much a move [N, J] of f lowers the slope."""
-        left, right = (tf.constant(side, move.dtype) for side in _pairs(tuple(groups)))
+        left, right = (tf.constant(side, move.dtype) for side in _pairs(tuple(function_indices)))
         return tf.matmul(self.positive * tf.matmul(move, right, transpose_b=True), left)
 
-    def latent_curvature(self, groups: Groups, W: tf.Tensor) -> tf.Tensor:
+    def latent_curvature(self, function_indices: FunctionIndices, W: tf.Tensor) -> tf.Tensor:
         """The curvature [N, Q] along each column of W, or zero where it is negative."""
-        left, right = (tf.matmul(tf.constant(side, W.dtype), W) for side in _pairs(tuple(groups)))
+        left, right = (
+            tf.matmul(tf.constant(side, W.dtype), W) for side in _pairs(tuple(function_indices))
+        )
         return tf.nn.relu(tf.matmul(self.curvature, left * right))
 
 
 def curvature_product(
-    conditionals: Sequence[Any], expansion: Expansion, groups: Groups, moves: Vectors
+    conditionals: Sequence[Any],
+    expansion: Expansion,
+    function_indices: FunctionIndices,
+    moves: Vectors,
 ) -> Vectors:
     """The rows' curvature in the whitened values of all the levels jointly, times `moves`."""
     total = tf.add_n([each.linear(move) for each, move in zip(conditionals, moves, strict=True)])
-    pull = expansion.pull(groups, total)
+    pull = expansion.pull(function_indices, total)
     return [each.adjoint(pull) for each in conditionals]
 
 
@@ -97,8 +102,8 @@ def conjugate_gradients(
 
 
 @functools.cache
-def _pairs(groups: tuple[Sequence[int], ...]) -> tuple[np.ndarray, np.ndarray]:
+def _pairs(function_indices: tuple[Sequence[int], ...]) -> tuple[np.ndarray, np.ndarray]:
     """Matrices [pairs, J] that pick the first and the second function of each entry."""
-    pairs = np.array([(j, k) for group in groups for j in group for k in group])
+    pairs = np.array([(j, k) for indices in function_indices for j in indices for k in indices])
     identity = np.eye(pairs.max() + 1)
     return identity[pairs[:, 0]], identity[pairs[:, 1]]

@@ -16,7 +16,7 @@ from .natural import weighted_gram
 from .prior import LatentPrior
 from .variational import Whitened
 
-# The mean [N, K] and joint covariance [N, K, K] of each group of functions.
+# The mean [N, K] and joint covariance [N, K, K] of each output's functions.
 Blocks = Sequence[tuple[tf.Tensor, tf.Tensor]]
 # The latents' means and variances, each [Q, N].
 Moments = tuple[tf.Tensor, tf.Tensor]
@@ -73,8 +73,8 @@ class Marginals(NamedTuple):
             cov += tf.matmul(spread, spread, transpose_b=True)
         return tf.matmul(self.mean, select, transpose_b=True), cov
 
-    def blocks(self, groups: Sequence[Sequence[int]]) -> Blocks:
-        return [self.block(group) for group in groups]
+    def blocks(self, function_indices: Sequence[Sequence[int]]) -> Blocks:
+        return [self.block(indices) for indices in function_indices]
 
 
 # AutoGraph skips constructors and a NamedTuple's methods, and a user's mean function may need it.

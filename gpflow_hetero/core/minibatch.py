@@ -38,7 +38,7 @@ def minibatch_step(
         shared, conditional = fused_marginals(bound.prior, X, q.mean, S)
         levels = [level.conditional(X) for level in gp.levels]
         f = Marginals.sum([shared, *(at(own) for at, own in zip(levels, local, strict=True))])
-        blocks = f.blocks(gp.groups)
+        blocks = f.blocks(gp.function_indices)
         value = bound(q, blocks, sum(each.kl() for each in qs)) + log_prior()
     covs = [cov for _, cov in blocks if levels]
     gradients, slopes, by_variance, by_S, by_covs = tape.gradient(
@@ -51,14 +51,17 @@ def minibatch_step(
         return value, gradients, (natural_step(q, slopes[0], added, size),)
 
     rows = Expansion.of(f.mean, None, by_covs)
-    precisions = [added, *(at.gram(rows.latent_curvature(gp.groups, at.W)) for at in levels)]
+    precisions = [
+        added,
+        *(at.gram(rows.latent_curvature(gp.function_indices, at.W)) for at in levels),
+    ]
     # A minibatch has few of a cell's rows, so a cell's q remembers at least one pass of them.
     sizes = [size, *[size / (1.0 + size * tf.maximum(weight - 1.0, 0.0))] * len(levels)]
     roots = list(map(natural_root, (each.root for each in qs), precisions, sizes))
 
     def product(moves: Vectors) -> Vectors:
         """For one q alone, this is its new precision over its step size."""
-        pulls = curvature_product([conditional, *levels], rows, gp.groups, moves)
+        pulls = curvature_product([conditional, *levels], rows, gp.function_indices, moves)
         return [
             pull + move + (1.0 / size - 1.0) * old.precision_times(move)
             for pull, move, size, old in zip(pulls, moves, sizes, qs, strict=True)

@@ -49,7 +49,7 @@ def optimal_q(bound: Bound, conditional: Conditional, start: Whitened) -> Whiten
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(q)
             f = conditional(q)
-            blocks = f.blocks(bound.gp.groups)
+            blocks = f.blocks(bound.gp.function_indices)
             value = bound(q, blocks)
         sources = q.mean, f.latent_variance, [cov for _, cov in blocks]
         slopes = tape.gradient(value, sources, unconnected_gradients="zero")
@@ -103,10 +103,10 @@ def _direction(
 ) -> _Direction:
     # By Price's theorem, -2 ∂E/∂Σ is also the curvature of E in the mean.
     row_curvature = []
-    for group, by_covariance in zip(bound.gp.groups, by_covariances, strict=True):
-        W = tf.gather(conditional.W, group)
-        pairs = tf.reshape(W[:, None, :, None] * W[None, :, None, :], [len(group) ** 2, -1])
-        curvature = tf.reshape(positive_part(-2.0 * by_covariance), [-1, len(group) ** 2])
+    for indices, by_covariance in zip(bound.gp.function_indices, by_covariances, strict=True):
+        W = tf.gather(conditional.W, indices)
+        pairs = tf.reshape(W[:, None, :, None] * W[None, :, None, :], [len(indices) ** 2, -1])
+        curvature = tf.reshape(positive_part(-2.0 * by_covariance), [-1, len(indices) ** 2])
         row_curvature.append(tf.matmul(curvature, pairs))
     A, (Q, M) = conditional.A, q.mean.shape
     curvature = joint_curvature(A, tf.reshape(tf.add_n(row_curvature), [-1, Q, Q]))

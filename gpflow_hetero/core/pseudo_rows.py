@@ -67,8 +67,8 @@ class PseudoRows(NamedTuple):
     outputs: Sequence[Quadratics]
 
     @classmethod
-    def blank(cls, X: np.ndarray, groups: Sequence[Sequence[int]]) -> "PseudoRows":
-        return cls(X, [Quadratics.blank(len(X), len(group)) for group in groups])
+    def blank(cls, X: np.ndarray, function_indices: Sequence[Sequence[int]]) -> "PseudoRows":
+        return cls(X, [Quadratics.blank(len(X), len(indices)) for indices in function_indices])
 
     @classmethod
     def concatenate(cls, several: Sequence["PseudoRows"]) -> "PseudoRows":

@@ -31,10 +31,13 @@ def integrate_scatter(
     """`expected_log_probs` [N, P], with each output's ε integrated out by itself."""
     columns, covariance = [], tf.matmul(scatter, scatter, transpose_b=True)
     outputs = zip(
-        likelihood.outputs.values(), likelihood.groups, likelihood.observations(Y), strict=True
+        likelihood.outputs.values(),
+        likelihood.function_indices,
+        likelihood.observations(Y),
+        strict=True,
     )
-    for (output, group, y), block in zip(outputs, blocks, strict=True):
-        own = tf.gather(tf.gather(covariance, group), group, axis=1)
+    for (output, indices, y), block in zip(outputs, blocks, strict=True):
+        own = tf.gather(tf.gather(covariance, indices), indices, axis=1)
         expected = _at_rows(output, X, y)
         columns.append(with_scatter(expected, *block, covariance_root(own[None])[0]))
     missing = tf.math.is_nan(likelihood.values(Y))

@@ -52,7 +52,7 @@ class StockGP(SparseGP):
         return LatentPrior(self.model, adapt_jitter=False)
 
     @property
-    def groups(self) -> list[tuple[int, ...]]:
+    def function_indices(self) -> list[tuple[int, ...]]:
         return [(function,) for function in range(count_functions(self.model))]
 
     def expected_log_likelihood(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
@@ -93,7 +93,7 @@ class StockGP(SparseGP):
     def _independent(self, mean: tf.Tensor, variance: tf.Tensor) -> Blocks:
         return [
             (tf.gather(mean, own, axis=1), tf.linalg.diag(tf.gather(variance, own, axis=1)))
-            for own in self.likelihood.groups
+            for own in self.likelihood.function_indices
         ]
 
     def encode_for_training(self, data: Any, fill: bool = True) -> tuple[np.ndarray, np.ndarray]:

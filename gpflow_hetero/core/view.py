@@ -128,12 +128,12 @@ class SparseGP:
         return HeterogeneousLikelihood.of(self.model.likelihood, count_functions(self.model))
 
     @property
-    def groups(self) -> list[tuple[int, ...]]:
+    def function_indices(self) -> list[tuple[int, ...]]:
         """The sets of functions whose joint covariance the bound needs."""
-        return self.likelihood.groups
+        return self.likelihood.function_indices
 
     def expected_log_likelihood(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
-        """The terms of Σₙ E_q[log p(yₙ | f(xₙ))], [N, ...], from the blocks of `groups`.
+        """The terms of Σₙ E_q[log p(yₙ | f(xₙ))], [N, ...], from the blocks of each output.
 
         :param Y: perhaps from `with_pseudo_rows`.
         """
@@ -360,12 +360,12 @@ class SparseGP:
         mean, cov = self.source.predict_f(X, full_cov=False, full_output_cov=True)
         return [
             (tf.gather(mean, own, axis=1), tf.gather(tf.gather(cov, own, axis=1), own, axis=2))
-            for own in self.likelihood.groups
+            for own in self.likelihood.function_indices
         ]
 
     def blocks_of(self, f: Marginals) -> Blocks:
         """What each output's likelihood sees of some marginals."""
-        return f.blocks(self.likelihood.groups)
+        return f.blocks(self.likelihood.function_indices)
 
     def sample_functions(
         self, X: tf.Tensor, count: int, normal: Callable[[list[Any]], tf.Tensor], joint_rows: bool

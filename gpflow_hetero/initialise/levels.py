@@ -136,9 +136,11 @@ def _loadings(
     """W, given the share of each residual's spread that a level explains."""
     likelihood, outputs = table.likelihood, table.likelihood.outputs.values()
     shares = np.full(likelihood.latent_dim, _LEAST_SPREAD)
-    for p, (output, group) in enumerate(zip(outputs, likelihood.groups, strict=True)):
+    for p, (output, indices) in enumerate(zip(outputs, likelihood.function_indices, strict=True)):
         # A function that only sets the noise starts with little.
-        own = group if output.kind == "categorical" else [group[output.starts_with_location - 1]]
+        own = (
+            indices if output.kind == "categorical" else [indices[output.starts_with_location - 1]]
+        )
         shares[list(own)] = max(spreads[residuals.outputs == p].mean(), _LEAST_SPREAD)
     return starting_loadings(likelihood, shares * table.start[1], num_latents, rng)
 

@@ -171,7 +171,7 @@ def count_latents(table: Table, asked: int | None, independent: bool) -> int:
 
 def home_latents(likelihood: HeterogeneousLikelihood, num_latents: int) -> np.ndarray:
     """The latent that each function starts on. Every output's first function is served first."""
-    slots = sorted((k, j) for group in likelihood.groups for k, j in enumerate(group))
+    slots = sorted((k, j) for indices in likelihood.function_indices for k, j in enumerate(indices))
     order = list(dict.fromkeys(j for _, j in slots))
     return np.argsort(order) % num_latents
 
@@ -265,10 +265,10 @@ def _lengthscales(
     best = found.lengthscales
     # Spare latents take longer scales, as do later functions, such as a noise level.
     lengthscales = np.median(best) * 2.0 ** (1 + np.arange(num_latents) % 3)
-    for k in reversed(range(max(map(len, likelihood.groups)))):
-        for own, group in reversed(list(zip(best, likelihood.groups, strict=True))):
-            if k < len(group):
-                lengthscales[home[group[k]]] = own * (2.0 if k else 1.0)
+    for k in reversed(range(max(map(len, likelihood.function_indices)))):
+        for own, indices in reversed(list(zip(best, likelihood.function_indices, strict=True))):
+            if k < len(indices):
+                lengthscales[home[indices[k]]] = own * (2.0 if k else 1.0)
     # Latents that start alike stay alike, and one isotropic lengthscale errs on the long side.
     ranks = np.argsort(np.argsort(lengthscales, kind="stable"))
     return lengthscales * (np.geomspace(1.0, 0.25, num_latents)[::-1][ranks] if mixed else 1.0)

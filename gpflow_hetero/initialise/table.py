@@ -25,7 +25,7 @@ from ..tables import (
 from ..tables.columns import own_columns
 from ..tables.data import naming_output
 from ..tables.data_checks import label_warnings, leak_warnings, name_warnings, number_warnings
-from ..tables.flags import flag_warnings, flag_names
+from ..tables.flags import flag_names, flag_warnings
 from ..tables.frames import collected
 from ..tables.groups import Groups, named_as_groups, read_groups
 from ..tables.inputs import input_title
@@ -164,11 +164,11 @@ def pseudo_table(
     :param scales: each function's spread, which holds back a site that says little.
     """
     columns = []
-    for own, output, group in zip(
-        rows.outputs, likelihood.outputs.values(), likelihood.groups, strict=True
+    for own, output, indices in zip(
+        rows.outputs, likelihood.outputs.values(), likelihood.function_indices, strict=True
     ):
         k = 0 if output.kind == "categorical" else output.starts_with_location - 1
-        precision = own.precision + np.diag(1 / np.square(scales[list(group)]))
+        precision = own.precision + np.diag(1 / np.square(scales[list(indices)]))
         peak = own.centre + np.linalg.solve(precision, own.slope[..., None])[..., 0]
         columns.append(np.where(own.mass > 0, peak[:, k], np.nan))
     X, start = rows.X.astype(gpflow.default_float()), (0 * scales, scales)

@@ -67,7 +67,7 @@ class HeterogeneousLikelihood(Likelihood):
         return cls(by_column(likelihood, max(num_functions // (likelihood.latent_dim or 1), 1)))
 
     @property
-    def groups(self) -> list[tuple[int, ...]]:
+    def function_indices(self) -> list[tuple[int, ...]]:
         """The functions of each output, in the order of Y's columns."""
         return [tuple(self.functions[name]) for name in self.outputs]
 
@@ -138,12 +138,14 @@ class HeterogeneousLikelihood(Likelihood):
     def function_start(self, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The best constant value of each function, and a plausible spread about it, both [J]."""
         location, scale = np.zeros(self.latent_dim), np.ones(self.latent_dim)
-        columns = list(zip(self.outputs.values(), self.groups, self.values(Y).T, strict=True))
+        columns = list(
+            zip(self.outputs.values(), self.function_indices, self.values(Y).T, strict=True)
+        )
         # Of the outputs that share a function, a measurement says most about its units.
         columns.sort(key=lambda c: (np.isfinite(c[2]).any(), c[0].kind == "continuous"))
-        for output, group, y in columns:
+        for output, indices, y in columns:
             seen = ~np.isnan(y)
-            location[list(group)], scale[list(group)] = output.function_start(X[seen], y[seen])
+            location[list(indices)], scale[list(indices)] = output.function_start(X[seen], y[seen])
         return location, scale
 
     def refuse_overrides(self, *methods: str) -> None:
@@ -189,10 +191,10 @@ class HeterogeneousLikelihood(Likelihood):
                 f"{self.latent_dim}. Give it that many latents, or rows of W."
             )
         results = []
-        for output, group, own in zip(
-            self.outputs.values(), self.groups, self.columns, strict=True
+        for output, indices, own in zip(
+            self.outputs.values(), self.function_indices, self.columns, strict=True
         ):
-            parts = [tf.gather(f, group, axis=-1) for f in F]
+            parts = [tf.gather(f, indices, axis=-1) for f in F]
             y = [] if Y is None else [tf.gather(Y, own, axis=-1)]
             results.append(getattr(output, method)(X, *parts, *y))
         return results

@@ -32,7 +32,9 @@ def local_part(aligned: Aligned, start: MergedGP, choices: Choices) -> Local | N
     found = [(part, part.detail) for part in parts if part.detail is not None]
     if not found:
         return None
-    rows = PseudoRows.concatenate([part.pseudo_rows(likelihood.groups) for part, _ in found])
+    rows = PseudoRows.concatenate(
+        [part.pseudo_rows(likelihood.function_indices) for part, _ in found]
+    )
     table = pseudo_table(rows, aligned.schema, likelihood, start.function_scales)
     # Modules may have found different inputs. The commonest come first, and overlaps are left out.
     named = [_names(part, space) for part, detail in found for space in detail.spaces]

@@ -359,7 +359,12 @@ def _module(
     for likelihood in likelihoods:
         likelihood.drop_profile()
     outputs = zip(
-        gp.function_names, likelihoods, gp.likelihood.groups, counts, sketches, strict=True
+        gp.function_names,
+        likelihoods,
+        gp.likelihood.function_indices,
+        counts,
+        sketches,
+        strict=True,
     )
     return GPModule(
         schema=gp.schema,

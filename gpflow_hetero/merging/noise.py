@@ -48,7 +48,7 @@ def with_pooled_noise(aligned: Aligned, variances: Mapping[int, float]) -> Align
         parts.append(dataclasses.replace(part, sites=sites, detail=detail))
     for position, variance in variances.items():
         likelihood = list(aligned.likelihood.outputs.values())[position]
-        (function,), noise = aligned.likelihood.groups[position], likelihood.variance  # type: ignore[attr-defined]
+        (function,), noise = aligned.likelihood.function_indices[position], likelihood.variance  # type: ignore[attr-defined]
         scatter = 0.0 if aligned.scatter is None else np.square(aligned.scatter[function]).sum()
         noise.assign(np.maximum(noise, variance - scatter).astype(noise.dtype.as_numpy_dtype))
     return aligned._replace(parts=parts)

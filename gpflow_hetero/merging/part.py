@@ -93,8 +93,8 @@ class Part:
         identity, common = np.eye(likelihood.latent_dim), list(likelihood.outputs.values())
         rows, outputs = dict[int, np.ndarray](), []
         for p, own in zip(positions, module.outputs, strict=True):
-            mixing = identity[list(group := likelihood.groups[p])]
-            each = Contribution(p, own, common[p], group, mixing, marks.jointly(own.functions))
+            mixing = identity[list(indices := likelihood.function_indices[p])]
+            each = Contribution(p, own, common[p], indices, mixing, marks.jointly(own.functions))
             if not each.has_same_classes:
                 mixing = function_map(own.likelihood, common[p]) @ mixing  # type: ignore[arg-type]
             for function, row in zip(own.functions, mixing, strict=True):
@@ -140,11 +140,11 @@ class Part:
         observed[:, 0] = output.translated(observed[:, 0])
         return X, observed
 
-    def pseudo_rows(self, groups: Sequence[Sequence[int]]) -> PseudoRows:
+    def pseudo_rows(self, function_indices: Sequence[Sequence[int]]) -> PseudoRows:
         """Those of its detail, for an ensemble whose outputs have these functions."""
         assert self.detail is not None
         rows = self.detail.rows
-        found = PseudoRows.blank(recoded(rows.X, self.module.schema, self.schema), groups)
+        found = PseudoRows.blank(recoded(rows.X, self.module.schema, self.schema), function_indices)
         outputs = list(found.outputs)
         for output, own in zip(self.outputs, rows.outputs, strict=True):
             mixing = output.mixing[:, list(output.functions)]

@@ -86,16 +86,16 @@ def _with_partners(
     aligned: Aligned, positions: set[int], parts: Sequence[Part] | None = None
 ) -> set[int]:
     """Some outputs, and those that share a function or a site with them."""
-    groups = [set(group) for group in aligned.likelihood.groups]
-    links = groups + [
+    function_indices = [set(indices) for indices in aligned.likelihood.function_indices]
+    links = function_indices + [
         set(np.flatnonzero(sites.mixing.any(axis=(0, 1))))
         for part in parts or aligned.parts
         for sites in part.sites
     ]
-    functions = set[int]().union(*(groups[p] for p in positions))
+    functions = set[int]().union(*(function_indices[p] for p in positions))
     while more := [link for link in links if link & functions and not link <= functions]:
         functions = functions.union(*more)
-    return {p for p, group in enumerate(groups) if group <= functions}
+    return {p for p, indices in enumerate(function_indices) if indices <= functions}
 
 
 def _pilot(aligned: Aligned, positions: set[int], sources: Sequence[Loss]) -> SparseGP:

@@ -59,7 +59,7 @@ def _shares(aligned: Aligned, function: int) -> np.ndarray | None:
 
     It is None unless classes alone observe the function.
     """
-    if sum(function in group for group in aligned.likelihood.groups) > 1:
+    if sum(function in indices for indices in aligned.likelihood.function_indices) > 1:
         return None
     found = []
     for part in aligned.parts:

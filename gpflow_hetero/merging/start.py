@@ -92,7 +92,7 @@ def _landmark_table(aligned: Aligned, kernels: list[gk.Kernel] | None) -> Table:
         rows = marks.function == function
         location[function] = marks.mean[rows].mean()
         scale[function] = np.sqrt(marks.mean[rows].var() + marks.variance[rows].mean()) or 1.0
-    leading = [group[0] for group in likelihood.groups]
+    leading = [indices[0] for indices in likelihood.function_indices]
     Y = np.where(marks.function[:, None] == leading, marks.mean[:, None], np.nan)
     X: np.ndarray = marks.points.astype(gpflow.default_float())
     return Table(

@@ -134,12 +134,18 @@ class ContinualSVGP(HeterogeneousSVGP):
         Z, J = prior.Z.numpy(), gp.likelihood.latent_dim
         if num_site_points is not None:
             require_count("num_site_points", num_site_points)
-            numbers = sum((len(group) * int(num_site_points)) ** 2 for group in gp.groups)
+            numbers = sum(
+                (len(indices) * int(num_site_points)) ** 2 for indices in gp.function_indices
+            )
             require_room(f"Sites of {num_site_points:,} points", numbers, "Lower num_site_points.")
         self.memories = []
-        for group, output in zip(gp.groups, gp.likelihood.outputs.values(), strict=True):
-            usual = min(_SITE_POINTS_PER_INDUCING * M, max(M, _LARGEST_DEFAULT_SITE // len(group)))
-            mixing, is_gaussian = np.eye(J)[list(group)], output.gaussian_noise() is not None
+        for indices, output in zip(
+            gp.function_indices, gp.likelihood.outputs.values(), strict=True
+        ):
+            usual = min(
+                _SITE_POINTS_PER_INDUCING * M, max(M, _LARGEST_DEFAULT_SITE // len(indices))
+            )
+            mixing, is_gaussian = np.eye(J)[list(indices)], output.gaussian_noise() is not None
             self.memories.append(OutputSite(mixing, num_site_points or usual, Z[0, 0], is_gaussian))
         self.inherited: list[SiteStore] = []
         self.parameter_summary = ParameterSummary(gp.summarised_variables())

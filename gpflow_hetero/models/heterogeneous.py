@@ -227,7 +227,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             return bound(q, gp.predict_blocks(X), self.prior_kl())
         predictor = Predictor(bound.prior, gp.levels, gp.all_q(bound.prior))
         f = predictor.marginals(X, in_parts=(X.shape[0] or 0) > ROWS_AT_ONCE)
-        return bound(q, f.blocks(gp.groups), self.prior_kl())
+        return bound(q, f.blocks(gp.function_indices), self.prior_kl())
 
     # GPflow's versions of the next four only add shape checks, which tables would fail.
     def maximum_log_likelihood_objective(self, data: Any) -> tf.Tensor:  # type: ignore[override]

@@ -133,7 +133,7 @@ class NaturalObjective(Objective):
                 conditional = Conditional.at(bound.prior, data[0])
                 with tape.stop_recording():
                     q = optimal_q(bound, conditional, *iterate.q)
-                value = bound(q, conditional(q).blocks(self.gp.groups))
+                value = bound(q, conditional(q).blocks(self.gp.function_indices))
             value += self.log_priors(frame)
         gradients = tape.gradient(value, self.coordinates.variables, unconnected_gradients="zero")
         return self.evaluation(frame, jacobian, value, gradients, (q,))

@@ -52,7 +52,9 @@ class Pass(NamedTuple):
 def numbers_held(gp: SparseGP, rows: int) -> int:
     """About how many floats the passes keep: the projections, and three expansions."""
     projections = np.prod(gp.model.q_mu.shape) + 2 * sum(level.num_inducing for level in gp.levels)
-    return rows * int(projections + 6 * sum(len(group) * (1 + len(group)) for group in gp.groups))
+    return rows * int(
+        projections + 6 * sum(len(indices) * (1 + len(indices)) for indices in gp.function_indices)
+    )
 
 
 class Passes:
@@ -194,8 +196,10 @@ def _gather(gp: SparseGP, means: Vectors, data: tuple[Slab, Expansion]) -> tuple
     shared, local = Conditional.at(gp.prior(), slab.X), _local_conditionals(gp, slab)
     conditionals = [shared, *local]
     f = sum(each.linear(mean) for each, mean in zip(conditionals, means, strict=True))
-    slope = expansion.slope - expansion.pull(gp.groups, f + (shared.offset - expansion.centre))
-    weights = [expansion.latent_curvature(gp.groups, each.W) for each in conditionals]
+    slope = expansion.slope - expansion.pull(
+        gp.function_indices, f + (shared.offset - expansion.centre)
+    )
+    weights = [expansion.latent_curvature(gp.function_indices, each.W) for each in conditionals]
     return (
         shared.A,
         {number: each.A for number, each in enumerate(local) if number not in slab.projections},
@@ -214,7 +218,9 @@ def _expand_sites(gp: SparseGP, mean: tf.Tensor, _: None) -> tuple[tf.Tensor, ..
 def _product(gp: SparseGP, moves: Vectors, data: tuple[tf.Tensor, Slab, Expansion]) -> Vectors:
     A, slab, expansion = data
     shared = Conditional(tf.cast(A, slab.X.dtype), None, gp.prior().W, None)
-    return curvature_product([shared, *_local_conditionals(gp, slab)], expansion, gp.groups, moves)
+    return curvature_product(
+        [shared, *_local_conditionals(gp, slab)], expansion, gp.function_indices, moves
+    )
 
 
 def _expand(
@@ -227,7 +233,7 @@ def _expand(
         conditionals = [Conditional.at(bound.prior, slab.X), *_local_conditionals(gp, slab)]
         f = Marginals.sum([each(q) for each, q in zip(conditionals, qs, strict=True)])
         tape.watch((f.mean, f.latent_variance))
-        blocks = f.blocks(gp.groups)
+        blocks = f.blocks(gp.function_indices)
         value = bound.expected_log_likelihood(blocks)
     sources = variables, f.mean, [cov for _, cov in blocks]
     gradients, *slopes = tape.gradient(value, sources, unconnected_gradients="zero")

@@ -51,7 +51,7 @@ def plot_components(
     rows[:, d] = t
     X, mean, _ = gp.predict_outputs(grid.rows)[gp.output_names[p]].functions
     weights = gp.likelihood.outputs[gp.output_names[p]].location_weights(X, mean).mean(axis=0)
-    mixing = weights @ np.eye(gp.likelihood.latent_dim)[list(gp.likelihood.groups[p])]
+    mixing = weights @ np.eye(gp.likelihood.latent_dim)[list(gp.likelihood.function_indices[p])]
     found = components(gp, gp.predictor(), mixing[None], d, rows)
 
     curves = [("trend" if axis.trend else "level", found.trend, first)]

@@ -40,7 +40,7 @@ def plot_modules(
         raise ValueError(
             "The modules' inputs or outputs differ from the ensemble's. Pass them all."
         )
-    function, grid = gp.likelihood.groups[p][0], Grid(gp, gp.known_inputs(), along, at)
+    function, grid = gp.likelihood.function_indices[p][0], Grid(gp, gp.known_inputs(), along, at)
     mean, variance = (part.numpy()[:, function] for part in ensemble.predict_f(grid.rows))
 
     ax, x, reach = axes_or_new(ax), grid.shown(grid.ticks[0]), _DEVIATIONS * np.sqrt(variance)

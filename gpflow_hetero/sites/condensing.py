@@ -34,7 +34,10 @@ def as_pseudo_rows(
     :param compiled: a faster `row_sites` for this model.
     """
     by_output = observed_row_sites(compiled or functools.partial(row_sites, gp), X, Y)
-    found, outputs = PseudoRows.blank(X, gp.likelihood.groups), gp.likelihood.outputs.values()
+    found, outputs = (
+        PseudoRows.blank(X, gp.likelihood.function_indices),
+        gp.likelihood.outputs.values(),
+    )
     observed = ~np.isnan(gp.likelihood.values(Y).T)
     kept = map(in_kept_form, by_output, outputs, gp.noises())
     for own, seen, (sites, heights) in zip(found.outputs, observed, kept, strict=True):
@@ -88,8 +91,10 @@ def _joined(gp: SparseGP, rows: PseudoRows, owner: np.ndarray, fit: Fit) -> Pseu
 
     at_rows, at_centroids = np.split(fit(np.vstack([rows.X, X])), [len(owner)])
     outputs: list[Quadratics] = [
-        own.recentred(at_rows[:, group]).summed(total, at_centroids[:, group])
-        for own, group in zip(rows.outputs, map(list, gp.likelihood.groups), strict=True)
+        own.recentred(at_rows[:, indices]).summed(total, at_centroids[:, indices])
+        for own, indices in zip(
+            rows.outputs, map(list, gp.likelihood.function_indices), strict=True
+        )
     ]
     return PseudoRows(X, outputs)
 

@@ -32,9 +32,9 @@ def recovered_pseudo_rows(gp: SparseGP) -> PseudoRows:
     rows = _typical_sites(gp, X).weighted(shares * max(count or 0 for count in gp.counts()))
     rows = rows.take(rows.mass > 0)
     slope, outputs = _slopes(gp, rows), []
-    sharing = np.bincount(np.concatenate(gp.groups))
-    for own, group in zip(rows.outputs, map(list, gp.groups), strict=True):
-        outputs.append(own._replace(slope=(slope / sharing)[:, group]))
+    sharing = np.bincount(np.concatenate(gp.function_indices))
+    for own, indices in zip(rows.outputs, map(list, gp.function_indices), strict=True):
+        outputs.append(own._replace(slope=(slope / sharing)[:, indices]))
     return rows._replace(outputs=outputs)
 
 
@@ -59,8 +59,8 @@ def _typical_sites(gp: SparseGP, X: np.ndarray) -> PseudoRows:
     """The mean site of a row that is drawn from the fit at each of the inputs."""
     many, rng, likelihood = np.tile(X, (_DRAWS, 1)), np.random.default_rng(0), gp.likelihood
     F = np.tile(gp.predictor().marginals(tf.constant(X)).mean, (_DRAWS, 1))
-    pairs = zip(likelihood.outputs.values(), map(list, likelihood.groups), strict=True)
-    draws = np.column_stack([output.sample(many, F[:, group], rng) for output, group in pairs])
+    pairs = zip(likelihood.outputs.values(), map(list, likelihood.function_indices), strict=True)
+    draws = np.column_stack([output.sample(many, F[:, indices], rng) for output, indices in pairs])
     Y = likelihood.uncensored(draws.astype(X.dtype))
     rows = as_pseudo_rows(gp, many, Y)
     owner = np.arange(len(many)) % len(X)
@@ -79,9 +79,9 @@ def _slopes(gp: SparseGP, rows: PseudoRows) -> np.ndarray:
     expansion, (means, roots) = Expansion.of(None, None, blocks), zip(*gp.all_q(prior), strict=True)
 
     def product(moves: Vectors) -> Vectors:
-        pulls = curvature_product(conditionals, expansion, gp.groups, moves)
+        pulls = curvature_product(conditionals, expansion, gp.function_indices, moves)
         return [pull + _RIDGE * move for pull, move in zip(pulls, moves, strict=True)]
 
     moves = conjugate_gradients(product, list(roots), list(means), 1e-6, _ITERATIONS)
     move = tf.add_n([at.linear(own) for at, own in zip(conditionals, moves, strict=True)])
-    return np.asarray(expansion.pull(gp.groups, move))
+    return np.asarray(expansion.pull(gp.function_indices, move))

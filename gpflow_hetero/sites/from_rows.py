@@ -34,14 +34,16 @@ def row_sites(gp: SparseGP, data: Data, f: Marginals | None = None) -> list[Site
     (X, Y), likelihood = data, gp.likelihood
     if f is None:
         f = gp.marginals(X)
-    blocks = f.blocks(likelihood.groups)
+    blocks = f.blocks(likelihood.function_indices)
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(blocks)
         expected = tf.reduce_sum(gp.expected_log_probs(X, blocks, Y))
     slopes = tape.gradient(expected, blocks, unconnected_gradients="zero")
     sites = []
-    for group, (mean, _), (by_mean, by_cov) in zip(likelihood.groups, blocks, slopes, strict=True):
-        mixing = tf.one_hot([group], likelihood.latent_dim, dtype=X.dtype)
+    for indices, (mean, _), (by_mean, by_cov) in zip(
+        likelihood.function_indices, blocks, slopes, strict=True
+    ):
+        mixing = tf.one_hot([indices], likelihood.latent_dim, dtype=X.dtype)
         mixing = tf.tile(mixing, [tf.shape(X)[0], 1, 1])
         precision = positive_part(-2.0 * by_cov)[:, :, None, :, None]
         sites.append(Sites(X[:, None], mixing, mean[..., None], by_mean[..., None], precision))

@@ -82,7 +82,7 @@ def carried_levels(levels: Sequence[Level], room: Room) -> list[Level]:
 
 def empty_store(gp: StreamGP, room: Room) -> PseudoRowStore:
     filler = np.tile(gp.prior().Z.numpy()[0, 0], (room.pseudo_rows, 1))
-    return PseudoRowStore(PseudoRows.blank(filler, gp.groups))
+    return PseudoRowStore(PseudoRows.blank(filler, gp.function_indices))
 
 
 def inherit_rows(gp: StreamGP, source: SparseGP, data: Rows | None) -> None:

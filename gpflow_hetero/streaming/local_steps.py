@@ -26,7 +26,7 @@ def preview(gp: StreamGP, data: Data) -> tuple[tf.Tensor, tf.Tensor]:
         q = level.q()
         missed = level.conditional(X)(q._replace(root=0.0 * q.root)).latent_variance[:, 0]
         unresolved = tf.maximum(unresolved, missed)
-    blocks = gp.predictor().marginals(X, in_parts=False).blocks(gp.groups)
+    blocks = gp.predictor().marginals(X, in_parts=False).blocks(gp.function_indices)
     return gp.likelihood.predictive_log_probs(X, blocks, Y), unresolved
 
 
@@ -36,7 +36,10 @@ def mean(gp: StreamGP, data: Data) -> tf.Tensor:
 
 def sites(gp: StreamGP, data: Data) -> tuple[list[Sites], tf.Tensor]:
     """The rows' sites, and what their bound loses between the inducing points."""
-    found, blocks = row_sites(gp, data), gp.predictor().unresolved(data[0]).blocks(gp.groups)
+    found, blocks = (
+        row_sites(gp, data),
+        gp.predictor().unresolved(data[0]).blocks(gp.function_indices),
+    )
     pairs = zip(found, blocks, strict=True)
     losses = [tf.reduce_sum(own.precision[:, :, 0, :, 0] * cov) for own, (_, cov) in pairs]
     return found, 0.5 * tf.add_n(losses)
@@ -47,8 +50,8 @@ def cost_of_gaps(gp: StreamGP, data: None) -> tf.Tensor:
     assert gp.pseudo_rows is not None
     (X, outputs), prior = gp.pseudo_rows.read(), gp.prior()
     residual, losses = Conditional.at(prior, X).residual_variance(), []
-    for own, group, noise in zip(outputs, gp.groups, gp.noises(), strict=True):
-        W = tf.gather(prior.W, group)
+    for own, indices, noise in zip(outputs, gp.function_indices, gp.noises(), strict=True):
+        W = tf.gather(prior.W, indices)
         loss = 0.5 * tf.einsum("nkl,kq,lq,qn->", own.precision, W, W, residual)
         losses.append(loss if noise is None else loss / noise)
     return tf.math.divide_no_nan(tf.add_n(losses), tf.reduce_sum([own.mass for own in outputs]))
@@ -77,19 +80,20 @@ def fit_own_cells(gp: StreamGP, data: Data) -> tf.Tensor:
         f = Marginals.sum([shared, *(at(q) for at, q in zip(conditionals, qs, strict=True))])
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch((f.mean, f.latent_variance))
-            blocks = f.blocks(gp.groups)
+            blocks = f.blocks(gp.function_indices)
             value = tf.reduce_sum(gp.expected_log_likelihood(X, blocks, Y))
         sources = f.mean, [cov for _, cov in blocks]
         rows = Expansion.of(f.mean, *tape.gradient(value, sources, unconnected_gradients="zero"))
         roots = [
-            root_of_inverse(at.gram(rows.latent_curvature(gp.groups, at.W))) for at in conditionals
+            root_of_inverse(at.gram(rows.latent_curvature(gp.function_indices, at.W)))
+            for at in conditionals
         ]
         slopes = only_free(
             [at.adjoint(rows.slope) - q.mean for at, q in zip(conditionals, qs, strict=True)]
         )
 
         def product(moves: Vectors) -> Vectors:
-            pulls = curvature_product(conditionals, rows, gp.groups, moves)
+            pulls = curvature_product(conditionals, rows, gp.function_indices, moves)
             return only_free(list(map(tf.add, pulls, moves)))
 
         moves = conjugate_gradients(product, roots, slopes, _TOLERANCE, _ITERATIONS)

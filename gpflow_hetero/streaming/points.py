@@ -24,7 +24,9 @@ def place_points(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> bool:
     variances = prior.mean_variances(candidates)
     loadings = np.square(prior.W.numpy()) * variances
     loadings /= np.maximum(loadings.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-    weights = mass @ [0.1 + loadings[list(group)].mean(axis=0) for group in likelihood.groups]
+    weights = mass @ [
+        0.1 + loadings[list(indices)].mean(axis=0) for indices in likelihood.function_indices
+    ]
 
     sets, active, changed = inducing_sets(model.inducing_variable), model.active.numpy(), False
     for index, points in enumerate(sets):

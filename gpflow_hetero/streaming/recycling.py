@@ -88,7 +88,7 @@ def _spent(
     prior, now = gp.prior(), points.copy()
     now[:, clock] = X[:, clock].min()
     K = prior.kernels.blocks(tf.constant(np.stack([points, now], axis=1))).numpy()
-    K = np.tensordot(np.square(prior.W.numpy())[list(gp.groups[p])], K, 1)
+    K = np.tensordot(np.square(prior.W.numpy())[list(gp.function_indices[p])], K, 1)
     related = K[..., 0, 1] > _RELATED * np.sqrt(K[..., 0, 0] * K[..., 1, 1])
     return np.asarray(is_old & ~related.any(axis=0))
 

@@ -33,7 +33,7 @@ def restart(gp: StreamGP, X: np.ndarray, Y: np.ndarray, only: Sequence[int] | No
     if only is None:
         _restart_kernels(model.kernel, fresh)
     positions, outputs = only or range(values.shape[1]), list(gp.likelihood.outputs.values())
-    functions = [j for p in positions for j in gp.likelihood.groups[p]]
+    functions = [j for p in positions for j in gp.likelihood.function_indices[p]]
     # The frozen W of independent GPs only holds their units.
     if model.kernel.W.trainable or recipe.independent:
         _assign_rows(model.kernel.W, fresh.kernel.W, functions)

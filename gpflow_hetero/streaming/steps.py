@@ -44,7 +44,7 @@ def preview(gp: StreamGP, data: Data) -> Preview:
     )
     f = new(gp.q(prior)) if gp.scatter is None else gp.predictor().marginals(X)
     return Preview(
-        gp.likelihood.predictive_log_probs(X, f.blocks(gp.groups), Y),
+        gp.likelihood.predictive_log_probs(X, f.blocks(gp.function_indices), Y),
         tf.reduce_max(new_share, 1),
         tf.math.divide_no_nan(tf.linalg.matvec(old_share, mass), tf.reduce_sum(mass)),
     )
@@ -58,10 +58,10 @@ def fit_q(gp: StreamGP, data: Data) -> Fitted:
     gp.assign_q(q)
     f, residual = conditional(q), conditional.residual_variance()
     rows, cost = row_sites(gp, data, f), bound.sites.approximation_cost()
-    for group, sites in zip(gp.groups, rows, strict=True):
-        W = tf.gather(f.W, group)
+    for indices, sites in zip(gp.function_indices, rows, strict=True):
+        W = tf.gather(f.W, indices)
         cost += 0.5 * tf.einsum("nkl,kq,lq,qn->", sites.precision[:, :, 0, :, 0], W, W, residual)
-    return Fitted(bound(q, f.blocks(gp.groups)), cost, rows)
+    return Fitted(bound(q, f.blocks(gp.function_indices)), cost, rows)
 
 
 def fit_q_to_sites(gp: StreamGP, data: None) -> tf.Tensor:
@@ -73,9 +73,11 @@ def fit_q_to_sites(gp: StreamGP, data: None) -> tf.Tensor:
 
 def bound_at_q(gp: StreamGP, data: Data) -> tf.Tensor:
     bound = Bound(gp, data)
-    return bound(gp.q(bound.prior), gp.marginals(data[0]).blocks(gp.groups))
+    return bound(gp.q(bound.prior), gp.marginals(data[0]).blocks(gp.function_indices))
 
 
 def expected_log_likelihood(gp: StreamGP, data: Data) -> tf.Tensor:
     X, Y = data
-    return tf.reduce_sum(gp.expected_log_likelihood(X, gp.marginals(X).blocks(gp.groups), Y))
+    return tf.reduce_sum(
+        gp.expected_log_likelihood(X, gp.marginals(X).blocks(gp.function_indices), Y)
+    )

@@ -132,11 +132,13 @@ class StreamGP(SparseGP):
             return {}
         mean = self.marginals(tf.constant(np.vstack(list(inputs.values())))).mean.numpy()
         parts = np.split(mean, np.cumsum([len(X) for X in inputs.values()])[:-1])
-        return {p: own[:, list(self.groups[p])] for p, own in zip(inputs, parts, strict=True)}
+        return {
+            p: own[:, list(self.function_indices[p])] for p, own in zip(inputs, parts, strict=True)
+        }
 
     def scatter_of(self, p: int) -> np.ndarray:
         """The covariance [K, K] of the scatter in those functions."""
-        own = list(self.groups[p])
+        own = list(self.function_indices[p])
         root = np.zeros((len(own), 1)) if self.scatter is None else self.scatter.numpy()[own]
         return root @ root.T
 

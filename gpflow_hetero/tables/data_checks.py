@@ -122,7 +122,9 @@ def name_warnings(name: str, title: str) -> Iterator[str]:
         )
 
 
-def leak_warnings(inputs: Mapping[str, pd.Series], outputs: Mapping[str, pd.Series]) -> Iterator[str]:
+def leak_warnings(
+    inputs: Mapping[str, pd.Series], outputs: Mapping[str, pd.Series]
+) -> Iterator[str]:
     """Warnings about outputs that are also inputs, under the same name or another."""
     heads = {name: as_numbers(x.iloc[:_ROWS_TO_COMPARE]) for name, x in inputs.items()}
     for output, y in outputs.items():

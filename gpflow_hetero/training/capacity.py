@@ -19,8 +19,8 @@ _CORRELATION, _DEVIATIONS = 0.3, 4.0
 def unlinked_outputs(gp: SparseGP) -> set[str]:
     """The outputs that no latent moves."""
     moved = np.hstack([gp.prior().W, *(level.loadings() for level in gp.levels)]).any(axis=1)
-    pairs = zip(gp.output_names, gp.likelihood.groups, strict=True)
-    return {name for name, group in pairs if not moved[list(group)].any()}
+    pairs = zip(gp.output_names, gp.likelihood.function_indices, strict=True)
+    return {name for name, indices in pairs if not moved[list(indices)].any()}
 
 
 def warn_if_limited(gp: SparseGP, X: np.ndarray, Y: np.ndarray, unlinked: set[str]) -> None:

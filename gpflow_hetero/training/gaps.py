@@ -69,7 +69,9 @@ def redrawn(
         # A missing label has only a few different fillings.
         keys = pd.util.hash_pandas_object(pd.DataFrame(flat, owners))
         first, repeats = np.unique(keys, return_index=True, return_inverse=True)[1:]
-        blocks = predictor.marginals(tf.constant(flat[first])).blocks(gp.likelihood.groups)
+        blocks = predictor.marginals(tf.constant(flat[first])).blocks(
+            gp.likelihood.function_indices
+        )
         fits = gp.likelihood.predictive_log_probs(flat[first], blocks, Y[owners[first]])
         weights = fits.numpy().sum(axis=1)[repeats].reshape(_FILLINGS, -1)
         chosen = np.argmax(weights + rng.gumbel(size=weights.shape), axis=0)

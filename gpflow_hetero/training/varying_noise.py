@@ -76,7 +76,10 @@ def learn_noise_profiles(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> None:
     moments = np.array([f.mean, f.variance(), unresolved.variance()], float)
 
     for profile, outputs in served.items():
-        name, functions = gp.output_names[outputs[0]], np.array([gp.groups[p][0] for p in outputs])
+        name, functions = (
+            gp.output_names[outputs[0]],
+            np.array([gp.function_indices[p][0] for p in outputs]),
+        )
         rows, which = np.nonzero(~np.isnan(Y[:, outputs]))
         y, own = Y[:, outputs][rows, which], moments[:, rows, functions[which]]
         output = gp.likelihood.outputs[name]

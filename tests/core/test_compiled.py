@@ -56,7 +56,7 @@ def fitted(data, **options):
 def bound(gp, data):
     bound = Bound(gp, data)
     q = gp.q(bound.prior)
-    return bound(q, Conditional.at(bound.prior, data[0])(q).blocks(gp.groups))
+    return bound(q, Conditional.at(bound.prior, data[0])(q).blocks(gp.function_indices))
 
 
 def compiled_bound(model, data):

@@ -69,7 +69,7 @@ def test_rows_that_observe_nothing_do_not_change_a_fit(curve):
 )
 def test_functions_are_assigned_in_order(shared, expected):
     outputs = {"a": lk.HetGaussian(), "b": lk.Bernoulli(), "c": lk.HetGaussian()}
-    assert gh.HeterogeneousLikelihood(outputs, shared=shared).groups == expected
+    assert gh.HeterogeneousLikelihood(outputs, shared=shared).function_indices == expected
 
 
 def test_one_function_is_measured_in_one_region_and_classified_in_another():

@@ -56,7 +56,9 @@ def test_suspect_labels(labels, named):
 
 
 def test_amounts_with_a_unit():
-    assert all("'0.5 °C'" in message for message in on_both_sides([f"{n % 12}.5 °C" for n in range(N)]))
+    assert all(
+        "'0.5 °C'" in message for message in on_both_sides([f"{n % 12}.5 °C" for n in range(N)])
+    )
     assert on_both_sides(["5 mg", "10 mg", "20 mg"] * 20) == ("", "")
 
 
