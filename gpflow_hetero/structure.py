@@ -5,8 +5,8 @@ import dataclasses
 import functools
 import inspect
 import types
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import gpflow
 import numpy as np
@@ -26,16 +26,6 @@ _LIBRARIES = (
     "tensorflow",
     "tensorflow_probability",
 )
-
-
-class DefaultProperty(Generic[T]):
-    """A property that gives way to an attribute of the same name, which a subclass may set."""
-
-    def __init__(self, getter: Callable[[Any], T]) -> None:
-        self._getter, self.__doc__ = getter, getter.__doc__
-
-    def __get__(self, obj: Any, owner: Any = None) -> T:
-        return self if obj is None else self._getter(obj)  # type: ignore[return-value]
 
 
 class Structure(NamedTuple):

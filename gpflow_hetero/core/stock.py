@@ -9,7 +9,7 @@ from gpflow import likelihoods as gl
 
 from ..likelihoods import Censored, Gaussian, OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
-from ..likelihoods.stock import StockOrdered, StockSoftmax
+from ..likelihoods.stock import StockOrdered, StockSoftmax, sums_over_columns
 from ..tables import InputSchema, encode_data
 from ..tables.columns import own_columns
 from ..tables.data import split_pair
@@ -142,7 +142,8 @@ class StockGP(SparseGP):
             return self.likelihood
         # Where the columns are not separate outputs, they can only be taken as numbers.
         switched = isinstance(likelihood, gl.SwitchedLikelihood)
-        if switched or likelihood.observation_dim not in (None, 1):
+        joint = width > 1 and sums_over_columns(likelihood)
+        if switched or joint or likelihood.observation_dim not in (None, 1):
             return HeterogeneousLikelihood([Gaussian()] * width)
         return HeterogeneousLikelihood.of(likelihood, width * (likelihood.latent_dim or 1))
 

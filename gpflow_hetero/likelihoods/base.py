@@ -9,12 +9,11 @@ import gpflow
 import numpy as np
 import pandas as pd
 import tensorflow as tf
+from check_shapes.exceptions import ShapeMismatchError
 
 from ..memory import in_chunks
-from ..structure import DefaultProperty
-from . import columns, cumulative, encoding, inheritance, marginal, quadrature
+from . import columns, cumulative, encoding, marginal, quadrature
 from .arrays import Array, as_array, as_tensor
-from .inheritance import resolve
 from .noise_profile import NoiseProfile
 
 Moments = tuple[tf.Tensor, tf.Tensor]
@@ -27,9 +26,9 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     Methods take inputs `X [N, D]`, observations `y [N]`, and either function values
     `F [..., N, J]` or their joint Gaussian, `mean [N, J]` and `cov [N, J, J]`.
 
-    A subclass must define `_log_density`, `_moments`, `sample` and `_start`, and needs `_cdf`
-    for quantiles. Expectations then come from quadrature, until it overrides them.
-    A subclass that changes its parent's density inherits nothing that was derived from it.
+    A subclass must define `_log_density` and `_start`. It needs `_moments` for means, `sample` for
+    draws and `_cdf` for quantiles. Expectations come from quadrature, until it overrides them.
+    A subclass that overrides its parent's density inherits nothing that was derived from it.
     """
 
     latent_dim: int
@@ -56,10 +55,24 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     """
 
     _sources: tuple[str, ...] = ()  # The attributes that may refer to a column of X.
+    _hooks_from_density: tuple[str, ...] = (
+        *("_expected_log_prob", "_predictive_log_prob", "_log_tail", "sample"),
+        *("_moments", "_predictive_moments", "_cdf", "_predictive_cdf"),
+    )
 
     def __init_subclass__(cls, **options: Any) -> None:
+        """Put the general hooks in place of those that hold only for a parent's density."""
         super().__init_subclass__(**options)
-        inheritance.guard_sample(cls)
+        general = next(base for base in cls.__mro__ if _lacks_density(base))
+        for hook in cls._hooks_from_density:
+            owner = next(base for base in cls.__mro__ if hook in vars(base))
+            if not hasattr(owner, "_log_density") or _lacks_density(owner):
+                continue
+            premises = ["_log_density"]
+            if hook == "_predictive_moments":
+                premises.append("_moments")
+            if any(getattr(cls, name) is not getattr(owner, name, None) for name in premises):
+                setattr(cls, hook, getattr(general, hook))
 
     def __init__(self, latent_dim: int) -> None:
         super().__init__(input_dim=None, latent_dim=latent_dim, observation_dim=1)
@@ -74,32 +87,32 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     # What callers may ask, in place of testing the type.
 
-    @DefaultProperty
+    @property
     def family_name(self) -> str:
         """The name of the distribution, such as "Poisson" or "gpflow.Poisson"."""
         return type(self).__name__
 
-    @DefaultProperty
+    @property
     def censoring_flags(self) -> dict[str, int]:
         """The columns of Y that mark censored values, each with −1 for left or +1 for right."""
         return {}
 
-    @DefaultProperty
+    @property
     def nested_likelihoods(self) -> tuple["OutputLikelihood", ...]:
         """This likelihood, and any that it is built around."""
         return (self,)
 
-    @DefaultProperty
+    @property
     def starts_with_location(self) -> bool:
         """Whether the first function is a location, whatever functions follow it."""
         return self.latent_dim == 1
 
-    @DefaultProperty
+    @property
     def has_mean(self) -> bool:
         """Whether `predictive_moments` is defined."""
         return self._defines(lambda X, F, cov: self.predictive_moments(X, F, cov))
 
-    @DefaultProperty
+    @property
     def has_cdf(self) -> bool:
         """Whether predictions have a cdf and quantiles."""
         if self.kind not in ("continuous", "count"):
@@ -107,13 +120,13 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         rows, y = np.arange(1), np.full(1, self.safe_value)
         return self._defines(lambda X, F, cov: self.predictive_cdf(X, F, cov)(rows, y))
 
-    @DefaultProperty
+    @property
     def has_tails(self) -> bool:
         """Whether `log_tail` is defined, which censoring needs."""
         y = np.full(1, self.safe_value)
         return self._defines(lambda X, F, cov: self.log_tail(X, F, y, upper=True))
 
-    @DefaultProperty
+    @property
     def has_samples(self) -> bool:
         """Whether `sample` is defined."""
         return self._defines(lambda X, F, cov: self.sample(X, F, np.random.default_rng(0)))
@@ -159,7 +172,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
                 method(X, np.full((1, dim), 0.5), 0.01 * np.eye(dim)[None])
         except NotImplementedError:
             return False
-        except inheritance.MISSING_COLUMNS:
+        except (ValueError, IndexError, tf.errors.InvalidArgumentError, ShapeMismatchError):
             pass  # It is implemented, and reads columns that this X lacks.
         return True
 
@@ -173,22 +186,21 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
         """E log p(y|f), as `[N]`. `y` must hold no NaN."""
-        return resolve(self, "_expected_log_prob")(*map(as_tensor, (X, mean, cov, y)))
+        return self._expected_log_prob(*map(as_tensor, (X, mean, cov, y)))
 
     def predictive_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
         """log E p(y|f), as `[N]`. `y` must hold no NaN."""
-        adaptive = resolve(self, "_predictive_log_prob")
-        return self._log_expect(self._log_density, adaptive, X, mean, cov, y)
+        return self._log_expect(self._log_density, self._predictive_log_prob, X, mean, cov, y)
 
     def log_tail(self, X: Any, F: Any, y: Any, upper: bool) -> tf.Tensor:
         """log P(Y ≥ y | F) if `upper`, or else log P(Y ≤ y | F), as `[..., N]`."""
-        return resolve(self, "_log_tail")(*map(as_tensor, (X, F, y)), upper)
+        return self._log_tail(*map(as_tensor, (X, F, y)), upper)
 
     def predictive_log_tail(self, X: Any, mean: Any, cov: Any, y: Any, upper: bool) -> tf.Tensor:
         """The logarithm of that tail's expected probability, as `[N]`. `y` must be possible."""
-        log_tail = partial(resolve(self, "_log_tail"), upper=upper)
+        log_tail = partial(self._log_tail, upper=upper)
 
         def adaptive(X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
             return marginal.log_expect_step(
@@ -199,9 +211,8 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     def predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
         """The mean and variance of y, each `[N, C]`."""
-        moments = resolve(self, "_predictive_moments")
         both = in_chunks(
-            lambda *chunk: tf.stack(moments(*chunk), axis=1),
+            lambda *chunk: tf.stack(self._predictive_moments(*chunk), axis=1),
             self._chunk_size,
             *map(as_tensor, (X, mean, cov)),
         )
@@ -225,7 +236,6 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         """log p(y|F), as `[..., N]`."""
 
-    @abc.abstractmethod
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
         """The mean and variance of y given F, each `[..., N, C]`."""
         raise NotImplementedError(
@@ -271,11 +281,10 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
         nodes, weights = quadrature.prediction_rule(self.latent_dim)
         F = quadrature.place_nodes(nodes, mean, quadrature.covariance_root(cov))
-        return quadrature.mix_moments(weights, *resolve(self, "_moments")(X, F))
+        return quadrature.mix_moments(weights, *self._moments(X, F))
 
     # Samples, distribution functions and quantiles, in NumPy.
 
-    @abc.abstractmethod
     def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
         """One encoded draw of y for each set of function values, as `[..., N]`."""
         raise NotImplementedError(
@@ -284,8 +293,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     def predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
         """The function (rows, y) ↦ P(Y ≤ y) at those rows, for y inside the support."""
-        cdf: cumulative.RowFunction = resolve(self, "_predictive_cdf")(X, mean, cov)
-        return cdf
+        return self._predictive_cdf(X, mean, cov)
 
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
         """P(Y ≤ y | F) as `[..., N]`, for y inside the support."""
@@ -294,32 +302,23 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
             "Define _cdf, or estimate them from samples."
         )
 
-    def _location_weights(self, X: Array, mean: Array) -> Array:
-        """The combination `[N, J]` of the functions that shifts y, rather than reshaping it."""
+    def location_weights(self, X: Array, mean: Array) -> Array:
+        """The combination `[N, J]` of the functions that shifts y, rather than reshaping it.
+
+        :meta private:
+        """
         return np.broadcast_to(np.eye(self.latent_dim)[0], mean.shape)
 
-    def location_weights(self, X: Array, mean: Array) -> Array:
-        """See `_location_weights`.
+    def largest_value(self, X: Array) -> Array:
+        """The upper end of the support on each row.
 
         :meta private:
         """
-        return self._location_weights(X, mean)
-
-    def _largest_value(self, X: Array) -> Array:
-        """The upper end of the support on each row."""
         return np.full(len(X), self.support[1])
 
-    def largest_value(self, X: Array) -> Array:
-        """See `_largest_value`.
-
-        :meta private:
-        """
-        return self._largest_value(X)
-
     def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
-        cdf = resolve(self, "_cdf")
         return cumulative.average_cdf(
-            lambda rows, F, y: cdf(X[rows], F, y), mean, cov, self._location_weights(X, mean)
+            lambda rows, F, y: self._cdf(X[rows], F, y), mean, cov, self.location_weights(X, mean)
         )
 
     # Data.
@@ -373,7 +372,10 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     def possible(self, y: Array) -> Array:
         """Whether each value is in the support, as far as that does not depend on X."""
-        return self._possible(y)
+        low, high = self.support
+        if self.kind == "continuous":
+            return (y > low) & (y < high) | np.isin(y, self.atoms)
+        return np.isfinite(y) & (y >= low) & (y <= high) & (y == np.floor(y))
 
     def function_start(self, X: Array, y: Array) -> Start:
         """Each function's best constant value `[J]`, and a plausible deviation from it `[J]`."""
@@ -406,13 +408,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         number = "a number" if self.kind == "continuous" else "a whole number"
         expected = f"{number} between {self.support[0]:g} and {self.support[1]:g}"
         remedy = "Correct it, set it to NaN, or choose another likelihood."
-        reject(~np.isnan(y) & ~self._possible(y), y, expected, remedy)
-
-    def _possible(self, y: Array) -> Array:
-        low, high = self.support
-        if self.kind == "continuous":
-            return (y > low) & (y < high) | np.isin(y, self.atoms)
-        return np.isfinite(y) & (y >= low) & (y <= high) & (y == np.floor(y))
+        reject(~np.isnan(y) & ~self.possible(y), y, expected, remedy)
 
     @abc.abstractmethod
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
@@ -447,11 +443,11 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     def _conditional_mean(self, X: Any, F: Any) -> tf.Tensor:
         batch, flat = self._merge_batch(X, [F])
-        return self._split_batch(batch, resolve(self, "_moments")(*flat)[0])
+        return self._split_batch(batch, self._moments(*flat)[0])
 
     def _conditional_variance(self, X: Any, F: Any) -> tf.Tensor:
         batch, flat = self._merge_batch(X, [F])
-        return self._split_batch(batch, resolve(self, "_moments")(*flat)[1])
+        return self._split_batch(batch, self._moments(*flat)[1])
 
     def _where_observed(self, term: Callable[..., tf.Tensor], X: Any, *rest: Any) -> tf.Tensor:
         batch, (*flat, Y) = self._merge_batch(X, rest[:-1], rest[-1])
@@ -493,6 +489,10 @@ def reject(bad: Array, values: Array, expected: str, remedy: str, what: str = "t
         raise ValueError(
             f"row {row} has {what} {values[row]:.12g}, but {expected} was expected. {remedy}"
         )
+
+
+def _lacks_density(cls: type) -> bool:
+    return getattr(getattr(cls, "_log_density", None), "__isabstractmethod__", False)
 
 
 def _observed(X: Array, y: Array) -> tuple[Array, Array]:

@@ -13,7 +13,6 @@ from ..storage import saved
 from . import cumulative, encoding, quadrature
 from .arrays import Array, as_array, as_tensor
 from .base import Moments, reject
-from .inheritance import resolve
 from .wrapping import Wrapper
 
 _FLAG = (str, type(None))
@@ -159,7 +158,7 @@ class Censored(Wrapper):
         return self.inner.log_tail(X, F, y, upper)
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
-        return resolve(self.inner, "_moments")(X, F)
+        return self.inner._moments(X, F)  # noqa: SLF001
 
     def _expected_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
@@ -180,7 +179,7 @@ class Censored(Wrapper):
     def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
         return self.inner.predictive_cdf(X, mean, cov)
 
-    def _location_weights(self, X: Array, mean: Array) -> Array:
+    def location_weights(self, X: Array, mean: Array) -> Array:
         return self.inner.location_weights(X, mean)
 
     def adopt_labels(self, series: pd.Series) -> None:
@@ -195,7 +194,7 @@ class Censored(Wrapper):
     def _check(self, X: Array, y: Array) -> None:
         self.inner.check(X, y)
 
-    def _possible(self, y: Array) -> Array:
+    def possible(self, y: Array) -> Array:
         return self.inner.possible(y)
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:

@@ -38,7 +38,7 @@ class RateLikelihood(OutputLikelihood):
 
     def _check(self, X: Array, y: Array) -> None:
         remedy = "Model a rate as its count with exposure=, and other amounts with Gamma."
-        reject(~np.isnan(y) & ~self._possible(y), y, "a whole number of at least 0", remedy)
+        reject(~np.isnan(y) & ~self.possible(y), y, "a whole number of at least 0", remedy)
         exposure = columns.read_array(self.exposure, X, "exposure")
         bad = ~np.isnan(y) & ~((exposure > 0) & np.isfinite(exposure))
         remedy = "Correct it, or set the row's count to NaN."
@@ -165,7 +165,7 @@ class ChainedPoisson(RateLikelihood):
     def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
         return tails.poisson(y, tf.reduce_logsumexp(F, -1) + self._log_exposure(X), upper)
 
-    def _location_weights(self, X: Array, mean: Array) -> Array:
+    def location_weights(self, X: Array, mean: Array) -> Array:
         return special.softmax(mean, axis=1)
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
@@ -375,16 +375,16 @@ class Binomial(OutputLikelihood):
     def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
         return tails.binomial(y, self._trials(X), F[..., 0], upper)
 
-    def _largest_value(self, X: Array) -> Array:
+    def largest_value(self, X: Array) -> Array:
         return self._trials_array(X)
 
     def _check(self, X: Array, y: Array) -> None:
         observed, trials = ~np.isnan(y), columns.read_array(self.trials, X, "trials")
         whole = "a whole number of at least 0"
         remedy = "Give the number of successes, not their share, or use Beta for proportions."
-        reject(observed & ~self._possible(y), y, whole, remedy)
+        reject(observed & ~self.possible(y), y, whole, remedy)
         remedy = "Correct it, or set the row's successes to NaN."
-        reject(observed & ~self._possible(trials), trials, whole, remedy, "the number of trials")
+        reject(observed & ~self.possible(trials), trials, whole, remedy, "the number of trials")
         if np.any(y > trials):
             limit = f"a count of at most its {trials[np.argmax(y > trials)]:.12g} trials"
             reject(y > trials, y, limit, "Check trials=, or set the row's successes to NaN.")

@@ -13,12 +13,13 @@ from ..storage import INTEGER, NUMERIC, OPTIONAL, saved, saved_base
 from . import encoding, parameters, quadrature, softmax
 from .arrays import Array, as_array, as_tensor
 from .base import Moments, OutputLikelihood, reject
-from .inheritance import resolve
 
 
 @saved_base(num_classes=INTEGER, labels=tuple | None)
 class ClassLikelihood(OutputLikelihood):
     """One of `num_classes` classes, which y identifies by their `codes`."""
+
+    _hooks_from_density = (*OutputLikelihood._hooks_from_density, "_class_probabilities")  # noqa: SLF001
 
     def __init__(self, latent_dim: int, num_classes: int, labels: encoding.Labels | None) -> None:
         super().__init__(latent_dim)
@@ -62,14 +63,14 @@ class ClassLikelihood(OutputLikelihood):
         return tf.exp(tf.stack([self._log_density(X, F, c * rows) for c in self.codes], axis=-1))
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
-        p, codes = resolve(self, "_class_probabilities")(X, F), as_tensor(self.codes)
+        p, codes = self._class_probabilities(X, F), as_tensor(self.codes)
         if self.kind == "categorical":
             return p, p * (1.0 - p)
         average = tf.reduce_sum(p * codes, -1, keepdims=True)
         return average, tf.reduce_sum(p * tf.square(codes - average), -1, keepdims=True)
 
     def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
-        p = resolve(self, "_class_probabilities")(as_tensor(X), as_tensor(F))
+        p = self._class_probabilities(as_tensor(X), as_tensor(F))
         below = as_array(p).cumsum(-1)
         draws = rng.random(below.shape[:-1])[..., None] * below[..., -1:]
         return np.asarray(self.codes[np.sum(below[..., :-1] <= draws, axis=-1)])
@@ -98,13 +99,13 @@ class ClassLikelihood(OutputLikelihood):
             decoded = np.where(missing, blank, decoded)
         return np.asarray(decoded).reshape(np.shape(values))
 
-    def _possible(self, y: Array) -> Array:
+    def possible(self, y: Array) -> Array:
         return np.asarray(self._matches(y).any(-1))
 
     def _check(self, X: Array, y: Array) -> None:
         expected = "one of " + ", ".join(f"{code:.12g}" for code in self.codes)
         remedy = "Recode it, set it to NaN, or use a likelihood that lists the labels in use."
-        reject(~np.isnan(y) & ~self._possible(y), y, expected, remedy)
+        reject(~np.isnan(y) & ~self.possible(y), y, expected, remedy)
 
 
 @saved()

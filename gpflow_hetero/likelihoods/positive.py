@@ -72,7 +72,7 @@ class Exponential(OutputLikelihood):
     def _check(self, X: Array, y: Array) -> None:
         reject(y < 0, y, "a number of at least 0", "Correct it, set it to NaN, or use Gaussian.")
 
-    def _possible(self, y: Array) -> Array:
+    def possible(self, y: Array) -> Array:
         return (y >= 0) & (y < np.inf)
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
@@ -312,7 +312,7 @@ class Gamma(OutputLikelihood):
     def _misfit(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> Moments:
         return tf.math.log(y) - F[..., 0] + F[..., 1], tf.exp(-F[..., 0])
 
-    def _location_weights(self, X: Array, mean: Array) -> Array:
+    def location_weights(self, X: Array, mean: Array) -> Array:
         return np.broadcast_to([1.0, -1.0], mean.shape)
 
     def _check(self, X: Array, y: Array) -> None:
@@ -385,7 +385,7 @@ class Beta(OutputLikelihood):
         logit = tf.math.log(y) - tf.math.log1p(-y)
         return tails.beta(tf.exp(F[..., 0]), tf.exp(F[..., 1]), logit, upper)
 
-    def _location_weights(self, X: Array, mean: Array) -> Array:
+    def location_weights(self, X: Array, mean: Array) -> Array:
         return np.broadcast_to([1.0, -1.0], mean.shape)
 
     def _check(self, X: Array, y: Array) -> None:

@@ -8,7 +8,6 @@ import tensorflow as tf
 from ..storage import saved_base
 from .arrays import Array
 from .base import Moments, OutputLikelihood
-from .inheritance import resolve
 from .stock import as_output
 
 
@@ -45,11 +44,11 @@ class Wrapper(OutputLikelihood):
     def check_inputs(self, X: Array) -> None:
         self.inner.check_inputs(X)
 
-    def _largest_value(self, X: Array) -> Array:
+    def largest_value(self, X: Array) -> Array:
         return self.inner.largest_value(X)
 
     def noise_in_function_units(self) -> tf.Tensor | None:
         return self.inner.noise_in_function_units()
 
     def _misfit(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> Moments:
-        return resolve(self.inner, "_misfit")(X, F[..., : self.inner.latent_dim], y)
+        return self.inner._misfit(X, F[..., : self.inner.latent_dim], y)  # noqa: SLF001

@@ -13,7 +13,6 @@ from ..storage import saved
 from . import cumulative, marginal, quadrature, tails
 from .arrays import Array, as_array, as_tensor
 from .base import Moments, reject
-from .inheritance import resolve
 from .wrapping import Wrapper
 
 _RAREST = 0.02  # The least share of either part to start from.
@@ -59,7 +58,7 @@ class ExtraZeros(Wrapper):
         return tf.where(y > 0.0, tails.log_add_exp(log_zero, rest), self._log_density(X, F, y))
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
-        mean, variance = resolve(self.inner, "_moments")(X, F[..., :-1])
+        mean, variance = self.inner._moments(X, F[..., :-1])  # noqa: SLF001
         return _thinned(mean, variance, F[..., -1:])
 
     def _expected_if_positive(
@@ -98,11 +97,11 @@ class ExtraZeros(Wrapper):
         return np.where(rng.random(draws.shape) < special.expit(F[..., -1]), 0.0, draws)
 
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
-        above = 1 - resolve(self.inner, "_cdf")(X, F[..., :-1], y)
+        above = 1 - self.inner._cdf(X, F[..., :-1], y)  # noqa: SLF001
         return np.asarray(1 - special.expit(-F[..., -1]) * above)
 
     def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
-        cdf, location = resolve(self.inner, "_cdf"), self._location_weights(X, mean)
+        cdf, location = self.inner._cdf, self.location_weights(X, mean)  # noqa: SLF001
         zero = as_array(_chance_of_zero(as_tensor(mean), as_tensor(cov)))
         below = cumulative.average_cdf(
             lambda rows, F, y: special.expit(-F[..., -1]) * cdf(X[rows], F[..., :-1], y),
@@ -120,8 +119,8 @@ class ExtraZeros(Wrapper):
 
         return averaged
 
-    def _location_weights(self, X: Array, mean: Array) -> Array:
-        own = resolve(self.inner, "_location_weights")(X, mean[:, :-1])
+    def location_weights(self, X: Array, mean: Array) -> Array:
+        own = self.inner.location_weights(X, mean[:, :-1])
         return np.pad(own, ((0, 0), (0, 1)))
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 from gpflow.likelihoods import HeteroskedasticTFPConditional
 
-from ..structure import DefaultProperty, attributes, is_bookkeeping, is_library_code
+from ..structure import attributes, is_bookkeeping, is_library_code
 from .declarations import fields_of, record_fields
 from .errors import corrupt
 from .registry import is_named_tuple
@@ -98,7 +98,5 @@ def _may_set(cls: type, name: str) -> bool:
     if owner is None or name in record_fields(cls):
         return True
     default = vars(owner)[name]
-    if isinstance(default, DefaultProperty):
-        return not is_library_code(cls)
     private = name.startswith("_") and is_library_code(owner)
     return not (private or callable(default) or hasattr(default, "__get__"))

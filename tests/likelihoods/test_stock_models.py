@@ -177,20 +177,25 @@ def test_parameters_for_other_columns_are_refused_by_name():
             lk.Predictive(likelihood, *arguments).mean()
 
 
-def test_a_sum_over_columns_that_differ_is_refused():
+@pytest.mark.filterwarnings("ignore:fit stopped")
+def test_a_sum_over_columns_is_not_split_into_outputs():
     class Summed(stock.Likelihood):
-        _predict_mean_and_var = _predict_log_density = _variational_expectations = None
+        _predict_mean_and_var = _predict_log_density = None
 
-        def __init__(self, weights):
+        def __init__(self):
             super().__init__(None, None, None)
-            self.weights = weights
 
         def _log_prob(self, X, F, Y):
-            return -tf.reduce_sum(self.weights * abs(Y - F), -1)
+            return self._variational_expectations(X, F, 0 * F, Y)
 
-    assert HeterogeneousLikelihood.of(Summed(2.0), 2).observation_dim == 2
-    with pytest.raises(ValueError, match="Summed treats the 2 columns"):
-        HeterogeneousLikelihood.of(Summed(np.array([1.0, 2.0])), 2)
+        def _variational_expectations(self, X, Fmu, Fvar, Y):
+            return -tf.reduce_sum(np.array([1.0, 2.0]) * (tf.square(Y - Fmu) + Fvar), -1)
+
+    with pytest.raises(ValueError, match="Summed gives only the joint density of the 2 columns"):
+        HeterogeneousLikelihood.of(Summed(), 2)
+    model = gpflow.models.SVGP(gpflow.kernels.RBF(), Summed(), X[:3].copy(), num_latent_gps=2)
+    history = gh.fit(model, (X, X), max_steps=2, progress=False)
+    assert_allclose(history.elbo[-1], model.elbo((X, X)))
 
 
 def test_the_bound_of_the_outer_ordinal_classes():

@@ -1,4 +1,4 @@
-"""A subclass inherits what follows from its parent's density only while it keeps that density."""
+"""A subclass inherits what follows from its parent's density unless it overrides the density."""
 
 import gpflow
 import numpy as np
@@ -45,24 +45,26 @@ def with_density(likelihood, change):
     return likelihood
 
 
-@pytest.mark.parametrize("name", ALL)
-def test_a_subclass_that_only_counts_calls_keeps_everything(name):
-    case, calls, results = ALL[name], [], []
-    for likelihood in (case.build(), with_density(case.build(), lambda v, _: calls.append(1) or v)):
+@pytest.mark.parametrize("name", ["Weibull", "Hurdle LogNormal", "Ordinal", "stock Poisson"])
+def test_a_subclass_that_leaves_the_density_alone_keeps_everything(name):
+    case, results = ALL[name], []
+    child = case.build()
+    child.__class__ = type("Child", (type(child),), {"note": "its own"})
+    for likelihood in (case.build(), child):
         output, y = as_output(likelihood), np.array(case.y, float)
         mean, root = functions(output.latent_dim)
         predictive = lk.Predictive(output, X, mean, square(root))
         results.append(
             [
                 output.expected_log_prob(X, mean, square(root), y),
+                output.log_tail(X, mean, y, upper=True),
                 predictive.log_prob(y),
                 predictive.variance(),
-                predictive.sample(2, seed=0),
-                predictive.cdf(y) if predictive.has_cdf else None,
+                predictive.sample(1, seed=0)[0],
+                predictive.cdf(y),
             ]
         )
-    for exact, counted in zip(*results, strict=True):
-        assert counted is exact or np.allclose(counted, exact, rtol=1e-6, atol=1e-6)
+    assert_array_equal(*results)
 
 
 @pytest.mark.parametrize(
@@ -106,25 +108,46 @@ def test_a_parameter_that_starts_without_effect_is_still_learnt():
     assert_allclose(*value_and_slope.python_function())
 
 
-@pytest.mark.parametrize(
-    "changed", [lambda X, y: y > 1000, lambda X, y: X[:, 0] < -50, lambda X, y: X[:, 1] > 0]
-)
-def test_a_change_for_some_rows_only_is_found(changed):
-    class Censored(lk.Gaussian):
+def test_a_change_for_rare_rows_counts():
+    class Capped(lk.Gaussian):
         def _log_density(self, X, F, y):
             log_p = super()._log_density(X, F, y)
-            return tf.where(changed(X, y), tf.zeros_like(log_p), log_p)
+            return tf.where(y == 1234.5, tf.zeros_like(log_p), log_p)
 
-    assert not Censored().has_cdf
+    assert not Capped().has_cdf
+    assert Capped().expected_log_prob(X[:1], [[0.0]], [[[1.0]]], [1234.5]) == 0
 
 
-def test_the_same_density_written_differently_keeps_its_quantiles():
-    class Rewritten(stock.Poisson):
-        def _scalar_log_prob(self, X, F, Y):
-            return Y * F - tf.exp(F) - tf.math.lgamma(Y + 1)
+def test_a_subclass_keeps_the_hooks_that_it_names():
+    class Rewritten(lk.Poisson):
+        _cdf = lk.Poisson._cdf
+
+        def _log_density(self, X, F, y):
+            return y * F[..., 0] - tf.exp(F[..., 0]) - tf.math.lgamma(y + 1)
 
     predictive = lk.Predictive(Rewritten(), X[:1], np.log([[10.0]]), np.zeros((1, 1, 1)))
     assert predictive.quantile(0.9) == stats.poisson(10).ppf(0.9)
+    assert not predictive.has_mean
+
+
+def test_a_density_from_a_mixin_or_a_grandparent_counts():
+    class Tempering:
+        def _log_density(self, X, F, y):
+            return 0.5 * super()._log_density(X, F, y)
+
+    class Tempered(Tempering, lk.Gaussian):
+        pass
+
+    class WithMean(Tempered):
+        def _moments(self, X, F):
+            return F, tf.ones_like(F)
+
+    class Twice(WithMean):
+        def _log_density(self, X, F, y):
+            return 0.5 * super()._log_density(X, F, y)
+
+    assert [cls().has_mean for cls in (Tempered, WithMean, Twice)] == [False, True, False]
+    assert not any(cls().has_cdf for cls in (Tempered, WithMean, Twice))
 
 
 def test_hooks_that_a_subclass_defines_are_used():
@@ -143,14 +166,14 @@ def test_hooks_that_a_subclass_defines_are_used():
     assert_allclose(predictive.quantile(0.9), stats.norm(30, 2).ppf(0.9), atol=1e-4)
 
 
-def test_a_density_may_be_written_with_inherited_hooks():
+def test_a_density_may_be_written_with_its_parents_hooks():
     class Laplace(lk.Gaussian):
         def _log_density(self, X, F, y):
-            return -abs(y - self._moments(X, F)[0][..., 0]) - np.log(2)
+            return -abs(y - super()._moments(X, F)[0][..., 0]) - np.log(2)
 
     class Noisy(lk.Categorical):
         def _log_density(self, X, F, y):
-            return tf.math.log(self._select(0.5 * self._class_probabilities(X, F) + 0.25, y))
+            return tf.math.log(self._select(0.5 * super()._class_probabilities(X, F) + 0.25, y))
 
     point = X[:1], [[50.0]], [[[0.0]]]
     assert_allclose(lk.Predictive(Laplace(), *point).log_prob(53), -3 - np.log(2))

@@ -70,6 +70,8 @@ def test_it_may_have_a_family_and_a_link_of_its_own(tmp_path):
 def test_it_may_set_what_the_base_class_would_work_out(name, value, tmp_path):
     @gh.register(name=f"tests.GeometricWith_{name}")
     class Declared(Geometric):
+        family_name = has_mean = has_tails = None
+
         def __init__(self):
             super().__init__()
             setattr(self, name, value)

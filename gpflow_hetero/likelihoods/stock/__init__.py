@@ -1,9 +1,7 @@
 """GPflow's own likelihoods, behind the interface of `OutputLikelihood`."""
 
-import tensorflow as tf
 from gpflow import likelihoods as stock
 
-from .. import inheritance
 from ..base import OutputLikelihood
 from . import known
 from .classes import StockClasses, StockMultiClass, StockOrdered, StockSoftmax
@@ -17,6 +15,7 @@ __all__ = [
     "StockSoftmax",
     "as_output",
     "by_column",
+    "sums_over_columns",
 ]
 
 
@@ -55,21 +54,14 @@ def by_column(likelihood: stock.Likelihood, width: int) -> list[OutputLikelihood
         likelihood
     ):
         return [as_output(likelihood, (position, width)) for position in range(width)]
-    outputs = [as_output(likelihood) for _ in range(width)]
-    if width > 1 and likelihood.latent_dim is None and not known.treats_columns_alike(likelihood):
-        _require_alike(likelihood, outputs[0], width)
-    return outputs
-
-
-def _require_alike(likelihood: stock.Likelihood, output: OutputLikelihood, width: int) -> None:
-    """Refuse a likelihood that gives only a sum over columns, unless the terms are the same."""
-
-    def average(X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-        F, Y = (tf.tile(each, [1, width]) for each in (F, y[:, None]))
-        return likelihood.log_prob(X, F, Y) / width
-
-    if not inheritance.agree(output, output.conditional_log_prob, average):
+    if width > 1 and sums_over_columns(likelihood):
         raise ValueError(
-            f"{type(likelihood).__name__} treats the {width} columns of Y differently, but gives "
-            "only their joint density. Subclass ScalarLikelihood, or list one for each column."
+            f"{type(likelihood).__name__} gives only the joint density of the {width} columns of "
+            "Y. Subclass ScalarLikelihood, or list a likelihood for each column."
         )
+    return [as_output(likelihood) for _ in range(width)]
+
+
+def sums_over_columns(likelihood: stock.Likelihood) -> bool:
+    """Whether it takes any number of columns, and cannot give the density of each."""
+    return likelihood.latent_dim is None and not isinstance(likelihood, stock.ScalarLikelihood)

@@ -124,6 +124,7 @@ class StockMultiClass(StockClasses):
     """GPflow's `MultiClass`. Its expectations are GPflow's, which ignore correlations."""
 
     kind = "categorical"
+    _expected_log_prob = Stock._expected_log_prob  # noqa: SLF001
 
     def _class_probabilities(self, X: tf.Tensor, F: tf.Tensor) -> tf.Tensor:
         link = self.wrapped.invlink

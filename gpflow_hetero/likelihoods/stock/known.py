@@ -1,6 +1,5 @@
 """What is known about GPflow's likelihood classes, and how much of it holds for a subclass."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,20 +7,10 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 from gpflow import likelihoods as stock
 
+from ...structure import is_library_code
 from ..arrays import as_tensor
 
 _PARAMETERS = ("variance", "scale", "shape", "df", "binsize")
-
-
-def parent_log_prob(likelihood: stock.Likelihood) -> Callable[..., tf.Tensor] | None:
-    """`log_prob(X, F, Y)` as GPflow's own class defines it, or None if that is abstract."""
-    scalar = isinstance(likelihood, stock.ScalarLikelihood)
-    hook = "_scalar_log_prob" if scalar else "_log_prob"
-    parents = filter(_is_stock, type(likelihood).__mro__)
-    method = next(vars(cls)[hook] for cls in parents if hook in vars(cls))
-    if getattr(method, "__isabstractmethod__", False):
-        return None
-    return lambda X, F, Y: tf.reduce_sum(method(likelihood, X, F, Y), -1 if scalar else ())
 
 
 def parameters(likelihood: stock.Likelihood) -> list[Any]:
@@ -37,7 +26,7 @@ def parameters(likelihood: stock.Likelihood) -> list[Any]:
 def treats_columns_alike(likelihood: stock.Likelihood) -> bool:
     """Whether it is certain that every column of Y has the same distribution given its f."""
     return (
-        _is_stock(type(likelihood))
+        is_library_code(type(likelihood))
         and getattr(likelihood, "invlink", tf.exp) in (tf.exp, stock.utils.inv_probit)
         and all(not callable(p) and np.prod(np.shape(p)) == 1 for p in parameters(likelihood))
     )
@@ -74,7 +63,3 @@ def distribution(likelihood: stock.Likelihood, X: tf.Tensor, F: tf.Tensor) -> An
         share, total = likelihood.invlink(F), at_inputs("scale")
         return tfd.Beta(share * total, (1.0 - share) * total)
     raise NotImplementedError(f"{type(likelihood).__name__} has no samples or quantiles.")
-
-
-def _is_stock(cls: type) -> bool:
-    return cls.__module__.partition(".")[0] == "gpflow"

@@ -154,13 +154,13 @@ class StockNumeric(Stock):
         self.check_inputs(X)
         super()._check(X, y)
 
-    def _possible(self, y: Array) -> Array:
+    def possible(self, y: Array) -> Array:
         # A subclass with its own density may put mass on the ends, as zero inflation does.
         at_end = np.isfinite(y) & np.isin(y, self.support)
         closed = at_end.any() and (
             isinstance(self.wrapped, stock.Exponential) or not self.keeps_density
         )
-        return np.asarray(super()._possible(y) | at_end & closed)
+        return np.asarray(super().possible(y) | at_end & closed)
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
         centre, spread = parameters.centre(y), parameters.spread(y)

@@ -7,7 +7,7 @@ from gpflow import likelihoods as stock
 
 from ...storage import INTEGER, Field, saved_base
 from ...structure import overridden
-from .. import inheritance, quadrature
+from .. import quadrature
 from ..base import OutputLikelihood
 from . import known
 from .one_column import OneColumn
@@ -28,25 +28,12 @@ class Stock(OutputLikelihood):
     @property
     def keeps_density(self) -> bool:
         """Whether `wrapped` has the density of the GPflow class that it derives from."""
-        if not overridden(self.wrapped, ["log_prob", "scalar_log_prob"]):
-            return True
-        parent = known.parent_log_prob(self.wrapped)
-        return parent is not None and self._agree(self.wrapped.log_prob, parent)
+        return not overridden(self.wrapped, ["log_prob", "scalar_log_prob"])
 
     @property
     def has_own_bound(self) -> bool:
-        """Whether a subclass gives the bound a term other than the expected log density."""
-        return bool(overridden(self.wrapped, ["variational_expectations"])) and not self._agree(
-            lambda X, F, Y: self.wrapped.variational_expectations(X, F, tf.zeros_like(F), Y),
-            self.wrapped.log_prob,
-        )
-
-    def _agree(self, own: inheritance.RowMethod, reference: inheritance.RowMethod) -> bool:
-        def on_all_columns(method: inheritance.RowMethod) -> inheritance.RowMethod:
-            repeats = [1, self.column[1]]
-            return lambda X, F, y: method(X, tf.tile(F, repeats), tf.tile(self._as_Y(y), repeats))
-
-        return inheritance.agree(self, on_all_columns(own), on_all_columns(reference))
+        """Whether a subclass gives the bound its own term."""
+        return bool(overridden(self.wrapped, ["variational_expectations"]))
 
     @property
     def _one_column(self) -> OneColumn:
