@@ -196,7 +196,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     def log_tail(self, X: Any, F: Any, y: Any, upper: bool) -> tf.Tensor:
         """log P(Y ≥ y | F) if `upper`, or else log P(Y ≤ y | F), as `[..., N]`."""
-        return self._log_tail(*map(as_tensor, (X, F, y)), upper)
+        return self._log_tail(as_tensor(X), as_tensor(F), as_tensor(y), upper)
 
     def predictive_log_tail(self, X: Any, mean: Any, cov: Any, y: Any, upper: bool) -> tf.Tensor:
         """The logarithm of that tail's expected probability, as `[N]`. `y` must be possible."""

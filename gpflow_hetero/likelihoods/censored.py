@@ -30,9 +30,6 @@ class Censored(Wrapper):
     :param right: the name of the flag for "at least this".
     """
 
-    left: str | None = None
-    right: str | None = None
-
     def __init__(
         self,
         likelihood: gpflow.likelihoods.Likelihood,

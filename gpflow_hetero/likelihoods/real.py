@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import special
 
-from ..storage import FLAG, NUMERIC, Field, saved
+from ..storage import FLAG, NUMERIC, saved
 from ..transforms import value_of
 from . import columns, cumulative, marginal, parameters, quadrature, tails
 from .arrays import Array, as_array, as_tensor
@@ -29,8 +29,8 @@ class Normal(NamedTuple):
     variance=NUMERIC,
     floor=NUMERIC,
     _variance_given=FLAG,
-    known_variance=Field((*columns.SAVED, type(None)), required=False),
-    learnt_noise_profile=Field(NoiseProfile | None, required=False),
+    known_variance=(*columns.SAVED, type(None)),
+    learnt_noise_profile=NoiseProfile | None,
 )
 class Gaussian(OutputLikelihood):
     """y ~ N(f, variance + floor + known_variance).
@@ -44,7 +44,6 @@ class Gaussian(OutputLikelihood):
     """
 
     link = "identity"
-    known_variance: columns.Source | None = None
     _sources = ("known_variance",)
 
     __metadata__ = ("_variance_given",)
@@ -57,7 +56,8 @@ class Gaussian(OutputLikelihood):
         self.floor = parameters.zero_floor()
         self._variance_given = variance is not None
         if known_variance is not None:
-            self.known_variance = columns.as_source(known_variance, "known_variance")
+            known_variance = columns.as_source(known_variance, "known_variance")
+        self.known_variance = known_variance
 
     @property
     def noise_variance(self) -> tf.Tensor:

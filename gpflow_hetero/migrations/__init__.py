@@ -1,3 +1,3 @@
 """What brings the objects in older files to today's form. Importing a file here registers it."""
 
-from . import models  # noqa: F401
+from . import likelihoods, models  # noqa: F401

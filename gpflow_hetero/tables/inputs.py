@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..storage import FLAG, Field, saved
+from ..storage import FLAG, saved
 from ..warning import DataWarning, warn
 from .clocks import zone_of
 from .columns import (
@@ -26,7 +26,7 @@ from .contents import as_days, as_numbers, content_of, labels_of, non_numbers
 from .data_checks import lookalike, name_spellings
 
 
-@saved(name=str, kind=str, labels=tuple, zoned=FLAG, group=Field(FLAG, required=False))
+@saved(name=str, kind=str, labels=tuple, zoned=FLAG, group=FLAG)
 @dataclass(frozen=True)
 class InputColumn:
     """One column of X.

@@ -7,7 +7,7 @@ import tensorflow as tf
 from gpflow import likelihoods as stock
 from scipy import special
 
-from ...storage import INTEGER, Field, saved
+from ...storage import INTEGER, saved
 from .. import quadrature, softmax
 from ..arrays import Array, as_array, as_tensor
 from ..base import Moments
@@ -15,7 +15,7 @@ from ..discrete import ClassLikelihood
 from .wrapper import Stock
 
 
-@saved(kind=Field(str, required=False), moment_dim=Field(INTEGER, required=False))
+@saved(kind=str, moment_dim=INTEGER)
 class StockClasses(Stock, ClassLikelihood):
     """Any of them, through its density alone. The subclasses know more about GPflow's own."""
 
@@ -90,8 +90,6 @@ class StockOrdered(StockClasses):
 class StockSoftmax(StockClasses):
     """GPflow's `Softmax`, with deterministic expectations in place of its random ones."""
 
-    kind = "categorical"
-
     def _relative(self, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
         """The distribution of the other logits less the last one."""
         rows = cov[:, :-1] - cov[:, -1:]
@@ -123,7 +121,6 @@ class StockSoftmax(StockClasses):
 class StockMultiClass(StockClasses):
     """GPflow's `MultiClass`. Its expectations are GPflow's, which ignore correlations."""
 
-    kind = "categorical"
     _expected_log_prob = Stock._expected_log_prob  # noqa: SLF001
 
     def _class_probabilities(self, X: tf.Tensor, F: tf.Tensor) -> tf.Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 from gpflow import likelihoods as stock
 
-from ...storage import INTEGER, Field, saved_base
+from ...storage import INTEGER, saved_base
 from ...structure import overridden
 from .. import quadrature
 from ..base import OutputLikelihood
@@ -13,12 +13,12 @@ from . import known
 from .one_column import OneColumn
 
 
-@saved_base(wrapped=stock.Likelihood, column=Field([INTEGER], required=False))
+@saved_base(wrapped=stock.Likelihood, column=[INTEGER])
 class Stock(OutputLikelihood):
     """The density and the bound of `wrapped`, a GPflow likelihood, for one column of Y."""
 
     wrapped: Any
-    column: tuple[int, int] = (0, 1)
+    column: tuple[int, int]
     """Which column of Y this is, and how many `wrapped` models."""
 
     @property
