@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-from ..warning import DataWarning, warn
 from .frames import as_foreign, has_names, to_pandas
 
 
@@ -104,14 +103,7 @@ def pick_columns(
     """The columns for `names`: by name if `by_name` and the table has names, else by position."""
     frame = as_frame(table, role)
     if by_name and has_column_names(table) and not _is_only_numbered(frame, names):
-        if as_foreign(table) is None or not _is_only_renamed(list(frame.columns), names):
-            return _pick_by_name(frame, names, role)
-        # Version 0.1 matched such tables by position, and programs may rely on that.
-        warn(
-            f"{role} has the columns {quote(list(frame.columns))}, which are taken by position for "
-            f"{quote(names)}. Rename them to match.",
-            DataWarning,
-        )
+        return _pick_by_name(frame, names, role)
     return _pick_by_position(frame, names, role)
 
 
@@ -197,12 +189,6 @@ def _pick_by_name(frame: pd.DataFrame, names: Sequence[str], role: str) -> dict[
 def _pick_by_position(frame: pd.DataFrame, names: Sequence[str], role: str) -> dict[str, pd.Series]:
     require_width(frame.shape, names, role)
     return {name: frame.iloc[:, d].rename(name) for d, name in enumerate(names)}
-
-
-def _is_only_renamed(present: Sequence[str], names: Sequence[str]) -> bool:
-    """Whether some columns have unknown names, and all the others are in their expected places."""
-    strangers = [own not in names for own, name in zip(present, names, strict=False) if own != name]
-    return len(present) == len(names) and any(strangers) and all(strangers)
 
 
 def _is_only_numbered(frame: pd.DataFrame, names: Sequence[str]) -> bool:

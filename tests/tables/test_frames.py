@@ -90,14 +90,11 @@ def test_arrow_dictionaries_keep_their_levels():
     assert_array_equal(InputSchema.from_data(table).encode(table), [[2], [0]])
 
 
-def test_other_names_are_matched_by_position_with_a_warning():
+def test_other_names_are_refused():
     schema = InputSchema.from_data({"a": [1], "b": [2]})
-    with pytest.warns(UserWarning, match="'column_0'.*by position"):
-        assert_array_equal(schema.encode(pl.DataFrame(np.eye(3, 2))), np.eye(3, 2))
-    with pytest.warns(UserWarning, match="'a', 'c'.*by position"):
-        assert_array_equal(schema.encode(pl.DataFrame({"a": [1], "c": [2]})), [[1, 2]])
-    with pytest.raises(ValueError, match="no column 'b'"):
-        schema.encode(pl.DataFrame({"c": [2], "a": [1]}))
+    for columns in ({"a": [1], "c": [2]}, {"c": [2], "a": [1]}, np.eye(3, 2)):
+        with pytest.raises(ValueError, match="no column .*'b'.*pass an array"):
+            schema.encode(pl.DataFrame(columns))
 
 
 def test_rows_pair_by_position_with_an_indexed_table():
