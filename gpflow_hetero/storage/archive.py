@@ -2,11 +2,11 @@
 
 import contextlib
 import errno
+import io
 import json
 import os
 import secrets
 import shutil
-import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -18,10 +18,18 @@ from .versions import Buffer, Description
 
 DESCRIPTION, ARRAYS = "gpflow_hetero.json", "arrays.bin"
 
-_START, _NAME_OFFSET = b"PK\x03\x04", 30
-# ZIP's closing records, down to the number of members and the size of their directory.
-_END, _END_64 = struct.Struct("<4s6xHI6x"), struct.Struct("<4s28xQQ8x4s16x")
-_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, OverflowError, ValueError)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OverflowError, RuntimeError, ValueError)
+
+
+class _File(io.BufferedReader):
+    """Bounds the directory that `zipfile` parses, which it fetches in one read as it opens."""
+
+    is_opening = False
+
+    def read(self, size: int | None = -1) -> bytes:
+        if self.is_opening:
+            limits.require(size or 0, limits.DIRECTORY_BYTES, "bytes of directory")
+        return super().read(size)
 
 
 def as_text(description: Description) -> bytes:
@@ -36,61 +44,49 @@ def write(path: str, text: bytes, arrays: Buffer) -> None:
 
 
 def read(path: str) -> tuple[Description, Buffer]:
-    with open(path, "rb") as file:
-        size = _check_ends(file)
+    with _File(io.FileIO(path)) as file:
+        size = os.path.getsize(path)
         try:
-            with zipfile.ZipFile(file) as archive:
-                if DESCRIPTION not in archive.namelist():
-                    raise corrupt(f"its directory does not list {DESCRIPTION}.")
+            with _open(file, size) as archive:
+                names = archive.namelist()
+                if DESCRIPTION not in names:
+                    raise foreign(f"it is a ZIP archive without {DESCRIPTION}.")
+                limits.require(len(names), limits.MEMBERS, "members")
                 text = _member(archive, DESCRIPTION, limits.DESCRIPTION_BYTES, size)
                 limits.check_text(text)
                 description = json.loads(text.decode())
                 # A later version may have other members, so the version comes first.
                 versions.check(description)
-                if archive.namelist() != [DESCRIPTION, ARRAYS]:
+                if names != [DESCRIPTION, ARRAYS]:
                     raise corrupt(f"its members are not just {DESCRIPTION} and {ARRAYS}.")
                 return description, _member(archive, ARRAYS, limits.ARRAY_BYTES, size)
-        except (*_DAMAGE, RuntimeError) as error:
+        except _DAMAGE as error:
             raise corrupt(f"it cannot be unpacked ({error}). Get another copy.") from error
 
 
-def _check_ends(file: BinaryIO) -> int:
-    """Tell foreign files from cut ones, bound what `zipfile` will parse, and return the size."""
-    head = file.read(_NAME_OFFSET + len(DESCRIPTION))
-    ours = _START.startswith(head[:4]) and DESCRIPTION.encode().startswith(head[_NAME_OFFSET:])
-    if not ours:
-        raise foreign(f"it is not a ZIP archive that starts with {DESCRIPTION}.")
-    size, length = file.seek(0, os.SEEK_END), _END_64.size + _END.size
-    file.seek(max(0, size - length))
-    tail = file.read().rjust(length)
-    mark, members, directory = _END.unpack(tail[_END_64.size :])
-    if mark != b"PK\x05\x06":
-        if b"PK\x05\x06" in tail[: -_END.size + 3]:
-            raise corrupt("there are stray bytes after its end. Get another copy.")
+def _open(file: _File, size: int) -> zipfile.ZipFile:
+    if not b"PK".startswith(file.read(2)):
+        raise foreign("it is not a ZIP archive.")
+    if not zipfile.is_zipfile(file):
         raise Refusal("is cut short", f"it stops after {size:,} bytes. Get another copy.")
-    _, members_64, directory_64, locator = _END_64.unpack(tail[: _END_64.size])
-    if locator == b"PK\x06\x07":
-        members, directory = members_64, directory_64
-    limits.require(members, limits.MEMBERS, "members")
-    limits.require(directory, limits.DIRECTORY_BYTES, "bytes of directory")
-    return size
+    file.is_opening = True
+    archive = zipfile.ZipFile(file)
+    file.is_opening = False
+    return archive
 
 
 def _member(archive: zipfile.ZipFile, name: str, limit: int, file_size: int) -> bytes:
     info = archive.getinfo(name)
     limits.require(info.file_size, limit, f"bytes in {name}")
     # Arrays are never compressed, so they take no more memory than the file takes disk.
-    methods = [zipfile.ZIP_STORED] + [zipfile.ZIP_DEFLATED] * (name == DESCRIPTION)
-    if info.compress_type not in methods:
+    deflated_text = name == DESCRIPTION and info.compress_type == zipfile.ZIP_DEFLATED
+    if info.compress_type != zipfile.ZIP_STORED and not deflated_text:
         raise corrupt(f"{name} is compressed in a way that the format does not allow.")
     if not 0 <= info.header_offset <= file_size - info.compress_size:
         raise corrupt(f"{name} lies outside the file.")
     with archive.open(info) as member:
         # Asking for the declared size stops a member that unpacks to more than it admits.
-        content = member.read(info.file_size)
-    if len(content) != info.file_size or zlib.crc32(content) != info.CRC:
-        raise corrupt(f"{name} does not have the size and checksum that it declares.")
-    return content
+        return member.read(info.file_size)
 
 
 @contextlib.contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 from .errors import Refusal, corrupt
 
 MEMBERS = 16
-DIRECTORY_BYTES = 2**16
+DIRECTORY_BYTES = 2**17
 DESCRIPTION_BYTES = 2**27
 ARRAY_BYTES = 2**33
 OBJECTS = 1_000_000

@@ -63,12 +63,24 @@ def test_bad_descriptions(text, message, path):
         load(path)
 
 
-def test_too_many_members(path):
+@pytest.mark.parametrize(("count", "message"), [(20, "22 members"), (3000, "bytes of directory")])
+def test_too_many_members(count, message, path):
     save(1, path)
     with zipfile.ZipFile(path, "a") as file:
-        for number in range(20):
+        for number in range(count):
             file.writestr(str(number), b"")
-    with pytest.raises(ValueError, match="22 members"):
+    with pytest.raises(ValueError, match=f"passes a limit.*{message}"):
+        load(path)
+
+
+def test_compressed_arrays_are_refused(path):
+    save(np.zeros(1000), path)
+    with zipfile.ZipFile(path) as file:
+        members = {name: file.read(name) for name in file.namelist()}
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as file:
+        for name, content in members.items():
+            file.writestr(name, content)
+    with pytest.raises(ValueError, match="corrupt.*arrays.bin is compressed"):
         load(path)
 
 
