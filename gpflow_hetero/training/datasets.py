@@ -9,12 +9,10 @@ import pandas as pd
 import tensorflow as tf
 
 from ..tables.data import split_pair
-from ..warning import UsageWarning, warn
+from ..warning import DataWarning, warn
 
 _ROWS_AT_ONCE = 50_000
-# The limits for a dataset of unknown length, which may have no end.
-_ROWS_TO_WARN = 20 * _ROWS_AT_ONCE
-_MOST_BYTES = 2**30
+_MOST_UNDECLARED_ROWS = 1_000_000  # A dataset of unknown length may have no end.
 _DECLARE = "set model.num_data to its number of rows"
 
 Arrays = tuple[np.ndarray, np.ndarray]
@@ -33,25 +31,32 @@ def spill(
 
     :param num_data: the model's. A dataset that has just so many rows is taken as it is.
     """
-    if _is_endless(dataset):
+    length, declared = dataset.cardinality(), int(num_data or 0)
+    if length == tf.data.INFINITE_CARDINALITY:
         raise ValueError("The dataset has no end. Leave out .repeat(): fit makes its own passes.")
-    declared = int(num_data or 0)
-    chunks = _read(dataset, encode, num_inputs)
-    if dataset.cardinality() == tf.data.UNKNOWN_CARDINALITY:
-        chunks = _refuse_no_end(chunks, declared)
-    if _is_repeated(dataset):
-        chunks = _refuse_copies(chunks, declared)
 
     total = kept = 0
     with tempfile.TemporaryFile() as file:
-        for X, Y in chunks:
+        for X, Y in _read(dataset, encode, num_inputs):
             useful = np.hstack([X, Y])[~np.isnan(Y).all(axis=1)]
             file.write(useful.data)
             total, kept = total + len(X), kept + len(useful)
+            if length < 0 and total > max(declared, _MOST_UNDECLARED_ROWS):
+                raise ValueError(
+                    f"The dataset has not ended after {total:,} rows, and the limit for one of "
+                    f"unknown length is {_MOST_UNDECLARED_ROWS:,}. Leave out any .repeat(). If it "
+                    f"does have an end, {_DECLARE}."
+                )
         if not kept:
             raise ValueError("The dataset observes nothing. Pass at least one row of X and Y.")
         file.flush()
         rows = np.memmap(file, useful.dtype, "r", shape=(kept, useful.shape[1]))
+    if total != declared and pd.DataFrame(rows[:_ROWS_AT_ONCE]).duplicated().mean() >= 0.5:
+        warn(
+            "Half or more of the dataset's first rows are copies, and each counts as a new "
+            f"observation. Leave out any .repeat(). If they are separate observations, {_DECLARE}.",
+            DataWarning,
+        )
     return (rows[:, : X.shape[1]], rows[:, X.shape[1] :]), total
 
 
@@ -66,75 +71,6 @@ def _read(
         except ValueError as error:
             first = n * _ROWS_AT_ONCE
             raise ValueError(f"Counting from row {first:,} of the dataset: {error}") from error
-
-
-def _refuse_no_end(chunks: Iterator[Arrays], declared: int) -> Iterator[Arrays]:
-    """Passes on chunks of unknown number, unless they cycle or pass the limit."""
-    total = 0
-    for X, Y in chunks:
-        if not total and len(X) > declared == len(np.unique(_hashes(X, Y))):
-            raise _repeats_error(len(X), declared)
-        total += len(X)
-        if total > max(declared, _MOST_BYTES // (X[0].nbytes + Y[0].nbytes)):
-            raise ValueError(
-                f"The dataset has not ended after {total:,} rows, and {_MOST_BYTES / 2**30:g} GiB "
-                f"is the limit for one of unknown length. Give it an end, or {_DECLARE}."
-            )
-        if total == _ROWS_TO_WARN > declared:
-            warn(
-                f"The dataset has not ended after {total:,} rows, and fit reads all of it before "
-                f"training. If it does have an end, {_DECLARE}.",
-                UsageWarning,
-            )
-        yield X, Y
-
-
-def _refuse_copies(chunks: Iterator[Arrays], declared: int) -> Iterator[Arrays]:
-    """Passes on the chunks, and then raises if any row of the first has come twice."""
-    first: Any = None
-    total = matches = 0
-    for X, Y in chunks:
-        hashes = _hashes(X, Y)
-        first = np.unique(hashes) if first is None else first
-        total, matches = total + len(X), matches + int(np.isin(hashes, first).sum())
-        yield X, Y
-    if total not in (0, declared) and matches > len(first):
-        raise _repeats_error(matches, len(first))
-
-
-def _repeats_error(copies: int, distinct: int) -> ValueError:
-    return ValueError(
-        f"The dataset repeats itself: {copies:,} of its rows are copies of {distinct:,}, and each "
-        "would count as a new observation in num_data. Pass every row once, without .repeat(): fit "
-        f"makes its own passes. If they are separate observations, {_DECLARE}."
-    )
-
-
-def _hashes(X: np.ndarray, Y: np.ndarray) -> np.ndarray:
-    return pd.util.hash_pandas_object(pd.DataFrame(np.hstack([X, Y])), index=False).to_numpy()
-
-
-def _is_endless(dataset: tf.data.Dataset) -> bool:
-    """Whether it is known to have no end. `cardinality` loses track of that at a filter."""
-    if (length := dataset.cardinality()) != tf.data.UNKNOWN_CARDINALITY:
-        return bool(length == tf.data.INFINITE_CARDINALITY)
-    ends = type(dataset).__name__ in ("_TakeDataset", "_TakeWhileDataset")
-    return not ends and _all_sources(_is_endless, dataset)
-
-
-def _is_repeated(dataset: tf.data.Dataset) -> bool:
-    """Whether its rows have been through `repeat`."""
-    # tf.data has no public way to inspect a pipeline.
-    is_repeat = type(dataset).__name__ == "_RepeatDataset"
-    repeats = is_repeat and dataset._count != 1  # noqa: SLF001
-    return bool(repeats) or _all_sources(_is_repeated, dataset)
-
-
-def _all_sources(holds: Callable[[tf.data.Dataset], bool], dataset: tf.data.Dataset) -> bool:
-    """Whether it is made from other datasets, and `holds` is true of them all."""
-    # tf.data has no public way to inspect a pipeline.
-    sources = dataset._inputs()  # noqa: SLF001
-    return bool(sources) and all(map(holds, sources))
 
 
 def _is_batched(specs: Any, num_inputs: int) -> bool:

@@ -1,6 +1,7 @@
 """Data that is large, requests that are too large, and other floats and compilers."""
 
 import itertools
+import warnings
 
 import gpflow
 import numpy as np
@@ -70,44 +71,31 @@ def generated(batches):
     return Dataset.from_generator(batches, output_signature=(tf.TensorSpec([None, 1], float),) * 2)
 
 
-def test_an_endless_dataset_is_refused(curve, monkeypatch):
-    endless = Dataset.from_tensor_slices(curve).repeat().filter(lambda x, y: x[0] > 1).batch(8)
-    with pytest.raises(ValueError, match="no end"):
-        rows_in(endless, 60)
-    cycle = generated(lambda: itertools.repeat(tuple(np.tile(a, (100, 1)) for a in curve)))
-    with pytest.raises(ValueError, match="copies of 60"):
-        rows_in(cycle, 60)
-
-    monkeypatch.setattr(datasets, "_MOST_BYTES", 2**24)
+def test_a_dataset_of_unknown_length_must_end_or_declare_its_rows(curve):
+    many = tuple(np.tile(part, (1000, 1)) for part in curve)
+    endless = Dataset.from_tensors(many).repeat().filter(lambda x, y: True)
     rng = np.random.default_rng(0)
     fresh = generated(lambda: (tuple(rng.normal(size=(2, 50_000, 1))) for _ in itertools.count()))
-    with pytest.warns(match="not ended"), pytest.raises(ValueError, match="limit.*num_data"):
-        rows_in(fresh, 60)
-    assert rows_in(fresh.take(50), 2_500_000) == 2_500_000
+    for dataset in (endless, fresh):
+        with pytest.raises(ValueError, match="not ended after 1,050,000 rows.*num_data"):
+            rows_in(dataset, 60)
+    assert rows_in(fresh.take(22), 1_100_000) == 1_100_000
 
 
-def test_a_repeated_dataset_is_not_taken_for_more_rows(curve):
+def test_copies_in_a_dataset_all_count_and_draw_a_warning(curve):
     rows = Dataset.from_tensor_slices(curve)
-    model = gh.HeterogeneousSVGP.from_data(curve[0][:20], curve[1][:20], num_inducing=5)
-    for dataset in [
-        rows.repeat(2),
-        rows.repeat().shuffle(60, seed=0).batch(20).take(4),
-        rows.filter(lambda x, y: x[0] > 1).repeat().take(500),
-        Dataset.from_tensors(curve).repeat(3),
+    for dataset, count in [
+        (rows.repeat(2), 120),
+        (rows.repeat().shuffle(60, seed=0).batch(20).take(7), 140),
+        (rows.filter(lambda x, y: x[0] > 1).repeat().take(500), 500),
+        (Dataset.from_tensors(curve).repeat(3), 180),
     ]:
-        with pytest.raises(ValueError, match="repeats itself.*num_data"):
-            gh.fit(model, dataset)
-    assert model.num_data == 20
-
-
-def test_duplicate_rows_of_a_dataset_all_count(curve):
-    coarse = tuple(np.tile(part.round(), (5, 1)) for part in curve)
-    rows = Dataset.from_tensor_slices(coarse)
-    constant = Dataset.zip(rows, Dataset.from_tensors(0).repeat()).map(lambda row, _: row)
-    for dataset in (rows, rows.repeat(1), rows.filter(lambda x, y: True), constant):
-        assert rows_in(dataset, 60) == 300
-    assert rows_in(rows.repeat(2), 600) == 600
-    assert rows_in(Dataset.from_tensor_slices(curve).repeat().take(50), 20) == 50
+        with pytest.warns(gh.DataWarning, match="copies.*num_data"):
+            assert rows_in(dataset, 20) == count
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", gh.DataWarning)
+        assert rows_in(rows.repeat(2), 120) == 120
+        assert rows_in(rows.repeat().take(70), 20) == 70
 
 
 def test_many_rows_in_chunks_equal_few_at_a_time(curve):
