@@ -4,8 +4,6 @@ import abc
 import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
-from urllib.parse import urlparse
-from urllib.request import url2pathname
 
 import gpflow
 import numpy as np
@@ -34,8 +32,6 @@ _MOST_ELEMENTS, _MOST_ROWS, _MOST_FIGURES = 36, 1000, 12
 
 def _folder(log_dir: str) -> str:
     """An absolute path, or else a URL that TensorFlow can write to, such as gs://bucket/logs."""
-    if log_dir.startswith("file:/"):
-        log_dir = url2pathname(urlparse(log_dir).path)
     if os.path.isfile(log_dir):
         raise NotADirectoryError(f"log_dir must be a folder, but {log_dir!r} is a file.")
     return log_dir if "://" in log_dir else os.path.abspath(log_dir)

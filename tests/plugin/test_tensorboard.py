@@ -82,10 +82,9 @@ def test_validation_without_a_log_is_refused(trained, tables):
         gh.fit(trained["single"], tables[0], validation=tables[1])
 
 
-@pytest.mark.parametrize("form", [str, Path])
-def test_a_file_url_is_a_folder(tmp_path, monkeypatch, form):
+def test_a_log_dir_is_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    gh.monitor.ProgressToTensorBoard(form((tmp_path / "my logs").as_uri()))(0, elbo=3.0)
+    gh.monitor.ProgressToTensorBoard(Path("my logs"))(0, elbo=3.0)
     assert [path.name for path in tmp_path.iterdir()] == ["my logs"]
     assert read(tmp_path / "my logs")["bound/elbo"] == {0: 3.0}
     with pytest.raises(NotADirectoryError, match="log_dir must be a folder"):
