@@ -1,22 +1,23 @@
 """Change points in series and in daily routines. This is not a validated clinical tool."""
 
-from .batch import Result, detect, detect_from_classes
-from .circadian import Circadian
-from .classes import FullPosterior, Multinomial, PointEstimates
-from .cohort import CohortResult
-from .detector import Alarm, Detector
-from .filter import SegmentModel
-from .intervals import from_intervals
-from .live import RoutineDetector
-from .mobility import mobility
-from .profiles import DayProfiles
-from .reader import to_days
-from .records import Days
-from .results import RoutineResult
-from .routines import detect_routine_changes
+from .results import Alarm, Result
+from .routines.batch import detect_routine_changes
+from .routines.cohort import CohortResult
+from .routines.live import RoutineDetector
+from .routines.profiles.circadian import Circadian
+from .routines.profiles.mixture import DayProfiles
+from .routines.records.days import Days
+from .routines.records.intervals import from_intervals
+from .routines.records.mobility import mobility
+from .routines.records.reader import to_days
+from .routines.results import RoutineResult
 from .scores import f1_score, score_alarms, warning_roc
-from .unbounded import UnboundedClasses
-from .values import Binary, Counts, Real
+from .series.batch import detect, detect_from_classes
+from .series.classes import FullPosterior, Multinomial, PointEstimates
+from .series.detector import Detector
+from .series.filter import SegmentModel
+from .series.unbounded import UnboundedClasses
+from .series.values import Binary, Counts, Real
 
 __all__ = [
     "Alarm",

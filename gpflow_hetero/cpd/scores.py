@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.integrate import trapezoid
 
-from .detector import Alarm
+from .results import Alarm
 
 DEFAULT_HORIZON = 30
 

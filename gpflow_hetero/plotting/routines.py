@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from ..cpd import Alarm, DayProfiles, RoutineDetector, RoutineResult
-from ..cpd.emissions import CountEmission, RealEmission
+from ..cpd.routines.profiles.emissions import CountEmission, RealEmission
 from .axes import axes_or_new, date_ticks, label, legend, panels_or_new
 from .changes import chosen_feature, hour_ticks, plot_run_lengths, slot_edges
 

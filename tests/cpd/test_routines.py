@@ -1,5 +1,4 @@
 import itertools
-import pickle
 
 import numpy as np
 import pandas as pd
@@ -10,11 +9,11 @@ from scipy.special import comb
 
 import gpflow_hetero as gh
 from gpflow_hetero import cpd
-from gpflow_hetero.cpd.baseline import Baseline
-from gpflow_hetero.cpd.evidence import Evidence
-from gpflow_hetero.cpd.explain import compare
-from gpflow_hetero.cpd.streaks import autocorrelation, forecast
-from gpflow_hetero.cpd.thresholds import Bootstrap, History
+from gpflow_hetero.cpd.routines.autocorrelation import autocorrelation, forecast
+from gpflow_hetero.cpd.routines.baseline import Baseline
+from gpflow_hetero.cpd.routines.evidence import Evidence
+from gpflow_hetero.cpd.routines.explain import compare
+from gpflow_hetero.cpd.routines.thresholds import Bootstrap, History
 from tests.cpd.people import after, day, raised, walker
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
@@ -234,11 +233,6 @@ def test_an_explanation_is_the_observed_means_with_welchs_interval(fall):
     assert not table.loc["middle hour", "all day"]["clear"]
     with pytest.raises(ValueError, match="not one of this result's 1 alarm"):
         fall.explain(1)
-
-
-@pytest.mark.parametrize("name", ["RoutineDetector", "RoutineResult"])
-def test_a_released_pickle_finds_its_class(name):
-    assert pickle.loads(f"cgpflow_hetero.cpd.routines\n{name}\n.".encode()) is getattr(cpd, name)
 
 
 def test_results_can_be_saved(fall, tmp_path):

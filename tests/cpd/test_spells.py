@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
 from gpflow_hetero import cpd
-from gpflow_hetero.cpd.streaks import correlation_of, streak_chances, widening
+from gpflow_hetero.cpd.routines.autocorrelation import correlation_of, streak_chances, widening
 from tests.cpd.people import after, day, raised, walker
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")

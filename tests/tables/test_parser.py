@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from gpflow_hetero import cpd
 from gpflow_hetero import likelihoods as lk
-from gpflow_hetero.cpd.series import as_rows
+from gpflow_hetero.cpd.validation import as_rows
 from gpflow_hetero.tables import duration_in_days, row_index
 
 READERS = [lk.Gaussian().encode, lambda column: as_rows(column)[:, 0]]

@@ -1,0 +1,1 @@
+"""From timestamped rows, as devices write them, to days of slots."""

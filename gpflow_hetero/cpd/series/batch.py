@@ -1,0 +1,78 @@
+"""Running a detector over a whole series."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ...tables.columns import as_frame, row_index
+from ...tables.frames import collected
+from ..results import Result, relabelled
+from .classes import Multinomial
+from .detector import Detector, require_known_keywords
+from .filter import SegmentModel
+from .values import Binary, Real
+
+_NEGLIGIBLE = 1e-12
+_TIMES = ("datetime64", "datetime", "date", "period", "timedelta64")
+
+
+def detect(series: Any, model: SegmentModel | None = None, **settings: Any) -> Result:
+    """Find the changes in a series [T] or [T, D], in which NaN is missing.
+
+    Each row is one step, whatever its label, so give an absent step a row of NaN.
+
+    :param model: by default `Real.from_data(series)`, so that only the units are known in advance,
+        or `Binary()` if every column is boolean.
+    :param settings: `expected_length`, `confidence` and `max_hypotheses` of `Detector`.
+    """
+    require_known_keywords(detect, settings)
+    (series,) = collected(series)
+    index = row_index(series)
+    if index is not None and index.inferred_type in _TIMES and not index.is_monotonic_increasing:
+        raise ValueError("The series is not in time order. Sort it with sort_index().")
+    detector = Detector(_default_model(series) if model is None else model, **settings)
+    log_density, lengths, chances = [], [np.zeros(0, np.int32)], [np.zeros(0)]
+    for density in detector.scan(series):
+        log_density.append(density)
+        length, chance = detector.run_length_posterior()
+        kept = chance > _NEGLIGIBLE
+        lengths.append(length[kept].astype(np.int32))
+        chances.append(chance[kept])
+
+    index = pd.RangeIndex(detector.steps) if index is None else index
+    cells = np.concatenate(chances), np.concatenate(lengths), np.cumsum(list(map(len, lengths)))
+    labels = index.tolist()
+    return Result(
+        index,
+        [labels[position] for position in detector.changepoints],
+        relabelled(detector.alarms, labels.__getitem__),
+        sparse.csr_array(cells, shape=(len(index), len(index))),
+        np.array(log_density),
+    )
+
+
+def detect_from_classes(
+    probabilities: Any, model: SegmentModel | None = None, **settings: Any
+) -> Result:
+    """Find the changes in the mix of classes, from rows [T, K] that sum to one or are all NaN.
+
+    :param model: by default `Multinomial.from_data(probabilities)`.
+    :param settings: as for `detect`.
+    """
+    require_known_keywords(detect_from_classes, settings)
+    (probabilities,) = collected(probabilities)
+    if len(np.shape(probabilities)) != 2:
+        raise ValueError(
+            f"Probabilities must have the shape [T, K], not {np.shape(probabilities)}. "
+            "Turn labels into rows with pandas.get_dummies."
+        )
+    return detect(probabilities, model or Multinomial.from_data(probabilities), **settings)
+
+
+def _default_model(series: Any) -> SegmentModel:
+    """`Binary` for booleans, since `Real` would make a segment of each run of equal values."""
+    real = Real.from_data(series)
+    kinds = {pd.api.types.infer_dtype(c) for _, c in as_frame(series, "The series").items()}
+    return Binary() if kinds == {"boolean"} else real
