@@ -139,7 +139,7 @@ def test_a_warning_comes_once_and_points_at_the_caller():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         gh.HeterogeneousSVGP.from_data(x, marked, num_inducing=4).encode(x, marked)
-    assert [w.filename for w in caught if w.category is UserWarning] == [__file__]
+    assert [w.filename for w in caught if issubclass(w.category, UserWarning)] == [__file__]
 
 
 @pytest.mark.parametrize(
