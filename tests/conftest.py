@@ -3,15 +3,48 @@ import gc
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
+from check_shapes import disable_check_shapes
 from scipy.special import expit
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from gpflow_hetero.core import compiled
+from tests.settings import eagerly, optimise_graphs
+
+
+def pytest_configure():
+    optimise_graphs(False)
+    tf.debugging.disable_traceback_filtering()  # It wraps every operation.
+    compiled.MOST_FORMS = 64  # So that tests in different files share their graphs.
+    gc.set_threshold(20_000)  # Tracing makes many objects and little garbage.
 
 
 def pytest_collection_finish():
     # TensorFlow's million objects are never freed, and scanning them slows every collection.
     gc.freeze()
+
+
+@pytest.fixture
+def optimised_graphs():
+    """TensorFlow as users have it, for tests of the contract with GPflow and for whole runs."""
+    optimise_graphs(True)
+    yield
+    optimise_graphs(False)
+
+
+@pytest.fixture
+def eager():
+    """For a test that takes only a few steps with a model of its own form."""
+    with eagerly():
+        yield
+
+
+@pytest.fixture
+def unchecked_shapes():
+    """For a test whose oracle is a stock model, which GPflow's shape checks slow severalfold."""
+    with disable_check_shapes():
+        yield
 
 
 def _shop(rows, seed):
