@@ -1,3 +1,3 @@
 """What brings the objects in older files to today's form. Importing a file here registers it."""
 
-from . import likelihoods, models  # noqa: F401
+from . import changepoints, likelihoods, models  # noqa: F401

@@ -28,7 +28,7 @@ def test_an_export_without_rest_equals_the_full_record_or_warns():
     export = full[full["steps"] > 0]
     assert_array_equal(steps(export, empty="zero"), steps(full))
     assert not steps(export, empty="zero", worn=True)[30].any()
-    with pytest.warns(UserWarning, match="never zero.*empty='zero'") as caught:
+    with pytest.warns(gh.DataWarning, match="never zero.*empty='zero'") as caught:
         assert_array_equal(steps(export), steps(export, empty="missing"))
     assert caught[0].filename == __file__
 
@@ -45,7 +45,7 @@ def test_an_unworn_week_is_a_silence_unless_the_device_was_worn():
     frame.loc[day(80) : day(87) - HOUR] = 0, True
     frame.loc[day(82), "steps"] = 9
     options = {**STEPS, "binary": ["home"], "fit_until": day(59), "num_classes": 1}
-    with pytest.warns(UserWarning, match="7 day.* look unworn.*2024-03-21"):
+    with pytest.warns(gh.DataWarning, match="7 day.* look unworn.*2024-03-21"):
         guessed = cpd.detect_routine_changes(frame, **options)
     told = cpd.detect_routine_changes(
         frame.assign(on=(frame.index < day(80)) | (frame.index >= day(87))), worn="on", **options
@@ -72,15 +72,15 @@ def test_a_series_says_when_the_device_was_worn():
 
 def test_several_people_are_never_summed_silently():
     one, other = walker(8), walker(8, seed=1)
-    with pytest.warns(UserWarning, match="share their time.*by="):
+    with pytest.warns(gh.DataWarning, match="share their time.*by="):
         steps(pd.concat([one, other]))
-    with pytest.warns(UserWarning, match="'Subject ID' seems to name 2 people.*by="):
+    with pytest.warns(gh.DataWarning, match="'Subject ID' seems to name 2 people.*by="):
         steps(
             pd.concat([one, other.shift(freq="7s")]).assign(
                 **{"Subject ID": np.repeat([1, 2], 192)}
             )
         )
-    with pytest.warns(UserWarning, match="'badge' seems to name 2 people.*by="):
+    with pytest.warns(gh.DataWarning, match="'badge' seems to name 2 people.*by="):
         steps(pd.concat([one.assign(badge="A"), other.assign(badge="B").shift(freq="7s")]))
     assert_array_equal(steps(one.assign(weekday=one.index.day_name())), steps(one))
     assert_array_equal(steps(one.assign(id=range(192), user="Ana")), steps(one))
@@ -128,7 +128,7 @@ def test_jitter_is_not_travel_but_a_slow_walk_is(noise):
     travelled = np.expm1(cpd.mobility(fixes)["log_distance"])
     assert travelled.median() == 0 and travelled.iloc[12] == pytest.approx(1200, rel=0.2)
     assert np.expm1(cpd.mobility(fixes, jitter=0)["log_distance"]).median() > 80 * noise
-    with pytest.warns(UserWarning, match="sparse"):
+    with pytest.warns(gh.DataWarning, match="sparse"):
         cpd.mobility(fixes[::90])
 
 
@@ -178,7 +178,7 @@ def test_late_rows_count_within_the_grace_and_are_reported_after_it():
     soon, tardy = day(20) + 9 * HOUR, day(20) + 10 * HOUR
     detector = live(frame[: day(21) + 5 * HOUR].drop([soon, tardy]), grace="6h")
     detector.update(frame.loc[[soon, day(21) + 6 * HOUR]])
-    with pytest.warns(UserWarning, match="1 row.*2024-01-21 10:00.*closed"):
+    with pytest.warns(gh.DataWarning, match="1 row.*2024-01-21 10:00.*closed"):
         detector.update(pd.concat([frame.loc[[tardy]], frame[day(21) + 7 * HOUR :]]))
     assert detector.refused["steps"].to_dict() == {tardy: frame["steps"][tardy]}
     assert_array_equal(detector.result().days.values["steps"], steps(frame.drop(tardy))[:23])
@@ -198,7 +198,7 @@ def test_a_resent_row_may_replace_its_first_value(resent, total):
 def test_a_wild_timestamp_closes_nothing(ahead, where):
     frame, wild = walker(20), pd.DataFrame({"steps": [5000]}, [day(10 + ahead) + HOUR / 2])
     history, rest = frame[:240], [frame[240:264], frame[264:]]
-    with pytest.warns(UserWarning, match="wrong timestamp|far ahead"):
+    with pytest.warns(gh.DataWarning, match="wrong timestamp|far ahead"):
         detector = live(pd.concat([history, wild]) if where == "in the history" else history)
         first = {"alone": [wild, rest[0]], "in a batch": [pd.concat([wild, rest[0]])]}
         for rows in [*first.get(where, rest[:1]), rest[1]]:
@@ -222,7 +222,7 @@ def test_several_wild_timestamps_close_nothing(hours, together):
     frame = walker(20)
     wild = pd.DataFrame({"steps": 5000}, day(10) + pd.to_timedelta(hours, unit="h"))
     detector = live(frame[:240])
-    with pytest.warns(UserWarning, match="wrong timestamp|far ahead"):
+    with pytest.warns(gh.DataWarning, match="wrong timestamp|far ahead"):
         for rows in [wild] if together else [wild[:1], wild[1:]]:
             detector.update(rows)
         detector.update(frame[240:])
@@ -245,21 +245,11 @@ def test_a_sparse_record_is_followed_row_by_row(every, open_day):
 def test_a_record_that_resumes_after_a_long_silence_is_believed():
     frame = walker(70)
     detector = live(frame[:240])
-    with pytest.warns(UserWarning, match="far ahead"):
+    with pytest.warns(gh.DataWarning, match="far ahead"):
         detector.update(frame.loc[[day(68)]])
     detector.update(frame[day(68) + HOUR :])
     assert detector.open_day == day(69) and detector.silences["days"].tolist() == [58]
     assert_array_equal(detector.result().days.values["steps"][68], steps(frame)[68])
-
-
-def test_a_detector_that_was_built_by_hand_watches_the_mix():
-    frame = walker(50, late=after(30, 0, 8, 50))
-    profiles = cpd.DayProfiles.fit(cpd.to_days(frame, **STEPS), 2)
-    inner = cpd.Detector(cpd.Multinomial())
-    detector = cpd.RoutineDetector(profiles, {"steps": "count"}, inner, day(0))
-    assert detector.update(frame)[0].changed_at == day(30)
-    with pytest.raises(ValueError, match="kept no days"):
-        detector.result()
 
 
 def test_a_dateutil_zone_is_saved_by_name(tmp_path):

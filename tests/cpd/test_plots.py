@@ -64,7 +64,7 @@ def test_a_change_is_drawn_as_the_mean_day_on_each_side(detector):
 def test_bands_and_colours_keep_to_what_a_feature_can_be():
     frame = walker(40, level=after(35, 1, 0.01, 40), size=0.3)
     frame["home"] = np.random.default_rng(0).uniform(size=len(frame)) < 0.8
-    options = {"counts": ["steps"], "binary": ["home"], "num_classes": 1, "confidence": 0.95}
+    options = {"counts": ["steps"], "binary": ["home"], "num_classes": 1}
     result = cpd.detect_routine_changes(frame, **options)
     for feature, top in [("steps", np.inf), ("home", 1)]:
         ax = plotting.plot_change(result, -1, feature)

@@ -47,7 +47,7 @@ def test_a_day_of_zeros_warns():
     frame = pd.DataFrame(
         {"steps": np.repeat([3, 0], 24)}, pd.date_range("2024-01-01", periods=48, freq="h")
     )
-    with pytest.warns(UserWarning, match="only zeros.*2024-01-02"):
+    with pytest.warns(gh.DataWarning, match="only zeros.*2024-01-02"):
         cpd.to_days(frame, counts=["steps"])
 
 

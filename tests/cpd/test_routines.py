@@ -85,30 +85,9 @@ def test_real_and_binary_features_have_a_level_and_a_timing():
     assert shift["lower"] < 3 < shift["upper"] < 3.5
 
 
-def test_confidence_and_expected_length_still_set_the_threshold():
-    frame = walker(level=after(80, 1, 0.7))
-    usual, sure, rare = (
-        detect(frame, **each)
-        for each in ({"confidence": 0.95}, {"confidence": 0.999}, {"expected_length": 1e5})
-    )
-    assert sure.confidence == pytest.approx(0.999) and sure.alarms[0].probability >= 0.999
-    assert raised(usual)[0] < min(raised(sure)[0], raised(rare)[0])
-    assert raised(detect(walker(level=after(80, 1, 0.2)), max_hypotheses=2)) == [82]
-
-
-@pytest.mark.parametrize("length", [2, 5])
-def test_a_short_expected_length_raises_no_alarm_by_itself(length):
-    assert not detect(walker(), num_classes=1, expected_length=length).alarms
-
-
-def test_more_hypotheses_do_not_delay_an_alarm():
-    frame = walker(level=after(80, 1, 0.7))
-    assert raised(detect(frame, num_classes=1, max_hypotheses=10**9)) == [83]
-
-
 @pytest.mark.parametrize(("change", "alarm"), [(8, 16), (12, 16)])
 def test_the_days_after_a_short_history_are_watched(change, alarm):
-    with pytest.warns(UserWarning, match="history has only 7 observed day"):
+    with pytest.warns(gh.DataWarning, match="history has only 7 observed day"):
         result = detect(walker(40, late=after(change, 0, 8, 40)), fit_until=day(6), num_classes=1)
     assert result.changepoints == [day(change)] and raised(result) == [alarm]
     assert result.explain(0)["clear"].any()
@@ -209,7 +188,7 @@ def test_the_smallest_change_is_found_and_a_third_of_it_is_not():
     detector = cpd.RoutineDetector.from_data(walker(90, size=1), counts=["steps"])
     table = detector.result().smallest_change()
     assert table["aspect"].tolist() == ["level", "timing"] and 0.1 < table["size"][1] < 1.5
-    found, watch = {}, detector._detector
+    found, watch = {}, detector._monitor
     for share in (1, 1 / 3):
         level = 1 - share * table["size"][0]
         futures = (walker(119, seed, level, size=1)[day(89) :] for seed in range(1, 13))
@@ -277,14 +256,14 @@ def test_a_cohort_is_each_person_alone_with_pooled_scores(fall, shared, tmp_path
     [
         ({"watch": "amount"}, "watch must name"),
         ({"false_alarms_per_year": 0}, "from 0.05 to 12"),
-        ({"false_alarms_per_year": 1, "confidence": 0.9}, "one or the other"),
+        ({"false_alarms_per_year": None}, "from 0.05 to 12"),
         ({"model": cpd.Real()}, "PointEstimates"),
         ({"empty": "zeros"}, "empty must be"),
         ({"day_start": "noon"}, "day_start"),
         ({"worn": "on_wrist"}, "column 'on_wrist'"),
         ({"by": "who"}, "by must name"),
         ({"shared_profiles": True}, "by="),
-        ({"count": ["steps"]}, r"detect_routine_changes\(\) .* 'count'. Did you mean 'counts'"),
+        ({"count": ["steps"]}, r"detect_routine_changes\(\) .* 'count'"),
     ],
 )
 def test_a_wrong_argument_is_named(options, message):
@@ -294,7 +273,7 @@ def test_a_wrong_argument_is_named(options, message):
 
 def test_a_wrong_keyword_names_the_function_that_was_called():
     for function in (cpd.detect, cpd.detect_from_classes, cpd.RoutineDetector.from_data):
-        with pytest.raises(TypeError, match=rf"^{function.__qualname__}\(\) .*'confidence'\?"):
+        with pytest.raises(TypeError, match=rf"^{function.__qualname__}\(\) .*'confidance'"):
             function([[1.0]], confidance=0.9)
 
 

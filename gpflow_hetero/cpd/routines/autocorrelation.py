@@ -1,28 +1,26 @@
 """How much days resemble their neighbours.
 
 A day's measure is a part that lingers, such as health or the weather, plus the day's own noise. So
-days k apart have the correlation s φᵏ, where s is the first part's share and φ is what a day keeps
-of it. The noise hides most of a streak from the day before, so one lag alone would understate it.
+days k apart have the correlation s φᵏ, where s is the first part's share and φ is its AR(1)
+coefficient. The noise lowers the correlation at lag one, so that lag alone would understate φ.
 """
 
 import numpy as np
 
-# The pairs (s, φ) that are weighed, each [G, 1]. The first has no streaks, and odds of 2 to 1.
-_SHARE, _KEPT = np.transpose(
-    [[(0.0, 0.0)], *([(s, kept)] for s in (0.25, 0.5, 0.75, 1.0) for kept in (0.3, 0.5, 0.7))],
+# The pairs (s, φ) that are weighed, each [G, 1]. The first is white noise, with odds of 2 to 1.
+_SHARE, _PHI = np.transpose(
+    [[(0.0, 0.0)], *([(s, phi)] for s in (0.25, 0.5, 0.75, 1.0) for phi in (0.3, 0.5, 0.7))],
     (2, 0, 1),
 )
 _PRIOR = np.where(_SHARE > 0, 1 / (len(_SHARE) - 1), 2.0)
-# Days this far apart have no correlation to speak of.
-_LONGEST = 15
 
 
 def autocorrelation(residuals: np.ndarray, lags: int) -> np.ndarray:
     """The posterior mean correlation [lags, D] of residuals [T, D] 0, 1, ... days apart."""
-    return correlation_of(streak_chances(residuals), lags)
+    return correlation_of(correlation_posterior(residuals), lags)
 
 
-def streak_chances(residuals: np.ndarray, prior: np.ndarray | None = None) -> np.ndarray:
+def correlation_posterior(residuals: np.ndarray, prior: np.ndarray | None = None) -> np.ndarray:
     """The posterior [G, D] of the pairs (s, φ), from residuals [T, D] and any earlier posterior.
 
     It uses Whittle's likelihood, in which the periodogram is exponential about the spectrum
@@ -35,7 +33,7 @@ def streak_chances(residuals: np.ndarray, prior: np.ndarray | None = None) -> np
     days = slice(span[0], span[-1] + 1)
     power = np.abs(np.fft.rfft(np.nan_to_num(residuals[days]), axis=0)[1:]) ** 2
     cosines = np.cos(2 * np.pi * np.fft.rfftfreq(len(seen[days]))[1:])
-    excess = _SHARE * ((1 - _KEPT**2) / (1 + _KEPT**2 - 2 * _KEPT * cosines) - 1)
+    excess = _SHARE * ((1 - _PHI**2) / (1 + _PHI**2 - 2 * _PHI * cosines) - 1)
     followed = np.sum(seen[1:] & seen[:-1], axis=0) / np.maximum(seen.sum(axis=0) - 1, 1)
     spectra = 1 + excess[..., None] * followed
     variance = np.maximum(np.mean(power / spectra, axis=1), 1e-300)
@@ -44,22 +42,23 @@ def streak_chances(residuals: np.ndarray, prior: np.ndarray | None = None) -> np
     return weights / weights.sum(axis=0)
 
 
-def correlation_of(chances: np.ndarray, lags: int) -> np.ndarray:
-    """The mean correlation [lags, D] under `streak_chances`."""
-    correlations = _SHARE * _KEPT ** np.arange(lags)
+def correlation_of(posterior: np.ndarray, lags: int) -> np.ndarray:
+    """The mean correlation [lags, D] under `correlation_posterior`."""
+    correlations = _SHARE * _PHI ** np.arange(lags)
     correlations[:, 0] = 1.0
-    return correlations.T @ chances
+    return correlations.T @ posterior
 
 
-def widening(chances: np.ndarray, days: np.ndarray) -> np.ndarray:
-    """How much streaks widen [D] the spread of a new day about the mean of n days [D].
+def spread_inflation(posterior: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """How much correlation widens [D] the spread of a new day about the mean of n days [D].
 
     That mean has the variance τ / n, where τ = 1 + 2 Σₖ (1 − k / n) ρₖ, and the days' own variance
     is too low by (n − τ) / (n − 1). So a new day's is (n + τ) / (n − τ) of theirs, and without
-    streaks it is (n + 1) / (n − 1).
+    correlation it is (n + 1) / (n − 1).
     """
-    n, lags = np.maximum(days, 2), np.arange(1, _LONGEST)[:, None]
-    tau = 1 + 2 * np.sum(np.maximum(1 - lags / n, 0) * correlation_of(chances, _LONGEST)[1:], 0)
+    rho = correlation_of(posterior, 15)[1:]  # It is negligible after two weeks.
+    n, lags = np.maximum(days, 2), 1 + np.arange(len(rho))[:, None]
+    tau = 1 + 2 * np.sum(np.maximum(1 - lags / n, 0) * rho, 0)
     return np.sqrt((n + tau) / (n - tau) * (n - 1) / (n + 1))
 
 

@@ -7,9 +7,8 @@ from typing import Any
 import pandas as pd
 
 from ..series.classes import ClassModel
-from ..series.detector import require_known_keywords
 from .cohort import CohortResult, people_in
-from .monitor import Watch, warn_of_short_history
+from .monitor import RoutineMonitor, warn_of_short_history
 from .profiles.mixture import DayProfiles
 from .records.days import Days
 from .records.frames import indexed_by_time, kinds_of
@@ -33,13 +32,12 @@ def detect_routine_changes(
     resent: Resent = "add",
     fit_until: Any = None,
     watch: str | Iterable[str] = EVERYTHING,
-    false_alarms_per_year: float | None = None,
+    false_alarms_per_year: float = 1.0,
     model: ClassModel | None = None,
     num_classes: int | Iterable[int] | None = None,
     by: Any = None,
     shared_profiles: bool = False,
     seed: int = 0,
-    **settings: Any,
 ) -> Any:
     """Learn someone's routine from their records, and find where it changes.
 
@@ -52,18 +50,13 @@ def detect_routine_changes(
         default all days are used, so the alarms have the benefit of hindsight. With `by`, it may
         be a dict by person.
     :param watch: any of each feature's daily "level", its "timing", and the "mix" of classes.
-    :param false_alarms_per_year: sets the threshold, by resampling the history. By default one.
+    :param false_alarms_per_year: sets the threshold, by resampling the history.
     :param model: for the mix: `PointEstimates()`, `FullPosterior()` or, by default, `Multinomial`.
     :param num_classes: see `DayProfiles.fit`. If it is given, new routines add no classes.
     :param by: the column that tells people apart. Each is watched separately.
     :param shared_profiles: whether the people's classes are learnt from all their histories.
-    :param settings: `expected_length` in days, `confidence` and `max_hypotheses` of `Detector`.
-        The first two set the threshold in place of `false_alarms_per_year`.
     """
-    require_known_keywords(detect_routine_changes, settings)
-    chosen = Settings.checked(
-        watch, model, false_alarms_per_year, num_classes is None, seed, settings
-    )
+    settings = Settings.checked(watch, model, false_alarms_per_year, num_classes is None, seed)
     reader = Reader.checked(kinds_of(counts, binary, real), slots, day_start, empty, worn, resent)
     frame = indexed_by_time(frame)
     if by is None and shared_profiles:
@@ -86,8 +79,8 @@ def detect_routine_changes(
     for person, (days, history) in read.items():
         with _naming(person):
             profiles = shared or DayProfiles.fit(history, num_classes, seed=seed)
-            followed = Watch.from_history(history, profiles, chosen).extended(days)
-            results[person] = result_of(followed, people[person].index.tz)
+            monitor = RoutineMonitor.from_history(history, profiles, settings).extended(days)
+            results[person] = result_of(monitor, people[person].index.tz)
     return results[None] if by is None else CohortResult(results, by)
 
 
@@ -106,7 +99,7 @@ def _days_and_history(
             raise ValueError(
                 f"fit_until={fit_until!r} is before the first day, {days.index[0].date()}.{remedy}"
             )
-    days = reader.knowing(days.take(known)).days(records)
+    days = reader.with_history(days.take(known)).days(records)
     return days, days.take(known)
 
 

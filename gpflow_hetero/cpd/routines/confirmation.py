@@ -12,7 +12,7 @@ from .records.slots import WEEK
 
 
 @saved("cpd.Trial", routine=[int], evidence=Evidence, factors=np.ndarray)
-class Trial(NamedTuple):
+class Confirmation(NamedTuple):
     """The n observed days since an alarm, weighed against the old routine.
 
     :ivar routine: the observed days of the old routine.
@@ -24,15 +24,18 @@ class Trial(NamedTuple):
     evidence: Evidence
     factors: np.ndarray
 
-    def after(self, model: ClassModel | None, scores: np.ndarray, classes: np.ndarray) -> "Trial":
+    def after(
+        self, model: ClassModel | None, scores: np.ndarray, classes: np.ndarray
+    ) -> "Confirmation":
         evidence, _ = self.evidence.after(model, scores, classes, len(self.factors))
-        return Trial(self.routine, evidence, np.append(self.factors, evidence.log_factors()[0, 0]))
+        factors = np.append(self.factors, evidence.log_factors()[0, 0])
+        return Confirmation(self.routine, evidence, factors)
 
-    def is_over(self, most_days: int) -> bool:
+    def is_over(self, max_days: int) -> bool:
         """It takes a week, and more while the likeliest return is too young to be believed."""
         days = len(self.factors) - 1
         returning = 0 < days - self.days_held < FEWEST_DAYS
-        return days >= (min(most_days, 2 * WEEK) if returning else WEEK)
+        return days >= (min(max_days, 2 * WEEK) if returning else WEEK)
 
     @property
     def days_held(self) -> int:

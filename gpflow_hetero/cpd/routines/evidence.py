@@ -1,6 +1,6 @@
 """The evidence that a routine ended on each of its latest days, for B records at once.
 
-This is the recursion of `filter` with one change at most. A change may touch any few of the
+This is the recursion of `series.filter` with one change at most. A change may touch any few of the
 measures and the mix of classes, so watching many costs little when only one of them moves.
 """
 
@@ -14,10 +14,8 @@ from ..series.classes import ClassModel
 from .baseline import LARGEST_SCORE
 
 # The prior variance of a change in a score's mean.
-_CHANGE = 1.25**2
+_CHANGE_VARIANCE = 1.25**2
 _MIX_ODDS = 0.05
-# Cap a day's log Bayes factor for the mix at the most that one clipped score can give.
-_LARGEST_STEP = LARGEST_SCORE**2 / 2
 # A change must last this many days to raise an alarm, so that a weekend away does not.
 FEWEST_DAYS = 3
 
@@ -53,10 +51,10 @@ class Evidence(NamedTuple):
         return cls(odds, none, none, np.zeros((records, 0)), statistics)
 
     def after(
-        self, model: ClassModel | None, scores: np.ndarray, classes: np.ndarray, most: int
+        self, model: ClassModel | None, scores: np.ndarray, classes: np.ndarray, max_starts: int
     ) -> tuple["Evidence", np.ndarray]:
         """With one more day [B, D] and [B, K], and its log density [B] under the routine."""
-        kept = slice(max(self.mix.shape[1] + 1 - most, 0), None)
+        kept = slice(max(self.mix.shape[1] + 1 - max_starts, 0), None)
         seen, scores = ~np.isnan(scores), np.nan_to_num(scores)
         sums = _with_new(self.sums[:, kept], 0.0) + scores[:, None]
         counts = _with_new(self.counts[:, kept], 0.0) + seen[:, None]
@@ -71,7 +69,8 @@ class Evidence(NamedTuple):
             before.reshape(-1, *before.shape[2:]), np.repeat(classes, before.shape[1], axis=0)
         )
         fits = fits.reshape(before.shape[:2])
-        mix += np.minimum(fits[:, 1:] - fits[:, :1], _LARGEST_STEP)
+        # Cap a day's log Bayes factor at the most that one clipped score can give.
+        mix += np.minimum(fits[:, 1:] - fits[:, :1], LARGEST_SCORE**2 / 2)
         evidence = Evidence(self.odds, sums, counts, mix, statistics.reshape(before.shape))
         return evidence, log_density + fits[:, 0]
 
@@ -81,8 +80,8 @@ class Evidence(NamedTuple):
         Each part changes with odds oⱼ, and one at least does. So with their own factors Bⱼ, it is
         (Π (1 + oⱼ Bⱼ) − 1) / (Π (1 + oⱼ) − 1).
         """
-        widening = 1 + _CHANGE * self.counts
-        parts = 0.5 * (_CHANGE * self.sums**2 / widening - np.log(widening))
+        variance_ratio = 1 + _CHANGE_VARIANCE * self.counts
+        parts = 0.5 * (_CHANGE_VARIANCE * self.sums**2 / variance_ratio - np.log(variance_ratio))
         odds = self.odds
         if self.statistics is not None:
             odds = np.append(odds, _MIX_ODDS)
@@ -99,9 +98,9 @@ class Evidence(NamedTuple):
     def alarm_odds(self, expected_length: float) -> np.ndarray:
         """The log odds [B] of any change, or −∞ while the likeliest is too young for an alarm."""
         odds = self.log_odds(expected_length)
-        old_enough = odds[:, : 1 - FEWEST_DAYS].max(axis=1, initial=-np.inf)
-        ripe = old_enough == odds.max(axis=1, initial=-np.inf)
-        return np.where(ripe, np.logaddexp.reduce(odds, axis=1), -np.inf)
+        best_old = odds[:, : 1 - FEWEST_DAYS].max(axis=1, initial=-np.inf)
+        old_enough = best_old == odds.max(axis=1, initial=-np.inf)
+        return np.where(old_enough, np.logaddexp.reduce(odds, axis=1), -np.inf)
 
 
 def _with_new(hypotheses: np.ndarray, value: Any) -> np.ndarray:

@@ -10,11 +10,7 @@ from scipy import stats
 from .autocorrelation import autocorrelation
 from .records.days import Days
 from .records.measures import seen_mean
-from .records.slots import slot_lengths
-
-_MEASURES = {"count": "total", "binary": "share", "real": "mean"}
-_PART_HOURS, _LAGS = 6, 14
-_COLUMNS = "feature measure time_of_day before before_error after after_error change lower upper"
+from .records.slots import WEEK, slot_lengths
 
 
 class Estimate(NamedTuple):
@@ -37,37 +33,38 @@ class Estimate(NamedTuple):
         """The standard error, if days that are 0, 1, ... apart have this correlation."""
         if self.days < 2:
             return np.nan
-        widening = self.days / (self.days - 1) * (2 * correlation.sum() - 1)
-        return float(np.sqrt(widening * np.nansum(self.influence**2)))
+        inflation = self.days / (self.days - 1) * (2 * correlation.sum() - 1)
+        return float(np.sqrt(inflation * np.nansum(self.influence**2)))
 
 
 def compare(before: Days, after: Days) -> pd.DataFrame:
     """A row for each feature's whole day, timing and quarters. See `RoutineResult.explain`."""
-    rows = []
+    rows, measures = [], {"count": "total", "binary": "share", "real": "mean"}
     for name, kind in before.kinds.items():
         pair = before.values[name], after.values[name]
         # Only slots that were seen on both sides can be compared.
         shared = ~np.isnan(seen_mean(pair[0]) + seen_mean(pair[1]))
         lengths = slot_lengths(before.hours)
-        for label, slots in _parts(before.hours):
+        for label, slots in _day_and_quarters(before.hours):
             if (slots & shared).any():
                 weights = (slots & shared) * (1.0 if kind == "count" else lengths)
                 weights = weights if kind == "count" else weights / weights.sum()
                 old, new = (
                     Estimate.of(np.nansum(seen_mean(v) * weights), v, weights) for v in pair
                 )
-                rows.append([name, _MEASURES[kind], label, *_contrast(old, new)])
+                rows.append([name, measures[kind], label, *_contrast(old, new)])
         if shared.sum() >= 3:
             old, new = (_middle_hour(v[:, shared], kind, before.hours, shared) for v in pair)
             rows.append([name, "middle hour", "all day", *_contrast(old, new, period=24)])
-    table = pd.DataFrame(rows, columns=_COLUMNS.split())
+    columns = "feature measure time_of_day before before_error after after_error change lower upper"
+    table = pd.DataFrame(rows, columns=columns.split())
     table["clear"] = (table["lower"] > 0) | (table["upper"] < 0)
     return table.sort_values("clear", ascending=False, kind="stable", ignore_index=True)
 
 
-def _parts(hours: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+def _day_and_quarters(hours: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     yield "all day", np.ones(len(hours), bool)
-    part, ends = (hours - hours[0]) // _PART_HOURS, hours + slot_lengths(hours)
+    part, ends = (hours - hours[0]) // 6, hours + slot_lengths(hours)
     for each in np.unique(part) if part.any() else ():
         slots = part == each
         yield f"{_clock(hours[slots][0])}-{_clock(ends[slots][-1])}", slots
@@ -96,14 +93,14 @@ def _middle_hour(values: np.ndarray, kind: str, hours: np.ndarray, slots: np.nda
 
 def _contrast(old: Estimate, new: Estimate, period: float | None = None) -> list[float]:
     """Both values with their errors, and their difference with Welch's 95% interval."""
-    correlation = autocorrelation(old.influence[:, None], _LAGS)
+    correlation = autocorrelation(old.influence[:, None], lags=2 * WEEK)
     errors = np.array([old.error(correlation), new.error(correlation)])
     change, error = new.value - old.value, np.hypot(*errors)
     if period:
         change = (change + period / 2) % period - period / 2
     if error > 0:
-        freedom = 1 / np.sum((errors / error) ** 4 / (np.array([old.days, new.days]) - 1))
-        error *= stats.t.ppf(0.975, freedom)
+        dof = 1 / np.sum((errors / error) ** 4 / (np.array([old.days, new.days]) - 1))
+        error *= stats.t.ppf(0.975, dof)
     # Rounding alone must not make a change in a constant clear.
     error += 1e-12 * abs(old.value)
     return [old.value, errors[0], new.value, errors[1], change, change - error, change + error]

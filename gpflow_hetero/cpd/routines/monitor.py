@@ -6,21 +6,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import logit
 
 from ...storage import saved
+from ...warning import DataWarning, warn
 from ..results import Alarm
 from ..series.classes import ClassModel, Multinomial
 from .baseline import Baseline
-from .confirmation import Trial
+from .confirmation import Confirmation
 from .evidence import FEWEST_DAYS, Evidence
 from .profiles.growth import with_new_classes
-from .profiles.mixture import DayProfiles
-from .records.data_checks import warn
+from .profiles.mixture import DayProfiles, class_probabilities
 from .records.days import Days
 from .records.measures import ASPECTS, ODDS
 from .records.slots import WEEK
+from .records.wear import warn_of_partial_days
 from .settings import Settings
 from .thresholds import Bootstrap, History
 
@@ -29,7 +29,6 @@ _MEMORY = 182
 _FIRST_DAYS = 2 * WEEK
 # A new routine's classes are learnt again after this many days, to include its rarer ones.
 _MATURE = 4 * WEEK
-_SURE = 0.99
 
 
 @saved(
@@ -42,12 +41,12 @@ _SURE = 0.99
     days=Days,
     alarms=[Alarm],
     changes=[int],
-    trial=Trial | None,
+    confirmation=Confirmation | None,
     evidence=Evidence,
 )
 @dataclass(eq=False, repr=False)
-class Watch:
-    """Positions count days from zero. `extended` gives a new watch, so a failure changes nothing.
+class RoutineMonitor:
+    """Positions count days from zero. `extended` gives a copy, so a failure changes nothing.
 
     After an alarm, a week or more is still weighed against the old routine. If the change holds to
     the end, it is dated afresh and the new routine is learnt. Otherwise the old one goes on.
@@ -56,12 +55,12 @@ class Watch:
     :ivar threshold: the log odds of a change at which an alarm is raised.
     :ivar first_days: the number of observed days that only teach the first routine.
     :ivar changes: the first day of each routine but the first.
-    :ivar routine: the observed days of the present routine, but for its passing spells.
+    :ivar routine: the observed days of the present routine, but for its temporary changes.
     :ivar starts: the possible first days of a new one, which `evidence` is about.
-    :ivar trial: of the latest alarm, until it is decided.
-    :ivar streaks: what the routines before the present one showed of the person's streaks.
+    :ivar confirmation: of the latest alarm, until it is decided.
+    :ivar correlation_prior: the `correlation_posterior` of the routine before the present one.
     :ivar scores: each day's standard scores within its own routine, [T, D].
-    :ivar posterior: each day's possible starts of its routine, and their chances, [T, 2, R].
+    :ivar posterior: each day's possible starts of its routine, and their probabilities, [T, 2, R].
     """
 
     settings: Settings
@@ -79,29 +78,27 @@ class Watch:
     changes: tuple[int, ...] = ()
     routine: tuple[int, ...] = ()
     starts: tuple[int, ...] = ()
-    trial: Trial | None = None
-    streaks: np.ndarray | None = None
+    confirmation: Confirmation | None = None
+    correlation_prior: np.ndarray | None = None
     evidence: Evidence = field(init=False)
 
     @classmethod
-    def from_history(cls, days: Days, profiles: DayProfiles, settings: Settings) -> "Watch":
-        """A watch that has seen no days, with its threshold set from these."""
+    def from_history(
+        cls, days: Days, profiles: DayProfiles, settings: Settings
+    ) -> "RoutineMonitor":
+        """A monitor that has seen no days, with its threshold set from these."""
         model = None
         if "mix" in settings.watch:
-            model = settings.model or Multinomial.from_data(class_chances(profiles, days))
+            model = settings.model or Multinomial.from_data(class_probabilities(profiles, days))
         width = len(days.values) * sum(aspect in settings.watch for aspect in ASPECTS)
-        records = np.zeros((0, width)), np.zeros((0, 2, settings.max_hypotheses)), np.zeros(0)
-        threshold = float(logit(settings.confidence or _SURE))
+        empty = np.zeros((0, width)), np.zeros((0, 2, settings.max_hypotheses)), np.zeros(0)
+        threshold = float(logit(0.99))  # Until it is calibrated.
         # Only days of the history are exempt from alarms, even if it has fewer than _FIRST_DAYS.
         first, none = min(int(days.observed.sum()), _FIRST_DAYS), days.take(slice(0))
-        watch = cls(settings, profiles, profiles, profiles, model, threshold, first, none, *records)
-        watch._restart()
-        if settings.false_alarms_per_year is None:
-            return watch
-        # Find the history's clear changes first, so that they are not resampled as noise.
-        bootstrap = watch.extended(days).bootstrap(longest=True)
-        watch.threshold = bootstrap.threshold(settings.false_alarms_per_year)
-        return watch
+        monitor = cls(settings, profiles, profiles, profiles, model, threshold, first, none, *empty)
+        monitor._restart()
+        monitor.threshold = monitor._calibrated_threshold(days)
+        return monitor
 
     @property
     def steps(self) -> int:
@@ -109,23 +106,29 @@ class Watch:
 
     @property
     def changepoints(self) -> list[int]:
-        """The changes that lasted, and one that is still on trial."""
-        return [*self.changes, *([self._likeliest_start()] if self.trial else [])]
+        """The changes that lasted, and one that is not yet confirmed."""
+        return [*self.changes, *([self._likeliest_start()] if self.confirmation else [])]
 
     @property
     def watched(self) -> np.ndarray:
         """Which of the baseline's measures are watched."""
         return np.tile([aspect in self.settings.watch for aspect in ASPECTS], len(self.days.values))
 
-    def extended(self, days: Days) -> "Watch":
-        watch, first = copy.copy(self), len(self.days)
-        watch.days = Days.joined([self.days, days])
-        watch.scores = _padded(self.scores, len(days), np.nan)
-        watch.posterior = _padded(self.posterior, len(days), 0.0)
-        watch.log_density = _padded(self.log_density, len(days), 0.0)
+    def extended(self, days: Days) -> "RoutineMonitor":
+        monitor, first = copy.copy(self), len(self.days)
+        monitor.days = Days.joined([self.days, days])
+        monitor.scores = _padded(self.scores, len(days), np.nan)
+        monitor.posterior = _padded(self.posterior, len(days), 0.0)
+        monitor.log_density = _padded(self.log_density, len(days), 0.0)
         for day, observed in enumerate(days.observed, first):
-            watch._take(day, observed)  # noqa: SLF001
-        return watch
+            monitor._take(day, observed)  # noqa: SLF001
+        return monitor
+
+    def updated(self, days: Days) -> "RoutineMonitor":
+        """`extended`, with a warning if these days complete a week of partly recorded ones."""
+        monitor = self.extended(days)
+        warn_of_partial_days(monitor.days, self.steps)
+        return monitor
 
     def baseline(self, like: Days) -> Baseline | None:
         """Of the present routine, or None while it is too young.
@@ -133,13 +136,13 @@ class Watch:
         :param like: only the slots that were seen on these days count, so that a partly recorded
             day is compared with the same hours of the others.
         """
-        routine = self.trial.routine if self.trial else self.routine
+        routine = self.confirmation.routine if self.confirmation else self.routine
         if len(routine) < WEEK:
             return None
         span = np.arange(routine[-_MEMORY:][0], routine[-1] + 1)
         others = ~np.isin(span, routine)[:, None]
         unlike = {name: others | np.isnan(each).all(axis=0) for name, each in like.values.items()}
-        return Baseline.fit(self.days.take(span).blanked(unlike), self.streaks)
+        return Baseline.fit(self.days.take(span).blanked(unlike), self.correlation_prior)
 
     def bootstrap(self, longest: bool = False) -> Bootstrap:
         """On the days of the present routine, or of the longest so far."""
@@ -153,13 +156,18 @@ class Watch:
             self.evidence.odds,
             self.model,
             settings.expected_length,
-            self._most_starts,
+            self._max_starts,
             settings.seed,
         )
 
     @property
-    def _most_starts(self) -> int:
+    def _max_starts(self) -> int:
         return self.settings.max_hypotheses - 1
+
+    def _calibrated_threshold(self, history: Days) -> float:
+        # Find the history's clear changes first, so that they are not resampled as noise.
+        bootstrap = self.extended(history).bootstrap(longest=True)
+        return bootstrap.threshold(self.settings.false_alarms_per_year)
 
     def _take(self, day: int, observed: bool) -> None:
         if observed:
@@ -168,8 +176,8 @@ class Watch:
                 self.scores[day] = baseline.score(self.days.take(slice(day + 1)))[self.watched]
             classes, length = self._classes([day]), self.settings.expected_length
             self.log_density[day] = self._weigh(day, classes)
-            if self.trial:
-                self._try_change(day, classes)
+            if self.confirmation:
+                self._confirm_change(day, classes)
             elif (odds := self.evidence.alarm_odds(length)[0]) >= self.threshold:
                 self._raise_alarm(day, odds)
             elif self.changes and len(self.routine) == _MATURE:
@@ -180,13 +188,13 @@ class Watch:
     def _weigh(self, day: int, classes: np.ndarray) -> float:
         """Add a day to the evidence, and return its log predictive density."""
         before = np.logaddexp(0, self._log_odds())
-        most = self._most_starts * (len(self.routine) >= self._youngest)
         self.routine += (day,)
-        if not most:
+        if not self.changes and len(self.routine) <= self.first_days:
             self._restart()
             return 0.0
-        self.evidence, usual = self.evidence.after(self.model, self.scores[[day]], classes, most)
-        self.starts = (*self.starts, day)[-most:]
+        scores = self.scores[[day]]
+        self.evidence, usual = self.evidence.after(self.model, scores, classes, self._max_starts)
+        self.starts = (*self.starts, day)[-self._max_starts :]
         stay = math.log1p(-1 / self.settings.expected_length)
         return float(usual[0] + stay + np.logaddexp(0, self._log_odds()) - before)
 
@@ -194,27 +202,28 @@ class Watch:
         start = self._likeliest_start()
         self.alarms += (Alarm(day, start, 1 / (1 + math.exp(-log_odds))),)
         old = tuple(each for each in self.routine if each < start)
-        self.trial = Trial(old, self._no_evidence(old), np.zeros(1))
+        self.confirmation = Confirmation(old, self._no_evidence(old), np.zeros(1))
 
-    def _try_change(self, day: int, classes: np.ndarray) -> None:
-        assert self.trial is not None
-        self.trial = self.trial.after(self.model, self.scores[[day]], classes)
+    def _confirm_change(self, day: int, classes: np.ndarray) -> None:
+        assert self.confirmation is not None
+        self.confirmation = self.confirmation.after(self.model, self.scores[[day]], classes)
         # The change's first days must still be among the starts when it is dated.
-        if not self.trial.is_over(self._most_starts - FEWEST_DAYS):
+        if not self.confirmation.is_over(self._max_starts - FEWEST_DAYS):
             return
-        if self.trial.lasted:
+        if self.confirmation.lasted:
             start, old = self._likeliest_start(), self.baseline(self.days)
-            self.streaks = self.streaks if old is None else old.streaks
+            if old is not None:
+                self.correlation_prior = old.correlation_posterior
             self.changes += (start,)
             self.scores[start:] = np.nan
             self.routine = tuple(each for each in self.routine if each >= start)
             self.inherited_profiles = self.latest_profiles
             self._learn_classes()
-        elif self.trial.ended > 0:
+        elif self.confirmation.ended > 0:
             # The change was real but temporary, so leave its days out of the baseline.
             since = tuple(each for each in self.routine if each > self.alarms[-1].raised_at)
-            self.routine = self.trial.routine + since[self.trial.days_held :]
-        self.trial = None
+            self.routine = self.confirmation.routine + since[self.confirmation.days_held :]
+        self.confirmation = None
         self._restart()
 
     def _learn_classes(self) -> None:
@@ -229,25 +238,19 @@ class Watch:
         self.evidence = self._no_evidence(self.routine[: len(self.routine) - len(pending)])
         for day in pending:
             row = self.scores[[day]], self._classes([day])
-            self.evidence, _ = self.evidence.after(self.model, *row, self._most_starts)
+            self.evidence, _ = self.evidence.after(self.model, *row, self._max_starts)
 
     def _no_evidence(self, routine: Any) -> Evidence:
         classes = self._classes(routine[-_MEMORY:])
         odds = np.tile(ODDS, len(self.days.values))[self.watched] / len(self.days.values)
         return Evidence.start(self.model, classes[:, None], odds)
 
-    @property
-    def _youngest(self) -> int:
-        return 0 if self.changes else self.first_days
-
     def _classes(self, days: Any) -> np.ndarray:
         """These days' classes [T, K + 1], as the class model reads them."""
         if self.model is None or not len(days):
             return np.zeros((len(days), self.latest_profiles.num_classes + 1))
-        chances = class_chances(self.latest_profiles, self.days.take(list(days))).to_numpy()
-        return np.array(
-            [self.model.read(None, *each)[1] for each in zip(chances, days, strict=True)]
-        )
+        rows = class_probabilities(self.latest_profiles, self.days.take(list(days))).to_numpy()
+        return np.array([self.model.read(None, *each)[1] for each in zip(rows, days, strict=True)])
 
     def _odds_by_start(self) -> np.ndarray:
         return self.evidence.log_odds(self.settings.expected_length)[0]
@@ -257,7 +260,7 @@ class Watch:
 
     def _likeliest_start(self) -> int:
         odds = self._odds_by_start()
-        if self.trial:
+        if self.confirmation:
             odds = np.where(np.less_equal(self.starts, self.alarms[-1].raised_at), odds, -np.inf)
         return self.starts[odds.argmax()]
 
@@ -275,21 +278,16 @@ def warn_of_short_history(history: Days, record: Days | None = None, whose: str 
         warn(
             f"{whose}No alarm is possible in {record.observed.sum()} observed day(s): the first "
             f"{needed - FEWEST_DAYS} only teach the routine, and a change must be {FEWEST_DAYS} "
-            "days old. Give a longer record."
+            "days old. Give a longer record.",
+            DataWarning,
         )
     elif known < _FIRST_DAYS + FEWEST_DAYS:
         warn(
             f"{whose}The history has only {known} observed day(s), too few to show how this "
             "person's days vary. Changes may be missed, and the rate of false alarms may not "
-            "hold. Two months make a fair history."
+            "hold. Two months make a fair history.",
+            DataWarning,
         )
-
-
-def class_chances(profiles: DayProfiles, days: Days) -> pd.DataFrame:
-    """Class probabilities with a class for unfamiliar days, so that a new routine stands out."""
-    unfamiliar = profiles.unfamiliarity(days).to_numpy()[:, None]
-    chances = np.hstack([profiles.probabilities(days).to_numpy() * (1 - unfamiliar), unfamiliar])
-    return pd.DataFrame(chances, days.index, [*range(profiles.num_classes), "unfamiliar"])
 
 
 def _padded(rows: np.ndarray, number: int, value: float) -> np.ndarray:

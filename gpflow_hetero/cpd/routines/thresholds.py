@@ -11,16 +11,9 @@ from .evidence import Evidence
 from .records.measures import seen_mean
 from .records.slots import WEEK
 
-YEAR = 365.25
-MOST_FALSE_ALARMS, FEWEST_FALSE_ALARMS = 12.0, 0.05
-# The smallest change is the one that is found this often within this many days.
-POWER, POWER_DAYS = 0.8, 30
-
-_DAYS, _ALARMS = 182, 25
+_DAYS = 182  # In each simulated record.
 # A short history has few extreme days, so mix in standard normal scores worth this many days.
 _NORMAL_DAYS = 20
-_MOST_CORRELATION = 0.8
-_SIZES, _TRIALS = np.geomspace(0.25, 8, 16), 50
 
 
 class History(NamedTuple):
@@ -72,35 +65,37 @@ class Bootstrap(NamedTuple):
     odds: np.ndarray
     model: ClassModel | None
     expected_length: float
-    max_hypotheses: int
+    max_starts: int
     seed: int
 
     def threshold(self, false_alarms_per_year: float) -> float:
         """The log odds of a change that unchanged records reach this often."""
-        years = _ALARMS / min(false_alarms_per_year, 1.0)
-        records = round(years * YEAR / _DAYS)
+        years = 25 / min(false_alarms_per_year, 1.0)  # Enough for 25 alarms or more.
+        records = round(years * 365.25 / _DAYS)
         odds = self._log_odds(*self.history.resample(records, np.random.default_rng(self.seed)))
         # Count only local maxima, since a run of days with high odds raises a single alarm.
         peaks = np.sort(odds[odds == maximum_filter1d(odds, 3 * WEEK, axis=0)])
         highest_quiet = peaks[-min(round(years * false_alarms_per_year) + 1, len(peaks))]
         # A history that never varies has no peaks. An alarm still needs more than the prior odds.
-        prior = np.log(np.expm1(-self.max_hypotheses * np.log1p(-1 / self.expected_length)))
+        prior = np.log(np.expm1(-self.max_starts * np.log1p(-1 / self.expected_length)))
         return float(max(highest_quiet, prior) + 1e-9)
 
-    def smallest_shift(self, score: int, threshold: float) -> float:
-        """The shift in one score that is found with probability `POWER`, or else infinity."""
-        drawn = self.history.resample(_TRIALS, np.random.default_rng(self.seed))
-        scores, classes = (each[:POWER_DAYS] for each in drawn)
+    def smallest_shift(
+        self, score: int, threshold: float, power: float = 0.8, within: int = 30
+    ) -> float:
+        """The shift in one score that is found with this power within some days, or infinity."""
+        drawn = self.history.resample(50, np.random.default_rng(self.seed))
+        scores, classes = (each[:within] for each in drawn)
         # The baseline's mean follows the change, a little more each day.
         days = len(self.history.scores)
         shift = np.zeros(scores.shape)
-        shift[..., score] = (days / (days + np.arange(POWER_DAYS)))[:, None]
-        last_size = last_power = 0.0
-        for size in _SIZES:
-            power = np.mean(self._log_odds(scores + size * shift, classes).max(axis=0) >= threshold)
-            if power >= POWER:
-                return float(np.interp(POWER, [last_power, power], [last_size, size]))
-            last_size, last_power = size, power
+        shift[..., score] = (days / (days + np.arange(within)))[:, None]
+        last_size = last_found = 0.0
+        for size in np.geomspace(0.25, 8, 16):
+            found = np.mean(self._log_odds(scores + size * shift, classes).max(axis=0) >= threshold)
+            if found >= power:
+                return float(np.interp(power, [last_found, found], [last_size, size]))
+            last_size, last_found = size, found
         return np.inf
 
     def _log_odds(self, scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -109,7 +104,7 @@ class Bootstrap(NamedTuple):
         evidence = Evidence.start(self.model, past[: len(self.history.classes)], self.odds)
         odds = []
         for day in zip(np.clip(scores, -LARGEST_SCORE, LARGEST_SCORE), classes, strict=True):
-            evidence, _ = evidence.after(self.model, *day, self.max_hypotheses)
+            evidence, _ = evidence.after(self.model, *day, self.max_starts)
             odds.append(evidence.alarm_odds(self.expected_length))
         return np.array(odds)
 
@@ -119,5 +114,5 @@ def _neighbour_correlation(residuals: np.ndarray) -> np.ndarray:
     products = residuals[1:] * residuals[:-1]
     pairs = np.maximum(np.sum(~np.isnan(products), axis=0), 1)
     rho = np.nan_to_num(seen_mean(products) / np.maximum(seen_mean(residuals**2), 1e-300))
-    rho = np.clip(rho, 0.0, _MOST_CORRELATION)
+    rho = np.clip(rho, 0.0, 0.8)
     return rho**3 / (rho**2 + 1 / pairs)

@@ -10,39 +10,49 @@ from ...tables.columns import as_frame, row_index
 from ...tables.frames import collected
 from ..results import Result, relabelled
 from .classes import Multinomial
-from .detector import Detector, require_known_keywords
+from .detector import Detector
 from .filter import SegmentModel
 from .values import Binary, Real
 
-_NEGLIGIBLE = 1e-12
-_TIMES = ("datetime64", "datetime", "date", "period", "timedelta64")
 
-
-def detect(series: Any, model: SegmentModel | None = None, **settings: Any) -> Result:
+def detect(
+    series: Any,
+    model: SegmentModel | None = None,
+    *,
+    expected_length: float = 100.0,
+    confidence: float = 0.95,
+    max_hypotheses: int = 100,
+) -> Result:
     """Find the changes in a series [T] or [T, D], in which NaN is missing.
 
-    Each row is one step, whatever its label, so give an absent step a row of NaN.
+    Each row is one step, whatever its label, so give an absent step a row of NaN. The keywords are
+    those of `Detector`.
 
     :param model: by default `Real.from_data(series)`, so that only the units are known in advance,
         or `Binary()` if every column is boolean.
-    :param settings: `expected_length`, `confidence` and `max_hypotheses` of `Detector`.
     """
-    require_known_keywords(detect, settings)
     (series,) = collected(series)
-    index = row_index(series)
-    if index is not None and index.inferred_type in _TIMES and not index.is_monotonic_increasing:
+    index, times = row_index(series), ("datetime64", "datetime", "date", "period", "timedelta64")
+    if index is not None and index.inferred_type in times and not index.is_monotonic_increasing:
         raise ValueError("The series is not in time order. Sort it with sort_index().")
-    detector = Detector(_default_model(series) if model is None else model, **settings)
-    log_density, lengths, chances = [], [np.zeros(0, np.int32)], [np.zeros(0)]
+    model = _default_model(series) if model is None else model
+    detector = Detector(
+        model, expected_length=expected_length, confidence=confidence, max_hypotheses=max_hypotheses
+    )
+    log_density, lengths, probabilities = [], [np.zeros(0, np.int32)], [np.zeros(0)]
     for density in detector.scan(series):
         log_density.append(density)
-        length, chance = detector.run_length_posterior()
-        kept = chance > _NEGLIGIBLE
+        length, probability = detector.run_length_posterior()
+        kept = probability > 1e-12
         lengths.append(length[kept].astype(np.int32))
-        chances.append(chance[kept])
+        probabilities.append(probability[kept])
 
     index = pd.RangeIndex(detector.steps) if index is None else index
-    cells = np.concatenate(chances), np.concatenate(lengths), np.cumsum(list(map(len, lengths)))
+    cells = (
+        np.concatenate(probabilities),
+        np.concatenate(lengths),
+        np.cumsum(list(map(len, lengths))),
+    )
     labels = index.tolist()
     return Result(
         index,
@@ -54,21 +64,32 @@ def detect(series: Any, model: SegmentModel | None = None, **settings: Any) -> R
 
 
 def detect_from_classes(
-    probabilities: Any, model: SegmentModel | None = None, **settings: Any
+    probabilities: Any,
+    model: SegmentModel | None = None,
+    *,
+    expected_length: float = 100.0,
+    confidence: float = 0.95,
+    max_hypotheses: int = 100,
 ) -> Result:
     """Find the changes in the mix of classes, from rows [T, K] that sum to one or are all NaN.
 
+    The keywords are those of `Detector`.
+
     :param model: by default `Multinomial.from_data(probabilities)`.
-    :param settings: as for `detect`.
     """
-    require_known_keywords(detect_from_classes, settings)
     (probabilities,) = collected(probabilities)
     if len(np.shape(probabilities)) != 2:
         raise ValueError(
             f"Probabilities must have the shape [T, K], not {np.shape(probabilities)}. "
             "Turn labels into rows with pandas.get_dummies."
         )
-    return detect(probabilities, model or Multinomial.from_data(probabilities), **settings)
+    return detect(
+        probabilities,
+        model or Multinomial.from_data(probabilities),
+        expected_length=expected_length,
+        confidence=confidence,
+        max_hypotheses=max_hypotheses,
+    )
 
 
 def _default_model(series: Any) -> SegmentModel:

@@ -10,9 +10,6 @@ from ...storage import saved
 from ..validation import as_rows, reject_cells, require_positive
 from .filter import SegmentModel
 
-_LARGEST_WEIGHT = 100.0
-_LEAST_PROBABILITY = 1e-6
-
 
 class ClassModel(SegmentModel):
     """Its `observe` also takes a row for each hypothesis, [R, K], if none is missing."""
@@ -53,7 +50,7 @@ class Multinomial(ClassModel):
     def from_data(cls, probabilities: Any) -> "Multinomial":
         """The weight at which multinomial shares would vary as much as neighbouring rows do.
 
-        That is exactly one for one-hot rows, and more the flatter and steadier they are.
+        That is exactly one for one-hot rows, and up to 100 the flatter and steadier they are.
         """
         rows = as_rows(probabilities)
         cls().check(rows)
@@ -61,7 +58,7 @@ class Multinomial(ClassModel):
         # Adding one to both terms shrinks the weight of a short series towards one.
         of_one_draw = 1.0 + np.sum(1.0 - np.sum(rows[1:] * rows[:-1], axis=1))
         observed = 1.0 + 0.5 * np.square(np.diff(rows, axis=0)).sum()
-        return cls(float(np.clip(of_one_draw / observed, 1.0, _LARGEST_WEIGHT)))
+        return cls(float(np.clip(of_one_draw / observed, 1.0, 100.0)))
 
     def read(self, context: Any, x: np.ndarray, time: int) -> tuple[Any, np.ndarray]:
         if np.isnan(x[0]):
@@ -135,7 +132,7 @@ class FullPosterior(ClassModel):
         if np.isnan(x).any():
             return np.zeros(len(statistics)), statistics
         count, logs, mode, evidence = statistics.transpose(1, 0, 2)
-        x = np.maximum(x, _LEAST_PROBABILITY)
+        x = np.maximum(x, 1e-6)
         after = self._laplace(count + 1, logs + np.log(x / x.sum(axis=-1, keepdims=True)), mode)
         return after[:, 3, 0] - evidence[:, 0], after
 

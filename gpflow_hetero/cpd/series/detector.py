@@ -1,9 +1,7 @@
 """The live detector, which owns a filter's state and raises alarms."""
 
-import difflib
-import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,8 +12,6 @@ from ...tables.frames import collected
 from ..results import Alarm
 from ..validation import as_rows, column_names
 from .filter import FilterState, SegmentModel, step
-
-SETTINGS = ("expected_length", "confidence", "max_hypotheses")
 
 # A level, a slope and a noise fit any three values, so an outlier among them looks like a change.
 _WARM_UP_VALUES = 3
@@ -55,7 +51,12 @@ class Detector:
     ) -> None:
         if not isinstance(model, SegmentModel):
             raise TypeError(f"model must be a segment model such as Real(), not {model!r}.")
-        require_valid_settings(expected_length, confidence, max_hypotheses)
+        if not 1 < expected_length < math.inf:
+            raise ValueError(f"expected_length must be more than 1 step, not {expected_length!r}.")
+        if not 0.5 <= confidence < 1:
+            raise ValueError(f"confidence must be from 0.5 to below 1, not {confidence!r}.")
+        if not isinstance(max_hypotheses, int | np.integer) or max_hypotheses < 2:
+            raise ValueError(f"max_hypotheses must be 2 or more, not {max_hypotheses!r}.")
         self.model = model
         self.expected_length, self.confidence = expected_length, confidence
         self.max_hypotheses = max_hypotheses
@@ -78,7 +79,7 @@ class Detector:
         return [s for s in self._state.changepoints() if s > self._warm_up and s not in latest]
 
     def run_length_posterior(self) -> tuple[np.ndarray, np.ndarray]:
-        """The possible numbers of steps since the present segment began, and their chances."""
+        """The possible numbers of steps since the segment began, and their probabilities."""
         state = self._state
         return state.time - 1 - state.starts[::-1], np.exp(state.log_probability[::-1])
 
@@ -153,12 +154,12 @@ class Detector:
         # Skip the starts up to the last alarm: they only date the same change differently.
         known = self.alarms[-1].raised_at if self.alarms else self._warm_up
         first = state.starts.searchsorted(known, "right")
-        starts, chances = state.starts[first:], np.exp(state.log_probability[first:])
-        if chances.sum() < self.confidence:
+        starts, posterior = state.starts[first:], np.exp(state.log_probability[first:])
+        if posterior.sum() < self.confidence:
             return
         # The hazard alone makes a change likely in the end, so count only starts near the mode.
-        likeliest = starts[chances.argmax()]
-        probability = chances[np.abs(starts - likeliest) <= 5 + (now - likeliest) / 2].sum()
+        likeliest = starts[posterior.argmax()]
+        probability = posterior[np.abs(starts - likeliest) <= 5 + (now - likeliest) / 2].sum()
         if probability >= self.confidence:
             self.alarms += (Alarm(now, int(likeliest), min(float(probability), 1.0)),)
 
@@ -176,22 +177,3 @@ def _names(series: Any) -> tuple[str, ...]:
     """A table's column names. A single column is left out, as it cannot be out of order."""
     names = column_names(series)
     return names if len(names) > 1 and len(as_rows(series)) else ()
-
-
-def require_valid_settings(expected_length: float, confidence: float, max_hypotheses: Any) -> None:
-    if not 1 < expected_length < math.inf:
-        raise ValueError(f"expected_length must be more than 1 step, not {expected_length!r}.")
-    if not 0.5 <= confidence < 1:
-        raise ValueError(f"confidence must be from 0.5 to below 1, not {confidence!r}.")
-    if not isinstance(max_hypotheses, int | np.integer) or max_hypotheses < 2:
-        raise ValueError(f"max_hypotheses must be 2 or more, not {max_hypotheses!r}.")
-
-
-def require_known_keywords(function: Callable[..., Any], settings: dict[str, Any]) -> None:
-    """Report a wrong keyword against the function that was called, which passes `settings` on."""
-    for name in sorted(settings.keys() - set(SETTINGS)):
-        known = [*inspect.signature(function).parameters, *SETTINGS]
-        hint = "".join(f" Did you mean {n!r}?" for n in difflib.get_close_matches(name, known, 1))
-        raise TypeError(
-            f"{function.__qualname__}() got an unexpected keyword argument {name!r}.{hint}"
-        )

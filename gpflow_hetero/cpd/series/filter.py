@@ -68,9 +68,9 @@ class FilterState(NamedTuple):
 
 
 def step(
-    model: SegmentModel, hazard: float, most: int, state: FilterState, x: np.ndarray
+    model: SegmentModel, hazard: float, max_hypotheses: int, state: FilterState, x: np.ndarray
 ) -> tuple[FilterState, float]:
-    """The state after x, with at most `most` hypotheses, and x's log predictive density (Eq. 4.7).
+    """The state after x, pruned to `max_hypotheses`, and x's log predictive density (Eq. 4.7).
 
     Before each observation but the first, a new segment starts with probability `hazard`.
     """
@@ -92,10 +92,10 @@ def step(
     log_probability -= evidence
     best -= best.max()
 
-    if len(starts) > most:
+    if len(starts) > max_hypotheses:
         # Drop the least probable hypothesis, but none of the newest tenth: they have few data yet.
-        candidates = np.maximum(log_probability, best + (peak - evidence))[: -1 - most // 10]
-        worst = candidates.argmin()
+        candidates = np.maximum(log_probability, best + (peak - evidence))
+        worst = candidates[: -1 - max_hypotheses // 10].argmin()
         log_probability -= math.log1p(-math.exp(min(log_probability[worst], -1e-12)))
         kept = np.arange(len(starts)) != worst
         starts, log_probability, best = starts[kept], log_probability[kept], best[kept]

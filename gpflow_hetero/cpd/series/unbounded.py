@@ -10,9 +10,6 @@ from ..validation import as_rows, require_finite, require_one_per_column, requir
 from .filter import SegmentModel
 from .values import scales
 
-# The prior on a new class's variance is worth this many observations.
-_PRIOR_VALUES = 5.0
-
 
 @saved("cpd.UnboundedClasses")
 @dataclass(frozen=True, eq=False)
@@ -75,7 +72,8 @@ class UnboundedClasses(SegmentModel):
         else:
             count, mean, variance = options[chosen]
             error, count = seen * (x - mean), count + seen
-            variance = variance + seen * (error**2 - variance) / (count + _PRIOR_VALUES)
+            # The prior on a class's variance is worth five observations.
+            variance = variance + seen * (error**2 - variance) / (count + 5.0)
             options[chosen] = (
                 count,
                 mean + error / np.maximum(count, 1),

@@ -17,10 +17,6 @@ from ..validation import (
 )
 from .filter import SegmentModel
 
-# A slope of one prior standard deviation moves the level by `spread` in this many steps.
-_STEPS_TO_CROSS = 20.0
-_POISSON_SIZE = 1e7
-
 
 @saved("cpd.Real")
 @dataclass(frozen=True, eq=False)
@@ -65,7 +61,9 @@ class Real(SegmentModel):
         statistics = np.zeros((7, len(x)))
         noise = np.square(np.divide(self.noise, self.spread))
         statistics[2], statistics[5], statistics[6] = 1.0 / noise, 1.0, noise
-        statistics[4] = self.slope / (noise * _STEPS_TO_CROSS**2)
+        if self.slope:
+            # A slope of one prior standard deviation moves the level by `spread` in 20 steps.
+            statistics[4] = 1.0 / (noise * 20.0**2)
         return statistics
 
     def observe(self, statistics: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -153,7 +151,8 @@ class Counts(SegmentModel):
 
     @property
     def _size(self) -> np.ndarray:
-        return 1.0 / np.maximum(self.dispersion, 1.0 / _POISSON_SIZE)
+        """The negative binomial's, which is large enough to be Poisson without dispersion."""
+        return 1.0 / np.maximum(self.dispersion, 1e-7)
 
 
 @saved("cpd.Binary")
@@ -184,13 +183,13 @@ def _require_share(outliers: float) -> None:
 
 
 def _with_outliers(
-    own: np.ndarray, stray: np.ndarray, share: float, seen: np.ndarray
+    own: np.ndarray, outlier: np.ndarray, share: float, seen: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The log density [R] of the seen columns, and the chance [R, D] that each is no outlier."""
     if not share:
         return own @ seen, seen * np.ones_like(own)
     own = own + math.log1p(-share)
-    either = np.logaddexp(own, stray + math.log(share))
+    either = np.logaddexp(own, outlier + math.log(share))
     return either @ seen, seen * np.exp(own - either)
 
 

@@ -19,7 +19,6 @@ from .circadian import Circadian, covariance
 
 _PRIOR_DAYS = 0.5
 _LEAST_NOISE = 0.01
-_COVARIANCE_STEPS = 6
 
 
 def class_means(values: np.ndarray, weights: np.ndarray, fallback: float) -> np.ndarray:
@@ -141,7 +140,9 @@ class RealEmission:
     ) -> "RealEmission":
         observed = values[~np.isnan(values)]
         scale = (np.sqrt(np.mean(observed**2)) if zero_mean else observed.std()) or 1.0
-        mean = class_means(values, weights, observed.mean()) * (not zero_mean)
+        mean = class_means(values, weights, observed.mean())
+        if zero_mean:
+            mean = np.zeros_like(mean)
         shape = np.zeros((weights.shape[1], 2 * order + 2))
         shape[:, 1] = 1.3
         first = cls(mean, shape, np.full(len(hours), -1.0), hours, float(scale), zero_mean)
@@ -149,7 +150,7 @@ class RealEmission:
 
     @property
     def num_parameters(self) -> int:
-        return self.mean.size * (not self.zero_mean) + self.shape.size + self.log_noise.size
+        return (0 if self.zero_mean else self.mean.size) + self.shape.size + self.log_noise.size
 
     def kernel(self, position: int) -> Circadian:
         """One class's covariance over the hours of the day, without the noise."""
@@ -163,7 +164,9 @@ class RealEmission:
 
     def with_class(self, values: np.ndarray) -> "RealEmission":
         """A few days cannot show a covariance, so the new class takes that of the largest."""
-        mean = _with_new_mean(values, self.mean) * (not self.zero_mean)
+        mean = _with_new_mean(values, self.mean)
+        if self.zero_mean:
+            mean = np.zeros_like(mean)
         return replace(self, mean=mean, shape=np.vstack([self.shape, self.shape[0]]))
 
     def expected(self, values: np.ndarray) -> np.ndarray:
@@ -188,7 +191,8 @@ class RealEmission:
         totals = np.einsum("tk,tki->ki", weights, filled)
         overall = totals.sum(axis=0) / days.sum()
         mean = (totals + _PRIOR_DAYS * overall) / (days + _PRIOR_DAYS)[:, None]
-        mean *= not self.zero_mean
+        if self.zero_mean:
+            mean = np.zeros_like(mean)
 
         by_pattern = np.zeros(precision.shape[:2])
         np.add.at(by_pattern, pattern, weights)
@@ -207,7 +211,7 @@ class RealEmission:
             theta,
             jac=True,
             bounds=[(-6.0, 6.0)] * len(theta),
-            options={"maxiter": _COVARIANCE_STEPS},
+            options={"maxiter": 6},
         ).x
         shape, log_noise = unpack(theta)
         return replace(self, mean=mean, shape=shape, log_noise=log_noise)
@@ -244,7 +248,7 @@ class RealEmission:
 
 @functools.cache
 def _compiled(width: int) -> Callable[..., tuple[tf.Tensor, ...]]:
-    """The loss of the covariances given each class's scatter, its gradient, and the covariances."""
+    """The loss of the covariances given the scatter matrices, its gradient, and the covariances."""
     shapes = [[None, width], [None], [None], [None, None, None], [None]]
 
     @tf.function(input_signature=[tf.TensorSpec(s, tf.float64) for s in shapes], autograph=False)

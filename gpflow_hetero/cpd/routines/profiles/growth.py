@@ -7,7 +7,7 @@ import numpy as np
 from ..records.days import Days
 from .mixture import DayProfiles, log_joint
 
-_FEWEST_MEMBERS, _EM_STEPS = 3, 3
+_FEWEST_MEMBERS = 3
 
 
 def with_new_classes(profiles: DayProfiles, days: Days, earlier: int) -> DayProfiles:
@@ -18,16 +18,16 @@ def with_new_classes(profiles: DayProfiles, days: Days, earlier: int) -> DayProf
 
     :param earlier: the number of days that the known classes hold.
     """
-    while (members := _founders(profiles, days, earlier)) is not None:
+    while (members := _new_members(profiles, days, earlier)) is not None:
         profiles = _with_class(profiles, days.take(members), earlier)
         days, earlier = days.take(~members), earlier + members.sum()
     return profiles
 
 
-def _founders(profiles: DayProfiles, days: Days, earlier: int) -> np.ndarray | None:
+def _new_members(profiles: DayProfiles, days: Days, earlier: int) -> np.ndarray | None:
     """Hard EM for one new class. A day is judged by the other members, or it would always join."""
     members, positions = np.ones(len(days), bool), np.arange(len(days))
-    for _ in range(_EM_STEPS):
+    for _ in range(3):
         if members.sum() < _FEWEST_MEMBERS:
             return None
         trials = (

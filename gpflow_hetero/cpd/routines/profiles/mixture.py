@@ -15,11 +15,6 @@ from ....storage import saved
 from ..records.days import Days
 from .emissions import BinaryEmission, CountEmission, RealEmission
 
-_MOST_CLASSES, _DAYS_PER_CLASS, _SMALLEST_CLASS = 8, 8, 2.5
-_TRIAL_STEPS, _MOST_STEPS, _TOLERANCE = 6, 60, 1e-3
-# A day is unfamiliar if its deviance is this many standard deviations above the training median.
-_UNFAMILIAR = 5.0
-
 
 @saved("cpd.DayProfiles", weights=np.ndarray, features=dict, hours=np.ndarray)
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,7 +48,8 @@ class DayProfiles:
     ) -> "DayProfiles":
         """Learn the classes. Missing slots, features and days are left out of the likelihood.
 
-        :param num_classes: a number, or several to choose among. By default up to eight.
+        :param num_classes: a number, or several to choose among. By default up to eight, with
+            eight days for each.
         :param order: of the Fourier series in each real feature's circadian covariance.
         :param zero_mean: whether real features have a mean of zero, as in Eq. 2.4.
         """
@@ -66,7 +62,7 @@ class DayProfiles:
                 raise ValueError(f"{name!r} is never observed. Leave it out of the features.")
         days = days.take(days.observed)
         if num_classes is None:
-            counts = list(range(1, 1 + np.clip(len(days) // _DAYS_PER_CLASS, 1, _MOST_CLASSES)))
+            counts = list(range(1, 1 + np.clip(len(days) // 8, 1, 8)))
         else:
             counts = sorted(num_classes) if isinstance(num_classes, Iterable) else [num_classes]
         valid = (isinstance(n, int | np.integer) and 1 <= n <= len(days) for n in counts)
@@ -84,12 +80,10 @@ class DayProfiles:
                 _start(days, space, count, order, zero_mean, rng)
                 for _ in range(restarts if count > 1 else 1)
             ]
-            trials = [_run_em(start, days, _TRIAL_STEPS) for start in starts]
-            best = _run_em(max(trials, key=lambda each: each.log_likelihood), days, _MOST_STEPS)
-            fits[count], criteria[count] = (
-                best,
-                cost * best.num_parameters - 2 * best.log_likelihood,
-            )
+            trials = [_run_em(start, days, steps=6) for start in starts]
+            best = _run_em(max(trials, key=lambda each: each.log_likelihood), days, steps=60)
+            fits[count] = best
+            criteria[count] = cost * best.num_parameters - 2 * best.log_likelihood
             if num_classes is None and count - min(criteria, key=criteria.__getitem__) >= 2:
                 break
         best = fits[min(criteria, key=criteria.__getitem__)]
@@ -106,8 +100,8 @@ class DayProfiles:
 
     def probabilities(self, days: Days) -> pd.DataFrame:
         """Each day's class probabilities [T, K]. A day that observes nothing is a row of NaN."""
-        chances = softmax(log_joint(self, days), axis=1)
-        return pd.DataFrame(np.where(days.observed[:, None], chances, np.nan), days.index)
+        probabilities = softmax(log_joint(self, days), axis=1)
+        return pd.DataFrame(np.where(days.observed[:, None], probabilities, np.nan), days.index)
 
     def unfamiliarity(self, days: Days) -> pd.Series:
         """From 0 to 1: whether, in some feature, a day is unlike every class that was learnt."""
@@ -115,9 +109,8 @@ class DayProfiles:
         for name, (misfit, slots) in _misfits(self, days).items():
             centre, spread = self.usual_misfit[name]
             worst = np.fmax(worst, (misfit - centre) * np.sqrt(slots) / spread)
-        return pd.Series(
-            np.where(days.observed, expit(3 * (worst - _UNFAMILIAR)), np.nan), days.index
-        )
+        # It passes one half where a deviance is five standard deviations above the usual one.
+        return pd.Series(np.where(days.observed, expit(3 * (worst - 5.0)), np.nan), days.index)
 
     def fill(self, days: Days) -> Days:
         """The days with each missing slot at its expected value, given the rest (Sec. 5.2.3).
@@ -125,9 +118,11 @@ class DayProfiles:
         So a count need not be whole, and a binary value is a probability. A day that observes
         nothing stays missing.
         """
-        chances, filled = self.probabilities(days).to_numpy(), {}
+        probabilities, filled = self.probabilities(days).to_numpy(), {}
         for name, values in days.values.items():
-            expected = np.sum(chances[:, :, None] * self.features[name].expected(values), axis=1)
+            expected = np.sum(
+                probabilities[:, :, None] * self.features[name].expected(values), axis=1
+            )
             filled[name] = np.where(np.isnan(values), expected, values)
         return replace(days, values=filled)
 
@@ -144,6 +139,15 @@ def log_joint(profiles: DayProfiles, days: Days) -> np.ndarray:
         )
     fits = (each.log_likelihood(days.values[name]) for name, each in profiles.features.items())
     return np.log(profiles.weights) + sum(fits)
+
+
+def class_probabilities(profiles: DayProfiles, days: Days) -> pd.DataFrame:
+    """Class probabilities with a class for unfamiliar days, so that a new routine stands out."""
+    unfamiliar = profiles.unfamiliarity(days).to_numpy()[:, None]
+    probabilities = np.hstack(
+        [profiles.probabilities(days).to_numpy() * (1 - unfamiliar), unfamiliar]
+    )
+    return pd.DataFrame(probabilities, days.index, [*range(profiles.num_classes), "unfamiliar"])
 
 
 def _misfits(profiles: DayProfiles, days: Days) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -182,15 +186,15 @@ def _start(
         # The noise separates identical days, which k-means++ cannot choose among.
         jittered = space + 1e-3 * rng.normal(size=space.shape)
         _, labels = kmeans2(jittered, count, minit="++", seed=rng)
-    chances = 0.99 * np.eye(count)[labels] + 0.01 / count
+    probabilities = 0.99 * np.eye(count)[labels] + 0.01 / count
     features: dict[str, Any] = {}
     for name, values in days.values.items():
         if days.kinds[name] == "real":
-            features[name] = RealEmission.start(values, chances, days.hours, order, zero_mean)
+            features[name] = RealEmission.start(values, probabilities, days.hours, order, zero_mean)
         else:
             kind = CountEmission if days.kinds[name] == "count" else BinaryEmission
-            features[name] = kind.start(values, chances)
-    return DayProfiles(chances.mean(axis=0), features, days.hours)
+            features[name] = kind.start(values, probabilities)
+    return DayProfiles(probabilities.mean(axis=0), features, days.hours)
 
 
 def _run_em(profiles: DayProfiles, days: Days, steps: int) -> DayProfiles:
@@ -199,16 +203,19 @@ def _run_em(profiles: DayProfiles, days: Days, steps: int) -> DayProfiles:
     for step in range(steps + 1):
         joint = log_joint(profiles, days)
         by_day = logsumexp(joint, axis=1)
-        total, chances = float(by_day.sum()), softmax(joint, axis=1)
-        sizes = chances.sum(axis=0)
-        nearly_empty = sizes.min() < _SMALLEST_CLASS <= len(days) / (2 * len(sizes))
-        if step == steps or (abs(total - last) < _TOLERANCE * len(days) and not nearly_empty):
+        total, probabilities = float(by_day.sum()), softmax(joint, axis=1)
+        sizes = probabilities.sum(axis=0)
+        nearly_empty = sizes.min() < 2.5 <= len(days) / (2 * len(sizes))
+        converged = abs(total - last) < 1e-3 * len(days)
+        if step == steps or (converged and not nearly_empty):
             break
         if nearly_empty and step < steps // 2:
             worst = np.argsort(by_day)[: len(days) // (2 * len(sizes))]
-            chances[worst] = np.eye(len(sizes))[sizes.argmin()]
-        features = {n: each.refit(days.values[n], chances) for n, each in profiles.features.items()}
-        weights = (chances.sum(axis=0) + 1) / (len(days) + len(sizes))
+            probabilities[worst] = np.eye(len(sizes))[sizes.argmin()]
+        features = {
+            n: each.refit(days.values[n], probabilities) for n, each in profiles.features.items()
+        }
+        weights = (probabilities.sum(axis=0) + 1) / (len(days) + len(sizes))
         profiles, last = DayProfiles(weights, features, days.hours), total
 
     order = np.argsort(-profiles.weights, kind="stable")

@@ -1,32 +1,20 @@
 """Warnings about records that may not mean what they are taken to mean."""
 
 import re
-import sys
-import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ....warning import DataWarning, warn
 from .days import Days
+from .slots import WEEK
 
 _PERSON = re.compile(
     r"(person|people|user|subject|participant|patient|member|who)[\W_]*(id|name|no|number|code)?"
     r"|(.*[\W_]|[pu])?id|name",
     re.IGNORECASE,
 )
-_MANY_SHARED_TIMES, _MANY_EMPTY_SLOTS, _ENOUGH_DAYS = 0.2, 0.15, 7
-# Counts fall about as often as they rise. A running total falls only when it is reset.
-_FEW_FALLS, _ENOUGH_CHANGES = 0.2, 30
-
-
-def warn(message: str) -> None:
-    """Warn at the line that called into the package, however deep this is."""
-    frame: Any = sys._getframe()  # noqa: SLF001
-    level = 1
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+_MANY_SHARED_TIMES = 0.2
 
 
 def warn_of_several_people(frame: pd.DataFrame, records: pd.DataFrame, remedy: str) -> None:
@@ -35,7 +23,8 @@ def warn_of_several_people(frame: pd.DataFrame, records: pd.DataFrame, remedy: s
         if name not in records and (count := _people_named(column)) > 1:
             warn(
                 f"The column {name!r} seems to name {count} people or devices, whose rows are "
-                f"mixed. {remedy} If it does not, drop it."
+                f"mixed. {remedy} If it does not, drop it.",
+                DataWarning,
             )
             return
     for name, column in records.items():
@@ -43,7 +32,8 @@ def warn_of_several_people(frame: pd.DataFrame, records: pd.DataFrame, remedy: s
         if shared.sum() > max(_MANY_SHARED_TIMES * len(shared), 2):
             warn(
                 f"{shared.sum()} values of {name!r} share their time with another, and all count. "
-                f"Are these several people? {remedy} For rows that were sent again, see resent=."
+                f"Are these several people? {remedy} For rows that were sent again, see resent=.",
+                DataWarning,
             )
             return
 
@@ -69,18 +59,20 @@ def warn_of_absent_rest(days: Days, names: list[str]) -> None:
     for name in names:
         values = days.values[name]
         values = values[~np.isnan(values).all(axis=1)]
-        if len(values) < _ENOUGH_DAYS or (values == 0).any():
+        if len(values) < WEEK or (values == 0).any():
             continue
         if values.shape[1] > 1 and np.sum(~np.isnan(values), axis=1).max() == 1:
             warn(
                 f"{name!r} has one value a day. If these are daily totals, pass slots='1D'. "
-                "Otherwise say what the other slots are, with empty='zero' or empty='missing'."
+                "Otherwise say what the other slots are, with empty='zero' or empty='missing'.",
+                DataWarning,
             )
-        elif (empty := np.isnan(values).mean()) > _MANY_EMPTY_SLOTS:
+        elif (empty := np.isnan(values).mean()) > 0.15:
             warn(
                 f"{name!r} is never zero, and {empty:.0%} of its slots have no row. Phones write "
                 "no row for rest, and a fall in activity is then missed. If that is so here, pass "
-                "empty='zero'. If those slots were not measured, pass empty='missing'."
+                "empty='zero'. If those slots were not measured, pass empty='missing'.",
+                DataWarning,
             )
 
 
@@ -89,11 +81,13 @@ def warn_of_running_totals(counts: pd.DataFrame) -> None:
     for name, column in counts.items():
         changes = np.diff(column.dropna().to_numpy())
         changes = changes[changes != 0]
-        if len(changes) >= _ENOUGH_CHANGES and (falls := np.mean(changes < 0)) < _FEW_FALLS:
+        # Counts fall about as often as they rise. A running total falls only when it is reset.
+        if len(changes) >= 30 and (falls := np.mean(changes < 0)) < 0.2:
             warn(
                 f"{name!r} looks like a running total, as {1 - falls:.0%} of its changes are "
                 "rises, but its rows are summed as counts. If it is one, pass its differences: "
-                "total.diff().mask(lambda step: step < 0, total) allows for resets."
+                "total.diff().mask(lambda step: step < 0, total) allows for resets.",
+                DataWarning,
             )
 
 
@@ -104,5 +98,6 @@ def warn_of_zero_days(days: Days) -> None:
     if zero.any():
         warn(
             f"{zero.sum()} day(s) hold only zeros in {names}, starting with "
-            f"{days.index[zero][0].date()}. If the device was off, drop those rows or pass worn=."
+            f"{days.index[zero][0].date()}. If the device was off, drop those rows or pass worn=.",
+            DataWarning,
         )

@@ -82,7 +82,7 @@ def cut(
     cells = np.asarray((dates - first).days) * len(hours) + slot
     # When the clocks go back, a short slot happens twice. Its count is the mean of the two.
     twice = slot_lengths(hours)[slot] <= 1
-    passes = twice * (clock.asi8 - records.index.asi8)
+    passes = np.where(twice, clock.asi8 - records.index.asi8, 0)
 
     values = {}
     for name, kind in kinds.items():

@@ -7,8 +7,6 @@ from ....tables.columns import as_frame
 from .data_checks import warn_of_several_people
 from .slots import DAY, Slots, dates_of, in_zone, slot_hours, slot_starts
 
-_MINUTE = 60e9
-
 
 def from_intervals(
     intervals: pd.DataFrame,
@@ -52,7 +50,7 @@ def from_intervals(
     gaps = np.concatenate([[0], since[1:] - until[:-1], [0]])
     silent = (covered == 0) & (gaps[np.searchsorted(until, edges.asi8[:-1], "right")] > DAY.value)
     within = (times[1:] > 0) & (times[:-1] < knots[-1])
-    minutes = np.round(covered / _MINUTE).astype(int)
+    minutes = np.round(covered / pd.Timedelta(minutes=1).value).astype(int)
     columns = {name: covered >= np.diff(times) / 2, f"{name}_minutes": minutes}
     return pd.DataFrame(columns, edges[:-1])[within & ~silent]
 

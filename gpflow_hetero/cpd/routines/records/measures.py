@@ -13,9 +13,6 @@ ASPECTS = ("level", "timing", "timing")
 ODDS = (0.4, 0.05, 0.05)
 
 _FREQUENCIES = 2 * np.pi / 24 * np.arange(1, 3)
-_LEAST_COVERAGE = 0.5
-_LEAST_RATIO = 0.02
-_ACTIVE = 0.1
 
 
 @saved("cpd.UsualDay")
@@ -75,17 +72,17 @@ class UsualDay(NamedTuple):
         departure = form - self.form
         departure = self._waves(departure - seen_mean(departure.T)[:, None])
         usual = self._waves(self.form - seen_mean(self.form))
-        others = usual - own * departure / max(len(values) - 1, 1)
+        others = usual - departure / max(len(values) - 1, 1) if own else usual
         timing = [_along(usual + departure, each) for each in (-1j * _FREQUENCIES * others, others)]
         measures = np.column_stack([level, *timing])
         measures[np.isnan(form).all(axis=1) | (len(self.hours) < 3), 1:] = np.nan
-        measures[self.coverage(values) < _LEAST_COVERAGE] = np.nan
+        measures[self.coverage(values) < 0.5] = np.nan
         return measures
 
     @property
     def _floor(self) -> float:
         """Keeps the logarithm of a day without any count finite."""
-        return _LEAST_RATIO + 1 / (1 + np.nansum(self.mean))
+        return 0.02 + 1 / (1 + np.nansum(self.mean))
 
     def _split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each day's level [T], judged on the slots that were seen, and its form [T, S]."""
@@ -94,7 +91,7 @@ class UsualDay(NamedTuple):
         ratio = seen_mean((values + 0 * self.mean).T) / seen_mean((self.mean + 0 * values).T)
         level = np.log(ratio + self._floor)
         # On a log scale, when someone is up matters more than when they take their longest walk.
-        active = _ACTIVE * seen_mean(self.mean) * np.where(ratio > 0, ratio, np.nan)
+        active = 0.1 * seen_mean(self.mean) * np.where(ratio > 0, ratio, np.nan)
         return level, np.log1p(values / active[:, None])
 
     def _waves(self, form: np.ndarray) -> np.ndarray:

@@ -6,18 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ....warning import DataWarning, warn
 from ...validation import reject_cells, require_positive
-from .data_checks import warn, warn_of_several_people
+from .data_checks import warn_of_several_people
 from .frames import as_floats, in_order, indexed_by_time
 from .slots import Slots, dates_of, in_zone, slot_hours, slots_of
 
 _EARTH_RADIUS = 6_371_000.0
 _NIGHT_ENDS = 6
-# Under Gaussian noise, one leg in 5,000 is this many times as long as the median one.
-_STRAY_LEG = 3.5
-_LEAST_JITTER, _MOST_JITTER = 30.0, 150.0
-# No leg is faster than an airliner, in metres a second, but for a poor fix's error in metres.
-_FASTEST, _POOR_FIX = 350.0, 1000.0
 
 
 def mobility(
@@ -88,17 +84,20 @@ def _without_failed_fixes(table: pd.DataFrame) -> pd.DataFrame:
     if failed.any():
         warn(
             f"{failed.sum()} fix(es) at (0, 0) are left out, starting with {table.index[failed][0]}"
-            ". Devices write that when they have no position."
+            ". Devices write that when they have no position.",
+            DataWarning,
         )
     return table[~failed]
 
 
 def _without_jumps(legs: np.ndarray, times: pd.DatetimeIndex) -> np.ndarray:
-    jumps = legs > _POOR_FIX + _FASTEST * np.diff(times.asi8) / 1e9
+    # An airliner covers 350 m a second, and a poor fix may be 1,000 m off.
+    jumps = legs > 1000.0 + 350.0 * np.diff(times.asi8) / 1e9
     if jumps.any():
         warn(
             f"{jumps.sum()} leg(s) are faster than an airliner and are left out, starting with the "
-            f"one that ends at {times[1:][jumps][0]}. Look for wrong fixes there."
+            f"one that ends at {times[1:][jumps][0]}. Look for wrong fixes there.",
+            DataWarning,
         )
     return np.where(jumps, np.nan, legs)
 
@@ -106,7 +105,8 @@ def _without_jumps(legs: np.ndarray, times: pd.DatetimeIndex) -> np.ndarray:
 def _night_jitter(places: np.ndarray, times: pd.DatetimeIndex) -> float:
     legs = _metres(places[1:], places[:-1])[times.hour[1:] < _NIGHT_ENDS]
     usual = np.median(legs) if len(legs) else 0.0
-    return float(np.clip(_STRAY_LEG * usual, _LEAST_JITTER, _MOST_JITTER))
+    # Under Gaussian noise, one leg in 5,000 is 3.5 times as long as the median one.
+    return float(np.clip(3.5 * usual, 30.0, 150.0))
 
 
 def _resting_places(places: np.ndarray, jitter: float) -> list[int]:
@@ -123,7 +123,8 @@ def _warn_if_sparse(gaps: pd.TimedeltaIndex, lengths: pd.Index) -> None:
     if len(gaps) and (share := np.mean(gaps >= lengths)) > 0.25:
         warn(
             f"The fixes are sparse: {share:.0%} of them come a whole slot or more after the one "
-            "before, so log_distance misses travel. Use longer slots=, or at_home alone."
+            "before, so log_distance misses travel. Use longer slots=, or at_home alone.",
+            DataWarning,
         )
 
 

@@ -25,8 +25,6 @@ Worn: TypeAlias = str | pd.Series | bool | None
 Resent: TypeAlias = Literal["add", "replace"]
 
 WORN = "(worn)"
-# A record was cut off if its edge is further into the day than that of all but this share of days.
-_RARELY = 0.1
 
 
 def to_days(
@@ -107,6 +105,10 @@ class Reader(NamedTuple):
         worn = None if isinstance(worn, pd.Series) else worn
         return cls(kinds, start_hour(start) + slot_hours(slots), said, worn, resent, {})
 
+    @property
+    def columns(self) -> list[str]:
+        return [*self.kinds, WORN]
+
     def records(self, frame: Any, worn: Worn = None) -> pd.DataFrame:
         frame = indexed_by_time(frame)
         records = as_floats(frame, self.kinds)
@@ -117,7 +119,7 @@ class Reader(NamedTuple):
         else:
             records[WORN] = np.nan
         records = self.merged(records)
-        remedy = "Give the column that tells people apart as by=."
+        remedy = "Split the rows by person, or name their column in detect_routine_changes(by=)."
         warn_of_several_people(frame, records[list(self.kinds)], remedy)
         return records
 
@@ -169,7 +171,7 @@ class Reader(NamedTuple):
             replace(days, values=values, kinds=self.kinds), self.busy, worn, quiet
         )
 
-    def knowing(self, history: Days) -> "Reader":
+    def with_history(self, history: Days) -> "Reader":
         """A reader that blanks unworn days, by comparing them with a history's usual counts."""
         return self._replace(busy=busy_counts(history))
 
@@ -197,5 +199,5 @@ class Reader(NamedTuple):
 def _before_the_record(rows: np.ndarray) -> np.ndarray:
     """The slots [S] before the first of the rows [T, S], if the other days rarely start so late."""
     start, others = rows[0].argmax(), rows[1:].argmax(axis=1)[rows[1:].any(axis=1)]
-    cut_off = len(others) >= WEEK and np.mean(others >= start) < _RARELY
-    return np.arange(rows.shape[1]) < start * cut_off
+    cut_off = len(others) >= WEEK and np.mean(others >= start) < 0.1
+    return np.arange(rows.shape[1]) < (start if cut_off else 0)

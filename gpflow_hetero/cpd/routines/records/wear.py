@@ -3,18 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from .data_checks import warn
+from ....warning import DataWarning, warn
 from .days import Days
 from .measures import UsualDay
 from .slots import WEEK
-
-# A device that lies on a table still counts a few stray steps when it is moved.
-_STRAY_SHARE, _STRAY_SLOTS = 0.005, 2
-# A day without any is no surprise for a count that is usually smaller than this, such as calls.
-_BUSY_DAY = 20
-_LONG_SILENCE = 3
-# The share of a count's usual day that a night may hold.
-_NIGHT = 0.1
 
 
 def busy_counts(history: Days) -> dict[str, UsualDay]:
@@ -24,7 +16,8 @@ def busy_counts(history: Days) -> dict[str, UsualDay]:
         seen = values[~np.isnan(values).all(axis=1)]
         if history.kinds[name] != "count" or not len(seen):
             continue
-        if np.median(np.nansum(seen, axis=1)) >= _BUSY_DAY:
+        # A day of zeros is no surprise for a smaller count, such as calls.
+        if np.median(np.nansum(seen, axis=1)) >= 20:
             busy[name] = UsualDay.fit(seen, "count", history.hours)
     return busy
 
@@ -37,16 +30,18 @@ def without_unworn(days: Days, busy: dict[str, UsualDay], worn: np.ndarray, quie
     still, alive = {}, np.zeros(len(days), bool)
     for name, usual in busy.items():
         values, seen = days.values[name], usual.coverage(days.values[name])
-        stray = _STRAY_SHARE * np.nansum(usual.mean) * seen
-        moved = (np.nansum(values, axis=1) > stray) | (np.sum(values > 0, axis=1) > _STRAY_SLOTS)
+        # A device that lies on a table still counts a few stray steps when it is moved.
+        stray = 0.005 * np.nansum(usual.mean) * seen
+        moved = (np.nansum(values, axis=1) > stray) | (np.sum(values > 0, axis=1) > 2)
         # A night of zeros says nothing, so some of the waking day must have been seen.
-        still[name], alive = ~moved & ~worn & (seen > _NIGHT), alive | moved
+        still[name], alive = ~moved & ~worn & (seen > 0.1), alive | moved
     some = np.any([np.zeros(len(days), bool), *still.values()], axis=0)
     if some.any() and not quiet:
         warn(
             f"{some.sum()} day(s) look unworn and count as missing, starting with "
             f"{days.index[some][0].date()}: they hold only zeros, or nearly, in "
-            f"{[n for n in still if still[n].any()]}. If the device was worn, pass worn=."
+            f"{[n for n in still if still[n].any()]}. If the device was worn, pass worn=.",
+            DataWarning,
         )
     blank = {name: (some & ~alive) | still.get(name, False) for name in days.values}
     return days.blanked({name: each[:, None] for name, each in blank.items()})
@@ -72,7 +67,8 @@ def warn_of_partial_days(days: Days, first: int = 0, whose: str = "") -> None:
             warn(
                 f"{whose}From {days.index[starts[0]].date()}, less than half of the usual day of "
                 f"{name!r} was recorded, for a week or more. Only the recorded hours are watched. "
-                "See the result's `coverage`."
+                "See the result's `coverage`.",
+                DataWarning,
             )
 
 
@@ -80,7 +76,7 @@ def silences(days: Days, index: pd.Index) -> pd.DataFrame:
     """The runs of three days or more on which some features have no value."""
     runs: dict[tuple[int, int], list[str]] = {}
     for name, values in days.values.items():
-        for first, end in _runs(np.isnan(values).all(axis=1), _LONG_SILENCE):
+        for first, end in _runs(np.isnan(values).all(axis=1), shortest=3):
             runs.setdefault((first, end), []).append(name)
     first, end = np.array(sorted(runs), int).reshape(-1, 2).T
     features = [runs[run] for run in sorted(runs)]

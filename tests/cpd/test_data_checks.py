@@ -5,12 +5,16 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+import gpflow_hetero as gh
 from gpflow_hetero import cpd
 from tests.cpd.people import day, walker
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning"),
+    pytest.mark.usefixtures("uncalibrated"),
+]
 STEPS = {"counts": ["steps"]}
-QUICK = {**STEPS, "num_classes": 1, "confidence": 0.99}
+QUICK = {**STEPS, "num_classes": 1}
 
 
 def steps(frame, **options):
@@ -30,7 +34,7 @@ def test_a_running_total_draws_a_warning_whose_remedy_works(reset):
     counts = walker(10)["steps"]
     runs = np.cumsum(counts.index.hour == reset)
     total = counts.groupby(runs).cumsum()
-    with pytest.warns(UserWarning, match="'steps' looks like a running total"):
+    with pytest.warns(gh.DataWarning, match="'steps' looks like a running total"):
         steps(total.to_frame())
     mended = total.diff().mask(lambda step: step < 0, total)
     assert_array_equal(steps(mended.to_frame())[1:], steps(counts.to_frame())[1:])
@@ -42,22 +46,22 @@ def test_a_wrong_fix_is_not_travel(place, message):
     fixes = pd.DataFrame({"latitude": 40 + 0.03 * (times.hour > 8), "longitude": -3.7}, times)
     right = cpd.mobility(fixes)
     fixes.iloc[70:72] = place
-    with pytest.warns(UserWarning, match=message):
+    with pytest.warns(gh.DataWarning, match=message):
         assert cpd.mobility(fixes).equals(right)
 
 
 def test_too_few_days_draw_a_warning():
-    with pytest.warns(UserWarning, match="No alarm is possible in 10 observed"):
+    with pytest.warns(gh.DataWarning, match="No alarm is possible in 10 observed"):
         cpd.detect_routine_changes(walker(10), **QUICK)
-    with pytest.warns(UserWarning, match="For 'Ana': The history has only 3 observed"):
+    with pytest.warns(gh.DataWarning, match="For 'Ana': The history has only 3 observed"):
         cpd.detect_routine_changes(walker(20).assign(p="Ana"), by="p", fit_until=day(2), **QUICK)
-    with pytest.warns(UserWarning, match="history has only 3 observed"):
+    with pytest.warns(gh.DataWarning, match="history has only 3 observed"):
         cpd.RoutineDetector.from_data(walker(3), **QUICK)
 
 
 def test_daily_totals_are_pointed_to_daily_slots():
     totals = walker(10).resample("D").sum()
-    with pytest.warns(UserWarning, match="slots='1D'"):
+    with pytest.warns(gh.DataWarning, match="slots='1D'"):
         steps(totals)
     assert_array_equal(steps(totals, slots="1D"), totals)
 

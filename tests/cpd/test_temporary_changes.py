@@ -6,11 +6,18 @@ from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
 from gpflow_hetero import cpd
-from gpflow_hetero.cpd.routines.autocorrelation import correlation_of, streak_chances, widening
+from gpflow_hetero.cpd.routines.autocorrelation import (
+    correlation_of,
+    correlation_posterior,
+    spread_inflation,
+)
 from tests.cpd.people import after, day, raised, walker
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
-OPTIONS = {"counts": ["steps"], "num_classes": 1, "confidence": 0.99}
+pytestmark = [
+    pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning"),
+    pytest.mark.usefixtures("uncalibrated"),
+]
+OPTIONS = {"counts": ["steps"], "num_classes": 1}
 
 
 def detect(frame, **options):
@@ -45,20 +52,20 @@ def test_an_alarm_on_trial_is_undecided_and_can_be_saved(tmp_path):
 
 def test_a_new_routine_inherits_the_streaks():
     wander = np.convolve(np.random.default_rng(0).normal(0, 0.15, 135), 0.7 ** np.arange(20))[:135]
-    watch = detect(walker(135, level=np.exp(wander) * after(120, 1, 0.05, 135), size=20))._watch
-    assert watch.changes[-1] == 120 and watch.baseline(watch.days).correlation[1, 0] > 0.4
+    monitor = detect(walker(135, level=np.exp(wander) * after(120, 1, 0.05, 135), size=20))._monitor
+    assert monitor.changes[-1] == 120 and monitor.baseline(monitor.days).correlation[1, 0] > 0.4
     # Days that say nothing leave what was known as it was.
-    unseen = streak_chances(np.full((9, 3), np.nan), watch.streaks)
-    assert_allclose(correlation_of(unseen, 3), correlation_of(watch.streaks, 3))
+    unseen = correlation_posterior(np.full((9, 3), np.nan), monitor.correlation_prior)
+    assert_allclose(correlation_of(unseen, 3), correlation_of(monitor.correlation_prior, 3))
 
 
 def test_the_spread_of_a_short_routine_is_widened_for_its_streaks():
-    chances, n = np.eye(13)[:, [0, 11]], 10
+    posterior, n = np.eye(13)[:, [0, 11]], 10
     lags = np.abs(np.arange(n)[:, None] - np.arange(n))
-    covariance = correlation_of(chances, n)[lags, 1]
+    covariance = correlation_of(posterior, n)[lags, 1]
     own = np.trace((np.eye(n) - 1 / n) @ covariance) / (n - 1)
     expected = (1 + covariance.mean()) / (own * (1 + 1 / n))
-    assert_allclose(widening(chances, np.array([n, n])) ** 2, [1, expected])
+    assert_allclose(spread_inflation(posterior, np.array([n, n])) ** 2, [1, expected])
     assert expected > 1.3
 
 
@@ -66,18 +73,18 @@ def test_the_spread_of_a_short_routine_is_widened_for_its_streaks():
 def test_a_partial_day_is_compared_with_the_same_hours_of_others(told):
     frame = walker(90, level=after(80, 1, 0.05, 90))
     worn = (frame.index < day(50)) | (frame.index.hour < 11)
-    with pytest.warns(UserWarning, match="From 2024-02-20, less than half .* 'steps'"):
+    with pytest.warns(gh.DataWarning, match="From 2024-02-20, less than half .* 'steps'"):
         result = detect(frame.assign(on=worn), worn="on") if told else detect(frame[worn])
     assert raised(result) == [82] and result.changepoints == [day(80)]
     assert_allclose(result.coverage["steps"].iloc[[49, 50]], [1, 0.3], atol=0.04)
     mornings = detect(frame[frame.index.hour < 11])
-    assert_allclose(result._watch.scores[50:80], mornings._watch.scores[50:80], atol=1e-6)
+    assert_allclose(result._monitor.scores[50:80], mornings._monitor.scores[50:80], atol=1e-6)
 
 
 def test_a_live_detector_warns_once_of_partial_days():
     frame = walker(32)
     detector = cpd.RoutineDetector.from_data(frame[:480], **OPTIONS)
-    with pytest.warns(UserWarning, match="less than half") as caught:
+    with pytest.warns(gh.DataWarning, match="less than half") as caught:
         for _, rows in frame[480:].between_time("0:00", "10:00").resample("D"):
             detector.update(rows)
     assert len(caught) == 1
@@ -85,6 +92,6 @@ def test_a_live_detector_warns_once_of_partial_days():
 
 def test_unworn_mornings_are_a_silence():
     frame = walker(50, level=after(45, 1, 0, 50))
-    with pytest.warns(UserWarning, match="5 day.* look unworn"):
+    with pytest.warns(gh.DataWarning, match="5 day.* look unworn"):
         result = detect(frame[(frame.index < day(45)) | (frame.index.hour < 11)])
     assert not result.alarms and result.silences["days"].tolist() == [5]

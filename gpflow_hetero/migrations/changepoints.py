@@ -1,0 +1,81 @@
+"""Migrations of routine detectors and their results."""
+
+import copy
+import dataclasses
+import math
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..cpd import DayProfiles, Days, Detector, RoutineDetector, RoutineResult
+from ..cpd.routines.monitor import RoutineMonitor
+from ..cpd.routines.profiles.mixture import class_probabilities
+from ..cpd.routines.records.data_checks import warn_of_zero_days
+from ..cpd.routines.records.reader import Reader
+from ..cpd.routines.settings import Settings
+from ..storage import State, add_missing, migration, saved
+
+# It saves none of its base's fields, apart from the two that it sets.
+_DROPPED: dict[str, Any] = dict.fromkeys(f.name for f in dataclasses.fields(RoutineMonitor))
+del _DROPPED["alarms"], _DROPPED["latest_profiles"]
+
+
+@saved("cpd.MixMonitor", detector=Detector, **_DROPPED)
+class MixMonitor(RoutineMonitor):
+    """The first release's monitor: a run-length filter on the probabilities of fixed classes.
+
+    Its files hold no days, so no baseline can be learnt from them, and it goes on as it did.
+    """
+
+    def __init__(self, detector: Detector, profiles: DayProfiles) -> None:
+        self.detector, self.latest_profiles, self.alarms = detector, profiles, detector.alarms
+
+    @property
+    def steps(self) -> int:
+        return self.detector.steps
+
+    @property
+    def changepoints(self) -> list[int]:
+        return self.detector.changepoints
+
+    @property
+    def days(self) -> NoReturn:  # type: ignore[override]
+        raise ValueError(
+            "This detector is from an older file, which kept no days. Make a new one with "
+            "from_data."
+        )
+
+    def updated(self, days: Days) -> "MixMonitor":
+        warn_of_zero_days(days)
+        detector = copy.copy(self.detector)
+        detector.extend(class_probabilities(self.latest_profiles, days))
+        return MixMonitor(detector, self.latest_profiles)
+
+
+@migration(RoutineDetector, to=2)
+def _detector(state: State) -> None:
+    profiles, kinds, monitor = state.pop("profiles"), state.pop("_kinds"), state.pop("_detector")
+    state["_monitor"] = MixMonitor(monitor, profiles) if isinstance(monitor, Detector) else monitor
+    add_missing(state, reader=None, grace=None, refused=None)
+    if state["reader"] is None:
+        state["reader"] = Reader(kinds, profiles.hours, empty={}, worn=None, resent="add", busy={})
+    held = state["_held_values"]
+    if held.shape[1] == len(kinds):  # The first release had no column for wear.
+        state["_held_values"] = np.column_stack([held, np.full(len(held), np.nan)])
+
+
+@migration(RoutineResult, to=2)
+def _result(state: State) -> None:
+    state["_monitor"] = state.pop("_watch")
+
+
+@migration(RoutineMonitor, to=2)
+def _monitor(state: State) -> None:
+    state["confirmation"], state["correlation_prior"] = state.pop("trial"), state.pop("streaks")
+
+
+@migration(Settings, to=2)
+def _settings(state: State) -> None:
+    # A confidence stood in for a rate. The monitor holds the threshold that either gave.
+    if state.pop("confidence") is not None:
+        state["false_alarms_per_year"] = math.nan
