@@ -2,10 +2,11 @@
 
 import numpy as np
 import pandas as pd
-import problems
-import tasks
 
 import gpflow_hetero as gh
+
+from . import problems, tasks
+from .fitting import fitted
 
 CONTINUOUS = (*problems.REAL, *problems.POSITIVE, "Beta")
 ROWS, TEST_ROWS = 600, 1000
@@ -25,19 +26,17 @@ def draw(families, rng):
 def scores(families, data):
     train, test = tasks.take(data, slice(ROWS)), tasks.take(data, slice(ROWS, None))
     outputs = [problems.FAMILIES[family][0]() for family in families]
-    model = gh.HeterogeneousSVGP.from_data(*train, outputs)
-    gh.fit(model, train, progress=False)
-    return gh.evaluate(model, test)
+    return gh.evaluate(fitted(train, outputs), test)
 
 
 def calibration(options):
     coverage = [
         scores([family], draw([family], np.random.default_rng([seed, k])))["coverage90"].iloc[0]
         for k, family in enumerate(CONTINUOUS)
-        for seed in range(options.seeds)
+        for seed in options.seeds(3)
     ]
     costs = []
-    for seed in range(4 * options.seeds):
+    for seed in options.seeds(12):
         rng = np.random.default_rng(seed)
         *families, other = rng.choice(["Gaussian", "HetGaussian", "Bernoulli", "Poisson"], 3)
         X, Y = draw(families, rng)

@@ -1,18 +1,17 @@
-"""Alarms, false alarms and speed of `cpd`, after Sec. 4.3 of the thesis. It needs the extra
-"benchmarks"."""
+"""Alarms, false alarms and speed of `cpd`, after Sec. 4.3 of the thesis."""
 
-import time
-from pathlib import Path
+import itertools
 
 import changepoint
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import ruptures
-import tasks
 from scipy.io import loadmat
 
 from gpflow_hetero import cpd
+
+from . import running, tasks
 
 EVENTS = [100, 200, 300, 400, 500]
 # An alarm counts until the next change, as in the thesis.
@@ -24,44 +23,52 @@ def flat_rows(flatness, rng, lengths=(100,) * 6):
     return np.vstack([rng.dirichlet(rng.uniform(0, flatness, 20), rows) for rows in lengths])
 
 
-def flat(options):
+def scored(result):
+    return cpd.score_alarms(result.alarms, EVENTS, HORIZON)._asdict()
+
+
+def flat_posteriors(options):
+    """Sec. 4.3.3: 20 classes, and five changes in 600 steps. These are means of 20 runs."""
     table = {}
     for flatness in (2, 3, 4, 10):
-        results = [
-            cpd.detect_from_classes(flat_rows(flatness, np.random.default_rng(s)))
-            for s in range(20)
-        ]
-        table[flatness] = pd.DataFrame(
-            [cpd.score_alarms(r.alarms, EVENTS, HORIZON) for r in results]
-        ).mean()
-    print(pd.DataFrame(table).round(2))
+        runs = [flat_rows(flatness, np.random.default_rng(seed)) for seed in options.seeds(20)]
+        scores = [scored(cpd.detect_from_classes(rows)) for rows in runs]
+        table[f"Flatness {flatness}"] = pd.DataFrame(scores).mean()
+    return pd.DataFrame(table)
 
 
 def samples(options):
-    """Table 4.3. The thesis's tiny hazards need every hypothesis to be kept."""
-    table = {}
-    for flatness in (2, 3, 4, 10):
-        scores = {}
-        for seed in range(options.seeds):
-            rows = flat_rows(flatness, np.random.default_rng(seed))
-            detectors = {
-                "point estimate, 1e20": (cpd.PointEstimates(), 1e20),
-                "point estimate": (cpd.PointEstimates(), 100),
-                **{f"S = {S}": (cpd.Multinomial(S, seed=seed), 10.0**S) for S in (10, 50, 100)},
-                "full posterior": (cpd.FullPosterior(), 100),
-                "default": (None, 100),
-            }
-            for name, (model, length) in detectors.items():
-                most = 100 if length == 100 else len(rows)
-                found = cpd.detect_from_classes(
-                    rows, model, expected_length=length, max_hypotheses=most
-                )
-                scores.setdefault(name, []).append(cpd.score_alarms(found.alarms, EVENTS, HORIZON))
-        table |= {(name, flatness): pd.DataFrame(runs).mean() for name, runs in scores.items()}
-    print(pd.DataFrame(table).T.unstack().round(2).to_string())
+    """Table 4.3, on the same posteriors: the detection rate and the mean delay, over five seeds.
+
+    The huge expected lengths are the thesis's, and need every hypothesis to be kept.
+    """
+    records = []
+    for flatness, seed in itertools.product((2, 3, 4, 10), options.seeds(5)):
+        rows = flat_rows(flatness, np.random.default_rng(seed))
+        for name, model, length in [
+            ("point estimate", cpd.PointEstimates(), 1e20),
+            *((f"{S} samples", cpd.Multinomial(S, seed=seed), 10.0**S) for S in (10, 50, 100)),
+            ("point estimate", cpd.PointEstimates(), 100),
+            ("full posterior", cpd.FullPosterior(), 100),
+        ]:
+            most = 100 if length == 100 else len(rows)
+            found = cpd.detect_from_classes(
+                rows, model, expected_length=length, max_hypotheses=most
+            )
+            records.append({"name": f"{name}, {length:g}", "flatness": flatness, **scored(found)})
+    runs = pd.DataFrame(records)
+    means = runs.groupby(["name", "flatness"], sort=False).mean()
+    table = rate_and_delay(means).unstack().add_prefix("Flatness ").loc[runs["name"].unique()]
+    table["False alarms"] = runs.groupby("name")["false_alarms"].sum()
+    return table.rename_axis("Detector, expected length")
 
 
-def quiet(options):
+def rate_and_delay(scores):
+    rate, delay = scores["detection_rate"], scores["mean_delay"]
+    return rate.map("{:.2f}, ".format) + delay.map("{:.1f}".format)
+
+
+def false_alarms(options):
     rng, T = np.random.default_rng(0), 10_000
     outliers = (rng.uniform(size=T) < 0.01) * rng.normal(0, 10, T)
     counts = rng.negative_binomial(3, 0.1, T)
@@ -77,10 +84,11 @@ def quiet(options):
         ),
         "flat posteriors": cpd.detect_from_classes(flat_rows(2, rng, [T])),
     }
-    print(pd.Series({name: 1000 * len(result.alarms) / T for name, result in results.items()}))
+    rates = {name: 1000 * len(result.alarms) / T for name, result in results.items()}
+    return pd.DataFrame([rates], ["In 1,000 steps"]).map("{:.1f}".format)
 
 
-def mixed_days(slots, rng):
+def draw_days(slots, rng):
     """Five classes of zero-mean circadian and binary days, whose mix changes every 100 days."""
     hours = np.arange(slots) * 24 / slots
     labels = np.concatenate([rng.choice(5, 100, p=rng.dirichlet([0.5] * 5)) for _ in range(6)])
@@ -97,59 +105,58 @@ def mixed_days(slots, rng):
     return cpd.Days(pd.RangeIndex(600), {"real": real, "binary": binary}, kinds, hours)
 
 
-def mixed(options):
+def mixed_days(options):
+    """Table 4.2: the F1 in hindsight with a margin of ten days, and the false alarms online.
+
+    These are means of five seeds. `ruptures` works offline, and is told the number of changes.
+    """
     records = []
-    for slots in (2, 10, 50):
-        for seed in range(options.seeds):
-            days = mixed_days(slots, np.random.default_rng(seed))
-            chances = cpd.DayProfiles.fit(days, 5, zero_mean=True, restarts=2).probabilities(days)
-            raw = tasks.standardise(np.hstack(list(days.values.values())))
-            components = np.linalg.svd(raw, full_matrices=False)[0][:, :2]
-            online = {
-                "hierarchical": cpd.detect_from_classes(chances),
-                "plain": cpd.detect(raw),
-                "PCA": cpd.detect(components),
-            }
-            for name, result in online.items():
-                scores = cpd.score_alarms(result.alarms, EVENTS, HORIZON)._asdict()
-                records.append(
-                    {
-                        "slots": slots,
-                        "method": name,
-                        **scores,
-                        "f1": cpd.f1_score(result.changepoints, EVENTS, 10),
-                    }
-                )
-            # It works offline, and is told the number of changes.
-            found = ruptures.KernelCPD("rbf", min_size=5).fit(raw).predict(len(EVENTS))[:-1]
-            records.append(
-                {"slots": slots, "method": "ruptures", "f1": cpd.f1_score(found, EVENTS, 10)}
-            )
-    print(pd.DataFrame(records).groupby(["slots", "method"], sort=False).mean().round(2))
+    for slots, seed in itertools.product((2, 10, 50), options.seeds(5)):
+        days = draw_days(slots, np.random.default_rng(seed))
+        chances = cpd.DayProfiles.fit(days, 5, zero_mean=True, restarts=2).probabilities(days)
+        raw = tasks.standardise(np.hstack(list(days.values.values())))
+        online = {
+            "Classes first": cpd.detect_from_classes(chances),
+            "Plain": cpd.detect(raw),
+            "Two principal components": cpd.detect(np.linalg.svd(raw, False)[0][:, :2]),
+        }
+        record = {"Slots of each type": slots}
+        for name, result in online.items():
+            record[f"{name}: F1"] = cpd.f1_score(result.changepoints, EVENTS, 10)
+            record[f"{name}: false alarms"] = scored(result)["false_alarms"]
+        found = ruptures.KernelCPD("rbf", min_size=5).fit(raw).predict(len(EVENTS))[:-1]
+        records.append(record | {"ruptures: F1": cpd.f1_score(found, EVENTS, 10)})
+    return pd.DataFrame(records).groupby("Slots of each type").mean()
 
 
-def orders(options):
-    """Table 4.1: each fixed number of classes, on days that have five."""
-    records = []
-    for seed in range(options.seeds):
-        days = mixed_days(24, np.random.default_rng(seed))
-        for classes in range(2, 8):
-            profiles = cpd.DayProfiles.fit(days, classes, zero_mean=True, restarts=2)
-            fit, chances = profiles.log_likelihood, profiles.probabilities(days)
-            record = {"seed": seed, "classes": classes, "log likelihood": fit}
-            record |= {
-                "BIC": profiles.criteria[classes],
-                "AIC": 2 * (profiles.num_parameters - fit),
-            }
-            for name, model in {"point": cpd.PointEstimates(), "default": None}.items():
-                alarms = cpd.detect_from_classes(chances, model).alarms
-                scores = cpd.score_alarms(alarms, EVENTS, HORIZON)._asdict()
-                record |= {f"{name}: {key}": value for key, value in scores.items()}
-            records.append(record)
-    table = pd.DataFrame(records).set_index(["seed", "classes"])
-    print(table.groupby("classes").mean().round(2).to_string())
+def class_counts(options):
+    """Table 4.1: each fixed number of classes, on days of 24 slots that have five.
+
+    These are means of five seeds, with two restarts of EM. Lower criteria are better.
+    """
+    fits, scores = {}, {"Point estimate": {}, "Default": {}}
+    for seed, classes in itertools.product(options.seeds(5), range(2, 8)):
+        days = draw_days(24, np.random.default_rng(seed))
+        profiles = cpd.DayProfiles.fit(days, classes, zero_mean=True, restarts=2)
+        fit, chances = profiles.log_likelihood, profiles.probabilities(days)
+        fits[seed, classes] = {
+            "Log likelihood": fit,
+            "BIC": profiles.criteria[classes],
+            "AIC": 2 * (profiles.num_parameters - fit),
+        }
+        for own, model in zip(scores.values(), (cpd.PointEstimates(), None), strict=True):
+            own[seed, classes] = scored(cpd.detect_from_classes(chances, model))
+    fits = pd.DataFrame(fits).T
+    table, false_alarms = fits.groupby(level=1).mean(), 0
+    for name, own in scores.items():
+        means = pd.DataFrame(own).T.groupby(level=1).mean()
+        table[f"{name}: rate, delay"] = rate_and_delay(means)
+        false_alarms += means["false_alarms"]
+    table["False alarms"] = false_alarms
     for criterion in ("BIC", "AIC"):
-        print(criterion, "chooses", table[criterion].unstack().idxmin(axis=1).tolist())
+        chosen = fits[criterion].unstack().idxmin(axis=1).value_counts()
+        table[f"Seeds on which {criterion} chooses it"] = chosen.reindex(table.index, fill_value=0)
+    return table.rename_axis("Classes")
 
 
 def draw(result, top, path):
@@ -171,26 +178,26 @@ def draw(result, top, path):
 
 
 def well_log(options):
+    """Unbounded classes, with an expected length of a million. Some changes are outliers."""
     values = loadmat(options.data / "well_log.mat")["well"].ravel().astype(float)
     model = cpd.UnboundedClasses.from_data(values)
     result, labels = cpd.detect(values, model, expected_length=1e6), model.classify(values)
-    print(
-        f"{labels.max() + 1} classes, {len(result.changepoints)} changes,",
-        f"{len(result.alarms)} alarms",
-    )
 
     def top(ax):
         ax.scatter(result.index, values / 1000, 2, labels % 10, cmap="tab10", vmin=0, vmax=10)
         ax.set_ylabel("response (thousands), by class")
 
     draw(result, top, options.figures / "well_log.png")
+    return pd.DataFrame(
+        {"Classes": labels.max() + 1, "Changes": len(result.changepoints)}, ["Found"]
+    )
 
 
-def bikes(options):
+def bike_routines(options):
+    """Hourly rentals. The changes come at the starts and ends of winters, and at Christmas."""
     table = pd.read_csv(options.data / "bike_sharing_hourly.csv", parse_dates=["dteday"])
     table.index = table["dteday"] + pd.to_timedelta(table["hr"], "h")
     result = cpd.detect_routine_changes(table, counts=["casual", "registered"])
-    print(result.profiles, f"{len(result.alarms)} alarms", *(d.date() for d in result.changepoints))
 
     def top(ax):
         daily, labels = table["cnt"].resample("D").sum(), result.probabilities.to_numpy().argmax(1)
@@ -198,41 +205,26 @@ def bikes(options):
         ax.set_ylabel("rentals a day, by profile")
 
     draw(result, top, options.figures / "bike_routines.png")
+    found = {"Classes": result.profiles.num_classes, "Changes": len(result.changepoints)}
+    return pd.DataFrame(found, ["Found"])
 
 
-def speed(options):
+def detector_speed(options):
+    """Seconds beside the unpruned detector of `changepoint`, whose time grows as a square."""
     rng = np.random.default_rng(0)
     series = np.repeat(rng.normal(0, 3, 500), 200) + rng.normal(size=100_000)
-
-    def timed(run, length):
-        began = time.perf_counter()
-        run(series[:length])
-        return time.perf_counter() - began
 
     def unpruned(values):
         peer = changepoint.Bocpd(changepoint.NormalGamma(), 100.0)
         for value in values:
             peer.step(value)
 
-    ours = [timed(cpd.detect, length) for length in (10_000, 100_000)]
-    theirs = [timed(unpruned, length) for length in (5_000, 10_000)]
-    print(f"ours: {ours[0]:.1f} s at 10,000 and {ours[1]:.1f} s at 100,000")
-    print(f"changepoint: {theirs[0]:.1f} s at 5,000 and {theirs[1]:.1f} s at 10,000")
-    print(f"ratio at 100,000, extrapolating theirs as a square: {100 * theirs[1] / ours[1]:.0f}")
-
-
-def main():
-    everything = (flat, samples, quiet, mixed, orders, well_log, bikes, speed)
-    parts = {part.__name__: part for part in everything}
-    parser = tasks.arguments(__doc__, seeds=5)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--figures", type=Path, default=Path("build"))
-    options = parser.parse_args()
-    options.figures.mkdir(parents=True, exist_ok=True)
-    for name in options.only:
-        print(f"\n{name}", flush=True)
-        parts[name](options)
-
-
-if __name__ == "__main__":
-    main()
+    short, long = (running.timed(cpd.detect, series[:length])[0] for length in (10_000, 100_000))
+    theirs, _ = running.timed(unpruned, series[:10_000])
+    found = {
+        "Ours, 10,000 points": short,
+        "Ours, 100,000": long,
+        "Theirs, 10,000": theirs,
+        "Theirs over ours at 100,000, extrapolated": 100 * theirs / long,
+    }
+    return pd.DataFrame(found, ["Seconds"])

@@ -1,26 +1,31 @@
 """Streams beside one fit to all their data, after Sec. 3.3.2 and App. E of the thesis."""
 
+import functools
 import os
 import tempfile
-import time
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import tasks
 import tensorflow as tf
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.streaming.view import StreamGP
 
+from . import running, tasks
+from .fitting import PLAIN_STREAM, fitted, streamed
+
 # The thesis's bound cannot carry detail.
 WITHOUT_DETAIL = {"num_latent_gps": 3, "detail": False}
 
 
+def plain(num_inducing):
+    return {"num_inducing": num_inducing, **PLAIN_STREAM}
+
+
 def in_order(data, key, count):
-    return [tasks.take(data, rows) for rows in np.array_split(np.argsort(key), count)]
+    return tasks.divide(data, np.argsort(key), count)
 
 
 def toy_data(rows, rng):
@@ -31,7 +36,7 @@ def toy_data(rows, rng):
 def toy(folder, rng, blur=0.0):
     train, test = tasks.split(toy_data(3000, rng), 0.3, rng)
     key = train[0][:, 0] + blur * rng.normal(size=len(train[0]))
-    return in_order(train, key, 10), test, [lk.Gaussian()], {"num_inducing": 50}
+    return in_order(train, key, 10), test, [lk.Gaussian()], plain(50)
 
 
 def toy_overlapping(folder, rng):
@@ -47,7 +52,7 @@ def channels(folder, rng):
         0.4,
     ]
     train, test = tasks.split((X, Y), 0.3, rng)
-    options = {"num_inducing": 30, "num_latent_gps": 2}
+    options = plain(30) | {"num_latent_gps": 2}
     return in_order(train, train[0][:, 0], 5), test, [lk.Gaussian() for _ in range(3)], options
 
 
@@ -59,14 +64,14 @@ def channels_in_turn(folder, rng):
 
 def banana(folder, rng):
     train, test = tasks.split(tasks.banana(folder), 0.33, rng)
-    return in_order(train, train[0][:, 0], 4), test, [lk.Bernoulli()], {"num_inducing": 50}
+    return in_order(train, train[0][:, 0], 4), test, [lk.Bernoulli()], plain(50)
 
 
 def sunspots(folder, rng):
     """100 months to warm up, and then 1,000 one at a time."""
     train, test = tasks.split(tasks.take(tasks.sunspots(folder), slice(1375)), 0.2, rng)
     rows = [slice(100), *(slice(row, row + 1) for row in range(100, 1100))]
-    return [tasks.take(train, each) for each in rows], test, [lk.Gaussian()], {"num_inducing": 60}
+    return [tasks.take(train, each) for each in rows], test, [lk.Gaussian()], plain(60)
 
 
 def housing_shuffled(folder, rng):
@@ -77,6 +82,18 @@ def housing_shuffled(folder, rng):
 def housing_swept(folder, rng):
     train, test, outputs = tasks.housing(folder)
     return in_order(train, train[0][:, 1], 10), test, outputs, WITHOUT_DETAIL
+
+
+STREAMS = {
+    "Sec. 3.3.2's toy, disjoint": toy,
+    "the same, overlapping": toy_overlapping,
+    "three channels together": channels,
+    "one channel at a time": channels_in_turn,
+    "banana": banana,
+    "sunspots, a row at a time": sunspots,
+    "housing, shuffled": housing_shuffled,
+    "housing, south to north": housing_swept,
+}
 
 
 def first_region(batches, test):
@@ -108,73 +125,60 @@ def watch_tracing(stream):
     return traces
 
 
-def compare(batches, test, outputs, options, carries):
-    data, early = tasks.pool(batches), first_region(batches, test)
-    model = gh.HeterogeneousSVGP.from_data(*data, outputs, **options)
-    gh.fit(model, data, progress=False)
-    target = tasks.nlpd(model, test)
-    print(f"batch fit: {target:.3f}, first region {tasks.nlpd(model, early):.3f}", flush=True)
+def followed(stream, batches, early):
+    """Update a stream with each batch, and record its state after every tenth of them."""
+    traces, seconds, records, every = watch_tracing(stream), [], [], max(1, len(batches) // 10)
+    for step, batch in enumerate(batches):
+        seconds.append(running.timed(stream.update, batch)[0])
+        if step % every == 0:
+            lately = np.median(seconds[-every:])
+            records.append((tasks.nlpd(stream, early), lately, *footprint(stream), len(traces)))
+    return pd.DataFrame(records, columns=["NLPD", "Seconds", "File MB", "Process MB", "Traces"])
 
-    for carry in carries:
+
+def compare(load, folder):
+    batches, test, outputs, options = load(folder, np.random.default_rng(0))
+    early = first_region(batches, test)
+    model = fitted(tasks.pool(batches), outputs, varying_noise=False, **options)
+    target, records = tasks.nlpd(model, test), {}
+    scores = {"Updates": len(batches), "Batch fit": target}
+    for carry in ("sites", "thesis"):
         stream = gh.ContinualSVGP.from_data(*batches[0], outputs, carry=carry, **options)
-        traces = watch_tracing(stream)
-        seconds, records, every = [], [], max(1, len(batches) // 10)
-        for step, batch in enumerate(batches):
-            began = time.perf_counter()
-            report = stream.update(batch)
-            seconds.append(time.perf_counter() - began)
-            if step % every == 0:
-                records.append(
-                    (
-                        tasks.nlpd(stream, early),
-                        np.median(seconds[-every:]),
-                        *footprint(stream),
-                        len(traces),
-                    )
-                )
-        score = tasks.nlpd(stream, test)
-        cost = report.approximation_cost
-        print(f"{carry}: {score:.3f}, gap {score - target:.3f}, {sum(seconds):.0f} s, {cost=:.3f}")
-        table = pd.DataFrame(
-            records, columns=["first region", "seconds", "file MB", "process MB", "traces"]
-        )
-        print(table.T.round(3).to_string(header=False), flush=True)
+        records[carry] = followed(stream, batches, early)
+        scores[f"Gap: {carry}"] = tasks.nlpd(stream, test) - target
+        first, last = records[carry]["NLPD"].iloc[[0, -1]]
+        scores[f"First region: {carry}"] = f"{first:.2f} → {last:.2f}"
+    scores["First region: batch fit"] = tasks.nlpd(model, early)
+    # The first record includes tracing.
+    before, after = records["sites"].iloc[1], records["sites"].iloc[-1]
+    costs = {
+        "Seconds an update": f"{before['Seconds']:.2f} → {after['Seconds']:.2f}",
+        "Rise in memory, MB": after["Process MB"] - before["Process MB"],
+        "File, MB": f"{before['File MB']:.2f} → {after['File MB']:.2f}",
+        "New traces": after["Traces"] - before["Traces"],
+    }
+    return scores, costs
 
 
-def filtering():
+def thesis_streams(options):
+    """A gap is the stream's test NLPD less that of one fit with as many points, on one seed.
+
+    "Sites" is the default, and "thesis" is `carry="thesis"`. The first batch's region is scored
+    after the first and the last update, as in Table 3.3. It loses detail as the same points spread
+    wider, as it does in the batch fit.
+    """
+    names = list(STREAMS)[: 1 if options.quick else None]
+    found = {n: running.resumed(options, n, compare, STREAMS[n], options.data) for n in names}
+    scores, costs = (pd.DataFrame(each, names) for each in zip(*found.values(), strict=True))
+    return {"thesis_streams": scores, "stream_costs": costs[scores["Updates"] > 10]}
+
+
+def filtering(options):
+    """The median update with one row, once a stream has seen 10,000, beside fitting them again."""
     rng = np.random.default_rng(0)
     data, outputs = toy_data(10_000, rng), [lk.Gaussian()]
-    began = time.perf_counter()
-    gh.fit(gh.HeterogeneousSVGP.from_data(*data, outputs), data, progress=False)
-    refit = time.perf_counter() - began
-
-    stream = gh.ContinualSVGP.from_data(*data, outputs)
-    stream.update(data)
-    seconds = []
-    for _ in range(300):
-        row, began = toy_data(1, rng), time.perf_counter()
-        stream.update(row, filtering=True)
-        seconds.append(time.perf_counter() - began)
-    for name, each in {"median": np.median(seconds), "mean": np.mean(seconds[1:])}.items():
-        print(f"refit {refit:.2f} s, {name} update {1e3 * each:.1f} ms, ratio {refit / each:.0f}")
-
-
-def main():
-    streams = (toy, toy_overlapping, channels, channels_in_turn, banana, sunspots)
-    streams = {each.__name__: each for each in (*streams, housing_shuffled, housing_swept)}
-    names, carries = [*streams, "filtering"], ["sites", "thesis"]
-    parser = tasks.arguments(__doc__, seeds=None)
-    parser.add_argument("--only", nargs="+", choices=names, default=names)
-    parser.add_argument("--carry", nargs="+", choices=carries, default=carries)
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", UserWarning)
-    for name in options.only:
-        print(f"\n{name}", flush=True)
-        if name == "filtering":
-            filtering()
-        else:
-            compare(*streams[name](options.data, np.random.default_rng(0)), options.carry)
-
-
-if __name__ == "__main__":
-    main()
+    refit, _ = running.timed(lambda: fitted(data, outputs, varying_noise=False))
+    update = functools.partial(streamed([data], outputs).update, filtering=True)
+    seconds = np.median([running.timed(update, toy_data(1, rng))[0] for _ in range(300)])
+    times = {"Milliseconds": 1e3 * seconds, "A refit's time over that": refit / seconds}
+    return pd.DataFrame([times], ["Filtering one row"])

@@ -1,28 +1,19 @@
-"""The defaults on real series and small tables, for docs/default_figures.md."""
-
-import warnings
-from pathlib import Path
+"""The defaults on real series and small tables."""
 
 import numpy as np
 import pandas as pd
-import real_data
-import tasks
-from performance import write_table
 from scipy import stats
 
 import gpflow_hetero as gh
 
+from . import real_data, running, tasks
+from .fitting import fitted
+
 ORIGINS, Z90 = 4, stats.norm.ppf(0.95)
 
 
-def fitted(X, Y):
-    model = gh.HeterogeneousSVGP.from_data(X, Y)
-    gh.fit(model, (X, Y), progress=False)
-    return model
-
-
 def our_forecast(train, test):
-    predictive = fitted(train[["date"]], train[["y"]]).predict_outputs(test)["y"]
+    predictive = fitted((train[["date"]], train[["y"]])).predict_outputs(test)["y"]
     return predictive.mean(), *predictive.quantile([0.05, 0.95])
 
 
@@ -41,14 +32,15 @@ def ets_forecast(train, test, season):
     return found[["mean", "pi_lower", "pi_upper"]].to_numpy().T
 
 
-def forecasts(series, with_ets=True):
+def forecasts(folder, name):
     """RMSEs as ratios to that of repeating the last season, and coverages, over rolling origins."""
-    (table, season, horizon), found = series, {"Naive": [], "Ours": []} | {"ETS": []}
+    table, season, horizon = real_data.series(folder)[name]()
+    found = {"Naive": [], "Ours": [], "ETS": []}
     for end in len(table) - horizon * np.arange(ORIGINS, 0, -1):
         train, test = table[:end], table[end : end + horizon]
         found["Naive"].append([np.resize(train["y"][-season:], horizon)] * 3)
         found["Ours"].append(our_forecast(train, test))
-        found["ETS"].append(ets_forecast(train, test, season) if with_ets else found["Naive"][-1])
+        found["ETS"].append(ets_forecast(train, test, season))
     truth = table["y"].to_numpy()[-ORIGINS * horizon :]
     found = {who: np.hstack(each) for who, each in found.items()}
     errors = {who: np.sqrt(np.mean((each[0] - truth) ** 2)) for who, each in found.items()}
@@ -77,13 +69,13 @@ def linear_rival(train, test):
     return -stats.norm.logpdf(truth, mean, deviation), abs(truth - mean) < Z90 * deviation
 
 
-def cross_validated(data, repeats=2):
-    rows = []
-    for seed in range(repeats):
+def cross_validated(name, seeds):
+    data, rows = real_data.small_table(name), []
+    for seed in seeds:
         for each in real_data.folds(len(data[0]), seed=seed):
             train, test = (tasks.take(data, chosen) for chosen in each)
             ours, (nlpd, inside) = (
-                gh.evaluate(fitted(*train), test).iloc[0],
+                gh.evaluate(fitted(train), test).iloc[0],
                 linear_rival(train, test),
             )
             rows.append(
@@ -98,8 +90,9 @@ def cross_validated(data, repeats=2):
     return pd.DataFrame(rows).mean().to_dict()
 
 
-def long_forecast(train, test, degree):
+def long_forecast(name):
     """Beside least squares on a polynomial and three yearly harmonics."""
+    train, test, degree = real_data.LONG[name]()
 
     def design(table):
         years = (table["date"] - train["date"].mean()).to_numpy() / pd.Timedelta("365.25D")
@@ -115,62 +108,29 @@ def long_forecast(train, test, degree):
     }
 
 
-def measure(job):
-    options, name = job
-    warnings.simplefilter("ignore")
-
-    def anew():
-        if name in real_data.LONG:
-            return long_forecast(*real_data.LONG[name]())
-        if name in real_data.TABLES:
-            return cross_validated(real_data.small_table(name), 1 if options.quick else 2)
-        return forecasts(real_data.series(options.data)[name]())
-
-    return tasks.resumed(options.resume, name, anew)
+def measured(options, measure, cases):
+    chosen = dict(list(cases.items())[: 4 if options.quick else None])
+    return pd.DataFrame(running.in_parallel(options, measure, chosen)).T
 
 
-def measured(options, names):
-    with tasks.one_thread_each() as pool:
-        found = pool.map(measure, [(options, name) for name in names], 1)
-    return pd.DataFrame(found, index=list(names))
-
-
-def in_halves(options, names):
-    """Each half's rows, and their means, which are geometric for ratios."""
-    table, parts = measured(options, list(names)[: 4 if options.quick else None]), []
-    for tuned, half in reversed(list(table.groupby(table.index.isin(real_data.TUNED_ON)))):
-        means = half.apply(lambda c: stats.gmean(c) if "ratio" in c.name else c.mean())
-        title = "**Mean of those tuned on**" if tuned else "**Mean of those kept aside**"
-        parts += [half, means.to_frame(title).T]
-    return pd.concat(parts)
+def means_of_halves(table):
+    """The means are geometric for ratios."""
+    halves = np.where(table.index.isin(real_data.TUNED_ON), "Tuned on", "Kept aside")
+    means = {name: stats.gmean if "ratio" in name else "mean" for name in table}
+    return table.groupby(halves, sort=False).agg(means)
 
 
 def years_ahead(options):
-    return measured(options, real_data.LONG)
+    return measured(options, long_forecast, {name: (name,) for name in real_data.LONG})
 
 
 def series(options):
-    return in_halves(options, real_data.series(options.data))
+    cases = {name: (options.data, name) for name in real_data.series(options.data)}
+    table = measured(options, forecasts, cases)
+    return {"series": means_of_halves(table), "each_series": table}
 
 
 def small_tables(options):
-    return in_halves(options, real_data.TABLES)
-
-
-def write_tables(description, tables, page_name, quick, needs_data=True):
-    """The command line of a benchmark that fills a page. `quick` says what `--quick` runs."""
-    parts = {each.__name__: each for each in tables}
-    parser = tasks.arguments(description, needs_data, seeds=0)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--docs", type=Path, default=Path(__file__).parents[1] / "docs")
-    parser.add_argument("--quick", action="store_true", help=quick)
-    parser.add_argument("--resume", type=Path, help="a folder that keeps each measurement")
-    options = parser.parse_args()
-    page = None if options.quick else options.docs / page_name
-    for name in options.only:
-        write_table(page, name, parts[name](options))
-
-
-if __name__ == "__main__":
-    tables = years_ahead, series, small_tables
-    write_tables(__doc__, tables, "default_figures.md", "four series and four tables")
+    cases = {name: (name, options.seeds(2)) for name in real_data.TABLES}
+    table = measured(options, cross_validated, cases)
+    return {"small_tables": means_of_halves(table), "each_small_table": table}

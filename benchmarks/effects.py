@@ -1,15 +1,14 @@
 """How often the 90% intervals of `effect` hold the true effect, on generated tables."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
-import tasks
-from defaults import write_tables
 from scipy.special import expit
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+
+from . import running
+from .fitting import fitted
 
 SEEDS, QUICK_SEEDS, ROWS = 20, 2, (100, 400)
 VALUES = {"curved": [-1.5, -0.75, 0.75, 1.5], "weak": [-1.5, 1.5], "arm": ["b", "c"]}
@@ -45,8 +44,7 @@ def trial(family, seed):
             rng.normal(size=rows)[X["patient"]],
         )
     data = X, draw(rng, mean(function(X) + offsets))
-    model = gh.HeterogeneousSVGP.from_data(*data, [likelihood()], groups=groups)
-    gh.fit(model, data, progress=False)
+    model = fitted(data, [likelihood()], groups=groups)
 
     found = {}
     for name, values in VALUES.items():
@@ -61,21 +59,12 @@ def trial(family, seed):
     return found
 
 
-def resumed_trial(folder, family, seed):
-    warnings.simplefilter("ignore")
-    return tasks.resumed(folder, f"effects {family} {seed}", lambda: trial(family, seed))
-
-
-def coverage(options):
-    cases = [(f, seed) for f in FAMILIES for seed in range(QUICK_SEEDS if options.quick else SEEDS)]
-    with tasks.one_thread_each() as pool:
-        found = pool.starmap(resumed_trial, [(options.resume, *case) for case in cases], 1)
-    table = pd.DataFrame(found).groupby([family for family, _ in cases], sort=False).mean()
+def effects(options):
+    seeds = range(QUICK_SEEDS if options.quick else SEEDS)
+    cases = {f"{family} {seed}": (family, seed) for family in FAMILIES for seed in seeds}
+    found = pd.DataFrame(running.in_parallel(options, trial, cases).values())
+    table = found.groupby(np.repeat(list(FAMILIES), len(seeds)), sort=False).mean()
     table.columns = ["A curve", "A weak slope", "Labels"]
     table["All"] = table.mean(axis=1)
-    table.loc["**All**"] = table.mean()
+    table.loc["All"] = table.mean()
     return table.map("{:.2f}".format)
-
-
-if __name__ == "__main__":
-    write_tables(__doc__, [coverage], "scoreboard.md", "two seeds", needs_data=False)

@@ -1,18 +1,24 @@
-"""Merged modules beside a pooled fit and products of experts, after Sec. 3.3.1 of the thesis."""
+"""Merged modules beside a pooled fit and products of experts, after Sec. 3.3.1 of the thesis.
 
-import time
-import warnings
+As in its Table 3, the function of Eq. 3.51 is cut into intervals. Each gets a stock `SVGP` of three
+inducing points, and the ensemble has 35. The RMSE is from the true function inside the data's
+range, and its ratio is to a pooled `SGPR`'s. The four products of experts are exact GPs that borrow
+the pooled fit's hyperparameters. "Free" modules were trained by GPflow's SciPy optimiser, and come
+without their data.
+"""
 
 import gpflow
 import numpy as np
 import pandas as pd
-import tasks
 import tensorflow as tf
-from experts import combine_experts
 from scipy.stats import norm
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+
+from . import running, tasks
+from .experts import combine_experts
+from .fitting import PLAIN, fitted, merged
 
 
 def toy_partitions(count, rows, seed):
@@ -27,16 +33,11 @@ def stock_svgp(X, Y):
 
 
 def train_freely(partition):
+    tf.get_logger().setLevel("ERROR")  # GPflow retraces for each model, and says so.
     model = stock_svgp(*partition)
     loss = model.training_loss_closure(partition)
     gpflow.optimizers.Scipy().minimize(loss, model.trainable_variables)
     return model
-
-
-def merge(modules, **options):
-    ensemble = gh.EnsembleSVGP(modules, **options)
-    gh.fit(ensemble, progress=False)
-    return ensemble
 
 
 def pooled_sgpr(data, num_inducing, lengthscale):
@@ -68,15 +69,15 @@ def scores(models, partitions, pooled, test, truth):
     predictions |= {name: (mean, variance + noise) for name, (mean, variance) in experts.items()}
     table = pd.DataFrame(
         {
-            "nlpd": {
+            "NLPD": {
                 n: -norm.logpdf(y[:, 0], m, v**0.5).mean() for n, (m, v) in predictions.items()
             },
-            "rmse": {
+            "RMSE": {
                 n: np.mean((m - truth[:, 0]) ** 2) ** 0.5 for n, (m, _) in predictions.items()
             },
         }
     )
-    return table.assign(ratio=table["rmse"] / table["rmse"]["pooled"])
+    return table.assign(Ratio=table["RMSE"] / table["RMSE"]["pooled"])
 
 
 def toy_scores(models, partitions, seed):
@@ -86,113 +87,103 @@ def toy_scores(models, partitions, seed):
     return scores(models, partitions, pooled_sgpr(tasks.pool(partitions), 35, 0.2), (X, y), truth)
 
 
-def medians(tables):
-    return pd.concat(tables).groupby(level=0, sort=False).median().round(3)
+def stock_modules(partitions):
+    return gh.fit_modules(partitions, stock_svgp, progress=False)
 
 
-def small(options):
+def merged_toy(modules, **options):
+    return merged(modules, num_inducing=35, **options)
+
+
+def modules_50(options):
+    """10,000 rows in 50 modules: medians of five seeds, with the range of the ratios."""
     tables = []
-    for seed in range(options.seeds):
+    for seed in options.seeds(5):
         partitions = toy_partitions(50, 200, seed)
-        stock = [train_freely(partition) for partition in partitions]
+        free = [train_freely(partition) for partition in partitions]
         models = {
-            "fit_modules": merge(
-                gh.fit_modules(partitions, stock_svgp, progress=False), num_inducing=35
-            ),
-            "stock, recovered": merge(stock, num_inducing=35),
-            "stock, plain": merge(stock, num_inducing=35, sites="plain"),
+            "fit_modules": merged_toy(stock_modules(partitions)),
+            "free, recovered sites": merged_toy(free),
+            "free, plain sites": merged_toy(free, sites="plain"),
         }
         tables.append(toy_scores(models, partitions, seed))
-        print(seed, tables[-1]["ratio"].round(2).to_dict(), flush=True)
-    print(medians(tables))
+    runs = pd.concat(tables).groupby(level=0, sort=False)
+    return runs.median().assign(Least=runs["Ratio"].min(), Most=runs["Ratio"].max())
 
 
-def medium(options):
-    partitions = toy_partitions(250, 400, seed=0)
-    began = time.perf_counter()
-    modules = gh.fit_modules(partitions, stock_svgp, progress=False)
-    ours = time.perf_counter() - began
+def modules_250(options):
+    """100,000 rows in 250 modules, and the time of fitting them beside a loop with SciPy.
 
-    stride = 5 if options.quick else 1
-    began, bounds = time.perf_counter(), []
-    stock = [train_freely(partition) for partition in partitions[::stride]]
-    theirs = stride * (time.perf_counter() - began)
-    print(f"fit_modules {ours:.0f} s, a loop with SciPy {theirs:.0f} s, ratio {theirs / ours:.1f}")
-    for module, model, partition in zip(
-        modules[::stride], stock, partitions[::stride], strict=True
-    ):
-        bounds.append(module.elbo - float(model.elbo(partition)))
-    print(
-        "Our bound less theirs:", pd.Series(bounds).describe([0.05, 0.5, 0.95]).round(3).to_dict()
+    A third of our time goes on GPflow's building of each model, a third on optimising, and a
+    quarter on making the module.
+    """
+    partitions = toy_partitions(50 if options.quick else 250, 400, seed=0)
+    ours, modules = running.timed(stock_modules, partitions)
+    theirs, free = running.timed(list, map(train_freely, partitions))
+    gains = np.array(
+        [
+            module.elbo - float(model.elbo(partition))
+            for module, model, partition in zip(modules, free, partitions, strict=True)
+        ]
     )
-    models = {"fit_modules": merge(modules, num_inducing=35)}
-    if not options.quick:
-        models["stock, recovered"] = merge(stock, num_inducing=35)
-    print(toy_scores(models, partitions, 0).round(3))
+    times = {
+        "Our seconds": ours,
+        "SciPy's seconds": theirs,
+        "Ratio": theirs / ours,
+        "Median gain in the bound": np.median(gains),
+        "Share with no loss": np.mean(gains >= 0),
+    }
+    models = {"fit_modules": merged_toy(modules), "free, recovered sites": merged_toy(free)}
+    return {
+        "modules_250": toy_scores(models, partitions, 0),
+        "fitting_modules": pd.DataFrame([times], [f"{len(modules)} modules"]),
+    }
 
 
-def large(options):
-    partitions = toy_partitions(5000, 200, seed=0)
-    modules = gh.fit_modules(partitions, stock_svgp, progress=False)
+def modules_5000(options):
+    """1,000,000 rows in 5,000 modules, and the time of merging some or all of them."""
+    partitions = toy_partitions(500 if options.quick else 5000, 200, seed=0)
+    modules, times = stock_modules(partitions), {}
     for stride in (10, 4, 2, 1):
-        began = time.perf_counter()
-        ensemble = merge(modules[::stride], num_inducing=35)
-        seconds, peak = time.perf_counter() - began, tasks.peak_gigabytes()
-        print(f"{5000 // stride} modules: {seconds:.1f} s, peak {peak:.2f} GB")
-    print(toy_scores({"fit_modules": ensemble}, partitions, 0).round(3))
+        seconds, ensemble = running.timed(merged_toy, modules[::stride])
+        title = f"{len(modules) // stride:,} modules"
+        times[title] = {"Seconds": seconds, "Peak GB": running.peak_gigabytes()}
+    return {
+        "modules_5000": toy_scores({"fit_modules": ensemble}, partitions, 0),
+        "merging_modules": pd.DataFrame(times).T,
+    }
 
 
-def sunspots(options):
+def sunspot_modules(options):
+    """Table 2: 50 modules of six points and an ensemble of 90, scored on held-out months."""
+
     def build(X, Y):
-        kernels = [gpflow.kernels.RBF(lengthscales=2.0)]
-        return gh.HeterogeneousSVGP.from_data(
-            X, Y, [lk.Gaussian()], kernels=kernels, num_inducing=6
-        )
+        plain = PLAIN | {"kernels": [gpflow.kernels.RBF(lengthscales=2.0)]}
+        return gh.HeterogeneousSVGP.from_data(X, Y, [lk.Gaussian()], num_inducing=6, **plain)
 
     train, test = tasks.split(tasks.sunspots(options.data), 0.2, np.random.default_rng(0))
-    partitions = [tasks.take(train, rows) for rows in np.array_split(range(len(train[0])), 50)]
-    ensemble = merge(gh.fit_modules(partitions, build, progress=False), num_inducing=90)
-    pooled = pooled_sgpr(train, 90, 3.0)
-    print(scores({"fit_modules": ensemble}, partitions, pooled, test, test[1]).round(3))
+    partitions = tasks.divide(train, range(len(train[0])), 50)
+    ensemble = merged(gh.fit_modules(partitions, build, progress=False), num_inducing=90)
+    return scores({"fit_modules": ensemble}, partitions, pooled_sgpr(train, 90, 3.0), test, test[1])
 
 
-def banana(options):
-    def fitted(data, num_inducing):
-        model = gh.HeterogeneousSVGP.from_data(
-            *data, [lk.Bernoulli()], kernels=[gpflow.kernels.RBF()], num_inducing=num_inducing
-        )
-        gh.fit(model, data, progress=False)
-        return model
+def banana_modules(options):
+    """Banana in four quadrants: the median gap in NLPD to a pooled fit, over five seeds."""
+
+    def classifier(data, num_inducing):
+        plain = PLAIN | {"kernels": [gpflow.kernels.RBF()]}
+        return fitted(data, [lk.Bernoulli()], num_inducing=num_inducing, **plain)
 
     rows = []
-    for seed in range(options.seeds):
+    for seed in options.seeds(5):
         train, test = tasks.split(tasks.banana(options.data), 0.33, np.random.default_rng(seed))
         parts = [tasks.take(train, (train[0] > 0) @ [1, 2] == quadrant) for quadrant in range(4)]
-        local = [fitted(part, 9) for part in parts]
+        local = [classifier(part, 9) for part in parts]
         models = {
-            "pooled": fitted(train, 25),
-            "with data": merge(map(gh.GPModule.from_model, local, parts), num_inducing=25),
-            "recovered": merge(local, num_inducing=25),
-            "plain": merge(local, num_inducing=25, sites="plain"),
+            "with data": merged(map(gh.GPModule.from_model, local, parts), num_inducing=25),
+            "recovered": merged(local, num_inducing=25),
+            "plain": merged(local, num_inducing=25, sites="plain"),
         }
-        rows.append({name: tasks.nlpd(model, test) for name, model in models.items()})
-    table = pd.DataFrame(rows)
-    print(table.median().round(4), "\nGap:", table.sub(table["pooled"], axis=0).median().round(4))
-
-
-def main():
-    parts = {part.__name__: part for part in (large, medium, small, sunspots, banana)}
-    parser = tasks.arguments(__doc__, seeds=5)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--quick", action="store_true", help="time SciPy on a fifth of the parts")
-    options = parser.parse_args()
-    # Freely trained models are expected to draw warnings, and GPflow retraces for each one.
-    warnings.simplefilter("ignore", UserWarning)
-    tf.get_logger().setLevel("ERROR")
-    for name in options.only:
-        print(f"\n{name}", flush=True)
-        parts[name](options)
-
-
-if __name__ == "__main__":
-    main()
+        pooled = tasks.nlpd(classifier(train, 25), test)
+        rows.append({name: tasks.nlpd(model, test) - pooled for name, model in models.items()})
+    return pd.DataFrame(rows).median().map("{:.4f}".format).to_frame("Gap")

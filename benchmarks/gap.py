@@ -1,16 +1,19 @@
 """Predicting a yes/no output across a gap in its data, with and without a related real output.
 
-The sizes follow Sec. 2.3.2 of Moreno-Muñoz's thesis. The functions are drawn from the model.
+The sizes follow Sec. 2.3.2 of Moreno-Muñoz's thesis. The functions are random mixtures of three
+latents, drawn afresh for each of 20 seeds, so some pairs are hardly related. A score is the NLPD of
+the labels in the gap.
 """
 
 import gpflow
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from tasks import arguments
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+
+from .fitting import PLAIN, fitted
 
 LENGTHSCALES = (0.05, 0.1, 0.2)
 
@@ -36,29 +39,19 @@ def draw(rng):
 
 def gap_nlpd(train, test, independent, seed):
     kernels = [gpflow.kernels.RBF(lengthscales=0.1) for _ in range(2 if independent else 3)]
-    model = gh.HeterogeneousSVGP.from_data(
-        *train,
-        [lk.Gaussian(), lk.Bernoulli()],
-        kernels=kernels,
-        num_inducing=25,
-        independent=independent,
-        seed=seed,
-    )
-    gh.fit(model, train, seed=seed, progress=False)
+    options = PLAIN | {"kernels": kernels, "num_inducing": 25, "independent": independent}
+    model = fitted(train, [lk.Gaussian(), lk.Bernoulli()], seed=seed, **options)
     return gh.evaluate(model, test)["nlpd"].iloc[1]
 
 
-def main():
-    parser = arguments(__doc__, needs_data=False, seeds=20)
+def gap(options):
     rows = []
-    for seed in range(parser.parse_args().seeds):
+    for seed in range(2 if options.quick else 20):
         data = draw(np.random.default_rng(seed))
         rows.append([gap_nlpd(*data, independent, seed) for independent in (False, True)])
-    runs = pd.DataFrame(rows, columns=["joint", "independent"]).rename_axis("seed")
-    runs["gain"] = runs["independent"] - runs["joint"]
-    print(pd.concat([runs, runs.agg(["mean", "sem", "median"])]).round(3).to_string())
-    print(f"The joint model wins on {(runs['gain'] > 0).sum()} of {len(runs)} draws.")
-
-
-if __name__ == "__main__":
-    main()
+    runs = pd.DataFrame(rows, columns=["Joint", "Independent"])
+    gain = runs["Gain"] = runs["Independent"] - runs["Joint"]
+    table = runs.agg(["mean", "sem", "median"]).set_axis(["Mean", "Standard error", "Median"])
+    table.loc["Draws that the joint model wins", "Gain"] = (gain > 0).sum()
+    table.loc["Least", "Gain"] = gain.min()
+    return table

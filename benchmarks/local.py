@@ -1,68 +1,43 @@
-"""Fine detail and groups beside their rivals, for docs/local_figures.md."""
+"""Fine detail and groups beside their rivals."""
 
 import functools
-import multiprocessing
-import time
-import warnings
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import peers
-import rivals
-import speed
-import tasks
 import tensorflow as tf
-from performance import write_table
 from scipy import stats
 from scipy.special import expit
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 
+from . import peers, rivals, running, speed, tasks
+from .fitting import fitted, learning_curve, timed_fit
+
 SERIES_ROWS, WIGGLES = 100_000, 2000
 
 
 def remembered(options, name, measure):
-    def in_a_new_process():
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            return pool.apply(quietly, (measure,))
-
-    return tasks.resumed(options.resume, name, in_a_new_process)
-
-
-def quietly(measure):
-    warnings.simplefilter("ignore")
-    return measure()
-
-
-def fitted(train, outputs=None, seed=0, monitor=None, **structure):
-    """A model with the defaults, the seconds at the end of each step, and those in all."""
-    began = time.perf_counter()
-    model = gh.HeterogeneousSVGP.from_data(*train, outputs, seed=seed, **structure)
-    built, watcher = time.perf_counter() - began, monitor and functools.partial(monitor, model)
-    history = gh.fit(model, train, seed=seed, progress=False, monitor=watcher)
-    return model, built + history.seconds, time.perf_counter() - began
+    return running.resumed(options, name, running.in_a_process, measure)
 
 
 def ours(task, seed=0, **structure):
-    model, _, seconds = fitted(task[0], task[2], seed, **structure)
+    model, _, seconds = timed_fit(task[0], task[2], seed, **structure)
     return seconds, tasks.nlpd(model, task[1])
 
 
 def timed(rival, *arguments):
-    began = time.perf_counter()
-    result = rival(*arguments)
-    return time.perf_counter() - began, np.asarray(result).tolist()
+    seconds, result = running.timed(rival, *arguments)
+    return seconds, np.asarray(result).tolist()
 
 
-def tables(options):
+def maps(options):
     rows = {}
     for load in (tasks.housing, tasks.housing_in_full, tasks.bikes):
         task, name = load(options.data), load.__name__.replace("_", " ")
         jobs = {
-            "Ours": [functools.partial(ours, task, seed) for seed in range(options.seeds)],
+            "Ours": [functools.partial(ours, task, seed) for seed in options.seeds(3)],
             "Without detail": [functools.partial(ours, task, detail=False)],
             "LightGBM": [functools.partial(timed, rivals.lightgbm_nlpd, *task)],
         }
@@ -77,17 +52,12 @@ def tables(options):
     return pd.DataFrame(rows)
 
 
-def our_curve(task, seed, **structure):
-    """One run is timed, and its twin is scored, since a seed gives the same steps."""
-    _, seconds, _ = fitted(task[0], task[2], seed, **structure)
-    curve = []
+def our_curve(task, seed):
+    return learning_curve(task, seed, is_scored)
 
-    def score(twin, step):
-        if step and (step % 25 == 0 or (twin.levels and (step < 10 or step % 4 == 0))):
-            curve.append((seconds[step], tasks.nlpd(twin, task[1])))
 
-    model, _, _ = fitted(task[0], task[2], seed, score, **structure)
-    return [*curve, (seconds[-1], tasks.nlpd(model, task[1]))]
+def is_scored(step):
+    return step > 0 and (step < 10 or step % 4 == 0 or step % 25 == 0)
 
 
 def peer_curve(peer, task, seed):
@@ -100,8 +70,15 @@ def neighbour_curve(task):
     return list(rivals.nearest_neighbour_curve(*task, seconds=40).items())
 
 
-def race(options):
-    task, seeds = tasks.housing(options.data), range(options.seeds)
+def map_race(options):
+    """The seconds to each test NLPD on housing. An empty cell was never reached.
+
+    GPflow and GPyTorch are the tuned peers of `speed.races`, which stop at 3.01 and 3.03. Over half
+    of GPflow's seconds go on its first tracing. GPyTorch's nearest-neighbour variational GP has
+    three latents, a point at every row, 16 neighbours and Adam, and is stopped after 40 seconds.
+    GPBoost has a Vecchia approximation with 20 neighbours, and fits one output at a time.
+    """
+    task, seeds = tasks.housing(options.data), options.seeds(3)
     jobs = {
         "gpflow_hetero": [functools.partial(our_curve, task, seed) for seed in seeds],
         "GPyTorch": [functools.partial(peer_curve, "GPyTorch", task, seed) for seed in seeds],
@@ -128,13 +105,13 @@ def race(options):
     ax.xaxis.set_major_formatter("{x:g}")
     ax.spines[["top", "right"]].set_visible(False)
     figure.legend(frameon=False, loc="outside upper center", ncols=3)
-    figure.savefig(options.docs / "figures" / "detail_race.png", dpi=110)
+    figure.savefig(options.figures / "detail_race.png", dpi=110)
     return pd.DataFrame(rows).T.replace(np.inf, np.nan)
 
 
 def pass_times(task):
     """The median pass, and its batched matrix products alone, in milliseconds."""
-    model, seconds, _ = fitted(task[0], task[2])
+    model, seconds, _ = timed_fit(task[0], task[2])
     X, (M, Q), rng = tf.constant(task[0][0]), model.q_mu.shape, np.random.default_rng(0)
     # Each is the shape of A, and how many products with an M x M matrix a pass needs of it.
     shapes = [((Q, len(X), M), 7)]
@@ -153,6 +130,11 @@ def pass_times(task):
 
 
 def a_pass(options):
+    """A pass solves for q, and then evaluates the bound and its gradient on all the rows.
+
+    The products are those of its projections with M × M matrices. The rest is mostly kernels,
+    quadrature, four conjugate gradients, and summing cells into rows.
+    """
     job = functools.partial(pass_times, tasks.housing(options.data))
     whole, products, passes = remembered(options, "pass", job)
     row = {"Passes": passes, "A pass, ms": whole, "Its products, ms": products}
@@ -161,7 +143,7 @@ def a_pass(options):
 
 def visits(options):
     train, last, new, outputs = tasks.visits()
-    model, rows = fitted(train, outputs, groups={"id": ["year"]})[0], {}
+    model, rows = fitted(train, outputs, groups={"id": ["year"]}), {}
     for title, test in {"last visits": last, "new patients": new}.items():
         scores = gh.evaluate(model, test)
         for output in list(outputs)[:3]:
@@ -178,7 +160,7 @@ def visits(options):
 
 
 def our_ratings(train, test, groups):
-    model, _, seconds = fitted(train, groups=groups)
+    model, _, seconds = timed_fit(train, groups=groups)
     return seconds, model.predict_y(test[0])[0][:, 0].numpy().tolist()
 
 
@@ -194,7 +176,7 @@ def ratings(options):
     return pd.DataFrame(rows).T
 
 
-def long_series(noise):
+def one_series(noise):
     """A Matérn 3/2 draw at random times. It crosses zero upwards once in each unit of time."""
     rng, lengthscale = np.random.default_rng(0), np.sqrt(3) / (2 * np.pi)
     times = np.sort(rng.uniform(0, WIGGLES, SERIES_ROWS + 2000))
@@ -213,12 +195,16 @@ def long_series(noise):
     return {"Our NLPD": nlpd, "Exact NLPD": exact, "Gap": nlpd - exact, "Our seconds": seconds}
 
 
-def series(options):
-    jobs = {f"noise {noise}": functools.partial(long_series, noise) for noise in (0.5, 0.2, 0.05)}
+def long_series(options):
+    """A draw of unit variance with 2,000 wiggles, at 100,000 random times.
+
+    The exact GP is a Kalman smoother that knows the true hyperparameters.
+    """
+    jobs = {f"noise {noise}": functools.partial(one_series, noise) for noise in (0.5, 0.2, 0.05)}
     return pd.DataFrame({n: remembered(options, f"series {n}", job) for n, job in jobs.items()}).T
 
 
-def large_map(rows):
+def one_map(rows):
     """Three outputs on a square whose ripples have about 200 rows each, whatever its size."""
     rng = np.random.default_rng(0)
     X = rng.uniform(0, np.sqrt(rows / 200), (rows + 2000, 2))
@@ -226,41 +212,21 @@ def large_map(rows):
     f, g = (sum(np.cos(X @ w + n) for n, w in enumerate(each)) / np.sqrt(10) for each in waves)
     Y = [rng.normal(f, 0.3), rng.random(len(X)) < expit(2 * g), rng.poisson(np.exp((f + g) / 2))]
     data, outputs = (X, np.column_stack(Y)), [lk.Gaussian(), lk.Bernoulli(), lk.Poisson()]
-    before = tasks.peak_gigabytes()
-    model, steps, seconds = fitted(tasks.take(data, slice(rows)), outputs)
+    before = running.peak_gigabytes()
+    model, steps, seconds = timed_fit(tasks.take(data, slice(rows)), outputs)
     return {
         "Seconds": seconds,
         "Passes": len(steps),
         "Cells": sum(level.num_cells for level in model.levels),
         "NLPD": tasks.nlpd(model, tasks.take(data, slice(rows, None))),
-        "Peak GB": tasks.peak_gigabytes(),
+        "Peak GB": running.peak_gigabytes(),
         "Of those, before the fit": before,
     }
 
 
-def growth(options):
+def large_map(options):
+    """The peak is that of the whole process, TensorFlow and the data included."""
     sizes = (20_000, 200_000) if options.quick else (100_000, 1_000_000)
-    runs = [remembered(options, f"{n} rows", functools.partial(large_map, n)) for n in sizes]
+    runs = [remembered(options, f"{n} rows", functools.partial(one_map, n)) for n in sizes]
     table = pd.DataFrame(runs, [f"{n:,} rows" for n in sizes])
     return table.assign(**{"Time ratio": table["Seconds"] / table["Seconds"].shift()})
-
-
-def main():
-    parts = {
-        each.__name__: each for each in (tables, race, a_pass, visits, ratings, series, growth)
-    }
-    parser = tasks.arguments(__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--docs", type=Path, default=Path(__file__).parents[1] / "docs")
-    parser.add_argument("--quick", action="store_true", help="smaller sizes, and no slow rivals")
-    parser.add_argument("--resume", type=Path, help="a folder that keeps each measurement")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
-    for name in options.only:
-        write_table(
-            None if options.quick else options.docs / "local_figures.md", name, parts[name](options)
-        )
-
-
-if __name__ == "__main__":
-    main()

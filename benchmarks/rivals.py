@@ -4,10 +4,11 @@ import time
 
 import numpy as np
 import pandas as pd
-import peers
 from scipy import optimize, special, stats
 
 from gpflow_hetero import likelihoods as lk
+
+from . import peers
 
 THREADS, FOLDS = 2, 5
 

@@ -1,15 +1,14 @@
 """The defaults on awkward problems: no crash, no NaN, and no worse than a constant predictor."""
 
 import time
-import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import problems
-import tasks
 
 import gpflow_hetero as gh
+
+from . import problems, running, tasks
+from .fitting import PLAIN, PLAIN_STREAM, fitted, merged, streamed
 
 PROBLEMS, ALLOWED_EXCESS, FEWEST_ROWS = 200, 0.05, 200
 # With the default of 100, the ensembles and streams would take several hours.
@@ -17,9 +16,7 @@ POINTS = 25
 
 
 def batch(problem):
-    model = gh.HeterogeneousSVGP.from_data(*problem.train, problem.outputs())
-    gh.fit(model, problem.train, progress=False)
-    return model
+    return fitted(problem.train, problem.outputs())
 
 
 def portions(problem, count):
@@ -33,33 +30,24 @@ def ensemble(problem):
 
     def build(X, Y):
         outputs = dict(zip(names, problem.outputs(), strict=True))
-        return gh.HeterogeneousSVGP.from_data(
-            X, Y, {n: outputs[n] for n in Y if Y[n].notna().any()}, num_inducing=POINTS
-        )
+        seen = {name: outputs[name] for name in Y if Y[name].notna().any()}
+        return gh.HeterogeneousSVGP.from_data(X, Y, seen, num_inducing=POINTS, **PLAIN)
 
     parts = [(X, pd.DataFrame(Y, columns=names)) for X, Y in portions(problem, 2)]
-    model = gh.EnsembleSVGP(gh.fit_modules(parts, build, progress=False), num_inducing=POINTS)
-    gh.fit(model, progress=False)
-    return model
+    return merged(gh.fit_modules(parts, build, progress=False), num_inducing=POINTS)
 
 
 def stream(problem):
-    batches = portions(problem, 2)
-    model = gh.ContinualSVGP.from_data(*batches[0], problem.outputs(), num_inducing=POINTS)
-    for each in batches:
-        model.update(each)
-    return model
+    return streamed(portions(problem, 2), problem.outputs(), num_inducing=POINTS, **PLAIN_STREAM)
 
 
 BUILDS = (batch, ensemble, stream)
 
 
-def attempt(job):
-    build, seed = job
+def attempt(build, seed):
     problem, began = problems.generate(seed), time.perf_counter()
     (X, Y), (X_test, Y_test) = problem.train, problem.test
     record = {"model": build.__name__, "seed": seed, "rows": len(X), "inputs": X.shape[1]}
-    warnings.simplefilter("ignore")
     try:
         predictions = build(problem).predict_outputs(X_test)
         excesses, finite = {}, True
@@ -80,17 +68,13 @@ def attempt(job):
     return record | {"seconds": time.perf_counter() - began}
 
 
-def resumed_attempt(job):
-    folder, build, seed = job
-    return tasks.resumed(folder, f"{build.__name__} {seed}", lambda: attempt((build, seed)))
-
-
-def run(builds, seeds, folder=None):
-    with tasks.one_thread_each() as pool:
-        records = pool.map(resumed_attempt, [(folder, b, s) for s in seeds for b in builds], 1)
-    columns = ["model", "failure", "excess", "gain"]
-    runs = pd.DataFrame(records).reindex(columns=columns).groupby("model")
-    return pd.DataFrame(
+def awkward(options):
+    seeds = range(6 if options.quick else PROBLEMS)
+    cases = {f"{build.__name__} {seed}": (build, seed) for seed in seeds for build in BUILDS}
+    records = pd.DataFrame(running.in_parallel(options, attempt, cases).values())
+    records = records.reindex(columns=["model", "seed", "failure", "worst", "excess", "gain"])
+    runs = records.groupby("model")
+    table = pd.DataFrame(
         {
             "Problems": runs.size(),
             "Crashes or NaN": runs["failure"].count(),
@@ -102,22 +86,6 @@ def run(builds, seeds, folder=None):
             "Median gain": runs["gain"].median().round(3),
         }
     )
-
-
-def awkward(options):
-    return run(BUILDS, range(PROBLEMS)).T
-
-
-def main():
-    builds = {build.__name__: build for build in BUILDS}
-    parser = tasks.arguments(__doc__, needs_data=False, seeds=PROBLEMS)
-    parser.add_argument("--only", nargs="+", choices=builds, default=list(builds))
-    parser.add_argument("--problems", nargs="+", type=int, help="run these seeds alone")
-    parser.add_argument("--resume", type=Path, help="a folder that keeps each measurement")
-    options = parser.parse_args()
-    seeds = options.problems or range(options.seeds)
-    print(run([builds[name] for name in options.only], seeds, options.resume).T)
-
-
-if __name__ == "__main__":
-    main()
+    missed = records[records["excess"] > ALLOWED_EXCESS].groupby("seed")["worst"].first()
+    excesses = records.pivot(index="seed", columns="model", values="excess")
+    return {"awkward": table.T, "awkward_misses": missed.to_frame("Output").join(excesses)}

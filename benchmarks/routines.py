@@ -1,20 +1,18 @@
 """Changes planted in a real step record and in generated ones, beside a CUSUM on daily totals."""
 
 import copy
-import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import people
-import tasks
 
 from gpflow_hetero import cpd
+
+from . import people, running
 
 HISTORY, CHANGE, HORIZON, YEAR = 60, 90, 30, 365.25
 # A Monday. Ninety days later, Madrid's clocks go forward.
 START, ZONE = pd.Timestamp("2024-01-01"), "Europe/Madrid"
-PEOPLE = ["pedometer", *people.GENERATED]
+TRIALS = {"pedometer": 60, "regular": 25, "ordinary": 60, "irregular": 60, "streaky": 60}
 
 
 def frame(steps, zone=None):
@@ -23,11 +21,11 @@ def frame(steps, zone=None):
     return pd.DataFrame({"steps": steps.ravel()}, times)[times.notna()]
 
 
-def learnt(record, until, rate):
+def learnt(record, until):
     """A detector that has learnt from the history, and then watched up to a day."""
     day = (record.index.tz_localize(None) - START).days
     detector = cpd.RoutineDetector.from_data(
-        record[day < HISTORY], counts=["steps"], false_alarms_per_year=rate
+        record[day < HISTORY], counts=["steps"], false_alarms_per_year=1
     )
     detector.update(record[(day >= HISTORY) & (day < until)])
     return detector
@@ -73,13 +71,13 @@ def trial(person, seed, options):
     records = {"untouched": steps}
     for name, change in people.CHANGES.items():
         records[name] = np.vstack([steps[:CHANGE], change(steps, rng)[CHANGE:end]])
-    records["unworn week"] = steps[:end] * ~np.isin(np.arange(end) - CHANGE, range(7))[:, None]
+    records["an unworn week"] = steps[:end] * ~np.isin(np.arange(end) - CHANGE, range(7))[:, None]
 
-    detector = learnt(frame(steps), CHANGE, options.rate)
+    detector = learnt(frame(steps), CHANGE)
     ours = {name: alarm_days(detector, frame(each)) for name, each in records.items()}
     zoned = frame(steps[:end], ZONE)
-    ours["clocks change"], records["clocks change"] = (
-        alarm_days(learnt(zoned, CHANGE, options.rate), zoned),
+    ours["the clocks go forward"], records["the clocks go forward"] = (
+        alarm_days(learnt(zoned, CHANGE), zoned),
         steps,
     )
     return {
@@ -93,25 +91,23 @@ def yearly(alarms, days):
     return YEAR * np.mean([len(each) for each in alarms]) / (days - HISTORY)
 
 
-def summary(alarms):
-    """The share of trials with an alarm within the horizon, their median delay, and repeats."""
-    delays = [[day - CHANGE for day in each if 0 <= day - CHANGE < HORIZON] for each in alarms]
-    first = [each[0] for each in delays if each]
-    return {
-        "found": len(first) / len(alarms),
-        "delay": np.median(first) if first else np.nan,
-        "twice": np.mean([len(each) > 1 for each in delays]),
-    }
+def delays(alarms):
+    """Each trial's alarms within the horizon, in days after the change."""
+    return [[day - CHANGE for day in each if 0 <= day - CHANGE < HORIZON] for each in alarms]
+
+
+def summary(alarms, is_a_change):
+    """The share of trials with an alarm within the horizon, and their median delay."""
+    first = [each[0] for each in delays(alarms) if each]
+    share = f"{len(first) / len(alarms):.0%}"
+    return f"{share}, {np.median(first):g}" if is_a_change and first else share
 
 
 def planted(person, options):
+    """A person's column of the table, the CUSUM's threshold, and the most repeated alarms."""
     trials = [
-        tasks.resumed(
-            options.resume,
-            f"{person}_{options.rate:g}_{seed}",
-            lambda seed=seed: trial(person, seed, options),
-        )
-        for seed in range(5 if options.quick else options.seeds)
+        running.resumed(options, f"{person} {seed}", trial, person, seed, options)
+        for seed in range(5 if options.quick else TRIALS[person])
     ]
     quiet = [each["totals"]["untouched"] for each in trials]
     days = len(quiet[0])
@@ -120,36 +116,31 @@ def planted(person, options):
     threshold = next(
         h for h in np.arange(2, 100, 0.1) if yearly([cusum(z, h) for z in quiet], days) <= rate
     )
-    table = {}
+    found, repeats = {"False alarms a year": f"{rate:.2f}"}, []
     for name in trials[0]["ours"]:
-        table[name, "ours"] = summary([each["ours"][name] for each in trials])
-        table[name, "CUSUM"] = summary([cusum(each["totals"][name], threshold) for each in trials])
+        ours = [each["ours"][name] for each in trials]
+        found[name.capitalize()] = summary(ours, name in people.CHANGES)
+        if name in people.CHANGES:
+            theirs = [cusum(each["totals"][name], threshold) for each in trials]
+            found[f"{name.capitalize()}: CUSUM"] = summary(theirs, name != "two hours later")
+            repeats.append(np.mean([len(each) > 1 for each in delays(ours)]))
     fall, hours = np.median([each["smallest"] for each in trials], axis=0)
-    print(f"\n{person}: {rate:.2f} false alarms a year; CUSUM threshold {threshold:.1f}")
-    print(f"smallest change reported: a fall of {fall:.0%}, or {hours:.1f} hours")
-    print(pd.DataFrame(table).T.unstack(sort=False).round(2).to_string(), flush=True)
-    if person == "pedometer":
-        unshuffled(threshold, options)
+    found["Median `smallest_change()`"] = f"{fall:.0%}, {hours:.1f} h"
+    return found, threshold, max(repeats)
 
 
-def unshuffled(threshold, options):
+def routines(options):
+    """The second table has the pedometer's record in its true order, and repeated alarms."""
+    columns, thresholds, repeats = zip(*(planted(each, options) for each in TRIALS), strict=True)
     steps = people.pedometer(options.data)
-    ours = alarm_days(learnt(frame(steps), CHANGE, options.rate), frame(steps))
-    for name, alarms in {"ours": ours, "CUSUM": cusum(total_scores(steps), threshold)}.items():
-        print(f"unshuffled, {name}: {yearly([alarms], len(steps)):.1f} a year, on days {alarms}")
-
-
-def main():
-    parser = tasks.arguments(__doc__, seeds=60)
-    parser.add_argument("--only", nargs="+", choices=PEOPLE, default=PEOPLE)
-    parser.add_argument("--rate", type=float, default=1.0, help="false alarms a year to ask for")
-    parser.add_argument("--resume", type=Path, help="a folder that keeps finished trials")
-    parser.add_argument("--quick", action="store_true", help="five trials of each person")
-    options = parser.parse_args()
-    warnings.filterwarnings("ignore", ".*look unworn")
-    for person in options.only:
-        planted(person, options)
-
-
-if __name__ == "__main__":
-    main()
+    ours = alarm_days(learnt(frame(steps), CHANGE), frame(steps))
+    theirs = cusum(total_scores(steps), thresholds[0])
+    others = {
+        "Alarms a year on the pedometer's true record": yearly([ours], len(steps)),
+        "The same for the CUSUM": yearly([theirs], len(steps)),
+        "Largest share of trials in which a change drew two alarms": max(repeats),
+    }
+    return {
+        "routines": pd.DataFrame(columns, [person.capitalize() for person in TRIALS]).T,
+        "routine_alarms": pd.Series(others).to_frame("Value"),
+    }

@@ -1,13 +1,9 @@
-"""Conditional prediction, imputation and missing inputs, for docs/row_figures.md."""
+"""Conditional prediction, imputation and missing inputs."""
 
 import time
-import warnings
 
 import numpy as np
 import pandas as pd
-import real_data
-import tasks
-from defaults import fitted, write_tables
 from sklearn import ensemble
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
@@ -15,6 +11,9 @@ from vega_datasets import data
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+
+from . import real_data, running
+from .fitting import fitted
 
 
 def rmse(found, truth):
@@ -27,10 +26,7 @@ def seattle(options):
     hidden = table["date"].between("2013-10-01", "2014-12-31")
     X, Y = table[["date"]], table.assign(temp_max=table["temp_max"].mask(hidden))
     outputs = {"temp_max": lk.HetGaussian(), "temp_min": lk.Gaussian()}
-    model = gh.HeterogeneousSVGP.from_data(
-        X, Y, outputs | {"rain": lk.Bernoulli(), "wind": lk.Gamma()}
-    )
-    gh.fit(model, (X, Y), progress=False)
+    model = fitted((X, Y), outputs | {"rain": lk.Bernoulli(), "wind": lk.Gamma()})
     found = {
         title: gh.evaluate(model, (X[hidden], table[hidden]), given=given).loc["temp_max"]
         for title, given in (("Ours, from the date", False), ("Ours, given the row", True))
@@ -117,7 +113,7 @@ def regressed(name, seeds):
     table, rows = real_data.complete_rows(package, item), []
     X, Y = real_data.with_gaps(table.drop(columns=output), 0), table[[output]]
     for train, test in real_data.folds(len(table))[: 1 if seeds == 1 else None]:
-        ours = gh.evaluate(fitted(X[train], Y[train]), (X[test], Y[test])).iloc[0]
+        ours = gh.evaluate(fitted((X[train], Y[train])), (X[test], Y[test])).iloc[0]
         trees = ensemble.HistGradientBoostingRegressor(
             categorical_features="from_dtype", random_state=0
         )
@@ -131,19 +127,11 @@ def regressed(name, seeds):
     }
 
 
-def measure(job):
-    options, task, name = job
-    warnings.simplefilter("ignore")
-    key, seeds = f"{task.__name__} {name}", 1 if options.quick else 3
-    return tasks.resumed(options.resume, key, lambda: task(name, seeds))
-
-
 def measured(options, task, names):
-    with tasks.one_thread_each() as pool:
-        found = pool.map(measure, [(options, task, name) for name in names], 1)
-    table = pd.DataFrame(found, index=list(names))
+    cases = {name: (name, 1 if options.quick else 3) for name in names}
+    table = pd.DataFrame(running.in_parallel(options, task, cases)).T
     sizes = [name for name in ("Rows", "Columns") if name in table]
-    table.loc["**Mean**"] = table.drop(columns=sizes).mean()
+    table.loc["Mean"] = table.drop(columns=sizes).mean()
     return table.astype(dict.fromkeys(sizes, "Int64"))
 
 
@@ -153,8 +141,3 @@ def imputation(options):
 
 def missing_inputs(options):
     return measured(options, regressed, real_data.REGRESSIONS)
-
-
-if __name__ == "__main__":
-    tables = seattle, imputation, missing_inputs
-    write_tables(__doc__, tables, "row_figures.md", "one pattern of gaps, and one fold")

@@ -1,16 +1,16 @@
 """How time and memory grow with each size. Every job runs in a process of its own."""
 
-import multiprocessing
 import time
-import warnings
 
 import numpy as np
 import pandas as pd
-import tasks
 from scipy.special import expit
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+
+from . import running
+from .fitting import PLAIN
 
 BASE = {"rows": 10_000, "outputs": 5, "inputs": 2, "classes": 0, "inducing": 50}
 GROWTH = {"outputs": (5, 50), "inputs": (25, 255), "classes": (3, 30), "inducing": (50, 500)}
@@ -33,34 +33,34 @@ def table_of(rows, outputs, inputs, classes):
 
 
 def job(sizes, max_steps):
-    warnings.simplefilter("ignore", UserWarning)
-    inducing, before = sizes.pop("inducing"), tasks.peak_gigabytes()
+    inducing, before = sizes.pop("inducing"), running.peak_gigabytes()
     X, Y, outputs = table_of(**sizes)
     began = time.perf_counter()
     latents = 2 if sizes["classes"] else 3
     model = gh.HeterogeneousSVGP.from_data(
-        X, Y, outputs, num_latent_gps=latents, num_inducing=inducing
+        X, Y, outputs, num_latent_gps=latents, num_inducing=inducing, **PLAIN
     )
     history = gh.fit(model, (X, Y), max_steps=max_steps, progress=False)
     model.predict_y(X)
     model.predict_log_density((X, Y))
     step = 1e3 * np.median(np.diff(history.seconds))
-    rise = 2**10 * (tasks.peak_gigabytes() - before)
+    rise = 2**10 * (running.peak_gigabytes() - before)
     return {"Seconds": time.perf_counter() - began, "ms a step": step, "MB": rise}
 
 
-def apart(sizes, max_steps):
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(job, (BASE | sizes, max_steps))
-
-
 def growth(options):
-    runs = {
-        ("rows", rows): apart({"rows": rows, "outputs": 3, "inducing": 100}, 5000)
-        for rows in (100_000, 1_000_000)
+    cases = {
+        ("rows", rows): ({"rows": rows, "outputs": 3, "inducing": 100}, 5000)
+        for rows in ((10_000, 100_000) if options.quick else (100_000, 1_000_000))
     }
     for name, sizes in GROWTH.items():
-        runs |= {(name, size): apart({name: size}, 100) for size in sizes}
-    table = pd.DataFrame(runs.values(), [f"{size:,} {name}" for name, size in runs])
+        cases |= {(name, size): ({name: size}, 100) for size in sizes}
+    runs = {
+        f"{size:,} {name}": running.resumed(
+            options, f"{size} {name}", running.in_a_process, job, BASE | sizes, max_steps
+        )
+        for (name, size), (sizes, max_steps) in cases.items()
+    }
+    table = pd.DataFrame(runs).T
     ratios = table["Seconds"] / table["Seconds"].shift()
     return table.assign(**{"Time ratio": ratios.where(np.arange(len(table)) % 2 == 1)})

@@ -2,27 +2,25 @@
 
 import functools
 import time
-import warnings
 
 import numpy as np
 import pandas as pd
-import scoreboard_rivals
-import scoreboard_tables as tables
-import tasks
-from defaults import write_tables
-from parts import in_a_process
 
 import gpflow_hetero as gh
 
+from . import running, scoreboard_rivals
+from . import scoreboard_tables as tables
+from .fitting import fitted
+
 QUICK = "diabetes", "sleep", "hillside", "tips"  # Each set needs one.
+SETS = {"tuned on": tables.TUNED_ON, "kept aside": tables.KEPT_ASIDE, "unseen": tables.UNSEEN}
 METHODS = {"Ours": None, "GLM": scoreboard_rivals.glm, "LightGBM": scoreboard_rivals.lightgbm}
 
 
 def scores_and_seconds(method, source, train, test):
     began, learner = time.perf_counter(), METHODS[method]
     if learner is None:
-        model = gh.HeterogeneousSVGP.from_data(*train)
-        gh.fit(model, train, progress=False)
+        model = fitted(train)
         return time.perf_counter() - began, gh.evaluate(model, test)
     found = {
         name: scoreboard_rivals.scores(learner, kind, *((X, Y[name]) for X, Y in (train, test)))
@@ -33,7 +31,6 @@ def scores_and_seconds(method, source, train, test):
 
 def measure(method, name):
     """Means over the outputs and the splits. The time is the first fit's, with its tracing."""
-    warnings.simplefilter("ignore")
     source = tables.SOURCES[name]
     runs = [scores_and_seconds(method, source, *split) for split in tables.splits(source)]
     found = pd.concat([scores for _, scores in runs])
@@ -48,36 +45,31 @@ def measure(method, name):
     }
 
 
-@functools.cache
-def measured_once(folder, method, name):
+def measured_once(options, method, name):
     """Ours runs in a fresh process, so that it pays for its own tracing."""
-    run = functools.partial(in_a_process, measure) if method == "Ours" else measure
-    return tasks.resumed(folder, f"{method} {name}", lambda: run(method, name))
+    run = functools.partial(running.in_a_process, measure) if method == "Ours" else measure
+    return running.resumed(options, f"{method} {name}", run, method, name)
 
 
 def measured(options, names):
     """A row for each table, and columns by score and method."""
     names = [name for name in names if name in QUICK or not options.quick]
     found = {
-        method: pd.DataFrame([measured_once(options.resume, method, n) for n in names], names)
+        method: pd.DataFrame([measured_once(options, method, n) for n in names], names)
         for method in METHODS
     }
     return pd.concat(found, axis=1).swaplevel(axis=1)
 
 
-def by_table(found):
-    table = pd.DataFrame(index=found.index)
+def by_table(title, found):
+    table = pd.DataFrame({"Set": title}, found.index)
     table["Kind"] = [tables.SOURCES[name].kind for name in found.index]
     table["Size"] = [
         "{:,} × {}".format(*tables.load(tables.SOURCES[n])[0].shape) for n in found.index
     ]
     for score, form in {"NLPD": ".3f", "Error": ".2f", "Coverage": ".2f", "Seconds": ".1f"}.items():
-        cells = found[score].map(lambda value, form=form: format(value, form))
-        if score == "NLPD":
-            is_best = found[score].eq(found[score].min(axis=1), axis=0)
-            table[list(METHODS)] = cells.mask(is_best, "**" + cells + "**")
-        else:
-            table[score] = cells.agg(" / ".join, axis=1).mask(found[score].isna().all(axis=1), "")
+        cells = found[score].map(f"{{:{form}}}".format, na_action="ignore")
+        table = table.join(cells.add_prefix(f"{score}: "))
     return table
 
 
@@ -96,25 +88,11 @@ def in_brief(found):
     return pd.DataFrame(rows)
 
 
-def tuned_on(options):
-    return by_table(measured(options, tables.TUNED_ON))
-
-
-def kept_aside(options):
-    return by_table(measured(options, tables.KEPT_ASIDE))
-
-
-def unseen(options):
-    return by_table(measured(options, tables.UNSEEN))
-
-
-def headline(options):
-    sets = {"tuned on": tables.TUNED_ON, "kept aside": tables.KEPT_ASIDE, "unseen": tables.UNSEEN}
-    parts = [
-        in_brief(measured(options, names)).rename(lambda method, title=title: f"{method}, {title}")
-        for title, names in sets.items()
-    ]
-    return pd.concat(parts)
+def scoreboard(options):
+    found = {title: measured(options, names) for title, names in SETS.items()}
+    brief = [in_brief(each).add_suffix(f", {title}", axis=0) for title, each in found.items()]
+    listing = [by_table(title, each) for title, each in found.items()]
+    return {"scoreboard": pd.concat(brief), "each_table": pd.concat(listing)}
 
 
 def wide_table_seconds(with_gaps):
@@ -123,20 +101,13 @@ def wide_table_seconds(with_gaps):
     for name in [] if with_gaps else X.columns[X.isna().any()]:
         X = X.assign(**{name: X[name].cat.add_categories("None").fillna("None")})
     began = time.process_time(), time.perf_counter()
-    gh.fit(gh.HeterogeneousSVGP.from_data(X, Y), (X, Y), progress=False)
+    fitted((X, Y))
     return np.subtract((time.process_time(), time.perf_counter()), began).tolist()
 
 
 def wide_table(options):
     found = {
-        name: tasks.resumed(
-            options.resume, name, functools.partial(in_a_process, wide_table_seconds, with_gaps)
-        )
+        name: running.in_a_process(wide_table_seconds, with_gaps)
         for name, with_gaps in {"Complete": False, "With gaps in two inputs": True}.items()
     }
     return pd.DataFrame(found, ["Processor seconds", "Seconds"]).T.map("{:.1f}".format)
-
-
-if __name__ == "__main__":
-    parts = tuned_on, kept_aside, unseen, headline, wide_table
-    write_tables(__doc__, parts, "scoreboard.md", "four small tables", needs_data=False)

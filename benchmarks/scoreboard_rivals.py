@@ -2,13 +2,14 @@
 
 import numpy as np
 import pandas as pd
-import rivals
 from scipy import stats
 from sklearn import linear_model, metrics
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+
+from . import rivals
 
 PENALTIES = np.geomspace(1e4, 1e-4, 9)
 

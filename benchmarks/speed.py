@@ -3,26 +3,24 @@
 import functools
 import itertools
 import math
-import multiprocessing
 import time
 import timeit
-import warnings
 from typing import NamedTuple
 
 import gpflow
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import peers
-import tasks
 import tensorflow as tf
-from peers import Recipe
 
-import gpflow_hetero as gh
+from . import peers, running, tasks
+from .fitting import PLAIN, fitted, learning_curve, timed_fit
+from .peers import Recipe
 
 PEERS = {"GPflow": peers.stock_gpflow, "GPyTorch": peers.gpytorch}
 COLOURS = {"gpflow_hetero": "#1b6ca8", "GPflow": "#d9822b", "GPyTorch": "#5b8c5a"}
 MOST_STEPS, SCORE_EVERY = 1200, 25
+LIKE_THE_PEERS = {"num_latent_gps": peers.LATENTS, "num_inducing": peers.POINTS, **PLAIN}
 CONSTANT_STEPS = Recipe(0.05, 0.01, math.inf)
 
 
@@ -71,48 +69,30 @@ def peer_curve(peer, race, task, recipe, seed, most_steps=MOST_STEPS):
     return pd.Series(curve, dtype=float)
 
 
-def our_fit(task, seed, **options):
-    train, _, outputs = task
-    began = time.perf_counter()
-    model = gh.HeterogeneousSVGP.from_data(
-        *train, outputs, num_latent_gps=peers.LATENTS, num_inducing=peers.POINTS, seed=seed
-    )
-    watchers = {name: make(model) for name, make in options.items()}
-    built = time.perf_counter() - began
-    history = gh.fit(model, train, seed=seed, progress=False, **watchers)
-    return model, built + history.seconds, time.perf_counter() - began
-
-
 def our_curve(task, seed):
-    """One run is timed, and its twin is scored, since a seed gives the same steps."""
-    model, seconds, total = our_fit(task, seed)
-    curve = {}
+    def is_scored(step):
+        return (step + 1) % SCORE_EVERY == 0
 
-    def scorer(twin):
-        def score(step):
-            if step % SCORE_EVERY == SCORE_EVERY - 1:
-                curve[seconds[step]] = tasks.nlpd(twin, task[1])
-
-        return score
-
-    our_fit(task, seed, monitor=scorer)
-    return pd.Series(curve | {total: tasks.nlpd(model, task[1])})
+    return pd.Series(dict(learning_curve(task, seed, is_scored, **LIKE_THE_PEERS)))
 
 
 def time_to(curve, target):
     return min(curve.index[curve <= target], default=math.inf)
 
 
-def tune(options):
+def peer_recipes(options):
     """The steps that each recipe needs on the first seed. The fewest go into RACES."""
     grid = list(itertools.starmap(Recipe, itertools.product((0.1, 0.2), (0.02, 0.03), (400, 300))))
+    rows = {}
     for (name, race), peer in itertools.product(RACES.items(), PEERS):
         task, fewest = race.load(options.data), MOST_STEPS
         for recipe in grid:
             curve = peer_curve(peer, race, task, recipe, 0, fewest)
             if curve.min() <= race.targets[peer]:
                 fewest = len(curve) * SCORE_EVERY
-            print(name, peer, recipe, f"{len(curve) * SCORE_EVERY} steps, {curve.min():.3f}")
+            steps = len(curve) * SCORE_EVERY
+            rows[f"{name}, {peer}, {recipe}"] = {"Steps": steps, "Best NLPD": curve.min()}
+    return pd.DataFrame(rows).T
 
 
 def races(options):
@@ -121,7 +101,7 @@ def races(options):
     table = {}
     for ax, (name, race) in zip(axes, RACES.items(), strict=True):
         task, runs = race.load(options.data), []
-        for seed in range(options.seeds):
+        for seed in options.seeds(3):
             ours = our_curve(task, seed)
             curves = {p: peer_curve(p, race, task, race.recipes[p], seed) for p in PEERS}
             stock, torch = (time_to(curves[p], race.targets[p]) for p in PEERS)
@@ -138,7 +118,6 @@ def races(options):
                     "GPyTorch's seconds to its target": torch,
                 }
             )
-            print(name, seed, runs[-1], flush=True)
             for label, curve in {"gpflow_hetero": ours, **curves}.items():
                 ax.plot(curve, color=COLOURS[label], linewidth=1.2, label="_" * seed + label)
         _, whole, part, stock, constant, early, torch = medians = pd.DataFrame(runs).median()
@@ -152,7 +131,7 @@ def races(options):
         ax.spines[["top", "right"]].set_visible(False)
     axes[0].set_ylabel("test NLPD")
     axes[0].legend(frameon=False)
-    figure.savefig(options.docs / "figures" / "speed.png", dpi=110)
+    figure.savefig(options.figures / "speed.png", dpi=110)
     return pd.DataFrame(table)
 
 
@@ -162,9 +141,13 @@ def median_seconds(*functions, repeats):
     return np.median(times[1:], axis=0)
 
 
-def parts(options):
-    task = train, _, outputs = tasks.housing(options.data)
-    model, seconds, _ = our_fit(task, seed=0)
+def steps(options):
+    """The median time of a step and of a prediction, on the housing task of `races`.
+
+    The ratios for one row and for 2,000 fall on either side of 1 from run to run.
+    """
+    train, _, outputs = tasks.housing(options.data)
+    model, seconds, _ = timed_fit(train, outputs, **LIKE_THE_PEERS)
     rng = np.random.default_rng(0)
     square, wide = (tf.constant(rng.normal(size=(3, 100, n))) for n in (100, peers.BATCH))
 
@@ -198,20 +181,13 @@ def parts(options):
 
 def small_jobs(folder, seed):
     """The seconds that `from_data` and `fit` take on 500 rows, and then on 480 others."""
-    warnings.simplefilter("ignore", UserWarning)
     train, _, outputs = tasks.housing(folder)
-    seconds = []
-    for rows in np.split(np.arange(980) + 980 * seed, [500]):
-        data, began = tasks.take(train, rows), time.perf_counter()
-        model = gh.HeterogeneousSVGP.from_data(*data, outputs)
-        gh.fit(model, data, progress=False)
-        seconds.append(time.perf_counter() - began)
-    return seconds
+    jobs = np.split(np.arange(980) + 980 * seed, [500])
+    return [running.timed(fitted, tasks.take(train, rows), outputs)[0] for rows in jobs]
 
 
 def repeats(options):
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        runs = [pool.apply(small_jobs, (options.data, seed)) for seed in range(options.seeds)]
+    runs = [running.in_a_process(small_jobs, options.data, seed) for seed in options.seeds(3)]
     table = pd.DataFrame(runs, columns=["First fit, s", "Second fit, s"])
     table["Ratio"] = table["Second fit, s"] / table["First fit, s"]
     return table.median().to_frame("500 rows").T

@@ -1,52 +1,10 @@
-"""The data sets that several benchmarks share. docs/benchmarks.md says where to get the files."""
-
-import argparse
-import json
-import multiprocessing
-import os
-from pathlib import Path
+"""The data sets that several benchmarks share. docs/results.md says where to get the files."""
 
 import numpy as np
 import pandas as pd
 from scipy.io import loadmat
 
 from gpflow_hetero import likelihoods as lk
-
-
-def arguments(description, needs_data=True, seeds=3):
-    parser = argparse.ArgumentParser(description=description)
-    if needs_data:
-        parser.add_argument("--data", type=Path, required=True, help="the folder of data files")
-    if seeds:
-        parser.add_argument("--seeds", type=int, default=seeds, help="how many seeds to run")
-    return parser
-
-
-def resumed(folder, name, measure):
-    """A measurement that an interrupted run has left in `folder`, or else a new one."""
-    path = folder / f"{name}.json" if folder else None
-    if path and path.exists():
-        return json.loads(path.read_text())
-    result = measure()
-    print(name, str(result)[:200], flush=True)
-    if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(result))
-    return result
-
-
-def one_thread_each():
-    """A pool with a process for each core, which is faster than threads on small jobs."""
-    for name in ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
-        os.environ[name] = "1"
-    cores = len(os.sched_getaffinity(0))
-    return multiprocessing.get_context("spawn").Pool(cores, maxtasksperchild=60)
-
-
-def peak_gigabytes():
-    """The most memory that this process has held. `ru_maxrss` would start at its parent's."""
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 2**20
 
 
 def standardise(values):
@@ -142,6 +100,11 @@ def split(data, test_share, rng):
 
 def take(data, rows):
     return tuple(part[rows] for part in data)
+
+
+def divide(data, order, count):
+    """The rows in that order, as `count` parts of equal size."""
+    return [take(data, rows) for rows in np.array_split(order, count)]
 
 
 def pool(partitions):
