@@ -14,9 +14,11 @@ test: $(INSTALLED)
 demo: $(INSTALLED)
 	$(BIN)/python examples/seattle_weather.py
 
-# This runs the tutorials too. The site starts at build/site/docs/index.html.
+# This runs the tutorials too, two at a time. The site starts at build/site/docs/index.html.
 docs: $(INSTALLED)
-	$(BIN)/python -m sphinx -W --keep-going -c docs -d build/doctrees . build/site
+	OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 \
+		$(BIN)/python docs/run_tutorials.py
+	$(BIN)/python -m sphinx -E -W --keep-going -c docs -d build/doctrees . build/site
 
 lint: $(INSTALLED)
 	$(BIN)/python -m ruff check .

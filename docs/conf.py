@@ -1,6 +1,7 @@
 """Sphinx's settings. The source folder is the repository, so that links work there too."""
 
 import os
+from pathlib import Path
 
 import gpflow_hetero
 
@@ -11,7 +12,7 @@ include_patterns = ["docs/*.md", "docs/*.rst", "examples/[0-9]*.py"]
 exclude_patterns = [".*", "build"]
 
 extensions = ["myst_nb", "sphinx.ext.autodoc"]
-myst_heading_anchors = 2
+myst_heading_anchors = 3
 default_role = "code"
 autodoc_default_options = {"members": True, "member-order": "bysource"}
 autodoc_typehints = "none"
@@ -19,7 +20,9 @@ autodoc_inherit_docstrings = False
 autodoc_preserve_defaults = True
 
 nb_custom_formats = {".py": ["jupytext.reads", {"fmt": "py:percent"}]}
-nb_execution_mode = "force"
+# run_tutorials.py fills this cache. Sphinx runs any tutorial that it lacks.
+nb_execution_mode = "cache"
+nb_execution_cache_path = str(Path(__file__).parents[1] / "build" / "tutorials")
 nb_execution_in_temp = True
 nb_execution_raise_on_error = True
 nb_execution_show_tb = True

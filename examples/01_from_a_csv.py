@@ -24,9 +24,9 @@ table.head()
 # %% [markdown]
 # ## Choose inputs and outputs
 #
-# *Inputs* are what you will know when you predict. They may not be missing, so two rows go.
-# *Outputs* are what you want to predict, and may be missing. Each gets a
-# [likelihood](../docs/likelihoods.md), which says what kind of value it is.
+# *Inputs* are what you will know when you predict, and *outputs* are what you want to predict. Each
+# output gets a [likelihood](../docs/likelihoods.md), which says what kind of value it is. Empty
+# cells are fine, but we drop the two birds that were not measured at all.
 
 # %%
 inputs = ["bill_length_mm", "bill_depth_mm"]

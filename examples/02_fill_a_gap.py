@@ -40,13 +40,15 @@ X.join(Y).iloc[[0, 1, -2, -1]]
 # %% [markdown]
 # ## With and without the link
 #
-# `independent=True` gives each output a GP of its own, which is the baseline to beat.
+# `independent=True` gives each output a GP of its own, which is the baseline to beat. A daily
+# season would fill this gap by itself, so we leave time's terms out to see what the link adds.
 
 # %%
 outputs = {"San Francisco (°F)": lk.Gaussian(), "warm in Seattle": lk.Bernoulli()}
+options = {"trend": False, "seasons": False, "detail": False}
 models = {
-    "joint": gh.HeterogeneousSVGP.from_data(X, Y, outputs),
-    "independent": gh.HeterogeneousSVGP.from_data(X, Y, outputs, independent=True),
+    "joint": gh.HeterogeneousSVGP.from_data(X, Y, outputs, **options),
+    "independent": gh.HeterogeneousSVGP.from_data(X, Y, outputs, independent=True, **options),
 }
 figure, axes = plt.subplots(3, sharex=True, figsize=(8, 6.5), layout="constrained")
 for ax, (label, model) in zip(axes, models.items(), strict=False):

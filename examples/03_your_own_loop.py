@@ -1,8 +1,8 @@
 # %% [markdown]
 # # Your own likelihood, training loop and TensorBoard
 #
-# Wind speeds are often taken to follow a Weibull distribution, which the package lacks. We add it
-# in two ways, and train the model in a hand-written `tf.function` loop that logs to TensorBoard.
+# Wind speeds are often taken to follow a Weibull distribution. We write our own in two ways, and
+# train the model in a hand-written `tf.function` loop that logs to TensorBoard.
 #
 # The data is NOAA's daily weather for Seattle, from `vega_datasets`.
 
@@ -78,7 +78,9 @@ class Rayleigh(lk.OutputLikelihood):
 # %%
 def trained(wind, log_dir):
     outputs = {"wind": wind, "rain": lk.Bernoulli()}
-    model = gh.HeterogeneousSVGP.from_data(train[["season"]], train, outputs, num_inducing=12)
+    model = gh.HeterogeneousSVGP.from_data(
+        train[["season"]], train, outputs, num_inducing=12, detail=False
+    )
     rows = tf.data.Dataset.from_tensor_slices(model.encode(train, train))
     batches = rows.repeat().shuffle(len(train), seed=0).batch(200)
     adam = gpflow.keras.tf_keras.optimizers.Adam(0.01)

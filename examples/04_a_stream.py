@@ -11,6 +11,7 @@
 import tempfile
 from pathlib import Path
 
+import gpflow
 import pandas as pd
 from vega_datasets import data
 
@@ -27,12 +28,15 @@ outputs = {"temp_max": lk.Gaussian(), "rain": lk.Bernoulli()}
 # ## An update for each quarter
 #
 # `from_data` only looks at the first batch's columns and scales, and `update` does the learning.
-# The saved file's size depends on `num_inducing`, and not on the rows seen.
+# The saved file's size depends on `num_inducing`, and not on the rows seen. We take the
+# [plain model](../docs/model.md#the-plain-model), which has no seasons, so all that it knows of the
+# first winter is what it remembers.
 
 # %%
 path = Path(tempfile.mkdtemp(), "weather.gph")
 first = next(iter(quarters.values()))
-stream = gh.ContinualSVGP.from_data(first[["date"]], first, outputs, num_inducing=70)
+plain = {"kernels": gpflow.kernels.Matern32, "detail": False, "num_inducing": 70}
+stream = gh.ContinualSVGP.from_data(first[["date"]], first, outputs, **plain)
 
 winter, log = test[test["date"] < "2012-04"], {}
 for quarter, rows in quarters.items():
@@ -69,7 +73,9 @@ print(retry.skipped)
 # ## Beside one fit to all the rows
 
 # %%
-batch = gh.HeterogeneousSVGP.from_data(train[["date"]], train, outputs, num_inducing=70)
+batch = gh.HeterogeneousSVGP.from_data(
+    train[["date"]], train, outputs, varying_noise=False, **plain
+)
 gh.fit(batch, (train, train), progress=False)
 models = {"stream": stream, "batch": batch}
 nlpd = pd.DataFrame({name: gh.evaluate(m, (test, test))["nlpd"] for name, m in models.items()})

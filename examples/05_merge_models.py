@@ -12,6 +12,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import gpflow
 import pandas as pd
 from distributed import Client
 from vega_datasets import data
@@ -28,8 +29,10 @@ def load(year, half):
     return rows[["date"]], rows[["temp_max"]]
 
 
-def build(X, Y):
-    return gh.HeterogeneousSVGP.from_data(X, Y, {"temp_max": lk.Gaussian()}, num_inducing=20)
+def build(X, Y, num_inducing=20):
+    """The plain model, since half a year can show neither a trend nor a yearly season."""
+    plain = {"kernels": gpflow.kernels.Matern32, "detail": False, "varying_noise": False}
+    return gh.HeterogeneousSVGP.from_data(X, Y, [lk.Gaussian()], num_inducing=num_inducing, **plain)
 
 
 # %% [markdown]
@@ -51,7 +54,7 @@ with Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_addres
 #
 # An owner who has already fitted a model, ours or GPflow's, makes a module with
 # `gh.GPModule.from_model(model, data=(X, Y))` and saves it. Loading a file runs no code from it. A
-# module holds no rows, but it gives [no formal privacy guarantee](../docs/ensembles.md#modules).
+# module holds no table, but it [can reveal rows](../docs/saving.md#which-files-hold-rows).
 
 # %%
 with tempfile.TemporaryDirectory() as folder:
@@ -74,7 +77,7 @@ ax = gh.plotting.plot_modules(ensemble, received)
 
 # %%
 X, Y = map(pd.concat, zip(*(rows() for rows in partitions.values()), strict=True))
-pooled = gh.HeterogeneousSVGP.from_data(X, Y, {"temp_max": lk.Gaussian()}, num_inducing=100)
+pooled = build(X, Y, num_inducing=100)
 gh.fit(pooled, (X, Y), progress=False)
 
 test, models = data.seattle_weather()[::4], {"ensemble": ensemble, "pooled": pooled}

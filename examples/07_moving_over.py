@@ -118,7 +118,7 @@ print(bounds)
 #
 # Its test score is a sum divided by the number of samples, and ours is a mean over rows, so
 # compare orderings and not values. Fitted GPy models cannot be loaded. One page lists
-# [where the methods differ](../docs/equations.md).
+# [where the methods differ](../docs/architecture.md#where-we-differ).
 
 # %%
 assert ours < theirs + 0.02

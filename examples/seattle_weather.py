@@ -18,7 +18,8 @@ import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 
 GAP = pd.Timestamp("2013-10-01"), pd.Timestamp("2014-12-31")
-MODELS = {"joint": {}, "independent": {"independent": True, "seasons": True}}
+BASELINE = {"independent": True, "seasons": True, "trend": False, "detail": False}
+MODELS = {"joint": {}, "independent": BASELINE}
 JOINT, GIVEN, INDEPENDENT, SEEN, HIDDEN = "#1b6ca8", "#c0392b", "#d9a02b", "0.6", "0.1"
 TITLES = {
     "temp_max": "Highest (°C)\nHetGaussian",

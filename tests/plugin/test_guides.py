@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
+from check_shapes import disable_check_shapes
 from gpflow import inducing_variables as giv
 from gpflow import kernels as gk
 from gpflow import likelihoods as gl
@@ -67,25 +68,22 @@ GUIDES = {
 }
 
 
+def trained(cls, guide):
+    """The loss and predictions after a step of each optimiser, untraced to save time."""
+    arguments, options, Y = copy.deepcopy(GUIDES[guide]())
+    model = cls(*arguments, **options)
+    loss = model.training_loss_closure((X, Y), compile=False)
+    if model.q_sqrt.shape.rank == 3:
+        gpflow.optimizers.NaturalGradient(0.03).minimize(loss, [(model.q_mu, model.q_sqrt)])
+    tf_keras.optimizers.legacy.SGD(3e-4).minimize(loss, model.trainable_variables)
+    if cls is gh.HeterogeneousSVGP:
+        loss = tf.function(loss, autograph=False)
+    return [loss(), *model.predict_f(X), *model.predict_y(X), model.predict_log_density((X, Y))]
+
+
 @pytest.mark.parametrize("guide", GUIDES)
 def test_a_guide_trains_and_predicts_the_same(guide):
-    results = []
-    for cls in (gpflow.models.SVGP, gh.HeterogeneousSVGP):
-        arguments, options, Y = copy.deepcopy(GUIDES[guide]())
-        model, descent = cls(*arguments, **options), tf_keras.optimizers.SGD(1e-4)
-        loss = model.training_loss_closure((X, Y), compile=False)
-        natural = gpflow.optimizers.NaturalGradient(0.01)
-
-        @tf.function(autograph=False)
-        def step(model=model, descent=descent, loss=loss, natural=natural):
-            if model.q_sqrt.shape.rank == 3:
-                natural.minimize(loss, [(model.q_mu, model.q_sqrt)])
-            descent.minimize(loss, model.trainable_variables)
-
-        for _ in range(3):
-            step()
-        results.append(
-            [loss(), *model.predict_f(X), *model.predict_y(X), model.predict_log_density((X, Y))]
-        )
-    for theirs, ours in zip(*results, strict=True):
+    with disable_check_shapes():
+        expected = trained(gpflow.models.SVGP, guide)
+    for ours, theirs in zip(trained(gh.HeterogeneousSVGP, guide), expected, strict=True):
         assert_allclose(ours, theirs, rtol=5e-3, atol=1e-3)
