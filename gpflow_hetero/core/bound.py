@@ -5,11 +5,10 @@ from typing import Any
 import tensorflow as tf
 
 from ..memory import in_chunks
+from .batch import Batch
 from .marginals import Blocks
 from .variational import Whitened
 from .view import SparseGP
-
-Data = tuple[tf.Tensor, tf.Tensor]
 
 ROWS_AT_ONCE = 20_000
 
@@ -19,12 +18,11 @@ class Bound:
 
     Build one inside each computation, so that gradients reach the parameters.
 
-    :param data: X [N, D] and Y [N, P], or None for the bound of the sites alone.
-    :param weight: how many times each row counts.
+    :param batch: None for the bound of the sites alone.
     """
 
-    def __init__(self, gp: SparseGP, data: Data | None = None, weight: Any = 1.0) -> None:
-        self.gp, self.data, self.weight = gp, data, weight
+    def __init__(self, gp: SparseGP, batch: Batch | None = None) -> None:
+        self.gp, self.batch = gp, batch
         self.prior = gp.prior()
         self.sites = gp.site_term(self.prior)
 
@@ -35,16 +33,15 @@ class Bound:
         :param kl: a subclass's own KL term.
         """
         kl = q.kl() if kl is None else kl
-        return self.weight * self.expected_log_likelihood(blocks) + self.sites.value(q) - kl
+        return self.expected_log_likelihood(blocks) + self.sites.value(q) - kl
 
     def expected_log_likelihood(self, blocks: Blocks) -> Any:
-        if self.data is None:
+        if (batch := self.batch) is None:
             return 0.0
-        X, Y = self.data
-        if (X.shape[0] or 0) <= ROWS_AT_ONCE:
-            return tf.reduce_sum(self.gp.expected_log_likelihood(X, blocks, Y))
+        if (batch.X.shape[0] or 0) <= ROWS_AT_ONCE:
+            return tf.reduce_sum(self.gp.expected_log_likelihood(batch, blocks))
 
-        def of_chunk(X: tf.Tensor, Y: tf.Tensor, *flat: tf.Tensor) -> tf.Tensor:
-            return self.gp.expected_log_likelihood(X, tf.nest.pack_sequence_as(blocks, flat), Y)
+        def of_chunk(*flat: tf.Tensor) -> tf.Tensor:
+            return self.gp.expected_log_likelihood(*tf.nest.pack_sequence_as((batch, blocks), flat))
 
-        return tf.reduce_sum(in_chunks(of_chunk, ROWS_AT_ONCE, X, Y, *tf.nest.flatten(blocks)))
+        return tf.reduce_sum(in_chunks(of_chunk, ROWS_AT_ONCE, *tf.nest.flatten((batch, blocks))))

@@ -5,10 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from .bound import Bound, Data
-from .expansion import Expansion, Vectors, conjugate_gradients, curvature_product
+from .batch import Batch
+from .bound import Bound
 from .marginals import Marginals, fused_marginals
 from .natural import natural_root, natural_step, weighted_gram
+from .newton import Expansion, Quadratic, newton_step
 from .variational import Whitened
 from .view import SparseGP
 
@@ -20,21 +21,22 @@ def minibatch_step(
     log_prior: Callable[[], Any],
     variables: Sequence[tf.Variable],
     qs: Sequence[Whitened],
-    batch: Data,
-    weight: tf.Tensor,
+    batch: Batch,
+    num_batches: tf.Tensor,
     size: tf.Tensor,
 ) -> tuple[tf.Tensor, list[tf.Tensor], tuple[Whitened, ...]]:
     """The bound plus log prior, its gradients, and each q after a natural step of `size`.
 
-    Each row counts `weight` times. One backward pass serves both the variables and q.
+    One backward pass serves both the variables and q.
 
     :param qs: the global q, and that of each level.
+    :param num_batches: of this size, in all the data. The batch's weights already hold it.
     """
-    (q, *local), X = qs, batch[0]
+    (q, *local), X = qs, batch.X
     S, means = q.covariance(), [each.mean for each in qs]
     with tf.GradientTape() as tape:
         tape.watch((means, S))
-        bound = Bound(gp, batch, weight)
+        bound = Bound(gp, batch)
         shared, conditional = fused_marginals(bound.prior, X, q.mean, S)
         levels = [level.conditional(X) for level in gp.levels]
         f = Marginals.sum([shared, *(at(own) for at, own in zip(levels, local, strict=True))])
@@ -50,27 +52,13 @@ def minibatch_step(
     if not levels:
         return value, gradients, (natural_step(q, slopes[0], added, size),)
 
-    rows = Expansion.of(f.mean, None, by_covs)
-    precisions = [
-        added,
-        *(at.gram(rows.latent_curvature(gp.function_indices, at.W)) for at in levels),
-    ]
+    rows = Quadratic(Expansion.of(None, None, by_covs), gp.function_indices, [conditional, *levels])
+    precisions = [added, *map(rows.precision, levels)]
     # A minibatch has few of a cell's rows, so a cell's q remembers at least one pass of them.
-    sizes = [size, *[size / (1.0 + size * tf.maximum(weight - 1.0, 0.0))] * len(levels)]
+    sizes = [size, *[size / (1.0 + size * tf.maximum(num_batches - 1.0, 0.0))] * len(levels)]
     roots = list(map(natural_root, (each.root for each in qs), precisions, sizes))
-
-    def product(moves: Vectors) -> Vectors:
-        """For one q alone, this is its new precision over its step size."""
-        pulls = curvature_product([conditional, *levels], rows, gp.function_indices, moves)
-        return [
-            pull + move + (1.0 / size - 1.0) * old.precision_times(move)
-            for pull, move, size, old in zip(pulls, moves, sizes, qs, strict=True)
-        ]
-
-    scaled = [root * tf.sqrt(size) for root, size in zip(roots, sizes, strict=True)]
     slopes = list(map(tf.convert_to_tensor, slopes))
-    moves = conjugate_gradients(product, scaled, slopes, 0.0, _ITERATIONS)
-    return value, gradients, tuple(map(Whitened, map(tf.add, means, moves), roots))
+    return value, gradients, newton_step(qs, slopes, rows.times, roots, 0.0, _ITERATIONS, sizes)
 
 
 def _added_precision(A: tf.Tensor, by_variance: tf.Tensor, by_S: tf.Tensor) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""Natural-gradient and Newton steps for q, in whitened coordinates."""
+"""Natural-gradient steps for q, in whitened coordinates."""
 
 import numpy as np
 import tensorflow as tf
@@ -46,25 +46,6 @@ def natural_step(q: Whitened, slope: tf.Tensor, added: tf.Tensor, size: tf.Tenso
     return Whitened(q.mean + size * move, root)
 
 
-def newton_move(slope: tf.Tensor, curvature: tf.Tensor) -> tf.Tensor:
-    """(I + curvature)⁻¹ slope [Q, M], with the curvature [Q, M, Q, M] joint over the latents.
-
-    Latents that explain the same data would overshoot if each moved as if the others stood still.
-    """
-    size = slope.shape[0] * slope.shape[1]
-    precision = tf.eye(size, dtype=slope.dtype) + tf.reshape(curvature, [size, size])
-    move = tf.linalg.cholesky_solve(_cholesky(precision), tf.reshape(slope, [size, 1]))
-    return tf.reshape(move, slope.shape)
-
-
-def joint_curvature(A: tf.Tensor, row_curvature: tf.Tensor) -> tf.Tensor:
-    """Σₙ A[q, :, n] row_curvature[n, q, r] A[r, :, n]ᵀ, as [Q, M, Q, M]."""
-    Q, M = A.shape[:2]
-    weighted = tf.transpose(row_curvature, [1, 2, 0])[:, :, None, :] * A
-    weighted = tf.reshape(weighted, [Q, Q * M, tf.shape(A)[-1]])
-    return tf.reshape(tf.matmul(A, weighted, transpose_b=True), [Q, M, Q, M])
-
-
 def positive_part(blocks: tf.Tensor) -> tf.Tensor:
     """Drop the negative eigenvalues of blocks [N, K, K], in a way that ignores their units."""
     if blocks.shape[-1] == 1:
@@ -93,7 +74,7 @@ def _positive_part_of_pairs(blocks: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.stack([a, *[scale * kept * cross] * 2, d], 1), [-1, 2, 2])
 
 
-def _cholesky(precision: tf.Tensor) -> tf.Tensor:
+def padded_cholesky(precision: tf.Tensor) -> tf.Tensor:
     """A factorisation that survives the rounding in a wild trial step, which is then rejected."""
     rounding = 4.0 * precision.shape[-1] * np.finfo(precision.dtype.as_numpy_dtype).eps
     padded = (1.0 + rounding) * tf.linalg.diag_part(precision)
@@ -102,4 +83,4 @@ def _cholesky(precision: tf.Tensor) -> tf.Tensor:
 
 def _upper_cholesky(matrix: tf.Tensor) -> tf.Tensor:
     """Upper triangular U with U Uᵀ = matrix, so that U⁻ᵀ is a lower root of its inverse."""
-    return tf.reverse(_cholesky(tf.reverse(matrix, [-2, -1])), [-2, -1])
+    return tf.reverse(padded_cholesky(tf.reverse(matrix, [-2, -1])), [-2, -1])

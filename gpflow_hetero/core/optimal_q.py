@@ -7,7 +7,8 @@ import tensorflow as tf
 
 from .bound import Bound
 from .marginals import Conditional
-from .natural import joint_curvature, natural_root, newton_move, positive_part, weighted_gram
+from .natural import natural_root
+from .newton import Expansion, Quadratic, direct_move
 from .variational import Whitened
 
 _MAX_ITERATIONS = 60
@@ -51,7 +52,7 @@ def optimal_q(bound: Bound, conditional: Conditional, start: Whitened) -> Whiten
             f = conditional(q)
             blocks = f.blocks(bound.gp.function_indices)
             value = bound(q, blocks)
-        sources = q.mean, f.latent_variance, [cov for _, cov in blocks]
+        sources = q.mean, [cov for _, cov in blocks]
         slopes = tape.gradient(value, sources, unconnected_gradients="zero")
         gain = value - search.value
         better = (gain >= -rounding * tf.abs(value)) & _finite(value, slopes)
@@ -85,7 +86,7 @@ def optimal_q_for_sites(bound: Bound) -> Whitened:
     identity = tf.eye(M, batch_shape=[Q], dtype=bound.prior.chol.dtype)
     slope = bound.sites.slope(tf.zeros_like(identity[:, 0]))
     root = natural_root(identity, bound.sites.added_precision, 1.0)
-    return Whitened(newton_move(slope, bound.sites.curvature()), root)
+    return Whitened(direct_move(slope, bound.sites.curvature()), root)
 
 
 def _finite(*tensors: object) -> tf.Tensor:
@@ -98,24 +99,16 @@ def _direction(
     site_curvature: tf.Tensor,
     q: Whitened,
     slope: tf.Tensor,
-    by_variance: tf.Tensor,
     by_covariances: list[tf.Tensor],
 ) -> _Direction:
-    # By Price's theorem, -2 ∂E/∂Σ is also the curvature of E in the mean.
-    row_curvature = []
-    for indices, by_covariance in zip(bound.gp.function_indices, by_covariances, strict=True):
-        W = tf.gather(conditional.W, indices)
-        pairs = tf.reshape(W[:, None, :, None] * W[None, :, None, :], [len(indices) ** 2, -1])
-        curvature = tf.reshape(positive_part(-2.0 * by_covariance), [-1, len(indices) ** 2])
-        row_curvature.append(tf.matmul(curvature, pairs))
-    A, (Q, M) = conditional.A, q.mean.shape
-    curvature = joint_curvature(A, tf.reshape(tf.add_n(row_curvature), [-1, Q, Q]))
+    expansion = Expansion.of(None, None, by_covariances)
+    rows = Quadratic(expansion, bound.gp.function_indices, [conditional])
+    move = direct_move(slope, rows.matrix() + site_curvature)
+    along = rows.latent_curvature(conditional)
+    added = conditional.gram(tf.nn.relu(along)) + bound.sites.added_precision
+    removed = conditional.gram(tf.nn.relu(-along))
 
-    move = newton_move(slope, curvature + site_curvature)
-    added = weighted_gram(A, tf.nn.relu(-2.0 * by_variance)) + bound.sites.added_precision
-    removed = weighted_gram(A, tf.nn.relu(2.0 * by_variance))
-
-    identity = tf.eye(M, dtype=slope.dtype)
+    identity = tf.eye(slope.shape[1], dtype=slope.dtype)
     target = tf.matmul(q.root, tf.matmul(identity + added - removed, q.root), transpose_a=True)
     # The gain in S is ½ Σ (t - 1 - log t) over the eigenvalues t of `target`: about ¼ Σ (t - 1)²
     # near the optimum, and no more than ½ Σ |t - 1| far above it.

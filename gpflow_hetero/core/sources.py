@@ -9,6 +9,7 @@ from gpflow import kernels as gk
 from gpflow import models as gm
 
 from ..warning import UsageWarning, warn
+from .batch import Batch
 from .bound import Bound
 from .marginals import Conditional
 from .optimal_q import optimal_q
@@ -42,9 +43,9 @@ def view_of(model: Any, every_row: bool = False) -> SparseGP:
     if obstacle := gp.obstacle():
         raise TypeError(obstacle)
     if isinstance(model, gm.SGPR | gm.GPR):
-        data = gp.tensors(held_data(model))
-        bound = Bound(gp, data)
-        gp.assign_q(optimal_q(bound, Conditional.at(bound.prior, data[0]), gp.q(bound.prior)))
+        batch = Batch.of(*gp.tensors(held_data(model)))
+        bound = Bound(gp, batch)
+        gp.assign_q(optimal_q(bound, Conditional.at(bound.prior, batch.X), gp.q(bound.prior)))
     return gp
 
 

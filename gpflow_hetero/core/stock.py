@@ -14,6 +14,7 @@ from ..tables import InputSchema, encode_data
 from ..tables.columns import own_columns
 from ..tables.data import split_pair
 from ..warning import UsageWarning, warn
+from .batch import Batch
 from .marginals import Blocks, Marginals
 from .prior import LatentPrior, count_functions, inducing_sets, latent_kernels
 from .tensors import as_default_float
@@ -55,7 +56,7 @@ class StockGP(SparseGP):
     def function_indices(self) -> list[tuple[int, ...]]:
         return [(function,) for function in range(count_functions(self.model))]
 
-    def expected_log_likelihood(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
+    def expected_log_likelihood(self, batch: Batch, blocks: Blocks) -> tf.Tensor:
         mean = tf.concat([mean for mean, _ in blocks], 1)
         variance = tf.concat([cov[:, 0] for _, cov in blocks], 1)
         # GPflow's Softmax draws random numbers and its Ordinal gives NaN. Their wrappers don't.
@@ -64,7 +65,7 @@ class StockGP(SparseGP):
             self.likelihood.outputs["y0"], StockSoftmax | StockOrdered
         )
         likelihood = self.likelihood if faulty else self.model.likelihood
-        return likelihood.variational_expectations(X, mean, variance, Y)
+        return batch.weight * likelihood.variational_expectations(batch.X, mean, variance, batch.Y)
 
     def has_standard_bound(self) -> bool:
         return self.obstacle() is None and super().has_standard_bound()

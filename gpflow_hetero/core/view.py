@@ -21,6 +21,7 @@ from ..tables.frames import collected
 from ..tables.outputs import with_every_output
 from ..transforms import assign, value_of
 from ..warning import UsageWarning, warn
+from .batch import NO_SLOT, Batch
 from .gaps import InputDistribution, columns_with_gaps
 from .level import Level
 from .marginals import Blocks, Marginals
@@ -132,39 +133,28 @@ class SparseGP:
         """The sets of functions whose joint covariance the bound needs."""
         return self.likelihood.function_indices
 
-    def expected_log_likelihood(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
-        """The terms of Σₙ E_q[log p(yₙ | f(xₙ))], [N, ...], from the blocks of each output.
+    def expected_log_likelihood(self, batch: Batch, blocks: Blocks) -> tf.Tensor:
+        """Each row's weight times its E_q[log p(y | f(x))], [N], from the blocks of each output."""
+        values = self.expected_log_probs(batch.X, blocks, batch.Y)
+        if self.pseudo_rows is not None:
+            own = self.pseudo_rows.read().map(lambda a: tf.gather(a, tf.maximum(batch.slot, 0)))
+            terms = zip(own.outputs, blocks, self.noises(), strict=True)
+            sites = tf.stack([each.expected(*block, noise) for each, block, noise in terms], 1)
+            values = tf.where(batch.slot[:, None] == NO_SLOT, values, sites)
+        return batch.weight * tf.reduce_sum(values, 1)
 
-        :param Y: perhaps from `with_pseudo_rows`.
-        """
-        if self.pseudo_rows is None or Y.shape[1] == self.likelihood.observation_dim:
-            return self.expected_log_probs(X, blocks, Y)
-        slots, weights = tf.unstack(
-            tf.where(tf.math.is_nan(Y), tf.zeros_like(Y), Y)[:, -2:], axis=1
-        )
-        own = self.pseudo_rows.read().map(lambda array: tf.gather(array, tf.cast(slots, tf.int32)))
-        terms = zip(own.outputs, blocks, self.noises(), strict=True)
-        values = tf.stack([each.expected(*block, noise) for each, block, noise in terms], 1)
-        return self.expected_log_probs(X, blocks, Y[:, :-2]) + weights[:, None] * values
+    def with_pseudo_rows(self, batch: Batch, which: Any = None) -> Batch:
+        """Some rows and then any pseudo-rows, which each count once.
 
-    def with_pseudo_rows(
-        self, X: Any, Y: Any, weight: Any = 1.0, which: Any = None
-    ) -> tuple[Any, Any]:
-        """Some rows and then any pseudo-rows, whose slots and weights are two more columns of Y.
-
-        :param weight: how many times each row will count. A pseudo-row must count once.
         :param which: a mask of the slots, if not all are wanted.
         """
         if self.pseudo_rows is None:
-            return X, Y
-        inputs = self.pseudo_rows.read().X
-        slots = tf.range(self.pseudo_rows.slots, dtype=inputs.dtype)
+            return batch
+        X, slots = self.pseudo_rows.read().X, tf.range(self.pseudo_rows.slots)
         if which is not None:
-            inputs, slots = tf.boolean_mask(inputs, which), tf.boolean_mask(slots, which)
-        gap, own = tf.constant(np.nan, inputs.dtype), tf.stack([slots, (0 * slots + 1) / weight], 1)
-        own = tf.pad(own, [[0, 0], [self.likelihood.observation_dim, 0]], constant_values=gap)
-        Y = tf.pad(tf.cast(Y, own.dtype), [[0, 0], [0, 2]], constant_values=gap)
-        return tf.concat([tf.cast(X, own.dtype), inputs], 0), tf.concat([Y, own], 0)
+            X, slots = tf.boolean_mask(X, which), tf.boolean_mask(slots, which)
+        Y = tf.fill([tf.size(slots), self.likelihood.observation_dim], tf.constant(np.nan, X.dtype))
+        return batch.followed_by(Batch.of(X, Y)._replace(slot=slots))
 
     def at_own_noise(self, rows: PseudoRows) -> PseudoRows:
         """Pseudo-rows that are in the form that this model keeps, at its present noise."""

@@ -1,7 +1,6 @@
 """A fitted model's findings, without its data: the "module" of Sec. 3.1."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -12,7 +11,6 @@ import tensorflow as tf
 from scipy.cluster.vq import vq
 
 from ..copula.statistics import Copula
-from ..core.bound import Data
 from ..core.dependence import learn_copula
 from ..core.marginals import Conditional
 from ..core.points import input_scales, spread_rows
@@ -23,7 +21,7 @@ from ..core.variational import Whitened
 from ..core.view import SparseGP
 from ..likelihoods import OutputLikelihood
 from ..sites.from_q import Directions, ratio_sites
-from ..sites.from_rows import observed_row_sites, on_fewer_points, row_sites, site_of_rows
+from ..sites.from_rows import RowSites, observed_row_sites, on_fewer_points, site_of_rows
 from ..sites.recovery import recovered_sites
 from ..sites.sketch import Sketch
 from ..storage import FLAG, INTEGER, NUMERIC, OPTIONAL, Field, saved
@@ -264,12 +262,9 @@ def from_rows(
     X: np.ndarray,
     Y: np.ndarray,
     num_points: int | None,
-    compiled: Callable[[Data], list[Sites]] | None = None,
+    compiled: RowSites | None = None,
 ) -> GPModule:
-    """The module of a model that was fitted to these rows, beside any sites that it carries.
-
-    :param compiled: a faster `row_sites` for this model.
-    """
+    """The module of a model that was fitted to these rows, beside any sites that it carries."""
     _require_size(num_points)
     if np.isnan(Y).all():
         raise ValueError("The data observes nothing. Pass the rows that the model was fitted to.")
@@ -278,7 +273,7 @@ def from_rows(
     prior, rng, space = gp.prior(), np.random.default_rng(0), gp.kernel_space(X)
     q, earlier = gp.q(prior), gp.sites()
     counts: list[int | None] = gp.counts() if earlier else [0] * len(gp.output_names)
-    by_output = observed_row_sites(compiled or functools.partial(row_sites, gp), X, Y)
+    by_output = observed_row_sites(gp, X, Y, compiled)
     sites, sketches = list(earlier), list[Sketch | None]([None] * len(counts))
     for p, (output, rows) in enumerate(zip(gp.likelihood.outputs.values(), by_output, strict=True)):
         if not (seen := ~np.isnan(Y[:, p])).any():

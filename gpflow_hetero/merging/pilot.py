@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import gpflow
 import numpy as np
 
+from ..core.batch import Batch
 from ..core.compiled import Compiler
 from ..core.prior import inducing_sets
 from ..core.view import SparseGP
@@ -48,5 +49,5 @@ def pilot_fit(
     # Which parameters are fixed is no part of a form, but decides what a step computes.
     variant = "pilot", *(any(p is each for each in fixed) for p in model.parameters)
     optimiser = Optimiser(NaturalObjective(gp, fixed), Compiler(gp, variant))
-    optimiser.run(table.X, Y, Settings(_MOST_STEPS))
+    optimiser.run(Batch.of(table.X, Y), Settings(_MOST_STEPS))
     return gp

@@ -1,5 +1,6 @@
 """Merging, with a second look at the modules whose own fits were far from the merged one."""
 
+from ..core.batch import Batch
 from ..core.compiled import Compiler
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import NaturalObjective
@@ -25,7 +26,7 @@ def merge_afresh(aligned: Aligned, choices: Choices) -> tuple[Aligned, MergedGP]
         compiler = Compiler(start, variant="trial")
         with compiler.undoing():
             objective = NaturalObjective(start, fixed=aligned.likelihood.parameters)
-            Optimiser(objective, compiler).run(*start.no_rows(), Settings(_TRIAL_STEPS))
+            Optimiser(objective, compiler).run(Batch.of(*start.no_rows()), Settings(_TRIAL_STEPS))
             found = losses(aligned, start, everything)
     noises = outgrown_noises(found)
     warn_of_unequal_noise(aligned, everything - set(noises))

@@ -1,7 +1,6 @@
 """Making stale sites again, from the modules' sketches, about a pilot fit to all of those."""
 
 import dataclasses
-import functools
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ import numpy as np
 from ..core.points import spread_rows
 from ..core.view import SparseGP
 from ..initialise.table import Table
-from ..sites.from_rows import observed_row_sites, row_sites, site_of_rows
+from ..sites.from_rows import observed_row_sites, site_of_rows
 from ..sites.probe import GROSS, TOLERANCE
 from ..sites.values import rows_observing
 from ..structure import structure, variable_of
@@ -129,7 +128,7 @@ def _with_new_sites(aligned: Aligned, part: Part, positions: set[int], pilot: Sp
     for output in outputs:
         count = output.own.observations or 1
         X, Y = _rows(aligned, part, output, min(_ROWS_FOR_A_SITE / count, 8))
-        rows = observed_row_sites(functools.partial(row_sites, pilot), X, Y)[output.position]
+        rows = observed_row_sites(pilot, X, Y)[output.position]
         size = usual_points(prior.Z.shape[1], count)
         chosen = spread_rows(pilot.kernel_space(X), size, np.random.default_rng(0))
         sites.append(site_of_rows(pilot, prior, rows, chosen).tempered(count / len(X)))

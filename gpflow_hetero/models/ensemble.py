@@ -9,6 +9,7 @@ from gpflow import kernels as gk
 
 from ..autograph import converted_only_for_user_code
 from ..copula.statistics import Copula
+from ..core.batch import Batch
 from ..core.bound import Bound
 from ..core.compiled import Compiler
 from ..core.pseudo_rows import PseudoRowStore
@@ -138,7 +139,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
         self.scatter = None if local.scatter is None else state_variable(local.scatter)
         gp = self.as_sparse_gp()
         Optimiser(NaturalObjective(gp), Compiler(gp)).run(
-            *gp.no_rows(), Settings(), trust_radius=0.0
+            Batch.of(*gp.no_rows()), Settings(), trust_radius=0.0
         )
 
     def as_sparse_gp(self) -> MergedGP:

@@ -15,6 +15,7 @@ from ..analysis.summary import Summary, summarise
 from ..autograph import converted_only_for_user_code
 from ..copula.statistics import Copula
 from ..core import dependence
+from ..core.batch import Batch
 from ..core.bound import ROWS_AT_ONCE, Bound
 from ..core.correlation import output_correlation
 from ..core.effects import group_effects
@@ -219,9 +220,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         """The evidence lower bound. If `num_data` is set, `data` stands for that many rows."""
         gp = self.as_sparse_gp()
         X, Y = map(as_matrix, gp.tensors(data))
-        weight = gp.row_weight(X)
-        X, Y = gp.with_pseudo_rows(X, Y, weight)
-        bound = Bound(gp, (X, Y), weight)
+        batch = gp.with_pseudo_rows(Batch.of(X, Y, gp.row_weight(X)))
+        X, bound = batch.X, Bound(gp, batch)
         q = gp.q(bound.prior)
         if gp.has_own_predictions():
             return bound(q, gp.predict_blocks(X), self.prior_kl())

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from ..core.bound import Data
+from ..core.batch import Batch
 from .objectives import Frame, Iterate, Objective
 from .schedule import Schedule
 from .steps import BadStartError, Step, stuck
@@ -58,7 +58,7 @@ class Clipping:
 
 
 def adam_step(
-    objective: Objective, frame: Frame, state: AdamState, settings: tf.Tensor, batch: Data
+    objective: Objective, frame: Frame, state: AdamState, settings: tf.Tensor, batch: Batch
 ) -> tuple[tf.Tensor, AdamState]:
     """The bound at `state`, or -inf if training cannot go on from there, and the next state.
 
@@ -80,7 +80,7 @@ def adam_step(
 def climb_adam(
     step: Callable[..., tuple[tf.Tensor, AdamState]],
     start: Iterate,
-    batches: Iterator[Data],
+    batches: Iterator[Batch],
     num_rows: int,
     schedule: Schedule,
 ) -> Iterator[Step]:
@@ -89,10 +89,10 @@ def climb_adam(
     good = state = AdamState(start, zeros, zeros)
     damping, clipping = 1.0, Clipping(schedule.largest_fall)
 
-    def advance(origin: AdamState, count: int, batch: Data) -> tuple[float, AdamState]:
+    def advance(origin: AdamState, count: int, batch: Batch) -> tuple[float, AdamState]:
         natural_size, adam_size = schedule.sizes()
         adam_size *= np.sqrt(1 - _MEMORY**count) / (1 - _MOMENTUM**count)
-        settings = [num_rows / len(batch[0]), damping * natural_size, damping * adam_size]
+        settings = [num_rows / len(batch.X), damping * natural_size, damping * adam_size]
         value, moved = step(origin, tf.constant([*settings, 1.0], zeros.dtype), data=batch)
         if 0 < (share := clipping.share(float(value))) < 1:
             _, moved = step(origin, tf.constant([*settings, share], zeros.dtype), data=batch)
@@ -121,19 +121,17 @@ def climb_adam(
         natural_size, adam_size = (damping * size for size in schedule.sizes())
         damping = min(1.0, damping * 1.25)
         clipping.record(value)
-        schedule.record(clipping.last, len(batch[0]))
+        schedule.record(clipping.last, len(batch.X))
         sizes = {"natural": natural_size, "adam": adam_size}
         yield Step(good.iterate, value, retries, schedule.converged, sizes)
 
 
-def minibatches(X: np.ndarray, Y: np.ndarray, count: int, seed: int) -> Iterator[Data]:
+def minibatches(data: Batch, count: int, seed: int) -> Iterator[Batch]:
     """Endless passes over the rows in a fresh order, each cut into `count` equal batches."""
-    rng = np.random.default_rng(seed)
+    rng, N = np.random.default_rng(seed), len(data.X)
     if count == 1:
-        yield from itertools.repeat((tf.constant(X), tf.constant(Y)))
+        yield from itertools.repeat(data.tensors())
     while count > _LONGEST_PASS:
-        rows = np.sort(rng.integers(len(X), size=len(X) // count))
-        yield tf.constant(X[rows]), tf.constant(Y[rows])
+        yield data.tensors(np.sort(rng.integers(N, size=N // count)))
     while True:
-        for rows in np.resize(rng.permutation(len(X)), (count, -(-len(X) // count))):
-            yield tf.constant(X[rows]), tf.constant(Y[rows])
+        yield from map(data.tensors, np.resize(rng.permutation(N), (count, -(-N // count))))

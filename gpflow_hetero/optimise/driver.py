@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import tensorflow as tf
 
+from ..core.batch import NO_SLOT, Batch
 from ..core.compiled import Compiler
 from ..kernels.table import table_kernels
 from ..memory import has_room, require_room
@@ -80,8 +80,7 @@ class Optimiser:
 
     def run(
         self,
-        X: np.ndarray,
-        Y: np.ndarray,
+        data: Batch,
         settings: Settings,
         observe: Callable[[Step, Callable[[], None]], None] = lambda step, commit: None,
         trust_radius: float = 0.5,
@@ -94,14 +93,14 @@ class Optimiser:
         gp = self._objective.gp
         if self._natural and gp.pseudo_rows is not None:
             in_use = gp.pseudo_rows.read().map(np.asarray).mass > 0
-            X, Y = map(np.asarray, gp.with_pseudo_rows(X, Y, which=in_use))
-        frame, start = self._objective.start(X, Y, settings.shrinkage)
+            data = Batch(*map(np.asarray, gp.with_pseudo_rows(data, in_use)))
+        frame, start = self._objective.start(data.X, data.Y, settings.shrinkage)
         last = Step(start, -math.inf)
 
         def commit() -> None:
             self._objective.commit(frame, last.iterate)
 
-        steps = self._steps(frame, start, X, Y, settings, trust_radius)
+        steps = self._steps(frame, start, data, settings, trust_radius)
         try:
             for last in itertools.islice(steps, settings.max_steps):
                 observe(last, commit)
@@ -137,43 +136,42 @@ class Optimiser:
         self,
         frame: Frame,
         start: Iterate,
-        X: np.ndarray,
-        Y: np.ndarray,
+        data: Batch,
         settings: Settings,
         trust_radius: float,
     ) -> Iterator[Step]:
-        objective, stride = self._objective, 1 + len(Y) // 1_000_000
+        objective, N = self._objective, len(data.X)
         # Without rows, the inducing values measure how much the sites can say.
-        num_values = stride * int(np.sum(~np.isnan(Y[::stride]))) or self._q_size
+        num_values = _count_values(data) or self._q_size
         tolerance = settings.tolerance * num_values
 
         def lbfgs(start: Iterate) -> Iterator[Step]:
-            data = (tf.constant(X), tf.constant(Y)) if len(X) else None
+            batch = data.tensors() if N else None
             on_all = type(objective).on_all
-            evaluate = functools.partial(self._compiler.run, on_all, objective, frame, data=data)
+            evaluate = functools.partial(self._compiler.run, on_all, objective, frame, data=batch)
             # With few parameters L-BFGS converges fast, so it can afford to wait out a plateau.
             strict = tolerance / 30 * min(1.0, objective.coordinates.size / 100)
             return climb_lbfgs(evaluate, start, strict, trust_radius)
 
-        whole = (settings.batch_size or len(X)) >= len(X)
-        if whole and self._suits_passes(len(X), settings):
+        whole = (settings.batch_size or N) >= N
+        if whole and self._suits_passes(N, settings):
             # The variances of local latents are worth finding precisely, if the job is small.
             share = min(1.0, num_values / _MANY_VALUES) if self._local_size else 1.0
             strict = max(tolerance * share, _FEW_VALUES * settings.tolerance)
-            passes = Passes(objective, self._compiler, frame, X, Y)
+            passes = Passes(objective, self._compiler, frame, data)
             size = min(_RPROP_PER_ADAM * settings.learning_rate, trust_radius)
             yield from climb_rprop(passes, start, size, strict)
             return
-        if self.is_full_batch(len(X), settings):
+        if self.is_full_batch(N, settings):
             yield from lbfgs(start)
             return
 
         if settings.batch_size is None:
             # Every step pays for the q of every cell, so a batch should cost at least as much.
-            count = max(1, round(len(X) / max(_BATCH_SIZE, self._local_size)))
+            count = max(1, round(N / max(_BATCH_SIZE, self._local_size)))
         else:
-            count = math.ceil(len(X) / settings.batch_size)
-        rows = math.ceil(len(X) / count)
+            count = math.ceil(N / settings.batch_size)
+        rows = math.ceil(N / count)
         require_room(f"A minibatch of {rows:,} rows", 6 * self._q_size * rows, "Lower batch_size.")
         # Overlapping latents all move to explain the same residual, so their steps add up.
         natural_size = min(0.25 if count > 1 else 0.5, 1.0 / self._num_latents)
@@ -181,8 +179,8 @@ class Optimiser:
             natural_size, settings.learning_rate, tolerance, count, num_values, settings.max_steps
         )
         step = functools.partial(self._compiler.run, adam_step, objective, frame)
-        batches, work = minibatches(X, Y, count, settings.seed), self._work(len(X))
-        for each in climb_adam(step, start, batches, len(X), schedule):
+        batches, work = minibatches(data, count, settings.seed), self._work(N)
+        for each in climb_adam(step, start, batches, N, schedule):
             if each.converged and self._natural and count > 1 and work <= _FULL_BATCH_AT_END:
                 for last in itertools.islice(
                     lbfgs(each.iterate), int(2 * _FULL_BATCH_AT_END / work)
@@ -201,3 +199,11 @@ class Optimiser:
             f"the kernel, the mean and the likelihood, {likelihood}, give finite values at the "
             "scale of the data. HeterogeneousSVGP.from_data chooses starting values that do."
         )
+
+
+def _count_values(data: Batch) -> int:
+    """About how many are observed. A pseudo-row gives two: a mean and a spread."""
+    stride = 1 + len(data.Y) // 1_000_000
+    return stride * int(
+        np.sum(~np.isnan(data.Y[::stride])) + 2 * np.sum(data.slot[::stride] != NO_SLOT)
+    )

@@ -9,7 +9,8 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
-from ..core.bound import Bound, Data
+from ..core.batch import Batch
+from ..core.bound import Bound
 from ..core.marginals import Conditional
 from ..core.minibatch import minibatch_step
 from ..core.optimal_q import optimal_q, optimal_q_for_sites
@@ -82,12 +83,12 @@ class Objective(ABC):
         return sum(parameter.log_prior_density() for parameter in self._with_priors)
 
     @abstractmethod
-    def on_all(self, frame: Frame, iterate: Iterate, data: Data | None) -> Evaluation:
+    def on_all(self, frame: Frame, iterate: Iterate, batch: Batch | None) -> Evaluation:
         """Evaluate θ on the whole data, at the best q for that θ."""
 
     @abstractmethod
     def on_batch(
-        self, frame: Frame, iterate: Iterate, weight: tf.Tensor, size: tf.Tensor, batch: Data
+        self, frame: Frame, iterate: Iterate, weight: tf.Tensor, size: tf.Tensor, batch: Batch
     ) -> Evaluation:
         """Evaluate an iterate on rows that each count `weight` times, and step q by `size`."""
 
@@ -120,17 +121,17 @@ class NaturalObjective(Objective):
         super().commit(frame, iterate)
         self.gp.assign_all_q(iterate.q)
 
-    def on_all(self, frame: Frame, iterate: Iterate, data: Data | None) -> Evaluation:
+    def on_all(self, frame: Frame, iterate: Iterate, batch: Batch | None) -> Evaluation:
         jacobian = self.coordinates.assign(frame.axes, iterate.theta)
         with tf.GradientTape() as tape:
-            bound = Bound(self.gp, data)
+            bound = Bound(self.gp, batch)
             # At the best q, the gradient in θ has no part that passes through q.
-            if data is None:
+            if batch is None:
                 with tape.stop_recording():
                     q = optimal_q_for_sites(bound)
                 value = bound(q)
             else:
-                conditional = Conditional.at(bound.prior, data[0])
+                conditional = Conditional.at(bound.prior, batch.X)
                 with tape.stop_recording():
                     q = optimal_q(bound, conditional, *iterate.q)
                 value = bound(q, conditional(q).blocks(self.gp.function_indices))
@@ -139,37 +140,44 @@ class NaturalObjective(Objective):
         return self.evaluation(frame, jacobian, value, gradients, (q,))
 
     def on_batch(
-        self, frame: Frame, iterate: Iterate, weight: tf.Tensor, size: tf.Tensor, batch: Data
+        self, frame: Frame, iterate: Iterate, weight: tf.Tensor, size: tf.Tensor, batch: Batch
     ) -> Evaluation:
         jacobian = self.coordinates.assign(frame.axes, iterate.theta)
         log_prior, variables = (
             functools.partial(self.log_priors, frame),
             self.coordinates.variables,
         )
-        step = minibatch_step(self.gp, log_prior, variables, iterate.q, batch, weight, size)
+        step = minibatch_step(
+            self.gp, log_prior, variables, iterate.q, batch.scaled(weight), weight, size
+        )
         return self.evaluation(frame, jacobian, *step)
 
 
 class PlainObjective(Objective):
-    """Climbs the model's own `training_loss` by ordinary gradients, which serves any SVGP."""
+    """Climbs the model's own `training_loss` by ordinary gradients, which serves any SVGP.
 
-    def on_all(self, frame: Frame, iterate: Iterate, data: Data | None) -> Evaluation:
-        return self._evaluate(frame, iterate, data, num_data=None)
+    That loss takes no weights, so the rows must have none of their own.
+    """
+
+    def on_all(self, frame: Frame, iterate: Iterate, batch: Batch | None) -> Evaluation:
+        return self._evaluate(frame, iterate, batch, num_data=None)
 
     def on_batch(
-        self, frame: Frame, iterate: Iterate, weight: tf.Tensor, size: tf.Tensor, batch: Data
+        self, frame: Frame, iterate: Iterate, weight: tf.Tensor, size: tf.Tensor, batch: Batch
     ) -> Evaluation:
-        rows = tf.cast(tf.shape(batch[0])[0], weight.dtype)
+        rows = tf.cast(tf.shape(batch.X)[0], weight.dtype)
         return self._evaluate(frame, iterate, batch, num_data=weight * rows)
 
     def _evaluate(
-        self, frame: Frame, iterate: Iterate, data: Data | None, num_data: tf.Tensor | None
+        self, frame: Frame, iterate: Iterate, batch: Batch | None, num_data: tf.Tensor | None
     ) -> Evaluation:
         jacobian, model = self.coordinates.assign(frame.axes, iterate.theta), self.gp.model
         declared, model.num_data = model.num_data, num_data
         try:
             with tf.GradientTape() as tape:
-                value = self._our_log_prior(frame) - model.training_loss(data)
+                value = self._our_log_prior(frame) - model.training_loss(
+                    batch and (batch.X, batch.Y)
+                )
         finally:
             model.num_data = declared
         gradients = tape.gradient(value, self.coordinates.variables, unconnected_gradients="zero")

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from ..core.batch import Batch
 from ..core.bound import Bound
 from ..core.compiled import Compiler
-from ..core.expansion import Expansion, Vectors, conjugate_gradients, curvature_product
 from ..core.marginals import Conditional, Marginals
 from ..core.members import Members
 from ..core.natural import root_of_inverse
+from ..core.newton import Expansion, Quadratic, Vectors, newton_step
 from ..core.variational import Whitened
 from ..core.view import SparseGP
 from .coordinates import flattened
@@ -28,20 +29,19 @@ _ITERATIONS = 4, 30, 60_000
 _TOLERANCE = 1e-5  # In nats.
 
 
-class Slab(NamedTuple):
+class Chunk(NamedTuple):
     """Some of the rows, with their members at each level, and the projections that never change.
 
     :ivar members: with two leading axes, since a matrix of a new width would be traced anew.
     """
 
-    X: tf.Tensor
-    Y: tf.Tensor
+    batch: Batch
     members: list[Members]
     projections: dict[int, tf.Tensor]
 
 
 class Pass(NamedTuple):
-    """An evaluation, with each slab's curvature that its q came from, and its own expansion."""
+    """An evaluation, with each chunk's curvature that its q came from, and its own expansion."""
 
     iterate: Iterate
     evaluation: Evaluation
@@ -58,24 +58,25 @@ def numbers_held(gp: SparseGP, rows: int) -> int:
 
 
 class Passes:
-    """Evaluates a model on rows that it holds in slabs, which bounds the memory of each step."""
+    """Evaluates a model on rows that it holds in chunks, which bounds the memory of each step."""
 
     def __init__(
         self,
         objective: Objective,
         compiler: Compiler,
         frame: Frame,
-        X: np.ndarray,
-        Y: np.ndarray,
+        data: Batch,
     ) -> None:
         self._objective, self._frame, self._run = objective, frame, compiler.run
         # The projections take most of a large job's memory, and single precision is ample for them.
-        self._kept_as = np.float32 if len(X) > _ROWS_AT_ONCE else X.dtype
-        self._slabs = _slabs(objective.gp, X, Y, self._kept_as)
+        self._kept_as = np.float32 if len(data.X) > _ROWS_AT_ONCE else data.X.dtype
+        self._chunks = _chunks(objective.gp, data, self._kept_as)
         self._has_sites = bool(objective.gp.sites())
         # A pseudo-row comes with inducing points of its own, whose algebra costs as much as rows.
         slots = 0 if objective.gp.pseudo_rows is None else objective.gp.pseudo_rows.slots
-        self._iterations = int(np.clip(_ITERATIONS[2] / (len(X) + 2 * slots), *_ITERATIONS[:2]))
+        self._iterations = int(
+            np.clip(_ITERATIONS[2] / (len(data.X) + 2 * slots), *_ITERATIONS[:2])
+        )
 
     def first(self, iterate: Iterate) -> Pass:
         """Evaluate an iterate as it stands."""
@@ -95,20 +96,20 @@ class Passes:
             new._replace(curvature=curvature, positive=new.positive / trust)
             for curvature, new in zip(used, last.found, strict=True)
         ]
-        iterate = Iterate(theta, self._solve([q.mean for q in last.iterate.q], damped))
+        iterate = Iterate(theta, self._solve(last.iterate.q, damped))
         evaluation, found = self._evaluate(iterate)
         return Pass(iterate, evaluation, used, found)
 
-    def _solve(self, means: Vectors, expansions: list[Expansion]) -> Any:
-        gp, problems = self._objective.gp, []
+    def _solve(self, qs: tuple[Whitened, ...], expansions: list[Expansion]) -> Any:
+        gp, problems, means = self._objective.gp, [], [q.mean for q in qs]
         slopes, precisions = [-mean for mean in means], [_Precision(mean) for mean in means]
-        for slab, expansion in zip(self._slabs, expansions, strict=True):
-            A, projections, pulls, grams = self._run(_gather, gp, means, data=(slab, expansion))
+        for chunk, expansion in zip(self._chunks, expansions, strict=True):
+            A, projections, pulls, grams = self._run(_gather, gp, means, data=(chunk, expansion))
             slopes = _added(slopes, pulls)
             for precision, gram in zip(precisions, grams, strict=True):
                 precision.add(*gram)
-            slab = slab._replace(projections=slab.projections | projections)
-            problems.append((tf.cast(A, self._kept_as), slab, expansion))
+            chunk = chunk._replace(projections=chunk.projections | projections)
+            problems.append((tf.cast(A, self._kept_as), chunk, expansion))
         curvature = None
         if self._has_sites:
             slope, added, curvature = self._run(_expand_sites, gp, means[0])
@@ -118,17 +119,16 @@ class Passes:
 
         def product(moves: Vectors) -> Vectors:
             parts = (self._run(_product, gp, moves, data=problem) for problem in problems)
-            shared, *local = functools.reduce(_added, parts, moves)
+            shared, *local = functools.reduce(_added, parts)
             pull = 0.0 if curvature is None else tf.tensordot(curvature, moves[0], 2)
             return [shared + pull, *local]
 
-        moves = conjugate_gradients(product, roots, slopes, _TOLERANCE, self._iterations)
-        return tuple(map(Whitened, _added(means, moves), roots))
+        return newton_step(qs, slopes, product, roots, _TOLERANCE, self._iterations)
 
     def _evaluate(self, iterate: Iterate) -> tuple[Evaluation, list[Expansion]]:
         objective, total, found = self._objective, (0.0, 0.0), []
-        for slab in self._slabs:
-            part, expansion = self._run(_expand, objective, iterate.q, data=slab)
+        for chunk in self._chunks:
+            part, expansion = self._run(_expand, objective, iterate.q, data=chunk)
             total = _added(total, part)
             found.append(expansion)
         return self._run(_complete, objective, self._frame, iterate, total), found
@@ -156,32 +156,33 @@ class _Precision:
         return tf.constant(self._total.reshape(self._shape))
 
 
-def _slabs(gp: SparseGP, X: np.ndarray, Y: np.ndarray, kept_as: Any) -> list[Slab]:
+def _chunks(gp: SparseGP, data: Batch, kept_as: Any) -> list[Chunk]:
     """The rows in the order of the finest level's cells, so that those of a cell stay together."""
+    X = data.X
     parts = np.array_split(np.arange(len(X)), -(-len(X) // _ROWS_AT_ONCE))
     if len(parts) > 1:
         finest = max(gp.levels, key=lambda level: np.prod(level.q_mu.shape))
         homes = [finest.locate(tf.constant(X[rows]))[0][:, 0] for rows in parts]
         parts = np.array_split(np.argsort(np.concatenate(homes), kind="stable"), len(parts))
-    slabs = []
+    chunks = []
     for rows in parts:
-        inputs = tf.constant(X[rows])
-        members = [level.members(inputs) for level in gp.levels]
+        batch = data.tensors(rows)
+        members = [level.members(batch.X) for level in gp.levels]
         projections = {
-            number: tf.cast(level.project(inputs, members[number]), kept_as)
+            number: tf.cast(level.project(batch.X, members[number]), kept_as)
             for number, level in enumerate(gp.levels)
             if not any(parameter.trainable for parameter in level.kernel_parameters())
         }
         stacked = tf.nest.map_structure(lambda array: array[None, None], members)
-        slabs.append(Slab(inputs, tf.constant(Y[rows]), stacked, projections))
-    return slabs
+        chunks.append(Chunk(batch, stacked, projections))
+    return chunks
 
 
-def _local_conditionals(gp: SparseGP, slab: Slab) -> list[Any]:
-    known = {number: tf.cast(A, slab.X.dtype) for number, A in slab.projections.items()}
-    members = tf.nest.map_structure(lambda array: array[0, 0], slab.members)
+def _local_conditionals(gp: SparseGP, chunk: Chunk) -> list[Any]:
+    known = {number: tf.cast(A, chunk.batch.X.dtype) for number, A in chunk.projections.items()}
+    members = tf.nest.map_structure(lambda array: array[0, 0], chunk.members)
     return [
-        level.conditional(slab.X, members[number], known.get(number))
+        level.conditional(chunk.batch.X, members[number], known.get(number))
         for number, level in enumerate(gp.levels)
     ]
 
@@ -190,22 +191,18 @@ def _assign(objective: Objective, frame: Frame, theta: tf.Tensor, _: None) -> tf
     return objective.coordinates.assign(frame.axes, theta)
 
 
-def _gather(gp: SparseGP, means: Vectors, data: tuple[Slab, Expansion]) -> tuple[Any, ...]:
+def _gather(gp: SparseGP, means: Vectors, data: tuple[Chunk, Expansion]) -> tuple[Any, ...]:
     """The projections at the present θ, and the slope and the precision that the rows add to q."""
-    slab, expansion = data
-    shared, local = Conditional.at(gp.prior(), slab.X), _local_conditionals(gp, slab)
-    conditionals = [shared, *local]
-    f = sum(each.linear(mean) for each, mean in zip(conditionals, means, strict=True))
-    slope = expansion.slope - expansion.pull(
-        gp.function_indices, f + (shared.offset - expansion.centre)
-    )
-    weights = [expansion.latent_curvature(gp.function_indices, each.W) for each in conditionals]
+    chunk, expansion = data
+    shared, local = Conditional.at(gp.prior(), chunk.batch.X), _local_conditionals(gp, chunk)
+    rows = Quadratic(expansion, gp.function_indices, [shared, *local])
+    slope = expansion.slope - rows.pull(rows.function(means) + (shared.offset - expansion.centre))
     return (
         shared.A,
-        {number: each.A for number, each in enumerate(local) if number not in slab.projections},
-        [each.adjoint(slope) for each in conditionals],
-        [(tf.constant([0]), shared.gram(weights[0])[None])]
-        + [each.gram_of_members(own) for each, own in zip(local, weights[1:], strict=True)],
+        {number: each.A for number, each in enumerate(local) if number not in chunk.projections},
+        rows.slopes(slope),
+        [(tf.constant([0]), rows.precision(shared)[None])]
+        + [each.gram_of_members(tf.nn.relu(rows.latent_curvature(each))) for each in local],
     )
 
 
@@ -215,22 +212,21 @@ def _expand_sites(gp: SparseGP, mean: tf.Tensor, _: None) -> tuple[tf.Tensor, ..
     return sites.slope(mean), sites.added_precision, sites.curvature()
 
 
-def _product(gp: SparseGP, moves: Vectors, data: tuple[tf.Tensor, Slab, Expansion]) -> Vectors:
-    A, slab, expansion = data
-    shared = Conditional(tf.cast(A, slab.X.dtype), None, gp.prior().W, None)
-    return curvature_product(
-        [shared, *_local_conditionals(gp, slab)], expansion, gp.function_indices, moves
-    )
+def _product(gp: SparseGP, moves: Vectors, data: tuple[tf.Tensor, Chunk, Expansion]) -> Vectors:
+    A, chunk, expansion = data
+    shared = Conditional(tf.cast(A, chunk.batch.X.dtype), None, gp.prior().W, None)
+    conditionals = [shared, *_local_conditionals(gp, chunk)]
+    return Quadratic(expansion, gp.function_indices, conditionals).times(moves)
 
 
 def _expand(
-    objective: Objective, qs: tuple[Whitened, ...], slab: Slab
+    objective: Objective, qs: tuple[Whitened, ...], chunk: Chunk
 ) -> tuple[tuple[tf.Tensor, tf.Tensor], Expansion]:
     """The rows' part of the bound with its gradient, and their expansion."""
     gp, variables = objective.gp, objective.coordinates.variables
     with tf.GradientTape() as tape:
-        bound = Bound(gp, (slab.X, slab.Y))
-        conditionals = [Conditional.at(bound.prior, slab.X), *_local_conditionals(gp, slab)]
+        bound = Bound(gp, chunk.batch)
+        conditionals = [Conditional.at(bound.prior, chunk.batch.X), *_local_conditionals(gp, chunk)]
         f = Marginals.sum([each(q) for each, q in zip(conditionals, qs, strict=True)])
         tape.watch((f.mean, f.latent_variance))
         blocks = f.blocks(gp.function_indices)

@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..core.bound import Data
 from ..core.cells import CellLevel
 from ..core.gaps import is_unlabelled
 from ..core.groups import GroupLevel
 from ..core.points import kernel_columns
 from ..core.pseudo_rows import PseudoRows, Quadratics
-from ..core.sites import Sites
 from ..core.view import SparseGP
-from .from_rows import in_kept_form, observed_row_sites, row_sites
+from .from_rows import RowSites, in_kept_form, observed_row_sites
 from .neighbourhoods import merged_neighbours, totals
 from .sketch import FEWEST_ROWS
 
@@ -27,13 +25,10 @@ def as_pseudo_rows(
     gp: SparseGP,
     X: np.ndarray,
     Y: np.ndarray,
-    compiled: Callable[[Data], list[Sites]] | None = None,
+    compiled: RowSites | None = None,
 ) -> PseudoRows:
-    """One for each row.
-
-    :param compiled: a faster `row_sites` for this model.
-    """
-    by_output = observed_row_sites(compiled or functools.partial(row_sites, gp), X, Y)
+    """One for each row."""
+    by_output = observed_row_sites(gp, X, Y, compiled)
     found, outputs = (
         PseudoRows.blank(X, gp.likelihood.function_indices),
         gp.likelihood.outputs.values(),

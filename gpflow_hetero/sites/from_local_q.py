@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from ..core.cells import CellLevel
-from ..core.expansion import Expansion, Vectors, conjugate_gradients, curvature_product
 from ..core.groups import GroupLevel
 from ..core.marginals import Conditional
+from ..core.newton import Expansion, Quadratic, Vectors, conjugate_gradients
 from ..core.pseudo_rows import PseudoRows
 from ..core.view import SparseGP
 from .condensing import as_pseudo_rows
@@ -76,12 +76,11 @@ def _slopes(gp: SparseGP, rows: PseudoRows) -> np.ndarray:
     X, prior = tf.constant(rows.X), gp.prior()
     conditionals: list[Any] = [Conditional.at(prior, X), *(v.conditional(X) for v in gp.levels)]
     blocks = [tf.constant(-0.5 * own.precision, X.dtype) for own in rows.outputs]
-    expansion, (means, roots) = Expansion.of(None, None, blocks), zip(*gp.all_q(prior), strict=True)
+    quadratic = Quadratic(Expansion.of(None, None, blocks), gp.function_indices, conditionals)
+    means, roots = zip(*gp.all_q(prior), strict=True)
 
     def product(moves: Vectors) -> Vectors:
-        pulls = curvature_product(conditionals, expansion, gp.function_indices, moves)
-        return [pull + _RIDGE * move for pull, move in zip(pulls, moves, strict=True)]
+        return [a + _RIDGE * b for a, b in zip(quadratic.times(moves), moves, strict=True)]
 
     moves = conjugate_gradients(product, list(roots), list(means), 1e-6, _ITERATIONS)
-    move = tf.add_n([at.linear(own) for at, own in zip(conditionals, moves, strict=True)])
-    return np.asarray(expansion.pull(gp.function_indices, move))
+    return np.asarray(quadratic.pull(quadratic.function(moves)))

@@ -1,5 +1,6 @@
 """Sites from data at hand: each row's own site, which is then interpolated onto a few points."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ import tensorflow as tf
 from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 
-from ..core.bound import Data
+from ..core.batch import Batch
 from ..core.marginals import Conditional, Marginals
 from ..core.natural import positive_part
 from ..core.points import input_scales, matern32, spread_rows
@@ -19,6 +20,9 @@ from ..core.view import SparseGP
 from ..likelihoods import OutputLikelihood
 from ..structure import structure
 
+# A compiled `row_sites` for one model.
+RowSites = Callable[[Batch], list[Sites]]
+
 _ROWS_AT_ONCE = 4096
 _ROUGH_SHARE, _CONSTANT_SHARE = 1e-2, 1e2
 # A site with slope g and precision λ rises g² / 2λ nats to its peak, and a floor on λ caps that.
@@ -26,18 +30,18 @@ _ROUGH_SHARE, _CONSTANT_SHARE = 1e-2, 1e2
 _MOST_GAIN = 2.5
 
 
-def row_sites(gp: SparseGP, data: Data, f: Marginals | None = None) -> list[Sites]:
+def row_sites(gp: SparseGP, batch: Batch, f: Marginals | None = None) -> list[Sites]:
     """For each output, a site at each row: the expansion of E_q[log p(y | f)] about q's mean.
 
     :param f: the marginals at the rows, if they are known.
     """
-    (X, Y), likelihood = data, gp.likelihood
+    X, likelihood = batch.X, gp.likelihood
     if f is None:
         f = gp.marginals(X)
     blocks = f.blocks(likelihood.function_indices)
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(blocks)
-        expected = tf.reduce_sum(gp.expected_log_probs(X, blocks, Y))
+        expected = batch.weight[:, None] * gp.expected_log_probs(X, blocks, batch.Y)
     slopes = tape.gradient(expected, blocks, unconnected_gradients="zero")
     sites = []
     for indices, (mean, _), (by_mean, by_cov) in zip(
@@ -51,10 +55,11 @@ def row_sites(gp: SparseGP, data: Data, f: Marginals | None = None) -> list[Site
 
 
 def observed_row_sites(
-    of_chunk: Callable[[Data], list[Sites]], X: np.ndarray, Y: np.ndarray
+    gp: SparseGP, X: np.ndarray, Y: np.ndarray, compiled: RowSites | None = None
 ) -> list[Sites]:
     """`row_sites` for any number of rows, as arrays, less the rows that miss each output."""
-    chunks = [of_chunk((tf.constant(X[rows]), tf.constant(Y[rows]))) for rows in _chunks(len(X))]
+    of_chunk, batch = compiled or functools.partial(row_sites, gp), Batch.of(X, Y)
+    chunks = [of_chunk(batch.tensors(rows)) for rows in _chunks(len(X))]
     whole = tf.nest.map_structure(lambda *parts: np.concatenate(parts), *chunks)
     return [sites.take(~np.isnan(Y[:, p])) for p, sites in enumerate(whole)]
 

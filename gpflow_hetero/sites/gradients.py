@@ -4,7 +4,6 @@ The priors hold weak effects near zero, and this pull is what they resist. With 
 work out what an input's effect would be without them.
 """
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,7 +14,7 @@ from ..core.groups import groupings_of
 from ..core.view import SparseGP
 from ..storage import NUMERIC, saved
 from ..tables import InputColumn
-from .from_rows import observed_row_sites, row_sites
+from .from_rows import observed_row_sites
 
 _MOST_ROWS = 10_000
 HALF_WAVES = np.arange(2, 6)
@@ -77,7 +76,7 @@ def input_gradients(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> InputGradient
 
 def _slopes(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Points [N, D], with the log likelihood's gradient [N, J] in the functions there."""
-    for sites in observed_row_sites(functools.partial(row_sites, gp), X, Y) if len(X) else ():
+    for sites in observed_row_sites(gp, X, Y) if len(X) else ():
         yield sites.points[:, 0], np.einsum("bkj,bk->bj", sites.mixing, sites.slope[..., 0])
     for sites in gp.sites():
         points = np.concatenate(sites.points)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.sites import Sites
-from ..sites.from_rows import observed_row_sites, row_sites
+from ..sites.from_rows import observed_row_sites
 from . import steps
 from .absorb import fold_rows
 from .recycling import COSTLY, can_recycle, clock_of, recycle, too_few_points
@@ -73,7 +73,7 @@ class GlobalUpdate(Update):
     def _fold(self, is_fitted: bool) -> None:
         gp, trainer, chunks = self.gp, self.trainer, chunks_of(self.rows)
         if is_fitted and len(chunks) > 1:
-            self._add(observed_row_sites(lambda data: row_sites(gp, data), *self.rows), chunks)
+            self._add(observed_row_sites(gp, *self.rows), chunks)
             cost = trainer.run(steps.fit_q_to_sites)
         else:
             for chunk in chunks:

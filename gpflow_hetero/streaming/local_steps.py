@@ -5,12 +5,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..core.bound import Data
+from ..core.batch import Batch
 from ..core.cells import CellLevel
-from ..core.expansion import Expansion, Vectors, conjugate_gradients, curvature_product
 from ..core.level import Level, LocalConditional
 from ..core.marginals import Conditional, Marginals
 from ..core.natural import root_of_inverse
+from ..core.newton import Expansion, Quadratic, Vectors, newton_step
 from ..core.sites import Sites
 from ..core.variational import Whitened
 from ..sites.from_rows import row_sites
@@ -19,9 +19,9 @@ from .view import StreamGP
 _NEWTON_STEPS, _ITERATIONS, _TOLERANCE = 12, 10, 1e-4
 
 
-def preview(gp: StreamGP, data: Data) -> tuple[tf.Tensor, tf.Tensor]:
+def preview(gp: StreamGP, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
     """The log densities [N, P], and the most [N] that any cells miss of their variance."""
-    (X, Y), unresolved = data, tf.zeros_like(data[0][:, 0])
+    (X, Y, *_), unresolved = batch, tf.zeros_like(batch.X[:, 0])
     for level in (each for each in gp.levels if isinstance(each, CellLevel)):
         q = level.q()
         missed = level.conditional(X)(q._replace(root=0.0 * q.root)).latent_variance[:, 0]
@@ -30,22 +30,22 @@ def preview(gp: StreamGP, data: Data) -> tuple[tf.Tensor, tf.Tensor]:
     return gp.likelihood.predictive_log_probs(X, blocks, Y), unresolved
 
 
-def mean(gp: StreamGP, data: Data) -> tf.Tensor:
-    return gp.marginals(data[0]).mean
+def mean(gp: StreamGP, batch: Batch) -> tf.Tensor:
+    return gp.marginals(batch.X).mean
 
 
-def sites(gp: StreamGP, data: Data) -> tuple[list[Sites], tf.Tensor]:
+def sites(gp: StreamGP, batch: Batch) -> tuple[list[Sites], tf.Tensor]:
     """The rows' sites, and what their bound loses between the inducing points."""
     found, blocks = (
-        row_sites(gp, data),
-        gp.predictor().unresolved(data[0]).blocks(gp.function_indices),
+        row_sites(gp, batch),
+        gp.predictor().unresolved(batch.X).blocks(gp.function_indices),
     )
     pairs = zip(found, blocks, strict=True)
     losses = [tf.reduce_sum(own.precision[:, :, 0, :, 0] * cov) for own, (_, cov) in pairs]
     return found, 0.5 * tf.add_n(losses)
 
 
-def cost_of_gaps(gp: StreamGP, data: None) -> tf.Tensor:
+def cost_of_gaps(gp: StreamGP, batch: None) -> tf.Tensor:
     """The nats for each old value that the bound loses between the global inducing points."""
     assert gp.pseudo_rows is not None
     (X, outputs), prior = gp.pseudo_rows.read(), gp.prior()
@@ -57,17 +57,18 @@ def cost_of_gaps(gp: StreamGP, data: None) -> tf.Tensor:
     return tf.math.divide_no_nan(tf.add_n(losses), tf.reduce_sum([own.mass for own in outputs]))
 
 
-def fit_own_cells(gp: StreamGP, data: Data) -> tf.Tensor:
+def fit_own_cells(gp: StreamGP, batch: Batch) -> tf.Tensor:
     """Fit the q of the cells that hold these rows, to them and those cells' pseudo-rows.
 
     All other q stay as they are, so the work hardly grows with the stream.
     """
     assert gp.pseudo_rows is not None
-    past, touched = gp.pseudo_rows.read(), [_cells_of(level, data[0]) for level in gp.levels]
+    past, touched = gp.pseudo_rows.read(), [_cells_of(level, batch.X) for level in gp.levels]
     near = sum(
         _weight_in(level, past.X, own) for level, own in zip(gp.levels, touched, strict=True)
     )
-    X, Y = gp.with_pseudo_rows(*data, which=near * sum(own.mass for own in past.outputs) > 0)
+    batch = gp.with_pseudo_rows(batch, near * sum(own.mass for own in past.outputs) > 0)
+    X = batch.X
     prior, before = gp.prior(), [level.q() for level in gp.levels]
     shared = Conditional.at(prior, X)(gp.q(prior))
     cells, conditionals = zip(*(_compact(level.conditional(X)) for level in gp.levels), strict=True)
@@ -76,37 +77,34 @@ def fit_own_cells(gp: StreamGP, data: Data) -> tf.Tensor:
     def only_free(vectors: Vectors) -> Vectors:
         return [mask * each for mask, each in zip(free, vectors, strict=True)]
 
-    def newton_step(qs: list[Whitened], _: tf.Tensor) -> tuple[list[Whitened], tf.Tensor]:
+    def improve(qs: list[Whitened], _: tf.Tensor) -> tuple[list[Whitened], tf.Tensor]:
         f = Marginals.sum([shared, *(at(q) for at, q in zip(conditionals, qs, strict=True))])
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch((f.mean, f.latent_variance))
             blocks = f.blocks(gp.function_indices)
-            value = tf.reduce_sum(gp.expected_log_likelihood(X, blocks, Y))
+            value = tf.reduce_sum(gp.expected_log_likelihood(batch, blocks))
         sources = f.mean, [cov for _, cov in blocks]
-        rows = Expansion.of(f.mean, *tape.gradient(value, sources, unconnected_gradients="zero"))
-        roots = [
-            root_of_inverse(at.gram(rows.latent_curvature(gp.function_indices, at.W)))
-            for at in conditionals
-        ]
-        slopes = only_free(
-            [at.adjoint(rows.slope) - q.mean for at, q in zip(conditionals, qs, strict=True)]
+        gradients = tape.gradient(value, sources, unconnected_gradients="zero")
+        rows = Quadratic(Expansion.of(f.mean, *gradients), gp.function_indices, conditionals)
+        means, roots = (
+            [q.mean for q in qs],
+            [root_of_inverse(rows.precision(c)) for c in conditionals],
         )
-
-        def product(moves: Vectors) -> Vectors:
-            pulls = curvature_product(conditionals, rows, gp.function_indices, moves)
-            return only_free(list(map(tf.add, pulls, moves)))
-
-        moves = conjugate_gradients(product, roots, slopes, _TOLERANCE, _ITERATIONS)
-        gain = 0.5 * tf.add_n([tf.reduce_sum(a * b) for a, b in zip(slopes, moves, strict=True)])
+        slopes = only_free(list(map(tf.subtract, rows.slopes(gradients[0]), means)))
+        moved = newton_step(
+            qs, slopes, lambda moves: only_free(rows.times(moves)), roots, _TOLERANCE, _ITERATIONS
+        )
+        steps = zip(slopes, moved, means, strict=True)
+        gain = 0.5 * tf.add_n([tf.reduce_sum(g * (q.mean - mean)) for g, q, mean in steps])
         return [
-            Whitened(q.mean + move, tf.where(mask[..., None] > 0, root, q.root))
-            for q, move, root, mask in zip(qs, moves, roots, free, strict=True)
+            new._replace(root=tf.where(mask[..., None] > 0, new.root, old.root))
+            for new, old, mask in zip(moved, qs, free, strict=True)
         ], gain
 
     start = [Whitened(*(tf.gather(a, at) for a in q)) for q, at in zip(before, cells, strict=True)]
     found, gain = tf.while_loop(
         lambda _, gain: gain > _TOLERANCE,
-        newton_step,
+        improve,
         (start, tf.ones([], X.dtype)),
         maximum_iterations=_NEWTON_STEPS,
     )

@@ -1,11 +1,11 @@
 """The update of a stream that has local latents, whose past is a store of pseudo-rows."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from ..core.batch import Batch
 from ..core.cells import CellLevel
 from ..core.pseudo_rows import PseudoRows
 from ..core.sites import Sites
@@ -119,8 +119,8 @@ class LocalUpdate(Update):
         """The batch about the present fit, which also sets `cost`."""
         self.cost = 0.0
 
-        def sites(chunk: Any) -> list[Sites]:
-            found, loss = self.trainer.run(local_steps.sites, chunk)
+        def sites(chunk: Batch) -> list[Sites]:
+            found, loss = self.trainer.compiler.run(local_steps.sites, self.gp, data=chunk)
             self.cost += float(loss) / np.sum(~np.isnan(self._values))
             return found
 

@@ -6,13 +6,12 @@ batch and to rows drawn from the sketches. Any site that does not hold there is 
 """
 
 import contextlib
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ..optimise.steps import TrainingError
-from ..sites.from_rows import observed_row_sites, row_sites
+from ..sites.from_rows import observed_row_sites
 from ..sites.probe import DRAWS, TOLERANCE, Probe, holds
 from . import steps
 from .absorb import fold_rows
@@ -184,5 +183,5 @@ def _remake_site(trainer: Trainer, p: int) -> None:
         variables, lambda: weight * float(trainer.run(steps.expected_log_likelihood, rows))
     )
     store.clear()
-    sites = observed_row_sites(functools.partial(row_sites, gp), *rows)[p]
+    sites = observed_row_sites(gp, *rows)[p]
     fold_rows(gp, p, sites, weight, min(store.slots // 2 + 1, int(count) + 1))

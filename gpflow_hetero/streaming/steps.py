@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from ..core.bound import Bound, Data
+from ..core.batch import Batch
+from ..core.bound import Bound
 from ..core.marginals import Conditional
 from ..core.optimal_q import optimal_q, optimal_q_for_sites
 from ..core.sites import Sites
@@ -32,8 +33,8 @@ class Fitted(NamedTuple):
     rows: list[Sites]
 
 
-def preview(gp: StreamGP, data: Data) -> Preview:
-    (X, Y), prior, sites = data, gp.prior(), gp.model.memories
+def preview(gp: StreamGP, batch: Batch) -> Preview:
+    (X, Y, *_), prior, sites = batch, gp.prior(), gp.model.memories
     new, old = (
         Conditional.at(prior, X),
         Conditional.at(prior, tf.concat([s.points[0] for s in sites], 0)),
@@ -50,34 +51,32 @@ def preview(gp: StreamGP, data: Data) -> Preview:
     )
 
 
-def fit_q(gp: StreamGP, data: Data) -> Fitted:
+def fit_q(gp: StreamGP, batch: Batch) -> Fitted:
     """Make q the best for the sites and these rows."""
-    bound = Bound(gp, data)
-    conditional = Conditional.at(bound.prior, data[0])
+    bound = Bound(gp, batch)
+    conditional = Conditional.at(bound.prior, batch.X)
     q = optimal_q(bound, conditional, gp.q(bound.prior))
     gp.assign_q(q)
     f, residual = conditional(q), conditional.residual_variance()
-    rows, cost = row_sites(gp, data, f), bound.sites.approximation_cost()
+    rows, cost = row_sites(gp, batch, f), bound.sites.approximation_cost()
     for indices, sites in zip(gp.function_indices, rows, strict=True):
         W = tf.gather(f.W, indices)
         cost += 0.5 * tf.einsum("nkl,kq,lq,qn->", sites.precision[:, :, 0, :, 0], W, W, residual)
     return Fitted(bound(q, f.blocks(gp.function_indices)), cost, rows)
 
 
-def fit_q_to_sites(gp: StreamGP, data: None) -> tf.Tensor:
+def fit_q_to_sites(gp: StreamGP, batch: None) -> tf.Tensor:
     """Make q the best for the sites alone, and return the approximation's cost."""
     bound = Bound(gp)
     gp.assign_q(optimal_q_for_sites(bound))
     return bound.sites.approximation_cost()
 
 
-def bound_at_q(gp: StreamGP, data: Data) -> tf.Tensor:
-    bound = Bound(gp, data)
-    return bound(gp.q(bound.prior), gp.marginals(data[0]).blocks(gp.function_indices))
+def bound_at_q(gp: StreamGP, batch: Batch) -> tf.Tensor:
+    bound = Bound(gp, batch)
+    return bound(gp.q(bound.prior), gp.marginals(batch.X).blocks(gp.function_indices))
 
 
-def expected_log_likelihood(gp: StreamGP, data: Data) -> tf.Tensor:
-    X, Y = data
-    return tf.reduce_sum(
-        gp.expected_log_likelihood(X, gp.marginals(X).blocks(gp.function_indices), Y)
-    )
+def expected_log_likelihood(gp: StreamGP, batch: Batch) -> tf.Tensor:
+    blocks = gp.marginals(batch.X).blocks(gp.function_indices)
+    return tf.reduce_sum(gp.expected_log_likelihood(batch, blocks))

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-import tensorflow as tf
 
+from ..core.batch import Batch
 from ..core.compiled import Compiler
 from ..core.prior import inducing_sets
 from ..optimise.driver import Optimiser, Settings
@@ -42,7 +42,7 @@ class Trainer:
         self.sizes: dict[str, float] | None = None
 
     def run(self, function: Callable[..., T], rows: Rows | None = None) -> T:
-        data = None if rows is None else tuple(map(tf.constant, rows))
+        data = None if rows is None else Batch.of(*rows).tensors()
         return self.compiler.run(function, self.gp, data=data)
 
     def fit_q(self, rows: Rows) -> None:
@@ -79,7 +79,10 @@ class Trainer:
 
         for _ in range(3):
             optimiser.run(
-                *rows, dataclasses.replace(settings, max_steps=count), self._observe, 0.5 * effort
+                Batch.of(*rows),
+                dataclasses.replace(settings, max_steps=count),
+                self._observe,
+                0.5 * effort,
             )
             # Shorter lengthscales may call for more points, and those for shorter lengthscales.
             in_use = model.active.numpy()
@@ -95,7 +98,7 @@ class Trainer:
         settings = dataclasses.replace(self._settings, max_steps=int(count))
         optimiser = Optimiser(NaturalObjective(self.gp), self.compiler)
         last = optimiser.run(
-            *rows, settings, self._observe if effort else lambda *_: None, 0.5 * effort
+            Batch.of(*rows), settings, self._observe if effort else lambda *_: None, 0.5 * effort
         )
         self.bound = last.value
 

@@ -1,14 +1,12 @@
 """Noticing when a fitted model has too few inducing points or latents for its data."""
 
-from functools import partial
-
 import numpy as np
 from scipy.spatial import KDTree
 
 from ..core.cells import CellLevel
 from ..core.sites import Sites
 from ..core.view import SparseGP
-from ..sites.from_rows import observed_row_sites, row_sites
+from ..sites.from_rows import observed_row_sites
 from ..tables.data import sample_rows
 from ..warning import FitWarning, warn
 
@@ -39,7 +37,7 @@ def warn_if_limited(gp: SparseGP, X: np.ndarray, Y: np.ndarray, unlinked: set[st
     if not (remedies or unlinked) or len(X) < 2 * _FEWEST_PAIRS:
         return
     X, Y = sample_rows(X, Y, _MOST_ROWS)
-    space, by_output = gp.kernel_space(X), observed_row_sites(partial(row_sites, gp), X, Y)
+    space, by_output = gp.kernel_space(X), observed_row_sites(gp, X, Y)
     observed = ~np.isnan(gp.likelihood.values(Y).T)
     poor = [
         name

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from ..core.batch import Batch
 from ..core.view import SparseGP
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.steps import Step
@@ -39,7 +40,7 @@ def train_with_gaps(
         taken += 1
         observe(step, commit)
 
-    last = optimiser.run(X, Y, settings, count)
+    last = optimiser.run(Batch.of(X, Y), settings, count)
     # A row without a group's label is a group of its own, so there is nothing to draw.
     if (
         gaps is None
@@ -51,7 +52,7 @@ def train_with_gaps(
             break
         X, before = redrawn(gp, X, Y, gaps, rng), last.value
         rest = dataclasses.replace(settings, max_steps=settings.max_steps - taken)
-        last = optimiser.run(X, Y, rest, count)
+        last = optimiser.run(Batch.of(X, Y), rest, count)
         if last.value - before < _WORTH_ANOTHER * len(X):
             break
     return X, last

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..autograph import converted_only_for_user_code
+from ..core.batch import Batch
 from ..core.minibatch import minibatch_step
 from ..core.sources import view_for_training
 
@@ -42,8 +43,9 @@ def natural_gradient_step(
     qs = gp.all_q(gp.prior())
     size = tf.cast(tf.convert_to_tensor(gamma, dtype_hint=dtype), dtype)
     weight = gp.row_weight(X)
+    batch = gp.with_pseudo_rows(Batch.of(X, Y, weight))
     value, gradients, moved = minibatch_step(
-        gp, model.log_prior_density, others, qs, gp.with_pseudo_rows(X, Y, weight), weight, size
+        gp, model.log_prior_density, others, qs, batch, weight, size
     )
     finite = tf.math.is_finite(
         tf.add_n(list(map(tf.reduce_sum, tf.nest.flatten((moved, gradients)))))
