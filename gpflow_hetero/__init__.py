@@ -7,6 +7,7 @@ from . import cpd, kernels, likelihoods, migrations, monitor  # noqa: F401
 from .analysis.effects import effect
 from .analysis.importance import importance
 from .analysis.summary import Summary
+from .core.level import Level
 from .imputation.impute import impute
 from .likelihoods.heterogeneous import HeterogeneousLikelihood
 from .merging.module import GPModule
@@ -15,8 +16,11 @@ from .models.continual import ContinualSVGP
 from .models.ensemble import EnsembleSVGP
 from .models.heterogeneous import HeterogeneousSVGP
 from .optimise.steps import TrainingError
+from .planning.choose import plan
+from .planning.plan import Plan
 from .storage import load, register, save
 from .tables import stack_outputs
+from .training.finish import finish
 from .training.fit import fit
 from .training.history import History
 from .training.modules import PartitionError, fit_modules
@@ -35,7 +39,9 @@ __all__ = [
     "HeterogeneousLikelihood",
     "HeterogeneousSVGP",
     "History",
+    "Level",
     "PartitionError",
+    "Plan",
     "Summary",
     "TrainingError",
     "UsageWarning",
@@ -43,6 +49,7 @@ __all__ = [
     "cross_validate",
     "effect",
     "evaluate",
+    "finish",
     "fit",
     "fit_modules",
     "importance",
@@ -52,6 +59,7 @@ __all__ = [
     "load",
     "monitor",
     "natural_gradient_step",
+    "plan",
     "register",
     "save",
     "stack_outputs",

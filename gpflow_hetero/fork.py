@@ -2,8 +2,7 @@
 
 import os
 
-from tensorflow.python.eager import context
-
+from .internals import has_started
 from .warning import UsageWarning, warn
 
 _MESSAGE = (
@@ -26,7 +25,7 @@ def warn_if_forked() -> None:
 
 def _note_fork() -> None:
     global _lost_threads
-    _lost_threads = getattr(context.context_safe(), "_initialized", False)
+    _lost_threads = has_started()
 
 
 if hasattr(os, "register_at_fork"):  # Windows cannot fork.

@@ -4,14 +4,12 @@ from typing import Any
 
 import gpflow
 import numpy as np
-from tensorflow.python.ops.resource_variable_ops import ResourceVariable
+
+from .internals import NeverTrainable
 
 
-class State(ResourceVariable):
+class State(NeverTrainable):
     """A Variable that no optimiser touches, even after `set_trainable(model, True)`."""
-
-    # GPflow's `set_trainable` writes this attribute of every Variable that it finds.
-    _trainable = property(lambda self: False, lambda self, flag: None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return state_variable, (self.numpy(), self.dtype.as_numpy_dtype)

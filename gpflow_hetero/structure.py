@@ -14,6 +14,8 @@ import tensorflow as tf
 import tensorflow_probability as tfp
 from gpflow.likelihoods import HeteroskedasticTFPConditional
 
+from .internals import is_bookkeeping
+
 T = TypeVar("T")
 
 _LIBRARIES = (
@@ -95,11 +97,6 @@ def attributes(obj: Any) -> dict[str, Any]:
             state["distribution_class"] = closure["distribution_class"]
             del state["conditional_distribution"]
     return state
-
-
-def is_bookkeeping(cls: type, name: str) -> bool:
-    own = name in ("_name", "_name_scope", "_scope_name") or name.startswith("_self_")
-    return own and issubclass(cls, tf.Module)
 
 
 def is_library_code(thing: Any) -> bool:

@@ -30,6 +30,13 @@ def assign(parameter: gpflow.Parameter, value: tf.Tensor) -> None:
     parameter.unconstrained_variable.assign(value)
 
 
+def is_free(parameter: Any) -> bool:
+    """Whether this is a Parameter that is trained, and has no prior of its own."""
+    return (
+        isinstance(parameter, gpflow.Parameter) and parameter.trainable and parameter.prior is None
+    )
+
+
 def _forward(transform: Any, x: tf.Tensor) -> tf.Tensor:
     kind = type(transform)
     if kind is _bijectors.Identity:

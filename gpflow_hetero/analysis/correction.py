@@ -17,8 +17,7 @@ import tensorflow as tf
 from scipy import linalg, sparse, special
 from scipy.sparse.linalg import splu
 
-from ..core.groups import GroupLevel, groupings_of
-from ..core.level import Level
+from ..core.level import Level, groupings_of
 from ..core.points import input_scales, kernel_columns
 from ..core.view import SparseGP
 from ..sites.gradients import HALF_WAVES, InputGradients, curve_features, input_gradients
@@ -68,7 +67,7 @@ def correction(
     A, designs = prior.project(tf.constant(rows)).numpy(), [_design(v, rows) for v in gp.levels]
     design = sparse.hstack([*designs, sparse.csr_matrix((len(rows), 1))])
     # An effect is the population's, so it has no part in any one group's latents.
-    in_cells = [[not isinstance(v, GroupLevel)] * v.num_cells * v.num_inducing for v in gp.levels]
+    in_cells = [[not v.groupings] * v.num_cells * v.num_inducing for v in gp.levels]
     found = []
     for c, direction in enumerate(directions):
         shared = np.vstack(A * (direction @ prior.W.numpy())[:, None, None]).T

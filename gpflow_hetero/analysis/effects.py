@@ -10,7 +10,7 @@ import tensorflow as tf
 from scipy import sparse, stats
 
 from ..core.correlation import names_with_classes
-from ..core.groups import groupings_of
+from ..core.level import groupings_of
 from ..core.sources import view_of
 from ..core.view import SparseGP
 from ..tables.columns import listed_names

@@ -11,11 +11,11 @@ import gpflow
 import numpy as np
 import pandas as pd
 
-from ..core.cells import CellLevel
-from ..core.groups import groupings_of
 from ..core.view import SparseGP
+from ..planning.inherit import plan_of
 from ..tables.columns import shortened
 from ..tables.frames import collected
+from ..words import counted, listed
 from .means import require_means
 from .variance import NOISE, divide_variance
 
@@ -97,7 +97,7 @@ def summarise(gp: SparseGP, X: Any) -> Summary:
 
 def _typical_rows(gp: SparseGP, given: Any) -> np.ndarray:
     """Complete rows that are like the training data, each in a new group."""
-    samples = [level.sample.numpy() for level in gp.levels if isinstance(level, CellLevel)]
+    samples = [level.sample.numpy() for level in gp.levels if level.sample is not None]
     if given is not None:
         X = gp.encode_inputs(*collected(given))
         if len(X) < 2:
@@ -113,28 +113,14 @@ def _typical_rows(gp: SparseGP, given: Any) -> np.ndarray:
 
 def _notes(gp: SparseGP) -> Iterator[str]:
     names, rows = gp.schema.names, max(count or 0 for count in gp.counts())
-    sizes = f"{_counted(len(gp.output_names), 'output')} from {_counted(len(names), 'input')}"
+    sizes = f"{counted(len(gp.output_names), 'output')} from {counted(len(names), 'input')}"
     # Streams and ensembles count each output's values, which may lie in different rows.
     is_exact = len(gp.output_names) == 1 or rows == gp.model.num_data
-    seen = f" and {'' if is_exact else 'at least '}{_counted(rows, 'row')}" if rows else ""
+    seen = f" and {'' if is_exact else 'at least '}{counted(rows, 'row')}" if rows else ""
     yield f"{type(gp.model).__name__}: {sizes}{seen}."
     if not any(q.mean.numpy().any() for q in gp.all_q(gp.prior())):
         yield "It has not been fitted, so these are only its starting values."
-
-    found = []
-    for d, axis in gp.time_axes().items():
-        found += [f"a trend in {names[d]}"] * axis.trend
-        found += [f"a {axis.name_of(period)} in {names[d]}" for period in axis.periods]
-    for columns in dict.fromkeys(v.columns for v in gp.levels if isinstance(v, CellLevel)):
-        found.append("detail in " + " and ".join(names[d] for d in columns))
-    for grouping in groupings_of(gp.levels):
-        key, over = (
-            " and ".join(names[d] for d in own) for own in (grouping.key, grouping.columns)
-        )
-        curves = f", each with a curve over {over}" if over else ""
-        found.append(f"{_counted(grouping.count, 'group')} of {key}{curves}")
-    if found:
-        yield f"It has {'; '.join(found)}."
+    yield from plan_of(gp).sentences()
 
 
 def _notes_on_noise(gp: SparseGP, X: np.ndarray) -> Iterator[str]:
@@ -156,14 +142,7 @@ def _notes_on_noise(gp: SparseGP, X: np.ndarray) -> Iterator[str]:
 
 
 def _listed(names: Sequence[str]) -> str:
-    """Up to three that differ, and a count of the rest."""
-    distinct = [shortened(name) for name in dict.fromkeys(names)]
-    *first, last = distinct if len(distinct) <= 3 else [*distinct[:2], f"{len(distinct) - 2} more"]
-    return f"{', '.join(first)} and {last}" if first else last
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return listed(map(shortened, names), most=3)
 
 
 def _rounded(value: float) -> str:

@@ -9,17 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from ..core.cells import CellLevel
 from ..core.components import components, fine_times, has_components
 from ..core.gaps import columns_with_gaps
-from ..core.groups import GroupLevel
 from ..core.predict import Predictor
 from ..core.view import SparseGP
 from .means import linearised
 
 
 class Part(NamedTuple):
-    """:ivar kind: "input", "trend", "season", "detail", "group" or "noise"."""
+    """:ivar kind: "input", "trend", "season", "noise", or the kind of a level."""
 
     kind: str
     name: str
@@ -113,23 +111,13 @@ def _parts_of_time(
 
 def _local_parts(gp: SparseGP, X: np.ndarray, directions: np.ndarray) -> dict[Part, np.ndarray]:
     parts: dict[Part, np.ndarray] = {}
-
-    def add(kind: str, title: str, columns: tuple[int, ...], variances: np.ndarray) -> None:
-        part = Part(kind, title + " and ".join(gp.schema.names[d] for d in columns))
-        parts[part] = parts.get(part, 0.0) + variances
-
     for level in gp.levels:
         loadings = directions @ level.loadings().numpy()
-        if isinstance(level, GroupLevel):
-            for grouping, deviations in zip(level.groupings, level.deviations(), strict=True):
-                add("group", "groups of ", grouping.key, np.square(loadings * deviations).sum(1))
-        elif isinstance(level, CellLevel):
-            mean, variance = map(np.asarray, level.conditional(tf.constant(X)).latents(level.q()))
-            spread = (loadings @ mean).var(axis=1) + np.square(loadings) @ variance.mean(axis=1)
-            add("detail", "detail in ", level.columns, spread)
-    if gp.scatter is not None:
-        variances = np.square(directions @ gp.scatter.numpy()).sum(axis=1)
-        add("group", "omitted groups or detail", (), variances)
+        for title, variances in level.variances(tf.constant(X), loadings, gp.schema.names).items():
+            parts[Part(level.kind, title)] = parts.get(Part(level.kind, title), 0.0) + variances
+    if gp.nugget is not None:
+        variances = np.square(directions @ gp.nugget.numpy()).sum(axis=1)
+        parts[Part("group", "omitted groups or detail")] = variances
     return parts
 
 

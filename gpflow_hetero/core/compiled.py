@@ -17,10 +17,9 @@ from typing import Any, TypeVar
 
 import gpflow
 import tensorflow as tf
-import tensorflow_probability as tfp
-from tensorflow.python.framework import ops
 
 from ..fork import refuse_if_forked
+from ..internals import release_graph
 from ..structure import structure, variable_of
 from .view import SparseGP
 
@@ -161,7 +160,7 @@ class _Trace:
         self.is_random = any(
             "seed2" in node.attr for node in itertools.chain(graph.node, *bodies.values())
         )
-        _release(list(graph.node), bodies)
+        release_graph(list(graph.node), bodies)
         self._function = concrete.inference_fn
         position = {id(variable.handle): n for n, variable in enumerate(compiler.variables)}
         # Each is the position of one of the model's variables, or else the tensor itself.
@@ -173,19 +172,3 @@ class _Trace:
     def bind(self, variables: list[tf.Variable]) -> Callable[[list[tf.Tensor]], Any]:
         captures = [c if tf.is_tensor(c) else variables[c].handle for c in self._captures]
         return lambda tensors: self._function.call_preflattened(tensors + captures)
-
-
-def _release(nodes: list[Any], bodies: dict[str, Any]) -> None:
-    """Remove a graph from two global tables, which would keep it for ever. Neither has an API.
-
-    Its loops and branches go too. A `tf.function` that it calls is left, as others may call that.
-    """
-    while nodes:
-        node = nodes.pop()
-        if node.op == "IdentityN" and "_gradient_op_type" in node.attr:  # A tf.custom_gradient.
-            name = node.attr["_gradient_op_type"].s.decode()
-            ops.gradient_registry._registry.pop(name, None)  # noqa: SLF001
-        elif node.op in ("If", "StatelessIf", "While", "StatelessWhile"):
-            for attribute in node.attr.values():
-                nodes += bodies.pop(attribute.func.name, ())
-    tfp.bijectors.Bijector._cache.storage.clear()  # noqa: SLF001

@@ -6,8 +6,9 @@ import numpy as np
 import tensorflow as tf
 from scipy import ndimage
 
+from ..kernels import Season, Term
 from ..kernels.features import TimeAxis
-from ..kernels.table import Term, table_kernels
+from ..kernels.table import table_kernels
 from ..memory import in_chunks
 from .gram import TableBank
 from .predict import Predictor
@@ -53,7 +54,8 @@ def components(
     whole, terms = predictor.marginals(inputs).mean.numpy() @ mixing.T, _terms(gp, mixing, inputs)
     level, seasons = 0.0 * whole, {}
     for period in axis.periods:
-        own = terms.pop(Term("season", axis.column, period)) + level
+        (term,) = (t for t in terms if isinstance(t, Season) and t.is_of(axis, period))
+        own = terms.pop(term) + level
         level = _running_average(own, period / step)
         seasons[period] = own - level
 

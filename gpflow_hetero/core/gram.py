@@ -1,7 +1,7 @@
 """Covariance matrices of several latent kernels at once."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -16,7 +16,7 @@ from ..kernels.profiles import (
     squared_exponential_profile,
 )
 from ..kernels.table import TableStack
-from ..structure import structure
+from ..structure import is_library_code, structure
 from ..transforms import value_of
 
 # Kernel type -> its profile, and the factor that turns ‖(x - x') / ℓ‖² into s.
@@ -135,18 +135,30 @@ class TableBank(KernelBank):
     """Default kernels that share their features, in one batch."""
 
     def diagonal(self, X: tf.Tensor) -> tf.Tensor:
-        return TableStack(self.kernels).diagonal(self._active(X[None]))
+        return tf.add_n(self._by_term(TableStack.diagonals, X[None]))
 
     def matrix(self, Z: tf.Tensor, X: tf.Tensor | None = None) -> tf.Tensor:
         return tf.add_n(self.matrices(Z, X))
 
     def matrices(self, Z: tf.Tensor, X: tf.Tensor | None = None) -> list[tf.Tensor]:
         """As `matrix`, for each of the kernels' terms."""
-        right = None if X is None else self._active(X[None])
-        return TableStack(self.kernels).matrices(self._active(Z), right)
+        return self._by_term(TableStack.matrices, Z, *([] if X is None else [X[None]]))
 
     def blocks(self, points: tf.Tensor) -> tf.Tensor:
         return self.matrix(points[None])
+
+    def _by_term(
+        self, method: Callable[..., list[tf.Tensor]], *given: tf.Tensor
+    ) -> list[tf.Tensor]:
+        inputs = list(map(self._active, given))
+        if all(is_library_code(type(term)) for term in self.kernels[0].terms):
+            return method(TableStack(self.kernels), *inputs)
+        # A user's term need not broadcast over the latents.
+        by_latent = [
+            method(TableStack([kernel]), *(X[q % X.shape[0]][None] for X in inputs))
+            for q, kernel in enumerate(self.kernels)
+        ]
+        return [tf.concat(parts, 0) for parts in zip(*by_latent, strict=True)]
 
 
 def is_stationary(kernel: gk.Kernel) -> bool:
@@ -159,7 +171,9 @@ def is_stationary(kernel: gk.Kernel) -> bool:
 def _form(kernel: gk.Kernel) -> tuple[object, ...]:
     dims = kernel.active_dims
     columns = repr(dims) if isinstance(dims, slice) else tuple(dims)
-    features = id(kernel.features) if isinstance(kernel, TableKernel) else None
+    features = None
+    if isinstance(kernel, TableKernel):
+        features = id(kernel.features), *((type(term), *term.columns) for term in kernel.terms)
     return type(kernel), columns, tuple(getattr(kernel, "categories", ())), features
 
 

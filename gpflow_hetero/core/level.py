@@ -11,8 +11,9 @@ its cells, and far away it has unit variance. A group is a cell that holds the r
 """
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import gpflow
 import numpy as np
@@ -20,19 +21,37 @@ import tensorflow as tf
 
 from ..kernels.profiles import matern32_profile
 from ..storage import NUMERIC, saved_base
+from ..structure import copied
+from ..tables import InputSchema
 from ..transforms import assign, value_of
 from .marginals import Marginals, Moments, not_negative
 from .members import Members
 from .prior import jittered_cholesky
 from .variational import Whitened
 
+L = TypeVar("L", bound="Level")
+
 
 @saved_base(W=NUMERIC, q_mu=NUMERIC, q_sqrt=NUMERIC)
 class Level(gpflow.Module, abc.ABC):
-    """The parameters of one level. `q_mu` and `q_sqrt` are whitened, in GPflow's shapes.
+    """Local latents, which are independent between cells.
 
+    A subclass defines `locate`, `project` and `prior_covariance`, for latents of unit variance. The
+    other methods have defaults. `q_mu` and `q_sqrt` are whitened, in GPflow's shapes.
+
+    :param num_inducing: the values of each latent in each cell. One gives a cell an offset.
     :param W: the loadings [J, Q], or only their diagonal [J] for independent functions.
+    :cvar kind: what a summary calls it.
+    :ivar columns: the columns of X that it varies over.
+    :ivar groupings: the kinds of group that it holds. An effect is the population's, without them.
+    :ivar sample: None, or rows of X that are like the data. A level that has them is carried by
+        modules, as detail. Any other passes into a module only as a variance.
     """
+
+    kind = "local"
+    columns: Sequence[int] = ()
+    groupings: Sequence[Any] = ()
+    sample: Any = None
 
     def __init__(self, num_cells: int, num_inducing: int, W: np.ndarray) -> None:
         super().__init__()
@@ -50,6 +69,13 @@ class Level(gpflow.Module, abc.ABC):
         """In each cell."""
         return int(self.q_mu.shape[0])
 
+    @property
+    def detail_columns(self) -> tuple[int, ...]:
+        """The columns in which it resolves detail that modules carry, if any."""
+        return () if self.sample is None else tuple(self.columns)
+
+    # The prior.
+
     @abc.abstractmethod
     def locate(self, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Some cells [N, K] for each row and its weights in them, the largest first."""
@@ -59,12 +85,14 @@ class Level(gpflow.Module, abc.ABC):
         """A = weight K(x, Z) L⁻ᵀ [B, S, M], which maps a cell's whitened values to its rows."""
 
     @abc.abstractmethod
-    def kernel_parameters(self) -> list[gpflow.Parameter]:
-        """Those that `project` depends on."""
-
-    @abc.abstractmethod
     def prior_covariance(self, X: tf.Tensor) -> tf.Tensor:
         """Σ_c √w_c(x) k_c(x, x') √w_c(x'), as [N, N], or [Q, N, N] if the latents differ."""
+
+    def kernel_parameters(self) -> list[gpflow.Parameter]:
+        """Those that `project` depends on. While all are frozen, a fit projects its rows once."""
+        return [
+            p for p in self.parameters if all(p is not v for v in (self.W, self.q_mu, self.q_sqrt))
+        ]
 
     def prior_variance(self, X: tf.Tensor) -> tf.Tensor:
         """Of each latent, broadcastable to [N, Q]. It is one on average over the data."""
@@ -73,6 +101,68 @@ class Level(gpflow.Module, abc.ABC):
     def value_scales(self) -> tf.Tensor | None:
         """Any factors [Q, M] by which each latent scales the columns of A."""
         return None
+
+    # What it tells the user.
+
+    def titles(self, names: Sequence[str]) -> list[str]:
+        """How a summary lists it, given the names of X's columns."""
+        inputs = " and ".join(names[d] for d in self.columns)
+        return [f"{self.kind} in {inputs}" if inputs else self.kind]
+
+    def variances(
+        self, X: tf.Tensor, loadings: np.ndarray, names: Sequence[str]
+    ) -> dict[str, np.ndarray]:
+        """By title, what it adds to the variance over X of mixtures [C, Q] of its latents."""
+        mean, variance = map(np.asarray, self.conditional(X).latents(self.q()))
+        spread = (loadings @ mean).var(axis=1) + np.square(loadings) @ variance.mean(axis=1)
+        return {self.titles(names)[0]: spread}
+
+    def stray_warnings(self, X: tf.Tensor, names: Sequence[str]) -> Iterator[str]:
+        """About training rows that it has no latents for."""
+        yield from ()
+
+    # What modules and streams ask of it.
+
+    def coordinates(self, X: tf.Tensor) -> tf.Tensor:
+        """[N, d], in which near rows have much the same detail."""
+        return tf.gather(X, self.columns, axis=1)
+
+    def typical_rows(self, known: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """Inputs that stand for the rows, and the share that each stands for, if it can tell.
+
+        :param known: some valid rows of X.
+        """
+        if self.sample is None:
+            return None
+        return self.sample.numpy(), np.full(self.sample.shape[0], 1 / self.sample.shape[0])
+
+    def suits_a_stream(self) -> bool:
+        return True
+
+    @classmethod
+    def for_stream(
+        cls: type[L], levels: Sequence[L], max_groups: int, num_pseudo_rows: int, keep: bool
+    ) -> list[L]:
+        """Copies of a model's levels of this kind, with room for what a stream may bring.
+
+        :param keep: whether they must predict as they do now. Otherwise they only saw a sample.
+        """
+        return copied(list(levels))
+
+    def admit(self, X: np.ndarray, schema: InputSchema) -> None:
+        """Give cells to what is new in a stream's batch."""
+
+    @classmethod
+    def lay_out(cls: type[L], levels: Sequence[L], table: Any) -> None:
+        """Arrange the cells of a stream's detail for a `Table` of all its rows."""
+
+    def restart(self, X: np.ndarray) -> None:
+        """Take new starting values from all of a stream's inputs, as its first may have misled."""
+
+    def follow(self, everything: np.ndarray, batch: np.ndarray) -> None:
+        """Move the inducing points of a batch's cells to all the inputs that they now have."""
+
+    # q, and what it says at some rows.
 
     def loadings(self) -> tf.Tensor:
         """W as a matrix [J, Q]."""
@@ -181,6 +271,17 @@ class LocalConditional:
 
     def _by_cell(self, values: tf.Tensor) -> tf.Tensor:
         return tf.math.unsorted_segment_sum(values, self.members.cells, self.num_cells)
+
+
+def by_kind(levels: Sequence[Level]) -> dict[type[Level], list[Level]]:
+    found: dict[type[Level], list[Level]] = {}
+    for level in levels:
+        found.setdefault(type(level), []).append(level)
+    return found
+
+
+def groupings_of(levels: Sequence[Level]) -> list[Any]:
+    return [grouping for level in levels for grouping in level.groupings]
 
 
 def padded_q(q: Whitened, cells: int, points: int | None = None) -> Whitened:

@@ -5,12 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from ..internals import is_under_xla
+
 _LENGTHS = 2 ** np.arange(7, dtype=np.int32)
-
-
-def is_under_xla() -> bool:
-    """Whether shapes must not depend on values, so that unused entries have to be kept."""
-    return tf.__internal__.get_enclosing_xla_context() is not None
 
 
 class Members(NamedTuple):

@@ -20,7 +20,7 @@ class Predictor:
     """q(f) at any inputs.
 
     :param qs: the global q, and that of each of the `levels`.
-    :param scatter: the loadings of latents that are independent between rows.
+    :param nugget: the loadings of latents that are independent between rows.
     :param precomputed: makes marginals faster, when the same q predicts many times.
     """
 
@@ -29,15 +29,15 @@ class Predictor:
         prior: LatentPrior,
         levels: Sequence[Level],
         qs: Sequence[Whitened],
-        scatter: tf.Tensor | None = None,
+        nugget: tf.Tensor | None = None,
         precomputed: Precomputed | None = None,
     ) -> None:
         # Factorise now, since a tensor made inside a loop could not be used after it.
         prior.chol = tf.identity(prior.chol)
         self._prior, self._q, self._precomputed = prior, qs[0], precomputed
         self._local = list(zip(levels, qs[1:], strict=True))
-        self._scatter = [] if scatter is None else [tf.convert_to_tensor(scatter)]
-        self.W = tf.concat([prior.W, *(level.loadings() for level in levels), *self._scatter], 1)
+        self._nugget = [] if nugget is None else [tf.convert_to_tensor(nugget)]
+        self.W = tf.concat([prior.W, *(level.loadings() for level in levels), *self._nugget], 1)
 
     def marginals(self, X: tf.Tensor, in_parts: bool = True) -> Marginals:
         """Each row's q(f). In parts, K(Z, X) is never held for more than a few thousand rows."""
@@ -53,7 +53,7 @@ class Predictor:
         """`marginals`, with only the variance that known inducing values would leave."""
         levels, qs = [level for level, _ in self._local], [self._q, *(q for _, q in self._local)]
         certain = [q._replace(root=0.0 * q.root) for q in qs]
-        return Predictor(self._prior, levels, certain, *self._scatter).marginals(X)
+        return Predictor(self._prior, levels, certain, *self._nugget).marginals(X)
 
     def moments(self, X: tf.Tensor, full_cov: bool, full_output_cov: bool) -> MeanAndVariance:
         """The mean [..., N, J] of f at X [..., N, D], and its covariance in the form asked for."""
@@ -107,7 +107,7 @@ class Predictor:
         else:
             shared = self._precomputed.latents(self._prior, X)
         local = [level.conditional(X).latents(q) for level, q in self._local]
-        ones = [tf.ones([W.shape[1], tf.shape(X)[0]], X.dtype) for W in self._scatter]
+        ones = [tf.ones([W.shape[1], tf.shape(X)[0]], X.dtype) for W in self._nugget]
         local += [(0.0 * each, each) for each in ones]
         return tf.concat([tf.stack(moments) for moments in (shared, *local)], 1)
 
@@ -119,7 +119,7 @@ class Predictor:
         """The mean [Q, N] and the covariance [Q, N, N] of every latent."""
         local = [level.joint_latents(q, X) for level, q in self._local]
         eyes = [
-            tf.eye(tf.shape(X)[0], batch_shape=W.shape[1:], dtype=X.dtype) for W in self._scatter
+            tf.eye(tf.shape(X)[0], batch_shape=W.shape[1:], dtype=X.dtype) for W in self._nugget
         ]
         local += [(tf.zeros_like(tf.linalg.diag_part(each)), each) for each in eyes]
         parts = zip(joint_latents(self._prior, self._q, X), *local, strict=True)

@@ -16,15 +16,15 @@ from ..state import state_variable
 from ..storage import NUMERIC, saved
 
 
-@saved(**dict.fromkeys(["mass", "height", "slope", "precision", "centre"], NUMERIC))
+@saved(**dict.fromkeys(["mass", "log_value", "slope", "precision", "centre"], NUMERIC))
 class Quadratics(NamedTuple):
-    """For each of R pseudo-rows, log t = height + slopeᵀ d - ½ dᵀ precision d, at d = f - centre.
+    """For R pseudo-rows, log t = log_value + slopeᵀ d - ½ dᵀ precision d, at d = f - centre.
 
     :ivar mass: how many values of the output each one stands for.
     """
 
     mass: Any  # [R]
-    height: Any  # [R]
+    log_value: Any  # [R]
     slope: Any  # [R, K]
     precision: Any  # [R, K, K]
     centre: Any  # [R, K]
@@ -41,7 +41,7 @@ class Quadratics(NamedTuple):
         """
         d = mean - self.centre
         squares = tf.reduce_sum(self.precision * (cov + d[:, :, None] * d[:, None]), [1, 2])
-        value = self.height + tf.reduce_sum(self.slope * d, 1) - 0.5 * squares
+        value = self.log_value + tf.reduce_sum(self.slope * d, 1) - 0.5 * squares
         if noise is None:
             return value
         return value / noise - 0.5 * self.mass * tf.math.log(2 * math.pi * noise)
@@ -49,8 +49,8 @@ class Quadratics(NamedTuple):
     def recentred(self, centre: np.ndarray) -> "Quadratics":
         move = centre - self.centre
         pull = np.einsum("rkl,rl->rk", self.precision, move)
-        height = self.height + np.sum(move * (self.slope - 0.5 * pull), axis=1)
-        return self._replace(height=height, slope=self.slope - pull, centre=centre)
+        log_value = self.log_value + np.sum(move * (self.slope - 0.5 * pull), axis=1)
+        return self._replace(log_value=log_value, slope=self.slope - pull, centre=centre)
 
     def tempered(self, power: float) -> "Quadratics":
         """Raised to a power, for the same values."""

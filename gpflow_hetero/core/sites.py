@@ -75,8 +75,8 @@ class Sites(NamedTuple):
         """The same quadratics about another centre, and their total log value there."""
         move = centre - self.centre
         pull = np.einsum("bkslt,blt->bks", self.precision, move)
-        height = np.sum(move * (self.slope - 0.5 * pull))
-        return self._replace(centre=centre, slope=self.slope - pull), height
+        log_value = np.sum(move * (self.slope - 0.5 * pull))
+        return self._replace(centre=centre, slope=self.slope - pull), log_value
 
 
 class SiteTerm:

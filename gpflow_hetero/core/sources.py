@@ -36,9 +36,10 @@ def view_of(model: Any, every_row: bool = False) -> SparseGP:
     elif isinstance(model, gm.SGPR | gm.GPR | gm.VGP):
         gp = StockGP(_as_svgp(model, every_row), source=model)
     else:
+        hint = " Pass its model_." if hasattr(model, "model_") else ""
         raise TypeError(
             "This works from an SVGP, SGPR, VGP or GPR, or from one of this package's models, but "
-            f"not from a {type(model).__name__}." + " Pass its model_." * hasattr(model, "model_")
+            f"not from a {type(model).__name__}.{hint}"
         )
     if obstacle := gp.obstacle():
         raise TypeError(obstacle)

@@ -26,11 +26,11 @@ from .gaps import InputDistribution, columns_with_gaps
 from .level import Level
 from .marginals import Blocks, Marginals
 from .mixture import MixturePredictor, has_gaps
+from .nugget import integrate_nugget
 from .points import kernel_space
 from .predict import Predictor
 from .prior import LatentPrior, count_functions
 from .pseudo_rows import PseudoRows, PseudoRowStore
-from .scatter import integrate_scatter
 from .sites import Sites, SiteTerm
 from .tensors import as_default_float, data_tensors, input_tensor
 from .variational import Whitened
@@ -53,7 +53,7 @@ class SparseGP:
     :param model: the SVGP that owns the parameters.
     :ivar source: the model as the user gave it, which differs for a GPR, SGPR or VGP.
     :ivar levels: the local latents, which add to the global ones that `prior` and `q` describe.
-    :ivar scatter: None, or the loadings [J, J] of local latents that are kept at their prior.
+    :ivar nugget: None, or the loadings [J, J] of local latents that are kept at their prior.
     :ivar pseudo_rows: None, or what stands for the rows that its local latents no longer have.
     :ivar copula: the dependence within a row, if it has been learnt.
     :param points_are_rows: whether we froze the inducing points, at all the distinct rows or at
@@ -78,7 +78,7 @@ class SparseGP:
         self.schema, self.points_are_rows = schema, points_are_rows
         self._function_names = function_names
         self.levels: Sequence[Level] = getattr(model, "levels", ())
-        self.scatter = getattr(model, "scatter", None)
+        self.nugget = getattr(model, "scatter", None)
         self.pseudo_rows: PseudoRowStore | None = getattr(model, "pseudo_rows", None)
         self.copula: Copula | None = getattr(model, "copula", None)
 
@@ -168,10 +168,10 @@ class SparseGP:
         return [None] * len(self.output_names)
 
     def expected_log_probs(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
-        """E_q[log p(y | f)] [N, P], from the blocks of each output, which have no scatter."""
-        if self.scatter is None:
+        """E_q[log p(y | f)] [N, P], from the blocks of each output, which have no nugget."""
+        if self.nugget is None:
             return self.likelihood.expected_log_probs(X, blocks, Y)
-        return integrate_scatter(self.likelihood, self.scatter, X, blocks, Y)
+        return integrate_nugget(self.likelihood, self.nugget, X, blocks, Y)
 
     def sites(self) -> list[Sites]:
         """What stands for the data that the model no longer has, as arrays."""
@@ -323,13 +323,13 @@ class SparseGP:
     # Predictions.
 
     def marginals(self, X: tf.Tensor) -> Marginals:
-        """q(f) at some rows, all at once and without scatter, as the bound needs it."""
+        """q(f) at some rows, all at once and without the nugget, as the bound needs it."""
         prior = self.prior()
         return Predictor(prior, self.levels, self.all_q(prior)).marginals(X, in_parts=False)
 
     def predictor(self) -> Predictor:
         prior = self.prior()
-        return Predictor(prior, self.levels, self.all_q(prior), self.scatter)
+        return Predictor(prior, self.levels, self.all_q(prior), self.nugget)
 
     def predictor_at(self, X: Any, plain: Predictor | None = None) -> Predictor | MixturePredictor:
         """The predictor for these rows, which may have missing inputs."""

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ..core.points import matern32
+from ..initialise.evidence import Evidence
 
-_POINTS, _NOISE_RATIOS = 200, np.geomspace(1e-2, 1e3, 16)[:, None]
+_POINTS, _NOISE_RATIOS = 200, np.geomspace(1e-2, 1e3, 16)
 _EVIDENCE = 3.0  # The nats by which it must beat a function that is zero.
 
 
@@ -31,20 +32,19 @@ class Regression(NamedTuple):
         :param metrics: the inverse lengthscales [D] to try.
         """
         (N, K), scale = Y.shape, np.sqrt(precision)[:, None]
-        total = np.square(scale * Y).sum() + np.finfo(float).tiny
+        total = np.square(scale * Y).sum()
         best, most = cls(metrics[0], X[:0], Y[:0], np.empty((0, 0))), _EVIDENCE
-        for metric in metrics:
-            Kfu = matern32(cdist(X * metric, X[:_POINTS] * metric))
-            whitening = np.linalg.inv(np.linalg.cholesky(Kfu[:_POINTS] + 1e-6 * np.eye(len(Kfu.T))))
-            A = scale * Kfu @ whitening.T
-            spectrum, basis = np.linalg.eigh(A.T @ A)
-            projected, shrunk = basis.T @ (A.T @ (scale * Y)), spectrum + _NOISE_RATIOS
-            left = total - (np.square(projected).sum(axis=1) / shrunk).sum(axis=1)
-            gains = -0.5 * K * (N * np.log(left / total) + np.log(shrunk / _NOISE_RATIOS).sum(1))
+        for metric in metrics if total else ():
+            across = cdist(X[:_POINTS] * metric, X * metric)
+            evidence = Evidence(across[:, :_POINTS], across, _NOISE_RATIOS, scale.T)
+            left = evidence.unexplained(scale * Y).sum(axis=1, keepdims=True)
+            # With this scale, a function that is zero has a log evidence of zero.
+            gains = K * evidence.log_evidence(N * left / total, N)[:, 0]
             if gains[k := gains.argmax()] > most:
-                axes, most = whitening.T @ basis, gains[k]
-                root = axes * np.sqrt(left[k] / (N * K) / shrunk[k])
-                best = cls(metric, X[:_POINTS], axes / shrunk[k] @ projected, root)
+                axes, most = evidence.whitening.T @ evidence.basis, gains[k]
+                shrunk = evidence.spectrum + _NOISE_RATIOS[k]
+                weights = axes / shrunk @ evidence.projected(scale * Y)
+                best = cls(metric, X[:_POINTS], weights, axes * np.sqrt(left[k] / (N * K) / shrunk))
         return best
 
     def __call__(self, X: np.ndarray) -> np.ndarray:

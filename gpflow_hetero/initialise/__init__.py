@@ -1,1 +1,1 @@
-"""What `from_data` chooses: likelihoods, kernels, inducing points, W and the mean."""
+"""Reading a table, and the quick looks at it from which a model is planned."""

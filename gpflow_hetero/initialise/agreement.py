@@ -4,47 +4,48 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..likelihoods import OutputLikelihood
+from ..structure import copied
 from .proposal import propose_likelihoods
 
 Columns = Mapping[str, pd.Series]
 
 _SAMPLE, _DISTINCT = 1000, 100
-_agreed: ContextVar[Mapping[str, OutputLikelihood] | None] = ContextVar("agreed", default=None)
 
 
-class ProposalNeeded(BaseException):
-    """Stops a caller's builder, whose own `except Exception` must not catch it.
+class Agreement(NamedTuple):
+    """:ivar samples: enough to propose from, of each column for which nothing was agreed."""
 
-    :ivar samples: enough of each column to propose from.
-    """
+    likelihoods: Mapping[str, OutputLikelihood]
+    samples: dict[str, pd.Series]
 
-    def __init__(self, samples: Columns) -> None:
-        super().__init__(samples)
-        self.samples = samples
+
+_agreement: ContextVar[Agreement | None] = ContextVar("agreement", default=None)
 
 
 @contextlib.contextmanager
-def agreeing_on(likelihoods: Mapping[str, OutputLikelihood]) -> Iterator[None]:
-    """Inside, these stand in for proposals, and the want of any other raises `ProposalNeeded`."""
-    token = _agreed.set(likelihoods)
+def agreeing_on(likelihoods: Mapping[str, OutputLikelihood]) -> Iterator[Columns]:
+    """Inside, these stand in for proposals. It yields the samples, which other proposals fill."""
+    agreement = Agreement(likelihoods, {})
+    token = _agreement.set(agreement)
     try:
-        yield
+        yield agreement.samples
     finally:
-        _agreed.reset(token)
+        _agreement.reset(token)
 
 
-def proposed(columns: Columns) -> dict[str, OutputLikelihood]:
-    agreed = _agreed.get()
-    if agreed is None:
-        return propose_likelihoods(columns)
-    if columns.keys() - agreed.keys():
-        raise ProposalNeeded({name: _sample(column) for name, column in columns.items()})
-    return {name: agreed[name] for name in columns}
+def proposed(columns: Columns) -> dict[str, Any]:
+    agreement = _agreement.get()
+    if agreement is not None and columns.keys() <= agreement.likelihoods.keys():
+        return copied({name: agreement.likelihoods[name] for name in columns})
+    if agreement is not None:
+        agreement.samples.update({name: _sample(column) for name, column in columns.items()})
+    return propose_likelihoods(columns)
 
 
 def propose_for_all(samples: Iterable[Columns]) -> dict[str, OutputLikelihood]:

@@ -11,11 +11,11 @@ from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from ..core.points import matern32
+from .evidence import Evidence
 
 _MOST_ROWS = 1000
 _LENGTHSCALES = 2.0 ** np.arange(1, -8, -1)
-_NOISE_RATIOS = np.geomspace(1e-3, 3.0, 12)[:, None]
+_NOISE_RATIOS = np.geomspace(1e-3, 3.0, 12)
 # A shorter lengthscale must earn this many nats, so that pure noise does not choose one.
 _EVIDENCE = 2.0
 # The search ends once every column has fallen this many nats below its best.
@@ -52,7 +52,7 @@ def search_lengthscales(
         targets = [_targets(Y[rows, p], ordered[p]) for p in columns]
         across, tried = cdist(centres, points[rows]), []
         for each in candidates:
-            tried.append(_bounds(matern32(among / each), matern32(across / each), targets))
+            tried.append(_bounds(Evidence(among / each, across / each, _NOISE_RATIOS), targets))
             if np.all(tried[-1] < np.max(tried, axis=0) - _HOPELESS):
                 break
         best = np.max(tried, axis=0)
@@ -66,17 +66,8 @@ def _targets(y: np.ndarray, ordered: bool) -> np.ndarray:
     return targets - targets.mean(axis=0)
 
 
-def _bounds(Kuu: np.ndarray, Kuf: np.ndarray, targets: Sequence[np.ndarray]) -> np.ndarray:
-    """The bound of Titsias (2009) up to a constant, at the best signal variance and noise ratio."""
-    # NumPy alone, because SciPy has its own BLAS, and the two libraries' threads get in the way.
-    A = np.linalg.inv(np.linalg.cholesky(Kuu + 1e-6 * np.eye(len(Kuu)))) @ Kuf
-    spectrum, basis = np.linalg.eigh(A @ A.T)
-    rows = Kuf.shape[1]
-    log_determinant = np.log1p(spectrum / _NOISE_RATIOS).sum(axis=1)
-    penalty = log_determinant + (rows - spectrum.sum()) / _NOISE_RATIOS[:, 0]
-    bounds = []
-    for each in targets:
-        projected = np.square(basis.T @ (A @ each)).sum(axis=1)
-        residual = np.square(each).sum() - (projected / (spectrum + _NOISE_RATIOS)).sum(axis=1)
-        bounds.append(-0.5 * each.shape[1] * np.min(rows * np.log(residual) + penalty))
-    return np.array(bounds)
+def _bounds(evidence: Evidence, targets: Sequence[np.ndarray]) -> np.ndarray:
+    """At the best noise. The indicators of one output's classes share theirs."""
+    pooled = [evidence.unexplained(each).sum(axis=1, keepdims=True) for each in targets]
+    widths = [each.shape[1] for each in targets]
+    return np.asarray(widths * evidence.bound(np.hstack(pooled), len(targets[0])).max(axis=0))

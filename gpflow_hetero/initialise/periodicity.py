@@ -94,7 +94,8 @@ def time_basis(axes: Sequence[tuple[np.ndarray, TimeAxis]]) -> Basis:
     def basis(rows: np.ndarray) -> np.ndarray:
         parts = [np.ones((len(rows), 1))]
         for (t, axis), (centre, spread) in zip(local, spreads, strict=True):
-            parts += [(t[rows, None] - centre) / spread] * axis.trend
+            if axis.trend:
+                parts.append((t[rows, None] - centre) / spread)
             parts += [waves(t[rows] / period, harmonics) for period in axis.periods]
             if axis.has_weekends:
                 parts.append(is_weekend(t[rows, None]) * waves(t[rows], [0, *harmonics]))

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.points import matern32
-from .cells import centres_of, distances, spacing_of
+from .evidence import Evidence
 from .residuals import Residuals, observed_alike
+from .tiling import centres_of, distances, spacing_of
 
 POINTS = 16
 
@@ -17,7 +17,7 @@ _FEWEST_CELLS, _HALVINGS_APART = 4, 4
 COARSE_LENGTHSCALE = 4.0
 _LENGTHSCALES = 2.0 ** np.arange(0.5, 5)
 _ADAPTATIONS = 1.0, 0.5, 0.0
-_NOISE_RATIOS = np.geomspace(1e-5, 100, 22)[:, None]
+_NOISE_RATIOS = np.geomspace(1e-5, 100, 22)
 # Cells are halved only for this many nats a value, since each halving doubles the size of q.
 _WORTH_HALVING = 0.005
 
@@ -107,39 +107,34 @@ class _Cells:
     def fit(self, lengthscale: float, adaptation: float) -> Resolution:
         """Each column takes the noise and the signal variance that give it the highest bound."""
         bounds, noises, ratios = np.zeros((3, len(self._counts)))
-        for columns, A in self._projections(lengthscale, adaptation):
-            y, count = self._y[..., columns], self._counts[columns]
-            spectrum, basis = np.linalg.eigh(A @ A.swapaxes(1, 2))
-            projected = np.square(basis.swapaxes(1, 2) @ (A @ y)).reshape(-1, len(columns))
-            spectrum = np.maximum(spectrum.ravel(), 0)
-            left = np.square(y).sum(axis=(0, 1)) - (1 / (spectrum + _NOISE_RATIOS)) @ projected
-            noise = np.maximum(left / count, 1e-12)
-            volume = np.log1p(spectrum / _NOISE_RATIOS).sum(axis=1, keepdims=True)
-            each = -0.5 * (
-                count * np.log(noise) + volume + (count - spectrum.sum()) / _NOISE_RATIOS
-            )
+        for columns, evidence in self._regressions(lengthscale, adaptation):
+            left, count = evidence.unexplained(self._y[..., columns]), self._counts[columns]
+            each = evidence.bound(left, count)
             best = each.argmax(axis=0), np.arange(len(columns))
-            bounds[columns], noises[columns] = each[best], noise[best]
-            ratios[columns] = _NOISE_RATIOS[best[0], 0]
+            bounds[columns], ratios[columns] = each[best], _NOISE_RATIOS[best[0]]
+            noises[columns] = np.maximum(left[best] / count, 1e-12)
         rows, bound = self._blocks.shape[1], bounds.sum() / self._counts.sum()
         return Resolution(rows, lengthscale, adaptation, np.sqrt(noises / ratios), noises, bound)
 
     def take_out(self, fit: Resolution) -> Residuals:
         """The residuals less a fit's posterior mean."""
         values = self._residuals.values.copy()
-        for columns, A in self._projections(fit.lengthscale, fit.adaptation):
+        for columns, evidence in self._regressions(fit.lengthscale, fit.adaptation):
+            A = evidence.A
             for column in columns:
                 y, ratio = self._y[..., [column]], fit.noises[column] / fit.spreads[column] ** 2
                 mean = np.linalg.solve(A @ A.swapaxes(1, 2) + ratio * np.eye(POINTS), A @ y)
                 values[self._blocks, column] = (y - A.swapaxes(1, 2) @ mean)[..., 0]
         return self._residuals._replace(values=values)
 
-    def _projections(
+    def _regressions(
         self, lengthscale: float, adaptation: float
-    ) -> Iterator[tuple[list[int], np.ndarray]]:
-        """Each set of columns that are seen alike, with L⁻¹ K(Z, X) at their rows."""
+    ) -> Iterator[tuple[list[int], Evidence]]:
+        """One for each set of columns that are seen alike."""
         scales = lengthscale * scales_of(self._Z, adaptation)[:, None, None]
-        Kuu, Kuf = (matern32(distance / scales) for distance in self._distances)
-        A = np.linalg.inv(np.linalg.cholesky(Kuu + 1e-6 * np.eye(POINTS))) @ Kuf
+        among, across = (distance / scales for distance in self._distances)
         for columns in observed_alike(self._seen):
-            yield columns, A * self._seen[:, None, :, columns[0]]
+            yield (
+                columns,
+                Evidence(among, across, _NOISE_RATIOS, self._seen[:, None, :, columns[0]]),
+            )

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import gpflow
 import numpy as np
 import pandas as pd
-from gpflow.kernels import Kernel
 
 from ..core.gaps import InputDistribution, columns_with_gaps
 from ..core.points import kernel_columns
@@ -14,7 +13,6 @@ from ..core.pseudo_rows import PseudoRows
 from ..kernels.features import TimeAxis
 from ..likelihoods import Gaussian, OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs, name_outputs
-from ..structure import copied
 from ..tables import (
     InputSchema,
     encode_data,
@@ -32,23 +30,17 @@ from ..tables.inputs import input_title
 from ..warning import DataWarning, warn
 from .agreement import proposed
 from .periodicity import time_basis
-from .residuals import Basis, Residuals, additive_residuals
-
-
-class Terms(NamedTuple):
-    """What the default kernel has beside its smooth term."""
-
-    linear: bool
-    axes: Sequence[TimeAxis]
+from .residuals import Residuals, additive_residuals
 
 
 class Table(NamedTuple):
-    """The rows that observe anything, with the model's own copies of what the caller gave.
+    """The rows that observe anything, and their likelihoods.
 
     :ivar Y: a column for each output. A censored value stands as its limit, with no flag.
     :ivar start: each function's typical value and its spread.
     :ivar y_is_real: whether Y holds function values or residuals, in place of observations.
     :ivar inputs: the distribution from which X's gaps were filled, if it had any.
+    :ivar dates: X's own columns of dates by name, which know their time zones.
     """
 
     X: np.ndarray
@@ -56,43 +48,47 @@ class Table(NamedTuple):
     num_rows: int
     schema: InputSchema
     likelihood: HeterogeneousLikelihood
-    kernels: list[Kernel] | None
     start: tuple[np.ndarray, np.ndarray]
-    kernel_type: type | None = None
     groups: Groups = {}  # noqa: RUF012 (it is never changed)
-    terms: Terms | None = None
     y_is_real: bool = False
     inputs: InputDistribution | None = None
+    dates: Mapping[str, pd.Series] = {}
 
-    def residuals(self, inputs: Sequence[int], less_time: bool = False) -> Residuals:
-        """Y less an additive effect of some inputs, and perhaps its seasons and slopes."""
+    @classmethod
+    def of(
+        cls, X: np.ndarray, Y: np.ndarray, schema: InputSchema, likelihood: HeterogeneousLikelihood
+    ) -> "Table":
+        """From rows that are already encoded."""
+        values = likelihood.values(Y)
+        return cls(X, values, len(X), schema, likelihood, likelihood.function_start(X, values))
+
+    def residuals(self, inputs: Sequence[int], axes: Sequence[TimeAxis] = ()) -> Residuals:
+        """Y less an additive effect of some inputs, and the seasons and slopes of some axes."""
         outputs = [Gaussian() if self.y_is_real else o for o in self.likelihood.outputs.values()]
-        basis = self._time_basis() if less_time else None
-        categories = self.schema.category_positions
+        columns, categories = (
+            kernel_columns(self.schema, self.likelihood),
+            self.schema.category_positions,
+        )
+        basis = time_basis([(self.X[:, columns[a.column]], a) for a in axes]) if axes else None
         return additive_residuals(self.X, self.Y, outputs, inputs, categories, basis)
-
-    def _time_basis(self) -> Basis | None:
-        if self.terms is None or not self.terms.axes:
-            return None
-        columns = kernel_columns(self.schema, self.likelihood)
-        return time_basis([(self.X[:, columns[axis.column]], axis) for axis in self.terms.axes])
 
 
 def read_table(
     X: Any,
     Y: Any,
-    outputs: Outputs | None,
-    kernels: Sequence[Kernel] | None,
-    shared: Sequence[Sequence[str | int]],
-    every_output: bool = True,
-    groups: Any = False,
-    automatic_groups: bool = False,
+    outputs: Outputs | None = None,
+    shared: Sequence[Sequence[str | int]] = (),
+    groups: Any = None,
+    is_sample: bool = False,
 ) -> Table:
-    """Check and encode the data, and fit copies of the likelihoods to its labels and scale."""
+    """Check and encode the data, and fit the likelihoods to its labels and scale, in place.
+
+    :param is_sample: whether a stream will bring more rows, and perhaps other outputs and labels.
+    """
     X, Y = collected(X, Y)
     named = named_as_groups(groups)
     schema, inputs = InputSchema.from_data(X, named), own_columns(X, "X")
-    groups = read_groups(groups, schema, automatic_groups)
+    groups = read_groups(groups, schema, automatic=not is_sample)
     schema = schema.with_groups({d for key in groups for d in key})
     if isinstance(outputs, HeterogeneousLikelihood):
         raise TypeError("from_data takes the outputs themselves, and builds their container.")
@@ -104,17 +100,15 @@ def read_table(
     raw_flags = {name: columns[name] for name in flags}
     columns = {n: y for n, y in columns.items() if n not in flags or n in (given or ())}
     if given is None:
-        given = dict(proposed(columns))
+        given = proposed(columns)
     if len(given) != len(columns):
         raise ValueError(
             f"Y has {len(columns)} columns, but there are {len(given)} likelihoods. Give one for "
             "each column, or a dictionary that names the columns to use."
         )
 
-    kernel_type, kernels = (kernels, None) if isinstance(kernels, type) else (None, kernels)
-    # One copy of both keeps whatever the kernels and likelihoods share with each other.
-    copies, kernels = copied((list(given.values()), listed(kernels)))
-    likelihood = HeterogeneousLikelihood(dict(zip(columns, copies, strict=True)), shared=shared)
+    own = list(given.values())
+    likelihood = HeterogeneousLikelihood(dict(zip(columns, own, strict=True)), shared=shared)
     likelihood.named = by_name or has_column_names(Y)
     # Labels that the caller listed are meant as they stand.
     unlisted = [n for n, o in likelihood.outputs.items() if outputs is None or o.labels is None]
@@ -132,14 +126,18 @@ def read_table(
     for p, (name, output) in enumerate(likelihood.outputs.items()):
         for flag, side in output.censoring_flags.items():
             _warn(flag_warnings(raw_flags[flag], flag, side, name, seen[:, p]))
-    if every_output or not seen.any():
+    if not is_sample or not seen.any():
         require_observations(Y, list(columns))
-    _warn(_doubts(schema, inputs, likelihood, {name: columns[name] for name in unlisted}, named))
+    _warn(
+        _table_warnings(
+            schema, inputs, likelihood, {name: columns[name] for name in unlisted}, named
+        )
+    )
     useful = seen.any(axis=1)
     distribution = InputDistribution.of(X[useful], schema) if np.isnan(X).any() else None
     X = distribution.typical(X) if distribution else X
-    for output, copy in zip(likelihood.outputs.values(), copies, strict=True):
-        rows, same = np.nonzero(seen & [other is copy for other in copies])
+    for output, mine in zip(likelihood.outputs.values(), own, strict=True):
+        rows, same = np.nonzero(seen & [other is mine for other in own])
         output.adapt(X[rows], Y[rows, same])
     start = likelihood.function_start(X, Y)
     return Table(
@@ -148,11 +146,10 @@ def read_table(
         len(X),
         schema,
         likelihood,
-        kernels,
         start,
-        kernel_type,
         groups=groups,
         inputs=distribution,
+        dates={c.name: inputs[c.name] for c in schema.columns if c.kind == "datetime"},
     )
 
 
@@ -172,18 +169,10 @@ def pseudo_table(
         peak = own.centre + np.linalg.solve(precision, own.slope[..., None])[..., 0]
         columns.append(np.where(own.mass > 0, peak[:, k], np.nan))
     X, start = rows.X.astype(gpflow.default_float()), (0 * scales, scales)
-    return Table(X, np.transpose(columns), len(X), schema, likelihood, None, start, y_is_real=True)
+    return Table(X, np.transpose(columns), len(X), schema, likelihood, start, y_is_real=True)
 
 
-def listed(kernels: Sequence[Kernel] | None) -> list[Kernel] | None:
-    if kernels is None:
-        return None
-    if isinstance(kernels, Kernel) or not all(isinstance(k, Kernel) for k in kernels):
-        raise TypeError("kernels must be a list of GPflow kernels, one for each latent.")
-    return list(kernels)
-
-
-def _doubts(
+def _table_warnings(
     schema: InputSchema,
     inputs: Mapping[str, pd.Series],
     likelihood: HeterogeneousLikelihood,
@@ -192,18 +181,18 @@ def _doubts(
 ) -> Iterator[str]:
     for column in schema.columns:
         yield from name_warnings(column.name, input_title(column.name))
-        doubts = label_warnings if column.kind == "category" else number_warnings
+        messages = label_warnings if column.kind == "category" else number_warnings
         if column.group and column.kind != "category":
             continue
         # A group that the caller named is meant as labels, however few rows each has.
         values = inputs[column.name]
         values = values.astype("category") if column.name in named else values
-        yield from doubts(values, input_title(column.name))
+        yield from messages(values, input_title(column.name))
     for name, values in outputs.items():
-        doubts = number_warnings if likelihood.outputs[name].labels is None else label_warnings
-        yield from doubts(values, f"Output {name!r}")
+        messages = number_warnings if likelihood.outputs[name].labels is None else label_warnings
+        yield from messages(values, f"Output {name!r}")
 
 
-def _warn(doubts: Iterable[str]) -> None:
-    for doubt in doubts:
-        warn(doubt, DataWarning)
+def _warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        warn(message, DataWarning)

@@ -1,6 +1,23 @@
-"""The kernels that `from_data` builds."""
+"""The kernels that `from_data` builds, and the terms of the default one."""
 
 from .category import CategoryMatern32
+from .features import TimeAxis
+from .linear import Linear
+from .season import Season
+from .smooth import Smooth
 from .table import TableKernel
+from .term import Term
+from .trend import Bend, Slope, Walk
 
-__all__ = ["CategoryMatern32", "TableKernel"]
+__all__ = [
+    "Bend",
+    "CategoryMatern32",
+    "Linear",
+    "Season",
+    "Slope",
+    "Smooth",
+    "TableKernel",
+    "Term",
+    "TimeAxis",
+    "Walk",
+]

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import gpflow
 import numpy as np
@@ -48,9 +49,7 @@ class TimeAxis(gpflow.Module):
         return self.dated and DAY in self.periods and WEEK in self.periods
 
     def name_of(self, period: float) -> str:
-        if not self.dated:
-            return f"season of {period:g}"
-        return _NAMES.get(period, f"season of {period:g} days")
+        return season_name(period, self.dated)
 
     def local(self, times: tf.Tensor) -> tf.Tensor:
         """What the local clock reads."""
@@ -64,21 +63,18 @@ class TimeAxis(gpflow.Module):
         local = self.local(times)
         angles = [2 * math.pi / period * local for period in self.periods]
         found = [turn(angle) for angle in angles for turn in (tf.cos, tf.sin)]
-        return found + [tf.cast(is_weekend(local), times.dtype)] * self.has_weekends
+        return [*found, tf.cast(is_weekend(local), times.dtype)] if self.has_weekends else found
+
+
+def season_name(period: float, dated: bool) -> str:
+    if not dated:
+        return f"season of {period:g}"
+    return _NAMES.get(period, f"season of {period:g} days")
 
 
 def is_weekend(days: Any) -> Any:
     """The third day of 1970 was a Saturday."""
     return (days - 2.0) % WEEK < 2.0
-
-
-class Coordinates(NamedTuple):
-    """Rows, as each kind of term sees them. Each is [..., N, its own width]."""
-
-    smooth: tf.Tensor
-    linear: tf.Tensor
-    times: tf.Tensor
-    seasonal: tf.Tensor
 
 
 @saved(
@@ -91,7 +87,7 @@ class Coordinates(NamedTuple):
     bent=NUMERIC,
 )
 class Features(gpflow.Module):
-    """Maps a kernel's D active columns to coordinates that have no units. None of it is trained.
+    """What maps a kernel's D active columns to `Coordinates`. None of it is trained.
 
     :param labels: for each column, the number of its labels, or zero if it holds numbers.
     :param centres: the columns' typical values [D], and `scales` their spreads.
@@ -129,7 +125,7 @@ class Features(gpflow.Module):
     def smooth_owners(self) -> np.ndarray:
         """The column of each smooth coordinate: the numbers come first, and then each label."""
         return np.array(
-            self._numbers + [d for d, n in enumerate(self.labels) for _ in range(n)], int
+            self.numbers + [d for d, n in enumerate(self.labels) for _ in range(n)], int
         )
 
     @property
@@ -142,12 +138,15 @@ class Features(gpflow.Module):
         )
         for axis in self.axes:
             owners += [season + k // 2 for k in range(2 * len(axis.periods))]
-            owners += [flag] * axis.has_weekends
-            season, flag = season + len(axis.periods), flag + axis.has_weekends
+            season += len(axis.periods)
+            if axis.has_weekends:
+                owners.append(flag)
+                flag += 1
         return np.array(owners, int)
 
     @property
-    def _numbers(self) -> list[int]:
+    def numbers(self) -> list[int]:
+        """The columns that are smooth coordinates as they stand."""
         cyclic = {axis.column for axis in self.axes if axis.cyclic}
         return [d for d, count in enumerate(self.labels) if not (count or d in cyclic)]
 
@@ -156,32 +155,53 @@ class Features(gpflow.Module):
         pairs = zip(self.labels, counts, strict=True)
         self.labels = tuple(old and max(old, int(new)) for old, new in pairs)
 
-    def __call__(self, X: tf.Tensor) -> Coordinates:
-        standard = (X - self.centres) / self.scales
-        gain, anchor, knee = tf.unstack(self.warps, 3)
-        warped = gain * tf.asinh((X - anchor) / knee)
-        flags = self._flags(X, range(len(self.labels)))
-        smooth = tf.concat([_columns(warped, self._numbers), flags], -1)
-        standard = tf.where(self.bent > 0, warped - self.centres, standard)
 
-        numbers = _columns(standard, [d for d in self.linear if not self.labels[d]])
-        linear = [_LINEAR_RANGE * tf.asinh(numbers / _LINEAR_RANGE), tf.ones_like(X[..., :1])]
-        linear.append(self._flags(X, self.linear))
+class Coordinates:
+    """Rows X [..., N, D] in the forms that terms use, none of which has units.
+
+    :param lengthscales: the kernel's.
+    """
+
+    def __init__(self, features: Features, X: tf.Tensor, lengthscales: tf.Tensor) -> None:
+        self.features, self.X, self.lengthscales = features, X, lengthscales
+
+    @cached_property
+    def warped(self) -> tf.Tensor:
+        gain, anchor, knee = tf.unstack(self.features.warps, 3)
+        return gain * tf.asinh((self.X - anchor) / knee)
+
+    @cached_property
+    def standard(self) -> tf.Tensor:
+        """Each column, with a mean of zero and a spread of one."""
+        centres, scales, bent = self.features.centres, self.features.scales, self.features.bent
+        return tf.where(bent > 0, self.warped - centres, (self.X - centres) / scales)
+
+    @cached_property
+    def smooth(self) -> tf.Tensor:
+        flags = self._flags(range(len(self.features.labels)))
+        return tf.concat([_columns(self.warped, self.features.numbers), flags], -1)
+
+    @cached_property
+    def linear(self) -> tf.Tensor:
+        own, labels = self.features.linear, self.features.labels
+        numbers = _columns(self.standard, [d for d in own if not labels[d]])
+        parts = _LINEAR_RANGE * tf.asinh(numbers / _LINEAR_RANGE), tf.ones_like(self.X[..., :1])
+        return tf.concat([*parts, self._flags(own)], -1) / (1 + len(own)) ** 0.5
+
+    @cached_property
+    def seasonal(self) -> tf.Tensor:
+        axes = self.features.axes
         phases = [
-            each[..., None] for axis in self.axes for each in axis.phases(X[..., axis.column])
+            each[..., None] for axis in axes for each in axis.phases(self.X[..., axis.column])
         ]
-        return Coordinates(
-            smooth,
-            tf.concat(linear, -1) / (1 + len(self.linear)) ** 0.5,
-            _columns(standard, self.trends),
-            tf.concat([smooth, *phases], -1),
-        )
+        return tf.concat([self.smooth, *phases], -1)
 
-    def _flags(self, X: tf.Tensor, columns: Sequence[int]) -> tf.Tensor:
+    def _flags(self, columns: Sequence[int]) -> tf.Tensor:
         """A coordinate for each label of these columns, so that any two are one unit apart."""
-        owners = [d for d in columns for _ in range(self.labels[d])]
-        codes = np.array([code for d in columns for code in range(self.labels[d])], float)
-        return tf.cast(_columns(tf.round(X), owners) == codes, X.dtype) * 0.5**0.5
+        labels = self.features.labels
+        owners = [d for d in columns for _ in range(labels[d])]
+        codes = np.array([code for d in columns for code in range(labels[d])], float)
+        return tf.cast(_columns(tf.round(self.X), owners) == codes, self.X.dtype) * 0.5**0.5
 
 
 def _columns(X: tf.Tensor, columns: list[int]) -> tf.Tensor:

@@ -41,3 +41,8 @@ def squared_distances(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
         tf.concat([right, tf.ones_like(x2), x2], -1),
         transpose_b=True,
     )
+
+
+def log_cauchy(values: tf.Tensor) -> tf.Tensor:
+    """The summed log density of standard Cauchy values, up to a constant."""
+    return -tf.reduce_sum(tf.math.log1p(tf.square(values)))

@@ -1,8 +1,9 @@
-"""The default kernel: a smooth term, a linear one, and any trends and seasons."""
+"""The default kernel, which is a sum of terms."""
 
+import copy
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import gpflow
 import numpy as np
@@ -11,40 +12,28 @@ from gpflow.base import TensorType
 from gpflow.utilities import positive
 
 from ..storage import NUMERIC, OPTIONAL, saved
-from ..transforms import value_of
+from ..transforms import is_free, value_of
 from .category import CategoryMatern32
 from .features import Coordinates, Features, TimeAxis
-from .profiles import matern32_profile, squared_distances
+from .linear import Linear
+from .profiles import log_cauchy
+from .season import Season
+from .smooth import Smooth
+from .term import Term
+from .trend import Bend, Slope, Walk
 
-# Saved models depend on this: the lengthscale of a trend, in standard deviations of its input.
-# That is about the length of the record.
-_RECORD = 3.5
-# How far apart rows are, at first, before a season changes. Its own circle has a radius of one.
-_OWN_CIRCLE, _OTHER_INPUTS = 1.0, 10.0
-
-
-class Term(NamedTuple):
-    """One of the kernel's terms. Those of time have a `column`, and a season has a `period`."""
-
-    kind: str
-    column: int | None = None
-    period: float | None = None
+_POOLING = 5.0
+_USUAL_SQUARE = 2.0  # Of a lengthscale, in standard deviations, for each input that there is.
 
 
-@saved(features=Features, weights=NUMERIC, season_lengthscales=OPTIONAL, growth=OPTIONAL)
+@saved(features=Features, terms=[Term], weights=NUMERIC, growth=OPTIONAL)
 class TableKernel(CategoryMatern32):
     """A sum of `terms`, each of which has about unit variance over the data before its share.
-
-    - "smooth" is a Matérn 3/2 kernel on all the inputs, with the `lengthscales`.
-    - "linear" is a ridge regression on the standardised inputs.
-    - A trend has three: a constant "slope", a "bend" that changes the slope slowly, and a "walk"
-      that shifts the level.
-    - A "season" is a Matérn 3/2 kernel on a circle. Its row of `season_lengthscales` says how it
-      changes with each input, then with each season, and last with any weekend.
 
     With a trend, `growth` is how fast all but the linear term and the slope grow along it.
 
     :param weights: one for each term, in proportion to its share of the variance.
+    :param terms: by default a smooth term, and those that the features have coordinates for.
     """
 
     def __init__(
@@ -53,23 +42,18 @@ class TableKernel(CategoryMatern32):
         lengthscales: TensorType,
         weights: TensorType | None = None,
         variance: TensorType = 1.0,
+        terms: Sequence[Term] | None = None,
         **kwargs: Any,
     ) -> None:
         categories = np.flatnonzero(features.labels).tolist()
         super().__init__(categories, lengthscales, variance, **kwargs)
         self.features = features
+        self.terms = list(terms or usual_terms(features.axes, bool(features.linear)))
+        for term in self.terms:
+            term.start(features)
         weights = np.ones(len(self.terms)) if weights is None else weights
         self.weights = gpflow.Parameter(weights, transform=positive())
-        self.season_lengthscales = self.growth = None
-        if features.seasons:
-            usual = usual_season_lengthscales(features)
-            self.season_lengthscales = gpflow.Parameter(usual, transform=positive())
-        if features.trends:
-            self.growth = gpflow.Parameter(0.0)
-
-    @property
-    def terms(self) -> list[Term]:
-        return terms_of(self.features)
+        self.growth = gpflow.Parameter(0.0) if features.trends else None
 
     @property
     def shares(self) -> tf.Tensor:
@@ -80,13 +64,43 @@ class TableKernel(CategoryMatern32):
     def K(self, X: TensorType, X2: TensorType | None = None) -> tf.Tensor:
         X, stack = tf.convert_to_tensor(X), TableStack([self])
         if X2 is None:
-            return stack.matrix(X[None])[0]
+            return tf.add_n(stack.matrices(X[None]))[0]
         left, right = (tf.reshape(each, [1, -1, len(self.features.labels)]) for each in (X, X2))
         shape = tf.concat([tf.shape(X)[:-1], tf.shape(X2)[:-1]], 0)
-        return tf.reshape(stack.matrix(left, right), shape)
+        return tf.reshape(tf.add_n(stack.matrices(left, right)), shape)
 
     def K_diag(self, X: TensorType) -> tf.Tensor:
-        return TableStack([self]).diagonal(tf.convert_to_tensor(X)[None])[0]
+        return tf.add_n(TableStack([self]).diagonals(tf.convert_to_tensor(X)[None]))[0]
+
+    def default_log_prior(self) -> Any:
+        """That of the parameters which are trained, and have no prior of their own.
+
+        :meta private:
+        """
+        features = self.features
+        total = sum(term.log_prior(features) for term in self.terms)
+        if is_free(self.weights):
+            total += 0.5 * tf.reduce_sum(tf.math.log(self.shares))  # Jeffreys's, on the log scale.
+        if is_free(self.lengthscales):
+            # Each lengthscale is drawn towards all the others, and towards one usual value.
+            logs = tf.math.log(value_of(self.lengthscales) / features.scales)
+            logs = tf.concat([logs, [0.5 * math.log(_USUAL_SQUARE * len(features.labels))]], 0)
+            total += _POOLING * log_cauchy(logs[:, None] - logs) / (2 * logs.shape[0])
+        if is_free(self.growth):
+            total -= tf.square(value_of(self.growth))
+        return total
+
+
+def usual_terms(axes: Sequence[TimeAxis], linear: bool) -> list[Term]:
+    terms: list[Term] = [Smooth(), Linear()] if linear else [Smooth()]
+    return terms + time_terms(axes)
+
+
+def time_terms(axes: Sequence[TimeAxis]) -> list[Term]:
+    terms: list[Term] = [
+        kind(axis.column) for axis in axes if axis.trend for kind in (Slope, Bend, Walk)
+    ]
+    return terms + [Season(axis.column, period) for axis in axes for period in axis.periods]
 
 
 def table_kernels(kernel: gpflow.kernels.Kernel) -> list[TableKernel]:
@@ -104,89 +118,64 @@ def time_axes(kernel: gpflow.kernels.Kernel, width: int) -> dict[int, TimeAxis]:
     }
 
 
-def terms_of(features: Features) -> list[Term]:
-    found = [Term("smooth")] + [Term("linear")] * bool(features.linear)
-    found += [Term(kind, d) for d in features.trends for kind in ("slope", "bend", "walk")]
-    return found + [Term("season", *season) for season in features.seasons]
-
-
-def usual_season_lengthscales(features: Features) -> np.ndarray:
-    """Those of seasons that hardly change. They have no units."""
-    S, D = len(features.seasons), len(features.labels)
-    lengthscales = np.full((S, features.seasonal_owners.max() + 1), _OTHER_INPUTS * math.sqrt(D))
-    lengthscales[np.arange(S), D + np.arange(S)] = _OWN_CIRCLE
-    return lengthscales
-
-
 class TableStack:
     """Q kernels that share their features, evaluated together.
 
-    Inputs are [Q or 1, ..., N, D], and hold the active columns alone.
+    Inputs are [Q or 1, ..., N, D], and hold the active columns alone. For Q above one, the terms
+    must broadcast over a leading axis of their parameters, as this package's do.
     """
 
     def __init__(self, kernels: Sequence[TableKernel]) -> None:
         self._kernels, self._features = kernels, kernels[0].features
 
-    def matrix(self, left: tf.Tensor, right: tf.Tensor | None = None) -> tf.Tensor:
-        return tf.add_n(self.matrices(left, right))
-
     def matrices(self, left: tf.Tensor, right: tf.Tensor | None = None) -> list[tf.Tensor]:
         """Each term's covariance [Q, ..., M, N]."""
-        features, rank = self._features, left.shape.rank
-        a = features(left)
-        b = a if right is None else features(right)
-        variances = iter(tf.unstack(self._variances(rank)[..., None], axis=-2))
-
-        def matern(u: tf.Tensor, v: tf.Tensor, inverse: tf.Tensor) -> tf.Tensor:
-            return matern32_profile(squared_distances(u * inverse, v * inverse))
-
-        inverse = math.sqrt(3) * features.scales / self._stacked("lengthscales", rank)
-        inverse = tf.gather(inverse, features.smooth_owners, axis=-1)
-        size = self._size(a) * tf.linalg.matrix_transpose(self._size(b))
-        found = [next(variances) * size * matern(a.smooth, b.smooth, inverse)]
-        if features.linear:
-            found.append(tf.matmul(next(variances) * a.linear, b.linear, transpose_b=True))
-        for k in range(len(features.trends)):
-            s, t = a.times[..., :, None, k], b.times[..., None, :, k]
-            gap = tf.abs(s - t) / _RECORD
-            trend = s * t, size * matern32_profile(3.0 * tf.square(gap)), size * tf.exp(-gap)
-            found += [next(variances) * each for each in trend]
-        if features.seasons:
-            inverses = math.sqrt(3) / self._stacked("season_lengthscales", rank + 1)
-            for inverse in tf.unstack(
-                tf.gather(inverses, features.seasonal_owners, axis=-1), axis=-2
-            ):
-                found.append(next(variances) * size * matern(a.seasonal, b.seasonal, inverse))
+        a = self._coordinates(left)
+        b = a if right is None else self._coordinates(right)
+        size, found = self._size(a) * tf.linalg.matrix_transpose(self._size(b)), []
+        for term, variance in self._terms(left.shape.rank):
+            scale, points = variance[..., None], term.coordinates(a)
+            others = points if right is None else term.coordinates(b)
+            found.append(
+                term.scaled_covariance(scale * size if term.grows else scale, points, others)
+            )
         return found
 
-    def diagonal(self, X: tf.Tensor) -> tf.Tensor:
-        """k(x, x), as [Q, ..., N]."""
-        return tf.add_n(self.diagonals(X))
-
     def diagonals(self, X: tf.Tensor) -> list[tf.Tensor]:
-        features, at = self._features, self._features(X)
-        square = tf.square(self._size(at)[..., 0]) * tf.ones_like(X[..., 0])
-        found = [square] + [tf.reduce_sum(tf.square(at.linear), -1)] * bool(features.linear)
-        for k in range(len(features.trends)):
-            found += [tf.square(at.times[..., k]), square, square]
-        found += [square] * len(features.seasons)
-        variances = tf.unstack(self._variances(X.shape.rank), axis=-1)
-        return [variance * each for variance, each in zip(variances, found, strict=True)]
+        """Each term's k(x, x), as [Q, ..., N]."""
+        rows, ones = self._coordinates(X), tf.ones_like(X[..., 0])
+        square = tf.square(self._size(rows)[..., 0]) * ones
+        return [
+            variance * (square if term.grows else ones) * term.variance(term.coordinates(rows))
+            for term, variance in self._terms(X.shape.rank)
+        ]
 
-    def _variances(self, rank: int) -> tf.Tensor:
-        weights = self._stacked("weights", rank)
-        return self._stacked("variance", rank) * weights / tf.reduce_sum(weights, -1, keepdims=True)
+    def _coordinates(self, X: tf.Tensor) -> Coordinates:
+        return Coordinates(self._features, X, _stacked(self._kernels, "lengthscales", X.shape.rank))
 
-    def _size(self, at: Coordinates) -> tf.Tensor:
+    def _terms(self, rank: int) -> Iterator[tuple[Term, tf.Tensor]]:
+        """Each term with the parameters of all Q kernels, and its variance [Q, ..., 1]."""
+        weights, total = (_stacked(self._kernels, name, rank) for name in ("weights", "variance"))
+        variances = tf.unstack(total * weights / tf.reduce_sum(weights, -1, keepdims=True), axis=-1)
+        for variance, term, *others in zip(
+            variances, *(k.terms for k in self._kernels), strict=True
+        ):
+            if others:
+                own = [name for name, value in vars(term).items() if tf.is_tensor(value)]
+                stacks = {name: _stacked([term, *others], name, rank) for name in own}
+                vars(term := copy.copy(term)).update(stacks)
+            yield term, variance
+
+    def _size(self, rows: Coordinates) -> tf.Tensor:
         """[Q, ..., N, 1]. It is one in mid record, and grows no faster than a line."""
+        rank = rows.X.shape.rank
         if self._kernels[0].growth is None:
-            return tf.ones([1] * at.times.shape.rank, at.times.dtype)
-        growth = self._stacked("growth", at.times.shape.rank)
-        return tf.nn.softplus(math.log(math.e - 1) + growth * at.times[..., :1])
+            return tf.ones([1] * rank, rows.X.dtype)
+        time = rows.standard[..., self._features.trends[0], None]
+        return tf.nn.softplus(math.log(math.e - 1) + _stacked(self._kernels, "growth", rank) * time)
 
-    def _stacked(self, name: str, rank: int) -> tf.Tensor:
-        """A parameter of every kernel, with axes of length one after the first, up to `rank`."""
-        values = tf.stack([value_of(getattr(kernel, name)) for kernel in self._kernels])
-        return tf.reshape(
-            values, [values.shape[0], *[1] * (rank - values.shape.rank), *values.shape[1:]]
-        )
+
+def _stacked(owners: Sequence[Any], name: str, rank: int) -> tf.Tensor:
+    """A parameter of each owner, with axes of length one after the first, up to `rank`."""
+    values = tf.stack([value_of(getattr(owner, name)) for owner in owners])
+    return tf.reshape(values, [len(owners), *[1] * (rank - values.shape.rank), *values.shape[1:]])

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..copula.scores import count_scores
 from ..copula.statistics import Copula
-from ..core.scatter import root_of
+from ..core.nugget import root_of
 from ..core.sites import Sites
 from ..likelihoods import OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
@@ -40,7 +40,7 @@ class Aligned(NamedTuple):
     function_names: list[str]
     counts: list[int | None]
     parts: list[Part]
-    scatter: np.ndarray | None
+    nugget: np.ndarray | None
     copula: Copula | None
 
     @property
@@ -78,8 +78,8 @@ def align(modules: Titled) -> Aligned:
     likelihood.named = any(module.named for module in modules.values())
     parts = [Part.of(t, module, schema, likelihood, positions[t]) for t, module in modules.items()]
     copula = _merged_copula(parts, likelihood)
-    scatter = merged_scatter(parts, [module.scatter for module in modules.values()])
-    return Aligned(schema, likelihood, function_names, counts, parts, scatter, copula)
+    nugget = merged_nugget(parts, [module.scatter for module in modules.values()])
+    return Aligned(schema, likelihood, function_names, counts, parts, nugget, copula)
 
 
 def _averaged(members: Sequence[Member]) -> tuple[OutputLikelihood, int | None]:
@@ -92,17 +92,17 @@ def _averaged(members: Sequence[Member]) -> tuple[OutputLikelihood, int | None]:
     )
 
 
-def merged_scatter(parts: Sequence[Part], own: Sequence[np.ndarray | None]) -> np.ndarray | None:
-    """The root of the modules' weighted mean scatter, which is merged as their noise is."""
+def merged_nugget(parts: Sequence[Part], own: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    """The root of the modules' weighted mean nugget, which is merged as their noise is."""
     J = parts[0].placement.shape[1]
-    scatter, totals = np.zeros((J, J)), np.zeros(J)
+    nugget, totals = np.zeros((J, J)), np.zeros(J)
     for part, covariance in zip(parts, own, strict=True):
         weight = max(output.observations or 1 for output in part.module.outputs)
         totals += weight * part.placement.any(axis=0)
         if covariance is not None:
             inverse = np.linalg.pinv(part.placement)
-            scatter += weight * inverse @ covariance @ inverse.T
-    return root_of(scatter / np.sqrt(np.outer(totals, totals))) if scatter.any() else None
+            nugget += weight * inverse @ covariance @ inverse.T
+    return root_of(nugget / np.sqrt(np.outer(totals, totals))) if nugget.any() else None
 
 
 def _merged_copula(parts: Sequence[Part], likelihood: HeterogeneousLikelihood) -> Copula | None:

@@ -8,9 +8,8 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
-from ..core.cells import CellLevel
+from ..core.nugget import root_of
 from ..core.pseudo_rows import PseudoRows
-from ..core.scatter import root_of
 from ..core.view import SparseGP
 from ..sites.condensing import as_pseudo_rows, condensed
 from ..sites.from_local_q import can_recover, recovered_pseudo_rows
@@ -20,30 +19,30 @@ from ..storage import INTEGER, NUMERIC, saved
 USUAL_PSEUDO_ROWS = 2048
 
 
-@saved(rows=PseudoRows, spaces=[[INTEGER]], scatter=NUMERIC)
+@saved(rows=PseudoRows, spaces=[[INTEGER]], nugget=NUMERIC)
 class Detail(NamedTuple):
     """Pseudo-rows that each stand for several rows, with each site at its own noise.
 
     :ivar spaces: the sets of inputs that have fine structure.
-    :ivar scatter: the covariance [J, J] between groups, which the pseudo-rows take for noise.
+    :ivar nugget: the covariance [J, J] between groups, which the pseudo-rows take for noise.
     """
 
     rows: PseudoRows
     spaces: Sequence[Sequence[int]]
-    scatter: np.ndarray
+    nugget: np.ndarray
 
     def shifted(self, move: np.ndarray) -> "Detail":
         return self._replace(rows=self.rows._replace(X=self.rows.X + move))
 
 
 def without_groups(gp: SparseGP) -> SparseGP:
-    """A view in which every label is a new one, so that the groups are scatter."""
+    """A view in which every label is a new one, so that the groups are a nugget."""
     flat, J = copy.copy(gp), gp.likelihood.latent_dim
-    flat.levels = [level for level in gp.levels if isinstance(level, CellLevel)]
-    roots = [level.loadings() for level in gp.levels if not isinstance(level, CellLevel)]
+    flat.levels = [level for level in gp.levels if level.detail_columns]
+    roots = [level.loadings() for level in gp.levels if not level.detail_columns]
     if roots:
-        root = np.hstack([*roots, np.zeros((J, 0)) if gp.scatter is None else gp.scatter])
-        flat.scatter = tf.constant(root_of(root @ root.T), gpflow.default_float())
+        root = np.hstack([*roots, np.zeros((J, 0)) if gp.nugget is None else gp.nugget])
+        flat.nugget = tf.constant(root_of(root @ root.T), gpflow.default_float())
     return flat
 
 
@@ -58,10 +57,10 @@ def detail_of(
         return None
     # A module says nothing about any one group.
     rows = rows._replace(X=gp.schema.anonymous(rows.X))
-    root = np.zeros((gp.likelihood.latent_dim, 0)) if cells.scatter is None else cells.scatter
+    root = np.zeros((gp.likelihood.latent_dim, 0)) if cells.nugget is None else cells.nugget
     return Detail(
         condensed(cells, rows, most or USUAL_PSEUDO_ROWS, FEWEST_ROWS),
-        list(dict.fromkeys(level.columns for level in cells.levels)),  # type: ignore[attr-defined]
+        list(dict.fromkeys(level.detail_columns for level in cells.levels)),
         np.inner(root, root),
     )
 

@@ -1,22 +1,22 @@
 """A model without its local latents, for the sites on global ones that every module has."""
 
+import dataclasses
+
 import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ..core.nugget import root_of
 from ..core.points import kernel_columns
-from ..core.scatter import root_of
 from ..core.view import SparseGP
 from ..initialise.table import Table
 from ..kernels import CategoryMatern32, TableKernel
 from ..likelihoods import Gaussian
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
-from ..structure import copied
+from ..planning.inherit import like_model
+from ..planning.points import USUAL_POINTS
 from .detail import without_groups
 from .pilot import pilot_fit
-from .terms import terms_for
-
-_POINTS = 100
 
 
 class _Imitation(SparseGP):
@@ -29,17 +29,17 @@ class _Imitation(SparseGP):
 
 
 def flattened(gp: SparseGP) -> SparseGP:
-    """A view with no levels, whose scatter stands for the groups and for any lost detail."""
+    """A view with no levels, whose nugget stands for the groups and for any lost detail."""
     if not gp.levels:
         return gp
     flat, J = without_groups(gp), gp.likelihood.latent_dim
-    covariance = np.zeros((J, J)) if flat.scatter is None else np.inner(flat.scatter, flat.scatter)
+    covariance = np.zeros((J, J)) if flat.nugget is None else np.inner(flat.nugget, flat.nugget)
     if flat.levels:
-        flat.scatter = None
-        flat, missed = _imitation(flat, flat.levels[0].sample.numpy())  # type: ignore[attr-defined]
+        flat.nugget = None
+        flat, missed = _imitation(flat, flat.levels[0].sample.numpy())
         covariance += missed
     flat.copula = gp.copula
-    flat.levels, flat.scatter = (), tf.constant(root_of(covariance), gpflow.default_float())
+    flat.levels, flat.nugget = (), tf.constant(root_of(covariance), gpflow.default_float())
     return flat
 
 
@@ -58,17 +58,15 @@ def _imitation(gp: SparseGP, X: np.ndarray) -> tuple[SparseGP, np.ndarray]:
 
     # Like a group's column, one of exposures or trials is kept from the kernel.
     others = {*range(X.shape[1])} - {*kernel_columns(gp.schema, gp.likelihood)}
-    kernels, independent = list(gp.model.kernel.kernels), not gp.model.kernel.W.trainable
-    kinds = {type(kernel) for kernel in kernels}
-    start = likelihood.function_start(X, F)
-    table = Table(X, F, len(X), gp.schema.with_groups(others), likelihood, None, start)
-    if kinds == {TableKernel}:
-        table = table._replace(terms=terms_for(table, [(gp.schema, gp.model.kernel)]))
-    elif not kinds <= {gpflow.kernels.Matern32, CategoryMatern32}:
-        table = table._replace(kernels=copied(kernels))
-    count = max(_POINTS, gp.model.q_mu.shape[0])
-    independent &= len(kernels) == len(outputs)
-    view = pilot_fit(table, F, None, (), len(kernels), count, independent)
+    table, kernel = Table.of(X, F, gp.schema.with_groups(others), likelihood), gp.model.kernel
+    kinds = set(map(type, kernel.kernels))
+    is_ours = kinds == {TableKernel} or kinds <= {gpflow.kernels.Matern32, CategoryMatern32}
+    options = dataclasses.replace(
+        like_model(gp, table, keep_kernels=not is_ours),
+        num_inducing=max(USUAL_POINTS, gp.model.q_mu.shape[0]),
+        independent=not kernel.W.trainable and len(kernel.kernels) == len(outputs),
+    )
+    view = pilot_fit(table, F, options)
 
     model = view.model
     missed = F - view.predictor().marginals(tf.constant(X)).mean.numpy()

@@ -37,8 +37,8 @@ def common_schema(modules: Titled) -> InputSchema:
             columns[name] = dataclasses.replace(columns[name], group=True)
     for name, column in columns.items():
         if spellings := name_spellings(column.labels):
-            doubt = f"The modules' input {name!r} has labels that count as different.{spellings}"
-            warn(doubt, DataWarning)
+            message = f"The modules' input {name!r} has labels that count as different.{spellings}"
+            warn(message, DataWarning)
     return InputSchema(tuple(columns.values()), common.named)
 
 

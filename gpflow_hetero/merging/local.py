@@ -1,16 +1,17 @@
 """The local latents of an ensemble whose modules have detail."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.level import Level
 from ..core.pseudo_rows import PseudoRows
-from ..initialise.levels import starting_levels
 from ..initialise.table import pseudo_table
-from .alignment import Aligned, merged_scatter
+from ..planning.levels import choose_levels
+from ..planning.options import Options
+from .alignment import Aligned, merged_nugget
 from .part import Part
-from .start import Choices
 from .view import MergedGP
 
 
@@ -23,10 +24,10 @@ class Local(NamedTuple):
     levels: list[Level]
     rows: PseudoRows
     plain: list[Part]
-    scatter: np.ndarray | None
+    nugget: np.ndarray | None
 
 
-def local_part(aligned: Aligned, start: MergedGP, choices: Choices) -> Local | None:
+def local_part(aligned: Aligned, start: MergedGP, options: Options) -> Local | None:
     """New cells over all the modules' pseudo-rows, if they have any."""
     parts, likelihood = aligned.parts, aligned.likelihood
     found = [(part, part.detail) for part in parts if part.detail is not None]
@@ -40,12 +41,13 @@ def local_part(aligned: Aligned, start: MergedGP, choices: Choices) -> Local | N
     named = [_names(part, space) for part, detail in found for space in detail.spaces]
     spaces: list[Any] = []
     for space in sorted(dict.fromkeys(named), key=named.count, reverse=True):
-        spaces += [space] * all(set(space).isdisjoint(other) for other in spaces)
+        if all(set(space).isdisjoint(other) for other in spaces):
+            spaces.append(space)
     Q = start.model.q_mu.shape[1]
-    levels = starting_levels(table, spaces, Q, choices.independent, choices.seed)
-    scatters = [(part.detail or part.module).scatter for part in parts]
+    levels = choose_levels(table, dataclasses.replace(options, detail=spaces), Q)
+    nuggets = [part.detail.nugget if part.detail else part.module.scatter for part in parts]
     plain = [part for part in parts if part.detail is None]
-    return Local(levels, rows, plain, merged_scatter(parts, scatters))
+    return Local(levels, rows, plain, merged_nugget(parts, nuggets))
 
 
 def _names(part: Part, columns: Any) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ from ..sites.from_q import Directions, ratio_sites
 from ..sites.from_rows import RowSites, observed_row_sites, on_fewer_points, site_of_rows
 from ..sites.recovery import recovered_sites
 from ..sites.sketch import Sketch
-from ..storage import FLAG, INTEGER, NUMERIC, OPTIONAL, Field, saved
+from ..storage import FLAG, INTEGER, NUMERIC, OPTIONAL, saved
 from ..structure import copied, structure, variable_of
 from ..tables import InputSchema, duration_in_days
 from ..warning import UsageWarning, warn
@@ -44,7 +44,7 @@ _FEWEST_POINTS, _MOST_POINTS, _POINTS_PER_INDUCING = 12, 500, 3
     likelihood=OutputLikelihood,
     functions=[INTEGER],
     observations=OPTIONAL,
-    sketch=Field(Sketch | None, required=False),
+    sketch=Sketch | None,
 )
 class ModuleOutput(NamedTuple):
     """One output of a module.
@@ -97,9 +97,9 @@ class Landmarks(NamedTuple):
     kernel=gpflow.kernels.Kernel,
     mean_function=Callable,
     elbo=OPTIONAL,
-    scatter=Field(OPTIONAL, required=False),
-    copula=Field(Copula | None, required=False),
-    detail=Field(Detail | None, required=False),
+    scatter=OPTIONAL,
+    copula=Copula | None,
+    detail=Detail | None,
 )
 @dataclass(frozen=True, eq=False, repr=False)
 class GPModule:
@@ -371,7 +371,7 @@ def _module(
         landmarks=landmarks_of(prior, q, sites),
         kernel=kernel,
         mean_function=mean,
-        scatter=None if gp.scatter is None else np.inner(gp.scatter, gp.scatter),
+        scatter=None if gp.nugget is None else np.inner(gp.nugget, gp.nugget),
         copula=gp.copula,
     )
 

@@ -49,8 +49,8 @@ def with_pooled_noise(aligned: Aligned, variances: Mapping[int, float]) -> Align
     for position, variance in variances.items():
         likelihood = list(aligned.likelihood.outputs.values())[position]
         (function,), noise = aligned.likelihood.function_indices[position], likelihood.variance  # type: ignore[attr-defined]
-        scatter = 0.0 if aligned.scatter is None else np.square(aligned.scatter[function]).sum()
-        noise.assign(np.maximum(noise, variance - scatter).astype(noise.dtype.as_numpy_dtype))
+        nugget = 0.0 if aligned.nugget is None else np.square(aligned.nugget[function]).sum()
+        noise.assign(np.maximum(noise, variance - nugget).astype(noise.dtype.as_numpy_dtype))
     return aligned._replace(parts=parts)
 
 
@@ -79,5 +79,5 @@ def warn_of_unequal_noise(aligned: Aligned, positions: set[int]) -> None:
 
 
 def _variance(part: Part, output: Contribution) -> float:
-    """Of a row about the module's function, with its scatter."""
-    return float(output.own.likelihood.gaussian_noise() + part.scatter(output).item())  # type: ignore[operator]
+    """Of a row about the module's function, with its nugget."""
+    return float(output.own.likelihood.gaussian_noise() + part.nugget(output).item())  # type: ignore[operator]

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.nugget import root_of
 from ..core.pseudo_rows import PseudoRows
-from ..core.scatter import root_of
 from ..core.sites import Sites
 from ..likelihoods import OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
@@ -116,7 +116,7 @@ class Part:
         marks = _placed(marks, outputs)
         return cls(title, module, schema, outputs, placement, sites, marks, module.detail)
 
-    def scatter(self, output: Contribution) -> np.ndarray:
+    def nugget(self, output: Contribution) -> np.ndarray:
         """The covariance of the module's local latents in that output's functions."""
         own, whole = output.own.functions, self.module.scatter
         return np.zeros((len(own), len(own))) if whole is None else whole[np.ix_(own, own)]
@@ -134,7 +134,7 @@ class Part:
             assert output.fit is not None and own.observations
             rows = np.resize(rng.permutation(len(output.fit[0])), round(share * own.observations))
             X, mean, _ = (array[rows] for array in output.fit)
-            F = mean + rng.normal(size=mean.shape) @ root_of(self.scatter(output)).T
+            F = mean + rng.normal(size=mean.shape) @ root_of(self.nugget(output)).T
             observed = np.zeros((len(X), 1 + len(own.likelihood.censoring_flags)))
             observed[:, 0] = own.likelihood.sample(X, F, rng)
         observed[:, 0] = output.translated(observed[:, 0])

@@ -1,17 +1,19 @@
-"""Making stale sites again, from the modules' sketches, about a pilot fit to all of those."""
+"""Making an ensemble's stale sites again, from the modules' sketches."""
 
 import dataclasses
 import logging
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from ..core.points import spread_rows
+from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..initialise.table import Table
-from ..sites.from_rows import observed_row_sites, site_of_rows
+from ..planning.inherit import with_terms_of
+from ..sites.from_rows import site_of_rows
 from ..sites.probe import GROSS, TOLERANCE
+from ..sites.repair import PILOT_ROWS, Key, Repair, Rows
 from ..sites.values import rows_observing
 from ..structure import structure, variable_of
 from ..warning import FitWarning, warn
@@ -20,12 +22,9 @@ from .module import Landmarks, landmarks_of, usual_points
 from .part import Contribution, Part
 from .pilot import pilot_fit
 from .staleness import Loss, losses, stale_ones
-from .terms import terms_for
 from .titles import in_a_sentence
 
 logger = logging.getLogger(__name__)
-
-_PILOT_ROWS, _ROWS_FOR_A_SITE = 3000, 2000
 
 
 def remade(aligned: Aligned, at_trial: Sequence[Loss]) -> Aligned:
@@ -41,30 +40,73 @@ def remade(aligned: Aligned, at_trial: Sequence[Loss]) -> Aligned:
         _warn_of_misfits(stale)
         return aligned
 
-    variables = list(map(variable_of, structure(aligned.likelihood).leaves))
-    values = [variable.read_value() for variable in variables]
-    pilot = _pilot(aligned, positions, at_trial)
-    at_pilot = losses(aligned, pilot, positions)
-    # A sketch blurs sharp edges, which may cost more than stale sites do.
-    if _mean_loss(at_pilot) > _mean_loss(at_trial) + TOLERANCE:
+    repair = _ModuleRepair(aligned, positions, at_trial)
+    return repair.result() if repair.run(map(_key, stale)) else aligned
+
+
+class _ModuleRepair(Repair):
+    """:param at_trial: the losses of the outputs at `positions`, under the present fit."""
+
+    def __init__(self, aligned: Aligned, positions: set[int], at_trial: Sequence[Loss]) -> None:
+        self._aligned, self._positions, self._at_trial = aligned, positions, at_trial
+        self._outputs = {
+            Key(output.position, part.title): (part, output)
+            for part in aligned.parts
+            for output in part.outputs
+            if output.fit
+        }
+        self._parts = {part.title: part for part in aligned.parts}
+
+    def result(self) -> Aligned:
+        return self._aligned._replace(parts=list(self._parts.values()))
+
+    def fit_pilot(self) -> SparseGP | None:
+        variables = list(map(variable_of, structure(self._aligned.likelihood).leaves))
+        values = [variable.read_value() for variable in variables]
+        pilot = _pilot(self._aligned, self._positions, self._at_trial)
+        self._at_pilot = losses(self._aligned, pilot, self._positions)
+        if not _mean_loss(self._at_pilot) > _mean_loss(self._at_trial) + TOLERANCE:
+            return pilot
         for variable, value in zip(variables, values, strict=True):
             variable.assign(value)
-        return aligned
+        return None
 
-    # A site that is sure of itself draws a merged fit near, so only the pilot shows it up. Among
-    # classes that are easily told apart, even a small error matters.
-    stale += stale_ones(at_pilot)
-    stale += [loss for loss in at_pilot if hasattr(loss.output.likelihood, "codes")]
-    by_title = defaultdict(set)
-    for loss in stale:
-        by_title[loss.part.title].add(loss.output.position)
-    parts = [
-        _with_new_sites(aligned, part, by_title[part.title], pilot)
-        if part.title in by_title
-        else part
-        for part in aligned.parts
-    ]
-    return aligned._replace(parts=parts)
+    def stale_at(self, pilot: SparseGP) -> Iterable[Key]:
+        # Among classes that are easily told apart, even a small error matters.
+        classes = [loss for loss in self._at_pilot if hasattr(loss.output.likelihood, "codes")]
+        return map(_key, stale_ones(self._at_pilot) + classes)
+
+    def with_partners(self, stale: set[Key]) -> list[Key]:
+        """Their old sites are dropped, as one of those may span several outputs."""
+        found = []
+        for title, part in self._parts.items():
+            if positions := {key.position for key in stale if key.module == title}:
+                logger.info("%s is far from the merged fit, so its sites are made again.", title)
+                positions = _with_partners(self._aligned, positions, [part])
+                outputs = [o for o in part.outputs if o.position in positions and o.fit]
+                self._parts[title] = part.without([j for o in outputs for j in o.functions])
+                found += [Key(output.position, title) for output in outputs]
+        return found
+
+    def count(self, key: Key) -> int:
+        return self._outputs[key][1].own.observations or 1
+
+    def draw(self, key: Key, share: float) -> Rows:
+        return _rows(self._aligned, *self._outputs[key], share)
+
+    def replace(self, key: Key, pilot: SparseGP, rows: Rows, sites: Sites, weight: float) -> None:
+        part, prior = self._parts[key.module], pilot.prior()
+        size = usual_points(prior.Z.shape[1], self.count(key))
+        chosen = spread_rows(pilot.kernel_space(rows[0]), size, np.random.default_rng(0))
+        site = site_of_rows(pilot, prior, sites, chosen).tempered(weight)
+        marks = Landmarks.concatenate([part.landmarks, landmarks_of(prior, pilot.q(prior), [site])])
+        self._parts[key.module] = dataclasses.replace(
+            part, sites=[*part.sites, site], landmarks=marks
+        )
+
+
+def _key(loss: Loss) -> Key:
+    return Key(loss.output.position, loss.part.title)
 
 
 def _mean_loss(found: Sequence[Loss]) -> float:
@@ -99,39 +141,19 @@ def _with_partners(
 
 def _pilot(aligned: Aligned, positions: set[int], sources: Sequence[Loss]) -> SparseGP:
     """A model of those outputs, whose likelihood parameters it learns afresh."""
-    share = min(1.0, _PILOT_ROWS / sum(each.output.own.observations or 0 for each in sources))
+    share = min(1.0, PILOT_ROWS / sum(each.output.own.observations or 0 for each in sources))
     drawn = [_rows(aligned, each.part, each.output, share) for each in sources]
     X, Y = map(np.vstack, zip(*drawn, strict=True))
     likelihood, values = aligned.likelihood, aligned.likelihood.values(Y)
     for position in positions:
         list(likelihood.outputs.values())[position].restart(X, values[:, position])
-    table = Table(
-        X, values, len(X), aligned.schema, likelihood, None, likelihood.function_start(X, values)
-    )
-    terms = terms_for(table, [(module.schema, module.kernel) for module in aligned.modules])
+    table = Table.of(X, Y, aligned.schema, likelihood)
+    options = with_terms_of([(m.schema, m.kernel) for m in aligned.modules], table, linear=True)
     others = [o for p, o in enumerate(likelihood.outputs.values()) if p not in positions]
     fixed = [parameter for output in others for parameter in output.parameters]
-    return pilot_fit(table._replace(terms=terms._replace(linear=True)), Y, aligned.scatter, fixed)
+    return pilot_fit(table, Y, options, aligned.nugget, fixed)
 
 
-def _rows(
-    aligned: Aligned, part: Part, output: Contribution, share: float
-) -> tuple[np.ndarray, np.ndarray]:
+def _rows(aligned: Aligned, part: Part, output: Contribution, share: float) -> Rows:
     """Rows from a module's sketch, in the ensemble's terms. They observe that one output."""
     return rows_observing(aligned.likelihood, output.position, *part.draw(output, share))
-
-
-def _with_new_sites(aligned: Aligned, part: Part, positions: set[int], pilot: SparseGP) -> Part:
-    logger.info("%s is far from the merged fit, so its sites are made again.", part.title)
-    positions, prior, sites = _with_partners(aligned, positions, [part]), pilot.prior(), []
-    outputs = [output for output in part.outputs if output.position in positions and output.fit]
-    for output in outputs:
-        count = output.own.observations or 1
-        X, Y = _rows(aligned, part, output, min(_ROWS_FOR_A_SITE / count, 8))
-        rows = observed_row_sites(pilot, X, Y)[output.position]
-        size = usual_points(prior.Z.shape[1], count)
-        chosen = spread_rows(pilot.kernel_space(X), size, np.random.default_rng(0))
-        sites.append(site_of_rows(pilot, prior, rows, chosen).tempered(count / len(X)))
-    kept = part.without([function for output in outputs for function in output.functions])
-    marks = Landmarks.concatenate([kept.landmarks, landmarks_of(prior, pilot.q(prior), sites)])
-    return dataclasses.replace(kept, sites=[*kept.sites, *sites], landmarks=marks)

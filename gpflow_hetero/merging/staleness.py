@@ -62,17 +62,17 @@ def losses(aligned: Aligned, gp: SparseGP, positions: set[int]) -> list[Loss]:
     X = tf.constant(np.vstack([points for *_, points in found]), prior.Z.dtype)
     means = np.split(gp.predictor().marginals(X).mean, ends)
     pairs = zip(found, means, strict=True)
-    return [_loss(part, output, mean, aligned.scatter) for (part, output, _), mean in pairs]
+    return [_loss(part, output, mean, aligned.nugget) for (part, output, _), mean in pairs]
 
 
-def _loss(part: Part, output: Contribution, f: np.ndarray, scatter: np.ndarray | None) -> Loss:
+def _loss(part: Part, output: Contribution, f: np.ndarray, nugget: np.ndarray | None) -> Loss:
     """:param f: the merged mean of all the functions, at the module's points."""
     assert output.fit is not None
     rows = np.resize(np.random.default_rng(0).permutation(len(f)), DRAWS)
     f, (X, mean, variance) = f[rows], (array[rows].astype(f.dtype) for array in output.fit)
-    probe = Probe.of(output.own.likelihood, part.scatter(output), X, mean)
+    probe = Probe.of(output.own.likelihood, part.nugget(output), X, mean)
     functions = list(output.functions)
-    common = np.zeros((len(functions), 1)) if scatter is None else scatter[functions]
+    common = np.zeros((len(functions), 1)) if nugget is None else nugget[functions]
     translated = probe._replace(y=output.translated(probe.y))
     return Loss(
         part,

@@ -1,45 +1,40 @@
 """A GP that learns from a stream, without keeping it or forgetting it (Sec. 3.2)."""
 
 import contextlib
+import dataclasses
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import gpflow
 import numpy as np
 from gpflow.base import TensorType
 
 from ..core.level import Level
+from ..core.nugget import root_of
 from ..core.prior import LatentPrior
-from ..core.scatter import root_of
 from ..core.sites import Sites
-from ..initialise.levels import most_global_points, starting_levels
-from ..initialise.parts import (
-    count_latents,
-    points_for_terms,
-    require_count,
-    require_model_room,
-    starting_parts,
-)
-from ..initialise.table import read_table
-from ..initialise.time import with_terms
+from ..internals import CheckpointNames
 from ..likelihoods.heterogeneous import Outputs
 from ..logs import LogDir, open_log
 from ..memory import require_room
 from ..merging.flattening import flattened
 from ..merging.module import module_of, rows_of, source_of
 from ..optimise.driver import Settings
+from ..planning import choose
+from ..planning.build import build, require_model_room
+from ..planning.options import is_auto, require_count
+from ..planning.plan import Kernels, Plan
+from ..planning.points import USUAL_POINTS, points_beside_levels
 from ..sites.store import SiteStore
 from ..state import state_variable
-from ..storage import NUMERIC, OPTIONAL, Field, saved
+from ..storage import NUMERIC, OPTIONAL, saved
 from ..streaming.batch_ids import BatchIds
-from ..streaming.inherit import USUAL_POINTS, inherit, padded_copy, padded_points
+from ..streaming.inherit import inherit, padded_copy, padded_points
 from ..streaming.local_start import (
-    Room,
+    Capacity,
     can_carry,
-    carried_levels,
     empty_store,
-    fresh_levels,
     inherit_rows,
 )
 from ..streaming.output_site import OutputSite
@@ -48,10 +43,8 @@ from ..streaming.proposals import warn_of_blind_proposals
 from ..streaming.report import UpdateReport
 from ..streaming.summary import ParameterSummary
 from ..streaming.transaction import transaction
-from ..streaming.view import Recipe, StreamGP
+from ..streaming.view import FirstOptions, StreamGP
 from ..tables import InputSchema
-from ..tables.columns import own_columns
-from ..tables.frames import collected
 from ..warning import UsageWarning, warn
 from .heterogeneous import HeterogeneousSVGP
 
@@ -65,17 +58,17 @@ _SITE_POINTS_PER_INDUCING, _LARGEST_DEFAULT_SITE = 5, 2000
     carry=str,
     memories=[OutputSite],
     inherited=[SiteStore],
-    summary=Field(ParameterSummary, "parameter_summary"),
+    parameter_summary=ParameterSummary,
     ledger=BatchIds,
     active=NUMERIC,
     batch_rows=NUMERIC,
     function_start=NUMERIC,
     latent_site=SiteStore | None,
     latent_constant=OPTIONAL,
-    _recipe=tuple | None,
+    _first_options=tuple | None,
     _merged_names=tuple | None,
 )
-class ContinualSVGP(HeterogeneousSVGP):
+class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
     """A `HeterogeneousSVGP` whose prior is its previous posterior. Feed it with `update`.
 
     Its size is fixed when it is built, and so are its Variables, so a traced function stays valid.
@@ -89,7 +82,8 @@ class ContinualSVGP(HeterogeneousSVGP):
         point, or fewer for outputs that have many functions.
     """
 
-    __metadata__ = ("_recipe", "_merged_names", "half_life")
+    __metadata__ = ("_first_options", "_merged_names", "half_life")
+    checkpoint_names: ClassVar = {"parameter_summary": "summary"}
 
     def __init__(
         self,
@@ -127,7 +121,7 @@ class ContinualSVGP(HeterogeneousSVGP):
             num_data=num_data,
         )
         self.half_life, self.carry = half_life, carry
-        self._recipe: tuple[Any, ...] | None = None
+        self._first_options: tuple[Any, ...] | None = None
         self._merged_names: tuple[str, ...] | None = None
 
         gp, prior, (M, Q) = self.as_sparse_gp(), LatentPrior(self), self.q_mu.shape
@@ -170,7 +164,7 @@ class ContinualSVGP(HeterogeneousSVGP):
         *,
         num_latent_gps: int | None = None,
         num_inducing: int | None = None,
-        kernels: Sequence[gpflow.kernels.Kernel] | None = None,
+        kernels: Kernels = None,
         shared: Sequence[Sequence[str | int]] = (),
         independent: bool = False,
         detail: Any = "auto",
@@ -199,33 +193,72 @@ class ContinualSVGP(HeterogeneousSVGP):
         :param num_pseudo_rows: the most that carry detail and groups. By default 4,096, or eight
             for each of `max_groups`.
         """
-        if carry == "thesis" and isinstance(detail, str) and detail == "auto":
-            detail = False
-        X, Y = collected(X, Y)
-        table = read_table(X, Y, outputs, kernels, shared, every_output=False, groups=groups)
+        plan = choose.plan(
+            X,
+            Y,
+            outputs,
+            num_latent_gps=num_latent_gps,
+            num_inducing=USUAL_POINTS if num_inducing is None else num_inducing,
+            kernels=kernels,
+            shared=shared,
+            independent=independent,
+            detail=False if carry == "thesis" and is_auto(detail) else detail,
+            groups=groups,
+            trend=trend,
+            seasons=seasons,
+            seed=seed,
+            is_sample=True,
+        )
         if outputs is None:
-            warn_of_blind_proposals(table)
-        table = with_terms(table, own_columns(X, "X"), trend, seasons, is_sample=True)
-        num_latents = count_latents(table, num_latent_gps, independent)
-        levels = starting_levels(table, detail, num_latents, independent, seed, nest=False)
-        room = Room.of(levels, max_groups, num_pseudo_rows)
+            warn_of_blind_proposals(plan.table)
         if num_inducing is None:
-            most = most_global_points(table, levels, num_latents, room.pseudo_rows)
-            num_inducing = int(min(USUAL_POINTS, most)) + points_for_terms(table)
-        parts = starting_parts(table, num_latent_gps, num_inducing, independent, seed)
-        require_model_room(num_latents, num_inducing)
-        inducing_variable, active = padded_points(parts.inducing_variable, num_inducing)
-        stream = cls(
-            parts.kernel,
-            table.likelihood,
-            inducing_variable,
-            mean_function=parts.mean_function,
+            rows = Capacity.of(plan.levels, max_groups, num_pseudo_rows).pseudo_rows
+            count = points_beside_levels(plan, USUAL_POINTS, rows)
+            plan = dataclasses.replace(plan, num_inducing=count)
+        stream = cls.from_plan(
+            plan,
             half_life=half_life,
             carry=carry,
-            num_site_points=1 if levels else num_site_points,
+            num_site_points=num_site_points,
+            max_groups=max_groups,
+            num_pseudo_rows=num_pseudo_rows,
         )
-        stream._recipe = table.kernels is not None, independent, int(seed), outputs is None
-        stream._take_shape(table.schema, active, fresh_levels(levels, room), room)
+        stream._first_options = (  # noqa: SLF001 (it is of this class)
+            isinstance(kernels, Sequence),
+            independent,
+            int(seed),
+            outputs is None,
+        )
+        return stream
+
+    @classmethod
+    def from_plan(
+        cls,
+        plan: Plan,
+        *,
+        half_life: float | None = None,
+        carry: Carry = "sites",
+        num_site_points: int | None = None,
+        max_groups: int | None = None,
+        num_pseudo_rows: int | None = None,
+    ) -> "ContinualSVGP":
+        """Build a stream from the plan for a sample of its data. See `from_data`."""
+        if not all(level.suits_a_stream() for level in plan.levels):
+            raise ValueError(
+                "The plan has nested groups or more cells than a stream can hold. Use from_data."
+            )
+        capacity, table = Capacity.of(plan.levels, max_groups, num_pseudo_rows), plan.table
+        parts = build(dataclasses.replace(plan.copy(), varying_noise=False))
+        require_model_room(plan.num_latent_gps, plan.num_inducing)
+        points, active = padded_points(parts.inducing_variable, plan.num_inducing)
+        stream = cls(
+            **parts.arguments(inducing_variable=points, q_sqrt=None),
+            half_life=half_life,
+            carry=carry,
+            num_site_points=1 if plan.levels else num_site_points,
+        )
+        stream._first_options = isinstance(plan.kernels, Sequence), plan.independent, 0, False
+        stream._take_shape(table.schema, active, capacity.for_levels(plan.levels, False), capacity)
         stream.function_start.assign(np.asarray(table.start, active.dtype))
         for site, y in zip(stream.memories, table.Y.T, strict=True):
             if not np.isnan(y).all():
@@ -259,14 +292,16 @@ class ContinualSVGP(HeterogeneousSVGP):
         is_local = carry == "sites" and can_carry(source, rows is not None)
         if not is_local:
             source = flattened(source)
-        room = Room.of(source.levels, max_groups, num_pseudo_rows)
+        capacity = Capacity.of(source.levels, max_groups, num_pseudo_rows)
         parts, active = padded_copy(source, num_inducing)
         site_points = 1 if is_local else num_site_points
         stream = cls(**parts, half_life=half_life, carry=carry, num_site_points=site_points)
         stream._merged_names = tuple(source.function_names)
-        stream._take_shape(source.schema, active, carried_levels(source.levels, room), room)
-        if source.scatter is not None:
-            stream._take_scatter(np.inner(source.scatter, source.scatter))
+        stream._take_shape(
+            source.schema, active, capacity.for_levels(source.levels, True), capacity
+        )
+        if source.nugget is not None:
+            stream._take_nugget(np.inner(source.nugget, source.nugget))
         gp = stream.as_sparse_gp()
         if is_local:
             inherit_rows(gp, source, rows)
@@ -337,7 +372,7 @@ class ContinualSVGP(HeterogeneousSVGP):
                 update.absorb(is_fitted=True)
 
     def _take_shape(
-        self, schema: InputSchema, active: np.ndarray, levels: list[Level], room: Room
+        self, schema: InputSchema, active: np.ndarray, levels: list[Level], capacity: Capacity
     ) -> None:
         """:param active: which of the inducing points are in use."""
         if levels and self.carry == "thesis":
@@ -348,21 +383,15 @@ class ContinualSVGP(HeterogeneousSVGP):
             site.sketch = None
         add_sketches(self.as_sparse_gp())
         if levels:
-            self.levels, self.pseudo_rows = levels, empty_store(self.as_sparse_gp(), room)
+            self.levels, self.pseudo_rows = levels, empty_store(self.as_sparse_gp(), capacity)
 
-    def _take_scatter(self, covariance: np.ndarray) -> None:
+    def _take_nugget(self, covariance: np.ndarray) -> None:
         self.scatter = state_variable(root_of(covariance))
         # A row's site is then no longer in proportion to the precision of its noise.
         for site in self.memories:
             site.unit_noise = False
         self.parameter_summary = ParameterSummary(self.as_sparse_gp().summarised_variables())
 
-    def _trackable_children(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        """Checkpoints hold `parameter_summary` under the name that the method `summary` has."""
-        children = dict(super()._trackable_children(*args, **kwargs))
-        children["summary"] = children.pop("parameter_summary")
-        return children
-
     def as_sparse_gp(self) -> StreamGP:
-        recipe = None if self._recipe is None else Recipe(*self._recipe)
-        return StreamGP(self, self._schema, self._merged_names, recipe)
+        first = None if self._first_options is None else FirstOptions(*self._first_options)
+        return StreamGP(self, self._schema, self._merged_names, first)

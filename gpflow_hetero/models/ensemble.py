@@ -1,11 +1,11 @@
 """One GP from many fitted ones, without their data (Sec. 3.1 and App. C)."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import dataclasses
+from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
 
 import gpflow
 import tensorflow as tf
-from gpflow import kernels as gk
 
 from ..autograph import converted_only_for_user_code
 from ..copula.statistics import Copula
@@ -22,6 +22,8 @@ from ..merging.start import Choices, first_merge
 from ..merging.view import MergedGP
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import NaturalObjective
+from ..planning.inherit import STAND_IN
+from ..planning.plan import Kernels
 from ..sites.store import SiteStore, in_batches
 from ..state import state_variable
 from ..storage import NUMERIC, OPTIONAL, saved
@@ -53,7 +55,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
     """
 
     __metadata__ = ("_merged_names", "_merged_counts", "_function_scales", "merged_copula")
-    merged_copula: Copula | None = None
+    merged_copula: Copula | None
     """The dependence within the modules' rows. `copula` adds that of any new data."""
 
     def __init__(
@@ -62,7 +64,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
         *,
         num_latent_gps: int | None = None,
         num_inducing: int = 100,
-        kernels: Sequence[gk.Kernel] | None = None,
+        kernels: Kernels = None,
         inducing_points: Any = None,
         mean_function: gpflow.functions.MeanFunction | None = None,
         independent: bool = False,
@@ -73,9 +75,15 @@ class EnsembleSVGP(HeterogeneousSVGP):
         screen(titled)
         aligned = align(titled)
         Z = None if inducing_points is None else aligned.schema.encode(inducing_points)
-        choices = Choices(
-            num_latent_gps, num_inducing, kernels, Z, mean_function, independent, seed
+        options = dataclasses.replace(
+            STAND_IN,
+            num_latent_gps=num_latent_gps,
+            num_inducing=num_inducing,
+            kernels=kernels,
+            independent=independent,
+            seed=seed,
         )
+        choices = Choices(options, Z, mean_function)
         warn_of_contradictions(aligned)
         if sites == "plain":
             start = first_merge(aligned, choices)
@@ -98,16 +106,17 @@ class EnsembleSVGP(HeterogeneousSVGP):
         self._merged_counts = tuple(aligned.counts)
         self._function_scales = start.function_scales
         self.sites, self.log_normaliser = list(model.sites), model.log_normaliser
-        if aligned.copula is not None:
-            self.copula = self.merged_copula = aligned.copula
-        if aligned.scatter is not None:
-            self.scatter = state_variable(aligned.scatter)
-        if sites != "plain" and (local := local_part(aligned, start, choices)):
+        self.copula = self.merged_copula = aligned.copula
+        if aligned.nugget is not None:
+            self.scatter = state_variable(aligned.nugget)
+        if sites != "plain" and (local := local_part(aligned, start, options)):
             self._take_detail(local)
 
     @classmethod
     def from_data(cls, *args: Any, **kwargs: Any) -> NoReturn:
         raise TypeError("An ensemble is built from fitted models: EnsembleSVGP([model_a, ...]).")
+
+    from_plan = from_data
 
     @converted_only_for_user_code
     def elbo(self, data: Any = None) -> tf.Tensor:
@@ -136,7 +145,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
         self.levels, self.pseudo_rows = local.levels, PseudoRowStore(local.rows)
         self.sites = list(map(SiteStore, in_batches([s for p in local.plain for s in p.sites])))
         self.log_normaliser.assign(sum(part.module.log_normaliser for part in local.plain))
-        self.scatter = None if local.scatter is None else state_variable(local.scatter)
+        self.scatter = None if local.nugget is None else state_variable(local.nugget)
         gp = self.as_sparse_gp()
         Optimiser(NaturalObjective(gp), Compiler(gp)).run(
             Batch.of(*gp.no_rows()), Settings(), trust_radius=0.0

@@ -18,7 +18,6 @@ from ..core import dependence
 from ..core.batch import Batch
 from ..core.bound import ROWS_AT_ONCE, Bound
 from ..core.correlation import output_correlation
-from ..core.effects import group_effects
 from ..core.gaps import InputDistribution
 from ..core.level import Level
 from ..core.predict import Predictor
@@ -26,18 +25,15 @@ from ..core.prior import count_functions, inducing_sets, latent_kernels
 from ..core.pseudo_rows import PseudoRowStore
 from ..core.tensors import as_matrix, with_axes_of
 from ..core.view import SparseGP
-from ..initialise.levels import most_global_points, starting_levels
-from ..initialise.parts import count_latents, starting_parts
-from ..initialise.table import read_table
-from ..initialise.time import with_terms
-from ..initialise.varying_noise import add_noise_profiles
+from ..levels.effects import group_effects
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
+from ..planning import choose
+from ..planning.build import build
+from ..planning.plan import Kernels, Plan
 from ..sites.gradients import InputGradients
-from ..storage import FLAG, OPTIONAL, Field, saved
+from ..storage import FLAG, OPTIONAL, saved
 from ..tables import InputSchema, row_index
-from ..tables.columns import own_columns
-from ..tables.frames import collected
 from ..threads import one_blas_thread
 from .posterior import LatentPosterior
 
@@ -47,12 +43,12 @@ Model = TypeVar("Model", bound="HeterogeneousSVGP")
 @saved(
     _schema=InputSchema,
     _points_are_rows=FLAG,
-    levels=Field([Level], required=False),
-    scatter=Field(OPTIONAL, required=False),
-    pseudo_rows=Field(PseudoRowStore | None, required=False),
-    copula=Field(Copula | None, required=False),
-    input_distribution=Field(InputDistribution | None, required=False),
-    input_gradients=Field(InputGradients | None, required=False),
+    levels=[Level],
+    scatter=OPTIONAL,
+    pseudo_rows=PseudoRowStore | None,
+    copula=Copula | None,
+    input_distribution=InputDistribution | None,
+    input_gradients=InputGradients | None,
 )
 class HeterogeneousSVGP(gpflow.models.SVGP):
     """A sparse variational GP whose outputs differ in type, and may be missing.
@@ -78,7 +74,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     levels: Sequence[Level] = ()
     """The local latents that `from_data` added for detail and for groups."""
     scatter: Any = None
-    """In a stream or an ensemble, the loadings [J, J] of its sources' local latents, if any."""
+    """In a stream or an ensemble, the loadings [J, J] of a nugget for the levels that it lacks."""
     pseudo_rows: PseudoRowStore | None = None
     """In a stream or an ensemble that has local latents, what stands for the rows."""
     copula: Copula | None = None
@@ -135,7 +131,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         *,
         num_latent_gps: int | None = None,
         num_inducing: int | None = None,
-        kernels: Sequence[gpflow.kernels.Kernel] | None = None,
+        kernels: Kernels = None,
         shared: Sequence[Sequence[str | int]] = (),
         independent: bool = False,
         detail: Any = "auto",
@@ -152,49 +148,58 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         :param num_latent_gps: by default one for each function, up to twelve.
         :param num_inducing: the points of each latent, or as many as X has distinct rows. By
             default 32 to 256, and more for many inputs or for seasons.
-        :param kernels: one for each latent, copied and started from their values. Latents that
-            are given the same object share it.
+        :param kernels: in place of the default kernel, with its trend and seasons. Give one for
+            each latent, which is copied and starts from its values. Latents that are given the
+            same object share it. Or give a class, such as `gpflow.kernels.Matern32`, whose
+            lengthscales then start from the data.
         :param shared: groups of outputs that observe one function. See `HeterogeneousLikelihood`.
         :param independent: give each function a latent of its own, so that no output informs
             another. These are the chained GPs of Saul et al. (2016).
         :param detail: the inputs that have fine structure, such as `["lon", "lat"]`, or a list of
-            such lists, or False. "auto" looks for them, unless `kernels`, `num_inducing` or
-            `independent` is given.
+            such lists, or False. "auto" looks for them.
         :param groups: inputs whose labels each get their own level, as in `["pupil", "teacher"]`,
             or their own curve, as in `{"patient": ["year"]}`. A tuple of names is one group,
-            nested. Under the conditions of "auto", a text or category input with over 50 labels
-            becomes a group too, unless this is False.
+            nested. A text or category input with over 50 labels becomes a group too, unless this
+            is False.
         :param trend: True, False, or the inputs that have a trend. "auto" gives one to a date
-            where the data shows it, under the same conditions.
+            where the data shows it.
         :param seasons: the periods of the date input, such as `["1D", "7D", "365.25D"]`, or those
             of any inputs, such as `{"month": [12]}`, or False. "auto" takes those of the three
             that the data shows, and True all that the record is long enough for.
         :param varying_noise: whether `fit` may find that the noise of a `Gaussian` or `LogNormal`
-            varies between rows, or has heavy tails. "auto" allows it under the same conditions,
-            unless you name the likelihoods.
+            varies between rows, or has heavy tails.
         """
-        X, Y = collected(X, Y)
-        with one_blas_thread():
-            table = read_table(X, Y, outputs, kernels, shared, groups=groups, automatic_groups=True)
-            table = with_terms(table, own_columns(X, "X"), trend, seasons)
-            add_noise_profiles(table, varying_noise)
-            num_latents = count_latents(table, num_latent_gps, independent)
-            levels = starting_levels(table, detail, num_latents, independent, seed)
-            most = most_global_points(table, levels, num_latents, len(table.X))
-            parts = starting_parts(table, num_latent_gps, num_inducing, independent, seed, most)
-            inputs = table.inputs or InputDistribution.of(table.X, table.schema)
-        model = cls(
-            parts.kernel,
-            table.likelihood,
-            parts.inducing_variable,
-            mean_function=parts.mean_function,
-            q_sqrt=parts.q_sqrt,
-            num_data=table.num_rows,
+        return cls.from_plan(
+            choose.plan(
+                X,
+                Y,
+                outputs,
+                num_latent_gps=num_latent_gps,
+                num_inducing=num_inducing,
+                kernels=kernels,
+                shared=shared,
+                independent=independent,
+                detail=detail,
+                groups=groups,
+                trend=trend,
+                seasons=seasons,
+                varying_noise=varying_noise,
+                seed=seed,
+            )
         )
+
+    @classmethod
+    def from_plan(cls: type[Model], plan: Plan) -> Model:
+        """Build the model that a plan describes, from copies of its parts. It still needs `fit`."""
+        plan, table = plan.copy(), plan.table
+        with one_blas_thread():
+            parts = build(plan)
+            inputs = table.inputs or InputDistribution.of(table.X, table.schema)
+        model = cls(**parts.arguments(), num_data=table.num_rows)
         model._schema, model._points_are_rows = table.schema, parts.points_are_rows
         model.input_distribution = inputs
-        if levels:
-            model.levels = levels
+        if plan.levels:
+            model.levels = list(plan.levels)
         return model
 
     @property

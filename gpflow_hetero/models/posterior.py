@@ -61,5 +61,5 @@ class LatentPosterior(AbstractPosterior):
         prior = gp.prior()
         prior.chol, alpha, B, G, spectrum, *rest = map(tf.convert_to_tensor, cache)
         qs = list(map(Whitened, rest[::2], rest[1::2]))
-        predictor = Predictor(prior, gp.levels, qs, gp.scatter, Precomputed(alpha, B, G, spectrum))
+        predictor = Predictor(prior, gp.levels, qs, gp.nugget, Precomputed(alpha, B, G, spectrum))
         return gp.predictor_at(Xnew, predictor).moments(Xnew, full_cov, full_output_cov)

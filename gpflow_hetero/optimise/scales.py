@@ -54,13 +54,6 @@ def with_lengthscales(kernel: gpflow.kernels.Kernel) -> list[Any]:
     ]
 
 
-def is_free(parameter: Any) -> bool:
-    """Whether this is a Parameter that is trained, and has no prior of its own."""
-    return (
-        isinstance(parameter, gpflow.Parameter) and parameter.trainable and parameter.prior is None
-    )
-
-
 def is_unconstrained(parameter: Any) -> bool:
     return isinstance(parameter, gpflow.Parameter) and parameter.bijector.name == "identity"
 

@@ -8,8 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from ..kernels import TableKernel
+from ..transforms import is_free
 from .coordinates import Scales, concatenated, flattened
-from .scales import is_free, is_unconstrained, with_lengthscales
+from .scales import is_unconstrained, with_lengthscales
 
 # The prior's widths, for a loading and for an inverse lengthscale whose typical size is one.
 _SMALL_LOADING, _SMALL_RELEVANCE = 0.1, 0.05

@@ -94,7 +94,7 @@ def caption(ax: Axes, start: str, items: Sequence[str]) -> None:
     shown = list(items)
     while len(shown) > 1 and len(start + ", ".join(shown)) > room:
         shown.pop()
-    more = f" and {len(items) - len(shown)} more" * (len(shown) < len(items))
+    more = f" and {len(items) - len(shown)} more" if len(shown) < len(items) else ""
     ax.set_title(start + ", ".join(shown) + more, fontsize="small", loc="right", parse_math=False)
 
 

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..core.cells import CellLevel
 from ..core.gaps import is_unlabelled
-from ..core.groups import GroupLevel
+from ..core.level import groupings_of
 from ..core.points import kernel_columns
 from ..core.pseudo_rows import PseudoRows, Quadratics
 from ..core.view import SparseGP
@@ -35,8 +34,8 @@ def as_pseudo_rows(
     )
     observed = ~np.isnan(gp.likelihood.values(Y).T)
     kept = map(in_kept_form, by_output, outputs, gp.noises())
-    for own, seen, (sites, heights) in zip(found.outputs, observed, kept, strict=True):
-        own.height[seen] = heights
+    for own, seen, (sites, log_values) in zip(found.outputs, observed, kept, strict=True):
+        own.log_value[seen] = log_values
         own.mass[seen], own.precision[seen] = 1.0, sites.precision[:, :, 0, :, 0]
         own.slope[seen], own.centre[seen] = sites.slope[..., 0], sites.centre[..., 0]
     return found
@@ -65,14 +64,14 @@ def condensed(
 
 def least_mass(gp: SparseGP) -> int:
     """The rows that a stream's pseudo-row stands for. A group's curve needs each of its few."""
-    has_curves = any(isinstance(v, GroupLevel) and v.groupings[0].columns for v in gp.levels)
+    has_curves = any(grouping.columns for grouping in groupings_of(gp.levels))
     return 0 if has_curves else FEWEST_ROWS
 
 
 def places_of(gp: SparseGP, X: np.ndarray) -> np.ndarray:
     """Coordinates in which near rows have much the same local latents."""
-    spaces = {level.columns: level for level in gp.levels if isinstance(level, CellLevel)}
-    found = [level.coordinates(tf.constant(X, level.axes.dtype)) for level in spaces.values()]
+    spaces = {level.detail_columns: level for level in gp.levels if level.detail_columns}
+    found = [level.coordinates(tf.constant(X, level.W.dtype)) for level in spaces.values()]
     return np.hstack(found or [gp.kernel_space(X)]).astype(float)
 
 

@@ -5,8 +5,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..core.cells import CellLevel
-from ..core.groups import GroupLevel
 from ..core.marginals import Conditional
 from ..core.newton import Expansion, Quadratic, Vectors, conjugate_gradients
 from ..core.pseudo_rows import PseudoRows
@@ -20,15 +18,15 @@ _RIDGE = 0.02  # It bounds the slopes, where the rows can hardly account for q.
 
 def can_recover(gp: SparseGP) -> bool:
     """Whether the model knows where its rows lay, and can say what they were like."""
-    level, outputs = gp.levels[0], gp.likelihood.outputs.values()
-    is_map = all(isinstance(each, CellLevel) for each in gp.levels)
-    is_cohort = len(gp.levels) == 1 and isinstance(level, GroupLevel) and not level.groupings[1:]
-    return (is_map or is_cohort) and all(gp.counts()) and all(o.has_samples for o in outputs)
+    has_samples = all(output.has_samples for output in gp.likelihood.outputs.values())
+    return has_samples and all(gp.counts()) and _inputs(gp) is not None
 
 
 def recovered_pseudo_rows(gp: SparseGP) -> PseudoRows:
     """Those of which q is about the posterior. They have the curvature that rows there would."""
-    X, shares = _inputs(gp)
+    found = _inputs(gp)
+    assert found is not None
+    X, shares = found
     rows = _typical_sites(gp, X).weighted(shares * max(count or 0 for count in gp.counts()))
     rows = rows.take(rows.mass > 0)
     slope, outputs = _slopes(gp, rows), []
@@ -38,21 +36,11 @@ def recovered_pseudo_rows(gp: SparseGP) -> PseudoRows:
     return rows._replace(outputs=outputs)
 
 
-def _inputs(gp: SparseGP) -> tuple[np.ndarray, np.ndarray]:
-    """Inputs that stand for the rows, and the share of the rows that each stands for."""
-    level = gp.levels[0]
-    if isinstance(level, CellLevel):
-        return level.sample.numpy(), np.full(level.sample.shape[0], 1 / level.sample.shape[0])
-    assert isinstance(level, GroupLevel)
-    (grouping,), M = level.groupings, level.num_inducing
-    known = gp.prior().Z.numpy()[0]
-    X = np.repeat(known[np.arange(level.num_cells) % len(known)], M, axis=0)
-    X[:, grouping.key] = np.repeat(grouping.labels.numpy(), M, axis=0)
-    X[:, grouping.columns] = grouping.Z.numpy().reshape(len(X), -1)
-    # A group's rows show in how far its precision has grown from the prior's.
-    gained = np.square(np.linalg.inv(level.q().root.numpy())).sum(axis=(2, 3)) - M
-    gained = np.maximum(gained.sum(axis=1), 0.0)
-    return X, np.repeat(gained / (M * gained.sum() or 1.0), M)
+def _inputs(gp: SparseGP) -> tuple[np.ndarray, np.ndarray] | None:
+    """The first level's typical rows, if they do for all the levels."""
+    if len(gp.levels) > 1 and not all(level.detail_columns for level in gp.levels):
+        return None
+    return gp.levels[0].typical_rows(gp.prior().Z.numpy()[0])
 
 
 def _typical_sites(gp: SparseGP, X: np.ndarray) -> PseudoRows:

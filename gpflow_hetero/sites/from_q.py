@@ -70,8 +70,8 @@ def ratio_at(
     variances = np.maximum(1.0 + changes, 1e-12)
     whitened = solve_triangular(chol, (loadings @ mean.numpy()).ravel(), lower=True)
     centre = mixing @ Conditional.at(prior, X)(q).mean.numpy().T
-    height = 0.5 * (whitened @ whitened - np.log(np.minimum(variances, 1.0)).sum())
-    return _ratio(points, mixing, centre, chol, whitened, variances, basis), height
+    log_value = 0.5 * (whitened @ whitened - np.log(np.minimum(variances, 1.0)).sum())
+    return _ratio(points, mixing, centre, chol, whitened, variances, basis), log_value
 
 
 def _ratio(

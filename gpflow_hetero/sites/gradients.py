@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from ..core.groups import groupings_of
+from ..core.level import groupings_of
 from ..core.view import SparseGP
 from ..storage import NUMERIC, saved
 from ..tables import InputColumn

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..core.natural import positive_part
-from ..core.scatter import root_of, with_scatter
+from ..core.nugget import root_of, with_nugget
 from ..likelihoods import OutputLikelihood
 from ..likelihoods.arrays import as_tensor
 
@@ -32,13 +32,13 @@ class Probe(NamedTuple):
 
     @classmethod
     def of(
-        cls, likelihood: OutputLikelihood, scatter: np.ndarray, X: np.ndarray, fit: np.ndarray
+        cls, likelihood: OutputLikelihood, nugget: np.ndarray, X: np.ndarray, fit: np.ndarray
     ) -> "Probe":
-        """:param scatter: the covariance [K, K] of the functions about the fit."""
-        y, at_fit = drawn_about(likelihood, scatter, X, fit), [tf.constant(fit), _certain(fit)]
+        """:param nugget: the covariance [K, K] of the functions about the fit."""
+        y, at_fit = drawn_about(likelihood, nugget, X, fit), [tf.constant(fit), _certain(fit)]
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(at_fit)
-            log_density = _expected(likelihood, scatter, X, y, *at_fit)
+            log_density = _expected(likelihood, nugget, X, y, *at_fit)
         slope, by_cov = tape.gradient(log_density, at_fit, unconnected_gradients="zero")
         curvature = positive_part(-2.0 * by_cov).numpy()
         return cls(X, y, fit, log_density.numpy(), slope.numpy(), curvature)
@@ -57,8 +57,8 @@ class Probe(NamedTuple):
         pull = np.einsum("nkl,nl->nk", self.curvature, move)
         return float(np.sum(move * (0.5 * pull - self.slope)) / len(f))
 
-    def true_loss(self, likelihood: OutputLikelihood, scatter: np.ndarray, f: np.ndarray) -> float:
-        after = _expected(likelihood, scatter, self.X, self.y, f, _certain(f))
+    def true_loss(self, likelihood: OutputLikelihood, nugget: np.ndarray, f: np.ndarray) -> float:
+        after = _expected(likelihood, nugget, self.X, self.y, f, _certain(f))
         return float(np.mean(self.log_density - after))
 
 
@@ -67,11 +67,11 @@ def holds(loss_by_site: float, true_loss: float, tolerance: float = TOLERANCE) -
 
 
 def drawn_about(
-    likelihood: OutputLikelihood, scatter: np.ndarray, X: np.ndarray, fit: np.ndarray
+    likelihood: OutputLikelihood, nugget: np.ndarray, X: np.ndarray, fit: np.ndarray
 ) -> np.ndarray:
     """A value of y for each row, from functions that are scattered about the fit."""
     rng = np.random.default_rng(0)
-    F = fit + rng.normal(size=fit.shape) @ root_of(scatter).T
+    F = fit + rng.normal(size=fit.shape) @ root_of(nugget).T
     return likelihood.sample(X, F.astype(fit.dtype), rng)
 
 
@@ -82,11 +82,11 @@ def _certain(mean: np.ndarray) -> tf.Tensor:
 
 
 def _expected(
-    likelihood: OutputLikelihood, scatter: np.ndarray, X: np.ndarray, y: np.ndarray, *f: Any
+    likelihood: OutputLikelihood, nugget: np.ndarray, X: np.ndarray, y: np.ndarray, *f: Any
 ) -> tf.Tensor:
     def plain(mean: Any, cov: Any) -> tf.Tensor:
         return likelihood.expected_log_prob(X, mean, cov, y)
 
-    if not scatter.any():
+    if not nugget.any():
         return plain(*f)
-    return with_scatter(plain, *map(as_tensor, (*f, root_of(scatter))))
+    return with_nugget(plain, *map(as_tensor, (*f, root_of(nugget))))

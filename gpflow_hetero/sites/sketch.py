@@ -1,4 +1,4 @@
-"""A sketch of one output's rows: pseudo-rows, each of which stands for several neighbours.
+"""A sketch of one output's rows: bins, each of which stands for several neighbours.
 
 A site is precise, but only near the fit that it was made at. A sketch is coarse, but owes nothing
 to any fit. Rows that are drawn from it look like the data, so a stale site can be made again.
@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special, stats
 from scipy.cluster.vq import vq
 
-from ..core.scatter import root_of
+from ..core.nugget import root_of
 from ..likelihoods import OutputLikelihood
 from ..storage import INTEGER, NUMERIC, saved
 from .neighbourhoods import neighbourhoods, totals
@@ -29,13 +29,13 @@ _HALF_MEAN = (2 / np.pi) ** 0.5  # Of one side of a standard normal.
     **dict.fromkeys(["mass", "mean", "spread", "gram", "limits", "whole"], NUMERIC),
 )
 class Sketch(NamedTuple):
-    """C pseudo-rows. The columns are the inputs, y, y's class and any censoring flags.
+    """C bins. The columns are the inputs, y, y's class and any censoring flags.
 
     A column of labels is an indicator for each, so its means are their shares. These W coordinates
     have the A numbers first.
 
     :ivar labels: the number of each column's labels, or zero if it holds numbers.
-    :ivar mass: the rows [C] that each pseudo-row stands for.
+    :ivar mass: the rows [C] that each bin stands for.
     :ivar mean: their mean [C, W], and `spread` their standard deviation.
     :ivar gram: [W, W], how their standardised deviations go together, summed over all the rows.
     :ivar limits: each input's least and greatest value, [2, D].
@@ -74,7 +74,7 @@ class Sketch(NamedTuple):
     def absorbing(
         self, output: OutputLikelihood, X: np.ndarray, observed: np.ndarray, most: int
     ) -> "Sketch":
-        """With more rows, which form pseudo-rows of their own or join the nearest old ones."""
+        """With more rows, which form bins of their own or join the nearest old ones."""
         old, input_labels = len(self.mass), self.labels[: X.shape[1]]
         if not old:
             return self.of(output, X, observed, input_labels, most)
@@ -89,12 +89,12 @@ class Sketch(NamedTuple):
         owner = np.unique(owner, return_inverse=True)[1]
         joined, grown = both.combined(owner), np.intersect1d(owner[:old], owner[old:])
 
-        # Rows that come one by one can only join, so a pseudo-row with twice its share is halved.
+        # Rows that come one by one can only join, so a bin with twice its share is halved.
         share = max(FEWEST_ROWS, joined.mass.sum() / most)
         return joined.halved(grown[joined.mass[grown] >= 2 * share]).within(most)
 
     def within(self, most: int) -> "Sketch":
-        """With no more than that many pseudo-rows."""
+        """With no more than that many bins."""
         if len(self.mass) <= most:
             return self
         size = round(_WHEN_FULL * most)
@@ -122,7 +122,7 @@ class Sketch(NamedTuple):
         mean, spread, A = self.mean[owner], self.spread[owner], self.labels.count(0)
         table = np.zeros((len(owner), len(self.labels)))
 
-        # Evenly spaced levels, in a random order, give each pseudo-row its shares of the labels.
+        # Evenly spaced levels, in a random order, give each bin its shares of the labels.
         start = A
         for column in np.flatnonzero(is_label):
             ranks = np.lexsort((rng.random(len(owner)), owner)) - (ends - counts)[owner]
@@ -192,7 +192,7 @@ class Sketch(NamedTuple):
         return self._replace(mean=mean)
 
     def points(self) -> np.ndarray:
-        """The pseudo-rows, in coordinates that have no units and no long tails."""
+        """The bins, in coordinates that have no units and no long tails."""
         A, D = self.labels.count(0), self.limits.shape[1]
         scores = special.ndtri(stats.rankdata(self.mean[:, :A], axis=0) / (len(self.mass) + 1))
         scores[:, -1] *= _VALUE_WEIGHT
@@ -200,7 +200,7 @@ class Sketch(NamedTuple):
         return np.hstack([scores, np.where(of_y, _CLASS_WEIGHT, _LABEL_WEIGHT) * self.mean[:, A:]])
 
     def combined(self, owner: np.ndarray) -> "Sketch":
-        """One pseudo-row for each set, with the same mass, means and spreads."""
+        """One bin for each set, with the same mass, means and spreads."""
         mass, weights = totals(self.mass, owner), self.mass[:, None]
         mean = totals(weights * self.mean, owner) / mass[:, None]
         squares = np.square(self.mean - mean[owner]) + np.square(self.spread)
@@ -215,7 +215,7 @@ class Sketch(NamedTuple):
         return self._replace(mass=mass, mean=mean, spread=spread, gram=gram)
 
     def halved(self, which: np.ndarray) -> "Sketch":
-        """With some pseudo-rows cut in two across their widest number, as if they were normal."""
+        """With some bins cut in two across their widest number, as if they were normal."""
         A, move = self.labels.count(0), np.zeros_like(self.mean)
         sizes = np.sqrt(np.maximum(self.gram.diagonal()[:A], 1e-300))
         whole = self.combined(np.zeros(len(self.mass), int))
@@ -245,7 +245,7 @@ def _unit(mean: np.ndarray, spread: np.ndarray) -> np.ndarray:
 
 
 def _balanced_noise(owner: np.ndarray, width: int, rng: np.random.Generator) -> np.ndarray:
-    """Standard noise [N, width] that sums to zero over each pseudo-row's several rows.
+    """Standard noise [N, width] that sums to zero over each bin's several rows.
 
     It is uniform, since a neighbourhood has edges, and tails would cross those between classes.
     """

@@ -10,12 +10,11 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ..internals import unwrapped
 from ..state import State
 from . import arrays, instances, labels, limits, probability, registry
 
 _MAPPINGS: dict[type, str] = {dict: "dict", OrderedDict: "ordered", MappingProxyType: "proxy"}
-# A tf.Module wraps the containers that are assigned to it.
-_LIST, _DICT, _TUPLE = map(type, map(tf.__internal__.tracking.wrap, ([0], {0: 0}, ([0],))))
 
 
 class Describer:
@@ -46,7 +45,7 @@ class Describer:
             return value if math.isfinite(value) else ["float", repr(value)]
         self._depth += 1
         limits.require(self._depth, limits.NESTING, "levels of nesting")
-        node = self._compound(_unwrapped(value), place)
+        node = self._compound(unwrapped(value), place)
         self._depth -= 1
         return node
 
@@ -137,13 +136,6 @@ class Describer:
 
     def _fields(self, fields: Mapping[str, Any], place: str) -> dict[str, Any]:
         return {name: self._value(value, f"{place}.{name}") for name, value in fields.items()}
-
-
-def _unwrapped(value: Any) -> Any:
-    cls: Any = type(value)
-    if cls is _LIST:
-        return value._storage  # noqa: SLF001
-    return value.__wrapped__ if cls in (_DICT, _TUPLE) else value
 
 
 def _shape(value: Any) -> list[int | None] | None:

@@ -6,7 +6,8 @@ from typing import Any
 import tensorflow as tf
 from gpflow.likelihoods import HeteroskedasticTFPConditional
 
-from ..structure import attributes, is_bookkeeping, is_library_code
+from ..internals import is_bookkeeping
+from ..structure import attributes, is_library_code
 from .declarations import fields_of, record_fields
 from .errors import corrupt
 from .registry import is_named_tuple

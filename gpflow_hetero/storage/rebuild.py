@@ -8,6 +8,7 @@ import gpflow
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from ..internals import set_static_shape
 from ..state import state_variable
 from . import arrays, instances, labels, probability, registry
 from .errors import Refusal, corrupt
@@ -117,7 +118,7 @@ class _Builder:
         shape = tf.TensorShape(fields["shape"])
         if not shape.is_compatible_with(parameter.shape):
             raise corrupt(f"a Parameter of shape {shape} has values of shape {parameter.shape}.")
-        parameter._shape = shape  # noqa: SLF001
+        set_static_shape(parameter, shape)
         parameter.prior, parameter.prior_on = prior, fields["prior_on"]
         return parameter
 

@@ -30,7 +30,7 @@ class Absorbed(NamedTuple):
 
     site: Sites
     mass: np.ndarray
-    height: float
+    log_value: float
 
 
 def fold_rows(
@@ -42,10 +42,10 @@ def fold_rows(
     :param slots: how many of the site's to use, if not all.
     """
     output, store = gp.outputs_and_sites()[p]
-    rows, heights = in_kept_form(rows, output, gp.noises()[p])
+    rows, log_values = in_kept_form(rows, output, gp.noises()[p])
     arguments = store.in_use(), store.locations()[1], rows, slots or store.slots
-    site, mass, height = append_rows(*arguments) or merge_rows(gp, *arguments)
-    store.replace(site.tempered(weight), weight * mass, weight * (height + heights.sum()))
+    site, mass, log_value = append_rows(*arguments) or merge_rows(gp, *arguments)
+    store.replace(site.tempered(weight), weight * mass, weight * (log_value + log_values.sum()))
 
 
 def append_rows(site: Sites, mass: np.ndarray, rows: Sites, slots: int) -> Absorbed | None:
@@ -66,11 +66,13 @@ def append_rows(site: Sites, mass: np.ndarray, rows: Sites, slots: int) -> Absor
     _, _, centre, slope, precision = (array[0] for array in total)
     centre[:] = np.hstack([site.centre[0], rows.centre[newcomers, :, 0].T])
     slope[:, :used], precision[:, :used, :, :used] = site.slope[0], site.precision[0]
-    rows, height = rows.recentred(centre.T[slot, :, None])
+    rows, log_value = rows.recentred(centre.T[slot, :, None])
     np.add.at(slope.T, slot, rows.slope[..., 0])
     np.add.at(precision.transpose(1, 3, 0, 2), (slot, slot), rows.precision[:, :, 0, :, 0])
     return Absorbed(
-        total, np.pad(mass, (0, len(newcomers))) + np.bincount(slot, minlength=len(points)), height
+        total,
+        np.pad(mass, (0, len(newcomers))) + np.bincount(slot, minlength=len(points)),
+        log_value,
     )
 
 
@@ -85,13 +87,13 @@ def merge_rows(gp: SparseGP, site: Sites, mass: np.ndarray, rows: Sites, slots: 
     weights = Interpolator(prior, functions, points, gp.schema.category_positions)
     stays = cdist(points, old, "chebyshev") == 0
     transfer = np.where(stays.any(axis=0), stays & (stays.cumsum(axis=0) == 1), weights(old))
-    site, height = site.recentred(old_centre[None])
+    site, log_value = site.recentred(old_centre[None])
     total = interpolate(rows, weights, centre)
     total.slope[0] += site.slope[0] @ transfer.T
     total.precision[0] += np.einsum(
         "as,kslt,bt->kalb", transfer, site.precision[0], transfer, optimize=True
     )
-    return Absorbed(total, mass, height)
+    return Absorbed(total, mass, log_value)
 
 
 def _choose_points(

@@ -41,7 +41,7 @@ class GlobalUpdate(Update):
         if self._review_if_stale():
             self.trainer.learn(self.rows, self._effort())
 
-    def doubts(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         if not self._model.active.numpy().all():
             return
         if self._is_left_behind():

@@ -11,15 +11,16 @@ from ..core.prior import inducing_sets
 from ..core.sites import Sites
 from ..core.stock import StockGP
 from ..core.view import SparseGP
-from ..initialise.parts import require_count, require_model_room
 from ..merging.module import GPModule
+from ..planning.build import require_model_room
+from ..planning.options import require_count
+from ..planning.points import USUAL_POINTS
 from ..sites.store import SiteStore, in_batches
 from ..structure import copied
 from .past import assume_past
 from .thesis import carry_latents
 from .view import StreamGP
 
-USUAL_POINTS = 100
 # For a model that does not say how many rows it saw.
 _ROWS_PER_POINT = 10
 
@@ -91,9 +92,9 @@ def inherit(gp: StreamGP, module: GPModule) -> None:
         count, rng = theirs.observations or _ROWS_PER_POINT * len(points), np.random.default_rng(0)
         points = points[spread_rows(gp.kernel_space(points), max(store.slots // 4, 1), rng)]
         # These points say nothing about f. They record where the data was, and its noise.
-        height = 0.0 if noise is None else -0.5 * count * float(noise)
+        log_value = 0.0 if noise is None else -0.5 * count * float(noise)
         mass = np.full(len(points), count / len(points))
-        store.replace(Sites.blank(points[None], store.mixing.numpy()), mass, height)
+        store.replace(Sites.blank(points[None], store.mixing.numpy()), mass, log_value)
         counts.append(count)
     assume_past(gp, counts, [output.sketch for output in module.outputs])
     if model.carry == "thesis":

@@ -6,7 +6,6 @@ from typing import Any
 import tensorflow as tf
 
 from ..core.batch import Batch
-from ..core.cells import CellLevel
 from ..core.level import Level, LocalConditional
 from ..core.marginals import Conditional, Marginals
 from ..core.natural import root_of_inverse
@@ -22,7 +21,7 @@ _NEWTON_STEPS, _ITERATIONS, _TOLERANCE = 12, 10, 1e-4
 def preview(gp: StreamGP, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
     """The log densities [N, P], and the most [N] that any cells miss of their variance."""
     (X, Y, *_), unresolved = batch, tf.zeros_like(batch.X[:, 0])
-    for level in (each for each in gp.levels if isinstance(each, CellLevel)):
+    for level in (each for each in gp.levels if each.detail_columns):
         q = level.q()
         missed = level.conditional(X)(q._replace(root=0.0 * q.root)).latent_variance[:, 0]
         unresolved = tf.maximum(unresolved, missed)

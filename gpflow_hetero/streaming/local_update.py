@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..core.batch import Batch
-from ..core.cells import CellLevel
+from ..core.level import by_kind
 from ..core.pseudo_rows import PseudoRows
 from ..core.sites import Sites
 from ..initialise.table import pseudo_table
@@ -14,11 +14,9 @@ from ..sites.condensing import as_pseudo_rows, condensed, least_mass, places_of
 from ..sites.probe import GROSS
 from ..sites.sketch import FEWEST_ROWS
 from . import local_steps
-from .cohort import admit_groups, place_curves, restart_groups
-from .layout import lay_cells, restart_loadings
 from .points import place_points
 from .recycling import COSTLY, can_recycle, clock_of, recycle_pseudo_rows, too_few_points
-from .restart import restart
+from .restart import restart, restart_levels
 from .review import has_doubled, probe_sites, rows_to_start_from, stale_sites
 from .trainer import Rows, Trainer, chunks_of
 from .update import Update
@@ -44,7 +42,7 @@ class LocalUpdate(Update):
             self.trainer.learn_local(self.rows, 1.0 if self._is_restarted else self._effort())
             self._stale = stale_sites(self.gp, probes, GROSS)
 
-    def doubts(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         if self._stale:
             names = ", ".join(repr(self.gp.output_names[p]) for p in sorted(self._stale))
             yield (
@@ -73,21 +71,24 @@ class LocalUpdate(Update):
 
     def _make_room(self, filtering: bool) -> None:
         gp, (X, _), past = self.gp, self.rows, self._store.in_use()
-        admit_groups(gp, X)
+        for level in gp.levels:
+            level.admit(X, gp.schema)
         count, everything = past.mass.sum() + len(X), np.vstack([past.X, X])
         if self.is_due:
             gp.mark_reviewed()
             # Fresh values need a whole fit.
-            self._is_restarted = gp.recipe is not None and self.trainer.max_steps is None
-        if self._refits and any(isinstance(level, CellLevel) for level in gp.levels):
+            self._is_restarted = gp.first_options is not None and self.trainer.max_steps is None
+        if self._refits and any(level.detail_columns for level in gp.levels):
             scales = self._model.function_start.numpy()[1]
             rows = PseudoRows.concatenate([past, self._as_pseudo_rows()])
-            lay_cells(gp, pseudo_table(gp.at_own_noise(rows), gp.schema, gp.likelihood, scales))
+            table = pseudo_table(gp.at_own_noise(rows), gp.schema, gp.likelihood, scales)
+            for kind, levels in by_kind(gp.levels).items():
+                kind.lay_out(levels, table)
         if self._is_restarted:
             restart(gp, *rows_to_start_from(gp, self.rows))
-            restart_loadings(gp)
-            restart_groups(gp, everything)
-        place_curves(gp, everything, X)
+            restart_levels(gp, everything)
+        for level in gp.levels:
+            level.follow(everything, X)
         self._refits |= self._is_restarted
         if self._refits:
             self._store.solved.assign(count)

@@ -1,47 +1,47 @@
 """What a stream keeps about one output."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow as tf
 
-from ..core.members import is_under_xla
 from ..core.sites import Sites
+from ..internals import CheckpointNames, is_under_xla
 from ..sites.store import SiteStore
 from ..state import state_variable
-from ..storage import FLAG, NUMERIC, Field, saved
+from ..storage import FLAG, NUMERIC, saved
 from .sketch_store import SketchStore
 
 
 @saved(
     "OutputMemory",
-    **dict.fromkeys(["mass", "height", "moments", "reviewed"], NUMERIC),
-    unit_noise=Field((FLAG, type(None)), required=False),
-    sketch=Field(SketchStore | None, required=False),
+    **dict.fromkeys(["mass", "log_value", "moments", "reviewed"], NUMERIC),
+    unit_noise=FLAG,
+    sketch=SketchStore | None,
 )
-class OutputSite(SiteStore):
+class OutputSite(CheckpointNames, SiteStore):
     """A site on the output's functions, with a fixed number of slots. Unused ones hold zeros.
 
     :ivar unit_noise: whether the output is Gaussian, and its site is kept at a noise of one. With
-        `height`, minus half the sum of squared residuals, that gives the old rows' likelihood at
-        any noise. It is None in a file that does not say.
+        `log_value`, minus half the sum of squared residuals, that gives the old rows' likelihood at
+        any noise.
     :ivar mass: the rows that each point stands for. The points in use come first.
     :ivar moments: the number, mean and variance of the output's values.
     :ivar reviewed: their number and variance at the last review.
     :ivar sketch: of the rows. A stream that lacks one gets it at its next update.
     """
 
-    unit_noise: bool | None = None
-    sketch: Any = None
+    checkpoint_names: ClassVar = {"log_value": "height"}
 
     def __init__(
         self, mixing: np.ndarray, slots: int, filler: np.ndarray, unit_noise: bool
     ) -> None:
         super().__init__(Sites.blank(np.tile(filler, (1, slots, 1)), mixing[None]))
         self.unit_noise = unit_noise
+        self.sketch: Any = None
         self.mass = state_variable(np.zeros(slots))
-        self.height = state_variable(0.0)
+        self.log_value = state_variable(0.0)
         self.moments = state_variable(np.zeros(3))
         self.reviewed = state_variable(np.zeros(2))
 
@@ -63,20 +63,20 @@ class OutputSite(SiteStore):
         used = np.count_nonzero(self.mass)
         return self.points.numpy()[0, :used], self.mass.numpy()[:used]
 
-    def replace(self, site: Sites, mass: np.ndarray, added_height: float) -> None:
+    def replace(self, site: Sites, mass: np.ndarray, added_log_value: float) -> None:
         self.write(site.resized(self.slots))
         self.mass.assign(np.pad(mass, (0, self.slots - len(mass))))
-        self.height.assign_add(added_height)
+        self.log_value.assign_add(added_log_value)
 
     def clear(self) -> None:
-        self.replace(self.read().numpy().tempered(0.0), np.zeros(0), -self.height)
+        self.replace(self.read().numpy().tempered(0.0), np.zeros(0), -self.log_value)
 
     def keep(self, kept: np.ndarray, fit: np.ndarray) -> None:
         """Forget all but some of the points in use, given the functions' means [K, S] at them."""
-        (site, height), mass = self.in_use().recentred(fit[None]), self.locations()[1]
-        # About the fit, every row has much the same part in the height.
+        (site, log_value), mass = self.in_use().recentred(fit[None]), self.locations()[1]
+        # About the fit, every row has much the same part in the log_value.
         share = mass[kept].sum() / mass.sum()
-        self.height.assign(share * (self.height + height))
+        self.log_value.assign(share * (self.log_value + log_value))
         self.moments.assign(self.moments * [share, 1.0, 1.0])
         points, mixing, centre, slope, precision = site
         precision = precision[:, :, kept][..., kept]
@@ -92,7 +92,7 @@ class OutputSite(SiteStore):
 
     def fade(self, factor: float) -> None:
         super().fade(factor)
-        self.height.assign(factor * self.height)
+        self.log_value.assign(factor * self.log_value)
         self.moments.assign(self.moments * [factor, 1.0, 1.0])
         self.reviewed.assign(self.reviewed * [factor, 1.0])
         self.sketch.fade(factor)
@@ -102,4 +102,4 @@ class OutputSite(SiteStore):
     def log_normaliser(self, noise: tf.Tensor) -> tf.Tensor:
         """What the old rows of a Gaussian say about its noise, beyond their site."""
         rows = tf.reduce_sum(self.mass)
-        return self.height / noise - 0.5 * rows * tf.math.log(2 * math.pi * noise)
+        return self.log_value / noise - 0.5 * rows * tf.math.log(2 * math.pi * noise)

@@ -39,8 +39,8 @@ def recentre(gp: StreamGP, positions: Iterable[int]) -> None:
     points = {p: gp.model.memories[p].locations()[0] for p in positions}
     for p, fit in gp.means_of({p: X for p, X in points.items() if len(X)}).items():
         store = gp.model.memories[p]
-        site, height = store.in_use().recentred(fit.T[None])
-        store.replace(site, store.locations()[1], height)
+        site, log_value = store.in_use().recentred(fit.T[None])
+        store.replace(site, store.locations()[1], log_value)
 
 
 def add_sketches(gp: StreamGP, known: Sequence[Sketch | None] = ()) -> None:
@@ -55,7 +55,7 @@ def add_sketches(gp: StreamGP, known: Sequence[Sketch | None] = ()) -> None:
             store.sketch.write(known[p])
         elif output.has_samples:
             X, fit = gp.site_points()[p].rows(_ROWS_TO_SKETCH)
-            observed = _uncensored(gp, p, drawn_about(output, gp.scatter_of(p), X, fit))
+            observed = _uncensored(gp, p, drawn_about(output, gp.nugget_of(p), X, fit))
             X = gp.schema.anonymous(X)
             store.sketch.write(Sketch.of(output, X, observed, gp.schema.label_counts, _SLOTS))
             store.sketch.fade(count / len(X))

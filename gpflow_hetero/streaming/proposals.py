@@ -1,4 +1,4 @@
-"""Doubts about likelihoods that were proposed from a sample, since a stream cannot change them."""
+"""Warnings about likelihoods that were proposed from a sample, as a stream cannot change them."""
 
 from collections.abc import Iterator
 
@@ -28,7 +28,7 @@ def warn_of_blind_proposals(table: Table) -> None:
 
 def outgrown_proposals(gp: StreamGP) -> Iterator[str]:
     """For each output that got a Gaussian, if all its values so far would get something else."""
-    if gp.recipe is None or not gp.recipe.proposed:
+    if gp.first_options is None or not gp.first_options.proposed:
         return
     for p, (name, output) in enumerate(gp.likelihood.outputs.items()):
         sketch = gp.model.memories[p].sketch.read()

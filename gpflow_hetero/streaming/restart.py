@@ -1,16 +1,20 @@
 """Fresh starting values for a stream, since its first rows may have misled `from_data`."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import gpflow
 import numpy as np
 
-from ..initialise.parts import Parts, starting_parts
 from ..initialise.table import Table
 from ..kernels.table import table_kernels
-from ..merging.terms import terms_for
+from ..optimise.scales import LOCAL_SHARE
+from ..planning.build import Parts, build
+from ..planning.choose import choose
+from ..planning.inherit import like_model
+from ..planning.loadings import starting_loadings
 from ..state import State
-from ..structure import copied, structure
+from ..structure import structure
 from .view import StreamGP
 
 
@@ -19,28 +23,35 @@ def restart(gp: StreamGP, X: np.ndarray, Y: np.ndarray, only: Sequence[int] | No
 
     :param only: some outputs, which get their units while the kernels stay as they are.
     """
-    model, recipe, values = gp.model, gp.recipe, gp.likelihood.values(Y)
-    assert recipe is not None
-    kernels = copied(list(model.kernel.kernels)) if recipe.own_kernels else None
-    start = gp.likelihood.function_start(X, values)
-    table = Table(X, values, len(X), gp.schema, gp.likelihood, kernels, start)
-    if table_kernels(model.kernel) and not kernels:
-        table = table._replace(terms=terms_for(table, [(gp.schema, model.kernel)]))
-    M, Q = model.q_mu.shape
-    fresh = starting_parts(table, Q, M, recipe.independent, recipe.seed)
+    model, first, table = gp.model, gp.first_options, Table.of(X, Y, gp.schema, gp.likelihood)
+    assert first is not None
+    options = like_model(gp, table, first.own_kernels)
+    options = dataclasses.replace(options, independent=first.independent, seed=first.seed)
+    fresh, values = build(choose(table, options)), table.Y
 
-    model.function_start.assign(np.asarray(start, gpflow.default_float()))
+    model.function_start.assign(np.asarray(table.start, gpflow.default_float()))
     if only is None:
         _restart_kernels(model.kernel, fresh)
     positions, outputs = only or range(values.shape[1]), list(gp.likelihood.outputs.values())
     functions = [j for p in positions for j in gp.likelihood.function_indices[p]]
     # The frozen W of independent GPs only holds their units.
-    if model.kernel.W.trainable or recipe.independent:
+    if model.kernel.W.trainable or first.independent:
         _assign_rows(model.kernel.W, fresh.kernel.W, functions)
     if type(mean := model.mean_function) is gpflow.functions.Constant and mean.c.trainable:
         _assign_rows(mean.c, fresh.mean_function.c, functions)
     for p in positions:
         outputs[p].restart(X, values[:, p])
+
+
+def restart_levels(gp: StreamGP, X: np.ndarray) -> None:
+    """Give each level a W that suits the functions' spreads, and a start from all the inputs."""
+    spreads, rng = LOCAL_SHARE * gp.model.function_start.numpy()[1], np.random.default_rng(0)
+    for level in gp.levels:
+        if level.W.trainable:
+            mixed = len(level.W.shape) == 2
+            W = starting_loadings(gp.likelihood, spreads, level.W.shape[-1], rng if mixed else None)
+            level.W.assign(W.astype(level.W.dtype.as_numpy_dtype))
+        level.restart(X)
 
 
 def _restart_kernels(kernel: gpflow.kernels.LinearCoregionalization, fresh: Parts) -> None:

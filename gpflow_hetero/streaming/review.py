@@ -1,18 +1,19 @@
 """A stream's review of its past, which undoes what misleading early batches did.
 
-Beside each output's site, which is precise but holds only near the fit of its day, a stream keeps a
-sketch, which is coarse but owes nothing to any fit. A review fits the stream afresh to the new
-batch and to rows drawn from the sketches. Any site that does not hold there is made again.
+A review fits the stream afresh, to the new batch and to rows drawn from its sketches. That makes
+the stream its own pilot, at which stale sites are repaired as sites/repair.py describes.
 """
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ..core.sites import Sites
+from ..core.view import SparseGP
 from ..optimise.steps import TrainingError
-from ..sites.from_rows import observed_row_sites
 from ..sites.probe import DRAWS, TOLERANCE, Probe, holds
+from ..sites.repair import PILOT_ROWS, Key, Repair
 from . import steps
 from .absorb import fold_rows
 from .past import drawn_from_sketch, probe_rows, recentre, stacked
@@ -20,10 +21,9 @@ from .restart import restart
 from .trainer import Rows, Trainer
 from .view import StreamGP
 
-_PILOT_ROWS, _FEWEST_FOR_AN_OUTPUT = 3000, 300
-# What the first rows said about a likelihood's parameters, they said under a poor fit.
+_FEWEST_FOR_AN_OUTPUT = 300
+# The likelihood's statistics from about this many first rows are discounted, as the fit was poor.
 _ROWS_FOR_A_FAIR_FIT = 100
-_ROWS_FOR_A_SITE, _MOST_COPIES = 2000, 8
 
 
 def has_doubled(gp: StreamGP) -> bool:
@@ -46,7 +46,7 @@ def probe_sites(gp: StreamGP) -> dict[int, Probe]:
         return {}
     each = zip(gp.likelihood.outputs.values(), gp.noises(), gp.site_points(), strict=True)
     return {
-        p: Probe.of(output, gp.scatter_of(p), *points.rows(DRAWS))
+        p: Probe.of(output, gp.nugget_of(p), *points.rows(DRAWS))
         for p, (output, noise, points) in enumerate(each)
         if noise is None and output.has_samples and len(points.X)
     }
@@ -58,7 +58,7 @@ def stale_sites(
     """The outputs whose sites do not hold at the present fit."""
     outputs, stale = list(gp.likelihood.outputs.values()), set()
     for p, f in gp.means_of({p: probe.X for p, probe in probes.items()}).items():
-        true_loss = probes[p].true_loss(outputs[p], gp.scatter_of(p), f)
+        true_loss = probes[p].true_loss(outputs[p], gp.nugget_of(p), f)
         if not holds(probes[p].loss_by_site(f), true_loss, tolerance):
             stale.add(p)
     return stale
@@ -70,39 +70,76 @@ def review(trainer: Trainer, batch: Rows, probes: Mapping[int, Probe], stale: se
     :param stale: the outputs that are known to need new sites.
     """
     gp, model = trainer.gp, trainer.gp.model
-    counts, _, variances = gp.moments()
+    variances = gp.moments()[2]
     unknown = [p for p, site in enumerate(model.memories) if not site.reviewed[1] and variances[p]]
     gp.mark_reviewed()
-    if not (probes or gp.recipe):
+    if not (probes or gp.first_options):
         return False
-    shares, everything = _shares(gp), rows_to_start_from(gp, batch)
+    everything = rows_to_start_from(gp, batch)
     if model.carry == "thesis":
         # Its site is made from q, whose meaning a new kernel would change.
-        if gp.recipe is not None and unknown:
+        if gp.first_options is not None and unknown:
             restart(gp, *everything, only=unknown)
         return False
     past = max(points.mass.sum() for points in gp.site_points())
     model.parameter_summary.fade(past / (past + _ROWS_FOR_A_FAIR_FIT))
 
-    # An inherited site may span the outputs, so it stays or goes with all of theirs.
-    inherits = bool(probes) and any(store.precision.numpy().any() for store in model.inherited)
-    loose = {p: share for p, share in shares.items() if p in probes or inherits}
-    recalled = [probe_rows(gp, p, each, shares[p]) for p, each in probes.items()]
-    if not _fit_pilot(trainer, _thinned(gp, batch, loose), loose, everything, recalled):
-        recentre(gp, probes)
-        # The sites are then the better record, and fresh values may still beat the learnt ones.
-        return bool(loose and gp.recipe) and _fit_pilot(trainer, batch, {}, everything, [])
-    outputs = list(gp.likelihood.outputs.values())
-    stale = stale | stale_sites(gp, probes)
-    stale |= {p for p, probe in probes.items() if probe.is_empty(outputs[p], counts[p])}
-    if stale and inherits:
-        stale = set(loose)
-        for store in model.inherited:
+    repair = _StreamRepair(trainer, batch, probes, everything)
+    if repair.run(map(Key, stale)):
+        trainer.run(steps.fit_q_to_sites)
+        return not repair.loose
+    recentre(gp, probes)
+    # The sites are then the better record, and fresh values may still beat the learnt ones.
+    return bool(repair.loose and gp.first_options) and _fit_pilot(
+        trainer, batch, {}, everything, []
+    )
+
+
+class _StreamRepair(Repair):
+    """:ivar loose: the outputs whose sites the pilot does without, and the share of their rows."""
+
+    def __init__(
+        self, trainer: Trainer, batch: Rows, probes: Mapping[int, Probe], start: Rows
+    ) -> None:
+        self._trainer, self._batch, self._probes, self._start = trainer, batch, probes, start
+        self._gp = gp = trainer.gp
+        # An inherited site may span the outputs, so it stays or goes with all of theirs.
+        self._inherits = bool(probes) and any(s.precision.numpy().any() for s in gp.model.inherited)
+        self.loose = {p: share for p, share in _shares(gp).items() if p in probes or self._inherits}
+
+    def fit_pilot(self) -> SparseGP | None:
+        gp, loose = self._gp, self.loose
+        recalled = [probe_rows(gp, p, probe, loose[p]) for p, probe in self._probes.items()]
+        batch = _thinned(gp, self._batch, loose)
+        return gp if _fit_pilot(self._trainer, batch, loose, self._start, recalled) else None
+
+    def stale_at(self, pilot: SparseGP) -> Iterable[Key]:
+        outputs, counts = list(pilot.likelihood.outputs.values()), self._gp.moments()[0]
+        empty = {p for p, probe in self._probes.items() if probe.is_empty(outputs[p], counts[p])}
+        return map(Key, stale_sites(self._gp, self._probes) | empty)
+
+    def with_partners(self, stale: set[Key]) -> list[Key]:
+        if not (stale and self._inherits):
+            return sorted(stale)
+        for store in self._gp.model.inherited:
             store.fade(0.0)
-    for p in sorted(stale):
-        _remake_site(trainer, p)
-    trainer.run(steps.fit_q_to_sites)
-    return not loose
+        return list(map(Key, self.loose))
+
+    def count(self, key: Key) -> float:
+        return float(self._gp.model.memories[key.position].sketch.read().mass.sum())
+
+    def draw(self, key: Key, share: float) -> Rows:
+        return drawn_from_sketch(self._gp, key.position, share)
+
+    def replace(self, key: Key, pilot: SparseGP, rows: Rows, sites: Sites, weight: float) -> None:
+        gp, run = self._gp, self._trainer.run
+        (output, store), variables = gp.outputs_and_sites()[key.position], gp.summarised_variables()
+        gp.model.parameter_summary.forget(variables, output.variables)
+        gp.model.parameter_summary.absorb(
+            variables, lambda: weight * float(run(steps.expected_log_likelihood, rows))
+        )
+        store.clear()
+        fold_rows(gp, key.position, sites, weight, min(store.slots // 2, int(self.count(key))) + 1)
 
 
 def _fit_pilot(
@@ -120,7 +157,7 @@ def _fit_pilot(
     trainer.fit_q(batch)
     with _without_sites(gp, list(shares)):
         present = _bound(trainer, test)
-        if gp.recipe is not None:
+        if gp.first_options is not None:
             restart(gp, *start)
         if not trainer.place_points(rows):
             trainer.run(steps.fit_q_to_sites)
@@ -152,7 +189,7 @@ def _bound(trainer: Trainer, rows: Rows) -> float:
 def _shares(gp: StreamGP) -> dict[int, float]:
     """Of each output's rows, that a pilot fit takes."""
     counts = gp.moments()[0]
-    most = max(_PILOT_ROWS / len(counts), _FEWEST_FOR_AN_OUTPUT)
+    most = max(PILOT_ROWS / len(counts), _FEWEST_FOR_AN_OUTPUT)
     return dict(enumerate(most / np.maximum(counts, most)))
 
 
@@ -168,20 +205,3 @@ def _thinned(gp: StreamGP, batch: Rows, shares: Mapping[int, float]) -> Rows:
         Y[np.flatnonzero(places >= share)[:, None], gp.likelihood.columns[p]] = np.nan
     useful = ~np.isnan(gp.likelihood.values(Y)).all(axis=1)
     return X[useful], Y[useful]
-
-
-def _remake_site(trainer: Trainer, p: int) -> None:
-    """Make an output's site from its sketch, about the present fit."""
-    gp, (output, store) = trainer.gp, trainer.gp.outputs_and_sites()[p]
-    count = store.sketch.read().mass.sum()
-    rows = drawn_from_sketch(gp, p, min(_ROWS_FOR_A_SITE / max(count, 1), _MOST_COPIES))
-    if not len(rows[0]):
-        return
-    weight, variables = count / len(rows[0]), gp.summarised_variables()
-    gp.model.parameter_summary.forget(variables, output.variables)
-    gp.model.parameter_summary.absorb(
-        variables, lambda: weight * float(trainer.run(steps.expected_log_likelihood, rows))
-    )
-    store.clear()
-    sites = observed_row_sites(gp, *rows)[p]
-    fold_rows(gp, p, sites, weight, min(store.slots // 2 + 1, int(count) + 1))

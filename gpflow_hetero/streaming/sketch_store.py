@@ -12,7 +12,7 @@ _ARRAYS = Sketch._fields[1:]
 
 @saved(labels=[INTEGER], **dict.fromkeys(_ARRAYS, NUMERIC))
 class SketchStore(gpflow.Module):
-    """A fixed number of slots for pseudo-rows. Those in use come first, and the rest hold zeros."""
+    """A fixed number of slots for bins. Those in use come first, and the rest hold zeros."""
 
     def __init__(self, sketch: Sketch, slots: int) -> None:
         super().__init__()

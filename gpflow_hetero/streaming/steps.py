@@ -43,7 +43,7 @@ def preview(gp: StreamGP, batch: Batch) -> Preview:
     new_share, old_share = (
         tf.math.divide_no_nan(each.residual_variance(), each.prior_variance) for each in (new, old)
     )
-    f = new(gp.q(prior)) if gp.scatter is None else gp.predictor().marginals(X)
+    f = new(gp.q(prior)) if gp.nugget is None else gp.predictor().marginals(X)
     return Preview(
         gp.likelihood.predictive_log_probs(X, f.blocks(gp.function_indices), Y),
         tf.reduce_max(new_share, 1),

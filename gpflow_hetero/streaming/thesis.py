@@ -19,4 +19,4 @@ def carry_latents(gp: StreamGP, old_prior: LatentPrior, old_q: Whitened) -> None
         for points, used, unit in zip(Z, active, np.eye(Q), strict=True)
     ]
     model.latent_site.write(Sites.concatenate([site.resized(M) for site, _ in ratios]))
-    model.latent_constant.assign(sum(height for _, height in ratios))
+    model.latent_constant.assign(sum(log_value for _, log_value in ratios))

@@ -53,8 +53,8 @@ def transaction(
     useful = ~np.isnan(values).all(axis=1)
     skipped = model.ledger.has(batch_id) or not useful.any()
     report = UpdateReport(np.full(values.shape, np.nan), skipped, num_inducing=gp.points_in_use())
-    add_sketches(gp)  # Older files and checkpoints have none.
-    compiler = Compiler(gp, variant=gp.recipe is None, keep=True)
+    add_sketches(gp)  # A restored checkpoint may have a past, but no sketch of it.
+    compiler = Compiler(gp, variant=gp.first_options is None, keep=True)
     before, abandoned_rows, succeeded = compiler.snapshot(), float(model.batch_rows), False
     try:
         _updating.add(model)
@@ -67,8 +67,8 @@ def transaction(
         kind = LocalUpdate if gp.levels else GlobalUpdate
         update = kind(Trainer(gp, compiler, settings, max_steps), (X[useful], Y[useful]))
         report.log_density[useful] = update.log_density
-        for doubt in surprises(gp, update.log_density):
-            warn(doubt, DataWarning)
+        for message in surprises(gp, update.log_density):
+            warn(message, DataWarning)
         update.begin(filtering, abandoned_rows)
         yield update, report
 
@@ -79,8 +79,8 @@ def transaction(
             copula = learn_copula(gp, *update.rows, copula)
         model.ledger.add(batch_id)
         model.batch_rows.assign(0.0)
-        for doubt in [*update.doubts(), *(outgrown_proposals(gp) if update.is_due else ())]:
-            warn(doubt, FitWarning)
+        for message in [*update.warnings(), *(outgrown_proposals(gp) if update.is_due else ())]:
+            warn(message, FitWarning)
         report.steps, report.approximation_cost = update.trainer.steps, update.cost
         gp.keep_copula(copula)
         report.num_inducing, succeeded = gp.points_in_use(), True
@@ -102,5 +102,5 @@ def _warn_of_markers(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> None:
     }
     columns |= {f"Output {name!r}": y for (name, output), y in outputs if output.labels is None}
     for title, values in columns.items():
-        for doubt in number_warnings(pd.Series(values), title):
-            warn(doubt, DataWarning)
+        for message in number_warnings(pd.Series(values), title):
+            warn(message, DataWarning)

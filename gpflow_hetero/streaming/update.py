@@ -71,7 +71,7 @@ class Update(abc.ABC):
                 store.write(store.read().absorbing(output, X[seen], observed, store.slots))
 
     @abc.abstractmethod
-    def doubts(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[str]:
         """What the user should be warned of, once the batch is absorbed."""
 
     def scalars(self) -> dict[str, float]:

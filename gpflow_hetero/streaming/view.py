@@ -18,13 +18,13 @@ from ..tables import InputSchema
 from .output_site import OutputSite
 
 
-class Recipe(NamedTuple):
-    """How `from_data` chose a stream's starting values."""
+class FirstOptions(NamedTuple):
+    """What `from_data` was asked, so that a stream can choose its starting values again."""
 
     own_kernels: bool
     independent: bool
     seed: int
-    proposed: bool = False
+    proposed: bool
 
 
 class SitePoints(NamedTuple):
@@ -51,10 +51,10 @@ class StreamGP(SparseGP):
         model: Any,
         schema: InputSchema,
         function_names: Sequence[str] | None,
-        recipe: Recipe | None,
+        first_options: FirstOptions | None,
     ) -> None:
         super().__init__(model, schema, function_names=function_names)
-        self.recipe = recipe
+        self.first_options = first_options
 
     def prior(self) -> LatentPrior:
         return LatentPrior(self.model, tf.convert_to_tensor(self.model.active))
@@ -136,10 +136,10 @@ class StreamGP(SparseGP):
             p: own[:, list(self.function_indices[p])] for p, own in zip(inputs, parts, strict=True)
         }
 
-    def scatter_of(self, p: int) -> np.ndarray:
-        """The covariance [K, K] of the scatter in those functions."""
+    def nugget_of(self, p: int) -> np.ndarray:
+        """The covariance [K, K] of the nugget in those functions."""
         own = list(self.function_indices[p])
-        root = np.zeros((len(own), 1)) if self.scatter is None else self.scatter.numpy()[own]
+        root = np.zeros((len(own), 1)) if self.nugget is None else self.nugget.numpy()[own]
         return root @ root.T
 
     def sketches(self) -> list[Sketch | None]:
@@ -167,17 +167,17 @@ class StreamGP(SparseGP):
     def _log_prior_of_mean(self) -> Any:
         """While only one class has been seen, a free mean would go where rows leave no site."""
         mean = self.model.mean_function
-        if self.recipe is None or type(mean) is not gpflow.functions.Constant:
+        if self.first_options is None or type(mean) is not gpflow.functions.Constant:
             return 0.0
         location, scale = tf.unstack(self.model.function_start)
         return -0.5 * tf.reduce_sum(tf.square((mean.c - location) / (2 * scale)))
 
 
 def _noise(output: OutputLikelihood, site: OutputSite) -> tf.Tensor | None:
-    # Files without the flag kept subclasses of Gaussian at unit noise too.
-    if site.unit_noise is None and isinstance(output, Gaussian):
-        return output.noise_variance
-    return None if site.unit_noise is False else output.gaussian_noise()
+    if not site.unit_noise:
+        return None
+    # A subclass of Gaussian has no `gaussian_noise`, but a site that was kept at one has to follow.
+    return output.noise_variance if isinstance(output, Gaussian) else output.gaussian_noise()
 
 
 def _at_noise(site: Sites, noise: tf.Tensor | None) -> Sites:

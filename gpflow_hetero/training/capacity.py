@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..core.cells import CellLevel
 from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..sites.from_rows import observed_row_sites
@@ -30,10 +29,12 @@ def warn_if_limited(gp: SparseGP, X: np.ndarray, Y: np.ndarray, unlinked: set[st
     """
     (M, Q), J = gp.model.q_mu.shape, gp.likelihood.latent_dim
     coarse = len(X) > M and not gp.points_are_rows
-    can_add_detail = gp.needs_rows and not any(isinstance(v, CellLevel) for v in gp.levels)
-    remedies = [f"raise num_inducing (now {M})"] * coarse
-    remedies += ["name the inputs that have it in detail="] * (coarse and can_add_detail)
-    remedies += [f"raise num_latent_gps (now {Q}, for {J} functions)"] * (Q < J)
+    can_add_detail = gp.needs_rows and not any(level.detail_columns for level in gp.levels)
+    remedies = [f"raise num_inducing (now {M})"] if coarse else []
+    if coarse and can_add_detail:
+        remedies.append("name the inputs that have it in detail=")
+    if Q < J:
+        remedies.append(f"raise num_latent_gps (now {Q}, for {J} functions)")
     if not (remedies or unlinked) or len(X) < 2 * _FEWEST_PAIRS:
         return
     X, Y = sample_rows(X, Y, _MOST_ROWS)

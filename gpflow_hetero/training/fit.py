@@ -9,25 +9,18 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from ..core.compiled import Compiler
-from ..core.dependence import learn_copula
-from ..core.gaps import InputDistribution
 from ..core.stock import StockGP
-from ..core.view import SparseGP
 from ..logs import LogDir, open_log
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import objective_of
 from ..optimise.steps import Step
-from ..sites.gradients import input_gradients
-from ..tables.data import sample_rows
 from ..threads import one_blas_thread
 from ..warning import FitWarning, warn
 from .capacity import unlinked_outputs, warn_if_limited
+from .finish import finish_view
 from .gaps import train_with_gaps
 from .history import History
 from .preparation import prepare
-from .varying_noise import learn_noise_profiles
-
-_ROWS_OF_INPUTS = 2000
 
 
 def fit(
@@ -96,7 +89,7 @@ def fit(
         X, last = train_with_gaps(gp, optimiser, (X, Y), gaps, settings, observe)
         converged = last.converged
         if not isinstance(gp, StockGP):
-            _learn_the_rest(gp, X, Y, converged)
+            finish_view(gp, X, Y, converged)
 
     log.end(len(records))
     if not converged:
@@ -109,13 +102,3 @@ def fit(
         warn_if_limited(gp, X, Y, unlinked)
     elbo, seconds, retries = np.transpose(records)
     return History(elbo, seconds, int(retries.sum()), converged)
-
-
-def _learn_the_rest(gp: SparseGP, X: np.ndarray, Y: np.ndarray, converged: bool) -> None:
-    """What our models keep of their rows beside the parameters."""
-    learn_noise_profiles(gp, X, Y)
-    gp.keep_copula(learn_copula(gp, X, Y, gp.copula_of_sites()))
-    gp.model.input_gradients = input_gradients(gp, X, Y) if converged else None
-    if gp.needs_rows and gp.model.input_distribution is None:
-        rows = sample_rows(X, Y, _ROWS_OF_INPUTS)[0]
-        gp.model.input_distribution = InputDistribution.of(rows, gp.schema)

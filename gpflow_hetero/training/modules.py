@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 
 from ..core.compiled import Compiler
 from ..core.dependence import learn_copula
-from ..initialise.agreement import ProposalNeeded, agreeing_on, propose_for_all
+from ..initialise.agreement import Columns, agreeing_on, propose_for_all
 from ..likelihoods import OutputLikelihood
 from ..merging.detail import detail_of
 from ..merging.flattening import flattened
@@ -77,7 +77,7 @@ def fit_modules(
     :param partitions: each is `(X, Y)`, or a function that loads it. With a client it may also be
         a Dask `Delayed` or `Future` of the pair, so that the rows never come here.
     :param build: returns a new `HeterogeneousSVGP` or stock `SVGP`. If it leaves the likelihoods
-        to `from_data`, it is stopped there, and called again once they have been proposed from
+        to `from_data`, its first model is dropped. It is called again once they are proposed from
         about 1,000 values of each partition's outputs.
     :param client: a `distributed.Client`, whose workers must have this package installed. They
         use the caller's GPflow settings, and their warnings are raised here.
@@ -100,8 +100,8 @@ def fit_modules(
     def results() -> Iterator[tuple[Any, Any]]:
         samples = {}
         for key, result in run_each(_fit_one, listed(), job, client):
-            if isinstance(result, ProposalNeeded):
-                samples[key] = result.samples
+            if isinstance(result, Mapping):
+                samples[key] = result
             else:
                 del given[key]
                 yield key, result
@@ -127,13 +127,18 @@ def fit_modules(
     return modules if by_name else list(modules.values())
 
 
-def _fit_one(name: str, partition: Any, job: Job) -> GPModule | ProposalNeeded:
+def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Columns:
+    """A partition's module, or samples of its outputs if they still need a proposal."""
     data = split_pair(partition() if callable(partition) else partition, "A partition")
-    try:
-        with agreeing_on(job.agreed):
+    with agreeing_on(job.agreed) as samples:
+        try:
             model = job.build(*data)
-    except ProposalNeeded as need:
-        return need.with_traceback(None)
+        except Exception:
+            # A partition alone may allow no proposal, as when it has only one class.
+            if not samples:
+                raise
+    if samples:
+        return samples
     (gp, X, Y, gaps), settings = prepare(model, data), job.settings
     if obstacle := gp.obstacle():
         raise TypeError(obstacle)

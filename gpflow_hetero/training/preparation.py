@@ -6,8 +6,6 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
-from ..core.groups import Grouping, GroupLevel
-from ..core.level import Level
 from ..core.mixture import has_gaps
 from ..core.sources import view_for_training
 from ..core.view import SparseGP
@@ -15,7 +13,7 @@ from ..tables import require_observations
 from ..warning import DataWarning, warn
 from .datasets import spill
 
-_ROWS_TO_CHECK, _FEW_STRAYS = 5000, 0.02
+_ROWS_TO_CHECK = 5000
 
 
 def prepare(model: Any, data: Any) -> tuple[SparseGP, np.ndarray, np.ndarray, np.ndarray | None]:
@@ -49,28 +47,9 @@ def prepare(model: Any, data: Any) -> tuple[SparseGP, np.ndarray, np.ndarray, np
     if isinstance(model.num_data, int) and total:
         model.num_data = total
     for level in gp.levels if len(X) else ():
-        _warn_of_strays(gp, level, X)
+        rows = tf.constant(X[:: 1 + len(X) // _ROWS_TO_CHECK])
+        for message in level.stray_warnings(rows, gp.schema.names):
+            warn(message, DataWarning)
     if isinstance(X, np.memmap) or (useful := ~np.isnan(Y).all(axis=1)).all():
         return gp, X, Y, gaps
     return gp, X[useful], Y[useful], None if gaps is None else gaps[useful]
-
-
-def _warn_of_strays(gp: SparseGP, level: Level, X: np.ndarray) -> None:
-    """Warn of training rows that a level has no latents for."""
-    rows = tf.constant(X[:: 1 + len(X) // _ROWS_TO_CHECK])
-    for part in level.groupings if isinstance(level, GroupLevel) else [level]:
-        strays = np.mean(np.sum(part.locate(rows)[1], axis=1) < 0.5)
-        if isinstance(part, Grouping) and strays:
-            warn(
-                f"{strays:.1%} of the rows have a label of "
-                f"{' and '.join(repr(gp.schema.names[d]) for d in part.key)} that from_data did "
-                "not see. Such a group gets no effect of its own, and inflates the noise. Build "
-                "the model from rows of every group, or from a category that lists every label.",
-                DataWarning,
-            )
-        elif strays > _FEW_STRAYS:
-            warn(
-                f"{strays:.0%} of the rows lie far from those that from_data saw, so they get no "
-                "fine detail. Build the model from rows that cover them, or with detail=False.",
-                DataWarning,
-            )

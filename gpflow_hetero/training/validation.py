@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from ..initialise.agreement import ProposalNeeded, agreeing_on, propose_for_all
+from ..initialise.agreement import agreeing_on, propose_for_all
 from ..likelihoods import OutputLikelihood
 from ..metrics import evaluate
 from ..optimise.driver import Settings
@@ -120,13 +120,9 @@ def _columns(given: Any, data: tuple[Any, Any], title: str) -> pd.DataFrame:
 
 def _checked(trial: Trial, data: tuple[Any, Any]) -> Trial:
     """With any likelihoods that a model of all the rows needs proposed, once that can be built."""
-    try:
-        with agreeing_on(trial.agreed):
-            trial.build(*data)
-    except ProposalNeeded as need:
-        agreed = {**trial.agreed, **propose_for_all([need.samples])}
-        return _checked(trial._replace(agreed=agreed), data)
-    return trial
+    with agreeing_on({}) as samples:
+        trial.build(*data)
+    return trial._replace(agreed=propose_for_all([samples]))
 
 
 def _listing_labels(table: Any, role: str) -> Any:

@@ -3,16 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import gpflow
 import numpy as np
-import tensorflow as tf
 from scipy import stats
 
-from ..core.points import embed, input_scales, kernel_columns, spread_rows, winsorised
-from ..kernels import TableKernel
-from ..kernels.features import Features
-from ..kernels.table import terms_of
+from ..core.points import embed, input_scales, kernel_columns, kernel_space, spread_rows, winsorised
+from ..kernels.features import Features, TimeAxis
 from ..structure import copied
+from ..tables import InputColumn
+from ..tables.data import sample_rows
 from .lengthscales import Search, search_lengthscales
 from .relevance import relevant_inputs
 from .table import Table
@@ -21,54 +19,44 @@ from .warps import choose_warps, no_warps, warped
 _POINTS_TO_COMPARE = 64
 _EVIDENCE = 3.0  # The nats that a choice must earn.
 _IRRELEVANT = 0.2  # How far apart all the inputs that seem not to matter put rows, together.
-_WEIGHTS = {"smooth": 1.0, "linear": 0.5, "slope": 0.5, "bend": 1.0, "walk": 0.1, "season": 1.0}
+_ROWS_TO_START_FROM = 100_000
 
 
 class Metric(NamedTuple):
     """How the smooth term compares rows at first.
 
     :ivar relevance: a factor for each of the kernel's columns.
-    :ivar points: the rows, in coordinates in which the term is isotropic.
-    :ivar rest: the table with a Y that holds only what the term is there to explain.
+    :ivar rest: a sample of the table, whose Y holds only what the term is there to explain.
+    :ivar points: those rows, in coordinates in which the term is isotropic.
     """
 
-    features: Features
+    features: Features | None
     relevance: np.ndarray
-    points: np.ndarray
     rest: Table
-
-    def kernel(self, lengthscale: float, learn_variance: bool) -> TableKernel:
-        table, features = self.rest, self.features
-        columns = kernel_columns(table.schema, table.likelihood)
-        # A short lengthscale would start the categories uncorrelated.
-        steps = np.where(features.labels, max(lengthscale, 1.0), lengthscale)
-        kernel = TableKernel(
-            features,
-            steps * features.scales.numpy() / self.relevance,
-            [_WEIGHTS[term.kind] for term in terms_of(features)],
-            active_dims=None if len(columns) == table.X.shape[1] else columns,
-        )
-        gpflow.set_trainable(kernel.variance, learn_variance)
-        gpflow.set_trainable(kernel.weights, len(kernel.terms) > 1)
-        return kernel
+    points: np.ndarray
 
 
-def starting_metric(table: Table, rng: np.random.Generator) -> Metric:
+def plain_metric(table: Table) -> Metric:
+    """That of a kernel which takes the inputs as they are."""
+    table = _sample(table)
+    return Metric(None, np.ones(0), table, kernel_space(table.X, table.schema, table.likelihood))
+
+
+def starting_metric(
+    table: Table, axes: Sequence[TimeAxis], linear: bool, rng: np.random.Generator
+) -> Metric:
     """Warp the skewed inputs, and discount those that seem irrelevant, where that fits better."""
-    assert table.terms is not None
-    columns, (linear, axes) = kernel_columns(table.schema, table.likelihood), table.terms
+    table, columns = _sample(table), kernel_columns(table.schema, table.likelihood)
     X, described = table.X[:, columns], [table.schema.columns[d] for d in columns]
     labels = [len(column.labels) for column in described]
     categories = list(np.flatnonzero(labels))
-    times = {axis.column for axis in axes}
-    times |= {d for d, column in enumerate(described) if column.kind == "datetime"}
-    rest = _without_seasons(table)
+    times, rest = time_columns(described, axes), _without_seasons(table, axes)
 
     def points_of(warps: np.ndarray, relevance: np.ndarray) -> np.ndarray:
         seen = np.where(labels, X, warped(X, warps))
         return np.hstack(
             [
-                each * embed(seen[:, [d]], [0], [0] * bool(labels[d]))
+                each * embed(seen[:, [d]], [0], [0] if labels[d] else [])
                 for d, each in enumerate(relevance)
             ]
         )
@@ -103,7 +91,14 @@ def starting_metric(table: Table, rng: np.random.Generator) -> Metric:
         copied(list(axes)),
         bent,
     )
-    return Metric(features, relevance, points_of(warps, relevance), rest)
+    return Metric(features, relevance, rest, points_of(warps, relevance))
+
+
+def time_columns(columns: Sequence[InputColumn], axes: Sequence[TimeAxis]) -> set[int]:
+    """Those that are neither warped nor in the linear term."""
+    return {axis.column for axis in axes} | {
+        d for d, c in enumerate(columns) if c.kind == "datetime"
+    }
 
 
 def search(table: Table, points: np.ndarray, centres: np.ndarray) -> Search:
@@ -124,37 +119,19 @@ def _straighter_when_warped(table: Table, X: np.ndarray, warps: np.ndarray) -> l
     return [int(d) for d in skewed[explained[1] > explained[0]]]
 
 
-def make_room_for_labels(kernels: Sequence[gpflow.kernels.Kernel], table: Table) -> None:
-    """A default kernel that was made for another table may know fewer labels than this one has."""
-    counts = np.maximum([len(c.labels) for c in table.schema.columns], table.X.max(axis=0) + 1)
-    for kernel in (each for given in kernels for each in (given, *given.submodules)):
-        if isinstance(kernel, TableKernel):
-            own = counts[kernel.active_dims]
-            if len(own) == len(kernel.features.labels):
-                kernel.features.make_room(own.tolist())
+def _sample(table: Table) -> Table:
+    X, Y = sample_rows(table.X, table.Y, _ROWS_TO_START_FROM)
+    return table._replace(X=X, Y=Y)
 
 
-def _without_seasons(table: Table) -> Table:
+def _without_seasons(table: Table, axes: Sequence[TimeAxis]) -> Table:
     """Y less its seasons and the slope of its trends, as far as least squares can tell."""
-    if table.terms is None or not table.terms.axes:
+    if not axes:
         return table
-    residuals = table.residuals([], less_time=True)
+    residuals = table.residuals([], axes)
     first = np.searchsorted(residuals.outputs, range(table.Y.shape[1]))
     Y = np.where(residuals.seen, residuals.values, np.nan)[:, first]
     return table._replace(Y=Y, y_is_real=True)
-
-
-def greatest_variance_rows(kernel: TableKernel, X: np.ndarray, count: int) -> np.ndarray:
-    """Rows in turn, each the one that those before explain least: a pivoted Cholesky factor."""
-    inputs = tf.constant(X, gpflow.default_float())
-    K = kernel(inputs).numpy().astype(float)
-    factor, left, chosen = np.zeros((count, len(X))), K.diagonal().copy(), []
-    for k in range(count):
-        chosen.append(row := int(left.argmax()))
-        factor[k] = (K[row] - factor[:k, row] @ factor[:k]) / np.sqrt(max(left[row], 1e-9))
-        left -= np.square(factor[k])
-        left[row] = -np.inf
-    return np.array(chosen)
 
 
 def _relevant(table: Table, X: np.ndarray, categories: Sequence[int]) -> set[int]:

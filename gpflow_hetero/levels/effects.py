@@ -8,17 +8,16 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from ..core.gaps import is_unlabelled
+from ..core.view import SparseGP
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..tables.columns import listed_names
-from .gaps import is_unlabelled
-from .groups import GroupLevel
-from .view import SparseGP
 
 
 def group_effects(gp: SparseGP, group: Any, at: Mapping[str, Any] | None) -> pd.DataFrame:
     """See `HeterogeneousSVGP.group_effects`."""
-    schema, levels = gp.schema, [level for level in gp.levels if isinstance(level, GroupLevel)]
-    known = {each.key: (level, each) for level in levels for each in level.groupings}
+    schema = gp.schema
+    known: Any = {each.key: (level, each) for level in gp.levels for each in level.groupings}
     key = schema.positions(listed_names(group), "group_effects")
     if key not in known:
         names = [tuple(schema.names[d] for d in each) for each in known]

@@ -1,25 +1,20 @@
 """Which outputs get a `NoiseProfile`, for `fit` to fill in."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from ..core.points import kernel_columns
+from ..initialise.table import Table
+from ..kernels import TimeAxis
 from ..likelihoods import Gaussian
 from ..likelihoods.noise_profile import NoiseProfile
-from .table import Table
 
 _RAMPS = 6
 
 
-def add_noise_profiles(table: Table, setting: Any) -> None:
-    if setting not in ("auto", True, False):
-        raise ValueError(f"varying_noise must be 'auto', True or False, not {setting!r}.")
-    if not setting:
-        return
+def add_noise_profiles(table: Table, axes: Sequence[TimeAxis]) -> None:
     # A forecast must not take a calm last stretch of the record to go on for ever.
     columns = kernel_columns(table.schema, table.likelihood)
-    trends = (
-        {columns[axis.column] for axis in table.terms.axes if axis.trend} if table.terms else ()
-    )
+    trends = {columns[axis.column] for axis in axes if axis.trend}
     counts = [
         0 if each.group or each.kind == "datetime" or d in trends else len(each.labels) or _RAMPS
         for d, each in enumerate(table.schema.columns)

@@ -1,18 +1,18 @@
-"""A level of groups, in which each label has its own offset or its own curve."""
-
-from collections.abc import Sequence
+"""One kind of group, in which each label has its own offset or its own curve."""
 
 import gpflow
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 import tensorflow_probability as tfp
 
+from ..core.gaps import is_unlabelled
+from ..core.level import matern32_between, whitened_features
+from ..core.members import Members
+from ..core.points import input_scales, winsorised
 from ..state import state_variable
 from ..storage import INTEGER, NUMERIC, OPTIONAL, saved
 from ..transforms import value_of
-from .gaps import is_unlabelled
-from .level import Level, matern32_between, whitened_features
-from .members import Members
 
 STARTING_SHAPE = {"curve_share": 0.5, "slope_share": 0.2, "pivots": 0.0}
 
@@ -128,6 +128,22 @@ class Grouping(gpflow.Module):
         given = tf.gather(X, self.key, axis=1)
         return tf.cast(tf.reduce_all(given[:, None] == given, axis=-1), X.dtype)
 
+    def positions_of(self, given: np.ndarray) -> np.ndarray:
+        """That of each of some labels among these groups', or -1."""
+        known = pd.MultiIndex.from_arrays(self.labels.numpy().T)
+        return np.asarray(known.get_indexer(pd.MultiIndex.from_arrays(given.T)))
+
+    def restart(self, X: np.ndarray) -> None:
+        """Take the curves' units from these rows, and forget what earlier ones said of shape."""
+        if self.lengthscales is None or not self.lengthscales.trainable:
+            return
+        own = X[:, self.columns]
+        self.moments.assign([winsorised(own).mean(axis=0), input_scales(own)])
+        self.lengthscales.assign(2 * input_scales(own))
+        for name, start in STARTING_SHAPE.items():
+            if (parameter := getattr(self, name)).trainable:
+                parameter.assign(np.full(parameter.shape, start))
+
     def _covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
         scale, share = value_of(self.lengthscales), value_of(self.curve_share)
         curve = 1.0 - share + share * matern32_between(left / scale, right / scale)
@@ -139,57 +155,3 @@ class Grouping(gpflow.Module):
         pivots = value_of(self.pivots)
         standard = (points - self.moments[0]) / self.moments[1]
         return (standard - pivots) * tf.math.rsqrt(tf.reduce_sum(1.0 + tf.square(pivots)))
-
-
-@saved(groupings=[Grouping], balance=OPTIONAL)
-class GroupLevel(Level):
-    """Latents that are the sum of a group's and of those of the groups nested in it.
-
-    The data says little about how a departure divides between a school and its rooms. Independent
-    q would be punished for that, and would drop the schools. So a cell holds them all.
-
-    :param groupings: the outermost first. Each of its groups is a cell.
-    :param balance: for several groupings, their relative standard deviations in each latent.
-    """
-
-    def __init__(
-        self, groupings: Sequence[Grouping], W: np.ndarray, balance: np.ndarray | None = None
-    ) -> None:
-        super().__init__(groupings[0].labels.shape[0], sum(each.width for each in groupings), W)
-        self.groupings = list(groupings)
-        self.balance = None if balance is None else gpflow.Parameter(balance)
-
-    def deviations(self) -> tf.Tensor:
-        """Each grouping's standard deviation in each latent, [groupings, Q]. They square to one."""
-        if self.balance is None:
-            return tf.ones([1, self.W.shape[-1]], self.W.dtype)
-        return tf.math.l2_normalize(value_of(self.balance), axis=0)
-
-    def locate(self, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return self.groupings[0].locate(X)
-
-    def project(self, X: tf.Tensor, members: Members) -> tf.Tensor:
-        cells = self.locate(X)[0][:, 0]
-        features = tf.concat([each.features(X, cells) for each in self.groupings], 1)
-        return tf.gather(features, members.rows) * members.weights[..., None]
-
-    def value_scales(self) -> tf.Tensor | None:
-        if self.balance is None:
-            return None
-        widths = [each.width for each in self.groupings]
-        return tf.repeat(tf.transpose(self.deviations()), widths, axis=1)
-
-    def kernel_parameters(self) -> list[gpflow.Parameter]:
-        return [parameter for each in self.groupings for parameter in each.parameters]
-
-    def prior_variance(self, X: tf.Tensor) -> tf.Tensor:
-        parts = tf.concat([each.prior_variance(X) for each in self.groupings], 1)
-        return tf.matmul(parts, self.deviations() ** 2)
-
-    def prior_covariance(self, X: tf.Tensor) -> tf.Tensor:
-        parts = tf.stack([each.prior_covariance(X) for each in self.groupings])
-        return tf.einsum("gq,gnm->qnm", self.deviations() ** 2, parts * self.groupings[0].alike(X))
-
-
-def groupings_of(levels: Sequence[Level]) -> list[Grouping]:
-    return [each for level in levels if isinstance(level, GroupLevel) for each in level.groupings]

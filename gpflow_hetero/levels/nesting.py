@@ -8,13 +8,14 @@ import gpflow
 import numpy as np
 import pandas as pd
 
-from ..core.groups import Grouping, GroupLevel
 from ..core.points import input_scales, winsorised
+from ..initialise.residuals import Residuals
+from ..initialise.tiling import place_points
 from ..memory import has_room, require_room
 from ..tables import InputSchema
 from ..tables.groups import Groups
-from .cells import place_points
-from .residuals import Residuals
+from .grouping import Grouping
+from .groups import GroupLevel
 
 logger = logging.getLogger(__name__)
 

@@ -9,47 +9,24 @@ import numpy as np
 import pandas as pd
 
 from ..core.points import kernel_columns
+from ..initialise.periodicity import shows_season, shows_trend
+from ..initialise.residuals import Residuals
+from ..initialise.table import Table
 from ..kernels.features import DAY, WEEK, YEAR, TimeAxis
 from ..likelihoods import OutputLikelihood
 from ..tables.clocks import clock_of, has_several_zones
 from ..tables.columns import listed_names, quote
 from ..tables.durations import duration_in_days
 from ..warning import DataWarning, UsageWarning, warn
-from .periodicity import shows_season, shows_trend
-from .residuals import Residuals
-from .table import Table, Terms
+from .options import is_auto
 
 logger = logging.getLogger(__name__)
 
 FEWEST_CYCLES = 1.5
 
 
-def with_terms(
-    table: Table,
-    inputs: Mapping[str, pd.Series],
-    trend: Any,
-    seasons: Any,
-    is_sample: bool = False,
-) -> Table:
-    """The table, with the terms that its default kernel is to have.
-
-    :param inputs: X's own columns, which know their time zones.
-    :param is_sample: whether the record will go on. It then gets whatever it may come to show.
-    """
-    if table.kernels is None and table.kernel_type is None:
-        axes = _time_axes(table, inputs, trend, seasons, is_sample)
-        return table._replace(terms=Terms(True, axes))
-    if _time_axes(table, inputs, *(not _is_auto(s) and s for s in (trend, seasons)), is_sample):
-        raise ValueError(
-            "trend= and seasons= add terms to the default kernel, so they cannot go with kernels=. "
-            "Add a Linear or a Periodic kernel to your own."
-        )
-    return table
-
-
-def _time_axes(
-    table: Table, inputs: Mapping[str, pd.Series], trend: Any, seasons: Any, is_sample: bool
-) -> list[TimeAxis]:
+def time_axes(table: Table, trend: Any, seasons: Any, is_sample: bool) -> list[TimeAxis]:
+    """:param is_sample: whether the record will go on. It then gets all that it may show."""
     schema, columns = table.schema, kernel_columns(table.schema, table.likelihood)
     numeric = [d for d in columns if d not in schema.category_positions]
     dates = [d for d in numeric if schema.columns[d].kind == "datetime"]
@@ -67,7 +44,7 @@ def _time_axes(
     residuals, axes = _evidence(table, [d for d in columns if d not in times]), []
     for d in times:
         name, t = schema.names[d], table.X[:, d]
-        clock = clock_of(inputs[name]) if d in dates else None
+        clock = clock_of(table.dates[name]) if d in dates else None
         if clock is not None:
             t = t + clock[1, np.searchsorted(clock[0, 1:], t, side="right")]
         possible = [p for p in (DAY, WEEK, YEAR) if d in dates and can_show(t, p)]
@@ -78,7 +55,7 @@ def _time_axes(
             own = [p for p in (DAY, WEEK, YEAR) if d in dates and _is_dense(t, p)]
         else:
             own = [p for p in possible if seasons is True or shows_season(t, p, residuals)]
-        if DAY in own and d in dates and has_several_zones(inputs[name]):
+        if DAY in own and d in dates and has_several_zones(table.dates[name]):
             warn(
                 f"Input {name!r} has several offsets from UTC, and its daily season follows only "
                 "the first. Give it one named zone, as in pd.to_datetime(column, utc=True)"
@@ -94,7 +71,8 @@ def _time_axes(
             rises = d in trends
         if rises or own:
             axes.append(TimeAxis(columns.index(d), rises, own, cyclic, d in dates, clock))
-            found = ["a trend"] * rises + [f"a {axes[-1].name_of(p)}" for p in own]
+            found = ["a trend"] if rises else []
+            found += [f"a {axes[-1].name_of(p)}" for p in own]
             logger.info("Input %r gets %s.", name, " and ".join(found))
     if seasons is True and not any(axis.periods for axis in axes):
         raise ValueError(
@@ -139,10 +117,6 @@ def _warn_of_short_periods(name: str, t: np.ndarray, periods: list[float], dated
         )
 
 
-def _is_auto(setting: Any) -> bool:
-    return isinstance(setting, str) and setting == "auto"
-
-
 def can_show(t: np.ndarray, period: float) -> bool:
     return np.ptp(t) >= FEWEST_CYCLES * period and _is_dense(t, period)
 
@@ -156,7 +130,7 @@ def _read_trend(
     trend: Any, table: Table, times: list[int], numeric: list[int], phases: set[int]
 ) -> list[int] | None:
     """The inputs that have a trend, or None if they are to be found."""
-    if _is_auto(trend):
+    if is_auto(trend):
         return None
     if isinstance(trend, bool | np.bool_ | None):
         others = [d for d in numeric if d not in phases] or numeric
@@ -170,7 +144,7 @@ def _read_seasons(
     seasons: Any, table: Table, dates: list[int], numeric: list[int]
 ) -> dict[int, list[float]] | None:
     """The periods of each input, or None if they are to be found."""
-    if _is_auto(seasons) or seasons is True:
+    if is_auto(seasons) or seasons is True:
         return None
     if seasons is False or not listed_names(seasons):
         return {}

@@ -1,13 +1,32 @@
 """Dividing a space into cells, and placing each cell's inducing points."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..core.cells import REACH, Cells
-
+# A cell's weight ends at this many radii from its centre. Saved models depend on it.
+REACH = 3.0
 _ROWS_PER_POINT, _LLOYD_STEPS = 12, 4
 _CELLS_AT_ONCE = 512
 _SHARED = 1.15  # A point serves a second cell too, if that is at most this many times as far.
+
+
+class Cells(NamedTuple):
+    """C cells, and a k-d tree that finds those near a point, with TensorFlow's operations alone.
+
+    :ivar centres: [C, d].
+    :ivar radii: [C], within which each cell's own rows lie.
+    :ivar splits: each node's axis, threshold, and lower and upper child, [nodes, 4]. The leaves
+        come first, and are their own children. The root is last.
+    :ivar candidates: the cells that reach into each leaf, padded with -1, [leaves, K].
+    """
+
+    centres: np.ndarray
+    radii: np.ndarray
+    splits: np.ndarray
+    candidates: np.ndarray
+    depth: int
 
 
 def make_cells(points: np.ndarray, size: float) -> tuple[Cells, np.ndarray, np.ndarray]:

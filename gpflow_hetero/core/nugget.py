@@ -1,6 +1,6 @@
-"""Local latents at their prior, which streams and ensembles take for noise in each row's f.
+"""The nugget: local latents at their prior, which streams and ensembles take for noise in f.
 
-The functions are f = g + ε, with ε ~ N(0, scatter scatterᵀ) drawn afresh for every row.
+The functions are f = g + ε, with ε ~ N(0, nugget nuggetᵀ) drawn afresh for every row.
 """
 
 from collections.abc import Callable
@@ -25,11 +25,11 @@ def root_of(covariance: np.ndarray) -> np.ndarray:
     return scale * vectors * np.sqrt(np.maximum(values, 0.0))
 
 
-def integrate_scatter(
-    likelihood: HeterogeneousLikelihood, scatter: Any, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor
+def integrate_nugget(
+    likelihood: HeterogeneousLikelihood, nugget: Any, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor
 ) -> tf.Tensor:
     """`expected_log_probs` [N, P], with each output's ε integrated out by itself."""
-    columns, covariance = [], tf.matmul(scatter, scatter, transpose_b=True)
+    columns, covariance = [], tf.matmul(nugget, nugget, transpose_b=True)
     outputs = zip(
         likelihood.outputs.values(),
         likelihood.function_indices,
@@ -39,7 +39,7 @@ def integrate_scatter(
     for (output, indices, y), block in zip(outputs, blocks, strict=True):
         own = tf.gather(tf.gather(covariance, indices), indices, axis=1)
         expected = _at_rows(output, X, y)
-        columns.append(with_scatter(expected, *block, covariance_root(own[None])[0]))
+        columns.append(with_nugget(expected, *block, covariance_root(own[None])[0]))
     missing = tf.math.is_nan(likelihood.values(Y))
     return tf.where(missing, tf.zeros((), Y.dtype), tf.stack(columns, 1))
 
@@ -48,11 +48,11 @@ def _at_rows(output: OutputLikelihood, X: tf.Tensor, y: list[tf.Tensor]) -> Call
     return lambda mean, cov: output.expected_log_prob(X, mean, cov, *y)
 
 
-def with_scatter(
+def with_nugget(
     expected: Callable[[tf.Tensor, tf.Tensor], tf.Tensor],
     mean: tf.Tensor,
     cov: tf.Tensor,
-    scatter: tf.Tensor,
+    nugget: tf.Tensor,
 ) -> tf.Tensor:
     """A lower bound [N] on E log ∫ p(y | g + ε) p(ε) dε, which is exact for a Gaussian likelihood.
 
@@ -60,21 +60,21 @@ def with_scatter(
     best Gaussian q(ε | g), found by Newton steps.
 
     :param expected: E log p(y | f) [N], from f's mean [N, K] and covariance [N, K, K].
-    :param scatter: [K, K].
+    :param nugget: [K, K].
     """
-    identity = tf.eye(scatter.shape[1], dtype=mean.dtype)
+    identity = tf.eye(nugget.shape[1], dtype=mean.dtype)
 
     def bound(mean: tf.Tensor, cov: tf.Tensor, shift: tf.Tensor, curvature: tf.Tensor) -> tuple:
         # In whitened terms, q(ε | g) = N(shift - gain (g - mean), S).
-        pull = tf.matmul(scatter, curvature, transpose_a=True)
-        chol = tf.linalg.cholesky(identity + pull @ scatter)
+        pull = tf.matmul(nugget, curvature, transpose_a=True)
+        chol = tf.linalg.cholesky(identity + pull @ nugget)
         S = tf.linalg.cholesky_solve(chol, identity + tf.zeros_like(chol))
         gain = S @ pull
-        kept = identity - scatter @ gain
+        kept = identity - nugget @ gain
         f = (
-            mean + tf.matmul(shift, scatter, transpose_b=True),
+            mean + tf.matmul(shift, nugget, transpose_b=True),
             tf.matmul(kept @ cov, kept, transpose_b=True)
-            + tf.matmul(scatter @ S, scatter, transpose_b=True),
+            + tf.matmul(nugget @ S, nugget, transpose_b=True),
         )
         squares = tf.square(shift) + tf.linalg.diag_part(S) + tf.reduce_sum(gain @ cov * gain, -1)
         kl = tf.reduce_sum(0.5 * (squares - 1.0) + tf.math.log(tf.linalg.diag_part(chol)), -1)
@@ -87,9 +87,9 @@ def with_scatter(
             value = expected(*f)
         slope, by_cov = tape.gradient(value, f, unconnected_gradients="zero")
         curvature = positive_part(-2.0 * by_cov)
-        precision = identity + tf.matmul(scatter, curvature @ scatter, transpose_a=True)
+        precision = identity + tf.matmul(nugget, curvature @ nugget, transpose_a=True)
         move = tf.linalg.cholesky_solve(
-            tf.linalg.cholesky(precision), (slope @ scatter - shift)[..., None]
+            tf.linalg.cholesky(precision), (slope @ nugget - shift)[..., None]
         )[..., 0]
         return shift + tf.clip_by_norm(move, _LONGEST_STEP, axes=1), curvature
 

@@ -1,0 +1,26 @@
+"""The term for straight effects."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from ..storage import saved
+from .features import Coordinates
+from .term import DotProductTerm
+
+_MOST_POINTS, _POINTS_STEP = 400, 16
+
+
+@saved()
+class Linear(DotProductTerm):
+    """A ridge regression on the standardised inputs, times aside."""
+
+    kind = "linear"
+
+    def coordinates(self, rows: Coordinates) -> tf.Tensor:
+        return rows.linear
+
+    def extra_points(self, label_counts: Sequence[int]) -> int:
+        """One for each coordinate, in steps, so that similar tables share their compiled code."""
+        width = sum(count or 1 for count in label_counts)
+        return min(width, _MOST_POINTS) // _POINTS_STEP * _POINTS_STEP

@@ -1,0 +1,116 @@
+"""What a term of the default kernel must say about itself."""
+
+import abc
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+from ..storage import INTEGER, saved_base
+from ..structure import copied
+from ..tables import InputSchema
+from .features import Coordinates, Features
+from .profiles import matern32_profile, squared_distances
+
+T = TypeVar("T", bound="Term")
+
+
+@saved_base(columns=[(INTEGER, str)])
+class Term(tf.Module, abc.ABC):
+    """One term of a `TableKernel`. Its variance over the data should be about one.
+
+    A subclass defines `covariance`, and keeps any Parameters as attributes. Each latent gets a
+    copy of its own, and learns the term's share of its variance.
+
+    :param columns: the names of the inputs that it reads. In a kernel they become positions among
+        the kernel's active columns.
+    :cvar kind: what a summary calls it.
+    :cvar weight: its starting share, where the smooth term has 1.
+    :cvar grows: whether it grows along a trend, as a season of sales does.
+    """
+
+    kind = "custom"
+    weight = 0.5
+    grows = False
+
+    def __init__(self, *columns: Any) -> None:
+        super().__init__()
+        self.columns = columns
+
+    @abc.abstractmethod
+    def covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+        """[..., M, N], between the `coordinates` [..., M, K] and [..., N, K] of some rows."""
+
+    def coordinates(self, rows: Coordinates) -> tf.Tensor:
+        """[..., N, K]. By default they are its own columns, standardised."""
+        return tf.gather(rows.standard, list(self.columns), axis=-1)
+
+    def variance(self, points: tf.Tensor) -> Any:
+        """The covariance [..., N] of each point with itself."""
+        alone = points[..., None, :]
+        return self.covariance(alone, alone)[..., 0, 0]
+
+    def scaled_covariance(self, scale: tf.Tensor, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+        """`scale * covariance`, which a term may have a quicker way to.
+
+        :meta private:
+        """
+        return scale * self.covariance(left, right)
+
+    def start(self, features: Features) -> None:
+        """Set the starting values that depend on the kernel's inputs."""
+
+    def log_prior(self, features: Features) -> Any:
+        """The log density of its default prior, which `fit` weighs by `shrinkage`."""
+        return 0.0
+
+    def extra_points(self, label_counts: Sequence[int]) -> int:
+        """The inducing points that it needs, given how many labels each of the inputs has."""
+        return 0
+
+    def inherited(self) -> "Term":
+        """What passes into a merged kernel. Terms of one form are then averaged into one."""
+        return self
+
+    def title(self, schema: InputSchema) -> str:
+        """How a summary lists it."""
+        inputs = " and ".join(self.columns)
+        return f"a {self.kind} term in {inputs}" if inputs else f"a {self.kind} term"
+
+    def renamed(self: T, rename: Callable[[Any], Any]) -> T:
+        """A copy, with each column as `rename` gives it.
+
+        :meta private:
+        """
+        term = copied(self)
+        term.columns = tuple(map(rename, self.columns))
+        return term
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.columns))})"
+
+
+class MaternTerm(Term):
+    """A Matérn 3/2 kernel, on coordinates that are in units of 1 / √3 lengthscales."""
+
+    weight = 1.0
+    grows = True
+
+    def covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+        return matern32_profile(squared_distances(left, right))
+
+    def variance(self, points: tf.Tensor) -> Any:
+        return 1.0
+
+
+class DotProductTerm(Term):
+    """A regression on the coordinates, with coefficients of unit variance."""
+
+    def covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+        return tf.matmul(left, right, transpose_b=True)
+
+    def scaled_covariance(self, scale: tf.Tensor, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+        return self.covariance(scale * left, right)
+
+    def variance(self, points: tf.Tensor) -> Any:
+        return tf.reduce_sum(tf.square(points), -1)

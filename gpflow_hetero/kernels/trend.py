@@ -1,0 +1,52 @@
+"""The three terms of a trend."""
+
+import math
+from typing import Any
+
+import tensorflow as tf
+
+from ..storage import saved
+from ..tables import InputSchema
+from .features import Coordinates
+from .term import DotProductTerm, MaternTerm, Term
+
+# Saved models depend on this: the lengthscale of a trend, in standard deviations of its input.
+# That is about the length of the record.
+_RECORD = 3.5
+
+
+class TrendTerm(Term):
+    def title(self, schema: InputSchema) -> str:
+        return f"a trend in {self.columns[0]}"
+
+
+@saved()
+class Slope(TrendTerm, DotProductTerm):
+    """A constant slope."""
+
+    kind = "slope"
+
+
+@saved()
+class Bend(TrendTerm, MaternTerm):
+    """Slow changes of the slope."""
+
+    kind = "bend"
+
+    def coordinates(self, rows: Coordinates) -> tf.Tensor:
+        return math.sqrt(3) / _RECORD * super().coordinates(rows)
+
+
+@saved()
+class Walk(TrendTerm):
+    """Lasting shifts of the level."""
+
+    kind = "walk"
+    weight = 0.1
+    grows = True
+
+    def covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+        return tf.exp(tf.abs(left - tf.linalg.matrix_transpose(right)) / -_RECORD)
+
+    def variance(self, points: tf.Tensor) -> Any:
+        return 1.0

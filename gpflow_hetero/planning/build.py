@@ -1,0 +1,222 @@
+"""The starting kernels, inducing points, W and mean of the model that a plan describes."""
+
+import contextlib
+import copy
+from typing import Any, NamedTuple
+
+import gpflow
+import numpy as np
+from gpflow import inducing_variables as giv
+from gpflow.kernels import Kernel
+
+from ..core.points import input_scales, kernel_columns, spread_sets
+from ..core.prior import latent_spreads
+from ..initialise.lengthscales import Search
+from ..initialise.metric import Metric, plain_metric, search, starting_metric
+from ..initialise.table import Table
+from ..kernels import CategoryMatern32, Linear, TableKernel
+from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..memory import require_room
+from ..tables.columns import quote
+from .loadings import home_latents, starting_loadings
+from .plan import Plan
+from .points import USUAL_POINTS
+from .varying_noise import add_noise_profiles
+
+_MATRICES_IN_TRAINING = 10
+_CANDIDATES = 1500
+
+
+class Parts(NamedTuple):
+    """The arguments of an SVGP, and whether its points are frozen at rows."""
+
+    kernel: gpflow.kernels.LinearCoregionalization
+    likelihood: HeterogeneousLikelihood
+    inducing_variable: giv.InducingVariables
+    mean_function: gpflow.functions.Constant
+    q_sqrt: np.ndarray
+    points_are_rows: bool
+
+    def arguments(self, **replaced: Any) -> dict[str, Any]:
+        own = {name: getattr(self, name) for name in self._fields[:-1]}
+        return own | {"num_latent_gps": len(self.kernel.kernels)} | replaced
+
+
+def build(plan: Plan) -> Parts:
+    """Starting values that follow the data's units, so that the fit does not depend on them.
+
+    They use the plan's own likelihood and kernels. Give it `plan.copy()` to leave those alone.
+    """
+    Q, M, rng = plan.num_latent_gps, plan.num_inducing, copy.deepcopy(plan.rng)
+    metric = _metric(plan, rng)
+    X, points, likelihood = metric.rest.X, metric.points, plan.table.likelihood
+    if max(M, Q) > USUAL_POINTS:
+        require_model_room(Q, min(M, len(np.unique(points, axis=0))))
+    choices = spread_sets(points, M, Q, rng)
+    kernels = _kernels(plan, metric, choices[0])
+    # Points at every distinct input make the approximation exact, so they stay there.
+    frozen = len(choices[0]) < M
+    if plan.axes and not frozen:
+        choices, frozen = [_rows_over_time(plan, metric, rng)] * Q, True
+    sets, rows = [giv.InducingPoints(X[rows]) for rows in choices], choices[0]
+    gpflow.set_trainable(sets, not frozen)
+
+    location, scale = plan.table.start
+    W = starting_loadings(likelihood, scale, Q, None if plan.independent else rng, mixing=0.3)
+    if plan.independent:
+        W = W[:, None] * np.eye(Q)[home_latents(likelihood, Q)]
+    spreads, deviations = _spreads(kernels, X[rows].astype(gpflow.default_float()))
+    kernel = gpflow.kernels.LinearCoregionalization(kernels, W / spreads)
+    gpflow.set_trainable(kernel.W, not plan.independent)
+    if plan.varying_noise:
+        add_noise_profiles(plan.table, plan.axes)
+    return Parts(
+        kernel,
+        likelihood,
+        giv.SeparateIndependentInducingVariables(sets),
+        gpflow.functions.Constant(location),
+        # q starts no wider than a function's spread, since a wider one can overflow an exp link.
+        np.eye(len(rows)) * (spreads / deviations)[:, None, None],
+        frozen,
+    )
+
+
+def require_model_room(num_latents: int, num_inducing: int) -> None:
+    require_room(
+        f"Training {num_latents:,} latent(s) of {num_inducing:,} inducing points",
+        _MATRICES_IN_TRAINING * int(num_latents) * int(num_inducing) ** 2,
+        "Lower num_inducing or num_latent_gps.",
+    )
+
+
+def _metric(plan: Plan, rng: np.random.Generator) -> Metric:
+    if (plan.kernels is None) != bool(plan.terms):
+        raise ValueError(
+            "A plan needs either the terms of the default kernel, or kernels that replace it."
+        )
+    if plan.kernels is not None:
+        return plain_metric(plan.table)
+    linear = any(isinstance(term, Linear) for term in plan.terms)
+    return plan.metric or starting_metric(plan.table, plan.axes, linear, rng)
+
+
+def _kernels(plan: Plan, metric: Metric, rows: np.ndarray) -> list[Kernel]:
+    """:param rows: those of the first latent's inducing points."""
+    if not (plan.kernels is None or isinstance(plan.kernels, type)):
+        _make_room_for_labels(list(plan.kernels), metric.rest)
+        return list(plan.kernels)
+    found = search(metric.rest, metric.points, rows)
+    lengthscales = _lengthscales(
+        plan.table.likelihood, found, plan.num_latent_gps, not plan.independent
+    )
+    make = _default_kernel if plan.kernels is None else _plain_kernel
+    kernels: list[Any] = [make(plan, metric, lengthscale) for lengthscale in lengthscales]
+    # W carries the scale, unless it is frozen.
+    gpflow.set_trainable([kernel.variance for kernel in kernels], plan.independent)
+    return kernels
+
+
+def _default_kernel(plan: Plan, metric: Metric, lengthscale: float) -> Kernel:
+    features, names = metric.features, plan.kernel_inputs
+    assert features is not None
+    for name in (name for term in plan.terms for name in term.columns if name not in names):
+        raise ValueError(f"A term names {name!r}, but the kernel's inputs are {quote(names)}.")
+    # A short lengthscale would start the categories uncorrelated.
+    steps = np.where(features.labels, max(lengthscale, 1.0), lengthscale)
+    kernel = TableKernel(
+        features,
+        steps * features.scales.numpy() / metric.relevance,
+        [term.weight for term in plan.terms],
+        terms=[term.renamed(names.index) for term in plan.terms],
+        active_dims=_active_dims(plan.table),
+    )
+    gpflow.set_trainable(kernel.weights, len(plan.terms) > 1)
+    return kernel
+
+
+def _plain_kernel(plan: Plan, metric: Metric, lengthscale: float) -> Kernel:
+    kind: Any = plan.kernels
+    if kind is gpflow.kernels.Constant:
+        return gpflow.kernels.Constant()
+    schema, columns = plan.table.schema, kernel_columns(plan.table.schema, plan.table.likelihood)
+    lengthscales = lengthscale * input_scales(metric.rest.X, schema.category_positions)[columns]
+    categories = [i for i, column in enumerate(columns) if column in schema.category_positions]
+    if not categories:
+        return kind(lengthscales=lengthscales, active_dims=_active_dims(plan.table))  # type: ignore[no-any-return]
+    if kind is not gpflow.kernels.Matern32:
+        raise ValueError(
+            f"{schema.names[columns[categories[0]]]!r} holds labels, which a {kind.__name__} "
+            "cannot compare. Use kernels=gpflow.kernels.Matern32, or make it a group."
+        )
+    lengthscales[categories] = max(lengthscale, 1.0)
+    return CategoryMatern32(categories, lengthscales, active_dims=_active_dims(plan.table))
+
+
+def _active_dims(table: Table) -> list[int] | None:
+    columns = kernel_columns(table.schema, table.likelihood)
+    return None if len(columns) == table.X.shape[1] else columns
+
+
+def _make_room_for_labels(kernels: list[Kernel], table: Table) -> None:
+    """A default kernel that was made for another table may know fewer labels than this one has."""
+    counts = np.maximum(table.schema.label_counts, table.X.max(axis=0) + 1)
+    for kernel in (each for given in kernels for each in (given, *given.submodules)):
+        if isinstance(kernel, TableKernel):
+            with contextlib.suppress(IndexError):  # `_spreads` explains columns that X lacks.
+                if len(own := counts[kernel.active_dims]) == len(kernel.features.labels):
+                    kernel.features.make_room(own.tolist())
+
+
+def _spreads(kernels: list[Kernel], Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        for kernel in kernels:
+            kernel(Z[:1])
+        return latent_spreads(kernels, Z)
+    except Exception as error:
+        raise ValueError(
+            f"The kernels do not suit the {Z.shape[1]} columns of X. Check their active_dims and "
+            f"the number of their lengthscales. GPflow said: {error}"
+        ) from error
+
+
+def _rows_over_time(plan: Plan, metric: Metric, rng: np.random.Generator) -> np.ndarray:
+    """Rows that cover the seasons as well as the record, and hold both of its ends."""
+    X, distinct = metric.rest.X, np.unique(metric.points, axis=0, return_index=True)[1]
+    columns = kernel_columns(plan.table.schema, plan.table.likelihood)
+    times = X[:, [columns[axis.column] for axis in plan.axes if axis.trend]]
+    rows = np.union1d(
+        rng.permutation(distinct)[:_CANDIDATES], [*times.argmin(0), *times.argmax(0)]
+    ).astype(int)
+    kernel = _default_kernel(plan, metric, np.sqrt(metric.points.shape[1]))
+    K = kernel(X[rows].astype(gpflow.default_float())).numpy().astype(float)
+    return rows[_pivots(K, min(plan.num_inducing, len(rows)))]
+
+
+def _pivots(K: np.ndarray, count: int) -> np.ndarray:
+    """Rows in turn, each the one that those before explain least: a pivoted Cholesky factor."""
+    factor, left, chosen = np.zeros((count, len(K))), K.diagonal().copy(), []
+    for k in range(count):
+        chosen.append(row := int(left.argmax()))
+        factor[k] = (K[row] - factor[:k, row] @ factor[:k]) / np.sqrt(max(left[row], 1e-9))
+        left -= np.square(factor[k])
+        left[row] = -np.inf
+    return np.array(chosen)
+
+
+def _lengthscales(
+    likelihood: HeterogeneousLikelihood,
+    found: Search,
+    num_latents: int,
+    mixed: bool,
+) -> np.ndarray:
+    """For each latent, the lengthscale that suits the first output which starts on it."""
+    best, home = found.lengthscales, home_latents(likelihood, num_latents)
+    # Spare latents take longer scales, as do later functions, such as a noise level.
+    lengthscales = np.median(best) * 2.0 ** (1 + np.arange(num_latents) % 3)
+    for k in reversed(range(max(map(len, likelihood.function_indices)))):
+        for own, indices in reversed(list(zip(best, likelihood.function_indices, strict=True))):
+            if k < len(indices):
+                lengthscales[home[indices[k]]] = own * (2.0 if k else 1.0)
+    # Latents that start alike stay alike, and one isotropic lengthscale errs on the long side.
+    ranks = np.argsort(np.argsort(lengthscales, kind="stable"))
+    return lengthscales * (np.geomspace(1.0, 0.25, num_latents)[::-1][ranks] if mixed else 1.0)

@@ -1,0 +1,110 @@
+"""Choosing a model's structure from its table."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gpflow
+import numpy as np
+
+from ..core.points import kernel_columns
+from ..initialise.metric import starting_metric, time_columns
+from ..initialise.table import Table, read_table
+from ..kernels import Linear, Term, TimeAxis
+from ..kernels.table import usual_terms
+from ..likelihoods.heterogeneous import Outputs
+from ..structure import copied
+from ..threads import one_blas_thread
+from .levels import choose_levels
+from .options import Options, is_auto, require_count
+from .plan import Plan
+from .points import count_points
+from .time import time_axes
+
+_MOST_DEFAULT_LATENTS = 12
+
+
+def plan(
+    X: Any,
+    Y: Any,
+    outputs: Outputs | None = None,
+    *,
+    shared: Sequence[Sequence[str | int]] = (),
+    groups: Any = None,
+    **options: Any,
+) -> Plan:
+    """What `HeterogeneousSVGP.from_data` would build from the same arguments."""
+    asked = Options(**options)
+    # One copy of both keeps whatever the kernels and likelihoods share with each other.
+    outputs, kernels = copied(
+        (dict(outputs) if isinstance(outputs, Mapping) else outputs, asked.kernels)
+    )
+    with one_blas_thread():
+        table = read_table(X, Y, outputs, shared, groups, asked.is_sample)
+        return choose(table, dataclasses.replace(asked, kernels=kernels))
+
+
+def choose(table: Table, options: Options) -> Plan:
+    """Settle whatever the options leave open. The plan shares their kernels."""
+    kernels, (terms, axes) = options.kernels, _terms(table, options)
+    if not kernel_columns(table.schema, table.likelihood) and not options.own_kernels:
+        if not table.schema.group_positions:
+            raise ValueError(
+                "X holds only exposures, trials or known variances. Add a column for the GP to "
+                "vary over. A constant one gives a single pooled value."
+            )
+        kernels, terms = gpflow.kernels.Constant, []
+    num_latents, rng = count_latents(table, options), np.random.default_rng(options.seed)
+    linear = any(isinstance(term, Linear) for term in terms)
+    chosen = Plan(
+        table,
+        num_latents,
+        options.num_inducing or 0,
+        tuple(terms),
+        tuple(axes),
+        kernels,
+        tuple(choose_levels(table, options, num_latents, axes)),
+        options.independent,
+        bool(options.varying_noise),
+        starting_metric(table, axes, linear, rng) if terms else None,
+        rng,
+    )
+    if options.num_inducing is None:
+        return dataclasses.replace(chosen, num_inducing=count_points(chosen, options.is_pilot))
+    return chosen
+
+
+def count_latents(table: Table, options: Options) -> int:
+    num_functions, kernels = table.likelihood.latent_dim, options.own_kernels
+    demands = {
+        "num_latent_gps": options.num_latent_gps,
+        "the list of kernels": None if kernels is None else len(kernels),
+        "independent=True": num_functions if options.independent else None,
+    }
+    counts = {source: count for source, count in demands.items() if count is not None}
+    for source, count in counts.items():
+        require_count(source, count)
+    if len(set(counts.values())) > 1:
+        clash = " and ".join(f"{source} asks for {count}" for source, count in counts.items())
+        raise ValueError(f"The number of latents is unclear: {clash}.")
+    return int(next(iter(counts.values()), min(num_functions, _MOST_DEFAULT_LATENTS)))
+
+
+def _terms(table: Table, options: Options) -> tuple[Sequence[Term], Sequence[TimeAxis]]:
+    """Those of the default kernel, with its axes, or none if the caller has replaced it."""
+    if options.kernels is not None:
+        trend, seasons = (not is_auto(each) and each for each in (options.trend, options.seasons))
+        if time_axes(table, trend, seasons, options.is_sample):
+            raise ValueError(
+                "trend= and seasons= add terms to the default kernel, so they cannot go with "
+                "kernels=. Add a Linear or a Periodic kernel to your own."
+            )
+        return [], []
+    columns = [table.schema.columns[d] for d in kernel_columns(table.schema, table.likelihood)]
+    terms, axes = options.terms, options.axes
+    if terms is None:
+        axes = time_axes(table, options.trend, options.seasons, options.is_sample)
+        terms = [term.renamed(lambda d: columns[d].name) for term in usual_terms(axes, True)]
+    if len(time_columns(columns, axes)) == len(columns):
+        terms = [term for term in terms if not isinstance(term, Linear)]
+    return terms, axes

@@ -1,0 +1,110 @@
+"""The levels of local latents that `from_data` adds, for groups and for detail."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pandas.api.types import is_list_like
+
+from ..core.level import Level
+from ..core.points import kernel_columns
+from ..initialise.residuals import Residuals
+from ..initialise.resolution import search_resolutions
+from ..initialise.spaces import find_spaces, space_of
+from ..initialise.table import Table
+from ..kernels import TimeAxis
+from ..levels.cells import CellLevel
+from ..levels.nesting import group_levels, survey_groups
+from ..tables.columns import listed_names
+from .loadings import starting_loadings
+from .options import Options, is_auto
+from .points import is_exact
+
+logger = logging.getLogger(__name__)
+
+_MOST_LATENTS_IN_CELLS = 50_000
+_MOST_WIDE_CELLS = 256  # In over three dimensions, each row must look at nearly every cell.
+_LEAST_SPREAD = 0.1  # Of a function's spread, that a level starts with.
+
+
+def choose_levels(
+    table: Table, options: Options, num_latents: int, axes: Sequence[TimeAxis] = ()
+) -> list[Level]:
+    """Those of the groups, and then of the cells."""
+    X, schema, seed, rng = table.X, table.schema, options.seed, np.random.default_rng(options.seed)
+    numeric = [
+        d for d in kernel_columns(schema, table.likelihood) if d not in schema.category_positions
+    ]
+    named = _read_detail(options.detail, table, numeric)
+    if not (table.groups or named or named is None):
+        return []
+    inputs = [d for d in range(X.shape[1]) if d not in schema.group_positions]
+    residuals = table.residuals(inputs, axes)
+
+    def loadings(spreads: np.ndarray) -> np.ndarray:
+        return _loadings(
+            table, residuals, spreads, num_latents, None if options.independent else rng
+        )
+
+    kinds, residuals = survey_groups(X, schema, table.groups, residuals, numeric)
+    # A stream cannot tell which groups will stay within others, so none share a level.
+    families = [[kind] for kind in kinds] if options.is_sample else [kinds]
+    levels: list[Level] = [
+        level for each in families for level in group_levels(X, each, loadings, num_latents, seed)
+    ]
+
+    if named is None and is_exact(table, axes, num_latents):
+        spaces = []
+    elif named is None:
+        spaces = find_spaces(X, residuals, numeric)
+    else:
+        spaces = [space_of(X, residuals, columns) for columns in named]
+    for space in spaces:
+        most = _MOST_LATENTS_IN_CELLS / num_latents
+        fewest = len(X) / (most if space.axes.shape[1] <= 3 else min(most, _MOST_WIDE_CELLS))
+        for each in search_resolutions(space.points(X), residuals, fewest):
+            levels.append(CellLevel.of(X, space, each, loadings(each.spreads), seed))
+            logger.info(
+                "Detail in %s gets a level of %d cell(s) with %d inducing points each.",
+                " and ".join(repr(schema.names[d]) for d in space.columns),
+                levels[-1].num_cells,
+                levels[-1].num_inducing,
+            )
+    return levels
+
+
+def _read_detail(detail: Any, table: Table, numeric: list[int]) -> list[tuple[int, ...]] | None:
+    """The sets of inputs that the caller named, or None if they are to be found."""
+    if detail is True or is_auto(detail):
+        return None
+    if detail is False:
+        return []
+    given = listed_names(detail)
+    sets = given if all(map(is_list_like, given)) else [given]
+    named = [table.schema.positions(names, "detail") for names in sets if len(names)]
+    for d in (d for columns in named for d in columns if d not in numeric):
+        raise ValueError(
+            f"detail names {table.schema.names[d]!r}, which holds labels, exposures or trials. "
+            "Detail runs over numbers or dates. To give each label its own level, use groups=."
+        )
+    return named
+
+
+def _loadings(
+    table: Table,
+    residuals: Residuals,
+    spreads: np.ndarray,
+    num_latents: int,
+    rng: np.random.Generator | None,
+) -> np.ndarray:
+    """W, given the share of each residual's spread that a level explains."""
+    likelihood, outputs = table.likelihood, table.likelihood.outputs.values()
+    shares = np.full(likelihood.latent_dim, _LEAST_SPREAD)
+    for p, (output, indices) in enumerate(zip(outputs, likelihood.function_indices, strict=True)):
+        # A function that only sets the noise starts with little.
+        own = (
+            indices if output.kind == "categorical" else [indices[output.starts_with_location - 1]]
+        )
+        shares[list(own)] = max(spreads[residuals.outputs == p].mean(), _LEAST_SPREAD)
+    return starting_loadings(likelihood, shares * table.start[1], num_latents, rng)

@@ -1,0 +1,69 @@
+"""What the caller asks of a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gpflow.kernels import IsotropicStationary, Kernel
+
+from ..kernels import Term, TimeAxis
+from .plan import Kernels
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `HeterogeneousSVGP.from_data` that `choose` reads, and these:
+
+    :ivar terms: those of the default kernel, with its `axes`, if they are not to be found.
+    :ivar is_sample: whether the rows are the first of a stream, which will go on.
+    :ivar is_pilot: whether the rows only stand in for the data, and so have no finer structure.
+    """
+
+    num_latent_gps: int | None = None
+    num_inducing: int | None = None
+    kernels: Kernels = None
+    independent: bool = False
+    detail: Any = "auto"
+    trend: Any = "auto"
+    seasons: Any = "auto"
+    varying_noise: Any = "auto"
+    seed: int = 0
+    terms: Sequence[Term] | None = None
+    axes: Sequence[TimeAxis] = ()
+    is_sample: bool = False
+    is_pilot: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("num_latent_gps", "num_inducing"):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name))
+        if self.varying_noise not in ("auto", True, False):
+            raise ValueError(
+                f"varying_noise must be 'auto', True or False, not {self.varying_noise!r}."
+            )
+        if self.kernels is not None and not _are_kernels(self.kernels):
+            raise TypeError(
+                "kernels must be a list of GPflow kernels, one for each latent, or a stationary "
+                f"class such as gpflow.kernels.Matern32, not {self.kernels!r}."
+            )
+
+    @property
+    def own_kernels(self) -> Sequence[Kernel] | None:
+        """The kernels, if they are given as objects, which start from their own values."""
+        return None if isinstance(self.kernels, type) else self.kernels
+
+
+def is_auto(setting: Any) -> bool:
+    return isinstance(setting, str) and setting == "auto"
+
+
+def require_count(name: str, count: object) -> None:
+    if not isinstance(count, int | np.integer) or count is True or count < 1:
+        raise ValueError(f"{name} must be a positive whole number, not {count!r}.")
+
+
+def _are_kernels(kernels: Any) -> bool:
+    if isinstance(kernels, type):
+        return issubclass(kernels, IsotropicStationary)
+    return isinstance(kernels, Sequence) and all(isinstance(each, Kernel) for each in kernels)

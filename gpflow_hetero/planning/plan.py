@@ -1,0 +1,112 @@
+"""The record of a model's structure."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from gpflow.kernels import Kernel
+
+from ..core.level import Level
+from ..core.points import kernel_columns
+from ..initialise.metric import Metric
+from ..initialise.table import Table
+from ..kernels import Term, TimeAxis
+from ..structure import copied
+from ..words import counted, listed
+from .loadings import starting_loadings
+
+Kernels = type | Sequence[Kernel] | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """What a model of a table is to be made of. `gh.plan` chooses one, and `from_plan` builds it.
+
+    It prints as a few sentences. Change one with `adding`, or with `dataclasses.replace`.
+
+    :ivar table: the rows, encoded, with their likelihoods.
+    :ivar num_inducing: the most points of each latent.
+    :ivar terms: those of the default kernel, which name their inputs.
+    :ivar axes: the inputs that have a trend or seasons.
+    :ivar kernels: None for the default kernel. Otherwise a kernel for each latent, or their class.
+    :ivar levels: the local latents.
+    :ivar metric: how the default kernel first compares rows. It is found if it is None.
+    :ivar rng: for the starting values. It is copied, so one plan always builds the same model.
+    """
+
+    table: Table
+    num_latent_gps: int
+    num_inducing: int
+    terms: Sequence[Term] = ()
+    axes: Sequence[TimeAxis] = ()
+    kernels: Kernels = None
+    levels: Sequence[Level] = ()
+    independent: bool = False
+    varying_noise: bool = False
+    metric: Metric | None = None
+    rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def adding(self, *parts: Term | Level) -> "Plan":
+        """The plan with further terms of the default kernel, or further levels."""
+        plan = self
+        for part in parts:
+            if isinstance(part, Term):
+                plan = dataclasses.replace(plan, terms=(*plan.terms, part))
+            elif isinstance(part, Level):
+                plan = dataclasses.replace(plan, levels=(*plan.levels, part))
+            else:
+                raise TypeError(f"A plan takes a Term or a Level, not {part!r}.")
+        return plan
+
+    def position(self, name: str) -> int:
+        """The column of the encoded X that holds an input."""
+        return self.table.schema.positions([name], "The call")[0]
+
+    def loadings(self, share: float = 0.3) -> np.ndarray:
+        """A starting W for a new level, which has this share of each function's spread."""
+        rng = None if self.independent else np.random.default_rng(0)
+        spreads = share * self.table.start[1]
+        return starting_loadings(self.table.likelihood, spreads, self.num_latent_gps, rng)
+
+    @property
+    def kernel_inputs(self) -> list[str]:
+        """The inputs that the default kernel sees: all but groups, exposures and trials."""
+        schema = self.table.schema
+        return [schema.names[d] for d in kernel_columns(schema, self.table.likelihood)]
+
+    def copy(self) -> "Plan":
+        """A plan that shares no Parameter with this one."""
+        features = self.metric and self.metric.features
+        # One copy of them all keeps whatever they share with each other.
+        likelihood, kernels, levels, features = copied(
+            (self.table.likelihood, self.kernels, self.levels, features)
+        )
+        return dataclasses.replace(
+            self,
+            table=self.table._replace(likelihood=likelihood),
+            kernels=kernels,
+            levels=levels,
+            metric=self.metric and self.metric._replace(features=features),
+        )
+
+    def sentences(self) -> Iterator[str]:
+        """:meta private:"""
+        schema, latents = self.table.schema, counted(self.num_latent_gps, "latent GP")
+        yield f"It has {latents} on up to {counted(self.num_inducing, 'inducing point')}."
+        if self.kernels is None:
+            yield f"Its kernel has {listed(term.title(schema) for term in self.terms)}."
+        else:
+            kinds: Any = (
+                [self.kernels] if isinstance(self.kernels, type) else map(type, self.kernels)
+            )
+            yield f"Its kernel is {listed(kind.__name__ for kind in kinds)}."
+        if titles := [title for level in self.levels for title in level.titles(schema.names)]:
+            yield f"Its local latents are for {'; '.join(dict.fromkeys(titles))}."
+
+    def __repr__(self) -> str:
+        outputs = self.table.likelihood.outputs.items()
+        families = listed(f"{name} ({output.family_name})" for name, output in outputs)
+        noise = ["Its noise may vary between rows."] if self.varying_noise else []
+        return "\n".join([f"A plan for {families}.", *self.sentences(), *noise])
