@@ -1,7 +1,7 @@
 """Models and modules as files that are safe to load. The format is in docs/saving.md."""
 
 from . import catalogue
-from .declarations import FLAG, INTEGER, NUMERIC, OPTIONAL, Field, saved, saved_base
+from .declarations import FLAG, INTEGER, NUMERIC, OPTIONAL, saved, saved_base
 from .files import load, save
 from .registry import register
 from .versions import State, add_missing, migration
@@ -11,7 +11,6 @@ __all__ = [
     "INTEGER",
     "NUMERIC",
     "OPTIONAL",
-    "Field",
     "State",
     "add_missing",
     "load",

@@ -1,10 +1,10 @@
-"""How a class says what it saves. Files hold the names declared here, which must not change."""
+"""How a class says what it saves. Changing a name that is declared here needs a migration."""
 
 import dataclasses
 import functools
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import gpflow
 import numpy as np
@@ -19,24 +19,13 @@ NUMERIC = (gpflow.Parameter, tf.Variable, tf.Tensor, np.ndarray, Real)
 OPTIONAL = (*NUMERIC, type(None))
 
 
-class Field(NamedTuple):
-    """One entry of a saved instance.
-
-    :ivar kind: as for `isinstance`, or `[T]` for a list or tuple of T, or `{K: V}` for a dict.
-    :ivar attribute: where the instance keeps it, if that is no longer the name in the file.
-    :ivar required: false for a field that older files lack. The class then gives its default.
-    """
-
-    kind: Any
-    attribute: str = ""
-    required: bool = True
-
-
 _declared: dict[type, dict[str, Any]] = {}
 
 
 def saved(name: str | None = None, /, **fields: Any) -> Callable[[Class], Class]:
-    """Declare one of our classes, with the `Field` or kind of each entry that it adds.
+    """Declare one of our classes, with the kind of each attribute that it adds.
+
+    A kind is as for `isinstance`, or `[T]` for a list or tuple of T, or `{K: V}` for a dict.
 
     :param name: the class's name in files, if that is not its `__name__`.
     """
@@ -57,16 +46,12 @@ def declare(cls: Class, name: str | None = None, /, **fields: Any) -> Class:
 
 
 @functools.cache
-def fields_of(cls: type) -> dict[str, Field]:
-    """All of a class's fields, by their names in files."""
-    fields: dict[str, Any] = {}
+def fields_of(cls: type) -> dict[str, Any]:
+    """The kinds of all of a class's fields, by name."""
+    fields: dict[str, Any] = dict.fromkeys(record_fields(cls), object)
     for base in reversed(cls.__mro__):
         fields |= _declared.get(base, {})
-    fields = {key: f if isinstance(f, Field) else Field(f) for key, f in fields.items()}
-    fields = {key: f._replace(attribute=f.attribute or key) for key, f in fields.items()}
-    covered = {field.attribute for field in fields.values()}
-    fields |= {name: Field(object, name) for name in record_fields(cls) if name not in covered}
-    return {key: field for key, field in fields.items() if field.kind is not None}
+    return {name: kind for name, kind in fields.items() if kind is not None}
 
 
 def record_fields(cls: Any) -> tuple[str, ...]:

@@ -14,29 +14,20 @@ from .registry import is_named_tuple
 
 
 def take_apart(obj: Any) -> dict[str, Any]:
-    """An instance's state, by the names that files use."""
-    cls: Any = type(obj)
-    fields = fields_of(cls)
     # A tf.Module does not store a value that is already its class's default.
-    state = {
-        f.attribute: getattr(obj, f.attribute) for f in fields.values() if _is_set(obj, f.attribute)
-    }
+    state = {name: getattr(obj, name) for name in fields_of(type(obj)) if _is_set(obj, name)}
     state |= attributes(obj)
     if isinstance(obj, tf.Module):
         # Some of GPflow's mean functions never call the constructor that names them.
         state["name"] = getattr(obj, "_name", None)
-    keys = {field.attribute: key for key, field in fields.items()}
-    return {keys.get(name, name): value for name, value in state.items()}
+    return state
 
 
 def put_together(cls: Any, state: dict[str, Any]) -> Any:
-    names = {key: field.attribute for key, field in fields_of(cls).items()}
-    state = {names.get(key, key): value for key, value in state.items()}
     if is_named_tuple(cls):
         _check(cls, state)
         if len(state) > len(record_fields(cls)):
             raise corrupt(f"a {cls.__name__} has fields other than {record_fields(cls)}.")
-        state = cls._field_defaults | state
         return tuple.__new__(cls, [state[name] for name in record_fields(cls)])
 
     obj = object.__new__(cls)
@@ -71,8 +62,8 @@ def _check(cls: type, state: dict[str, Any]) -> None:
             raise corrupt(
                 f"a {cls.__name__} sets {name[:100]!r}, which is reserved or belongs to its class."
             )
-    for kind, name, required in fields_of(cls).values():
-        if required and name not in state and _may_set(cls, name):
+    for name, kind in fields_of(cls).items():
+        if name not in state and _may_set(cls, name):
             raise corrupt(f"a {cls.__name__} lacks the attribute {name!r}.")
         if name in state and not _fits(state[name], kind):
             raise corrupt(

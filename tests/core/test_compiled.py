@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.core import compiled
+from gpflow_hetero.core.batch import Batch
 from gpflow_hetero.core.bound import Bound
 from gpflow_hetero.core.marginals import Conditional
 from gpflow_hetero.core.sources import view_of
@@ -54,7 +55,7 @@ def fitted(data, **options):
 
 
 def bound(gp, data):
-    bound = Bound(gp, data)
+    bound = Bound(gp, Batch.of(*data))
     q = gp.q(bound.prior)
     return bound(q, Conditional.at(bound.prior, data[0])(q).blocks(gp.function_indices))
 

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from gpflow_hetero.core.batch import Batch
 from gpflow_hetero.core.sources import view_of
 from gpflow_hetero.optimise.objectives import objective_of
 
@@ -20,7 +21,7 @@ def natural_steps(model, data, size, count):
 def optimise_q(model, data):
     objective = objective_of(view_of(model))
     frame, start = objective.start(*data, shrinkage=0.0)
-    q = objective.on_all(frame, start, tuple(map(tf.constant, data))).q
+    q = objective.on_all(frame, start, Batch.of(*data).tensors()).q
     objective.commit(frame, start._replace(q=q))
 
 

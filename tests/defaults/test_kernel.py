@@ -32,7 +32,7 @@ def by_hand(kernel, a, b):
     terms = [size * matern(apart * SCALES / kernel.lengthscales.numpy()), linear / 3, s * t]
     terms += [size * matern((s - t) / 3.5), size * np.exp(-abs(s - t) / 3.5)]
     seasonal = np.array([*apart, *chords, weekend[0] != weekend[1]])
-    terms += [size * matern(seasonal / each) for each in kernel.season_lengthscales.numpy()]
+    terms += [size * matern(seasonal / season.lengthscales.numpy()) for season in kernel.terms[-2:]]
     return kernel.variance.numpy() * np.average(terms, weights=kernel.weights.numpy())
 
 
@@ -42,7 +42,11 @@ def kernels(rng):
     features = Features([0, 0, 3], CENTRES, SCALES, WARPS, [1, 2], [axis])
     made = [TableKernel(features, SCALES * rng.uniform(1, 2, 3), variance=v) for v in (0.5, 2.0)]
     for kernel in made:
-        for parameter in (kernel.weights, kernel.season_lengthscales, kernel.growth):
+        for parameter in (
+            kernel.weights,
+            kernel.growth,
+            *(s.lengthscales for s in kernel.terms[-2:]),
+        ):
             parameter.assign(rng.uniform(0.3, 3, parameter.shape))
     return made
 

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
-from gpflow_hetero.core.cells import CellLevel
+from gpflow_hetero.levels.cells import CellLevel
 from gpflow_hetero.optimise import passes
 
 

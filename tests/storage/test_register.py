@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from gpflow_hetero.storage import INTEGER, Field, instances, load, register, registry, save, saved
+from gpflow_hetero.storage import load, register, registry, save
 
 
 class Scaled(gpflow.kernels.Matern32):
@@ -96,23 +96,3 @@ def test_a_name_is_taken_over_only_by_a_new_definition(path):
 def test_bad_registrations(arguments, error, message):
     with pytest.raises(error, match=message):
         register(*arguments)
-
-
-def test_a_renamed_attribute_keeps_its_name_in_files(path):
-    @saved("Counter", _count=INTEGER)
-    class Before(gpflow.Module):
-        pass
-
-    before = Before()
-    before._count = 3
-    save(before, path)
-
-    @saved(
-        "Counter", _count=Field(INTEGER, attribute="_total"), step=Field(INTEGER, required=False)
-    )
-    class After(gpflow.Module):
-        step = 1
-
-    after = load(path)
-    assert (type(after), after._total, after.step) == (After, 3, 1)
-    assert instances.take_apart(after).keys() == {"_count", "step", "name"}

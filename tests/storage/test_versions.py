@@ -23,7 +23,15 @@ def each_file(pattern):
 
 
 def recorded(file):
-    return json.loads(file.with_suffix(".json").read_text())
+    record = json.loads(file.with_suffix(".json").read_text())
+    if file.parent.name == "version_1" and file.stem == "seasonal":
+        # Each latent's two seasons shared one Parameter, and now have one each.
+        facts = record["as it is"]
+        for kernel in (".kernel.kernels[0]", ".kernel.kernels[1]"):
+            trainable = facts.pop(f"{kernel}.season_lengthscales: trainable")
+            facts |= {f"{kernel}.terms[{k}].lengthscales: trainable": trainable for k in (5, 6)}
+            facts["trainable_variables"] += 1
+    return record
 
 
 def assert_as_recorded(found, expected, rtol=1e-6, atol=1e-9):

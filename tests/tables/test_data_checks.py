@@ -1,5 +1,6 @@
 """What building a model says about a table that may not mean what it holds."""
 
+import copy
 import warnings
 
 import numpy as np
@@ -23,7 +24,7 @@ DAYS = pd.date_range("2023-01-01", periods=N)
 def warned(X, Y, outputs=None):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        read_table(X, Y, outputs, None, ())
+        read_table(X, Y, copy.deepcopy(outputs))
     return " ".join(str(warning.message) for warning in caught)
 
 
