@@ -88,10 +88,10 @@ def test_pandas_gives_labels():
 )
 def test_flat_posteriors(model, expected_length):
     rng = np.random.default_rng(0)
-    rows = np.vstack([rng.dirichlet(rng.uniform(0.1, 3, 20), 60) for _ in range(3)])
-    rows[30:34] = np.nan
+    rows = np.vstack([rng.dirichlet(rng.uniform(0.1, 3, 20), 40) for _ in range(3)])
+    rows[20:24] = np.nan
     assert found(
-        cpd.detect_from_classes(rows, model, expected_length=expected_length), [60, 120], 15
+        cpd.detect_from_classes(rows, model, expected_length=expected_length), [40, 80], 15
     )
 
 
@@ -152,11 +152,11 @@ def test_scores_by_hand():
     assert roc.area == pytest.approx(7 / 8)
 
 
-@pytest.mark.parametrize("position", [0, 1, 2, 199])
+@pytest.mark.parametrize("position", [0, 1, 2, 99])
 @pytest.mark.parametrize("gap", [0, 5])
 def test_an_outlier_near_either_end_is_no_change(position, gap):
     for size in (4, 7, 50):
-        values = noise(200) + size * (np.arange(200) == position)
+        values = noise(100) + size * (np.arange(100) == position)
         result = cpd.detect(np.pad(values, gap, constant_values=np.nan))
         assert not result.alarms and not result.changepoints
 

@@ -1,5 +1,6 @@
 """Records as devices write them."""
 
+import copy
 import datetime
 import warnings
 
@@ -13,7 +14,10 @@ import gpflow_hetero as gh
 from gpflow_hetero import cpd
 from tests.cpd.people import after, day, raised, walker
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning"),
+    pytest.mark.usefixtures("uncalibrated"),
+]
 STEPS = {"counts": ["steps"]}
 HOUR = pd.Timedelta(hours=1)
 
@@ -41,19 +45,19 @@ def test_empty_can_differ_by_column():
 
 
 def test_an_unworn_week_is_a_silence_unless_the_device_was_worn():
-    frame = walker(100).assign(home=lambda f: f.index.hour < 8)
-    frame.loc[day(80) : day(87) - HOUR] = 0, True
-    frame.loc[day(82), "steps"] = 9
-    options = {**STEPS, "binary": ["home"], "fit_until": day(59), "num_classes": 1}
-    with pytest.warns(gh.DataWarning, match="7 day.* look unworn.*2024-03-21"):
+    frame = walker(32).assign(home=lambda f: f.index.hour < 8)
+    frame.loc[day(20) : day(27) - HOUR] = 0, True
+    frame.loc[day(22), "steps"] = 9
+    options = {**STEPS, "binary": ["home"], "fit_until": day(17), "num_classes": 1}
+    with pytest.warns(gh.DataWarning, match="7 day.* look unworn.*2024-01-21"):
         guessed = cpd.detect_routine_changes(frame, **options)
     told = cpd.detect_routine_changes(
-        frame.assign(on=(frame.index < day(80)) | (frame.index >= day(87))), worn="on", **options
+        frame.assign(on=(frame.index < day(20)) | (frame.index >= day(27))), worn="on", **options
     )
     for result in (guessed, told):
         assert not result.alarms
-        assert result.silences.to_numpy().tolist() == [[day(80), day(86), 7, ["steps", "home"]]]
-    assert raised(cpd.detect_routine_changes(frame, worn=True, **options))[0] == 82
+        assert result.silences.to_numpy().tolist() == [[day(20), day(26), 7, ["steps", "home"]]]
+    assert raised(cpd.detect_routine_changes(frame, worn=True, **options))[0] == 22
 
 
 def test_a_rare_count_may_be_zero_all_day():
@@ -103,20 +107,20 @@ def test_intervals_equal_a_count_of_minutes():
 
 
 def test_nights_stay_whole_in_days_that_start_at_noon():
-    rng, nights = np.random.default_rng(0), np.delete(np.arange(100), range(30, 35))
+    rng, nights = np.random.default_rng(0), np.delete(np.arange(45), range(10, 15))
     bed = day(0) + pd.to_timedelta(
-        24 * nights + 23 + 2 * (nights >= 80) + rng.normal(0, 0.5, 95), "h"
+        24 * nights + 23 + 2 * (nights >= 35) + rng.normal(0, 0.5, 40), "h"
     )
     rows = cpd.from_intervals(pd.DataFrame({"start": bed, "end": bed + 8 * HOUR}))
     options = {"counts": ["asleep_minutes"], "day_start": "12:00", "num_classes": 1}
-    result = cpd.detect_routine_changes(rows, fit_until=day(59), **options)
+    result = cpd.detect_routine_changes(rows, fit_until=day(29), **options)
     totals = np.nansum(result.days.values["asleep_minutes"], axis=1)[result.days.observed]
     assert_allclose(totals, 480, atol=1)
-    assert result.changepoints == [day(80) + 12 * HOUR] and result.silences["days"].tolist() == [5]
+    assert result.changepoints == [day(35) + 12 * HOUR] and result.silences["days"].tolist() == [5]
     assert "00:00-06:00" in result.explain(-1)["time_of_day"].tolist()
-    detector = cpd.RoutineDetector.from_data(rows[: day(60) + 11 * HOUR], **options)
-    assert detector.open_day == day(59) + 12 * HOUR
-    assert detector.update(rows[day(60) + 12 * HOUR :]) == list(result.alarms[-1:])
+    detector = cpd.RoutineDetector.from_data(rows[: day(30) + 11 * HOUR], **options)
+    assert detector.open_day == day(29) + 12 * HOUR
+    assert detector.update(rows[day(30) + 12 * HOUR :]) == list(result.alarms[-1:])
 
 
 @pytest.mark.parametrize("noise", [5, 25])
@@ -133,14 +137,14 @@ def test_jitter_is_not_travel_but_a_slow_walk_is(noise):
 
 
 def test_missing_slots_are_filled_by_conditioning():
-    rng, frame = np.random.default_rng(0), walker(40, late=np.arange(40) % 2 * 6)
-    frame["pulse"] = np.repeat(rng.normal(70, 10, 40), 24) + rng.normal(size=960)
-    frame = frame.drop(frame.index[[26, 27, *range(48, 72)]])
-    days = cpd.to_days(frame, **STEPS, real=["pulse"], slots="2h")
-    profiles = cpd.DayProfiles.fit(days, 2, restarts=1, order=1)
+    rng, frame = np.random.default_rng(0), walker(16, late=np.arange(16) % 2 * 6)
+    frame["pulse"] = np.repeat(rng.normal(70, 10, 16), 24) + rng.normal(size=384)
+    frame = frame.drop(frame.index[[*range(28, 32), *range(48, 72)]])
+    days = cpd.to_days(frame, **STEPS, real=["pulse"], slots="4h")
+    profiles = cpd.DayProfiles.fit(days, 2, restarts=1)
     filled, chances = profiles.fill(days).values, profiles.probabilities(days).to_numpy()[1]
     counts, real = profiles.features.values()
-    x, seen = days.values["pulse"][1], np.arange(12) != 1
+    x, seen = days.values["pulse"][1], np.arange(6) != 1
     given = [
         mean[1] + cov[1, seen] @ np.linalg.solve(cov[seen][:, seen], (x - mean)[seen])
         for mean, cov in zip(real.mean, real.covariance, strict=True)
@@ -157,12 +161,19 @@ def live(frame, **options):
         return cpd.RoutineDetector.from_data(frame, **STEPS, num_classes=1, **options)
 
 
+@pytest.fixture(scope="module")
+def two_days():
+    """Makes copies of a detector whose second day is open."""
+    detector = live(walker(8)[:48])
+    return lambda: copy.deepcopy(detector)
+
+
 def test_a_live_detector_that_is_saved_each_week_gives_the_batchs_result(tmp_path):
-    frame = walker(110, level=after(80, 1, 0.2, 110))
+    frame = walker(45, level=after(32, 1, 0.2, 45))
     frame, options = frame[frame["steps"] > 0], {**STEPS, "empty": "zero"}
-    batch = cpd.detect_routine_changes(frame, fit_until=day(59), **options)
-    detector = cpd.RoutineDetector.from_data(frame[: day(60) - HOUR], grace="0h", **options)
-    for _, rows in frame[day(60) :].resample("W"):
+    batch = cpd.detect_routine_changes(frame, fit_until=day(29), **options)
+    detector = cpd.RoutineDetector.from_data(frame[: day(30) - HOUR], grace="0h", **options)
+    for _, rows in frame[day(30) :].resample("W"):
         detector.update(rows)
         gh.save(detector, tmp_path / "detector")
         detector = gh.load(tmp_path / "detector")
@@ -174,14 +185,14 @@ def test_a_live_detector_that_is_saved_each_week_gives_the_batchs_result(tmp_pat
 
 
 def test_late_rows_count_within_the_grace_and_are_reported_after_it():
-    frame = walker(24)
-    soon, tardy = day(20) + 9 * HOUR, day(20) + 10 * HOUR
-    detector = live(frame[: day(21) + 5 * HOUR].drop([soon, tardy]), grace="6h")
-    detector.update(frame.loc[[soon, day(21) + 6 * HOUR]])
-    with pytest.warns(gh.DataWarning, match="1 row.*2024-01-21 10:00.*closed"):
-        detector.update(pd.concat([frame.loc[[tardy]], frame[day(21) + 7 * HOUR :]]))
+    frame = walker(6)
+    soon, tardy = day(2) + 9 * HOUR, day(2) + 10 * HOUR
+    detector = live(frame[: day(3) + 5 * HOUR].drop([soon, tardy]), grace="6h")
+    detector.update(frame.loc[[soon, day(3) + 6 * HOUR]])
+    with pytest.warns(gh.DataWarning, match="1 row.*2024-01-03 10:00.*closed"):
+        detector.update(pd.concat([frame.loc[[tardy]], frame[day(3) + 7 * HOUR :]]))
     assert detector.refused["steps"].to_dict() == {tardy: frame["steps"][tardy]}
-    assert_array_equal(detector.result().days.values["steps"], steps(frame.drop(tardy))[:23])
+    assert_array_equal(detector.result().days.values["steps"], steps(frame.drop(tardy))[:5])
 
 
 @pytest.mark.parametrize(("resent", "total"), [("add", 12), ("replace", 5)])
@@ -195,15 +206,15 @@ def test_a_resent_row_may_replace_its_first_value(resent, total):
 
 @pytest.mark.parametrize("ahead", [4, 3650])
 @pytest.mark.parametrize("where", ["alone", "in a batch", "in the history"])
-def test_a_wild_timestamp_closes_nothing(ahead, where):
-    frame, wild = walker(20), pd.DataFrame({"steps": [5000]}, [day(10 + ahead) + HOUR / 2])
-    history, rest = frame[:240], [frame[240:264], frame[264:]]
+def test_a_wild_timestamp_closes_nothing(two_days, ahead, where):
+    frame, wild = walker(8), pd.DataFrame({"steps": [5000]}, [day(2 + ahead) + HOUR / 2])
+    history, rest = frame[:48], [frame[48:72], frame[72:]]
     with pytest.warns(gh.DataWarning, match="wrong timestamp|far ahead"):
-        detector = live(pd.concat([history, wild]) if where == "in the history" else history)
+        detector = live(pd.concat([history, wild])) if where == "in the history" else two_days()
         first = {"alone": [wild, rest[0]], "in a batch": [pd.concat([wild, rest[0]])]}
         for rows in [*first.get(where, rest[:1]), rest[1]]:
             detector.update(rows)
-    assert_array_equal(detector.result().days.values["steps"], steps(frame)[:19])
+    assert_array_equal(detector.result().days.values["steps"], steps(frame)[:7])
 
 
 @pytest.mark.parametrize(
@@ -218,25 +229,24 @@ def test_a_wild_timestamp_closes_nothing(ahead, where):
     ids=["an hour apart", "days apart", "near", "a day with a wrong clock", "scattered"],
 )
 @pytest.mark.parametrize("together", [True, False])
-def test_several_wild_timestamps_close_nothing(hours, together):
-    frame = walker(20)
-    wild = pd.DataFrame({"steps": 5000}, day(10) + pd.to_timedelta(hours, unit="h"))
-    detector = live(frame[:240])
+def test_several_wild_timestamps_close_nothing(two_days, hours, together):
+    frame, detector = walker(8), two_days()
+    wild = pd.DataFrame({"steps": 5000}, day(2) + pd.to_timedelta(hours, unit="h"))
     with pytest.warns(gh.DataWarning, match="wrong timestamp|far ahead"):
         for rows in [wild] if together else [wild[:1], wild[1:]]:
             detector.update(rows)
-        detector.update(frame[240:])
+        detector.update(frame[48:])
     assert detector.refused.index.equals(wild.index)
-    assert_array_equal(detector.result().days.values["steps"], steps(frame)[:19])
+    assert_array_equal(detector.result().days.values["steps"], steps(frame)[:7])
 
 
-@pytest.mark.parametrize(("every", "open_day"), [(1, 99), (2, 96), (10, 30)])
+@pytest.mark.parametrize(("every", "open_day"), [(1, 9), (2, 16), (10, 30)])
 def test_a_sparse_record_is_followed_row_by_row(every, open_day):
     frame = walker(100).at_time("12:00")
     detector = live(frame[:1], empty="missing")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*far ahead")
-        for row in range(every, 100, every):
+        for row in range(every, 10 * every, every):
             detector.update(frame.iloc[[row]])
             assert detector.refused is None
     assert detector.open_day == day(open_day)

@@ -1,5 +1,3 @@
-import io
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -16,7 +14,7 @@ NAME = "$_$"
 
 @pytest.fixture(scope="module")
 def detector():
-    frame = walker(50, level=after(35, 1, 0.2, 50)).rename(columns={"steps": NAME})
+    frame = walker(42, level=after(30, 1, 0.2, 42)).rename(columns={"steps": NAME})
     frame["pulse"] = np.random.default_rng(0).normal(70, 5, len(frame))
     frame = frame.drop(frame.index[100:130]).tz_localize("Asia/Tokyo")
     yield cpd.RoutineDetector.from_data(frame, counts=[NAME], real=["pulse"], num_classes=2)
@@ -24,7 +22,7 @@ def detector():
 
 
 def texts(ax):
-    ax.figure.savefig(io.BytesIO())
+    ax.figure.draw_without_rendering()
     return {text.get_text() for text in ax.figure.findobj(Text)}
 
 
@@ -40,7 +38,7 @@ def test_the_days_are_drawn_with_their_classes_alarms_and_events(detector):
     assert {NAME, "unfamiliar", "known event", "change began", "not recorded"} <= texts(panels[0])
     ax = plotting.plot_days(result, "pulse", events=[event])
     assert_array_equal(cells(ax), result.days.values["pulse"].T)
-    assert [line.get_xdata()[0] for line in ax.lines] == [day(37), day(35), day(20)]
+    assert [line.get_xdata()[0] for line in ax.lines] == [day(32), day(30), day(20)]
     with pytest.raises(ValueError, match="not a feature"):
         plotting.plot_days(result, "steps")
 
@@ -56,11 +54,12 @@ def test_the_classes_are_drawn_by_hour(detector):
 def test_a_change_is_drawn_as_the_mean_day_on_each_side(detector):
     ax = plotting.plot_change(detector, detector.alarms[0])
     steps = detector.result().days.values[NAME]
-    for stairs, days in zip(ax.patches, (steps[:35], steps[35:]), strict=True):
+    for stairs, days in zip(ax.patches, (steps[:30], steps[30:]), strict=True):
         assert_allclose(stairs.get_data().values, np.nanmean(days, axis=0))
     assert NAME in texts(ax)
 
 
+@pytest.mark.usefixtures("uncalibrated")
 def test_bands_and_colours_keep_to_what_a_feature_can_be():
     frame = walker(40, level=after(35, 1, 0.01, 40), size=0.3)
     frame["home"] = np.random.default_rng(0).uniform(size=len(frame)) < 0.8

@@ -60,7 +60,7 @@ def truth():
 
 @pytest.fixture(scope="module")
 def profiles(truth):
-    return cpd.DayProfiles.fit(truth[0], restarts=2)
+    return cpd.DayProfiles.fit(truth[0], [2, 3, 4], restarts=1)
 
 
 def test_the_classes_and_their_parameters_are_recovered(truth, profiles):
@@ -93,9 +93,11 @@ def test_the_likelihood_equals_scipys_on_the_observed_slots(truth, profiles):
 
 
 def test_a_zero_mean_and_aic(truth):
-    fitted = cpd.DayProfiles.fit(truth[0], [1, 2], criterion="aic", zero_mean=True, restarts=1)
+    days = truth[0].take(slice(20))
+    days.values["distance"] = days.values["distance"] - 100
+    fitted = cpd.DayProfiles.fit(days, 1, criterion="aic", zero_mean=True)
     assert not fitted.features["distance"].mean.any()
-    assert fitted.criteria[2] == pytest.approx(
+    assert fitted.criteria[1] == pytest.approx(
         2 * fitted.num_parameters - 2 * fitted.log_likelihood
     )
 

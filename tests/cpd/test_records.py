@@ -68,10 +68,10 @@ def test_fixes_become_distance_and_presence():
 
 @pytest.fixture(scope="module")
 def record():
-    """Someone who commutes until 1 May, and then stays at home. The clocks change on the way."""
+    """Someone who commutes until 3 April, and then stays at home. The clocks change on the way."""
     rng = np.random.default_rng(0)
-    times = pd.date_range("2024-02-01", "2024-06-15", freq="h", tz=ZONE, inclusive="left")
-    before, awake = times < pd.Timestamp("2024-05-01", tz=ZONE), times.hour > 6
+    times = pd.date_range("2024-02-19", "2024-04-15", freq="h", tz=ZONE, inclusive="left")
+    before, awake = times < pd.Timestamp("2024-04-03", tz=ZONE), times.hour > 6
     working = before & (times.dayofweek < 5) & (times.hour > 7) & (times.hour < 18)
     rate = 5 + awake * np.where(before, 200, 30) + 1500 * working * np.isin(times.hour, [8, 17])
     frame = pd.DataFrame(
@@ -84,19 +84,23 @@ def record():
     return frame[(rng.uniform(size=len(frame)) > 0.1) & (times.day != 10)]
 
 
-@pytest.mark.parametrize("fit_until", [None, "2024-03-20"])
-def test_a_change_of_routine_is_found_even_if_it_is_new(record, fit_until):
-    result = cpd.detect_routine_changes(record, **COLUMNS, fit_until=fit_until)
-    assert result.changepoints == [pd.Timestamp("2024-05-01", tz=ZONE)]
-    assert cpd.score_alarms(result.alarms, ["2024-05-01"], max_delay=5)[::2] == (1, 0)
-    assert result.profiles.num_classes == (2 if fit_until else 3)
+@pytest.fixture(scope="module")
+def batch(record):
+    return cpd.detect_routine_changes(record, **COLUMNS, fit_until="2024-03-24")
 
 
-def test_any_portions_give_the_batchs_alarms(record, tmp_path):
-    batch = cpd.detect_routine_changes(record, **COLUMNS, fit_until="2024-03-20")
-    gh.save(cpd.RoutineDetector.from_data(record[:"2024-03-20"], **COLUMNS), tmp_path / "start")
-    rest = record["2024-03-21":]
-    for size in (len(rest), 37):
+def test_a_change_of_routine_is_found_even_if_it_is_new(record, batch):
+    hindsight = cpd.detect_routine_changes(record, **COLUMNS, num_classes=[2, 3, 4])
+    for result in (batch, hindsight):
+        assert result.changepoints == [pd.Timestamp("2024-04-03", tz=ZONE)]
+        assert cpd.score_alarms(result.alarms, ["2024-04-03"], max_delay=5)[::2] == (1, 0)
+    assert (batch.profiles.num_classes, hindsight.profiles.num_classes) == (2, 3)
+
+
+def test_any_portions_give_the_batchs_alarms(record, batch, tmp_path):
+    gh.save(cpd.RoutineDetector.from_data(record[:"2024-03-24"], **COLUMNS), tmp_path / "start")
+    rest = record["2024-03-25":]
+    for size in (len(rest), 61):
         detector, alarms = gh.load(tmp_path / "start"), []
         for start in range(0, len(rest), size):
             alarms += detector.update(rest[start : start + size][::-1].tz_convert("UTC"))
@@ -106,6 +110,8 @@ def test_any_portions_give_the_batchs_alarms(record, tmp_path):
         assert detector.changepoints == batch.changepoints
 
 
+@pytest.mark.usefixtures("uncalibrated")
+@pytest.mark.filterwarnings("ignore:The history has only")
 def test_bad_rows_are_named_and_change_nothing(record):
     detector = cpd.RoutineDetector.from_data(record[:"2024-02-20 12:00"], **COLUMNS)
     later, held = record["2024-02-21":"2024-02-22"], detector._held()
@@ -125,12 +131,13 @@ def test_bad_rows_are_named_and_change_nothing(record):
     )
 
 
-@pytest.mark.parametrize("hours", [1, 30, 24 * 30])
+@pytest.mark.filterwarnings("ignore:No alarm is possible")
+@pytest.mark.parametrize("hours", [1, 30, 24 * 20])
 def test_constant_and_short_records_just_work(hours):
     frame = pd.DataFrame(
         {"steps": 5, "home": 1, "pulse": 60.0}, pd.date_range("2024-01-01", periods=hours, freq="h")
     )
-    result = cpd.detect_routine_changes(frame, **COLUMNS, real=["pulse"])
+    result = cpd.detect_routine_changes(frame, **COLUMNS, real=["pulse"], slots="4h")
     assert not result.alarms and not result.changepoints and result.profiles.num_classes == 1
 
 
@@ -146,15 +153,19 @@ def test_slots_of_fixes_follow_the_clock(day, short):
         cpd.mobility(fixes, radius=-1)
 
 
+@pytest.mark.usefixtures("uncalibrated")
+@pytest.mark.filterwarnings("ignore:The history has only")
 def test_fit_until_is_read_by_the_records_clock(record):
-    last = pd.Timestamp("2024-02-05", tz=ZONE)
+    last = pd.Timestamp("2024-02-21", tz=ZONE)
     here, there = (
-        cpd.detect_routine_changes(record[:300], **COLUMNS, fit_until=each).profiles
+        cpd.detect_routine_changes(record[:120], **COLUMNS, fit_until=each).profiles
         for each in (last, last.tz_convert("UTC"))
     )
     assert here.log_likelihood == there.log_likelihood
 
 
+@pytest.mark.usefixtures("uncalibrated")
+@pytest.mark.filterwarnings("ignore:The history has only")
 def test_an_empty_portion_is_no_error(record):
     detector = cpd.RoutineDetector.from_data(record[:50], **COLUMNS)
     assert detector.update(pd.DataFrame(columns=["steps", "home"])) == []

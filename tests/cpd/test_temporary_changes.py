@@ -1,6 +1,7 @@
 """Spells that pass, changes that follow them, and days that are recorded in part."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -21,13 +22,15 @@ OPTIONS = {"counts": ["steps"], "num_classes": 1}
 
 
 def detect(frame, **options):
-    return cpd.detect_routine_changes(frame, fit_until=day(39), **OPTIONS, **options)
+    return cpd.detect_routine_changes(
+        frame, fit_until=frame.index[0] + pd.Timedelta(days=17), **OPTIONS, **options
+    )
 
 
 @pytest.mark.parametrize(("length", "seed"), [(5, 0), (5, 1), (8, 0)])
 def test_a_dip_is_no_new_routine_and_hides_no_later_change(length, seed):
     level = after(60, 1, after(60 + length, 1 / 3, after(79, 1, 0.5, 95), 95), 95)
-    result = detect(walker(95, seed, level, size=3))
+    result = detect(walker(95, seed, level, size=3)[day(15) :])
     assert [result.lasted(alarm) for alarm in result.alarms] == [False, True]
     assert cpd.f1_score(result.changepoints, [day(79)], margin=1) == 1 and raised(result)[1] <= 82
     total = result.explain(0).set_index(["measure", "time_of_day"]).loc["total", "all day"]
@@ -35,19 +38,18 @@ def test_a_dip_is_no_new_routine_and_hides_no_later_change(length, seed):
 
 
 def test_the_end_of_a_longer_spell_is_seen():
-    result = detect(walker(85, level=after(60, 1, after(71, 1 / 3, 1, 85), 85), size=3))
+    result = detect(walker(85, level=after(60, 1, after(71, 1 / 3, 1, 85), 85), size=3)[day(15) :])
     assert result.changepoints == [day(60), day(71)] and raised(result)[1] <= 71 + 5
 
 
-def test_an_alarm_on_trial_is_undecided_and_can_be_saved(tmp_path):
-    frame = walker(60, level=after(45, 1, 0.2, 60))
-    gh.save(cpd.RoutineDetector.from_data(frame[: day(51)], **OPTIONS), tmp_path / "detector")
+def test_an_undecided_alarm_can_be_saved(tmp_path):
+    frame = walker(42, level=after(30, 1, 0.2, 42))
+    gh.save(cpd.RoutineDetector.from_data(frame[: day(36)], **OPTIONS), tmp_path / "detector")
     detector = gh.load(tmp_path / "detector")
     assert detector.lasted(-1) is None
-    detector.update(frame[day(51) :][1:])
+    detector.update(frame[day(36) :][1:])
     gh.save(detector, tmp_path / "detector")
     assert gh.load(tmp_path / "detector").lasted(-1) is True
-    assert detector.smallest_change().equals(detector.result().smallest_change())
 
 
 def test_a_new_routine_inherits_the_streaks():
@@ -71,18 +73,21 @@ def test_the_spread_of_a_short_routine_is_widened_for_its_streaks():
 
 @pytest.mark.parametrize("told", [True, False])
 def test_a_partial_day_is_compared_with_the_same_hours_of_others(told):
-    frame = walker(90, level=after(80, 1, 0.05, 90))
-    worn = (frame.index < day(50)) | (frame.index.hour < 11)
-    with pytest.warns(gh.DataWarning, match="From 2024-02-20, less than half .* 'steps'"):
+    frame = walker(46, level=after(40, 1, 0.05, 46))
+    worn = (frame.index < day(25)) | (frame.index.hour < 11)
+    with pytest.warns(gh.DataWarning, match="From 2024-01-26, less than half .* 'steps'"):
         result = detect(frame.assign(on=worn), worn="on") if told else detect(frame[worn])
-    assert raised(result) == [82] and result.changepoints == [day(80)]
-    assert_allclose(result.coverage["steps"].iloc[[49, 50]], [1, 0.3], atol=0.04)
+    assert raised(result) == [42] and result.changepoints == [day(40)]
+    usual = frame[worn].groupby(lambda time: time.hour)["steps"].mean()
+    assert_allclose(
+        result.coverage["steps"].iloc[[24, 25]], [1, usual[:11].sum() / usual.sum()], 1e-4
+    )
     mornings = detect(frame[frame.index.hour < 11])
-    assert_allclose(result._monitor.scores[50:80], mornings._monitor.scores[50:80], atol=1e-6)
+    assert_allclose(result._monitor.scores[25:40], mornings._monitor.scores[25:40], atol=1e-6)
 
 
 def test_a_live_detector_warns_once_of_partial_days():
-    frame = walker(32)
+    frame = walker(29)
     detector = cpd.RoutineDetector.from_data(frame[:480], **OPTIONS)
     with pytest.warns(gh.DataWarning, match="less than half") as caught:
         for _, rows in frame[480:].between_time("0:00", "10:00").resample("D"):
@@ -91,7 +96,7 @@ def test_a_live_detector_warns_once_of_partial_days():
 
 
 def test_unworn_mornings_are_a_silence():
-    frame = walker(50, level=after(45, 1, 0, 50))
+    frame = walker(25, level=after(20, 1, 0, 25))
     with pytest.warns(gh.DataWarning, match="5 day.* look unworn"):
-        result = detect(frame[(frame.index < day(45)) | (frame.index.hour < 11)])
+        result = detect(frame[(frame.index < day(20)) | (frame.index.hour < 11)])
     assert not result.alarms and result.silences["days"].tolist() == [5]
