@@ -4,6 +4,7 @@ A sensor follows a daily cycle, which a `ContinualSVGP` learns. On one day it ga
 is small beside the cycle. The raw readings hide that, but the stream's residuals do not.
 """
 
+import gpflow
 import numpy as np
 
 import gpflow_hetero as gh
@@ -24,7 +25,9 @@ def main():
     history = tuple(
         map(np.concatenate, zip(*(readings(day, rng) for day in range(5)), strict=True))
     )
-    stream = gh.ContinualSVGP.from_data(*history, [lk.Gaussian()], num_inducing=50)
+    stream = gh.ContinualSVGP.from_data(
+        *history, [lk.Gaussian()], num_inducing=50, kernels=gpflow.kernels.Matern32
+    )
     stream.update(history)
 
     # Standardised residuals have a known scale, which is what the default prior assumes.

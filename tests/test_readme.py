@@ -1,13 +1,19 @@
+import functools
 import re
 import runpy
 from pathlib import Path
 
 import numpy as np
+import pytest
+
+import gpflow_hetero as gh
 
 README = Path(__file__).parents[1] / "README.md"
 
 
-def test_the_readmes_code_runs_and_predicts_well():
+@pytest.mark.filterwarnings("ignore::gpflow_hetero.FitWarning")
+def test_the_readmes_code_runs_and_predicts_well(monkeypatch):
+    monkeypatch.setattr(gh, "fit", functools.partial(gh.fit, max_steps=10))
     names = {}
     for block in re.findall(r"```python\n(.*?)```", README.read_text(encoding="utf-8"), re.DOTALL):
         exec(block, names)

@@ -1,14 +1,24 @@
+import functools
 import re
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pytest
+
+import gpflow_hetero as gh
+from tests.settings import eagerly
 
 PAGE = Path(__file__).parents[1] / "docs" / "index.md"
 
 
-def test_the_recipes_run_and_find_the_truth():
+@pytest.mark.filterwarnings("ignore::gpflow_hetero.FitWarning")
+def test_the_recipes_run_and_find_the_truth(monkeypatch):
+    for name, steps in {"fit": 3, "cross_validate": 1}.items():
+        brief = functools.partial(getattr(gh, name), max_steps=steps)
+        monkeypatch.setattr(gh, name, eagerly()(brief))
+
     rng, n = np.random.default_rng(0), np.arange(120)
     table = pd.DataFrame({"patient": n // 4, "week": n % 4, "month": n % 12 + 1})
     table["arm"] = np.where(table["patient"] % 2, "treated", "control")

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
-from check_shapes import disable_check_shapes
 from gpflow import inducing_variables as giv
 from gpflow import kernels as gk
 from gpflow import likelihoods as gl
@@ -82,8 +81,7 @@ def trained(cls, guide):
 
 
 @pytest.mark.parametrize("guide", GUIDES)
-def test_a_guide_trains_and_predicts_the_same(guide):
-    with disable_check_shapes():
-        expected = trained(gpflow.models.SVGP, guide)
+def test_a_guide_trains_and_predicts_the_same(guide, unchecked_shapes):
+    expected = trained(gpflow.models.SVGP, guide)
     for ours, theirs in zip(trained(gh.HeterogeneousSVGP, guide), expected, strict=True):
         assert_allclose(ours, theirs, rtol=5e-3, atol=1e-3)
