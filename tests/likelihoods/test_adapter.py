@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import gpflow_hetero as gh
@@ -34,7 +34,9 @@ def test_imitates(adapted, native):
     actual, expected = (lk.Predictive(k, X, mean, square(root)) for k in (adapted, native))
     assert_allclose(actual.log_prob(1.0), expected.log_prob(1.0), atol=1e-5)
     assert_allclose(actual.mean(), expected.mean(), rtol=1e-4)
-    assert_allclose(actual.quantile(0.7), expected.quantile(0.7), rtol=1e-3)
+    assert_allclose(actual.cdf(1.0), expected.cdf(1.0), atol=1e-5)
+    if native.kind != "continuous":  # The contract checks a continuous adapter's quantiles.
+        assert_array_equal(actual.quantile(0.7), expected.quantile(0.7))
 
 
 def test_parameters_are_trainable():

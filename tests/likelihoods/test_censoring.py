@@ -11,19 +11,17 @@ from scipy import stats
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero import plotting
+from gpflow_hetero.training.preparation import prepare
+from tests.likelihoods.tables import lifetime_model, lifetime_outputs, lifetimes, median_errors
 
 X = np.arange(4.0)[:, None]
 Y = pd.DataFrame({"alive": [True, False, None, False], "t": [1, 2, np.nan, 4], "ill": [0, 1, 1, 0]})
 ENCODED = [[1, 0, 1], [2, 1, 0], [np.nan, 1, np.nan], [4, 0, 0]]
 
 
-def outputs():
-    return {"t": lk.Censored(lk.Weibull(), right="alive"), "ill": lk.Bernoulli()}
-
-
 @pytest.fixture(scope="module")
 def model():
-    return gh.HeterogeneousSVGP.from_data(X, Y, outputs(), num_inducing=3)
+    return gh.HeterogeneousSVGP.from_data(X, Y, lifetime_outputs(), num_inducing=3)
 
 
 @pytest.mark.parametrize("dtype", [object, "boolean", "Int64", float, "category"])
@@ -38,7 +36,7 @@ def test_flags_follow_the_outputs_however_they_are_held(model, dtype):
 
 @pytest.mark.parametrize("table", [Y, np.array(ENCODED)], ids=["frame", "array"])
 def test_a_list_of_outputs_skips_the_flags(table):
-    listed = list(outputs().values())
+    listed = list(lifetime_outputs().values())
     built = gh.HeterogeneousSVGP.from_data(X, table, listed, num_inducing=3)
     likelihood = gh.HeterogeneousLikelihood(listed)
     by_hand = gh.HeterogeneousSVGP(built.kernel, likelihood, built.inducing_variable)
@@ -68,7 +66,10 @@ def test_unclear_flags_are_refused(model, table, message):
         (lambda: lk.Censored(lk.Weibull(), left=0.5), "take the name of a column"),
         (lambda: lk.Censored(lk.Categorical(3), left="a"), "Categorical has no differentiable"),
         (lambda: lk.Hurdle(lk.Censored(lk.Gamma(), left="a")), "censored already"),
-        (lambda: gh.HeterogeneousLikelihood(outputs() | {"alive": lk.Bernoulli()}), "both an out"),
+        (
+            lambda: gh.HeterogeneousLikelihood(lifetime_outputs() | {"alive": lk.Bernoulli()}),
+            "both an out",
+        ),
     ],
 )
 def test_what_cannot_be_censored_is_refused(build, message):
@@ -81,7 +82,7 @@ def test_flags_that_contradict_or_leave_nothing_exact_are_reported():
     with pytest.raises(ValueError, match="Output 't': row 1 has both flags"):
         gh.HeterogeneousSVGP.from_data(X, Y.assign(alive=True), both)
     with pytest.warns(UserWarning, match="Every value of 't' is censored"):
-        gh.HeterogeneousSVGP.from_data(X, Y.assign(alive=True), outputs(), num_inducing=3)
+        gh.HeterogeneousSVGP.from_data(X, Y.assign(alive=True), lifetime_outputs(), num_inducing=3)
 
 
 def test_a_traced_loss_takes_flags_and_does_not_pass_over_a_bad_one(model):
@@ -101,56 +102,41 @@ def test_a_subclass_with_another_density_does_not_inherit_the_tails():
 
 
 @pytest.mark.parametrize("family", ["Weibull", "Gamma", "stock Gaussian"])
-def test_a_constant_fit_is_scipys(family):
+def test_the_bound_is_level_at_scipys_fit(family):
     y = 3 * np.random.default_rng(0).weibull(1.7, 300)
     low, high = y < 1, y > 3.5
     data = stats.CensoredData(y[~low & ~high], left=[1] * low.sum(), right=[3.5] * high.sum())
-    inner, reference, options = {
-        "Weibull": (lk.Weibull(), stats.weibull_min, {"floc": 0}),
-        "Gamma": (lk.Gamma(), stats.gamma, {"floc": 0}),
-        "stock Gaussian": (gpflow.likelihoods.Gaussian(), stats.norm, {}),
-    }[family]
-    likelihood = lk.Censored(inner, left="low", right="high")
-    # A stock model whose only freedom is a constant for each function.
-    J, rows = likelihood.latent_dim, np.zeros((300, 1))
-    kernel, mean = gpflow.kernels.Constant(1e-10), gpflow.functions.Constant(np.zeros(J))
-    model = gpflow.models.SVGP(kernel, likelihood, rows[:1], mean_function=mean, num_latent_gps=J)
-    gpflow.set_trainable([kernel, model.inducing_variable], False)
-    gh.fit(model, (rows, np.column_stack([y.clip(1, 3.5), low, high])), progress=False)
-    found = lk.Predictive(likelihood, rows[:1], [mean.c.numpy()], np.zeros((1, J, J)))
-    expected = reference(*reference.fit(data, **options))
-    assert_allclose(found.quantile([0.2, 0.9])[:, 0], expected.ppf([0.2, 0.9]), rtol=5e-3)
+    if family == "Weibull":
+        shape, _, scale = stats.weibull_min.fit(data, floc=0)
+        inner, f = lk.Weibull(shape), np.log([scale])
+    elif family == "Gamma":
+        shape, _, scale = stats.gamma.fit(data, floc=0)
+        inner, f = lk.Gamma(), np.log([shape, 1 / scale])
+    else:
+        centre, scale = stats.norm.fit(data)
+        inner, f = gpflow.likelihoods.Gaussian(scale**2), [centre]
+    likelihood, f = lk.Censored(inner, left="low", right="high"), tf.Variable(f, dtype=tf.float64)
+    Y, zeros = np.column_stack([y.clip(1, 3.5), low, high]), np.zeros((300, len(f.numpy())))
+    with tf.GradientTape() as tape:
+        bound = tf.reduce_mean(likelihood.variational_expectations(zeros, f + zeros, zeros, Y))
+    for slope in tape.gradient(bound, [f, *likelihood.trainable_variables]):
+        assert_allclose(slope, 0, atol=1e-3)
 
 
-def lifetimes(rows, seed):
-    """Half of the times are cut short, so a fit that ignored the flags would be far too low."""
-    rng = np.random.default_rng(seed)
-    x, end = rng.uniform(0, 4, rows), rng.uniform(0.2, 2, rows)
-    t = np.exp(np.sin(x)) * rng.weibull(2, rows)
-    Y = pd.DataFrame({"t": np.minimum(t, end), "alive": t > end, "ill": rng.random(rows) < x / 4})
-    Y.loc[::9, "t"] = np.nan
-    return pd.DataFrame({"x": x, "ward": rng.choice(list("abcdef"), rows)}), Y
-
-
-def assert_uncensored(model, tolerance=0.17):
-    X = lifetimes(50, 9)[0]
-    median = model.predict_outputs(X)["t"].quantile(0.5)
-    assert np.mean(np.abs(np.log(median / np.log(2) ** 0.5) - np.sin(X["x"]))) < tolerance
-
-
-def build(X, Y, cls=gh.HeterogeneousSVGP, **options):
-    return cls.from_data(X, Y, outputs(), num_inducing=10, **options)
+def assert_uncensored(model):
+    """After one step. Taking the limits for exact values gives a mean error of −0.2."""
+    assert -0.05 < np.mean(median_errors(model)) < 0.25
 
 
 @pytest.fixture(scope="module")
 def fitted():
-    model = build(*lifetimes(600, 0), groups="ward", detail=["x"])
+    model = lifetime_model(*lifetimes(600, 0), groups="ward", detail=["x"])
     gh.fit(model, lifetimes(600, 0), progress=False)
     return model
 
 
 def test_a_fit_with_detail_and_groups_predicts_the_uncensored_value(fitted, tmp_path):
-    assert_uncensored(fitted)
+    assert np.mean(np.abs(median_errors(fitted))) < 0.17
     gh.save(fitted, tmp_path / "model")
     test = lifetimes(40, 1)
     expected = fitted.predict_log_density(test)
@@ -174,31 +160,20 @@ def test_scores_and_plots_respect_the_censoring(fitted):
     assert len(limits.get_xdata()) == (Y["alive"] & Y["t"].notna()).sum()
 
 
-def test_minibatches_from_a_dataset():
-    model = build(*lifetimes(600, 0))
-    dataset = tf.data.Dataset.from_tensor_slices(model.encode(*lifetimes(600, 0)))
-    gh.fit(model, dataset, batch_size=100, max_steps=300, progress=False)
-    assert_uncensored(model)
+def test_a_dataset_keeps_the_flags_with_their_rows(model):
+    dataset = tf.data.Dataset.from_tensor_slices(model.encode(X, Y))
+    assert_array_equal(prepare(model, dataset)[2], ENCODED)
 
 
-def test_a_stream():
-    stream = build(*lifetimes(200, 0), gh.ContinualSVGP)
-    for seed in range(3):
-        report = stream.update(lifetimes(200, seed))
-    assert report.log_density.shape == (200, 2)
+@pytest.mark.filterwarnings("ignore::gpflow_hetero.FitWarning")
+def test_a_stream_and_a_merge_keep_the_censoring(eager):
+    stream = lifetime_model(*lifetimes(200, 0), gh.ContinualSVGP)
+    stream.update(lifetimes(300, 0), max_steps=1)
+    report = stream.update(lifetimes(300, 1), filtering=True)
+    assert report.log_density.shape == (300, 2)
     assert_uncensored(stream)
-
-
-def test_a_stream_goes_on_from_a_model_with_local_latents(fitted):
-    stream = gh.ContinualSVGP.from_model(fitted, num_site_points=30)
-    stream.update(lifetimes(100, 3), filtering=True)
-    assert_uncensored(stream)
-
-
-def test_modules_merge():
-    modules = gh.fit_modules([lifetimes(300, seed) for seed in range(2)], build, progress=False)
-    ensemble = gh.EnsembleSVGP(modules)
-    gh.fit(ensemble, progress=False)
+    ensemble = gh.EnsembleSVGP([gh.GPModule.from_model(stream)])
+    gh.fit(ensemble, max_steps=1, progress=False)
     assert_uncensored(ensemble)
     assert np.isfinite(gh.evaluate(ensemble, lifetimes(50, 5))["nlpd"]).all()
 

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import cache, partial
 
 import gpflow
 import numpy as np
@@ -29,6 +30,20 @@ def set_up(name):
     case = CASES[name]
     likelihood = case.make()
     return case, likelihood, *functions(likelihood.latent_dim), np.array(case.y, float)
+
+
+def everything(likelihood, X, mean, cov, y):
+    return (
+        likelihood.expected_log_prob(X, mean, cov, y),
+        likelihood.predictive_log_prob(X, mean, cov, y),
+        *likelihood.predictive_moments(X, mean, cov),
+    )
+
+
+@cache
+def eager_results(name):
+    _, likelihood, mean, root, y = set_up(name)
+    return everything(likelihood, X, mean, square(root), y)
 
 
 def assert_close(actual, expected, tolerance):
@@ -62,11 +77,11 @@ def test_density_and_moments_given_the_functions(name):
 
 @every_case
 def test_expectations(name):
-    case, likelihood, mean, root, y = set_up(name)
+    case, _, mean, root, y = set_up(name)
     expected = brute_mean(lambda F: case.log_prob(F, y), mean, root)
-    assert_close(likelihood.expected_log_prob(X, mean, square(root), y), expected, case.tolerance)
+    assert_close(eager_results(name)[0], expected, case.tolerance)
     expected = brute_log_mean(lambda F: case.log_prob(F, y), mean, root)
-    assert_close(likelihood.predictive_log_prob(X, mean, square(root), y), expected, case.tolerance)
+    assert_close(eager_results(name)[1], expected, case.tolerance)
 
 
 @every_case
@@ -111,7 +126,7 @@ def test_cdf_quantiles_and_samples(name):
     predictive = lk.Predictive(likelihood, X, mean, square(root))
     samples = predictive.sample(2000, seed=0)
     assert samples.shape == (2000, 4)
-    assert_array_equal(predictive.sample(3, seed=1), predictive.sample(3, seed=1))
+    assert_array_equal(predictive.sample(2000, seed=0), samples)
     likelihood.check(np.tile(X, (2000, 1)), samples.ravel())
     if likelihood.kind == "categorical":
         assert_allclose(np.mean(samples == y, 0), np.exp(predictive.log_prob(y)), atol=0.04)
@@ -135,36 +150,43 @@ def test_cdf_quantiles_and_samples(name):
 @pytest.mark.parametrize(
     "name", [n for n in CASES if "Categorical" not in n and "Softmax" not in n]
 )
-def test_censoring(name):
+def test_censoring(name, unchecked_shapes):
     case, likelihood, mean, root, y = set_up(name)
     censored = lk.Censored(likelihood, left="below", right="above")
     # Zero is no upper limit for an exponential.
     sides = np.array([[1, -1, 1, -1 * (name != "Exponential")], [-1, 1, 0, 1]])
-    for side in sides:
-        flags, cov = (1.0 * (side < 0), 1.0 * (side > 0)), tf.constant(square(root))
 
-        def log_prob(F, side=side):
-            return np.select([side < 0, side > 0], case.log_tails(F, y), case.log_prob(F, y))
+    def log_prob(F):
+        tails, exact = case.log_tails(F, y), case.log_prob(F, y)
+        return np.concatenate([np.select([s < 0, s > 0], tails, exact) for s in sides], -1)
 
-        Y, tolerance = np.column_stack([y, *flags]), max(case.tolerance, 3e-4)
-        assert_close(censored.log_prob(X, mean, Y), log_prob(mean), 1e-7)
-        with tf.GradientTape() as tape:
-            tape.watch(cov)
-            value = censored.expected_log_prob(X, mean, cov, y, *flags)
-        assert_close(value, brute_mean(log_prob, mean, root, COARSE[mean.shape[1]]), tolerance)
-        found = censored.predictive_log_prob(X, mean, cov, y, *flags)
-        assert_close(found, brute_log_mean(log_prob, mean, root, COARSE[mean.shape[1]]), tolerance)
+    def repeated(times, *arrays):
+        return [np.concatenate([each] * times) for each in arrays]
 
-        # A covariance that grows along itself moves the value as its gradient says.
-        def grown(step, flags=flags, cov=cov):
-            return censored.expected_log_prob(X, mean, cov * (1 + step), y, *flags)
+    # One call takes the rows once for each choice of sides.
+    inputs, means, cov, values = repeated(2, X, mean, square(root), y)
+    flags = 1.0 * (sides.ravel() < 0), 1.0 * (sides.ravel() > 0)
+    nodes, tolerance = COARSE[mean.shape[1]], max(case.tolerance, 3e-4)
+    Y = np.column_stack([values, *flags])
+    assert_close(censored.log_prob(inputs, means, Y), log_prob(mean), 1e-7)
+    found = censored.predictive_log_prob(inputs, means, cov, values, *flags)
+    assert_close(found, brute_log_mean(log_prob, mean, root, nodes), tolerance)
 
-        slope = tf.reduce_sum(tape.gradient(value, cov) * cov, (1, 2))
-        assert_close(slope, (grown(1e-4) - grown(-1e-4)) / 2e-4, 1e-4)
+    # A covariance that grows along itself moves the value as its gradient says.
+    inputs, means, values, *flags = repeated(3, inputs, means, values, *flags)
+    covs = tf.constant(np.concatenate([cov * (1 + step) for step in (0, 1e-4, -1e-4)]))
+    with tf.GradientTape() as tape:
+        tape.watch(covs)
+        together = censored.expected_log_prob(inputs, means, covs, values, *flags)
+    value, grown, shrunk = np.split(together.numpy(), 3)
+    assert_close(value, brute_mean(log_prob, mean, root, nodes), tolerance)
+    slope = np.sum(tape.gradient(together, covs)[:8] * cov, (1, 2))
+    assert_close(slope, (grown - shrunk) / 2e-4, 1e-4)
 
 
 # Tracing is slow, so cases that share their code with another are left out.
-TRACED = [name for name in OURS if name not in ("Categorical2", "Categorical20", "Logistic")]
+SHARED = "Categorical2", "Categorical20", "Logistic", "Hurdle Gamma"
+TRACED = [name for name in OURS if name not in SHARED]
 
 
 @pytest.mark.parametrize("name", [*TRACED, "stock StudentT", "stock Poisson", "stock Softmax"])
@@ -172,16 +194,10 @@ def test_traces_with_an_unknown_number_of_rows(name):
     _, likelihood, mean, root, y = set_up(name)
     arguments = X, mean, square(root), y
     signature = [tf.TensorSpec((None, *a.shape[1:]), tf.float64) for a in arguments]
-
-    def everything(X, mean, cov, y):
-        return (
-            likelihood.expected_log_prob(X, mean, cov, y),
-            likelihood.predictive_log_prob(X, mean, cov, y),
-            *likelihood.predictive_moments(X, mean, cov),
-        )
-
-    traced = tf.function(everything, input_signature=signature, autograph=False)
-    for actual, expected in zip(traced(*arguments), everything(*arguments), strict=True):
+    traced = tf.function(
+        partial(everything, likelihood), input_signature=signature, autograph=False
+    )
+    for actual, expected in zip(traced(*arguments), eager_results(name), strict=True):
         assert_close(actual, expected, 1e-6)
 
 
@@ -194,14 +210,12 @@ def test_all_compile_with_xla():
         return tf.stack([p[0].expected_log_prob(X, mean, cov, p[3]) for p, mean, cov in rows])
 
     compiled = tf.function(values, jit_compile=True, autograph=False)
-    assert_close(compiled(means, covs), values(means, covs), 1e-9)
+    assert_close(compiled(means, covs), [eager_results(name)[0] for name in OURS], 1e-9)
 
 
 @our_cases
 def test_float32(name):
-    case, likelihood, mean, root, y = set_up(name)
-    methods = "expected_log_prob", "predictive_log_prob"
-    expected = [getattr(likelihood, method)(X, mean, square(root), y) for method in methods]
+    (case, _, mean, root, y), expected = set_up(name), eager_results(name)
     with gpflow.config.as_context(gpflow.config.Config(float=np.float32)):
         single, cov = case.make(), tf.constant(square(root), tf.float32)
         with tf.GradientTape() as tape:
@@ -250,12 +264,27 @@ def test_copies_and_summaries(name):
 
 
 @our_cases
-def test_in_a_stock_svgp_nan_is_the_same_as_dropping_the_row(name):
+def test_through_gpflows_methods_nan_is_the_same_as_dropping_the_row(name):
     _, likelihood, mean, _, y = set_up(name)
+    seen, variance = np.arange(4) != 1, np.full_like(mean, 0.01)
+    Y, moments = np.where(seen, y, np.nan)[:, None], tf.Variable([mean, variance])
+    with pytest.raises(ValueError, match=r"expects Y of shape \[..., 1\]"):
+        likelihood._variational_expectations(X, mean, variance, y)
+    with tf.GradientTape() as tape:
+        terms = likelihood.variational_expectations(X, *tf.unstack(moments), Y)
+    slopes = tape.gradient(terms, [moments, *likelihood.trainable_variables])
+    assert all(np.isfinite(slope).all() for slope in slopes)
+    dropped = likelihood.variational_expectations(*(a[seen] for a in (X, mean, variance, Y)))
+    assert_close(terms, np.insert(dropped, 1, 0), 1e-12)
+    assert_array_equal(likelihood.predict_log_density(X, mean, variance, Y) != 0, seen)
+    assert likelihood.predict_mean_and_var(X, mean, variance)[1].shape == (4, likelihood.moment_dim)
+
+
+@pytest.mark.parametrize("name", ["Gaussian", "Gamma", "Categorical3"])
+def test_in_a_stock_svgp_nan_is_the_same_as_dropping_the_row(name):
+    _, likelihood, _, _, y = set_up(name)
     Y, kernel = y[:, None].copy(), gpflow.kernels.Matern32()
     Y[1] = np.nan
-    with pytest.raises(ValueError, match=r"expects Y of shape \[..., 1\]"):
-        likelihood._variational_expectations(X, mean, mean**2, y)
     model = gpflow.models.SVGP(
         kernel, likelihood, X[:2].copy(), num_latent_gps=likelihood.latent_dim, q_diag=True
     )

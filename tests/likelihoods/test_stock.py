@@ -39,7 +39,7 @@ def test_the_stock_ordinal_is_a_squashed_probit():
     assert_allclose(predictive.probabilities()[0], expected, atol=1e-6)
 
 
-def test_a_stock_svgp_learns_with_one_of_ours():
+def test_a_stock_svgp_learns_with_one_of_ours(unchecked_shapes):
     rng = np.random.default_rng(0)
     x = np.linspace(-2, 2, 200)[:, None]
     y = rng.poisson(3 * np.exp(np.sin(2 * x))).astype(float)

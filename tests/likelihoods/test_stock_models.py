@@ -1,10 +1,14 @@
 """A model with one of GPflow's likelihoods, against stock SVGP and against brute force."""
 
+from functools import cache
+from itertools import product
+
 import gpflow
 import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
+from check_shapes import disable_check_shapes
 from gpflow import likelihoods as stock
 from gpflow.functions import Linear
 from numpy.testing import assert_allclose
@@ -94,37 +98,48 @@ CASES = {
 }
 
 
-def models_and_data(name):
+def model_and_data(name, cls=gh.HeterogeneousSVGP):
     build, count, values = CASES[name]
     rng, likelihood, dtype = np.random.default_rng(1), build(), gpflow.default_float()
     options = {"num_latent_gps": count, "q_mu": 0.5 * rng.normal(size=(3, count)).astype(dtype)}
-    models = [
-        cls(gpflow.kernels.Matern32(0.2), likelihood, X[:3].astype(dtype), **options)
-        for cls in (gh.HeterogeneousSVGP, gpflow.models.SVGP)
-    ]
+    model = cls(gpflow.kernels.Matern32(0.2), likelihood, X[:3].astype(dtype), **options)
     Y = values.rvs((len(X), count // (likelihood.latent_dim or 1)), random_state=rng)
-    return *models, (X.astype(dtype), Y.astype(dtype))
+    return model, (X.astype(dtype), Y.astype(dtype))
 
 
-@pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize("name", CASES)
+@cache
+def stock_results(name):
+    with disable_check_shapes():
+        model, data = model_and_data(name, gpflow.models.SVGP)
+        return model.elbo(data), model.predict_y(data[0]), model.predict_log_density(data)
+
+
+# One case for each way in which a parameter or a method of the likelihood is read.
+IN_FLOAT32 = ["variances", "two Functions", "StudentT", "Poisson", "links", "MultiClass"]
+IN_FLOAT32 += ["other distribution", "user's", "own bound"]
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [*product(CASES, [np.float64]), *product(IN_FLOAT32, [np.float32])]
+)
 def test_equals_stock_svgp(name, dtype):
+    bound, moments, density = stock_results(name)
     with gpflow.config.as_context(gpflow.config.Config(float=dtype)):
-        ours, theirs, data = models_and_data(name)
-        exact = dtype == np.float64 and theirs.likelihood.latent_dim != 2
-        assert_allclose(ours.elbo(data), theirs.elbo(data), rtol=1e-10 if exact else 1e-4)
-        assert_allclose(ours.predict_y(data[0]), theirs.predict_y(data[0]), rtol=1e-3, atol=1e-4)
-        assert_allclose(ours.predict_log_density(data), theirs.predict_log_density(data), atol=2e-3)
+        ours, data = model_and_data(name)
+        exact = dtype == np.float64 and CASES[name][0]().latent_dim != 2
+        assert_allclose(ours.elbo(data), bound, rtol=1e-10 if exact else 1e-4)
+        assert_allclose(ours.predict_y(data[0]), moments, rtol=1e-3, atol=1e-4)
+        assert_allclose(ours.predict_log_density(data), density, atol=2e-3)
 
 
 @pytest.mark.parametrize("name", ["variances", "Poisson", "user's", "own density by column"])
-def test_the_traced_bound_has_stock_gradients(name):
+def test_the_traced_bound_has_stock_gradients(name, unchecked_shapes):
     def gradients(model):
         with tf.GradientTape() as tape:
             bound = model.elbo(data)
         return tape.gradient(bound, [*model.likelihood.trainable_variables, *model.q_mu.variables])
 
-    ours, theirs, data = models_and_data(name)
+    (ours, data), (theirs, _) = model_and_data(name), model_and_data(name, gpflow.models.SVGP)
     traced = tf.function(gradients, autograph=False)(ours)
     for actual, expected in zip(traced, gradients(theirs), strict=True):
         assert_allclose(actual, expected, atol=1e-9)
@@ -145,10 +160,10 @@ def test_each_column_equals_a_likelihood_of_its_own(build, values):
     mean, cov = X[:, :1] - 1, np.full((len(X), 1, 1), 0.2)
     for output, value in zip(outputs, values, strict=True):
         pair = output, as_output(build(value))
-        y = pair[1].sample(X, mean, np.random.default_rng(0))
+        draws = [lk.Predictive(each, X, mean, cov).sample(2000, seed=0) for each in pair]
+        y = draws[1][0]
         assert_allclose(*(each.expected_log_prob(X, mean, cov, y) for each in pair))
         assert_allclose(*(lk.Predictive(each, X, mean, cov).cdf(y) for each in pair))
-        draws = [lk.Predictive(each, X, mean, cov).sample(2000, seed=0) for each in pair]
         assert stats.ks_2samp(*(each.ravel() for each in draws)).pvalue > 1e-3
 
 
@@ -178,7 +193,7 @@ def test_parameters_for_other_columns_are_refused_by_name():
 
 
 @pytest.mark.filterwarnings("ignore:fit stopped")
-def test_a_sum_over_columns_is_not_split_into_outputs():
+def test_a_sum_over_columns_is_not_split_into_outputs(eager, unchecked_shapes):
     class Summed(stock.Likelihood):
         _predict_mean_and_var = _predict_log_density = None
 
