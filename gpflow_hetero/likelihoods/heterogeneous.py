@@ -37,8 +37,8 @@ class HeterogeneousLikelihood(Likelihood):
     The flags of censored outputs are further columns of Y, after those of the outputs.
 
     :param outputs: a likelihood for each column, ours or GPflow's, in a list or by name.
-    :param shared: groups of outputs, by name or position, that observe the same function, such as
-        `[["reading", "alarm"]]`. A group shares as many leading functions as its smallest has.
+    :param shared: lists of outputs, by name or position, that observe the same function, such as
+        `[["reading", "alarm"]]`. A list shares as many leading functions as its smallest has.
     """
 
     latent_dim: int
@@ -253,17 +253,17 @@ def _assign_functions(
     names = list(sizes)
     # A slot is an output's name and the position of one of its functions.
     owner = {(name, k): (name, k) for name in names for k in range(sizes[name])}
-    grouped: set[str] = set()
-    for group in shared:
-        if isinstance(group, str | int):
+    listed: set[str] = set()
+    for together in shared:
+        if isinstance(together, str | int):
             raise ValueError(f"shared takes groups of outputs, as in [['a', 'b']], not {shared!r}.")
-        members = [names[m] if m in range(len(names)) else str(m) for m in group]  # type: ignore[index]
+        members = [names[m] if m in range(len(names)) else str(m) for m in together]  # type: ignore[index]
         for name in members:
             if name not in sizes:
                 raise ValueError(f"shared names the output {name!r}, but the outputs are {names}.")
-            if name in grouped:
-                raise ValueError(f"shared names {name!r} twice. Put it in a single group.")
-            grouped.add(name)
+            if name in listed:
+                raise ValueError(f"shared names {name!r} twice. Put it in a single list.")
+            listed.add(name)
         for k in range(min((sizes[name] for name in members), default=0)):
             owner.update({(name, k): (members[0], k) for name in members})
     position = {slot: j for j, slot in enumerate(dict.fromkeys(owner.values()))}

@@ -30,8 +30,8 @@ def read_groups(groups: Any, schema: InputSchema, automatic: bool) -> Groups:
         if listed_names(key)
     }
     named = {d for key in found for d in key}
-    for over in found.values():
-        for d in (d for d in over or () if d in named or d in schema.category_positions):
+    for d in (d for over in found.values() for d in over or ()):
+        if d in named or d in schema.category_positions:
             raise ValueError(
                 f"groups asks for a curve over {schema.names[d]!r}, which holds labels. A curve "
                 "runs over numbers or dates. For groups within groups, give a tuple of names, as "

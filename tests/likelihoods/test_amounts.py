@@ -66,7 +66,7 @@ def test_they_pass_through_a_stream_and_a_merge_and_are_scored_and_drawn(eager):
     scores = gh.evaluate(ensemble, test)
     assert min(after, -scores["nlpd"].sum()) > before + 0.3
     assert (scores["coverage90"] > 0.8).all()
-    assert all(ax.get_xlabel() == "x" for ax in plotting.plot_outputs(ensemble, test))
+    assert plotting.plot_output(ensemble, "rain", test).get_xlabel() == "x"
 
 
 def test_hurdles_around_different_likelihoods_do_not_merge():

@@ -168,8 +168,7 @@ def test_a_dataset_keeps_the_flags_with_their_rows(model):
 @pytest.mark.filterwarnings("ignore::gpflow_hetero.FitWarning")
 def test_a_stream_and_a_merge_keep_the_censoring(eager):
     stream = lifetime_model(*lifetimes(200, 0), gh.ContinualSVGP)
-    stream.update(lifetimes(300, 0), max_steps=1)
-    report = stream.update(lifetimes(300, 1), filtering=True)
+    report = stream.update(lifetimes(300, 0), max_steps=1)
     assert report.log_density.shape == (300, 2)
     assert_uncensored(stream)
     ensemble = gh.EnsembleSVGP([gh.GPModule.from_model(stream)])

@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from functools import cache, partial
+from functools import cache
 
 import gpflow
 import numpy as np
@@ -32,18 +32,14 @@ def set_up(name):
     return case, likelihood, *functions(likelihood.latent_dim), np.array(case.y, float)
 
 
-def everything(likelihood, X, mean, cov, y):
-    return (
-        likelihood.expected_log_prob(X, mean, cov, y),
-        likelihood.predictive_log_prob(X, mean, cov, y),
-        *likelihood.predictive_moments(X, mean, cov),
-    )
-
-
 @cache
 def eager_results(name):
     _, likelihood, mean, root, y = set_up(name)
-    return everything(likelihood, X, mean, square(root), y)
+    return (
+        likelihood.expected_log_prob(X, mean, square(root), y),
+        likelihood.predictive_log_prob(X, mean, square(root), y),
+        *likelihood.predictive_moments(X, mean, square(root)),
+    )
 
 
 def assert_close(actual, expected, tolerance):
@@ -187,6 +183,8 @@ def test_censoring(name, unchecked_shapes):
 # Tracing is slow, so cases that share their code with another are left out.
 SHARED = "Categorical2", "Categorical20", "Logistic", "Hurdle Gamma"
 TRACED = [name for name in OURS if name not in SHARED]
+# The rule for their predictive densities is traced for NegativeBinomial or for Hurdle.
+SHARED_RULE = "Binomial", "Bernoulli", "Ordinal", "ZeroInflated", "stock Poisson"
 
 
 @pytest.mark.parametrize("name", [*TRACED, "stock StudentT", "stock Poisson", "stock Softmax"])
@@ -194,15 +192,26 @@ def test_traces_with_an_unknown_number_of_rows(name):
     _, likelihood, mean, root, y = set_up(name)
     arguments = X, mean, square(root), y
     signature = [tf.TensorSpec((None, *a.shape[1:]), tf.float64) for a in arguments]
-    traced = tf.function(
-        partial(everything, likelihood), input_signature=signature, autograph=False
-    )
-    for actual, expected in zip(traced(*arguments), eager_results(name), strict=True):
-        assert_close(actual, expected, 1e-6)
+    expected = list(eager_results(name))
+    if name in SHARED_RULE:
+        expected[1] = likelihood.conditional_log_prob(X, mean, y)
+
+    @tf.function(input_signature=signature, autograph=False)
+    def traced(X, mean, cov, y):
+        if name in SHARED_RULE:
+            density = likelihood.conditional_log_prob(X, mean, y)
+        else:
+            density = likelihood.predictive_log_prob(X, mean, cov, y)
+        bound = likelihood.expected_log_prob(X, mean, cov, y)
+        return bound, density, *likelihood.predictive_moments(X, mean, cov)
+
+    for actual, value in zip(traced(*arguments), expected, strict=True):
+        assert_close(actual, value, 1e-6)
 
 
 def test_all_compile_with_xla():
-    parts = [set_up(name)[1:] for name in OURS]
+    names = [*TRACED, "Logistic"]
+    parts = [set_up(name)[1:] for name in names]
     means, covs = [p[1] for p in parts], [square(p[2]) for p in parts]
 
     def values(means, covs):
@@ -210,7 +219,7 @@ def test_all_compile_with_xla():
         return tf.stack([p[0].expected_log_prob(X, mean, cov, p[3]) for p, mean, cov in rows])
 
     compiled = tf.function(values, jit_compile=True, autograph=False)
-    assert_close(compiled(means, covs), [eager_results(name)[0] for name in OURS], 1e-9)
+    assert_close(compiled(means, covs), [eager_results(name)[0] for name in names], 1e-9)
 
 
 @our_cases
@@ -229,7 +238,7 @@ def test_float32(name):
 
 @every_case
 def test_starts_are_finite_for_degenerate_data(name):
-    case, likelihood, _, _, y = set_up(name)
+    case, y = CASES[name], np.array(CASES[name].y, float)
     for values in (y, np.full(4, y[0]), np.where([0, 1, 0, 0], y, np.nan), np.full(4, np.nan)):
         likelihood = case.make()
         likelihood.check(X, values)

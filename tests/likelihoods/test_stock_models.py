@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
-from check_shapes import disable_check_shapes
 from gpflow import likelihoods as stock
 from gpflow.functions import Linear
 from numpy.testing import assert_allclose
@@ -98,20 +97,32 @@ CASES = {
 }
 
 
-def model_and_data(name, cls=gh.HeterogeneousSVGP):
+def set_up(name):
+    """The likelihood, and X, the functions' means and variances, and Y."""
     build, count, values = CASES[name]
-    rng, likelihood, dtype = np.random.default_rng(1), build(), gpflow.default_float()
-    options = {"num_latent_gps": count, "q_mu": 0.5 * rng.normal(size=(3, count)).astype(dtype)}
-    model = cls(gpflow.kernels.Matern32(0.2), likelihood, X[:3].astype(dtype), **options)
+    rng, likelihood = np.random.default_rng(1), build()
+    mean, variance = 0.3 * rng.normal(size=(len(X), count)), rng.uniform(0.1, 0.2, (len(X), count))
     Y = values.rvs((len(X), count // (likelihood.latent_dim or 1)), random_state=rng)
-    return model, (X.astype(dtype), Y.astype(dtype))
+    return likelihood, [tf.cast(each, gpflow.default_float()) for each in (X, mean, variance, Y)]
+
+
+def by_output(likelihood, mean, variance):
+    """As a model sees them: an output for each column, and the moments of each one's functions."""
+    outputs = HeterogeneousLikelihood.of(likelihood, mean.shape[1])
+    return outputs, [
+        (tf.gather(mean, own, axis=1), tf.linalg.diag(tf.gather(variance, own, axis=1)))
+        for own in outputs.function_indices
+    ]
 
 
 @cache
 def stock_results(name):
-    with disable_check_shapes():
-        model, data = model_and_data(name, gpflow.models.SVGP)
-        return model.elbo(data), model.predict_y(data[0]), model.predict_log_density(data)
+    likelihood, rows = set_up(name)
+    return (
+        likelihood.variational_expectations(*rows),
+        likelihood.predict_mean_and_var(*rows[:3]),
+        likelihood.predict_log_density(*rows),
+    )
 
 
 # One case for each way in which a parameter or a method of the likelihood is read.
@@ -122,26 +133,46 @@ IN_FLOAT32 += ["other distribution", "user's", "own bound"]
 @pytest.mark.parametrize(
     ("name", "dtype"), [*product(CASES, [np.float64]), *product(IN_FLOAT32, [np.float32])]
 )
-def test_equals_stock_svgp(name, dtype):
+def test_the_outputs_add_up_to_the_stock_likelihood(name, dtype):
     bound, moments, density = stock_results(name)
     with gpflow.config.as_context(gpflow.config.Config(float=dtype)):
-        ours, data = model_and_data(name)
-        exact = dtype == np.float64 and CASES[name][0]().latent_dim != 2
-        assert_allclose(ours.elbo(data), bound, rtol=1e-10 if exact else 1e-4)
-        assert_allclose(ours.predict_y(data[0]), moments, rtol=1e-3, atol=1e-4)
-        assert_allclose(ours.predict_log_density(data), density, atol=2e-3)
+        likelihood, (X, mean, variance, Y) = set_up(name)
+        outputs, blocks = by_output(likelihood, mean, variance)
+        rtol = 1e-10 if dtype == np.float64 and likelihood.latent_dim != 2 else 1e-4
+        assert_allclose(np.sum(outputs.expected_log_probs(X, blocks, Y)), np.sum(bound), rtol=rtol)
+        assert_allclose(outputs.predictive_moments(X, blocks), moments, rtol=1e-3, atol=1e-4)
+        assert_allclose(np.sum(outputs.predictive_log_probs(X, blocks, Y), 1), density, atol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["variances", "MultiClass"])
+def test_equals_stock_svgp(name, unchecked_shapes):
+    likelihood, (_, mean, _, Y) = set_up(name)
+    ours, theirs = (
+        cls(gpflow.kernels.Matern32(0.2), likelihood, X[:3], num_latent_gps=3, q_mu=mean[:3])
+        for cls in (gh.HeterogeneousSVGP, gpflow.models.SVGP)
+    )
+    assert_allclose(ours.elbo((X, Y)), theirs.elbo((X, Y)), rtol=1e-10)
+    assert_allclose(ours.predict_y(X), theirs.predict_y(X), rtol=1e-3, atol=1e-4)
+    assert_allclose(ours.predict_log_density((X, Y)), theirs.predict_log_density((X, Y)), atol=2e-3)
 
 
 @pytest.mark.parametrize("name", ["variances", "Poisson", "user's", "own density by column"])
-def test_the_traced_bound_has_stock_gradients(name, unchecked_shapes):
-    def gradients(model):
-        with tf.GradientTape() as tape:
-            bound = model.elbo(data)
-        return tape.gradient(bound, [*model.likelihood.trainable_variables, *model.q_mu.variables])
+def test_the_traced_bound_has_stock_gradients(name):
+    likelihood, (X, mean, variance, Y) = set_up(name)
 
-    (ours, data), (theirs, _) = model_and_data(name), model_and_data(name, gpflow.models.SVGP)
-    traced = tf.function(gradients, autograph=False)(ours)
-    for actual, expected in zip(traced, gradients(theirs), strict=True):
+    def ours(mean, variance):
+        outputs, blocks = by_output(likelihood, mean, variance)
+        return outputs.expected_log_probs(X, blocks, Y)
+
+    def gradients(bound):
+        with tf.GradientTape() as tape:
+            tape.watch([mean, variance])
+            value = bound(mean, variance)
+        return tape.gradient(value, [mean, variance, *likelihood.trainable_variables])
+
+    traced = tf.function(lambda: gradients(ours), autograph=False)()
+    theirs = gradients(lambda *f: likelihood.variational_expectations(X, *f, Y))
+    for actual, expected in zip(traced, theirs, strict=True):
         assert_allclose(actual, expected, atol=1e-9)
 
 
@@ -160,11 +191,12 @@ def test_each_column_equals_a_likelihood_of_its_own(build, values):
     mean, cov = X[:, :1] - 1, np.full((len(X), 1, 1), 0.2)
     for output, value in zip(outputs, values, strict=True):
         pair = output, as_output(build(value))
-        draws = [lk.Predictive(each, X, mean, cov).sample(2000, seed=0) for each in pair]
-        y = draws[1][0]
+        column, own = (lk.Predictive(each, X, mean, cov) for each in pair)
+        draws = column.sample(2000, seed=0)
+        y = np.quantile(draws, 0.3, axis=0, method="lower")
         assert_allclose(*(each.expected_log_prob(X, mean, cov, y) for each in pair))
-        assert_allclose(*(lk.Predictive(each, X, mean, cov).cdf(y) for each in pair))
-        assert stats.ks_2samp(*(each.ravel() for each in draws)).pvalue > 1e-3
+        assert_allclose(column.cdf(y), own.cdf(y))
+        assert_allclose(np.mean(draws <= y, 0), own.cdf(y), atol=0.04)
 
 
 def test_columns_share_their_parameter_after_copying_and_saving(tmp_path):
