@@ -48,7 +48,6 @@ save obj path
 load path
 register * name
 kernels.CategoryMatern32
-kernels.TableKernel.terms
 kernels.TableKernel.shares
 likelihoods.Gaussian variance * known_variance
 likelihoods.LogNormal variance * known_variance
