@@ -19,6 +19,7 @@ from .optimise.steps import TrainingError
 from .planning.choose import plan
 from .planning.plan import Plan
 from .storage import load, register, save
+from .streaming.report import UpdateReport
 from .tables import stack_outputs
 from .training.finish import finish
 from .training.fit import fit
@@ -44,6 +45,7 @@ __all__ = [
     "Plan",
     "Summary",
     "TrainingError",
+    "UpdateReport",
     "UsageWarning",
     "cpd",
     "cross_validate",

@@ -8,6 +8,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from .core.prior import columns_read
 from .extras import require_extra
 from .likelihoods import Predictive
 from .models.heterogeneous import HeterogeneousSVGP
@@ -77,8 +78,7 @@ class _GPEstimator(BaseEstimator):
     def _fit(self, X: Any, Y: pd.DataFrame) -> None:
         check_consistent_length(X, Y)
         if isinstance(X, pd.DataFrame):
-            automatic = self.kernels is None and self.num_inducing is None
-            X = _with_room_for_new_labels(X, self.groups, automatic)
+            X = _with_room_for_new_labels(X, self.groups, self.kernels)
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
@@ -192,10 +192,11 @@ class GPClassifier(ClassifierMixin, _GPEstimator):
         return np.asarray(self.classes_[chosen])
 
 
-def _with_room_for_new_labels(X: pd.DataFrame, groups: Any, automatic: bool) -> pd.DataFrame:
+def _with_room_for_new_labels(X: pd.DataFrame, groups: Any, kernels: Any) -> pd.DataFrame:
     """Each column of labels gets one more, which no row has. Groups take new labels already."""
     schema = InputSchema.from_data(X, named_as_groups(groups))
-    grouped = {d for key in read_groups(groups, schema, automatic) for d in key}
+    found = read_groups(groups, schema, columns_read(kernels, X.shape[1]))
+    grouped = {d for key in found for d in key}
     for d in sorted({*schema.category_positions} - grouped):
         column, values = schema.columns[d], X.iloc[:, d]
         # from_data would take a category on trust.

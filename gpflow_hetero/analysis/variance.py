@@ -104,7 +104,7 @@ def _parts_of_time(
     }
     if axis.trend:
         curves[Part("trend", f"trend in {name}")] = found.trend
-    curves[Part("input", name)] = found.rest + found.trend * (not axis.trend)
+    curves[Part("input", name)] = found.rest if axis.trend else found.rest + found.trend
     at_rows = np.searchsorted(t, X[:, d]).clip(max=len(t) - 1)
     return {part: curve[at_rows].var(axis=0) for part, curve in curves.items()}
 

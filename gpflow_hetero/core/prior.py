@@ -111,6 +111,19 @@ def latent_kernels(kernel: gk.Kernel, num_latent_gps: int) -> list[gk.Kernel]:
     return [kernel] * num_latent_gps
 
 
+def columns_read(kernels: Any, width: int) -> set[int]:
+    """Those of X's columns that a list of kernels may read. A class, or None, reads none yet."""
+    found: set[int] = set()
+    for kernel in kernels if isinstance(kernels, Sequence) else ():
+        if type(kernel) in (gk.Sum, gk.Product):
+            found |= columns_read(list(kernel.kernels), width)
+        elif isinstance(dims := kernel.active_dims, slice):
+            found |= {*range(width)[dims]}
+        else:
+            found |= {int(d) % width for d in dims}
+    return found
+
+
 def count_functions(model: gpflow.models.SVGP) -> int:
     if isinstance(model.kernel, gk.LinearCoregionalization):
         return int(model.kernel.W.shape[0])

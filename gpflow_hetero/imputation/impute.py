@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..copula.margins import Margin
 from ..copula.table import TableCopula
-from ..planning.options import require_count
+from ..planning.plan import require_count
 from ..tables.columns import as_frame
 from ..tables.frames import as_foreign, collected, with_cells_of
 from .cells import CodedColumn, read_column

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..core.gaps import InputDistribution, columns_with_gaps
 from ..core.points import kernel_columns
+from ..core.prior import columns_read
 from ..core.pseudo_rows import PseudoRows
 from ..kernels.features import TimeAxis
 from ..likelihoods import Gaussian, OutputLikelihood
@@ -27,7 +28,7 @@ from ..tables.flags import flag_names, flag_warnings
 from ..tables.frames import collected
 from ..tables.groups import Groups, named_as_groups, read_groups
 from ..tables.inputs import input_title
-from ..warning import DataWarning, warn
+from ..warning import DataWarning, UsageWarning, warn
 from .agreement import proposed
 from .periodicity import time_basis
 from .residuals import Residuals, additive_residuals
@@ -80,16 +81,25 @@ def read_table(
     shared: Sequence[Sequence[str | int]] = (),
     groups: Any = None,
     is_sample: bool = False,
+    kernels: Any = None,
 ) -> Table:
     """Check and encode the data, and fit the likelihoods to its labels and scale, in place.
 
     :param is_sample: whether a stream will bring more rows, and perhaps other outputs and labels.
+    :param kernels: the caller's. A column that they read is theirs, and does not become a group.
     """
     X, Y = collected(X, Y)
     named = named_as_groups(groups)
     schema, inputs = InputSchema.from_data(X, named), own_columns(X, "X")
-    groups = read_groups(groups, schema, automatic=not is_sample)
+    read = columns_read(kernels, len(schema.names))
+    groups = read_groups(groups, schema, range(len(schema.names)) if is_sample else read)
     schema = schema.with_groups({d for key in groups for d in key})
+    for d in read.intersection(schema.group_positions, schema.category_positions):
+        warn(
+            f"The kernels read the group {schema.names[d]!r}, whose new and missing labels have "
+            "codes far from the others. Leave it out of their active_dims.",
+            UsageWarning,
+        )
     if isinstance(outputs, HeterogeneousLikelihood):
         raise TypeError("from_data takes the outputs themselves, and builds their container.")
     given = None if outputs is None else name_outputs(outputs)

@@ -40,8 +40,9 @@ class Season(MaternTerm):
     def start(self, features: Features) -> None:
         if (self.columns[0], self.period) not in features.seasons:
             raise ValueError(f"No input has a period of {self.period:g}. Ask for it with seasons=.")
-        usual = self._usual_lengthscales(features)
-        self.lengthscales = gpflow.Parameter(usual, transform=gpflow.utilities.positive())
+        if self.lengthscales is None:
+            usual = self._usual_lengthscales(features)
+            self.lengthscales = gpflow.Parameter(usual, transform=gpflow.utilities.positive())
 
     def coordinates(self, rows: Coordinates) -> tf.Tensor:
         inverse = math.sqrt(3) / value_of(self.lengthscales)

@@ -12,6 +12,7 @@ from gpflow.base import TensorType
 from gpflow.utilities import positive
 
 from ..storage import NUMERIC, OPTIONAL, saved
+from ..structure import is_library_code
 from ..transforms import is_free, value_of
 from .category import CategoryMatern32
 from .features import Coordinates, Features, TimeAxis
@@ -71,6 +72,26 @@ class TableKernel(CategoryMatern32):
 
     def K_diag(self, X: TensorType) -> tf.Tensor:
         return tf.add_n(TableStack([self]).diagonals(tf.convert_to_tensor(X)[None]))[0]
+
+    def check_terms(self, X: np.ndarray) -> None:
+        """Try the user's terms on a few of the rows X, in the active columns.
+
+        :meta private:
+        """
+        left, right = (
+            Coordinates(
+                self.features, tf.constant(X[None, [0] * n], self.weights.dtype), self.lengthscales
+            )
+            for n in (3, 5)
+        )
+        for term in (term for term in self.terms if not is_library_code(type(term))):
+            wanted = f"{type(term).__name__}.covariance must give [..., left rows, right rows]"
+            try:
+                shape = term.covariance(term.coordinates(left), term.coordinates(right)).shape
+            except (ValueError, tf.errors.InvalidArgumentError) as error:
+                raise ValueError(f"{wanted}, but it raised: {error}") from error
+            if shape != (1, 3, 5):
+                raise ValueError(f"{wanted}. For [1, 3, K] and [1, 5, K], it gave {list(shape)}.")
 
     def default_log_prior(self) -> Any:
         """That of the parameters which are trained, and have no prior of their own.

@@ -21,10 +21,10 @@ from ..memory import require_room
 from ..merging.flattening import flattened
 from ..merging.module import module_of, rows_of, source_of
 from ..optimise.driver import Settings
-from ..planning import choose
 from ..planning.build import build, require_model_room
-from ..planning.options import is_auto, require_count
-from ..planning.plan import Kernels, Plan
+from ..planning.choose import read_and_choose
+from ..planning.options import Options, is_auto
+from ..planning.plan import Kernels, Plan, require_count
 from ..planning.points import USUAL_POINTS, points_beside_levels
 from ..sites.store import SiteStore
 from ..state import state_variable
@@ -45,7 +45,7 @@ from ..streaming.summary import ParameterSummary
 from ..streaming.transaction import transaction
 from ..streaming.view import FirstOptions, StreamGP
 from ..tables import InputSchema
-from ..warning import UsageWarning, warn
+from ..warning import FitWarning, UsageWarning, warn
 from .heterogeneous import HeterogeneousSVGP
 
 Carry = Literal["sites", "thesis"]
@@ -193,22 +193,18 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         :param num_pseudo_rows: the most that carry detail and groups. By default 4,096, or eight
             for each of `max_groups`.
         """
-        plan = choose.plan(
-            X,
-            Y,
-            outputs,
+        options = Options(
             num_latent_gps=num_latent_gps,
             num_inducing=USUAL_POINTS if num_inducing is None else num_inducing,
             kernels=kernels,
-            shared=shared,
             independent=independent,
             detail=False if carry == "thesis" and is_auto(detail) else detail,
-            groups=groups,
             trend=trend,
             seasons=seasons,
             seed=seed,
             is_sample=True,
         )
+        plan = read_and_choose(X, Y, outputs, shared, groups, options)
         if outputs is None:
             warn_of_blind_proposals(plan.table)
         if num_inducing is None:
@@ -291,6 +287,12 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         rows = rows_of(source, data)
         is_local = carry == "sites" and can_carry(source, rows is not None)
         if not is_local:
+            if carry == "sites" and can_carry(source, has_data=True):
+                warn(
+                    "Without the model's rows, the stream keeps only the variance of its local "
+                    "latents, and so predicts worse. Pass the rows as data=.",
+                    FitWarning,
+                )
             source = flattened(source)
         capacity = Capacity.of(source.levels, max_groups, num_pseudo_rows)
         parts, active = padded_copy(source, num_inducing)

@@ -28,8 +28,9 @@ from ..core.view import SparseGP
 from ..levels.effects import group_effects
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
-from ..planning import choose
 from ..planning.build import build
+from ..planning.choose import read_and_choose
+from ..planning.options import Options
 from ..planning.plan import Kernels, Plan
 from ..sites.gradients import InputGradients
 from ..storage import FLAG, OPTIONAL, saved
@@ -169,24 +170,18 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         :param varying_noise: whether `fit` may find that the noise of a `Gaussian` or `LogNormal`
             varies between rows, or has heavy tails.
         """
-        return cls.from_plan(
-            choose.plan(
-                X,
-                Y,
-                outputs,
-                num_latent_gps=num_latent_gps,
-                num_inducing=num_inducing,
-                kernels=kernels,
-                shared=shared,
-                independent=independent,
-                detail=detail,
-                groups=groups,
-                trend=trend,
-                seasons=seasons,
-                varying_noise=varying_noise,
-                seed=seed,
-            )
+        options = Options(
+            num_latent_gps=num_latent_gps,
+            num_inducing=num_inducing,
+            kernels=kernels,
+            independent=independent,
+            detail=detail,
+            trend=trend,
+            seasons=seasons,
+            varying_noise=varying_noise,
+            seed=seed,
         )
+        return cls.from_plan(read_and_choose(X, Y, outputs, shared, groups, options))
 
     @classmethod
     def from_plan(cls: type[Model], plan: Plan) -> Model:

@@ -17,7 +17,6 @@ from ..initialise.table import Table
 from ..kernels import CategoryMatern32, Linear, TableKernel
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..memory import require_room
-from ..tables.columns import quote
 from .loadings import home_latents, starting_loadings
 from .plan import Plan
 from .points import USUAL_POINTS
@@ -90,10 +89,6 @@ def require_model_room(num_latents: int, num_inducing: int) -> None:
 
 
 def _metric(plan: Plan, rng: np.random.Generator) -> Metric:
-    if (plan.kernels is None) != bool(plan.terms):
-        raise ValueError(
-            "A plan needs either the terms of the default kernel, or kernels that replace it."
-        )
     if plan.kernels is not None:
         return plain_metric(plan.table)
     linear = any(isinstance(term, Linear) for term in plan.terms)
@@ -119,8 +114,6 @@ def _kernels(plan: Plan, metric: Metric, rows: np.ndarray) -> list[Kernel]:
 def _default_kernel(plan: Plan, metric: Metric, lengthscale: float) -> Kernel:
     features, names = metric.features, plan.kernel_inputs
     assert features is not None
-    for name in (name for term in plan.terms for name in term.columns if name not in names):
-        raise ValueError(f"A term names {name!r}, but the kernel's inputs are {quote(names)}.")
     # A short lengthscale would start the categories uncorrelated.
     steps = np.where(features.labels, max(lengthscale, 1.0), lengthscale)
     kernel = TableKernel(
@@ -131,6 +124,7 @@ def _default_kernel(plan: Plan, metric: Metric, lengthscale: float) -> Kernel:
         active_dims=_active_dims(plan.table),
     )
     gpflow.set_trainable(kernel.weights, len(plan.terms) > 1)
+    kernel.check_terms(metric.rest.X[:, kernel.active_dims])
     return kernel
 
 

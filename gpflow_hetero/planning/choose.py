@@ -16,9 +16,9 @@ from ..likelihoods.heterogeneous import Outputs
 from ..structure import copied
 from ..threads import one_blas_thread
 from .levels import choose_levels
-from .options import Options, is_auto, require_count
-from .plan import Plan
-from .points import count_points
+from .options import ARGUMENTS, Options, is_auto
+from .plan import Plan, require_count
+from .points import USUAL_POINTS, count_points
 from .time import time_axes
 
 _MOST_DEFAULT_LATENTS = 12
@@ -34,13 +34,20 @@ def plan(
     **options: Any,
 ) -> Plan:
     """What `HeterogeneousSVGP.from_data` would build from the same arguments."""
-    asked = Options(**options)
+    for name in options.keys() - ARGUMENTS:
+        raise TypeError(f"plan takes the arguments of from_data, and {name!r} is not one.")
+    return read_and_choose(X, Y, outputs, shared, groups, Options(**options))
+
+
+def read_and_choose(
+    X: Any, Y: Any, outputs: Outputs | None, shared: Any, groups: Any, asked: Options
+) -> Plan:
     # One copy of both keeps whatever the kernels and likelihoods share with each other.
     outputs, kernels = copied(
         (dict(outputs) if isinstance(outputs, Mapping) else outputs, asked.kernels)
     )
     with one_blas_thread():
-        table = read_table(X, Y, outputs, shared, groups, asked.is_sample)
+        table = read_table(X, Y, outputs, shared, groups, asked.is_sample, kernels)
         return choose(table, dataclasses.replace(asked, kernels=kernels))
 
 
@@ -59,7 +66,7 @@ def choose(table: Table, options: Options) -> Plan:
     chosen = Plan(
         table,
         num_latents,
-        options.num_inducing or 0,
+        options.num_inducing or USUAL_POINTS,
         tuple(terms),
         tuple(axes),
         kernels,

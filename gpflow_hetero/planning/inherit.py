@@ -1,8 +1,8 @@
 """Planning a model whose kernel takes after those of fitted ones."""
 
 import dataclasses
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 from gpflow import kernels as gk
@@ -82,17 +82,18 @@ def with_terms_of(sources: Sequence[Source], table: Table, linear: bool = False)
 
     :param linear: whether it has the smooth and the linear term in any case.
     """
-    terms: list[Term] = [Smooth(), Linear()] if linear else []
+    by_kernel: list[list[Term]] = [[Smooth(), Linear()]] if linear else []
     found = defaultdict(list)
     for schema, outer in sources:
         for kernel in table_kernels(outer):
             names = np.array((schema if schema.named else table.schema).names)[kernel.active_dims]
-            terms += [term.inherited().renamed(names.tolist().__getitem__) for term in kernel.terms]
+            rename = names.tolist().__getitem__
+            by_kernel.append([term.inherited().renamed(rename) for term in kernel.terms])
             for axis in kernel.features.axes:
                 found[names[axis.column]].append(axis)
     own = [table.schema.names[d] for d in kernel_columns(table.schema, table.likelihood)]
     axes = [_joined(column, found[name]) for column, name in enumerate(own) if name in found]
-    terms = _merged(term for term in terms if {*term.columns} <= {*own})
+    terms = [term for term in _merged(by_kernel) if {*term.columns} <= {*own}]
     return dataclasses.replace(STAND_IN, terms=terms, axes=axes)
 
 
@@ -119,21 +120,22 @@ def with_whole_record(options: Options, table: Table, spans: Sequence[np.ndarray
             axes = [axis for axis in axes if axis not in own] + [_joined(column, [*own, added])]
     axes.sort(key=lambda axis: axis.column)
     of_time = [t.renamed(lambda d: table.schema.names[columns[d]]) for t in time_terms(axes)]
-    return dataclasses.replace(
-        options, terms=_merged([*(options.terms or ()), *of_time]), axes=axes
-    )
+    return dataclasses.replace(options, terms=_merged([options.terms or (), of_time]), axes=axes)
 
 
 def _are_all_default(kernel: gk.Kernel) -> bool:
     return all(isinstance(each, TableKernel) for each in latent_kernels(kernel, 1))
 
 
-def _merged(terms: Iterable[Term]) -> list[Term]:
-    """One of each form, with the mean of their parameters."""
+def _merged(by_kernel: Iterable[Sequence[Term]]) -> list[Term]:
+    """The terms of several kernels. Those of one form become one, unless one kernel has both."""
     alike = defaultdict(list)
-    for term in terms:
-        form, leaves, _ = structure(term)
-        alike[form].append((term, leaves))
+    for terms in by_kernel:
+        seen: Counter[Hashable] = Counter()
+        for term in terms:
+            form, leaves, _ = structure(term)
+            seen[form] += 1
+            alike[form, seen[form]].append((term, leaves))
     return [
         averaged(same[0][0], [leaves for _, leaves in same], [1] * len(same))
         for same in alike.values()

@@ -1,14 +1,13 @@
 """What the caller asks of a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
-import numpy as np
 from gpflow.kernels import IsotropicStationary, Kernel
 
-from ..kernels import Term, TimeAxis
-from .plan import Kernels
+from ..kernels import CategoryMatern32, Term, TimeAxis
+from .plan import Kernels, require_count
 
 
 @dataclass(frozen=True)
@@ -54,16 +53,17 @@ class Options:
         return None if isinstance(self.kernels, type) else self.kernels
 
 
+ARGUMENTS = {field.name for field in fields(Options)} - {"terms", "axes", "is_sample", "is_pilot"}
+
+
 def is_auto(setting: Any) -> bool:
     return isinstance(setting, str) and setting == "auto"
 
 
-def require_count(name: str, count: object) -> None:
-    if not isinstance(count, int | np.integer) or count is True or count < 1:
-        raise ValueError(f"{name} must be a positive whole number, not {count!r}.")
-
-
 def _are_kernels(kernels: Any) -> bool:
     if isinstance(kernels, type):
-        return issubclass(kernels, IsotropicStationary)
+        # This package's own kernels need more than lengthscales.
+        return issubclass(kernels, IsotropicStationary) and not issubclass(
+            kernels, CategoryMatern32
+        )
     return isinstance(kernels, Sequence) and all(isinstance(each, Kernel) for each in kernels)

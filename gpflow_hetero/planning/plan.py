@@ -14,6 +14,7 @@ from ..initialise.metric import Metric
 from ..initialise.table import Table
 from ..kernels import Term, TimeAxis
 from ..structure import copied
+from ..tables.columns import quote
 from ..words import counted, listed
 from .loadings import starting_loadings
 
@@ -47,6 +48,27 @@ class Plan:
     varying_noise: bool = False
     metric: Metric | None = None
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def __post_init__(self) -> None:
+        J, Q, names = self.table.likelihood.latent_dim, self.num_latent_gps, self.kernel_inputs
+        require_count("num_latent_gps", Q)
+        require_count("num_inducing", self.num_inducing)
+        if self.independent and Q != J:
+            raise ValueError(f"An independent plan needs a latent for each of its {J} functions.")
+        if (self.kernels is None) != bool(self.terms):
+            raise ValueError(
+                "A plan needs either the terms of the default kernel, or kernels that replace it."
+            )
+        for name in (name for term in self.terms for name in term.columns if name not in names):
+            raise ValueError(f"A term names {name!r}, but the kernel's inputs are {quote(names)}.")
+        for level in self.levels:
+            title = type(level).__name__
+            for d in (d for d in level.columns if d not in range(self.table.X.shape[1])):
+                raise ValueError(f"{title} has the column {d!r}. Give it plan.position(name).")
+            if level.W.shape[0] != J:
+                raise ValueError(
+                    f"{title}'s W needs a row for each of {J} functions. Use loadings()."
+                )
 
     def adding(self, *parts: Term | Level) -> "Plan":
         """The plan with further terms of the default kernel, or further levels."""
@@ -110,3 +132,8 @@ class Plan:
         families = listed(f"{name} ({output.family_name})" for name, output in outputs)
         noise = ["Its noise may vary between rows."] if self.varying_noise else []
         return "\n".join([f"A plan for {families}.", *self.sentences(), *noise])
+
+
+def require_count(name: str, count: object) -> None:
+    if not isinstance(count, int | np.integer) or count is True or count < 1:
+        raise ValueError(f"{name} must be a positive whole number, not {count!r}.")

@@ -13,7 +13,7 @@ from ..core.stock import StockGP
 from ..core.view import SparseGP
 from ..merging.module import GPModule
 from ..planning.build import require_model_room
-from ..planning.options import require_count
+from ..planning.plan import require_count
 from ..planning.points import USUAL_POINTS
 from ..sites.store import SiteStore, in_batches
 from ..structure import copied

@@ -9,7 +9,7 @@ from ..core.level import Level, by_kind
 from ..core.pseudo_rows import PseudoRows, PseudoRowStore
 from ..core.view import SparseGP
 from ..memory import require_room
-from ..planning.options import require_count
+from ..planning.plan import require_count
 from ..sites.condensing import as_pseudo_rows, condensed, least_mass
 from ..sites.from_local_q import can_recover, recovered_pseudo_rows
 from .past import assume_past

@@ -1,7 +1,7 @@
 """Reading the argument `groups=`."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from .columns import listed_names
@@ -16,8 +16,8 @@ Groups = dict[tuple[int, ...], tuple[int, ...] | None]
 _MOST_GLOBAL_LABELS = 50
 
 
-def read_groups(groups: Any, schema: InputSchema, automatic: bool) -> Groups:
-    """:param automatic: whether an input with many labels becomes a group without being named."""
+def read_groups(groups: Any, schema: InputSchema, taken: Collection[int] = ()) -> Groups:
+    """:param taken: columns that become groups only if they are named, however many labels."""
     if groups is False:
         return {}
     if not isinstance(groups, Mapping):
@@ -38,7 +38,7 @@ def read_groups(groups: Any, schema: InputSchema, automatic: bool) -> Groups:
                 "in groups=['school', ('school', 'room')]."
             )
     for d, column in enumerate(schema.columns):
-        if automatic and d not in named and len(column.labels) > _MOST_GLOBAL_LABELS:
+        if d not in {*named, *taken} and len(column.labels) > _MOST_GLOBAL_LABELS:
             logger.info("%r has %d labels, so it becomes a group.", column.name, len(column.labels))
             found[d,] = None
     return found

@@ -11,7 +11,6 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
-from gpflow_hetero import likelihoods as lk
 
 PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
 
@@ -72,21 +71,43 @@ def test_the_prior_of_a_level_adds_to_the_kernels(page):
     assert_allclose(model.predict_f(X, full_cov=True)[1][0], expected, atol=1e-6)
 
 
-def test_an_ensemble_merges_the_terms_of_its_modules(page):
-    first = page["models"][0]
-    second = gpflow.utilities.deepcopy(first)
-    second.kernel.kernels[0].terms[-1].at.assign(first.kernel.kernels[0].terms[-1].at + 0.2)
-    terms = gh.EnsembleSVGP([first, second], num_inducing=8).kernel.kernels[0].terms
-    assert [term.kind for term in terms] == ["smooth", "linear", "threshold"]
-    assert_allclose(terms[-1].at, first.kernel.kernels[0].terms[-1].at + 0.1)
+def test_an_ensemble_averages_the_terms_of_its_modules_but_not_those_of_one_kernel(page):
+    X, Y = page["X"][:12], page["Y"][:12]
+    plan = gh.plan(X, Y, num_inducing=4).adding(page["Threshold"]("age"), page["Threshold"]("age"))
+    modules = []
+    for places in ([-1.0, 0.5], [-0.8, 0.9]):
+        model = gh.HeterogeneousSVGP.from_plan(plan)
+        for term, at in zip(model.kernel.kernels[0].terms[2:], places, strict=True):
+            term.at.assign(at)
+        gh.natural_gradient_step(model, (X, Y), gamma=1.0)
+        modules.append(gh.GPModule.from_model(model, (X, Y), num_points=6))
+    terms = gh.EnsembleSVGP(modules, num_inducing=4, sites="plain").kernel.kernels[0].terms
+    assert [term.kind for term in terms] == ["smooth", "linear", "threshold", "threshold"]
+    assert_allclose([term.at.numpy() for term in terms[2:]], [-0.9, 0.7])
 
 
-def test_a_stream_learns_a_term_and_a_level(page, eager):
-    X, Y = page["X"], page["Y"]
-    plan = gh.plan(X[:60], Y[:60], [lk.Gaussian()], num_inducing=8, detail=False)
-    bands = page["Bands"](plan.position("income"), [25.0, 50.0, 75.0], plan.loadings())
-    plan = plan.adding(page["Threshold"]("age"), bands)
-    stream = gh.ContinualSVGP.from_plan(plan, num_pseudo_rows=64)
-    stream.update((X[:60], Y[:60]), max_steps=10)
-    offsets = stream.levels[0].W.numpy()[0, 0] * stream.levels[0].q_mu.numpy()[0]
-    assert np.corrcoef(offsets, [0, 2, -2, 1])[0, 1] > 0.9
+def test_a_stream_takes_a_level_over_and_goes_on_learning_it(page, eager):
+    model, X, Y = page["models"][1], page["X"], page["Y"]
+    with pytest.warns(gh.FitWarning, match="Pass the rows as data="):
+        gh.ContinualSVGP.from_model(model, num_site_points=5)
+    stream = gh.ContinualSVGP.from_model(model, (X, Y), num_pseudo_rows=64)
+    assert_allclose(stream.predict_f(X), model.predict_f(X), atol=1e-8)
+    before = stream.levels[0].q_mu.numpy() * stream.levels[0].W.numpy()
+    poorest = X[X["income"] < 25][:10]
+    stream.update((poorest, Y.loc[poorest.index] + 1.0), filtering=True)
+    moved = np.ravel(stream.levels[0].q_mu.numpy() * stream.levels[0].W.numpy() - before)
+    assert np.all(moved[0] - moved[1:] > 0.1)
+
+
+def test_a_part_that_cannot_work_says_why(page):
+    class Unbatched(gh.kernels.Term):
+        def covariance(self, left, right):
+            return gpflow.kernels.RBF().K(left, right)
+
+    plan = page["plan"]
+    with pytest.raises(ValueError, match=r"Unbatched.covariance must give .* gave \[1, 3, 1, 5\]"):
+        gh.HeterogeneousSVGP.from_plan(plan.adding(Unbatched("age")))
+    with pytest.raises(ValueError, match="plan.position"):
+        plan.adding(page["Bands"]("income", [50], plan.loadings()))
+    with pytest.raises(ValueError, match="a row for each of 1 functions"):
+        plan.adding(page["Bands"](1, [50], np.ones((2, 1))))

@@ -69,12 +69,21 @@ def test_an_argument_changes_only_what_it_names(sales, default, argument, change
     assert choices(gh.plan(*sales, **argument)) == choices(default) | changes
 
 
-@pytest.mark.parametrize("kernel", [gpflow.kernels.Matern52, [gpflow.kernels.RBF()]])
+@pytest.mark.parametrize(
+    "kernel", [gpflow.kernels.Matern52, [gpflow.kernels.RBF(active_dims=[0, 1])]]
+)
 def test_a_kernel_replaces_only_the_kernel(sales, kernel):
     plan = choices(gh.plan(*sales, kernels=kernel))
     assert (plan["terms"], plan["varying_noise"]) == ([], True)
     # With no term for it, the week shows as detail.
     assert plan["levels"][:2] == [["60 groups of shop"], ["detail in day"]]
+
+
+def test_a_column_that_the_callers_kernel_reads_is_not_made_a_group(sales):
+    kernel = gpflow.kernels.RBF(active_dims=[0]) * gpflow.kernels.Coregion(60, 1, active_dims=[2])
+    assert not gh.plan(*sales, kernels=[kernel], detail=False).levels
+    with pytest.warns(gh.UsageWarning, match="read the group 'shop'"):
+        gh.plan(*sales, kernels=[kernel], detail=False, groups="shop")
 
 
 def test_a_stream_keeps_its_season_when_its_size_is_named(sales):
@@ -122,6 +131,9 @@ def test_a_hand_written_plan_is_built_as_it_stands(sales):
     [
         ({"terms": [kernels.Slope("shop")]}, "names 'shop', but the kernel's inputs are"),
         ({"terms": [kernels.Season("day", 30)]}, "No input has a period of 30"),
+        ({"terms": [kernels.Slope(0)]}, "names 0"),
+        ({"num_inducing": 0}, "num_inducing must be a positive"),
+        ({"num_latent_gps": 2, "independent": True}, "a latent for each of its 1 functions"),
         ({"terms": []}, "either the terms"),
         ({"kernels": gpflow.kernels.Matern32}, "either the terms"),
     ],
@@ -135,4 +147,6 @@ def test_a_kernel_class_must_suit_the_inputs(sales):
     with pytest.raises(ValueError, match="'shop' holds labels"):
         gh.HeterogeneousSVGP.from_data(*sales, **PLAIN | {"kernels": gpflow.kernels.RBF})
     with pytest.raises(TypeError, match="stationary class"):
-        gh.plan(*sales, kernels=gpflow.kernels.Linear)
+        gh.plan(*sales, kernels=kernels.TableKernel)
+    with pytest.raises(TypeError, match="'is_pilot' is not one"):
+        gh.plan(*sales, is_pilot=True)

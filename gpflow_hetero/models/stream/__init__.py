@@ -1,1 +1,0 @@
-"""Holds the public import path of `UpdateReport`."""
