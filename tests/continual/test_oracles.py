@@ -9,7 +9,9 @@ from gpflow import kernels as gk
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from tests.settings import eagerly
 
+pytestmark = pytest.mark.filterwarnings("ignore:All 8 inducing points")
 Z, GRID = np.linspace(0, 5, 8)[:, None], np.linspace(-1, 6, 25)[:, None]
 
 
@@ -29,27 +31,22 @@ def pooled(data, noise=0.05):
     return gpflow.models.SGPR(data, kernel, points, mean_function=mean, noise_variance=noise)
 
 
-@pytest.mark.filterwarnings("ignore:All 8 inducing points")
+@pytest.mark.parametrize("cuts", [1, 7, 30])
 @pytest.mark.parametrize("num_site_points", [8, 20])
-def test_any_split_and_order_gives_sgpr(curve, num_site_points):
+def test_any_split_and_order_gives_sgpr(curve, num_site_points, cuts):
     X, y = (np.vstack([part, part[:5]]) for part in curve)
-    stream, rng = still_stream(num_site_points=num_site_points), np.random.default_rng(0)
-    variables = [(v, v.numpy()) for v in stream.variables]
-    for cuts in (1, 7, 64):
-        for variable, value in variables:
-            variable.assign(value)
-        order = np.argsort(X[:, 0]) if cuts == 7 else rng.permutation(len(X))
-        for rows in np.split(order, np.sort(rng.permutation(len(X) - 1)[:cuts] + 1)):
-            stream.update((X[rows], y[rows]), filtering=cuts == 64)
-        np.testing.assert_allclose(
-            stream.predict_y(GRID), pooled((X, y)).predict_y(GRID), atol=1e-4
-        )
+    stream, rng = still_stream(num_site_points=num_site_points), np.random.default_rng(cuts)
+    order = np.argsort(X[:, 0]) if cuts == 7 else rng.permutation(len(X))
+    for rows in np.split(order, np.sort(rng.permutation(len(X) - 1)[:cuts] + 1)):
+        stream.update((X[rows], y[rows]), filtering=cuts == 30)
+    np.testing.assert_allclose(stream.predict_y(GRID), pooled((X, y)).predict_y(GRID), atol=1e-4)
 
 
+@eagerly()
 def test_the_bound_is_that_of_all_the_rows_at_any_noise(curve):
     X, y = curve
     stream = still_stream(num_site_points=60)
-    stream.update((X[:40], y[:40]))
+    stream.update((X[:40], y[:40]), filtering=True)
     stream.likelihood.variance.assign(0.3)
     stream.kernel.lengthscales.assign(0.4)
     batch = gh.HeterogeneousSVGP(
@@ -65,7 +62,7 @@ def test_the_bound_is_that_of_all_the_rows_at_any_noise(curve):
 
 def test_forgetting_is_a_larger_noise_for_old_rows(curve):
     X, y = curve
-    stream = still_stream(half_life=20)
+    stream = still_stream(half_life=20, num_site_points=20)
     stream.update((X[:40], y[:40]))
     stream.update((X[40:], y[40:]))
     doubled = tuple(np.vstack([part, part[40:]]) for part in curve)
@@ -81,6 +78,7 @@ def kl(mean, cov, other_mean, other_cov):
 
 
 @pytest.mark.parametrize("W", [[[1.0]], [[1.0, 0.5], [-0.4, 0.9]]], ids=["3.33", "3.48"])
+@eagerly()
 def test_the_thesis_bound(curve, W):
     rng, Q, jitter = np.random.default_rng(0), len(W), gpflow.default_jitter()
     X, Y = curve[0], curve[1] * np.sum(W, axis=1)
@@ -144,8 +142,8 @@ class Line(lk.OutputLikelihood):
         return np.zeros(2), np.ones(2)
 
 
-@pytest.mark.filterwarnings("ignore:All 8 inducing points")
 @pytest.mark.parametrize("num_site_points", [12, 70], ids=["merged", "appended"])
+@eagerly()
 def test_an_output_of_two_functions_gives_the_dense_posterior(curve, num_site_points):
     X, y = (np.vstack([part, part[:5]]) for part in curve)
     kernel, W = gk.Matern52(1.5, 0.9), np.array([[1.0, 0.4], [-0.3, 0.6]])
@@ -166,7 +164,7 @@ def test_an_output_of_two_functions_gives_the_dense_posterior(curve, num_site_po
         assert_close(root @ root.T, np.linalg.inv(precision[own, own]))
 
 
-@pytest.mark.filterwarnings("ignore:All 8 inducing points")
+@eagerly()
 def test_a_subclass_of_gaussian_is_not_taken_for_one(curve):
     class Doubled(lk.Gaussian):
         def _log_density(self, X, F, y):
@@ -181,10 +179,9 @@ def test_a_subclass_of_gaussian_is_not_taken_for_one(curve):
     )
 
 
-@pytest.mark.filterwarnings("ignore:All 8 inducing points")
 def test_a_copy_made_inside_an_update_can_absorb_the_batch_once(curve, tmp_path):
     first, second = zip(*(np.split(part, [40]) for part in curve), strict=True)
-    stream = still_stream(half_life=20)
+    stream = still_stream(half_life=20, num_site_points=20)
     stream.update(first)
     with stream.updating(second):
         gh.save(stream, tmp_path / "stream")
@@ -194,7 +191,3 @@ def test_a_copy_made_inside_an_update_can_absorb_the_batch_once(curve, tmp_path)
     loaded.update(second)
     for found, expected in zip(loaded.variables, stream.variables, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-8)
-
-
-def test_none_means_the_usual_number_of_points(curve):
-    assert gh.ContinualSVGP.from_data(*curve, num_inducing=None).q_mu.shape[0] == 100

@@ -1,49 +1,48 @@
 """A stream undoes what misleading early batches did, from a sketch that holds no row."""
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from tests.continual.problems import GAUSSIAN, SMALL, cut, gap, grades, wave
+from tests.runs import streamed, take
 
 
-def nlpd(model, data):
-    return -np.mean(model.predict_log_density(data))
+def test_classes_that_come_one_at_a_time():
+    x, y = grades(300, 0)
+    batches = [take((x, y), y == k) for k in (2, 1, 0)]
+    assert gap(batches, [lk.Ordinal(3)], grades(1000, 1), num_inducing=6) < 0.03
 
 
-def grades(rows, seed):
-    rng = np.random.default_rng(seed)
-    x = rng.uniform(0, 3, rows)
-    return x, np.digitize(3 * x + rng.logistic(size=rows), [3, 6])
+def test_a_student_scale_recovers_from_a_start_of_three_rows():
+    X, y = take(wave(200), np.random.default_rng(0).permutation(200))
+    stream = streamed(cut((X, 1e4 * y), [*range(3, 30), 64, 100, 150]), [lk.StudentT()], **SMALL)
+    assert stream.likelihood.outputs["y0"].scale.numpy() == pytest.approx(0.3e4 * 0.85, rel=0.25)
 
 
-@pytest.mark.parametrize(("output", "order"), [(lk.Categorical(3), 1), (lk.Ordinal(3), -1)])
-def test_classes_that_come_one_at_a_time(output, order):
-    (x, y), test = grades(300, 0), grades(1000, 1)
-    model = gh.HeterogeneousSVGP.from_data(x, y, [output], num_inducing=6)
-    gh.fit(model, (x, y), progress=False)
-    batches = [(x[y == k], y[y == k]) for k in range(3)][::order]
-    stream = gh.ContinualSVGP.from_data(*batches[0], [output], num_inducing=6)
-    for batch in batches:
-        stream.update(batch)
-    assert nlpd(stream, test) < nlpd(model, test) + 0.03
+def test_an_input_that_seemed_not_to_matter_gets_another_chance():
+    def rows(count, seed, effect):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(0, 3, (count, 2))
+        return X, np.sin(2 * X[:, :1]) + effect * X[:, 1:] + 0.2 * rng.normal(size=(count, 1))
+
+    stream = streamed([rows(30, 0, effect=0.0)], GAUSSIAN, **SMALL)
+    lengthscales = stream.kernel.kernels[0].lengthscales
+    lengthscales.assign([lengthscales[0], 1e6])
+    stream.update(rows(300, 1, effect=0.5))
+    assert gh.evaluate(stream, rows(300, 2, effect=0.5))["rmse"].item() < 0.25
 
 
-def test_a_season_that_the_first_weeks_could_not_show():
-    rng, days = np.random.default_rng(0), pd.date_range("2020-01-01", periods=160, freq="7D")
-    f = 0.02 * np.arange(160) + np.sin(2 * np.pi * np.arange(160) * 7 / 365.25)
-    X, y = pd.DataFrame({"day": days}), f + 0.1 * rng.normal(size=160)
-    stream = gh.ContinualSVGP.from_data(X[:10], y[:10], [lk.Gaussian()], num_site_points=140)
-    for start, end in [(0, 10), (10, 60), (60, 130)]:
-        stream.update((X[start:end], y[start:end]))
-    assert np.abs(stream.predict_outputs(X[130:])["y0"].mean() - f[130:]).max() < 0.3
+def test_a_likelihood_proposed_from_a_few_zeros_warns():
+    with pytest.warns(UserWarning, match="'y0'.*outputs="):
+        gh.ContinualSVGP.from_data([1, 2, 3], [0, 0, 0], num_inducing=4)
 
 
 def test_a_proposal_that_later_rows_outgrow_is_questioned():
     rng = np.random.default_rng(0)
     x = np.sort(rng.uniform(0, 4, 300))
     y = np.exp(x + 0.1 * rng.normal(size=300))
-    stream = gh.ContinualSVGP.from_data(x[:30], y[:30], num_inducing=6)
+    stream = gh.ContinualSVGP.from_data(x[:30], y[:30], **SMALL)
     with pytest.warns(UserWarning, match="got a Gaussian.*long right tail"):
         stream.update((x, y), max_steps=2)

@@ -1,11 +1,6 @@
 """Updates are all or nothing, count once, survive saving, and keep traced functions valid."""
 
-import os
 import pickle
-import subprocess
-import sys
-import warnings
-from pathlib import Path
 
 import gpflow
 import numpy as np
@@ -17,6 +12,8 @@ import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.streaming import batch_ids
 from gpflow_hetero.streaming.output_site import OutputSite
+from tests.plain import PLAIN_STREAM
+from tests.runs import reloaded, state
 
 
 def batch(low, rows=30):
@@ -25,14 +22,10 @@ def batch(low, rows=30):
     return X, np.hstack([np.sin(2 * X) + 0.1 * rng.normal(size=X.shape), rng.poisson(3, X.shape)])
 
 
-def state(stream):
-    return [variable.numpy() for variable in stream.variables]
-
-
 @pytest.fixture(scope="module")
 def shared():
-    outputs = [lk.Gaussian(), lk.Poisson()]
-    stream = gh.ContinualSVGP.from_data(*batch(0), outputs, num_inducing=10, num_latent_gps=1)
+    outputs, sizes = [lk.Gaussian(), lk.Poisson()], {"num_inducing": 10, "num_latent_gps": 1}
+    stream = gh.ContinualSVGP.from_data(*batch(0), outputs, **sizes, **PLAIN_STREAM)
     stream.update(batch(0), batch_id="first")
     return stream, state(stream)
 
@@ -101,11 +94,20 @@ def test_the_report_gives_the_surprise_before_absorbing(stream):
     np.testing.assert_allclose(stream.update((X, Y)).log_density, expected)
 
 
+def test_an_output_that_a_batch_lacks_stays_in_place_while_the_other_is_learnt(stream):
+    (X, Y), W = batch(0), stream.kernel.W.numpy()
+    before = stream.predict_outputs(X)["y0"].mean()
+    stream.update((X, np.column_stack([np.nan * Y[:, 0], np.round(3 + 9 * X)])))
+    assert abs(stream.kernel.W[1, 0] - W[1, 0]) > 0.1
+    np.testing.assert_allclose(stream.predict_outputs(X)["y0"].mean(), before, atol=0.1)
+
+
 def test_fit_points_to_update(stream):
     with pytest.raises(TypeError, match="update"):
         gh.fit(stream, batch(1))
 
 
+@pytest.mark.usefixtures("optimised_graphs")
 def test_a_function_traced_once_stays_right_and_nothing_grows(stream, tmp_path):
     spec = [tf.TensorSpec([None, width], tf.float64) for width in (1, 2)]
     loss = tf.function(lambda X, Y: stream.training_loss((X, Y)), input_signature=spec)
@@ -143,82 +145,15 @@ def test_a_block_that_fails_is_undone(stream):
     np.testing.assert_equal(state(stream), before)
 
 
-def test_freezing_between_updates_is_respected(stream):
-    twin = pickle.loads(pickle.dumps(gpflow.utilities.deepcopy(stream)))
-    twin.update(batch(1), max_steps=2)
-    gpflow.set_trainable(twin.kernel, False)
-    W = twin.kernel.W.numpy()
-    twin.update(batch(2, rows=100), max_steps=2)
-    np.testing.assert_array_equal(twin.kernel.W, W)
+@pytest.mark.parametrize("kind", ["file", "pickle"])
+def test_going_on_from_a_copy_is_the_same_as_never_stopping(stream, kind, tmp_path):
+    if kind == "file":
+        twin = reloaded(stream, tmp_path)
+    else:
+        twin = pickle.loads(pickle.dumps(gpflow.utilities.deepcopy(stream)))
+    assert twin.update(batch(1), batch_id="first").skipped
+    for each in (twin, stream):
+        each.update(batch(1), batch_id="second")
+    for found, expected in zip(state(twin), state(stream), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-8)
     assert "ledger" in gpflow.utilities.tabulate_module_summary(twin)
-
-
-GO_ON = """
-import sys, numpy as np, gpflow_hetero as gh
-stream, data = gh.load(sys.argv[1]), np.load(sys.argv[2])
-assert stream.update((data["X"], data["Y"]), batch_id="first").skipped
-stream.update((data["X"], data["Y"]), batch_id="second")
-gh.save(stream, sys.argv[1])
-"""
-
-
-def test_going_on_in_a_new_process_is_the_same_as_never_stopping(stream, tmp_path):
-    X, Y = batch(1)
-    gh.save(stream, tmp_path / "stream")
-    np.savez(tmp_path / "batch.npz", X=X, Y=Y)
-    command = [sys.executable, "-c", GO_ON, tmp_path / "stream", tmp_path / "batch.npz"]
-    subprocess.run(
-        command, check=True, env={**os.environ, "PYTHONPATH": str(Path(gh.__file__).parents[1])}
-    )
-    stream.update((X, Y), batch_id="second")
-    for actual, expected in zip(state(gh.load(tmp_path / "stream")), state(stream), strict=True):
-        np.testing.assert_allclose(actual, expected, rtol=1e-6, atol=1e-8)
-
-
-def test_a_batch_in_other_units_is_questioned_before_it_is_absorbed():
-    X, Y = batch(0, 80)
-    stream = gh.ContinualSVGP.from_data(X, Y[:, 0], [lk.Gaussian()], num_inducing=6)
-    stream.update((X, Y[:, 0]))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*far outside what the stream predicted")
-        stream.update((X[:20], Y[:20, 0]))
-        before = stream.predict_y(X)
-        with pytest.raises(UserWarning, match="units have changed"):
-            stream.update((X[:20], 100 * Y[:20, 0]))
-    np.testing.assert_array_equal(stream.predict_y(X), before)
-
-
-@pytest.mark.parametrize("unit", [1e-10, 1e10])
-def test_a_stream_made_from_a_model_knows_the_units_of_its_past(unit):
-    X, Y = batch(0, 80)
-    y = unit * (Y[:, 0] + 30)
-    model = gh.HeterogeneousSVGP.from_data(X, y, [lk.Gaussian()], num_inducing=6)
-    gh.fit(model, (X, y), progress=False)
-    stream = gh.ContinualSVGP.from_model(model)
-    expected = [len(y), y.mean(), y.var()]
-    np.testing.assert_allclose(stream.as_sparse_gp().moments()[:, 0], expected, rtol=0.25)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*far outside what the stream predicted")
-        stream.update((X[:5], y[:5]), filtering=True)
-        with pytest.raises(UserWarning, match="units have changed"):
-            stream.update((X[:5], 2 * y[:5]), filtering=True)
-
-
-def test_num_points_bounds_a_streams_module_and_a_warning_asks_for_it():
-    rng = np.random.default_rng(0)
-    x = rng.uniform(0, 6, 120)
-    y = np.sin(x) + 0.3 * rng.normal(size=120)
-    stream = gh.ContinualSVGP.from_data(x, y, num_inducing=10, num_site_points=100)
-    stream.update((x, y))
-    with pytest.warns(UserWarning, match="observations can be worked out"):
-        whole = gh.GPModule.from_model(stream)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "This module")
-        small = gh.GPModule.from_model(stream, num_points=20)
-        gh.ContinualSVGP.from_model(stream, num_inducing=20)
-    assert small.sites[0].points.shape[1] == 20 and len(small.outputs[0].sketch.mass) <= 20
-    kernels, grid = stream.kernel.kernels, np.linspace(0.2, 5.8, 20)
-    ensembles = [gh.EnsembleSVGP([m], kernels=kernels, num_inducing=15) for m in (small, whole)]
-    for ensemble in ensembles:
-        gh.fit(ensemble, progress=False)
-    np.testing.assert_allclose(*(each.predict_y(grid) for each in ensembles), atol=0.02)

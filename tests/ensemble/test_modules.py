@@ -10,7 +10,11 @@ import pytest
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from tests.ensemble.problems import SMALL, exact, region
+from tests.fitting import fitted
+from tests.plain import PLAIN
 
+pytestmark = pytest.mark.usefixtures("unchecked_shapes")
 from_model = gh.GPModule.from_model
 
 
@@ -18,12 +22,12 @@ def pretend(likelihood, columns=("x",), name="y"):
     """A model of the given kind, with a q that looks fitted."""
     X = pd.DataFrame({column: np.arange(9.0) for column in columns})
     y = pd.Series([(likelihood.labels or [1])[-1]] * 9, name=name)
-    model = gh.HeterogeneousSVGP.from_data(X, y, [likelihood], num_inducing=3)
+    model = gh.HeterogeneousSVGP.from_data(X, y, [likelihood], num_inducing=3, **PLAIN)
     model.q_sqrt.assign(0.5 * model.q_sqrt)
     return model
 
 
-def test_a_modules_size_does_not_grow_with_the_rows(region, exact):
+def test_a_modules_size_does_not_grow_with_the_rows():
     sizes = [
         sum(array.size for sites in from_model(exact(region(0, 2, rows))).sites for array in sites)
         for rows in (100, 5000)
@@ -31,17 +35,18 @@ def test_a_modules_size_does_not_grow_with_the_rows(region, exact):
     assert sizes[0] == sizes[1] < 500
 
 
-def test_later_changes_to_the_model_do_not_reach_the_module(region, exact):
+def test_later_changes_to_the_model_do_not_reach_the_module():
     model = exact(region(0, 2))
     module = from_model(model)
-    before = gh.EnsembleSVGP([module]).predict_y(region(0, 2)[0])
+    before = gh.EnsembleSVGP([module], num_inducing=8).predict_y([0.5, 1.5])
     for parameter in model.trainable_parameters:
         parameter.assign(3 * parameter)
-    np.testing.assert_array_equal(gh.EnsembleSVGP([module]).predict_y(region(0, 2)[0]), before)
+    after = gh.EnsembleSVGP([module], num_inducing=8).predict_y([0.5, 1.5])
+    np.testing.assert_array_equal(after, before)
     assert module.kernel.variance.numpy() == pytest.approx(4.0)
 
 
-def test_a_gpr_is_compressed_and_one_that_is_not_warns(region, recwarn):
+def test_a_gpr_is_compressed_and_one_that_is_not_warns(recwarn):
     gpr = gpflow.models.GPR(region(0, 2), gpflow.kernels.Matern32(), noise_variance=0.1)
     assert from_model(gpr).sites[0].points.shape == (1, 30, 1)
     assert not [w for w in recwarn if w.category is UserWarning]
@@ -79,7 +84,7 @@ def test_modules_that_do_not_fit_together_are_named(first, second, message):
         gh.EnsembleSVGP([pretend(*first), pretend(*second)])
 
 
-def test_an_unnamed_output_among_several_names_is_ambiguous(region, exact):
+def test_an_unnamed_output_among_several_names_is_ambiguous():
     named = [pretend(lk.Gaussian(), name=name) for name in "ab"]
     with pytest.raises(ValueError, match="Module 2 has 1 unnamed.*output_names"):
         gh.EnsembleSVGP([*named, exact(region(0, 2))])
@@ -103,20 +108,33 @@ def test_other_things_are_refused():
         from_model(pretend(lk.Gaussian())).shifted({"t": 1})
 
 
-def test_repeated_unfitted_and_contradictory_modules_warn(region, exact):
+def test_repeated_and_contradictory_modules_are_named():
     X, y = region(0, 2)
     model = exact((X, y))
-    with pytest.warns(UserWarning, match="module 1 repeats module 0"):
-        gh.EnsembleSVGP([model, model])
-    with pytest.warns(UserWarning, match="never fitted.*module 1"):
-        gh.EnsembleSVGP([model, gpflow.models.SVGP(gpflow.kernels.RBF(), lk.Gaussian(), X[:4])])
+    with pytest.warns(UserWarning, match="module 'Leeds' repeats module 'York'"):
+        gh.EnsembleSVGP({"York": model, "Leeds": model}, num_inducing=8)
     with pytest.warns(UserWarning, match="contradict.*: module 0 and module 2.$"):
-        gh.EnsembleSVGP([model, exact(region(2, 4)), exact((X, -y))])
+        gh.EnsembleSVGP([model, exact(region(2, 4)), exact((X, -y))], num_inducing=8)
 
 
-def test_a_collapsed_model_does_not_pin_the_ensemble(curve):
-    sound = gh.HeterogeneousSVGP.from_data(*curve, [lk.Gaussian()], num_inducing=10)
-    gh.fit(sound, curve, progress=False)
+@pytest.fixture
+def sound(curve):
+    return fitted(*curve, [lk.Gaussian()], **SMALL)
+
+
+@pytest.mark.parametrize("kind", ["ours", "stock"])
+def test_an_unfitted_model_is_named_and_changes_nothing(sound, curve, kind):
+    if kind == "ours":
+        unfitted = gh.HeterogeneousSVGP.from_data(*curve, [lk.Gaussian()], **SMALL)
+    else:
+        unfitted = gpflow.models.SVGP(gpflow.kernels.RBF(), lk.Gaussian(), curve[0][:4])
+    with pytest.warns(UserWarning, match="never fitted.*module 1"):
+        both = gh.EnsembleSVGP([sound, unfitted], num_inducing=8)
+    alone = gh.EnsembleSVGP([sound], num_inducing=8)
+    np.testing.assert_allclose(both.predict_y([3.0]), alone.predict_y([3.0]), rtol=1e-6)
+
+
+def test_a_collapsed_model_does_not_pin_the_ensemble(sound):
     Z = np.array([[1.0], [2.5], [4.0]])
     root = np.diag(np.sqrt(1 - np.array([4e-4, 3e-4, -3e-4])))[None]
     flat = gpflow.models.SVGP(

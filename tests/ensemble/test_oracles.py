@@ -8,7 +8,9 @@ from gpflow import kernels as gk
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from tests.ensemble.problems import exact, region
 
+pytestmark = pytest.mark.usefixtures("unchecked_shapes")
 JITTER = gpflow.default_jitter()
 
 
@@ -76,7 +78,7 @@ def test_the_bound_is_equation_3_15():
 
 
 @pytest.mark.parametrize("sites", ["plain", "recovered"])
-def test_modules_that_share_everything_merge_to_pooled_sgpr(region, exact, sites):
+def test_modules_that_share_everything_merge_to_pooled_sgpr(sites):
     parts = [region(0, 2), region(1, 4, rows=25), region(3, 5)]
     Z, kernel = np.linspace(0, 5, 9)[:, None], gk.Matern52(4.0, 1.2)
     ensemble = gh.EnsembleSVGP(
@@ -96,7 +98,7 @@ def test_modules_that_share_everything_merge_to_pooled_sgpr(region, exact, sites
     np.testing.assert_allclose(ensemble.predict_y(X), pooled.predict_y(X), atol=tolerance)
 
 
-def test_order_does_not_matter(region, exact):
+def test_order_does_not_matter():
     models = [exact(region(0, 2)), exact(region(2, 4, 30), noise=0.2), exact(region(3, 6))]
     modules = [gh.GPModule.from_model(model) for model in models]
     X = np.linspace(0, 6, 30)[:, None]
@@ -106,7 +108,7 @@ def test_order_does_not_matter(region, exact):
     assert noise == pytest.approx((120 * 0.09 + 30 * 0.2) / 150)
 
 
-def test_the_closed_form_is_where_stock_optimisers_end(region, exact):
+def test_the_closed_form_is_where_stock_optimisers_end():
     """Two latents compete for one function, so their means must be solved jointly."""
     models = [exact(region(0, 3)), exact(region(2, 5))]
     ensemble = gh.EnsembleSVGP(models, num_inducing=5, num_latent_gps=2)

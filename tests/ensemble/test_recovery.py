@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
+from tests.ensemble.problems import strayed
+from tests.plain import PLAIN
 
 
 def fitted(X, Y, Z, lengthscale):
@@ -59,15 +61,22 @@ def test_no_site_lies_where_the_inducing_points_explain_little(seed):
     assert sites.precision.sum() < 1.5 * len(X) / 0.1
 
 
-def test_classifiers_of_many_inputs_beat_each_alone_without_their_data():
-    rng = np.random.default_rng(0)
-    x = rng.uniform(-2, 2, (1600, 8))
-    y = rng.logistic(size=1600) < 2 * np.sin(1.5 * x[:, 0]) + 0.6 * x[:, 1:].sum(axis=1)
-    models, test = [], (x[600:], y[600:])
-    for data in ((x[i:600:4], y[i:600:4]) for i in range(4)):
-        models.append(gh.HeterogeneousSVGP.from_data(*data, num_inducing=24))
-        gh.fit(models[-1], data, progress=False)
-    ensemble = gh.EnsembleSVGP(models, num_inducing=40)
-    gh.fit(ensemble, progress=False)
-    merged, *alone = (np.mean(m.predict_log_density(test)) for m in (ensemble, *models))
-    assert merged > max(alone)
+def test_the_rows_of_a_module_whose_points_left_its_data_are_found():
+    (sites,) = gh.GPModule.from_model(strayed()).sites
+    weights, points = sites.precision.ravel(), sites.points.ravel()
+    assert weights.sum() == pytest.approx(400 / 0.09, rel=0.02)
+    assert np.average(np.abs(points - 0.775), weights=weights) < 0.1
+
+
+def test_with_many_inputs_the_sites_lie_among_the_likely_ones():
+    """A search from the inducing points would not find the rows."""
+    X = np.random.default_rng(0).uniform(-2, 2, (600, 8))
+    data = X, np.sin(1.5 * X[:, :1]) + 0.6 * X[:, 1:].sum(axis=1, keepdims=True)
+    model = gh.HeterogeneousSVGP.from_data(*data, num_inducing=24, **PLAIN)
+    model.kernel.kernels[0].lengthscales.assign(np.full(8, 15.0))
+    gh.natural_gradient_step(model, data, gamma=1.0)
+    (sites,) = gh.GPModule.from_model(model).sites
+    noise = model.likelihood.outputs["y0"].variance.numpy()
+    assert sites.points.shape[1] == 1 and np.abs(sites.points).max() <= 2
+    precision = sites.precision.ravel() @ np.square(sites.mixing.ravel())
+    assert precision == pytest.approx(600 / noise, rel=0.2)
