@@ -33,4 +33,4 @@ def map_fn(function: Callable[..., Any], elements: tf.Tensor, **options: Any) ->
 def _choose(function: Callable[..., Any], model: Any) -> Callable[..., Any]:
     if tf.executing_eagerly() or structure(model, training=True).has_user_code:
         return function
-    return _as_written(function)  # type: ignore[no-any-return]
+    return _as_written(function)

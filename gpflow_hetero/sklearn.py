@@ -19,7 +19,7 @@ from .tables.data_checks import label_warnings, lookalike
 from .tables.groups import named_as_groups, read_groups
 from .tables.inputs import InputColumn, InputSchema, input_title
 from .training.fit import fit
-from .warning import DataWarning, warn
+from .warning import DataWarning, warn, warn_each
 
 require_extra("sklearn", "sklearn")
 
@@ -96,7 +96,7 @@ class _GPEstimator(BaseEstimator):
             varying_noise=self.varying_noise,
             seed=seed,
         )
-        for output in model.as_sparse_gp().likelihood.outputs.values():
+        for output in model.as_sparse_gp().outputs:
             if output.kind in self._unsuitable_kinds:
                 raise ValueError(
                     f"{type(self).__name__} cannot use {output.family_name}, which is for "
@@ -168,9 +168,8 @@ class GPClassifier(ClassifierMixin, _GPEstimator):
     def fit(self, X: Any, y: Any) -> "GPClassifier":
         X = self._inputs(X, y, reset=True)
         labels = column_or_1d(y, warn=True)
-        check_classification_targets(
-            check_array(labels, dtype=None, ensure_2d=False, input_name="y")
-        )
+        checked = check_array(labels, dtype=None, ensure_2d=False, input_name="y")
+        check_classification_targets(checked)
         classes = np.unique(labels)
         if len(classes) < 2:
             raise ValueError(f"y has only one class, {classes[0]}, and a classifier needs two.")
@@ -200,8 +199,7 @@ def _with_room_for_new_labels(X: pd.DataFrame, groups: Any, kernels: Any) -> pd.
     for d in sorted({*schema.category_positions} - grouped):
         column, values = schema.columns[d], X.iloc[:, d]
         # from_data would take a category on trust.
-        for message in label_warnings(values, input_title(column.name)):
-            warn(message, DataWarning)
+        warn_each(label_warnings(values, input_title(column.name)), DataWarning)
         labels = list(dict.fromkeys([*column.labels, _NEW_LABEL]))
         X[X.columns[d]] = pd.Categorical(values.astype(object), labels)
     return X

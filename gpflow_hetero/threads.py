@@ -10,4 +10,4 @@ _controller = functools.cache(ThreadpoolController)
 
 def one_blas_thread() -> AbstractContextManager[object]:
     """NumPy's matrices here are small, and its idle threads spin on TensorFlow's cores."""
-    return _controller().limit(limits=1, user_api="blas")  # type: ignore[no-any-return]
+    return _controller().limit(limits=1, user_api="blas")

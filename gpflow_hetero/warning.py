@@ -2,6 +2,7 @@
 
 import inspect
 import warnings
+from collections.abc import Iterable
 
 # A warning is shown at the first line outside these, which is the user's.
 _LIBRARIES = ("gpflow_hetero", "contextlib", "gpflow", "check_shapes", "sklearn", "tensorflow")
@@ -24,3 +25,8 @@ def warn(message: str, category: type[Warning]) -> None:
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def warn_each(messages: Iterable[str], category: type[Warning]) -> None:
+    for message in messages:
+        warn(message, category)

@@ -10,7 +10,6 @@ rest is known. The results with and without the waves are averaged, each by its 
 """
 
 import dataclasses
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -30,19 +29,13 @@ _BEND = 0.4  # That of the longest wave. Shorter ones are smaller in proportion.
 _ROWS_WITHOUT_LEVELS = 3000
 
 
-class Correction(NamedTuple):
-    """What to add to G contrasts of C means, and to their variances. Both are [G, C]."""
-
-    shift: np.ndarray
-    variance: np.ndarray
-
-
 def correction(
     gp: SparseGP, X: np.ndarray, d: int, points: np.ndarray, contrasts: sparse.spmatrix
-) -> Correction:
-    """For some contrasts [G, R] of the means at `points` [R, D], which differ in the input `d`.
+) -> tuple[np.ndarray, np.ndarray]:
+    """What to add to G contrasts of C means, and to their variances. Both are [G, C].
 
     :param X: complete rows, in a random order. With local latents, they are the training rows.
+    :param contrasts: [G, R], of the means at `points` [R, D], which differ in the input `d`.
     """
     gradients = _gradients(gp, len(X))
     if not gp.levels:
@@ -50,8 +43,8 @@ def correction(
         X = gp.input_distribution().sample(_ROWS_WITHOUT_LEVELS, X.shape[1]) if is_few else X
         X = X[:_ROWS_WITHOUT_LEVELS].astype(points.dtype)
     rows, prior, N = np.vstack([X, points]), gp.prior(), len(X)
-    F = gp.predictor().marginals(tf.constant(rows)).mean.numpy()
-    directions, slopes = linearised(gp.likelihood, rows, F)
+    F = gp.mean_at(rows)
+    directions, slopes = linearised(gp, rows, F)
     # The change in f that moves each mixture by one.
     moves = directions / np.maximum(np.square(directions).sum(axis=1, keepdims=True), 1e-300)
     curvatures = _curvatures(gp, X, F[:N], moves)
@@ -74,15 +67,13 @@ def correction(
         dense = np.hstack([shared, spreads[c] * curve])
         scales = np.concatenate([*(_deviations(v, direction) for v in gp.levels), [0.0]])
         local = (design @ sparse.diags(scales)).tocsr()
-        at_rows, at_points = (
-            sparse.diags(weights[:, c] ** 0.5),
-            contrasts @ sparse.diags(slopes[N:, c]),
-        )
+        at_rows = sparse.diags(weights[:, c] ** 0.5)
+        at_points = contrasts @ sparse.diags(slopes[N:, c])
         by_local = (at_points @ local[N:]).toarray() * np.concatenate([*in_cells, [0]])
         parts = at_rows @ dense[:N], at_rows @ local[:N], (at_points @ dense[N:]).T, by_local.T
         found.append(_newton_step(*parts, pulls[:, c], waves))
     shift, variance = np.transpose(found, (1, 2, 0))
-    return Correction(shift, np.maximum(variance, 0.0))
+    return shift, np.maximum(variance, 0.0)
 
 
 def _newton_step(
@@ -125,18 +116,15 @@ def _gradients(gp: SparseGP, rows: int) -> InputGradients:
     """Those that `fit` kept, or else those of the sites. Without either, there is no pull."""
     found = gp.model.input_gradients or input_gradients(gp, *gp.no_rows())
     assert found is not None
-    counts = [
-        own or declared or rows for own, declared in zip(found.counts, gp.counts(), strict=True)
-    ]
+    pairs = zip(found.counts, gp.counts(), strict=True)
+    counts = [own or declared or rows for own, declared in pairs]
     return dataclasses.replace(found, counts=np.array(counts))
 
 
 def _curvatures(gp: SparseGP, X: np.ndarray, F: np.ndarray, moves: np.ndarray) -> np.ndarray:
     """The information [N, C] about each mixture that a value at each row gives."""
     found: list[np.ndarray] = []
-    for output, indices in zip(
-        gp.likelihood.outputs.values(), map(list, gp.likelihood.function_indices), strict=True
-    ):
+    for output, indices in gp.outputs_and_functions():
         curvature = Probe.of(output, np.zeros((len(indices),) * 2), X, F[:, indices]).curvature
         own = moves[len(found) :][: output.moment_dim, indices]
         found += list(np.einsum("ck,nkl,cl->cn", own, curvature, own))
@@ -152,7 +140,7 @@ def _observed_shares(gp: SparseGP, X: np.ndarray, gradients: InputGradients) -> 
             own = counts[groups] / np.maximum(np.bincount(groups, known)[groups, None], 1)
             shares = np.minimum(shares, np.where(known[:, None] > 0, own, 1.0))
     shares *= gradients.counts / np.maximum(shares.sum(axis=0), 1e-300)
-    return np.repeat(shares, [each.moment_dim for each in gp.likelihood.outputs.values()], axis=1)
+    return np.repeat(shares, [output.moment_dim for output in gp.outputs], axis=1)
 
 
 def _prior_root(gp: SparseGP, features: np.ndarray, d: int) -> np.ndarray:
@@ -171,10 +159,8 @@ def _design(level: Level, X: np.ndarray) -> sparse.csr_matrix:
     """[N, C M], which maps the whitened values of one of the level's latents to the rows."""
     members, M = level.members(tf.constant(X)), level.num_inducing
     A = level.project(tf.constant(X), members).numpy()
-    places = (
-        members.rows.numpy()[..., None],
-        M * members.cells.numpy()[:, None, None] + np.arange(M),
-    )
+    values = M * members.cells.numpy()[:, None, None] + np.arange(M)
+    places = members.rows.numpy()[..., None], values
     rows, columns = (np.broadcast_to(each, A.shape).ravel() for each in places)
     return sparse.csr_matrix((A.ravel(), (rows, columns)), (len(X), level.num_cells * M), float)
 

@@ -175,13 +175,8 @@ def _drawn_errors(
 ) -> np.ndarray:
     """Draws [S, G, C] of the error in the effect, as an average over `total` such rows has it."""
     X, count = np.concatenate(points), points.shape[1]
-    F = gp.sample_functions(
-        tf.constant(X), _DRAWS, lambda shape: tf.constant(rng.normal(size=shape), X.dtype), True
-    ).numpy()
-    found = []
-    for output, own in zip(
-        gp.likelihood.outputs.values(), gp.likelihood.function_indices, strict=True
-    ):
+    F, found = gp.draw_functions(X, _DRAWS, rng), []
+    for output, own in gp.outputs_and_functions():
         means = output.conditional_mean(X, F[..., own]).numpy()
         means = means.reshape(_DRAWS, *points.shape[:2], -1)
         errors = means - means[:, [base]]

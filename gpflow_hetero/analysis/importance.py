@@ -41,12 +41,8 @@ def importance(
     X, Y = sample_rows(*gp.encode(data, fill=False), _MOST_ROWS)
     require_observations(Y, gp.output_names)
     names, can_lack = gp.schema.names, columns_with_gaps(gp.schema, gp.likelihood)
-    sets = [
-        gp.schema.positions(listed_names(each), "inputs")
-        for each in (
-            [names[d] for d in sorted(can_lack)] if inputs is None else listed_names(inputs)
-        )
-    ]
+    inputs = [names[d] for d in sorted(can_lack)] if inputs is None else listed_names(inputs)
+    sets = [gp.schema.positions(listed_names(each), "inputs") for each in inputs]
     for d in (d for columns in sets for d in columns if d not in can_lack):
         raise ValueError(f"A likelihood reads {names[d]!r}, so it must be known. Leave it out.")
 

@@ -47,13 +47,10 @@ class Summary:
         lines = [line for note in self.notes for line in textwrap.wrap(note, _WIDTH)] + [""]
         for *cells, parts in rows[: 1 + _MOST_OUTPUTS]:
             start = "".join(map(str.ljust, cells, widths))
-            lines += textwrap.wrap(
-                parts, _WIDTH, initial_indent=start, subsequent_indent=" " * len(start)
-            )
-        if len(self.outputs) > _MOST_OUTPUTS:
-            lines.append(
-                f"The other {len(self.outputs) - _MOST_OUTPUTS} are in .outputs and .shares."
-            )
+            indent = " " * len(start)
+            lines += textwrap.wrap(parts, _WIDTH, initial_indent=start, subsequent_indent=indent)
+        if (others := len(self.outputs) - _MOST_OUTPUTS) > 0:
+            lines.append(f"The other {others} are in .outputs and .shares.")
         return "\n".join(lines).replace("\N{NO-BREAK SPACE}", " ")
 
     def _repr_html_(self) -> str:
@@ -85,14 +82,11 @@ def summarise(gp: SparseGP, X: Any) -> Summary:
     X = _typical_rows(gp, X)
     noise, shares = divide_variance(gp, X)
     names = pd.Index(gp.output_names, name="output")
-    families = [output.family_name for output in gp.likelihood.outputs.values()]
-    return Summary(
-        pd.DataFrame({"likelihood": families, "noise": noise}, names),
-        pd.DataFrame(
-            shares.values(), pd.MultiIndex.from_tuples(shares, names=NOISE._fields), names
-        ).sort_index(),
-        [*_notes(gp), *_notes_on_noise(gp, X)],
-    )
+    families = [output.family_name for output in gp.outputs]
+    outputs = pd.DataFrame({"likelihood": families, "noise": noise}, names)
+    parts = pd.MultiIndex.from_tuples(shares, names=NOISE._fields)
+    table = pd.DataFrame(shares.values(), parts, names).sort_index()
+    return Summary(outputs, table, [*_notes(gp), *_notes_on_noise(gp, X)])
 
 
 def _typical_rows(gp: SparseGP, given: Any) -> np.ndarray:

@@ -26,19 +26,11 @@ class Part(NamedTuple):
 NOISE = Part("noise", "noise")
 
 
-class Division(NamedTuple):
-    """For P outputs.
+def divide_variance(gp: SparseGP, X: np.ndarray) -> tuple[np.ndarray, dict[Part, np.ndarray]]:
+    """The root mean square [P] of the noise, NaN for classes, and each part's share [P].
 
-    :ivar noise: the root mean square of each output's noise, in its units. NaN for classes.
-    :ivar shares: each part's share [P] of the variance.
+    :param X: complete rows that are like the data, and in no known group.
     """
-
-    noise: np.ndarray
-    shares: dict[Part, np.ndarray]
-
-
-def divide_variance(gp: SparseGP, X: np.ndarray) -> Division:
-    """:param X: complete rows that are like the data, and in no known group."""
     rng, likelihood = np.random.default_rng(0), gp.likelihood
     # An exposure scales an output, but is nothing that the model has found.
     read = sorted({*range(X.shape[1])} - columns_with_gaps(gp.schema, likelihood))
@@ -46,9 +38,9 @@ def divide_variance(gp: SparseGP, X: np.ndarray) -> Division:
     f = gp.predictor().marginals(tf.constant(X))
     root = f.root().numpy()
     F = f.mean.numpy() + np.einsum("njr,nr->nj", root, rng.normal(size=root.shape[::2]))
-    directions = linearised(likelihood, X, F.astype(X.dtype)).directions
+    directions, _ = linearised(gp, X, F.astype(X.dtype))
 
-    widths = [output.moment_dim for output in likelihood.outputs.values()]
+    widths = [output.moment_dim for output in gp.outputs]
     by_output = np.repeat(np.eye(len(widths)), widths, axis=1)
     parts = _global_parts(gp, X, directions, rng) | _local_parts(gp, X, directions)
     parts = {part: by_output @ variances for part, variances in parts.items()}
@@ -58,11 +50,9 @@ def divide_variance(gp: SparseGP, X: np.ndarray) -> Division:
 
     scale = _ratio(_ratio(signal, signal + noise), sum(parts.values()))
     shares = {part: scale * variances for part, variances in parts.items() if part != NOISE}
-    has_units = [output.kind in ("continuous", "count") for output in likelihood.outputs.values()]
-    return Division(
-        np.where(has_units, np.sqrt(noise), np.nan),
-        shares | {NOISE: np.ones(len(widths)) - sum(shares.values())},
-    )
+    shares[NOISE] = np.ones(len(widths)) - sum(shares.values())
+    has_units = [output.kind in ("continuous", "count") for output in gp.outputs]
+    return np.where(has_units, np.sqrt(noise), np.nan), shares
 
 
 def _global_parts(

@@ -111,9 +111,8 @@ def with_unit_classes(cov: np.ndarray, widths: Sequence[int]) -> np.ndarray:
     scales = np.ones(len(cov))
     for span, K in zip(spans_of(widths), widths, strict=True):
         if K > 1:
-            scales[span] = (
-                (np.trace(cov[span, span]) - cov[span, span].sum() / K) / (K - 1)
-            ) ** 0.5
+            own = cov[span, span]
+            scales[span] = ((np.trace(own) - own.sum() / K) / (K - 1)) ** 0.5
     return np.asarray(cov / outer(scales))
 
 

@@ -1,7 +1,7 @@
 """What the observed cells of some rows say about their scores."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Intervals(NamedTuple):
     def seen(self) -> np.ndarray:
         return np.asarray(np.isfinite(self.low) | np.isfinite(self.high))
 
-    def take(self, rows: np.ndarray | slice) -> "Intervals":
+    def take(self, rows: Any) -> "Intervals":
         return Intervals(*(part[rows] for part in self))
 
     def without(self, scores: np.ndarray) -> "Intervals":

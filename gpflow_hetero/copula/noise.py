@@ -48,9 +48,8 @@ def score_slopes(predictive: Predictive) -> np.ndarray:
             median = np.minimum(median, likelihood.largest_value(X) - 1)
         positions = -to_scores(known.cdf(np.tile(median, J + 1)))
     positions = positions.reshape(J + 1, N, -1).transpose(1, 2, 0).astype(float)
-    return np.nan_to_num(
-        (positions[..., 1:] - positions[..., :1]) / steps[:, None], posinf=0, neginf=0
-    )
+    slopes = (positions[..., 1:] - positions[..., :1]) / steps[:, None]
+    return np.nan_to_num(slopes, posinf=0, neginf=0)
 
 
 def _known(likelihood: OutputLikelihood, X: np.ndarray, F: np.ndarray) -> Predictive:

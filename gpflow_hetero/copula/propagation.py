@@ -60,7 +60,7 @@ def condition(
         within, scores = np.nonzero(loose[rows])
         at, before = (rows[within], scores), mean[rows]
         rest = _cavity(mean[at], diagonal(spread)[at], precision[at], shift[at])
-        better = Factors.matching(Intervals(*(part[at] for part in cells)), *rest)
+        better = Factors.matching(cells.take(at), *rest)
         precision[at] += _DAMPING * (better.precision - precision[at])
         shift[at] += _DAMPING * (better.shift - shift[at])
         own = inverse if len(inverse) == 1 else inverse[rows]
@@ -86,9 +86,7 @@ def given_the_others(
     for fold in (single[k::count] for k in range(count)):
         rest = condition(cov, cells.without(np.isin(np.arange(S), fold)))
         mean, spread = rest.mean[:, fold], rest.cov[:, fold][..., fold]
-        own = Factors.matching(
-            Intervals(*(part[:, fold] for part in cells)), mean, diagonal(spread)
-        )
+        own = Factors.matching(cells.take(np.s_[:, fold]), mean, diagonal(spread))
         inverse = np.linalg.inv(spread)
         mean, spread = _combine(inverse, own.precision, own.shift + _times(inverse, mean))
         means, variances = _cavity(mean, diagonal(spread), *own)

@@ -74,9 +74,8 @@ class JointRows:
             alone = mean[..., None] + power(cov, 0.5) @ standard[:, span]
             shift, stretch = self._selection(~self._missing.all(axis=1), span)
             missing = (self._offsets[p] + shift)[..., None] + stretch[..., None] * joint[:, span]
-            draws.append(
-                np.where(self._missing[:, p, None, None], missing, alone).transpose(2, 0, 1)
-            )
+            scores = np.where(self._missing[:, p, None, None], missing, alone)
+            draws.append(scores.transpose(2, 0, 1))
         return draws
 
     def _selection(self, informed: np.ndarray, span: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -112,12 +111,11 @@ class JointRows:
     @cached_property
     def _intervals(self) -> Intervals:
         shift, stretch = self._copula.selection
-        low, high, anchor = Intervals.join(
-            [
-                Intervals.of_classes(each.classes, offsets) if isinstance(each, Classes) else each
-                for each, offsets in zip(self.cells, self._offsets, strict=True)
-            ]
-        )
+        parts = [
+            Intervals.of_classes(each.classes, offsets) if isinstance(each, Classes) else each
+            for each, offsets in zip(self.cells, self._offsets, strict=True)
+        ]
+        low, high, anchor = Intervals.join(parts)
         return Intervals((low - shift) / stretch, (high - shift) / stretch, anchor)
 
 

@@ -42,9 +42,8 @@ def observed(predictive: Predictive, y: np.ndarray, sides: np.ndarray) -> Observ
     """
     rows, ends = np.flatnonzero(~np.isnan(y)), np.full((2, len(y)), np.nan)
     if predictive.kind == "categorical":
-        return Classes(
-            np.where(np.isnan(y), -1, class_positions(predictive, y)), predictive.probabilities()
-        )
+        classes = np.where(np.isnan(y), -1, class_positions(predictive, y))
+        return Classes(classes, predictive.probabilities())
     ends[:, rows] = score_interval(predictive, rows, y[rows], sides[rows])
     return Intervals.between(*ends)
 
@@ -73,11 +72,8 @@ def values_at(predictive: Predictive, scores: np.ndarray, **search: int) -> np.n
     """The encoded values of an ordered output that have these scores [K, N]."""
     if has_classes(predictive):
         return np.asarray(predictive.codes[classes_at(predictive.probabilities(), scores)])
-    find = (
-        _interpolated
-        if predictive.kind == "continuous" and len(scores) > _TABLE_SIZE
-        else _searched
-    )
+    is_dense = predictive.kind == "continuous" and len(scores) > _TABLE_SIZE
+    find = _interpolated if is_dense else _searched
     values = np.empty(scores.shape)
     for rows in chunks(len(predictive), _NUMBERS_IN_A_SEARCH * min(len(scores), _TABLE_SIZE)):
         values[:, rows] = find(predictive.take(rows), scores[:, rows], **search)

@@ -80,9 +80,8 @@ class TableCopula:
             fillings = self.spread(table[rows], count, shifts[rows])
             for d in np.flatnonzero(np.isnan(table[rows]).any(axis=0)):
                 own = fillings[:, (gaps := np.isnan(table[rows, d])), d]
-                result[rows, d][gaps] = (
-                    stats.mode(own).mode if self.margins[d].labelled else own.mean(0)
-                )
+                is_label = self.margins[d].labelled
+                result[rows, d][gaps] = stats.mode(own).mode if is_label else own.mean(0)
         return result
 
     def filled(self, table: np.ndarray, noise: np.ndarray, shifts: Shifts = 0.0) -> np.ndarray:

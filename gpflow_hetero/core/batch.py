@@ -6,6 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 NO_SLOT = -1
+# Encoded X and Y.
+Rows = tuple[np.ndarray, np.ndarray]
 
 
 class Batch(NamedTuple):

@@ -55,7 +55,7 @@ class Compiler:
         refuse_if_forked()
         form, leaves, self._has_user_code = structure(gp.model, training=True)
         self.variables = list(map(variable_of, leaves))
-        self._jit_compile, self._job = jit_compile, job or object()
+        self.jit_compile, self._job = jit_compile, job or object()
         alone = self._has_user_code and job is None
         # A user's code may read `X.shape[0]`. The rows of one fit are fixed, so it can be told.
         self._static_rows = alone and not keep
@@ -86,12 +86,12 @@ class Compiler:
                 specs = tf.nest.map_structure(
                     lambda part: tf.TensorSpec(self._shape(part), part.dtype), data or ()
                 )
-                trace = _Trace(self, function, owner, arguments, specs, self._jit_compile)
+                trace = _Trace(self, function, owner, arguments, specs)
                 if trace.is_shareable:
                     for_one_job = self._has_user_code or trace.is_random
                     self._shared[key] = self._job if for_one_job else None, trace
             self._own[key] = trace.bind(self.variables)
-        return self._own[key](tensors)  # type: ignore[no-any-return]
+        return self._own[key](tensors)
 
     def once(self, key: Hashable, check: Callable[[], None]) -> None:
         """Run a check, unless a model of this form has passed it in this job."""
@@ -135,13 +135,7 @@ class _Trace:
     """A graph, and the places in it of the variables of the model that it was traced for."""
 
     def __init__(
-        self,
-        compiler: Compiler,
-        function: Callable[..., Any],
-        owner: Any,
-        arguments: Any,
-        data_specs: Any,
-        jit_compile: bool,
+        self, compiler: Compiler, function: Callable, owner: Any, arguments: Any, data_specs: Any
     ) -> None:
         specs = [tf.TensorSpec(t.shape, t.dtype) for t in tf.nest.flatten(arguments)]
         count = len(specs)
@@ -149,11 +143,10 @@ class _Trace:
         # Nested arguments would take TensorFlow's slow path, which costs more than a small step.
         def flat(*tensors: tf.Tensor) -> Any:
             nested = tf.nest.pack_sequence_as(arguments, tensors[:count])
-            return function(
-                owner, *nested, tf.nest.pack_sequence_as(data_specs, tensors[count:]) or None
-            )
+            data = tf.nest.pack_sequence_as(data_specs, tensors[count:])
+            return function(owner, *nested, data or None)
 
-        traced = tf.function(flat, jit_compile=jit_compile, autograph=False)
+        traced = tf.function(flat, jit_compile=compiler.jit_compile, autograph=False)
         concrete = traced.get_concrete_function(*specs, *tf.nest.flatten(data_specs))
         graph = concrete.graph.as_graph_def()
         bodies = {body.signature.name: body.node_def for body in graph.library.function}

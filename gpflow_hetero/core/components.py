@@ -73,9 +73,8 @@ def _terms(gp: SparseGP, mixing: np.ndarray, X: tf.Tensor) -> dict[Term, np.ndar
     weights = tf.linalg.triangular_solve(prior.chol, gp.q(prior).mean[..., None], adjoint=True)
 
     def by_row(rows: tf.Tensor) -> tf.Tensor:
-        latents = [
-            tf.reduce_sum(prior.masked(weights) * K, 1) for K in bank.matrices(prior.Z, rows)
-        ]
+        masked = prior.masked(weights)
+        latents = [tf.reduce_sum(masked * K, 1) for K in bank.matrices(prior.Z, rows)]
         return tf.transpose(latents, [2, 0, 1])
 
     means = in_chunks(by_row, _ROWS_AT_ONCE, X).numpy() @ (mixing @ prior.W.numpy()).T

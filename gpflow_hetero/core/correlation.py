@@ -59,7 +59,7 @@ def _spreads(predictor: Predictor, points: tf.Tensor) -> np.ndarray:
 
 def _stands_out(gp: SparseGP, signal: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Whether a variation would earn the cost that BIC puts on a loading and a lengthscale."""
-    widths = [output.moment_dim for output in gp.likelihood.outputs.values()]
+    widths = [output.moment_dim for output in gp.outputs]
     rows = np.repeat([count or np.nan for count in gp.counts()], widths)
     needed = 2 * np.log(rows) * noise / rows
     # Without a count or a finite variance, only an output that is exactly flat is known to be.

@@ -17,6 +17,7 @@ from ..copula.statistics import Copula
 from ..likelihoods import Predictive
 from ..tables.data import sample_rows
 from ..warning import UsageWarning, warn
+from .batch import Rows
 from .correlation import names_with_classes
 from .marginals import Marginals
 from .view import SparseGP
@@ -29,7 +30,7 @@ _NOT_LEARNT = (
 
 
 def independent_copula(gp: SparseGP) -> Copula:
-    return Copula.independent([count_scores(each) for each in gp.likelihood.outputs.values()])
+    return Copula.independent(list(map(count_scores, gp.outputs)))
 
 
 def learn_copula(gp: SparseGP, X: np.ndarray, Y: np.ndarray, past: Copula | None) -> Copula | None:
@@ -86,19 +87,13 @@ def draw_outputs(
     gp: SparseGP, X: np.ndarray, Y: np.ndarray | None, count: int, rng: np.random.Generator
 ) -> list[np.ndarray]:
     """Joint draws [count, N] of each output at encoded rows, given any cells in Y."""
-
-    def normal(shape: list[int]) -> tf.Tensor:
-        return tf.constant(rng.normal(size=shape), X.dtype)
-
-    F = gp.sample_functions(tf.constant(X), count, normal, joint_rows=True).numpy()
+    F = gp.draw_functions(X, count, rng)
     copula, filled = None if Y is None else _copula_for(gp, Y), np.asarray(gp.without_gaps(X))
     if copula is not None and Y is not None:
-        draws = _draws_given(gp, copula, X, Y, F, rng)
+        draws = _draws_given(gp, copula, (X, Y), F, rng)
     else:
         draws = {} if gp.copula is None else _draws_with_noise(gp, gp.copula, filled, F, rng)
-    pairs = enumerate(
-        zip(gp.likelihood.outputs.values(), gp.likelihood.function_indices, strict=True)
-    )
+    pairs = enumerate(gp.outputs_and_functions())
     return [draws[p] if p in draws else o.sample(filled, F[..., own], rng) for p, (o, own) in pairs]
 
 
@@ -108,7 +103,7 @@ def _draws_with_noise(
     if not copula.information.any():
         return {}
     shape, F = F.shape[:2], F.reshape(-1, F.shape[-1])
-    outputs, function_indices = list(gp.likelihood.outputs.values()), gp.likelihood.function_indices
+    outputs, function_indices = gp.outputs, gp.likelihood.function_indices
     draws = {p: np.empty(len(F)) for p in np.flatnonzero(copula.widths)}
     root, spans = power(copula.noise, 0.5), spans_of(copula.widths)
     whitening = {p: power(copula.noise[spans[p], spans[p]], -0.5) for p in draws}
@@ -122,13 +117,9 @@ def _draws_with_noise(
 
 
 def _draws_given(
-    gp: SparseGP,
-    copula: Copula,
-    X: np.ndarray,
-    Y: np.ndarray,
-    F: np.ndarray,
-    rng: np.random.Generator,
+    gp: SparseGP, copula: Copula, data: Rows, F: np.ndarray, rng: np.random.Generator
 ) -> dict[int, np.ndarray]:
+    X, Y = data
     predictives, scored = gp.predictives(tf.constant(X)), np.flatnonzero(copula.widths)
     f = gp.predictor_at(X).marginals(tf.constant(X))
     F = F - f.mean.numpy()
@@ -168,11 +159,6 @@ def _joint(
     gp: SparseGP, copula: Copula, predictives: list[Predictive], root: np.ndarray, Y: np.ndarray
 ) -> JointRows:
     scored, function_indices = np.flatnonzero(copula.widths), gp.likelihood.function_indices
-    cells = Y[:, scored], gp.likelihood.censoring(Y)[:, scored]
-    return JointRows(
-        copula,
-        [predictives[p] for p in scored],
-        [function_indices[p] for p in scored],
-        root,
-        *cells,
-    )
+    own, functions = [predictives[p] for p in scored], [function_indices[p] for p in scored]
+    sides = gp.likelihood.censoring(Y)
+    return JointRows(copula, own, functions, root, Y[:, scored], sides[:, scored])

@@ -68,9 +68,8 @@ class KernelBank:
     def matrix(self, Z: tf.Tensor, X: tf.Tensor | None = None) -> tf.Tensor:
         """K(Z, X) [Q, M, N] for Z [Q or 1, M, D] and X [N, D]. Without X, K(Z, Z)."""
         points = tf.unstack(Z, num=Z.shape[0]) * (len(self.kernels) // Z.shape[0])
-        return tf.stack(
-            [_evaluate(k, z, X, self.origin) for k, z in zip(self.kernels, points, strict=True)]
-        )
+        pairs = zip(self.kernels, points, strict=True)
+        return tf.stack([_evaluate(kernel, z, X, self.origin) for kernel, z in pairs])
 
     def scaled_matrix(self, Z: tf.Tensor, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """A scale [Q, 1, 1] and a matrix [Q, M, N] whose product is K(Z, X)."""
@@ -121,9 +120,9 @@ class StationaryBank(KernelBank):
         right = left if X is None else self._active(X[None] - self.origin)
         categories = list(getattr(self.kernels[0], "categories", ()))
         weights = tf.reshape(self._weights, [len(self.kernels), *[1] * (len(Z.shape) - 2), -1])
-        numeric = weights
-        if categories:
-            numeric = weights * ~np.isin(np.arange(weights.shape[-1]), categories)
+        numeric = (
+            weights * ~np.isin(range(weights.shape[-1]), categories) if categories else weights
+        )
         distances = squared_distances(left * numeric, right * numeric)
         for column in categories:
             differ = tf.not_equal(left[..., :, None, column], right[..., None, :, column])

@@ -90,9 +90,8 @@ class Level(gpflow.Module, abc.ABC):
 
     def kernel_parameters(self) -> list[gpflow.Parameter]:
         """Those that `project` depends on. While all are frozen, a fit projects its rows once."""
-        return [
-            p for p in self.parameters if all(p is not v for v in (self.W, self.q_mu, self.q_sqrt))
-        ]
+        own = self.W, self.q_mu, self.q_sqrt
+        return [p for p in self.parameters if all(p is not each for each in own)]
 
     def prior_variance(self, X: tf.Tensor) -> tf.Tensor:
         """Of each latent, broadcastable to [N, Q]. It is one on average over the data."""
@@ -242,9 +241,8 @@ class LocalConditional:
     def gram_of_members(self, weights: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The cells that have any of these rows, and `gram` for those alone."""
         cells, places = tf.unique(self.members.cells)
-        return cells, tf.math.unsorted_segment_sum(
-            self._chunk_grams(weights), places, tf.size(cells)
-        )
+        grams = self._chunk_grams(weights)
+        return cells, tf.math.unsorted_segment_sum(grams, places, tf.size(cells))
 
     def _chunk_grams(self, weights: tf.Tensor) -> tf.Tensor:
         own = tf.linalg.matrix_transpose(tf.gather(weights, self.members.rows))
@@ -273,11 +271,12 @@ class LocalConditional:
         return tf.math.unsorted_segment_sum(values, self.members.cells, self.num_cells)
 
 
-def by_kind(levels: Sequence[Level]) -> dict[type[Level], list[Level]]:
-    found: dict[type[Level], list[Level]] = {}
+def grouped(levels: Sequence[L], key: Callable[[L], Any]) -> list[list[L]]:
+    """The levels that share each value of `key`, in their order."""
+    found: dict[Any, list[L]] = {}
     for level in levels:
-        found.setdefault(type(level), []).append(level)
-    return found
+        found.setdefault(key(level), []).append(level)
+    return list(found.values())
 
 
 def groupings_of(levels: Sequence[Level]) -> list[Any]:

@@ -159,6 +159,11 @@ def fused_marginals(
     return Marginals.mix(at.W, at.offset, (mean, not_negative(at.prior_variance + change))), at
 
 
+def mean_at(prior: LatentPrior, q: Whitened, X: np.ndarray) -> np.ndarray:
+    """The functions' mean [N, J] under the global latents."""
+    return Conditional.at(prior, tf.constant(X))(q).mean.numpy()
+
+
 def joint_latents(prior: LatentPrior, q: Whitened, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     """Each latent's mean [Q, N] and covariance K(X, X) + Aᵀ(S - I)A [Q, N, N]."""
     A = prior.project(X)

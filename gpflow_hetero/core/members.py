@@ -46,9 +46,8 @@ class Members(NamedTuple):
     def over_pairs(self, values: tf.Tensor, X: tf.Tensor) -> tf.Tensor:
         """For chunks of one row, values [..., B, B] summed within cells into [..., N, N]."""
         values *= tf.cast(self.cells[:, None] == self.cells, values.dtype)
+        rows, count = self.rows[:, 0], tf.shape(X)[0]
         for _ in range(2):
-            sums = tf.math.unsorted_segment_sum(
-                tf.transpose(values), self.rows[:, 0], tf.shape(X)[0]
-            )
+            sums = tf.math.unsorted_segment_sum(tf.transpose(values), rows, count)
             values = tf.linalg.matrix_transpose(tf.transpose(sums))
         return values

@@ -56,32 +56,23 @@ class MixturePredictor:
             / FILLINGS
             for filling in _in_order_of(shuffled, fillings)
         )
-        between, own = (
-            tf.matmul(f.spread, f.spread, transpose_b=True),
-            tf.eye(len(X), dtype=X.dtype),
-        )
-        return f.mean, cov + tf.einsum(
-            "njk,nm->njmk" if full_output_cov else "njj,nm->jnm", between, own
-        )
+        between = tf.matmul(f.spread, f.spread, transpose_b=True)
+        axes = "njk,nm->njmk" if full_output_cov else "njj,nm->jnm"
+        return f.mean, cov + tf.einsum(axes, between, tf.eye(len(X), dtype=X.dtype))
 
     def sample(
         self, X: tf.Tensor, count: int, normal: Callable[[list[Any]], tf.Tensor], joint_rows: bool
     ) -> tf.Tensor:
         if X.shape.rank > 2:
-            return tf.stack(
-                [self.sample(rows, count, normal, joint_rows) for rows in _unstacked(X)]
-            )
+            parts = [self.sample(rows, count, normal, joint_rows) for rows in _unstacked(X)]
+            return tf.stack(parts)
         if not has_gaps(X):
             return self._predictor.sample(X, count, normal, joint_rows)
         require_room_for_draws(count, len(X), self._predictor.W.shape[0])
         rows, fillings = self._fillings(X)
         chosen = _in_order_of(normal(list(fillings.shape[:2])), fillings)[: max(count, 1)]
-        draws = [
-            self._predictor.sample(
-                _with_rows(X, rows, each), -(-count // len(chosen)), normal, joint_rows
-            )
-            for each in chosen
-        ]
+        share, filled = -(-count // len(chosen)), (_with_rows(X, rows, each) for each in chosen)
+        draws = [self._predictor.sample(each, share, normal, joint_rows) for each in filled]
         return tf.reshape(tf.stack(draws, 1), [-1, *draws[0].shape[1:]])[:count]
 
     def _fillings(self, X: tf.Tensor) -> tuple[np.ndarray, np.ndarray]:

@@ -164,7 +164,7 @@ def conjugate_gradients(
 
     steps = separately(slopes)
     start = [tf.zeros_like(slope) for slope in slopes], slopes, steps, dot(slopes, steps)
-    return tf.while_loop(  # type: ignore[no-any-return]
+    return tf.while_loop(
         lambda *state: state[-1] > 2 * tolerance, advance, start, maximum_iterations=max_iterations
     )[0]
 

@@ -30,13 +30,10 @@ def integrate_nugget(
 ) -> tf.Tensor:
     """`expected_log_probs` [N, P], with each output's ε integrated out by itself."""
     columns, covariance = [], tf.matmul(nugget, nugget, transpose_b=True)
-    outputs = zip(
-        likelihood.outputs.values(),
-        likelihood.function_indices,
-        likelihood.observations(Y),
-        strict=True,
-    )
-    for (output, indices, y), block in zip(outputs, blocks, strict=True):
+    outputs = zip(likelihood.outputs.values(), likelihood.observations(Y), strict=True)
+    for (output, y), indices, block in zip(
+        outputs, likelihood.function_indices, blocks, strict=True
+    ):
         own = tf.gather(tf.gather(covariance, indices), indices, axis=1)
         expected = _at_rows(output, X, y)
         columns.append(with_nugget(expected, *block, covariance_root(own[None])[0]))
@@ -71,11 +68,9 @@ def with_nugget(
         S = tf.linalg.cholesky_solve(chol, identity + tf.zeros_like(chol))
         gain = S @ pull
         kept = identity - nugget @ gain
-        f = (
-            mean + tf.matmul(shift, nugget, transpose_b=True),
-            tf.matmul(kept @ cov, kept, transpose_b=True)
-            + tf.matmul(nugget @ S, nugget, transpose_b=True),
-        )
+        left = tf.matmul(kept @ cov, kept, transpose_b=True)
+        added = tf.matmul(nugget @ S, nugget, transpose_b=True)
+        f = mean + tf.matmul(shift, nugget, transpose_b=True), left + added
         squares = tf.square(shift) + tf.linalg.diag_part(S) + tf.reduce_sum(gain @ cov * gain, -1)
         kl = tf.reduce_sum(0.5 * (squares - 1.0) + tf.math.log(tf.linalg.diag_part(chol)), -1)
         return f, kl
@@ -88,9 +83,8 @@ def with_nugget(
         slope, by_cov = tape.gradient(value, f, unconnected_gradients="zero")
         curvature = positive_part(-2.0 * by_cov)
         precision = identity + tf.matmul(nugget, curvature @ nugget, transpose_a=True)
-        move = tf.linalg.cholesky_solve(
-            tf.linalg.cholesky(precision), (slope @ nugget - shift)[..., None]
-        )[..., 0]
+        pull = (slope @ nugget - shift)[..., None]
+        move = tf.linalg.cholesky_solve(tf.linalg.cholesky(precision), pull)[..., 0]
         return shift + tf.clip_by_norm(move, _LONGEST_STEP, axes=1), curvature
 
     start = tf.zeros_like(mean), tf.zeros_like(cov)

@@ -55,7 +55,7 @@ def optimal_q(bound: Bound, conditional: Conditional, start: Whitened) -> Whiten
         sources = q.mean, [cov for _, cov in blocks]
         slopes = tape.gradient(value, sources, unconnected_gradients="zero")
         gain = value - search.value
-        better = (gain >= -rounding * tf.abs(value)) & _finite(value, slopes)
+        better = (gain >= -rounding * tf.abs(value)) & all_finite(value, slopes)
         best, value, direction = tf.cond(
             better,
             lambda: (q, value, _direction(bound, conditional, site_curvature, q, *slopes)),
@@ -89,7 +89,7 @@ def optimal_q_for_sites(bound: Bound) -> Whitened:
     return Whitened(direct_move(slope, bound.sites.curvature()), root)
 
 
-def _finite(*tensors: object) -> tf.Tensor:
+def all_finite(*tensors: object) -> tf.Tensor:
     return tf.math.is_finite(tf.add_n([tf.reduce_sum(t) for t in tf.nest.flatten(tensors)]))
 
 

@@ -67,9 +67,8 @@ class Predictor:
         if not full_cov:
             return self.marginals(X).moments(full_output_cov)
 
-        require_joint_room(
-            X, max(self.joint_matrices(), W.shape[0] ** (2 if full_output_cov else 1))
-        )
+        results = W.shape[0] ** (2 if full_output_cov else 1)
+        require_joint_room(X, max(self.joint_matrices(), results))
         mean, cov = self.joint_latents(X)
         mean = tf.einsum("jq,qn->nj", W, mean) + self._prior.mean_function(X)
         if full_output_cov:
@@ -118,9 +117,8 @@ class Predictor:
     def joint_latents(self, X: tf.Tensor) -> list[tf.Tensor]:
         """The mean [Q, N] and the covariance [Q, N, N] of every latent."""
         local = [level.joint_latents(q, X) for level, q in self._local]
-        eyes = [
-            tf.eye(tf.shape(X)[0], batch_shape=W.shape[1:], dtype=X.dtype) for W in self._nugget
-        ]
+        rows = tf.shape(X)[0]
+        eyes = [tf.eye(rows, batch_shape=W.shape[1:], dtype=X.dtype) for W in self._nugget]
         local += [(tf.zeros_like(tf.linalg.diag_part(each)), each) for each in eyes]
         parts = zip(joint_latents(self._prior, self._q, X), *local, strict=True)
         return [tf.concat(each, 0) for each in parts]

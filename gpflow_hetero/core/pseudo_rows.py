@@ -73,7 +73,7 @@ class PseudoRows(NamedTuple):
     @classmethod
     def concatenate(cls, several: Sequence["PseudoRows"]) -> "PseudoRows":
         parts = (each._replace(outputs=list(each.outputs)) for each in several)
-        return tf.nest.map_structure(lambda *arrays: np.concatenate(arrays), *parts)  # type: ignore[no-any-return]
+        return tf.nest.map_structure(lambda *arrays: np.concatenate(arrays), *parts)
 
     @property
     def mass(self) -> Any:
@@ -111,9 +111,8 @@ class PseudoRowStore(gpflow.Module):
 
     def read(self) -> PseudoRows:
         (X, *arrays), size = map(tf.convert_to_tensor, self.arrays), len(Quadratics._fields)
-        return PseudoRows(
-            X, [Quadratics(*arrays[k : k + size]) for k in range(0, len(arrays), size)]
-        )
+        starts = range(0, len(arrays), size)
+        return PseudoRows(X, [Quadratics(*arrays[k : k + size]) for k in starts])
 
     def in_use(self) -> PseudoRows:
         rows = self.read().map(np.asarray)

@@ -63,13 +63,9 @@ class Sites(NamedTuple):
         if size <= points.shape[1]:
             return self.first(size)
         no, extra = (0, 0), (0, size - points.shape[1])
-        return Sites(
-            np.pad(points, (no, extra, no), mode="edge"),
-            mixing,
-            np.pad(centre, (no, no, extra)),
-            np.pad(slope, (no, no, extra)),
-            np.pad(precision, (no, no, extra, no, extra)),
-        )
+        points = np.pad(points, (no, extra, no), mode="edge")
+        centre, slope = np.pad(centre, (no, no, extra)), np.pad(slope, (no, no, extra))
+        return Sites(points, mixing, centre, slope, np.pad(precision, (no, no, extra, no, extra)))
 
     def recentred(self, centre: np.ndarray) -> tuple["Sites", float]:
         """The same quadratics about another centre, and their total log value there."""

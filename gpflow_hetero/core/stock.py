@@ -14,7 +14,7 @@ from ..tables import InputSchema, encode_data
 from ..tables.columns import own_columns
 from ..tables.data import split_pair
 from ..warning import UsageWarning, warn
-from .batch import Batch
+from .batch import Batch, Rows
 from .marginals import Blocks, Marginals
 from .prior import LatentPrior, count_functions, inducing_sets, latent_kernels
 from .tensors import as_default_float
@@ -70,7 +70,7 @@ class StockGP(SparseGP):
     def has_standard_bound(self) -> bool:
         return self.obstacle() is None and super().has_standard_bound()
 
-    def held_data(self) -> tuple[np.ndarray, np.ndarray] | None:
+    def held_data(self) -> Rows | None:
         return None if self.source is self.model else held_data(self.source)
 
     def extent(self, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -97,15 +97,13 @@ class StockGP(SparseGP):
             for own in self.likelihood.function_indices
         ]
 
-    def encode_for_training(self, data: Any, fill: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    def encode_for_training(self, data: Any, fill: bool = True) -> Rows:
         """Columns go by position, and Y may have any layout that the likelihood takes."""
         X, Y = split_pair(data, "The data")
         inputs, own = own_columns(X, "X"), self.model.likelihood
         columns = self.columns(len(own_columns(Y, "Y")))
-        arrays = encode_data(
-            (X, Y), InputSchema.unnamed(len(inputs)), columns.outputs, columns.named
-        )
-        X, Y = map(as_default_float, arrays)
+        schema = InputSchema.unnamed(len(inputs))
+        X, Y = map(as_default_float, encode_data((X, Y), schema, columns.outputs, columns.named))
         empty_rows = np.all([column.isna() for column in inputs.values()], axis=0)
         gaps = np.isnan(Y) & ~empty_rows[:, None]
         if not isinstance(own, HeterogeneousLikelihood | OutputLikelihood) and gaps.any():
@@ -156,7 +154,7 @@ class DelegatingGP(StockGP):
         return True
 
 
-def held_data(model: Any) -> tuple[np.ndarray, np.ndarray]:
+def held_data(model: Any) -> Rows:
     X, Y = (part.numpy().astype(gpflow.default_float()) for part in model.data)
     return X, Y
 

@@ -12,7 +12,7 @@ from ..copula.statistics import Copula
 from ..fork import warn_if_forked
 from ..kernels.features import TimeAxis
 from ..kernels.table import time_axes
-from ..likelihoods import Predictive
+from ..likelihoods import OutputLikelihood, Predictive
 from ..likelihoods.heterogeneous import PREDICTION_METHODS, HeterogeneousLikelihood
 from ..structure import overridden
 from ..tables import InputSchema, encode_data, row_index
@@ -21,7 +21,7 @@ from ..tables.frames import collected
 from ..tables.outputs import with_every_output
 from ..transforms import assign, value_of
 from ..warning import UsageWarning, warn
-from .batch import NO_SLOT, Batch
+from .batch import NO_SLOT, Batch, Rows
 from .gaps import InputDistribution, columns_with_gaps
 from .level import Level
 from .marginals import Blocks, Marginals
@@ -129,6 +129,13 @@ class SparseGP:
         return HeterogeneousLikelihood.of(self.model.likelihood, count_functions(self.model))
 
     @property
+    def outputs(self) -> list[OutputLikelihood]:
+        return list(self.likelihood.outputs.values())
+
+    def outputs_and_functions(self) -> list[tuple[OutputLikelihood, list[int]]]:
+        return list(zip(self.outputs, map(list, self.likelihood.function_indices), strict=True))
+
+    @property
     def function_indices(self) -> list[tuple[int, ...]]:
         """The sets of functions whose joint covariance the bound needs."""
         return self.likelihood.function_indices
@@ -159,9 +166,8 @@ class SparseGP:
     def at_own_noise(self, rows: PseudoRows) -> PseudoRows:
         """Pseudo-rows that are in the form that this model keeps, at its present noise."""
         pairs = zip(rows.outputs, self.noises(), strict=True)
-        return rows._replace(
-            outputs=[a if b is None else a.tempered(1 / float(b)) for a, b in pairs]
-        )
+        outputs = [own if noise is None else own.tempered(1 / float(noise)) for own, noise in pairs]
+        return rows._replace(outputs=outputs)
 
     def noises(self) -> list[tf.Tensor | None]:
         """Each output's noise variance, or None unless its sites are kept at a noise of one."""
@@ -225,7 +231,7 @@ class SparseGP:
         declared = self.model.num_data
         return [None if declared is None else int(declared)] * len(self.output_names)
 
-    def held_data(self) -> tuple[np.ndarray, np.ndarray] | None:
+    def held_data(self) -> Rows | None:
         """The rows that the model itself holds, as GPR, SGPR and VGP do."""
         return None
 
@@ -257,7 +263,7 @@ class SparseGP:
     def input_distribution(self, X: np.ndarray | None = None) -> InputDistribution:
         """The one that the model keeps, or else that of its points and of any new rows."""
         if (kept := getattr(self.model, "input_distribution", None)) is not None:
-            return kept  # type: ignore[no-any-return]
+            return kept
         known = self.known_inputs()
         return InputDistribution.of(known if X is None else np.vstack([known, X]), self.schema)
 
@@ -269,30 +275,30 @@ class SparseGP:
         """X for predictions, with NaN for what is missing."""
         return as_default_float(self.schema.encode(X, gaps=self.inputs_with_gaps()))
 
-    def encode(
-        self, data: Any, title: str = "The data", fill: bool = True
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def encode(self, data: Any, title: str = "The data", fill: bool = True) -> Rows:
         """A pair of tables, checked, as X [N, D] and Y [N, P].
 
         :param fill: whether to fill in missing inputs, as training needs.
         """
-        outputs, named = self.likelihood.outputs, self.likelihood.named
-        X, Y = encode_data(
-            split_pair(data, title), self.schema, outputs, named, self.inputs_with_gaps()
+        pair, outputs, named = (
+            split_pair(data, title),
+            self.likelihood.outputs,
+            self.likelihood.named,
         )
+        X, Y = encode_data(pair, self.schema, outputs, named, self.inputs_with_gaps())
         return as_default_float(self.filled(X) if fill else X), as_default_float(Y)
 
     def filled(self, X: np.ndarray) -> np.ndarray:
         """Encoded inputs, with a typical value in each gap."""
         return self.input_distribution(X).typical(X) if has_gaps(X) else X
 
-    def encode_given(self, X: Any, given: Any) -> tuple[np.ndarray, np.ndarray]:
+    def encode_given(self, X: Any, given: Any) -> Rows:
         """As `encode`, for predictions from a Y that may lack whole outputs."""
         X, given = collected(X, given)
         Y = with_every_output(given, self.likelihood.column_names, self.likelihood.named)
         return self.encode_inputs(X), self.encode((X, Y), fill=False)[1]
 
-    def encode_for_training(self, data: Any, fill: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    def encode_for_training(self, data: Any, fill: bool = True) -> Rows:
         return self.encode(data, fill=fill)
 
     def columns(self, width: int) -> HeterogeneousLikelihood:
@@ -302,7 +308,7 @@ class SparseGP:
     def check_shapes(self, X: np.ndarray, Y: np.ndarray) -> None:
         """Refuse training data whose shape the model would misread, if encoding has not."""
 
-    def no_rows(self) -> tuple[np.ndarray, np.ndarray]:
+    def no_rows(self) -> Rows:
         return np.empty((0, len(self.schema.names))), np.empty((0, self.likelihood.observation_dim))
 
     def tensors(self, data: Any, fill: bool = True) -> tuple[tf.Tensor, tf.Tensor]:
@@ -326,6 +332,11 @@ class SparseGP:
         """q(f) at some rows, all at once and without the nugget, as the bound needs it."""
         prior = self.prior()
         return Predictor(prior, self.levels, self.all_q(prior)).marginals(X, in_parts=False)
+
+    def mean_at(self, X: np.ndarray) -> np.ndarray:
+        """The functions' mean [N, J] at any number of complete rows."""
+        predictor = self.predictor()
+        return predictor.marginals(tf.constant(X, predictor.W.dtype)).mean.numpy()
 
     def predictor(self) -> Predictor:
         prior = self.prior()
@@ -369,12 +380,23 @@ class SparseGP:
             )
         return self.predictor_at(X).sample(X, count, normal, joint_rows)
 
+    def draw_functions(self, X: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Joint draws [count, N, J] at encoded rows."""
+        return self.sample_functions(
+            tf.constant(X), count, lambda shape: tf.constant(rng.normal(size=shape), X.dtype), True
+        ).numpy()
+
+    def draw_values(self, X: np.ndarray, F: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """An encoded Y, given the functions [N, J]."""
+        draws = [output.sample(X, F[:, own], rng) for output, own in self.outputs_and_functions()]
+        return self.likelihood.uncensored(np.column_stack(draws).astype(X.dtype))
+
     def predictives(
         self, X: tf.Tensor, index: Any = None, f: Marginals | None = None
     ) -> list[Predictive]:
         """Each output's distribution at encoded rows."""
         self.likelihood.refuse_overrides(*PREDICTION_METHODS)
-        pairs = zip(self.likelihood.outputs.values(), self.predict_blocks(X, f), strict=True)
+        pairs = zip(self.outputs, self.predict_blocks(X, f), strict=True)
         X = self.without_gaps(X)
         return [Predictive(output, X, *block, index=index) for output, block in pairs]
 

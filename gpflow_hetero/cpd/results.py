@@ -55,9 +55,8 @@ class Result:
         """At each step, the probability then that a segment had started in the last few steps."""
         cells = self.run_length_posterior.tocoo()
         recent = (cells.col < within) & (cells.col < cells.row)
-        return pd.Series(
-            np.bincount(cells.row[recent], cells.data[recent], len(self.index)), self.index
-        )
+        totals = np.bincount(cells.row[recent], cells.data[recent], len(self.index))
+        return pd.Series(totals, self.index)
 
     def __repr__(self) -> str:
         return f"Result({len(self.index)} steps, changepoints={self.changepoints})"

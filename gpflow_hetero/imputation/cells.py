@@ -8,7 +8,7 @@ import pandas as pd
 from ..tables.columns import first_bad
 from ..tables.contents import as_days, as_numbers, content_of, labels_of
 from ..tables.data_checks import is_identifier, label_warnings, number_warnings
-from ..warning import DataWarning, warn
+from ..warning import DataWarning, warn, warn_each
 
 
 class CodedColumn(NamedTuple):
@@ -31,9 +31,8 @@ class CodedColumn(NamedTuple):
         if self.series.dtype.kind in "iuf" and not isinstance(result.dtype, pd.CategoricalDtype):
             is_whole = not np.remainder(self.values[seen], 1).any()
             if result.dtype.kind != "f":
-                wanted = np.minimum(
-                    wanted, np.iinfo(getattr(result.dtype, "numpy_dtype", result.dtype)).max
-                )
+                dtype = getattr(result.dtype, "numpy_dtype", result.dtype)
+                wanted = np.minimum(wanted, np.iinfo(dtype).max)
             result.array[gaps] = pd.array(np.round(wanted) if is_whole else wanted, result.dtype)
             return result
         # Any other type is copied from the nearest cell, so that it is sure to be valid.
@@ -63,6 +62,5 @@ def read_column(series: pd.Series, title: str) -> CodedColumn | None:
         ordered = content == "category" and series.cat.ordered
         column = CodedColumn(series, np.where(codes < 0, np.nan, codes), not ordered)
         check = label_warnings
-    for message in check(series, title):
-        warn(message, DataWarning)
+    warn_each(check(series, title), DataWarning)
     return column

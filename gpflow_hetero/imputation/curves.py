@@ -38,13 +38,9 @@ class Curve(NamedTuple):
     def errors(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Draws [count, N] of how far the mean is off in the gaps. Neighbours err together."""
         gp, errors = self.model.as_sparse_gp(), np.zeros((count, len(self.X)))
-        rows, predictor = np.flatnonzero(self.gaps), gp.predictor_at(self.X)
+        rows = np.flatnonzero(self.gaps)
         for part in np.array_split(rows, -(-len(rows) // _ROWS_DRAWN_JOINTLY)):
-            X = tf.constant(self.X[part])
-            draws = predictor.sample(
-                X, count, lambda shape: tf.constant(rng.normal(size=shape), self.X.dtype), True
-            )
-            errors[:, part] = draws[..., 0] - self.mean[part]
+            errors[:, part] = gp.draw_functions(self.X[part], count, rng)[..., 0] - self.mean[part]
         return errors
 
 

@@ -1,5 +1,7 @@
 """A sparse Gaussian regression in NumPy, whose evidence is quick to find at any noise."""
 
+from typing import Any
+
 import numpy as np
 
 from ..core.points import matern32
@@ -17,11 +19,7 @@ class Evidence:
     """
 
     def __init__(
-        self,
-        among: np.ndarray,
-        across: np.ndarray,
-        ratios: np.ndarray,
-        scales: np.ndarray | float = 1.0,
+        self, among: np.ndarray, across: np.ndarray, ratios: np.ndarray, scales: Any = 1.0
     ) -> None:
         # NumPy alone, as SciPy has its own BLAS, and the two libraries' threads get in the way.
         Kuu = matern32(among) + 1e-6 * np.eye(among.shape[-1])
@@ -37,9 +35,7 @@ class Evidence:
     def unexplained(self, Y: np.ndarray) -> np.ndarray:
         """[R, T], the number of rows times each column's best noise variance."""
         squares = np.square(Y).reshape(-1, Y.shape[-1]).sum(axis=0)
-        return np.asarray(
-            squares - (1 / (self.spectrum + self.ratios)) @ np.square(self.projected(Y))
-        )
+        return squares - (1 / (self.spectrum + self.ratios)) @ np.square(self.projected(Y))
 
     def log_evidence(self, unexplained: np.ndarray, rows: np.ndarray | int) -> np.ndarray:
         """[R, T], up to a constant, if the points resolved all of the GP."""

@@ -54,12 +54,8 @@ def starting_metric(
 
     def points_of(warps: np.ndarray, relevance: np.ndarray) -> np.ndarray:
         seen = np.where(labels, X, warped(X, warps))
-        return np.hstack(
-            [
-                each * embed(seen[:, [d]], [0], [0] if labels[d] else [])
-                for d, each in enumerate(relevance)
-            ]
-        )
+        parts = [embed(seen[:, [d]], [0], [0] if count else []) for d, count in enumerate(labels)]
+        return np.hstack(list(map(np.multiply, relevance, parts)))
 
     def bound(warps: np.ndarray, relevance: np.ndarray) -> float:
         points = points_of(warps, relevance)
@@ -75,36 +71,27 @@ def starting_metric(
         if bound(warps, screened) > bound(warps, even) + _EVIDENCE * len(found):
             relevance = screened
     straight = no_warps(X)
-    if (warps != straight).any() and bound(straight, relevance) > bound(
-        warps, relevance
-    ) + _EVIDENCE:
+    is_warped = (warps != straight).any()
+    if is_warped and bound(straight, relevance) > bound(warps, relevance) + _EVIDENCE:
         warps = straight
 
     centres, bent = winsorised(X).mean(axis=0), _straighter_when_warped(rest, X, warps)
     centres[bent] = warped(X, warps)[:, bent].mean(axis=0)
-    features = Features(
-        labels,
-        centres,
-        input_scales(X, categories),
-        warps,
-        [d for d in range(len(columns)) if linear and d not in times],
-        copied(list(axes)),
-        bent,
-    )
+    lines = [d for d in range(len(columns)) if linear and d not in times]
+    scales = input_scales(X, categories)
+    features = Features(labels, centres, scales, warps, lines, copied(list(axes)), bent)
     return Metric(features, relevance, rest, points_of(warps, relevance))
 
 
 def time_columns(columns: Sequence[InputColumn], axes: Sequence[TimeAxis]) -> set[int]:
     """Those that are neither warped nor in the linear term."""
-    return {axis.column for axis in axes} | {
-        d for d, c in enumerate(columns) if c.kind == "datetime"
-    }
+    dates = {d for d, column in enumerate(columns) if column.kind == "datetime"}
+    return dates | {axis.column for axis in axes}
 
 
 def search(table: Table, points: np.ndarray, centres: np.ndarray) -> Search:
-    ordered = [
-        table.y_is_real or o.kind != "categorical" for o in table.likelihood.outputs.values()
-    ]
+    outputs = table.likelihood.outputs.values()
+    ordered = [table.y_is_real or output.kind != "categorical" for output in outputs]
     return search_lengthscales(points, table.Y, ordered, points[centres])
 
 

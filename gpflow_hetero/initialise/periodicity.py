@@ -37,9 +37,7 @@ def shows_trend(t: np.ndarray, periods: Sequence[float], residuals: Residuals) -
     for times, Y in _samples(t, residuals):
         # A sharp season needs many harmonics, which a short record may not afford.
         for count, degree in itertools.product((2, _MOST_HARMONICS), (1, 3)):
-            seasons = [
-                waves(times / period, _harmonics(times / period, count)) for period in periods
-            ]
+            seasons = [waves(times / each, _harmonics(times / each, count)) for each in periods]
             flat, bent = (_Fit(Y, _polynomials(times, each), *seasons) for each in (0, degree))
             chances += list(_chance(flat - bent, (bent.squares, len(Y) - bent.rank)))
     return min(chances, default=1.0) * len(chances) < _TREND_LEVEL
@@ -71,9 +69,7 @@ def _all_harmonics(cycles: np.ndarray, Y: np.ndarray) -> np.ndarray:
     parts = Y, _polynomials(cycles, min(int(cycles.max()), _MOST_DEGREE)), waves(cycles, harmonics)
     for values, slow, season in (parts, [np.diff(part, axis=0) for part in parts]):
         # Differences are small, and `_Fit` drops columns by their size.
-        slow, season = (
-            each / np.maximum(np.abs(each).max(axis=0), 1e-6) for each in (slow, season)
-        )
+        slow, season = (a / np.maximum(np.abs(a).max(axis=0), 1e-6) for a in (slow, season))
         full = _Fit(values, slow, season)
         chances.append(_chance(_Fit(values, slow) - full, (full.squares, len(values) - full.rank)))
     return np.asarray(np.max(chances, axis=0))

@@ -55,9 +55,8 @@ def additive_residuals(
 
     :param further: columns whose linear effects are taken out too.
     """
-    parts = [
-        _as_numbers(_per_unit(X, y, output), output) for y, output in zip(Y.T, outputs, strict=True)
-    ]
+    pairs = zip(Y.T, outputs, strict=True)
+    parts = [_as_numbers(_per_unit(X, y, output), output) for y, output in pairs]
     targets = np.hstack(parts)
     seen, targets = ~np.isnan(targets), np.nan_to_num(targets)
     sample = np.random.default_rng(0).permutation(len(X))[:_ROWS_AT_ONCE]
@@ -78,10 +77,8 @@ def additive_residuals(
     weights = np.zeros((basis.shape[1], targets.shape[1]))
     for columns in observed_alike(seen[sample]):
         rows = seen[sample, columns[0]]
-        gram = basis[rows].T @ basis[rows] + np.eye(basis.shape[1])
-        weights[:, columns] = np.linalg.solve(
-            gram, basis[rows].T @ targets[sample[rows]][:, columns]
-        )
+        A, y = basis[rows], targets[sample[rows]][:, columns]
+        weights[:, columns] = np.linalg.solve(A.T @ A + np.eye(A.shape[1]), A.T @ y)
     for rows in np.array_split(np.arange(len(X)), -(-len(X) // _ROWS_AT_ONCE)):
         targets[rows] -= (features(rows) @ weights) * seen[rows]
     by_input = np.split(weights, np.cumsum([len(at) for at in knots.values()]))

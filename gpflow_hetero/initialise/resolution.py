@@ -134,7 +134,5 @@ class _Cells:
         scales = lengthscale * scales_of(self._Z, adaptation)[:, None, None]
         among, across = (distance / scales for distance in self._distances)
         for columns in observed_alike(self._seen):
-            yield (
-                columns,
-                Evidence(among, across, _NOISE_RATIOS, self._seen[:, None, :, columns[0]]),
-            )
+            seen = self._seen[:, None, :, columns[0]]
+            yield columns, Evidence(among, across, _NOISE_RATIOS, seen)

@@ -116,9 +116,8 @@ class NeighbourTest:
         # The additive effects of these inputs have corners, which no smooth fit could undo.
         y = self._y[rows] + self._residuals.effect(self._X[rows], space.columns, self._target)
         left[rows] = y - _smooth_fit(points[rows], y)
-        return _Predictions(
-            (self._y - left)[probes], left[near] @ (1 / np.arange(1, near.shape[1] + 1))
-        )
+        nearby = left[near] @ (1 / np.arange(1, near.shape[1] + 1))
+        return _Predictions((self._y - left)[probes], nearby)
 
 
 def _smooth_fit(points: np.ndarray, y: np.ndarray) -> np.ndarray:

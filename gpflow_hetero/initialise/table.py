@@ -1,6 +1,6 @@
 """Reading the table that a model is built from."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gpflow
@@ -28,7 +28,7 @@ from ..tables.flags import flag_names, flag_warnings
 from ..tables.frames import collected
 from ..tables.groups import Groups, named_as_groups, read_groups
 from ..tables.inputs import input_title
-from ..warning import DataWarning, UsageWarning, warn
+from ..warning import DataWarning, UsageWarning, warn, warn_each
 from .agreement import proposed
 from .periodicity import time_basis
 from .residuals import Residuals, additive_residuals
@@ -66,11 +66,9 @@ class Table(NamedTuple):
     def residuals(self, inputs: Sequence[int], axes: Sequence[TimeAxis] = ()) -> Residuals:
         """Y less an additive effect of some inputs, and the seasons and slopes of some axes."""
         outputs = [Gaussian() if self.y_is_real else o for o in self.likelihood.outputs.values()]
-        columns, categories = (
-            kernel_columns(self.schema, self.likelihood),
-            self.schema.category_positions,
-        )
+        columns = kernel_columns(self.schema, self.likelihood)
         basis = time_basis([(self.X[:, columns[a.column]], a) for a in axes]) if axes else None
+        categories = self.schema.category_positions
         return additive_residuals(self.X, self.Y, outputs, inputs, categories, basis)
 
 
@@ -106,7 +104,7 @@ def read_table(
     by_name = isinstance(outputs, Mapping)
     flags = flag_names(o for o in (given or {}).values() if isinstance(o, OutputLikelihood))
     columns = output_columns(Y, list(given) if given and by_name else None, by_name, flags)
-    _warn(leak_warnings(inputs, columns))
+    warn_each(leak_warnings(inputs, columns), DataWarning)
     raw_flags = {name: columns[name] for name in flags}
     columns = {n: y for n, y in columns.items() if n not in flags or n in (given or ())}
     if given is None:
@@ -128,39 +126,28 @@ def read_table(
             output.bind_inputs(schema.names)
             output.adopt_labels(columns[name])
 
-    X, Y = encode_data(
-        (X, Y), schema, likelihood.outputs, likelihood.named, columns_with_gaps(schema, likelihood)
-    )
+    gaps = columns_with_gaps(schema, likelihood)
+    X, Y = encode_data((X, Y), schema, likelihood.outputs, likelihood.named, gaps)
     Y = likelihood.values(Y)
     seen = ~np.isnan(Y)
     for p, (name, output) in enumerate(likelihood.outputs.items()):
         for flag, side in output.censoring_flags.items():
-            _warn(flag_warnings(raw_flags[flag], flag, side, name, seen[:, p]))
+            warn_each(flag_warnings(raw_flags[flag], flag, side, name, seen[:, p]), DataWarning)
     if not is_sample or not seen.any():
         require_observations(Y, list(columns))
-    _warn(
-        _table_warnings(
-            schema, inputs, likelihood, {name: columns[name] for name in unlisted}, named
-        )
-    )
+    warn_each(_input_warnings(schema, inputs, named), DataWarning)
+    for name in unlisted:
+        check = number_warnings if likelihood.outputs[name].labels is None else label_warnings
+        warn_each(check(columns[name], f"Output {name!r}"), DataWarning)
     useful = seen.any(axis=1)
     distribution = InputDistribution.of(X[useful], schema) if np.isnan(X).any() else None
     X = distribution.typical(X) if distribution else X
     for output, mine in zip(likelihood.outputs.values(), own, strict=True):
         rows, same = np.nonzero(seen & [other is mine for other in own])
         output.adapt(X[rows], Y[rows, same])
-    start = likelihood.function_start(X, Y)
-    return Table(
-        X[useful],
-        Y[useful],
-        len(X),
-        schema,
-        likelihood,
-        start,
-        groups=groups,
-        inputs=distribution,
-        dates={c.name: inputs[c.name] for c in schema.columns if c.kind == "datetime"},
-    )
+    dates = {c.name: inputs[c.name] for c in schema.columns if c.kind == "datetime"}
+    table = Table(X[useful], Y[useful], len(X), schema, likelihood, likelihood.function_start(X, Y))
+    return table._replace(groups=groups, inputs=distribution, dates=dates)
 
 
 def pseudo_table(
@@ -182,12 +169,8 @@ def pseudo_table(
     return Table(X, np.transpose(columns), len(X), schema, likelihood, start, y_is_real=True)
 
 
-def _table_warnings(
-    schema: InputSchema,
-    inputs: Mapping[str, pd.Series],
-    likelihood: HeterogeneousLikelihood,
-    outputs: Mapping[str, pd.Series],
-    named: set[str],
+def _input_warnings(
+    schema: InputSchema, inputs: Mapping[str, pd.Series], named: set[str]
 ) -> Iterator[str]:
     for column in schema.columns:
         yield from name_warnings(column.name, input_title(column.name))
@@ -198,11 +181,3 @@ def _table_warnings(
         values = inputs[column.name]
         values = values.astype("category") if column.name in named else values
         yield from messages(values, input_title(column.name))
-    for name, values in outputs.items():
-        messages = number_warnings if likelihood.outputs[name].labels is None else label_warnings
-        yield from messages(values, f"Output {name!r}")
-
-
-def _warn(messages: Iterable[str]) -> None:
-    for message in messages:
-        warn(message, DataWarning)

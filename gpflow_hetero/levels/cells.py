@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from ..core.level import (
     Level,
+    grouped,
     matern32_between,
     padded_q,
     root_of_weights,
@@ -168,10 +169,8 @@ class CellLevel(Level):
             return [_with_room(level, room) for level in levels]
         found = []
         for own in _by_space(levels):
-            found += [
-                _with_room(own[0], max(room // 4, own[0].num_cells)),
-                _with_room(own[-1], room),
-            ]
+            coarse = _with_room(own[0], max(room // 4, own[0].num_cells))
+            found += [coarse, _with_room(own[-1], room)]
         return found
 
     @classmethod
@@ -209,15 +208,8 @@ def _with_room(level: CellLevel, cells: int) -> CellLevel:
     (_, M, d), D = level.Z.shape, level.sample.shape[1]
     tree = Cells(np.zeros((cells, d)), np.ones(cells), np.zeros((1, 4)), np.zeros((1, cells)), 0)
     space = level.columns, level.origin.numpy(), level.axes.numpy()
-    roomy = CellLevel(
-        np.zeros((_SAMPLE, D)),
-        *space,
-        tree,
-        np.zeros((cells, M, d)),
-        np.ones(cells),
-        1.0,
-        level.W.numpy(),
-    )
+    sample, Z = np.zeros((_SAMPLE, D)), np.zeros((cells, M, d))
+    roomy = CellLevel(sample, *space, tree, Z, np.ones(cells), 1.0, level.W.numpy())
     _copy_cells(level, roomy)
     gpflow.set_trainable(roomy.lengthscale, level.lengthscale.trainable)
     return roomy
@@ -225,10 +217,7 @@ def _with_room(level: CellLevel, cells: int) -> CellLevel:
 
 def _by_space(levels: Sequence[CellLevel]) -> list[list[CellLevel]]:
     """The levels of cells that share their inputs, coarse to fine."""
-    found: dict[tuple[int, ...], list[CellLevel]] = {}
-    for level in levels:
-        found.setdefault(level.columns, []).append(level)
-    return list(found.values())
+    return grouped(levels, lambda level: level.columns)
 
 
 def _lay(level: CellLevel, X: np.ndarray, space: Space, resolution: Resolution) -> None:

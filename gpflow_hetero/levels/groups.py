@@ -75,9 +75,8 @@ class GroupLevel(Level):
     def titles(self, names: Sequence[str]) -> list[str]:
         found = []
         for each in self.groupings:
-            curves = (
-                f", each with a curve over {_joined(names, each.columns)}" if each.columns else ""
-            )
+            over = _joined(names, each.columns)
+            curves = f", each with a curve over {over}" if each.columns else ""
             found.append(f"{counted(each.count, 'group')} of {_joined(names, each.key)}{curves}")
         return found
 

@@ -148,12 +148,10 @@ def _labels(
     """The labels [C, len(key)] in lexical order, with any that a category lists, and each row's."""
     given = X[:, key]
     listed = np.arange(len(schema.columns[key[0]].labels) * (len(key) == 1))
-    labels, groups = np.unique(
-        np.vstack([given, np.resize(listed, (len(listed), len(key)))]), axis=0, return_inverse=True
-    )
-    if len(np.unique(labels.astype(gpflow.default_float()), axis=0)) < len(labels) or (
-        np.abs(labels).max() > 2**53
-    ):
+    both = np.vstack([given, np.resize(listed, (len(listed), len(key)))])
+    labels, groups = np.unique(both, axis=0, return_inverse=True)
+    as_floats = np.unique(labels.astype(gpflow.default_float()), axis=0)
+    if len(as_floats) < len(labels) or np.abs(labels).max() > 2**53:
         raise ValueError(
             f"The labels of {schema.names[key[0]]!r} are numbers with too many digits to tell "
             "apart as floats. Convert the column with .astype('category')."

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,20 +16,10 @@ from ..structure import averaged, structure
 from ..tables import InputSchema
 from .classes import common_classes
 from .inputs import common_schema
-from .meanings import Variant, require_one_meaning
+from .meanings import Member, require_one_meaning
 from .module import GPModule, Landmarks, ModuleOutput, Titled
 from .part import Part
 from .titles import in_a_sentence
-
-
-class Member(NamedTuple):
-    """One module's output, with the likelihood that it has among the common classes."""
-
-    title: str
-    place: int
-    output: ModuleOutput
-    likelihood: OutputLikelihood
-    leaves: list[Any]
 
 
 class Aligned(NamedTuple):
@@ -66,7 +56,7 @@ def align(modules: Titled) -> Aligned:
         for title, members in zip(titles, kinds, strict=True):
             for member in members:
                 positions[member.title][member.place] = len(likelihoods)
-            fitted = [member for member in members if modules[member.title].sites] or members
+            fitted = [member for member in members if member.module.sites] or members
             likelihoods[title], count = _averaged(fitted)
             likelihoods[title].bind_inputs(schema.names)
             function_names.append(name)
@@ -87,9 +77,8 @@ def _averaged(members: Sequence[Member]) -> tuple[OutputLikelihood, int | None]:
     known = [m.output.observations for m in members if m.output.observations is not None]
     complete = len(known) == len(members) and sum(known) > 0
     weights = known if complete else [1] * len(members)
-    return averaged(members[0].likelihood, [m.leaves for m in members], weights), (
-        sum(known) if complete else None
-    )
+    likelihood = averaged(members[0].likelihood, [m.leaves for m in members], weights)
+    return likelihood, sum(known) if complete else None
 
 
 def merged_nugget(parts: Sequence[Part], own: Sequence[np.ndarray | None]) -> np.ndarray | None:
@@ -131,11 +120,8 @@ def _named_outputs(modules: Titled) -> dict[str, tuple[ModuleOutput, ...]]:
         if width == len(names) == 1:
             outputs[title] = tuple(output._replace(name=names[0]) for output in module.outputs)
         elif names or width != len(modules[first].output_names):
-            others = (
-                f"others have {names}"
-                if names
-                else f"{in_a_sentence(first)} has a different number"
-            )
+            differs = f"{in_a_sentence(first)} has a different number"
+            others = f"others have {names}" if names else differs
             raise ValueError(
                 f"{title} has {width} unnamed output(s) while {others}, so it is unclear which are "
                 "the same. Name them with GPModule.from_model(model, output_names=[...])."
@@ -155,15 +141,13 @@ def _variants(
     for name, found in by_name.items():
         common = common_classes(name, {key: output.likelihood for key, output in found.items()})
         kinds: dict[Hashable, list[Member]] = {}
-        for key, output in found.items():
-            likelihood = common.get(key, output.likelihood)
+        for (title, place), output in found.items():
+            likelihood = common.get((title, place), output.likelihood)
             form, leaves, _ = structure(likelihood)
-            kinds.setdefault(form, []).append(Member(*key, output, likelihood, leaves))
+            member = Member(title, modules[title], place, output, likelihood, leaves)
+            kinds.setdefault(form, []).append(member)
         variants[name] = list(kinds.values())
-        firsts = [members[0] for members in variants[name]]
-        require_one_meaning(
-            name, [Variant(m.title, m.likelihood, modules[m.title], m.output) for m in firsts]
-        )
+        require_one_meaning(name, [members[0] for members in variants[name]])
     return variants
 
 

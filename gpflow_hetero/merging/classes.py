@@ -95,9 +95,8 @@ def _in_order(name: str, lists: Mapping[Key, tuple[Any, ...]]) -> tuple[Any, ...
     sorter, first = graphlib.TopologicalSorter[Any](), max(lists.values(), key=len)
     for labels in lists.values():
         shared = [first.index(label) for label in labels if label in first]
-        for lower, higher in itertools.pairwise(
-            labels if shared == sorted(shared) else labels[::-1]
-        ):
+        rising = labels if shared == sorted(shared) else labels[::-1]
+        for lower, higher in itertools.pairwise(rising):
             sorter.add(higher, lower)
     order: list[Any] = []
     try:

@@ -8,6 +8,7 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ..core.batch import Rows
 from ..core.nugget import root_of
 from ..core.pseudo_rows import PseudoRows
 from ..core.view import SparseGP
@@ -46,9 +47,7 @@ def without_groups(gp: SparseGP) -> SparseGP:
     return flat
 
 
-def detail_of(
-    gp: SparseGP, data: tuple[np.ndarray, np.ndarray] | None, most: int | None
-) -> Detail | None:
+def detail_of(gp: SparseGP, data: Rows | None, most: int | None) -> Detail | None:
     """That of a model's cells, if it has any, from its rows if they are at hand."""
     if most is not None and (not isinstance(most, int | np.integer) or most < 0):
         raise ValueError(f"num_pseudo_rows must be a whole number, zero or more, not {most!r}.")
@@ -58,14 +57,12 @@ def detail_of(
     # A module says nothing about any one group.
     rows = rows._replace(X=gp.schema.anonymous(rows.X))
     root = np.zeros((gp.likelihood.latent_dim, 0)) if cells.nugget is None else cells.nugget
-    return Detail(
-        condensed(cells, rows, most or USUAL_PSEUDO_ROWS, FEWEST_ROWS),
-        list(dict.fromkeys(level.detail_columns for level in cells.levels)),
-        np.inner(root, root),
-    )
+    rows = condensed(cells, rows, most or USUAL_PSEUDO_ROWS, FEWEST_ROWS)
+    spaces = list(dict.fromkeys(level.detail_columns for level in cells.levels))
+    return Detail(rows, spaces, np.inner(root, root))
 
 
-def _pseudo_rows(gp: SparseGP, data: tuple[np.ndarray, np.ndarray] | None) -> PseudoRows | None:
+def _pseudo_rows(gp: SparseGP, data: Rows | None) -> PseudoRows | None:
     if gp.needs_rows and gp.pseudo_rows is None and data is not None:
         rows = as_pseudo_rows(gp, *data)
         return rows.take(rows.mass > 0)

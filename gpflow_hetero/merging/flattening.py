@@ -6,6 +6,7 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ..core.batch import Rows
 from ..core.nugget import root_of
 from ..core.points import kernel_columns
 from ..core.view import SparseGP
@@ -22,9 +23,9 @@ from .pilot import pilot_fit
 class _Imitation(SparseGP):
     """Without the real data, rows drawn from the model make better sites than q alone does."""
 
-    rows: tuple[np.ndarray, np.ndarray] | None = None
+    rows: Rows | None = None
 
-    def held_data(self) -> tuple[np.ndarray, np.ndarray] | None:
+    def held_data(self) -> Rows | None:
         return self.rows
 
 
@@ -68,11 +69,9 @@ def _imitation(gp: SparseGP, X: np.ndarray) -> tuple[SparseGP, np.ndarray]:
     )
     view = pilot_fit(table, F, options)
 
-    model = view.model
-    missed = F - view.predictor().marginals(tf.constant(X)).mean.numpy()
+    model, missed = view.model, F - view.mean_at(X)
     model.likelihood, model.num_data = gp.model.likelihood, gp.model.num_data
-    flat, pairs = _Imitation(model, gp.schema, view.points_are_rows), gp.likelihood.outputs.items()
-    if all(output.has_samples for _, output in pairs):
-        draws = [o.sample(X, F[:, gp.likelihood.functions[name]], rng) for name, o in pairs]
-        flat.rows = X, gp.likelihood.uncensored(np.column_stack(draws))
+    flat = _Imitation(model, gp.schema, view.points_are_rows)
+    if all(output.has_samples for output in gp.outputs):
+        flat.rows = X, gp.draw_values(X, F, rng)
     return flat, missed.T @ missed / len(X)

@@ -33,9 +33,8 @@ def local_part(aligned: Aligned, start: MergedGP, options: Options) -> Local | N
     found = [(part, part.detail) for part in parts if part.detail is not None]
     if not found:
         return None
-    rows = PseudoRows.concatenate(
-        [part.pseudo_rows(likelihood.function_indices) for part, _ in found]
-    )
+    indices = likelihood.function_indices
+    rows = PseudoRows.concatenate([part.pseudo_rows(indices) for part, _ in found])
     table = pseudo_table(rows, aligned.schema, likelihood, start.function_scales)
     # Modules may have found different inputs. The commonest come first, and overlaps are left out.
     named = [_names(part, space) for part, detail in found for space in detail.spaces]

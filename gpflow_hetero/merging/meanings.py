@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,23 +14,26 @@ from .titles import in_a_sentence
 _SCALES = {"identity": "the value itself", "log": "its logarithm", "logit": "the logit of a share"}
 
 
-class Variant(NamedTuple):
-    """One form of an output's likelihood, and the first module that has it."""
+class Member(NamedTuple):
+    """One module's output, with the likelihood that it has among the common classes."""
 
     title: str
-    likelihood: OutputLikelihood
     module: GPModule
+    place: int
     output: ModuleOutput
+    likelihood: OutputLikelihood
+    leaves: list[Any]
 
 
-def require_one_meaning(name: str, variants: Sequence[Variant]) -> None:
+def require_one_meaning(name: str, variants: Sequence[Member]) -> None:
+    """:param variants: for each form of the output's likelihood, the first that has it."""
     for first, second in itertools.combinations(variants, 2):
         # One module that has both has already put them on one function.
         if first.title != second.title:
             _compare(name, first, second)
 
 
-def _compare(name: str, first: Variant, second: Variant) -> None:
+def _compare(name: str, first: Member, second: Member) -> None:
     a, b = first.likelihood, second.likelihood
     if hasattr(a, "codes") and a.kind == b.kind:
         classes = [list(x.labels or range(x.num_classes)) for x in (a, b)]  # type: ignore[attr-defined]
@@ -56,7 +59,7 @@ def _compare(name: str, first: Variant, second: Variant) -> None:
         warn(f"{both} They are merged as one function all the same.", DataWarning)
 
 
-def _measures_a_rate(variant: Variant, other: OutputLikelihood) -> bool:
+def _measures_a_rate(variant: Member, other: OutputLikelihood) -> bool:
     """Whether its values are no counts, so that they may be readings of the other's function."""
     if other.kind != "count" or variant.likelihood.link != "identity":
         return False

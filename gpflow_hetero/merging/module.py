@@ -11,6 +11,7 @@ import tensorflow as tf
 from scipy.cluster.vq import vq
 
 from ..copula.statistics import Copula
+from ..core.batch import Rows
 from ..core.dependence import learn_copula
 from ..core.marginals import Conditional
 from ..core.points import input_scales, spread_rows
@@ -20,6 +21,7 @@ from ..core.sources import view_of
 from ..core.variational import Whitened
 from ..core.view import SparseGP
 from ..likelihoods import OutputLikelihood
+from ..planning.options import require_count
 from ..sites.from_q import Directions, ratio_sites
 from ..sites.from_rows import RowSites, observed_row_sites, on_fewer_points, site_of_rows
 from ..sites.recovery import recovered_sites
@@ -34,7 +36,6 @@ from .flattening import flattened
 SiteKind = Literal["recovered", "plain"]
 # Modules by the title that messages give them, such as "Module 3".
 Titled = Mapping[str, "GPModule"]
-Rows = tuple[np.ndarray, np.ndarray]
 
 _FEWEST_POINTS, _MOST_POINTS, _POINTS_PER_INDUCING = 12, 500, 3
 
@@ -191,11 +192,10 @@ class GPModule:
             move[names.index(name)] = duration_in_days(amount)
         if not np.isfinite(move).all() or move[list(self.schema.category_positions)].any():
             raise ValueError(f"An offset must be finite, and zero for categories, not {offset!r}.")
+        outputs = (o._replace(sketch=o.sketch and o.sketch.shifted(move)) for o in self.outputs)
         return dataclasses.replace(
             self,
-            outputs=tuple(
-                o._replace(sketch=o.sketch and o.sketch.shifted(move)) for o in self.outputs
-            ),
+            outputs=tuple(outputs),
             sites=tuple(s._replace(points=s.points + move) for s in self.sites),
             landmarks=self.landmarks._replace(points=self.landmarks.points + move),
             detail=self.detail and self.detail.shifted(move),
@@ -206,15 +206,12 @@ class GPModule:
         return f"GPModule(inputs={self.input_names}, outputs={self.output_names}, {points} points)"
 
 
-def as_modules(given: Iterable[Any] | Mapping[str, Any], sites: SiteKind) -> dict[str, GPModule]:
+def as_modules(given: Iterable[Any], sites: SiteKind) -> dict[str, GPModule]:
     """Modules from models or modules, by the title that messages give them, such as "Module 3"."""
     if isinstance(given, GPModule | gpflow.Module):
         raise TypeError("EnsembleSVGP takes a list of models or modules, even if there is one.")
-    items: Iterable[tuple[Any, Any]] = (
-        given.items() if isinstance(given, Mapping) else enumerate(given)
-    )
     modules = {}
-    for key, item in items:
+    for key, item in given.items() if isinstance(given, Mapping) else enumerate(given):
         title = f"Module {key!r}"
         try:
             is_module = isinstance(item, GPModule)
@@ -252,33 +249,30 @@ def module_of(
         rows = rows_of(gp, gp.held_data())
     if rows is None:
         return _from_posterior(gp, kind, num_points)
-    X, Y = rows
-    gp.copula = gp.copula or learn_copula(gp, X, Y, None)
-    return from_rows(gp, X, Y, num_points)
+    gp.copula = gp.copula or learn_copula(gp, *rows, None)
+    return from_rows(gp, rows, num_points)
 
 
 def from_rows(
-    gp: SparseGP,
-    X: np.ndarray,
-    Y: np.ndarray,
-    num_points: int | None,
-    compiled: RowSites | None = None,
+    gp: SparseGP, data: Rows, num_points: int | None, compiled: RowSites | None = None
 ) -> GPModule:
     """The module of a model that was fitted to these rows, beside any sites that it carries."""
-    _require_size(num_points)
+    X, Y = data
+    if num_points is not None:
+        require_count("num_points", num_points)
     if np.isnan(Y).all():
         raise ValueError("The data observes nothing. Pass the rows that the model was fitted to.")
     # A module says nothing about any one group.
     X = gp.schema.anonymous(X)
     prior, rng, space = gp.prior(), np.random.default_rng(0), gp.kernel_space(X)
-    q, earlier = gp.q(prior), gp.sites()
+    earlier = gp.sites()
     counts: list[int | None] = gp.counts() if earlier else [0] * len(gp.output_names)
     by_output = observed_row_sites(gp, X, Y, compiled)
     sites, sketches = list(earlier), list[Sketch | None]([None] * len(counts))
-    for p, (output, rows) in enumerate(zip(gp.likelihood.outputs.values(), by_output, strict=True)):
+    for p, (output, rows) in enumerate(zip(gp.outputs, by_output, strict=True)):
         if not (seen := ~np.isnan(Y[:, p])).any():
             continue
-        size = num_points or usual_points(q.mean.shape[1], seen.sum())
+        size = num_points or usual_points(prior.Z.shape[1], seen.sum())
         sites.append(site_of_rows(gp, prior, rows, spread_rows(space[seen], size, rng)))
         if sites[-1].points.shape[1] == seen.sum():
             _warn_of_exposure()
@@ -287,17 +281,12 @@ def from_rows(
             sketches[p] = Sketch.of(output, X[seen], observed, gp.schema.label_counts, size)
         if (before := counts[p]) is not None:
             counts[p] = before + len(rows.points)
-    return _module(gp, prior, q, sites, counts, sketches)
+    return _module(gp, sites, counts, sketches)
 
 
 def usual_points(num_inducing: int, rows: int) -> int:
     """The size of a site that is made from rows."""
     return max(min(_POINTS_PER_INDUCING * num_inducing, _MOST_POINTS, rows // 2), _FEWEST_POINTS)
-
-
-def _require_size(num_points: int | None) -> None:
-    if num_points is not None and not (isinstance(num_points, int) and num_points > 0):
-        raise ValueError(f"num_points must be a positive whole number, not {num_points!r}.")
 
 
 def _carries_sites(gp: SparseGP, kind: SiteKind) -> bool:
@@ -322,7 +311,7 @@ def _from_posterior(gp: SparseGP, kind: SiteKind, num_points: int | None) -> GPM
     if _carries_sites(gp, kind):
         sites, exposed = gp.sites(), False
         if num_points is not None:
-            _require_size(num_points)
+            require_count("num_points", num_points)
             sites = [each for batch in sites for each in on_fewer_points(gp, batch, num_points)]
             sketches = [sketch and sketch.within(num_points) for sketch in sketches]
     elif not np.any(model.q_mu) and np.isin(np.round(model.q_sqrt, 9), (0, 1)).all():
@@ -338,32 +327,21 @@ def _from_posterior(gp: SparseGP, kind: SiteKind, num_points: int | None) -> GPM
     for index, each in enumerate(sites):
         points = gp.schema.anonymous(np.vstack(list(each.points)))
         sites[index] = each._replace(points=points.reshape(each.points.shape))
-    return _module(gp, prior, q, sites, counts, sketches)
+    return _module(gp, sites, counts, sketches)
 
 
 def _module(
-    gp: SparseGP,
-    prior: LatentPrior,
-    q: Whitened,
-    sites: list[Sites],
-    counts: list[int | None],
-    sketches: list[Sketch | None],
+    gp: SparseGP, sites: list[Sites], counts: list[int | None], sketches: list[Sketch | None]
 ) -> GPModule:
-    portable = [output.portable() for output in gp.likelihood.outputs.values()]
+    prior, portable = gp.prior(), [output.portable() for output in gp.outputs]
     likelihoods, kernel, mean = copied((portable, gp.model.kernel, gp.model.mean_function))
     for likelihood in likelihoods:
         likelihood.drop_profile()
-    outputs = zip(
-        gp.function_names,
-        likelihoods,
-        gp.likelihood.function_indices,
-        counts,
-        sketches,
-        strict=True,
-    )
+    q, functions = gp.q(prior), gp.likelihood.function_indices
+    outputs = map(ModuleOutput, gp.function_names, likelihoods, functions, counts, sketches)
     return GPModule(
         schema=gp.schema,
-        outputs=tuple(ModuleOutput(*output) for output in outputs),
+        outputs=tuple(outputs),
         named=gp.likelihood.named,
         sites=tuple(sites),
         # This makes E_q[log t] equal KL[q ‖ p], as it does for t = q / p.
@@ -418,6 +396,5 @@ def landmarks_of(prior: LatentPrior, q: Whitened, found: Sequence[Sites]) -> Lan
     X = np.vstack(points)
     f = Conditional.at(prior, tf.constant(X, prior.Z.dtype))(q)
     rows, function = np.nonzero(np.vstack(touched))
-    return Landmarks(
-        X[rows], function, f.mean.numpy()[rows, function], f.variance().numpy()[rows, function]
-    )
+    mean, variance = (moment.numpy()[rows, function] for moment in (f.mean, f.variance()))
+    return Landmarks(X[rows], function, mean, variance)

@@ -37,13 +37,11 @@ class Contribution(NamedTuple):
 
     @property
     def has_same_classes(self) -> bool:
-        mine, common = self.own.likelihood, self.likelihood
-        return (mine.kind, mine.labels, mine.latent_dim, getattr(mine, "num_classes", 0)) == (
-            common.kind,
-            common.labels,
-            common.latent_dim,
-            getattr(common, "num_classes", 0),
+        mine, common = (
+            (each.kind, each.labels, each.latent_dim, getattr(each, "num_classes", 0))
+            for each in (self.own.likelihood, self.likelihood)
         )
+        return mine == common
 
     @property
     def has_rows(self) -> bool:
@@ -110,9 +108,8 @@ class Part:
             for s in module.sites
         ]
         if module.scatter is not None:
-            marks = marks._replace(
-                variance=marks.variance + module.scatter.diagonal()[marks.function]
-            )
+            added = module.scatter.diagonal()[marks.function]
+            marks = marks._replace(variance=marks.variance + added)
         marks = _placed(marks, outputs)
         return cls(title, module, schema, outputs, placement, sites, marks, module.detail)
 

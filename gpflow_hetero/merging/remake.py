@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from ..core.batch import Rows
 from ..core.points import spread_rows
 from ..core.sites import Sites
 from ..core.view import SparseGP
@@ -13,7 +14,7 @@ from ..initialise.table import Table
 from ..planning.inherit import with_terms_of
 from ..sites.from_rows import site_of_rows
 from ..sites.probe import GROSS, TOLERANCE
-from ..sites.repair import PILOT_ROWS, Key, Repair, Rows
+from ..sites.repair import PILOT_ROWS, Key, Repair
 from ..sites.values import rows_observing
 from ..structure import structure, variable_of
 from ..warning import FitWarning, warn
@@ -100,9 +101,8 @@ class _ModuleRepair(Repair):
         chosen = spread_rows(pilot.kernel_space(rows[0]), size, np.random.default_rng(0))
         site = site_of_rows(pilot, prior, sites, chosen).tempered(weight)
         marks = Landmarks.concatenate([part.landmarks, landmarks_of(prior, pilot.q(prior), [site])])
-        self._parts[key.module] = dataclasses.replace(
-            part, sites=[*part.sites, site], landmarks=marks
-        )
+        all_sites = [*part.sites, site]
+        self._parts[key.module] = dataclasses.replace(part, sites=all_sites, landmarks=marks)
 
 
 def _key(loss: Loss) -> Key:

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from ..core.points import embed
 from ..warning import DataWarning, warn
 from .alignment import Aligned
-from .module import Titled
+from .module import Landmarks, Titled
 from .part import Contribution
 from .titles import in_a_sentence
 
@@ -45,8 +45,7 @@ def warn_of_contradictions(aligned: Aligned) -> None:
     pairs: set[tuple[int, int]] = set()
     for function in np.unique(marks.function):
         rows = marks.function == function
-        moments, shares = (marks.mean[rows], marks.variance[rows]), _shares(aligned, function)
-        pairs |= _clashes(space[rows], *moments, owner[rows], shares)
+        pairs |= _clashes(space[rows], marks.take(rows), owner[rows], _shares(aligned, function))
     _warn(
         "Modules contradict each other where they overlap. If they describe different people, "
         "places or units, give their outputs different names",
@@ -85,12 +84,10 @@ def _probabilities(output: Contribution, X: np.ndarray, F: np.ndarray) -> np.nda
 
 
 def _clashes(
-    points: np.ndarray,
-    mean: np.ndarray,
-    variance: np.ndarray,
-    owner: np.ndarray,
-    shares: np.ndarray | None,
+    points: np.ndarray, marks: Landmarks, owner: np.ndarray, shares: np.ndarray | None
 ) -> set[tuple[int, int]]:
+    """:param points: those of the landmarks, free of units."""
+    _, _, mean, variance = marks
     if len(np.unique(owner)) < 2:
         return set()
     # A module's steepest slope bounds how much of a difference mere distance can explain.

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from ..core.view import SparseGP
 from ..likelihoods import Gaussian
@@ -35,17 +34,13 @@ class Loss(NamedTuple):
 
 def stale_ones(found: Sequence[Loss]) -> list[Loss]:
     """Those whose site is wrong about their loss, or would be. A Gaussian's never is."""
-    return [loss for loss in found if not is_gaussian(loss.output) and not _holds(loss)]
-
-
-def _holds(loss: Loss) -> bool:
-    return holds(loss.by_site, loss.true) and not loss.is_empty
+    inexact = (loss for loss in found if not is_gaussian(loss.output))
+    return [loss for loss in inexact if loss.is_empty or not holds(loss.by_site, loss.true)]
 
 
 def is_gaussian(output: Contribution) -> bool:
-    return (
-        isinstance(output.likelihood, Gaussian) and output.likelihood.gaussian_noise() is not None
-    )
+    likelihood = output.likelihood
+    return isinstance(likelihood, Gaussian) and likelihood.gaussian_noise() is not None
 
 
 def losses(aligned: Aligned, gp: SparseGP, positions: set[int]) -> list[Loss]:
@@ -58,9 +53,8 @@ def losses(aligned: Aligned, gp: SparseGP, positions: set[int]) -> list[Loss]:
     ]
     if not found:
         return []
-    prior, ends = gp.prior(), np.cumsum([len(points) for *_, points in found])[:-1]
-    X = tf.constant(np.vstack([points for *_, points in found]), prior.Z.dtype)
-    means = np.split(gp.predictor().marginals(X).mean, ends)
+    ends = np.cumsum([len(points) for *_, points in found])[:-1]
+    means = np.split(gp.mean_at(np.vstack([points for *_, points in found])), ends)
     pairs = zip(found, means, strict=True)
     return [_loss(part, output, mean, aligned.nugget) for (part, output, _), mean in pairs]
 

@@ -33,7 +33,7 @@ class MergedGP(SparseGP):
         return [store.read().numpy() for store in self.model.sites]
 
     def copula_of_sites(self) -> Copula | None:
-        return self.model.merged_copula  # type: ignore[no-any-return]
+        return self.model.merged_copula
 
     def site_term(self, prior: LatentPrior) -> SiteTerm:
         sites = [store.read() for store in self.model.sites]

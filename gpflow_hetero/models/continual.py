@@ -31,12 +31,7 @@ from ..state import state_variable
 from ..storage import NUMERIC, OPTIONAL, saved
 from ..streaming.batch_ids import BatchIds
 from ..streaming.inherit import inherit, padded_copy, padded_points
-from ..streaming.local_start import (
-    Capacity,
-    can_carry,
-    empty_store,
-    inherit_rows,
-)
+from ..streaming.local_start import Capacity, can_carry, empty_store, inherit_rows
 from ..streaming.output_site import OutputSite
 from ..streaming.past import add_sketches
 from ..streaming.proposals import warn_of_blind_proposals
@@ -128,18 +123,12 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         Z, J = prior.Z.numpy(), gp.likelihood.latent_dim
         if num_site_points is not None:
             require_count("num_site_points", num_site_points)
-            numbers = sum(
-                (len(indices) * int(num_site_points)) ** 2 for indices in gp.function_indices
-            )
+            numbers = sum((len(own) * int(num_site_points)) ** 2 for own in gp.function_indices)
             require_room(f"Sites of {num_site_points:,} points", numbers, "Lower num_site_points.")
         self.memories = []
-        for indices, output in zip(
-            gp.function_indices, gp.likelihood.outputs.values(), strict=True
-        ):
-            usual = min(
-                _SITE_POINTS_PER_INDUCING * M, max(M, _LARGEST_DEFAULT_SITE // len(indices))
-            )
-            mixing, is_gaussian = np.eye(J)[list(indices)], output.gaussian_noise() is not None
+        for output, own in gp.outputs_and_functions():
+            usual = min(_SITE_POINTS_PER_INDUCING * M, max(M, _LARGEST_DEFAULT_SITE // len(own)))
+            mixing, is_gaussian = np.eye(J)[own], output.gaussian_noise() is not None
             self.memories.append(OutputSite(mixing, num_site_points or usual, Z[0, 0], is_gaussian))
         self.inherited: list[SiteStore] = []
         self.parameter_summary = ParameterSummary(gp.summarised_variables())
@@ -219,12 +208,8 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
             max_groups=max_groups,
             num_pseudo_rows=num_pseudo_rows,
         )
-        stream._first_options = (  # noqa: SLF001 (it is of this class)
-            isinstance(kernels, Sequence),
-            independent,
-            int(seed),
-            outputs is None,
-        )
+        first = isinstance(kernels, Sequence), independent, int(seed), outputs is None
+        stream._first_options = first  # noqa: SLF001 (it is of this class)
         return stream
 
     @classmethod
@@ -299,9 +284,8 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         site_points = 1 if is_local else num_site_points
         stream = cls(**parts, half_life=half_life, carry=carry, num_site_points=site_points)
         stream._merged_names = tuple(source.function_names)
-        stream._take_shape(
-            source.schema, active, capacity.for_levels(source.levels, True), capacity
-        )
+        levels = capacity.for_levels(source.levels, True)
+        stream._take_shape(source.schema, active, levels, capacity)
         if source.nugget is not None:
             stream._take_nugget(np.inner(source.nugget, source.nugget))
         gp = stream.as_sparse_gp()
@@ -364,10 +348,8 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         skipped, the report says so, and whatever the block changes is undone. A copy that is saved
         inside the block has the trained parameters, and has yet to absorb the batch.
         """
-        with transaction(self.as_sparse_gp(), data, batch_id, False, Settings()) as (
-            update,
-            report,
-        ):
+        gp = self.as_sparse_gp()
+        with transaction(gp, data, batch_id, False, Settings()) as (update, report):
             with contextlib.nullcontext() if update is None else update.left_to_user():
                 yield report
             if update is not None:

@@ -127,15 +127,6 @@ class EnsembleSVGP(HeterogeneousSVGP):
         bound = Bound(gp)
         return bound(gp.q(bound.prior), kl=self.prior_kl())
 
-    def maximum_log_likelihood_objective(self, data: Any = None) -> tf.Tensor:  # type: ignore[override]
-        return self.elbo(data)
-
-    def log_posterior_density(self, data: Any = None) -> tf.Tensor:  # type: ignore[override]
-        return super().log_posterior_density(data)
-
-    def training_loss(self, data: Any = None) -> tf.Tensor:
-        return super().training_loss(data)
-
     def training_loss_closure(self, data: Any = None, *, compile: bool = True) -> Any:
         if data is not None:
             return super().training_loss_closure(data, compile=compile)
@@ -147,9 +138,8 @@ class EnsembleSVGP(HeterogeneousSVGP):
         self.log_normaliser.assign(sum(part.module.log_normaliser for part in local.plain))
         self.scatter = None if local.nugget is None else state_variable(local.nugget)
         gp = self.as_sparse_gp()
-        Optimiser(NaturalObjective(gp), Compiler(gp)).run(
-            Batch.of(*gp.no_rows()), Settings(), trust_radius=0.0
-        )
+        optimiser = Optimiser(NaturalObjective(gp), Compiler(gp))
+        optimiser.run(Batch.of(*gp.no_rows()), Settings(), trust_radius=0.0)
 
     def as_sparse_gp(self) -> MergedGP:
         merged = self._merged_names, self._merged_counts, self._function_scales

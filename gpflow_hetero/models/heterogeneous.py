@@ -229,14 +229,14 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         f = predictor.marginals(X, in_parts=(X.shape[0] or 0) > ROWS_AT_ONCE)
         return bound(q, f.blocks(gp.function_indices), self.prior_kl())
 
-    # GPflow's versions of the next four only add shape checks, which tables would fail.
-    def maximum_log_likelihood_objective(self, data: Any) -> tf.Tensor:  # type: ignore[override]
+    # GPflow's next four only add shape checks, which tables would fail. An ensemble needs no data.
+    def maximum_log_likelihood_objective(self, data: Any = None) -> tf.Tensor:  # type: ignore[override]
         return self.elbo(data)
 
-    def log_posterior_density(self, data: Any) -> tf.Tensor:  # type: ignore[override]
+    def log_posterior_density(self, data: Any = None) -> tf.Tensor:  # type: ignore[override]
         return self.elbo(data) + self.log_prior_density()
 
-    def training_loss(self, data: Any) -> tf.Tensor:
+    def training_loss(self, data: Any = None) -> tf.Tensor:
         return -self.log_posterior_density(data)
 
     def training_loss_closure(self, data: Any, *, compile: bool = True) -> Any:
@@ -288,9 +288,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         gp = self.as_sparse_gp()
         X = gp.input_tensor(Xnew)
         rows = as_matrix(X)
-        mean, variance = gp.likelihood.predictive_moments(
-            gp.without_gaps(rows), gp.predict_blocks(rows)
-        )
+        blocks = gp.predict_blocks(rows)
+        mean, variance = gp.likelihood.predictive_moments(gp.without_gaps(rows), blocks)
         return with_axes_of(X, mean), with_axes_of(X, variance)
 
     @converted_only_for_user_code
@@ -302,9 +301,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         gp = self.as_sparse_gp()
         given = gp.tensors(data, fill=False)
         X, Y = map(as_matrix, given)
-        log_densities = gp.likelihood.predictive_log_probs(
-            gp.without_gaps(X), gp.predict_blocks(X), Y
-        )
+        blocks = gp.predict_blocks(X)
+        log_densities = gp.likelihood.predictive_log_probs(gp.without_gaps(X), blocks, Y)
         return with_axes_of(given[0], tf.reduce_sum(log_densities, 1))
 
     def predict_outputs(self, Xnew: Any, given: Any = None) -> dict[str, Predictive]:
@@ -394,9 +392,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             if count != Q:
                 raise ValueError(f"num_latent_gps is {Q}, but there are {count} {what}.")
         functions = count_functions(self)
-        if (
-            needed := HeterogeneousLikelihood.of(self.likelihood, functions).latent_dim
-        ) != functions:
+        needed = HeterogeneousLikelihood.of(self.likelihood, functions).latent_dim
+        if needed != functions:
             raise ValueError(
                 f"The likelihood needs {needed} functions, but the kernel gives "
                 f"{functions}. Give W, or the list of kernels, {needed} rows."

@@ -24,7 +24,11 @@ class LatentPosterior(AbstractPosterior):
     def fused_predict_f(
         self, Xnew: TensorType, full_cov: bool = False, full_output_cov: bool = False
     ) -> MeanAndVariance:
-        return self._conditional_fused(self._encode(Xnew), full_cov, full_output_cov)
+        gp = self.model.as_sparse_gp()
+        X = gp.input_tensor(Xnew)
+        return gp.predictor_at(X).moments(X, full_cov, full_output_cov)
+
+    _conditional_fused = fused_predict_f
 
     @converted_only_for_user_code
     def predict_f(
@@ -32,11 +36,8 @@ class LatentPosterior(AbstractPosterior):
     ) -> MeanAndVariance:
         if self.cache is None:
             raise ValueError("There is no cache. Call update_cache first, or use fused_predict_f.")
-        X = self._encode(Xnew)
+        X = self.model.as_sparse_gp().input_tensor(Xnew)
         return self._conditional_with_precompute(self.cache, X, full_cov, full_output_cov)
-
-    def _encode(self, Xnew: Any) -> tf.Tensor:
-        return self.model.as_sparse_gp().input_tensor(Xnew)
 
     def _precompute(self) -> tuple[PrecomputedValue, ...]:
         gp = self.model.as_sparse_gp()
@@ -44,11 +45,6 @@ class LatentPosterior(AbstractPosterior):
         qs = gp.all_q(prior)
         values = (prior.chol, *Precomputed.of(prior, qs[0]), *tf.nest.flatten(qs))
         return tuple(PrecomputedValue(value, (False,) * value.shape.rank) for value in values)
-
-    def _conditional_fused(
-        self, Xnew: TensorType, full_cov: bool = False, full_output_cov: bool = False
-    ) -> MeanAndVariance:
-        return self.model.as_sparse_gp().predictor_at(Xnew).moments(Xnew, full_cov, full_output_cov)
 
     def _conditional_with_precompute(
         self,

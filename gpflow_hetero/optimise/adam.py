@@ -66,9 +66,8 @@ def adam_step(
         of its step that `Clipping` allows the batch.
     """
     weight, natural_size, adam_size, share = tf.unstack(settings)
-    _, gradient, q, bound = objective.on_batch(
-        frame, state.iterate, weight, share * natural_size, batch
-    )
+    size = share * natural_size
+    _, gradient, q, bound = objective.on_batch(frame, state.iterate, weight, size, batch)
     gradient *= share
     first = _MOMENTUM * state.first + (1 - _MOMENTUM) * gradient
     second = _MEMORY * state.second + (1 - _MEMORY) * tf.square(gradient)

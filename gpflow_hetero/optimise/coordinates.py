@@ -55,9 +55,8 @@ class Coordinates:
 def flattened(tensors: Sequence[Any]) -> tf.Tensor:
     """Tensors of any shapes, end to end."""
     dtype = gpflow.default_float()
-    return tf.concat(
-        [tf.zeros(0, dtype), *(tf.cast(tf.reshape(value_of(t), [-1]), dtype) for t in tensors)], 0
-    )
+    parts = [tf.cast(tf.reshape(value_of(each), [-1]), dtype) for each in tensors]
+    return tf.concat([tf.zeros(0, dtype), *parts], 0)
 
 
 def concatenated(arrays: Sequence[Any]) -> np.ndarray:

@@ -122,10 +122,8 @@ class Optimiser:
         gp = self._objective.gp
         is_default = self._natural and table_kernels(gp.model.kernel) and not gp.sites_hold_all_data
         is_wide = gp.model.q_mu.shape[0] > _MANY_POINTS and rows <= _MOST_ROWS_IN_PASSES
-        wanted = self._local_size or (
-            is_default and is_wide and not self.is_full_batch(rows, settings)
-        )
-        return bool(wanted and has_room(numbers_held(gp, rows)))
+        is_faster = is_default and is_wide and not self.is_full_batch(rows, settings)
+        return bool((self._local_size or is_faster) and has_room(numbers_held(gp, rows)))
 
     def _work(self, rows: int) -> float:
         if self._local_size:
@@ -133,12 +131,7 @@ class Optimiser:
         return (rows + self._q_size) * self._q_size ** (2 if self._natural else 1)
 
     def _steps(
-        self,
-        frame: Frame,
-        start: Iterate,
-        data: Batch,
-        settings: Settings,
-        trust_radius: float,
+        self, frame: Frame, start: Iterate, data: Batch, settings: Settings, trust_radius: float
     ) -> Iterator[Step]:
         objective, N = self._objective, len(data.X)
         # Without rows, the inducing values measure how much the sites can say.
@@ -182,9 +175,8 @@ class Optimiser:
         batches, work = minibatches(data, count, settings.seed), self._work(N)
         for each in climb_adam(step, start, batches, N, schedule):
             if each.converged and self._natural and count > 1 and work <= _FULL_BATCH_AT_END:
-                for last in itertools.islice(
-                    lbfgs(each.iterate), int(2 * _FULL_BATCH_AT_END / work)
-                ):
+                affordable = int(2 * _FULL_BATCH_AT_END / work)
+                for last in itertools.islice(lbfgs(each.iterate), affordable):
                     if last.converged:
                         break
                 each = last._replace(converged=True)
@@ -204,6 +196,5 @@ class Optimiser:
 def _count_values(data: Batch) -> int:
     """About how many are observed. A pseudo-row gives two: a mean and a spread."""
     stride = 1 + len(data.Y) // 1_000_000
-    return stride * int(
-        np.sum(~np.isnan(data.Y[::stride])) + 2 * np.sum(data.slot[::stride] != NO_SLOT)
-    )
+    real, pseudo = np.sum(~np.isnan(data.Y[::stride])), np.sum(data.slot[::stride] != NO_SLOT)
+    return stride * int(real + 2 * pseudo)

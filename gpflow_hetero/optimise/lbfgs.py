@@ -62,11 +62,10 @@ def climb_lbfgs(
         else:
             pairs.clear()
         longest = np.abs(move).max()
-        trust_radius = (
-            max(2 * longest, 0.1 * trust_radius)
-            if retries
-            else max(trust_radius, min(2 * longest, 2.0))
-        )
+        if retries:
+            trust_radius = max(2 * longest, 0.1 * trust_radius)
+        else:
+            trust_radius = max(trust_radius, min(2 * longest, 2.0))
         state, value, gradient, bound = trial, new_value, new_gradient, new_bound
         recent.append(value)
         flat = len(recent) > _WINDOW and value - recent[0] < tolerance

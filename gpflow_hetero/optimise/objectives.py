@@ -70,10 +70,8 @@ class Objective(ABC):
         scales = parameter_scales(self.gp, X, function_scales)
         axes = self.coordinates.axes(scales)
         constants = self._shrinkage.constants(scales, shrinkage, len(X))
-        frame = Frame(
-            axes, constants, *(tf.constant(a, axes.dtype) for a in (shrinkage, function_scales))
-        )
-        return frame, Iterate(tf.zeros_like(axes[0]), ())
+        strength, spreads = (tf.constant(a, axes.dtype) for a in (shrinkage, function_scales))
+        return Frame(axes, constants, strength, spreads), Iterate(tf.zeros_like(axes[0]), ())
 
     def commit(self, frame: Frame, iterate: Iterate) -> None:
         """Write an iterate into the model."""
@@ -143,13 +141,9 @@ class NaturalObjective(Objective):
         self, frame: Frame, iterate: Iterate, weight: tf.Tensor, size: tf.Tensor, batch: Batch
     ) -> Evaluation:
         jacobian = self.coordinates.assign(frame.axes, iterate.theta)
-        log_prior, variables = (
-            functools.partial(self.log_priors, frame),
-            self.coordinates.variables,
-        )
-        step = minibatch_step(
-            self.gp, log_prior, variables, iterate.q, batch.scaled(weight), weight, size
-        )
+        log_prior, rows = functools.partial(self.log_priors, frame), batch.scaled(weight)
+        variables = self.coordinates.variables
+        step = minibatch_step(self.gp, log_prior, variables, iterate.q, rows, weight, size)
         return self.evaluation(frame, jacobian, *step)
 
 
@@ -159,25 +153,21 @@ class PlainObjective(Objective):
     That loss takes no weights, so the rows must have none of their own.
     """
 
-    def on_all(self, frame: Frame, iterate: Iterate, batch: Batch | None) -> Evaluation:
-        return self._evaluate(frame, iterate, batch, num_data=None)
-
     def on_batch(
         self, frame: Frame, iterate: Iterate, weight: tf.Tensor, size: tf.Tensor, batch: Batch
     ) -> Evaluation:
         rows = tf.cast(tf.shape(batch.X)[0], weight.dtype)
-        return self._evaluate(frame, iterate, batch, num_data=weight * rows)
+        return self.on_all(frame, iterate, batch, num_data=weight * rows)
 
-    def _evaluate(
-        self, frame: Frame, iterate: Iterate, batch: Batch | None, num_data: tf.Tensor | None
+    def on_all(
+        self, frame: Frame, iterate: Iterate, batch: Batch | None, num_data: tf.Tensor | None = None
     ) -> Evaluation:
         jacobian, model = self.coordinates.assign(frame.axes, iterate.theta), self.gp.model
         declared, model.num_data = model.num_data, num_data
         try:
             with tf.GradientTape() as tape:
-                value = self._our_log_prior(frame) - model.training_loss(
-                    batch and (batch.X, batch.Y)
-                )
+                loss = model.training_loss(batch and (batch.X, batch.Y))
+                value = self._our_log_prior(frame) - loss
         finally:
             model.num_data = declared
         gradients = tape.gradient(value, self.coordinates.variables, unconnected_gradients="zero")

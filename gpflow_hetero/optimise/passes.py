@@ -52,21 +52,14 @@ class Pass(NamedTuple):
 def numbers_held(gp: SparseGP, rows: int) -> int:
     """About how many floats the passes keep: the projections, and three expansions."""
     projections = np.prod(gp.model.q_mu.shape) + 2 * sum(level.num_inducing for level in gp.levels)
-    return rows * int(
-        projections + 6 * sum(len(indices) * (1 + len(indices)) for indices in gp.function_indices)
-    )
+    expansion = sum(len(indices) * (1 + len(indices)) for indices in gp.function_indices)
+    return rows * int(projections + 6 * expansion)
 
 
 class Passes:
     """Evaluates a model on rows that it holds in chunks, which bounds the memory of each step."""
 
-    def __init__(
-        self,
-        objective: Objective,
-        compiler: Compiler,
-        frame: Frame,
-        data: Batch,
-    ) -> None:
+    def __init__(self, objective: Objective, compiler: Compiler, frame: Frame, data: Batch) -> None:
         self._objective, self._frame, self._run = objective, frame, compiler.run
         # The projections take most of a large job's memory, and single precision is ample for them.
         self._kept_as = np.float32 if len(data.X) > _ROWS_AT_ONCE else data.X.dtype
@@ -74,9 +67,8 @@ class Passes:
         self._has_sites = bool(objective.gp.sites())
         # A pseudo-row comes with inducing points of its own, whose algebra costs as much as rows.
         slots = 0 if objective.gp.pseudo_rows is None else objective.gp.pseudo_rows.slots
-        self._iterations = int(
-            np.clip(_ITERATIONS[2] / (len(data.X) + 2 * slots), *_ITERATIONS[:2])
-        )
+        fewest, most, work = _ITERATIONS
+        self._iterations = int(np.clip(work / (len(data.X) + 2 * slots), fewest, most))
 
     def first(self, iterate: Iterate) -> Pass:
         """Evaluate an iterate as it stands."""
@@ -139,9 +131,8 @@ class _Precision:
 
     def __init__(self, mean: tf.Tensor) -> None:
         self._shape = (*mean.shape, mean.shape[-1])
-        self._total = np.zeros(self._shape, mean.dtype.as_numpy_dtype).reshape(
-            -1, *self._shape[-3:]
-        )
+        total = np.zeros(self._shape, mean.dtype.as_numpy_dtype)
+        self._total = total.reshape(-1, *self._shape[-3:])
 
     def add(self, cells: tf.Tensor, grams: tf.Tensor) -> None:
         self._total[cells.numpy()] += grams.numpy()
@@ -197,13 +188,10 @@ def _gather(gp: SparseGP, means: Vectors, data: tuple[Chunk, Expansion]) -> tupl
     shared, local = Conditional.at(gp.prior(), chunk.batch.X), _local_conditionals(gp, chunk)
     rows = Quadratic(expansion, gp.function_indices, [shared, *local])
     slope = expansion.slope - rows.pull(rows.function(means) + (shared.offset - expansion.centre))
-    return (
-        shared.A,
-        {number: each.A for number, each in enumerate(local) if number not in chunk.projections},
-        rows.slopes(slope),
-        [(tf.constant([0]), rows.precision(shared)[None])]
-        + [each.gram_of_members(tf.nn.relu(rows.latent_curvature(each))) for each in local],
-    )
+    found = {number: each.A for number, each in enumerate(local) if number not in chunk.projections}
+    grams = [(tf.constant([0]), rows.precision(shared)[None])]
+    grams += [each.gram_of_members(tf.nn.relu(rows.latent_curvature(each))) for each in local]
+    return shared.A, found, rows.slopes(slope), grams
 
 
 def _expand_sites(gp: SparseGP, mean: tf.Tensor, _: None) -> tuple[tf.Tensor, ...]:
@@ -245,9 +233,8 @@ def _complete(
         value = objective.log_priors(frame) - sum(q.kl() for q in iterate.q)
         value += objective.gp.site_term(objective.gp.prior()).value(iterate.q[0])
     gradients = tape.gradient(value, objective.coordinates.variables, unconnected_gradients="zero")
-    return objective.evaluation(
-        frame, jacobian, value + rows[0], [flattened(gradients) + rows[1]], ()
-    )
+    gradient = flattened(gradients) + rows[1]
+    return objective.evaluation(frame, jacobian, value + rows[0], [gradient], ())
 
 
 def _added(left: Any, right: Any) -> Any:

@@ -30,9 +30,7 @@ def default_log_prior(gp: SparseGP, function_scales: tf.Tensor) -> Any:
     squares = tf.square(function_scales)
     if is_free(W := getattr(gp.model.kernel, "W", None)):
         total += _SIGNAL * _log_bump(tf.reduce_sum(tf.square(value_of(W)), 1) / squares)
-    for output, indices in zip(
-        gp.likelihood.outputs.values(), gp.likelihood.function_indices, strict=True
-    ):
+    for output, indices in gp.outputs_and_functions():
         noise = output.noise_in_function_units()
         if noise is not None and all(p.prior is None for p in output.parameters):
             total += _NOISE * _log_bump(noise / squares[indices[0]])

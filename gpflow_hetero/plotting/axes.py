@@ -111,9 +111,8 @@ def side_legend(
 ) -> None:
     """To the right of the axes, and no taller than they are."""
     height = _points(ax)[1]
-    size = np.clip(
-        height / (_LINE * len(handles)), _SMALLEST_FONT + 1, 0.83 * rcParams["font.size"]
-    )
+    largest = 0.83 * rcParams["font.size"]
+    size = np.clip(height / (_LINE * len(handles)), _SMALLEST_FONT + 1, largest)
     columns = math.ceil(len(handles) / max(round(height / (_LINE * size)), 1))
     texts = [shortened(str(each)) for each in labels]
     _enlarge(ax, (columns > 1) * columns * _LETTER * size * max(map(len, texts)), 0.0)

@@ -20,11 +20,9 @@ def plot_run_lengths(result: Result | RoutineDetector, *, ax: Axes | None = None
         raise ValueError("The result has no steps to draw.")
     dated = isinstance(index, pd.DatetimeIndex)
     ordered = dated or (pd.api.types.is_numeric_dtype(index) and index.is_monotonic_increasing)
-    x = (
-        (index.tz_localize(None) if dated else index).to_numpy()
-        if ordered
-        else np.arange(len(index))
-    )
+    x = np.arange(len(index))
+    if ordered:
+        x = (index.tz_localize(None) if dated else index).to_numpy()
 
     # A long series is drawn in coarser cells, as its full matrix would not fit in memory.
     cells = result.run_length_posterior.tocoo()

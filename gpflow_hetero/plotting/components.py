@@ -50,8 +50,9 @@ def plot_components(
     rows = np.tile(grid.rows[0], (len(t), 1))
     rows[:, d] = t
     X, mean, _ = gp.predict_outputs(grid.rows)[gp.output_names[p]].functions
-    weights = gp.likelihood.outputs[gp.output_names[p]].location_weights(X, mean).mean(axis=0)
-    mixing = weights @ np.eye(gp.likelihood.latent_dim)[list(gp.likelihood.function_indices[p])]
+    likelihood, functions = gp.outputs_and_functions()[p]
+    weights = likelihood.location_weights(X, mean).mean(axis=0)
+    mixing = weights @ np.eye(gp.likelihood.latent_dim)[functions]
     found = components(gp, gp.predictor(), mixing[None], d, rows)
 
     curves = [("trend" if axis.trend else "level", found.trend, first)]

@@ -47,9 +47,8 @@ def plot_calibration(model: GPModel, data: Any, *, ax: Axes | None = None) -> Ax
             values = predictive.kind in ("continuous", "count") or sides[:, p].any()
             cells = predictive.take(seen), Y[seen, p]
             curve = _coverage(*cells, sides[seen, p]) if values else _reliability(*cells)
-            (lines[name],) = ax.plot(
-                *curve, "-" if values else "o-", markersize=4, color=colours[p]
-            )
+            style = "-" if values else "o-"
+            (lines[name],) = ax.plot(*curve, style, markersize=4, color=colours[p])
     ax.plot([0, 1], [0, 1], ":", color="0.5", zorder=0)
     ax.set(xlabel="predicted probability", ylabel="observed frequency", aspect="equal")
     side_legend(ax, list(lines.values()), lines)
@@ -72,9 +71,8 @@ def _coverage(
 ) -> tuple[np.ndarray, np.ndarray]:
     # A count, an atom or a limit fills a range of the cdf. A random place in it is uniform under a
     # right model.
-    wide = (
-        (predictive.kind != "continuous") | np.isin(y, predictive.likelihood.atoms) | (sides != 0)
-    )
+    at_atom = np.isin(y, predictive.likelihood.atoms)
+    wide = (predictive.kind != "continuous") | at_atom | (sides != 0)
     width = np.zeros(len(y))
     width[wide] = np.exp(predictive.take(wide).log_prob(y[wide], sides[wide]))
     top = np.where(sides > 0, 1.0, predictive.cdf(y))

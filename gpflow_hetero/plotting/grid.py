@@ -31,7 +31,7 @@ class Grid:
         categories = gp.schema.category_positions
         held = {position_of(name, names, "input"): value for name, value in (at or {}).items()}
         if along is None:
-            offsets = [c for each in gp.likelihood.outputs.values() for c in each.input_columns]
+            offsets = [c for output in gp.outputs for c in output.input_columns]
             fixed = {*held, *offsets, *gp.schema.group_positions}
             free = [d for d in range(len(names)) if d not in fixed] or [0]
             numeric = [d for d in free if d not in categories]
@@ -47,7 +47,7 @@ class Grid:
         # A label that no group has gives the population's prediction.
         self._population = [d for d in gp.schema.group_positions if d not in held]
         self.groups_held = [
-            d for d in gp.schema.group_positions if d in {*held} - {*self.positions}
+            d for d in gp.schema.group_positions if d in held.keys() - self.positions
         ]
         typical[self._population] = _NO_LABEL
         for d, value in held.items():
@@ -61,9 +61,8 @@ class Grid:
         mesh = np.stack(np.meshgrid(*self.ticks), -1).reshape(-1, len(along))
         self.rows = np.tile(typical, (len(mesh), 1))
         self.rows[:, self.positions] = mesh
-        self.others = [
-            d for d in dict.fromkeys([*held, *range(len(names))]) if d not in self.positions
-        ]
+        held_first = dict.fromkeys([*held, *range(len(names))])
+        self.others = [d for d in held_first if d not in self.positions]
 
     def is_category(self, k: int = 0) -> bool:
         return self._columns[self.positions[k]].kind == "category"

@@ -115,11 +115,8 @@ def _curve(
 
 
 def _stack(ax: Axes, grid: Grid, predictive: Predictive, name: str) -> None:
-    x, chances, colours = (
-        grid.shown(grid.ticks[0]),
-        predictive.probabilities().T,
-        _colours(predictive),
-    )
+    x, chances = grid.shown(grid.ticks[0]), predictive.probabilities().T
+    colours = _colours(predictive)
     if grid.is_category():
         for chance, top, colour in zip(chances, chances.cumsum(0), colours, strict=True):
             ax.bar(x, chance, bottom=top - chance, color=colour)

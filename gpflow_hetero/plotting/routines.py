@@ -104,9 +104,7 @@ def plot_change(
     for name, days, colour in zip(("before", "after"), periods, ("C0", "C1"), strict=True):
         table = pd.DataFrame(days.values[feature])
         mean, margin = table.mean().to_numpy(), 2 * table.sem().fillna(0).to_numpy()
-        low, high = (
-            np.append(each, each[-1]).clip(*limits) for each in (mean - margin, mean + margin)
-        )
+        low, high = (np.append(a, a[-1]).clip(*limits) for a in (mean - margin, mean + margin))
         ax.fill_between(edges, low, high, step="post", color=colour, alpha=0.2, linewidth=0)
         handles.append(ax.stairs(mean, edges, baseline=None, color=colour, linewidth=1.5))
         names.append(f"{name}: {days.index[0]:%Y-%m-%d} to {days.index[-1]:%Y-%m-%d}")
@@ -144,18 +142,16 @@ def _draw_days(ax: Axes, result: RoutineResult, feature: str) -> None:
 
 
 def _heat_map(ax: Axes, x: Any, y: np.ndarray, values: Any, name: str, norm: Normalize) -> None:
-    mesh = ax.pcolormesh(
-        x, y, np.ma.masked_invalid(values), cmap="Blues", norm=norm, rasterized=True
-    )
+    cells = np.ma.masked_invalid(values)
+    mesh = ax.pcolormesh(x, y, cells, cmap="Blues", norm=norm, rasterized=True)
     ax.set(facecolor=_MISSING, ylim=(y[-1], y[0]))
     _colour_bar(ax, mesh, name, [0, 1] if isinstance(norm, BoundaryNorm) else MaxNLocator(3))
 
 
 def _colour_bar(ax: Axes, mesh: Any, name: str, ticks: Any, style: str | None = None) -> None:
     # An inset bar leaves panels with and without one the same width.
-    bar = ax.figure.colorbar(
-        mesh, cax=ax.inset_axes((1.015, 0, 0.02, 1)), ticks=ticks, format=style
-    )
+    inset = ax.inset_axes((1.015, 0, 0.02, 1))
+    bar = ax.figure.colorbar(mesh, cax=inset, ticks=ticks, format=style)
     bar.minorticks_off()
     label(bar.ax.yaxis, name)
 

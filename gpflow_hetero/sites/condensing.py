@@ -10,7 +10,7 @@ import tensorflow as tf
 from ..core.gaps import is_unlabelled
 from ..core.level import groupings_of
 from ..core.points import kernel_columns
-from ..core.pseudo_rows import PseudoRows, Quadratics
+from ..core.pseudo_rows import PseudoRows
 from ..core.view import SparseGP
 from .from_rows import RowSites, in_kept_form, observed_row_sites
 from .neighbourhoods import merged_neighbours, totals
@@ -21,19 +21,12 @@ Fit = Callable[[np.ndarray], np.ndarray]
 
 
 def as_pseudo_rows(
-    gp: SparseGP,
-    X: np.ndarray,
-    Y: np.ndarray,
-    compiled: RowSites | None = None,
+    gp: SparseGP, X: np.ndarray, Y: np.ndarray, compiled: RowSites | None = None
 ) -> PseudoRows:
     """One for each row."""
-    by_output = observed_row_sites(gp, X, Y, compiled)
-    found, outputs = (
-        PseudoRows.blank(X, gp.likelihood.function_indices),
-        gp.likelihood.outputs.values(),
-    )
+    found = PseudoRows.blank(X, gp.likelihood.function_indices)
     observed = ~np.isnan(gp.likelihood.values(Y).T)
-    kept = map(in_kept_form, by_output, outputs, gp.noises())
+    kept = map(in_kept_form, observed_row_sites(gp, X, Y, compiled), gp.outputs, gp.noises())
     for own, seen, (sites, log_values) in zip(found.outputs, observed, kept, strict=True):
         own.log_value[seen] = log_values
         own.mass[seen], own.precision[seen] = 1.0, sites.precision[:, :, 0, :, 0]
@@ -51,7 +44,7 @@ def condensed(
     """
     if len(rows.X) <= most and np.all(rows.mass >= least):
         return rows
-    fit, labels = fit or functools.partial(_fit, gp), rows.X[:, list(gp.schema.group_positions)]
+    fit, labels = fit or gp.mean_at, rows.X[:, list(gp.schema.group_positions)]
     labels[is_unlabelled(labels)] = np.inf
     kinds = np.unique(np.column_stack([labels, 0 * rows.mass]), axis=0, return_inverse=True)[1]
     least = np.broadcast_to(least, kinds.size)
@@ -84,15 +77,8 @@ def _joined(gp: SparseGP, rows: PseudoRows, owner: np.ndarray, fit: Fit) -> Pseu
     X[:, numbers] = total(rows.mass[:, None] * rows.X[:, numbers]) / total(rows.mass)[:, None]
 
     at_rows, at_centroids = np.split(fit(np.vstack([rows.X, X])), [len(owner)])
-    outputs: list[Quadratics] = [
+    outputs = [
         own.recentred(at_rows[:, indices]).summed(total, at_centroids[:, indices])
-        for own, indices in zip(
-            rows.outputs, map(list, gp.likelihood.function_indices), strict=True
-        )
+        for own, (_, indices) in zip(rows.outputs, gp.outputs_and_functions(), strict=True)
     ]
     return PseudoRows(X, outputs)
-
-
-def _fit(gp: SparseGP, X: np.ndarray) -> np.ndarray:
-    predictor = gp.predictor()
-    return np.asarray(predictor.marginals(tf.constant(X, predictor.W.dtype)).mean)

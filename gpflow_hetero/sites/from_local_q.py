@@ -18,7 +18,7 @@ _RIDGE = 0.02  # It bounds the slopes, where the rows can hardly account for q.
 
 def can_recover(gp: SparseGP) -> bool:
     """Whether the model knows where its rows lay, and can say what they were like."""
-    has_samples = all(output.has_samples for output in gp.likelihood.outputs.values())
+    has_samples = all(output.has_samples for output in gp.outputs)
     return has_samples and all(gp.counts()) and _inputs(gp) is not None
 
 
@@ -45,12 +45,8 @@ def _inputs(gp: SparseGP) -> tuple[np.ndarray, np.ndarray] | None:
 
 def _typical_sites(gp: SparseGP, X: np.ndarray) -> PseudoRows:
     """The mean site of a row that is drawn from the fit at each of the inputs."""
-    many, rng, likelihood = np.tile(X, (_DRAWS, 1)), np.random.default_rng(0), gp.likelihood
-    F = np.tile(gp.predictor().marginals(tf.constant(X)).mean, (_DRAWS, 1))
-    pairs = zip(likelihood.outputs.values(), map(list, likelihood.function_indices), strict=True)
-    draws = np.column_stack([output.sample(many, F[:, indices], rng) for output, indices in pairs])
-    Y = likelihood.uncensored(draws.astype(X.dtype))
-    rows = as_pseudo_rows(gp, many, Y)
+    many, F = np.tile(X, (_DRAWS, 1)), np.tile(gp.mean_at(X), (_DRAWS, 1))
+    rows = as_pseudo_rows(gp, many, gp.draw_values(many, F, np.random.default_rng(0)))
     owner = np.arange(len(many)) % len(X)
     means = [
         own.summed(lambda array: totals(array, owner) / _DRAWS, own.centre[: len(X)])

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 from scipy.linalg import solve_triangular
 
-from ..core.marginals import Conditional, joint_latents
+from ..core.marginals import joint_latents, mean_at
 from ..core.prior import LatentPrior, jittered_cholesky
 from ..core.sites import Sites
 from ..core.variational import Whitened
@@ -41,8 +41,9 @@ def ratio_sites(prior: LatentPrior, q: Whitened, directions: Directions) -> list
         return [ratio_at(prior, q, points, directions.free)[0]]
 
     sites, unmix = [], np.linalg.pinv(W / scales[:, None]) / scales
+    means, roots = map(np.array, q)
     for points, mixing, chol, mean, root in zip(
-        Z, unmix, prior.chol.numpy(), *map(np.array, q), strict=True
+        Z, unmix, prior.chol.numpy(), means, roots, strict=True
     ):
         # At its own points a latent's q is whitened already.
         basis, deviations, _ = np.linalg.svd(root)
@@ -69,7 +70,7 @@ def ratio_at(
     changes, basis = np.linalg.eigh(solve_triangular(chol, half.T, lower=True))
     variances = np.maximum(1.0 + changes, 1e-12)
     whitened = solve_triangular(chol, (loadings @ mean.numpy()).ravel(), lower=True)
-    centre = mixing @ Conditional.at(prior, X)(q).mean.numpy().T
+    centre = mixing @ mean_at(prior, q, points).T
     log_value = 0.5 * (whitened @ whitened - np.log(np.minimum(variances, 1.0)).sum())
     return _ratio(points, mixing, centre, chol, whitened, variances, basis), log_value
 
@@ -95,6 +96,5 @@ def _ratio(
     slope = solve_triangular(chol, mean, lower=True, trans="T")
     shape = 1, len(mixing), len(points)
     precision = (factor @ factor.T).reshape(*shape, *shape[1:])
-    return Sites(
-        np.array(points[None]), mixing[None], centre.reshape(shape), slope.reshape(shape), precision
-    )
+    centre, slope = centre.reshape(shape), slope.reshape(shape)
+    return Sites(np.array(points[None]), mixing[None], centre, slope, precision)

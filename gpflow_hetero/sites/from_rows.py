@@ -11,7 +11,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial.distance import cdist
 
 from ..core.batch import Batch
-from ..core.marginals import Conditional, Marginals
+from ..core.marginals import Marginals, mean_at
 from ..core.natural import positive_part
 from ..core.points import input_scales, matern32, spread_rows
 from ..core.prior import LatentPrior
@@ -36,17 +36,14 @@ def row_sites(gp: SparseGP, batch: Batch, f: Marginals | None = None) -> list[Si
     :param f: the marginals at the rows, if they are known.
     """
     X, likelihood = batch.X, gp.likelihood
-    if f is None:
-        f = gp.marginals(X)
-    blocks = f.blocks(likelihood.function_indices)
+    function_indices = likelihood.function_indices
+    blocks = (f or gp.marginals(X)).blocks(function_indices)
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(blocks)
         expected = batch.weight[:, None] * gp.expected_log_probs(X, blocks, batch.Y)
     slopes = tape.gradient(expected, blocks, unconnected_gradients="zero")
     sites = []
-    for indices, (mean, _), (by_mean, by_cov) in zip(
-        likelihood.function_indices, blocks, slopes, strict=True
-    ):
+    for indices, (mean, _), (by_mean, by_cov) in zip(function_indices, blocks, slopes, strict=True):
         mixing = tf.one_hot([indices], likelihood.latent_dim, dtype=X.dtype)
         mixing = tf.tile(mixing, [tf.shape(X)[0], 1, 1])
         precision = positive_part(-2.0 * by_cov)[:, :, None, :, None]
@@ -91,11 +88,7 @@ class Interpolator:
     """
 
     def __init__(
-        self,
-        prior: LatentPrior,
-        functions: Sequence[int],
-        points: np.ndarray,
-        categories: Sequence[int],
+        self, gp: SparseGP, prior: LatentPrior, functions: Sequence[int], points: np.ndarray
     ) -> None:
         self.points = points
         self._prior = prior
@@ -104,7 +97,7 @@ class Interpolator:
         self._shares = np.mean(squares / np.where(totals > 0, totals, 1.0), axis=0)
         self._rough = _ROUGH_SHARE * _is_trainable(prior.kernels.kernels)
         self._constant = _CONSTANT_SHARE * _is_trainable(prior.mean_function)
-        self._scales = input_scales(points, categories) * np.sqrt(points.shape[1])
+        self._scales = input_scales(points, gp.schema.category_positions) * np.sqrt(points.shape[1])
         K = self._kernel(points)
         rounding = 4 * np.finfo(points.dtype).eps * np.trace(K - self._constant)
         jitter = max(gpflow.default_jitter() * self._shares.sum(), rounding, 1e-9)
@@ -135,15 +128,14 @@ def interpolate(rows: Sites, weights: Interpolator, centre: np.ndarray) -> Sites
         for k, other in zip(*np.triu_indices(K), strict=True):
             precision[k, :, other] += (A * chunk.precision[:, k, 0, other, 0]) @ A.T
             precision[other, :, k] = precision[k, :, other]
-    return Sites(
-        weights.points[None], rows.mixing[:1].copy(), centre[None], slope[None], precision[None]
-    )
+    mixing = rows.mixing[:1].copy()
+    return Sites(weights.points[None], mixing, centre[None], slope[None], precision[None])
 
 
 def site_of_rows(gp: SparseGP, prior: LatentPrior, rows: Sites, chosen: np.ndarray) -> Sites:
     """The product of one output's row sites, at the inputs of the `chosen` ones."""
     kept, functions = rows.take(chosen), rows.mixing[0].argmax(axis=1)
-    weights = Interpolator(prior, functions, kept.points[:, 0], gp.schema.category_positions)
+    weights = Interpolator(gp, prior, functions, kept.points[:, 0])
     return interpolate(rows, weights, kept.centre[..., 0].T)
 
 
@@ -154,11 +146,11 @@ def on_fewer_points(gp: SparseGP, sites: Sites, size: int) -> list[Sites]:
     prior, found = gp.prior(), []
     for site in (sites.take([b]) for b in range(len(sites.points))):
         X, mixing = site.points[0], site.mixing[0]
-        fit = Conditional.at(prior, tf.constant(X))(gp.q(prior)).mean.numpy() @ mixing.T
+        fit = mean_at(prior, gp.q(prior), X) @ mixing.T
         _, _, centre, slope, precision = site.recentred(fit.T[None])[0]
         kept = spread_rows(gp.kernel_space(X), size, np.random.default_rng(0))
         functions = np.flatnonzero(mixing.any(axis=0)).tolist()
-        A = Interpolator(prior, functions, X[kept], gp.schema.category_positions)(X)
+        A = Interpolator(gp, prior, functions, X[kept])(X)
         precision = np.einsum("as,bkslt,ct->bkalc", A, precision, A, optimize=True)
         found.append(Sites(X[None, kept], site.mixing, centre[..., kept], slope @ A.T, precision))
     return found

@@ -57,10 +57,8 @@ def input_gradients(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> InputGradient
     inputs = list(zip(gp.schema.columns, ends, strict=True))
     widths = [curve_features(column, np.zeros(0), own).shape[1] for column, own in inputs]
     totals = [np.zeros((width, gp.likelihood.latent_dim)) for width in widths]
-    groupings, firsts = (
-        groupings_of(gp.levels),
-        [indices[0] for indices in gp.likelihood.function_indices],
-    )
+    groupings = groupings_of(gp.levels)
+    firsts = [indices[0] for indices in gp.likelihood.function_indices]
     by_group = [np.zeros((each.labels.shape[0], len(firsts))) for each in groupings]
     for points, slopes in _slopes(gp, X, Y):
         for rows, grouping in zip(by_group, groupings, strict=True):
@@ -80,12 +78,10 @@ def _slopes(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> Iterator[tuple[np.nda
         yield sites.points[:, 0], np.einsum("bkj,bk->bj", sites.mixing, sites.slope[..., 0])
     for sites in gp.sites():
         points = np.concatenate(sites.points)
-        f = gp.marginals(tf.constant(points)).mean.numpy().reshape(*sites.points.shape[:2], -1)
+        f = gp.mean_at(points).reshape(*sites.points.shape[:2], -1)
         sites, _ = sites.recentred(np.einsum("bkj,bsj->bks", sites.mixing, f))
         yield points, np.concatenate(np.einsum("bkj,bks->bsj", sites.mixing, sites.slope))
     if gp.pseudo_rows is not None and len((rows := gp.at_own_noise(gp.pseudo_rows.in_use())).X):
-        f = gp.marginals(tf.constant(rows.X)).mean.numpy()
-        for own, indices in zip(
-            rows.outputs, map(list, gp.likelihood.function_indices), strict=True
-        ):
+        f = gp.mean_at(rows.X)
+        for own, (_, indices) in zip(rows.outputs, gp.outputs_and_functions(), strict=True):
             yield rows.X, own.recentred(f[:, indices]).slope @ np.eye(f.shape[1])[indices]

@@ -15,7 +15,7 @@ from scipy.optimize import nnls
 
 from ..core.gaps import InputDistribution
 from ..core.gram import is_stationary
-from ..core.marginals import Conditional
+from ..core.marginals import Conditional, mean_at
 from ..core.prior import LatentPrior
 from ..core.sites import Sites
 from ..core.variational import Whitened
@@ -60,7 +60,7 @@ def _pin(
 ) -> Sites:
     """Sites that keep one combination of the functions at q's mean, as firmly as `like` do."""
     B, S, D = like.points.shape
-    centre = Conditional.at(prior, tf.constant(like.points.reshape(-1, D)))(q).mean.numpy() @ mixing
+    centre = mean_at(prior, q, like.points.reshape(-1, D)) @ mixing
     shares = np.square(like.mixing * directions.function_scales).sum(-1) / len(directions.free)
     precision = np.einsum("bk,bkskt->bst", shares, like.precision)
     return Sites.blank(like.points, np.tile(mixing, (B, 1, 1)))._replace(
@@ -87,13 +87,8 @@ def _recover(
     categories = [*categories, *_code_columns(Z, prior.kernels.kernels[latent])]
     support = kept = Z
     for _ in range(_ROUNDS):
-        pool = np.vstack(
-            [
-                support,
-                kept[:20],
-                _draw_near(np.vstack([support, kept[:5]]), radius, categories, rng),
-            ]
-        )
+        near = _draw_near(np.vstack([support, kept[:5]]), radius, categories, rng)
+        pool = np.vstack([support, kept[:20], near])
         A, variance, explained = _features(prior, q, latent, pool)
         order = np.argsort(variance)
         least = np.median(variance[order[: len(Z)]])
@@ -132,10 +127,8 @@ def _recover_among(
         return None
     pool = inputs.sample(_LIKELY_INPUTS, ratio.points.shape[-1]).astype(ratio.points.dtype)
     root = q.root[latent].numpy().astype(float)
-    scaled, target = (
-        root.T @ _features(prior, q, latent, pool)[0],
-        np.eye(len(root)) - root.T @ root,
-    )
+    scaled = root.T @ _features(prior, q, latent, pool)[0]
+    target = np.eye(len(root)) - root.T @ root
     # The normal equations are no larger for more inducing points.
     gram, overlaps = np.square(scaled.T @ scaled), np.sum(scaled * (target @ scaled), axis=0)
     if not gram.any():
@@ -164,14 +157,12 @@ def _pointwise(
     added = (A * weights) @ A.T
     ridge = _RIDGE * min(1.0, np.trace(added)) * np.eye(len(A))
     slope = weights * (A.T @ np.linalg.solve(added + ridge, mean))
-    centre = Conditional.at(prior, tf.constant(support))(q).mean.numpy() @ ratio.mixing[0, 0]
-    return Sites(
-        support[:, None],
+    centre = mean_at(prior, q, support) @ ratio.mixing[0, 0]
+    mixing, precision = (
         np.repeat(ratio.mixing, len(support), axis=0),
-        centre.reshape(-1, 1, 1),
-        slope.reshape(-1, 1, 1),
         weights.reshape(-1, 1, 1, 1, 1),
     )
+    return Sites(support[:, None], mixing, centre[:, None, None], slope[:, None, None], precision)
 
 
 def _is_optimiser_noise(narrowing: np.ndarray) -> bool:

@@ -9,13 +9,10 @@ import abc
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
-
+from ..core.batch import Rows
 from ..core.sites import Sites
 from ..core.view import SparseGP
 from .from_rows import observed_row_sites
-
-Rows = tuple[np.ndarray, np.ndarray]
 
 PILOT_ROWS = 3000
 _ROWS_FOR_A_SITE, _MOST_COPIES = 2000, 8

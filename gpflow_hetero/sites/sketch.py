@@ -60,7 +60,7 @@ class Sketch(NamedTuple):
         most: int,
     ) -> "Sketch":
         """:param observed: y and its censoring flags, as columns."""
-        rows = cls._of_single_rows(output, X, observed, input_labels).filled()
+        rows = _single_rows(output, X, observed, input_labels).filled()
         least = FEWEST_ROWS * rows.mass[0]
         return rows.combined(neighbourhoods(rows.points(), rows.mass, most, least))
 
@@ -78,7 +78,7 @@ class Sketch(NamedTuple):
         old, input_labels = len(self.mass), self.labels[: X.shape[1]]
         if not old:
             return self.of(output, X, observed, input_labels, most)
-        both = self.beside(self._of_single_rows(output, X, observed, input_labels)).filled()
+        both = self.beside(_single_rows(output, X, observed, input_labels)).filled()
         points, owner = both.points(), np.arange(len(both.mass))
         near = np.append(np.unique(vq(points[old:], points[:old])[0]), owner[old:])
         least = FEWEST_ROWS * both.mass[-1]
@@ -101,9 +101,8 @@ class Sketch(NamedTuple):
         return self.combined(neighbourhoods(self.points(), self.mass, size, FEWEST_ROWS))
 
     def take(self, which: np.ndarray) -> "Sketch":
-        return self._replace(
-            mass=self.mass[which], mean=self.mean[which], spread=self.spread[which]
-        )
+        mass, mean, spread = self.mass[which], self.mean[which], self.spread[which]
+        return self._replace(mass=mass, mean=mean, spread=spread)
 
     def means_of(self, column: int) -> np.ndarray:
         """Of an input that holds numbers."""
@@ -138,9 +137,7 @@ class Sketch(NamedTuple):
         scales = np.sqrt(np.maximum(self.gram.diagonal()[:A], 1.0))
         table[:, ~is_label] = mean[:, :A] + spread[:, :A] * (given @ slopes + noise / scales)
 
-        X = np.clip(
-            np.where(self.whole[:D] > 0, np.round(table[:, :D]), table[:, :D]), *self.limits
-        )
+        X = np.where(self.whole[:D] > 0, np.round(table[:, :D]), table[:, :D]).clip(*self.limits)
         y = from_value_and_class(output, X, table[:, D], table[:, D + 1].astype(int))
         return X, np.column_stack([y, table[:, D + 2 :]])
 
@@ -150,27 +147,6 @@ class Sketch(NamedTuple):
         mean[:, : len(numbers)] += numbers
         whole = self.whole * np.append(move == np.round(move), True)
         return self._replace(mean=mean, limits=self.limits + move, whole=whole)
-
-    @classmethod
-    def _of_single_rows(
-        cls,
-        output: OutputLikelihood,
-        X: np.ndarray,
-        observed: np.ndarray,
-        input_labels: Sequence[int],
-    ) -> "Sketch":
-        sample = np.sort(np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS])
-        weight, X, observed = len(X) / len(sample), X[sample].astype(float), observed[sample]
-        y, empty = observed[:, 0].astype(float), cls.empty(output, input_labels)
-        table = np.column_stack([X, *value_and_class(output, y), observed[:, 1:]])
-        rows, values = _coordinates(table, empty.labels), np.column_stack([X, y])
-        return empty._replace(
-            mass=np.full(len(X), weight),
-            mean=rows,
-            spread=0 * rows,
-            limits=np.stack([X.min(axis=0), X.max(axis=0)]),
-            whole=(values == np.round(values)).all(axis=0),
-        )
 
     def beside(self, other: "Sketch") -> "Sketch":
         limits = np.vstack([self.limits, other.limits])
@@ -206,10 +182,8 @@ class Sketch(NamedTuple):
         squares = np.square(self.mean - mean[owner]) + np.square(self.spread)
         spread = np.sqrt(totals(weights * squares, owner) / mass[:, None])
         unit = _unit(mean, spread)[owner]
-        between, within = (
-            (self.mean - mean[owner]) / unit,
-            self.mass @ np.square(self.spread / unit),
-        )
+        between = (self.mean - mean[owner]) / unit
+        within = self.mass @ np.square(self.spread / unit)
         kept = np.sqrt(within / np.where(self.gram.diagonal() > 0, self.gram.diagonal(), np.inf))
         gram = np.outer(kept, kept) * self.gram + between.T @ (weights * between)
         return self._replace(mass=mass, mean=mean, spread=spread, gram=gram)
@@ -226,6 +200,23 @@ class Sketch(NamedTuple):
         rest = self._replace(mass=mass, spread=np.sqrt(np.square(self.spread) - np.square(move)))
         upper = rest._replace(mean=self.mean + move, gram=0 * self.gram).take(move.any(axis=1))
         return rest._replace(mean=self.mean - move).beside(upper)
+
+
+def _single_rows(
+    output: OutputLikelihood, X: np.ndarray, observed: np.ndarray, input_labels: Sequence[int]
+) -> Sketch:
+    sample = np.sort(np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS])
+    weight, X, observed = len(X) / len(sample), X[sample].astype(float), observed[sample]
+    y, empty = observed[:, 0].astype(float), Sketch.empty(output, input_labels)
+    table = np.column_stack([X, *value_and_class(output, y), observed[:, 1:]])
+    rows, values = _coordinates(table, empty.labels), np.column_stack([X, y])
+    return empty._replace(
+        mass=np.full(len(X), weight),
+        mean=rows,
+        spread=0 * rows,
+        limits=np.stack([X.min(axis=0), X.max(axis=0)]),
+        whole=(values == np.round(values)).all(axis=0),
+    )
 
 
 def _labels(output: OutputLikelihood, input_labels: Sequence[int]) -> tuple[int, ...]:

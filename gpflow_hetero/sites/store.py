@@ -18,9 +18,8 @@ class SiteStore(gpflow.Module):
 
     def __init__(self, sites: Sites) -> None:
         super().__init__()
-        self.points, self.mixing, self.centre, self.slope, self.precision = map(
-            state_variable, sites
-        )
+        variables = map(state_variable, sites)
+        self.points, self.mixing, self.centre, self.slope, self.precision = variables
 
     def read(self) -> Sites:
         return Sites(*(tf.convert_to_tensor(getattr(self, name)) for name in Sites._fields))

@@ -3,6 +3,7 @@
 import gpflow
 import numpy as np
 
+from ..core.batch import Rows
 from ..likelihoods import OutputLikelihood
 from ..likelihoods.cumulative import from_real_line, to_real_line
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
@@ -39,7 +40,7 @@ def from_value_and_class(
 
 def rows_observing(
     likelihood: HeterogeneousLikelihood, p: int, X: np.ndarray, observed: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Rows:
     """Encoded rows that observe only the output at `p`, from its y and any flags."""
     Y: np.ndarray = np.full((len(X), likelihood.observation_dim), np.nan, gpflow.default_float())
     Y[:, likelihood.columns[p]] = observed

@@ -15,7 +15,8 @@ from .registry import is_named_tuple
 
 def take_apart(obj: Any) -> dict[str, Any]:
     # A tf.Module does not store a value that is already its class's default.
-    state = {name: getattr(obj, name) for name in fields_of(type(obj)) if _is_set(obj, name)}
+    cls: type = type(obj)
+    state = {name: getattr(obj, name) for name in fields_of(cls) if _is_set(obj, name)}
     state |= attributes(obj)
     if isinstance(obj, tf.Module):
         # Some of GPflow's mean functions never call the constructor that names them.

@@ -5,14 +5,11 @@ When they run out, the points that matter least are interpolated onto the rest. 
 is never interpolated, since that would compound the jitter.
 """
 
-from typing import NamedTuple
-
 import numpy as np
-import tensorflow as tf
 from scipy.cluster.vq import vq
 from scipy.spatial.distance import cdist
 
-from ..core.marginals import Conditional
+from ..core.marginals import mean_at
 from ..core.points import spread_rows
 from ..core.prior import inducing_sets
 from ..core.sites import Sites
@@ -25,12 +22,8 @@ _HEADROOM = 0.15
 _TINY_MASS = 1e-12
 
 
-class Absorbed(NamedTuple):
-    """The new site, the rows that each point stands for, and the rise in its log at the centre."""
-
-    site: Sites
-    mass: np.ndarray
-    log_value: float
+# The new site, the rows that each point stands for, and the rise in its log at the centre.
+Absorbed = tuple[Sites, np.ndarray, float]
 
 
 def fold_rows(
@@ -69,11 +62,8 @@ def append_rows(site: Sites, mass: np.ndarray, rows: Sites, slots: int) -> Absor
     rows, log_value = rows.recentred(centre.T[slot, :, None])
     np.add.at(slope.T, slot, rows.slope[..., 0])
     np.add.at(precision.transpose(1, 3, 0, 2), (slot, slot), rows.precision[:, :, 0, :, 0])
-    return Absorbed(
-        total,
-        np.pad(mass, (0, len(newcomers))) + np.bincount(slot, minlength=len(points)),
-        log_value,
-    )
+    mass = np.pad(mass, (0, len(newcomers))) + np.bincount(slot, minlength=len(points))
+    return total, mass, log_value
 
 
 def merge_rows(gp: SparseGP, site: Sites, mass: np.ndarray, rows: Sites, slots: int) -> Absorbed:
@@ -81,10 +71,10 @@ def merge_rows(gp: SparseGP, site: Sites, mass: np.ndarray, rows: Sites, slots: 
     old = site.points[0]
     points, mass = _choose_points(gp, old, mass, rows.points[:, 0], slots)
     prior, functions = gp.prior(), site.mixing[0].argmax(axis=1)
-    mean = Conditional.at(prior, tf.constant(np.vstack([old, points])))(gp.q(prior)).mean.numpy()
+    mean = mean_at(prior, gp.q(prior), np.vstack([old, points]))
     old_centre, centre = np.split(mean[:, functions].T, [len(old)], axis=1)
 
-    weights = Interpolator(prior, functions, points, gp.schema.category_positions)
+    weights = Interpolator(gp, prior, functions, points)
     stays = cdist(points, old, "chebyshev") == 0
     transfer = np.where(stays.any(axis=0), stays & (stays.cumsum(axis=0) == 1), weights(old))
     site, log_value = site.recentred(old_centre[None])
@@ -93,7 +83,7 @@ def merge_rows(gp: SparseGP, site: Sites, mass: np.ndarray, rows: Sites, slots: 
     total.precision[0] += np.einsum(
         "as,kslt,bt->kalb", transfer, site.precision[0], transfer, optimize=True
     )
-    return Absorbed(total, mass, log_value)
+    return total, mass, log_value
 
 
 def _choose_points(

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from ..core.batch import Rows
 from ..core.sites import Sites
 from ..sites.from_rows import observed_row_sites
 from . import steps
 from .absorb import fold_rows
-from .recycling import COSTLY, can_recycle, clock_of, recycle, too_few_points
+from .recycling import COSTLY, can_recycle, recycle, too_few_points
 from .review import probe_sites, review, stale_sites
 from .selection import COVERED
 from .thesis import carry_latents
-from .trainer import Rows, Trainer, chunks_of, sample_of
+from .trainer import Trainer, chunks_of, sample_of
 from .update import Update
 
 _LOST = 0.9  # The share of a row's prior variance that they miss, if they have lost it.
@@ -25,8 +26,6 @@ class GlobalUpdate(Update):
     def __init__(self, trainer: Trainer, rows: Rows) -> None:
         super().__init__(trainer, rows)
         self._is_fitted = False
-        self._clock = clock_of(self.gp, rows[0])
-
         previews = [trainer.run(steps.preview, chunk) for chunk in chunks_of(rows)]
         densities, worst, usual = zip(*previews, strict=True)
         self.log_density = np.where(np.isnan(self._values), np.nan, np.vstack(densities))
@@ -90,8 +89,7 @@ class GlobalUpdate(Update):
             if len(rows.points):
                 fold_rows(self.gp, p, rows)
         if self._model.carry == "thesis":
-            prior = self.gp.prior()
-            carry_latents(self.gp, prior, self.gp.q(prior))
+            carry_latents(self.gp)
 
     def _is_left_behind(self) -> bool:
         """Whether the batch comes after all the others, and no inducing point has followed it."""

@@ -33,9 +33,7 @@ def padded_points(
     count = len(given[0])
     sets = [giv.InducingPoints(np.pad(Z, ((0, size - count), (0, 0)), "edge")) for Z in given]
     gpflow.set_trainable(sets, trainable)
-    active: np.ndarray = np.tile(np.arange(size) < count, (len(sets), 1)).astype(
-        gpflow.default_float()
-    )
+    active: np.ndarray = np.array([np.arange(size) < count] * len(sets), gpflow.default_float())
     if isinstance(inducing_variable, giv.FallbackSeparateIndependentInducingVariables):
         return giv.SeparateIndependentInducingVariables(sets), active
     if isinstance(inducing_variable, giv.FallbackSharedIndependentInducingVariables):
@@ -50,11 +48,8 @@ def padded_copy(source: SparseGP, num_inducing: int | None) -> tuple[dict[str, A
     Q, M = mean.shape
     sets = inducing_sets(model.inducing_variable)
     frozen = not (source.points_are_rows or any(points.Z.trainable for points in sets))
-    size = (
-        (M if frozen or source.levels else max(M, USUAL_POINTS))
-        if num_inducing is None
-        else num_inducing
-    )
+    usual = M if frozen or source.levels else max(M, USUAL_POINTS)
+    size = usual if num_inducing is None else num_inducing
     require_count("num_inducing", size)
     require_model_room(Q, size)
     if size < M:
@@ -66,17 +61,12 @@ def padded_copy(source: SparseGP, num_inducing: int | None) -> tuple[dict[str, A
     q_sqrt = np.tile(np.eye(size), (Q, 1, 1))
     q_sqrt[:, :M, :M] = root
     # GPflow's Gaussian becomes ours, as it does in a module, so that the two merge as one.
-    first = source.likelihood.outputs[source.output_names[0]]
-    converts = (
-        isinstance(source, StockGP)
-        and source.likelihood is not model.likelihood
-        and first.portable() is not first
-    )
+    first = source.outputs[0]
+    is_wrapped = isinstance(source, StockGP) and source.likelihood is not model.likelihood
+    converts = is_wrapped and first.portable() is not first
     likelihood = first.portable() if converts else model.likelihood
-    parts = copied(
-        {"kernel": model.kernel, "likelihood": likelihood, "mean_function": model.mean_function}
-    )
-    parts |= {"inducing_variable": inducing_variable, "num_latent_gps": Q}
+    parts = {"kernel": model.kernel, "likelihood": likelihood, "mean_function": model.mean_function}
+    parts = copied(parts) | {"inducing_variable": inducing_variable, "num_latent_gps": Q}
     return parts | {"q_mu": np.pad(mean.T, ((0, size - M), (0, 0))), "q_sqrt": q_sqrt}, active
 
 
@@ -98,5 +88,4 @@ def inherit(gp: StreamGP, module: GPModule) -> None:
         counts.append(count)
     assume_past(gp, counts, [output.sketch for output in module.outputs])
     if model.carry == "thesis":
-        prior = gp.prior()
-        carry_latents(gp, prior, gp.q(prior))
+        carry_latents(gp)

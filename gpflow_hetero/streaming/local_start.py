@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.level import Level, by_kind
+from ..core.batch import Rows
+from ..core.level import Level, grouped
 from ..core.pseudo_rows import PseudoRows, PseudoRowStore
 from ..core.view import SparseGP
 from ..memory import require_room
@@ -13,7 +14,6 @@ from ..planning.plan import require_count
 from ..sites.condensing import as_pseudo_rows, condensed, least_mass
 from ..sites.from_local_q import can_recover, recovered_pseudo_rows
 from .past import assume_past
-from .trainer import Rows
 from .view import StreamGP
 
 _USUAL_PSEUDO_ROWS, _USUAL_GROUPS = 4096, 1000
@@ -39,16 +39,15 @@ class Capacity(NamedTuple):
         needed = groups if known else 0
         usual = max(_USUAL_PSEUDO_ROWS, _PSEUDO_ROWS_PER_GROUP * needed)
         sizes = [level.W.shape[-1] * max(level.num_inducing, 8) ** 2 for level in levels]
-        numbers = (
-            _MATRICES_IN_TRAINING * max(sizes, default=0) * max(needed, (pseudo_rows or 0) // 8)
-        )
+        cells = max(needed, (pseudo_rows or 0) // 8)
+        numbers = _MATRICES_IN_TRAINING * max(sizes, default=0) * cells
         require_room("A stream of that size", numbers, "Lower max_groups or num_pseudo_rows.")
         return cls(int(groups), int(pseudo_rows or usual))
 
     def for_levels(self, levels: Sequence[Level], keep: bool) -> list[Level]:
         """See `Level.for_stream`."""
-        kinds = by_kind(levels).items()
-        return [level for kind, own in kinds for level in kind.for_stream(own, *self, keep)]
+        kinds = grouped(levels, type)
+        return [level for own in kinds for level in own[0].for_stream(own, *self, keep)]
 
 
 def can_carry(source: SparseGP, has_data: bool) -> bool:
@@ -71,9 +70,8 @@ def inherit_rows(gp: StreamGP, source: SparseGP, data: Rows | None) -> None:
         parts.append(_at_unit_noise(gp, source.pseudo_rows.in_use(), source))
     if data is not None:
         parts.append(as_pseudo_rows(gp, *data))
-    rows = PseudoRows.concatenate(
-        parts or [_at_unit_noise(gp, recovered_pseudo_rows(source), source)]
-    )
+    parts = parts or [_at_unit_noise(gp, recovered_pseudo_rows(source), source)]
+    rows = PseudoRows.concatenate(parts)
     rows = condensed(gp, rows.take(rows.mass > 0), gp.pseudo_rows.slots, least_mass(gp))
     gp.pseudo_rows.write(rows)
     gp.pseudo_rows.solved.assign(rows.mass.sum())

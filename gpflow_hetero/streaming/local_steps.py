@@ -63,9 +63,8 @@ def fit_own_cells(gp: StreamGP, batch: Batch) -> tf.Tensor:
     """
     assert gp.pseudo_rows is not None
     past, touched = gp.pseudo_rows.read(), [_cells_of(level, batch.X) for level in gp.levels]
-    near = sum(
-        _weight_in(level, past.X, own) for level, own in zip(gp.levels, touched, strict=True)
-    )
+    pairs = zip(gp.levels, touched, strict=True)
+    near = sum(_weight_in(level, past.X, own) for level, own in pairs)
     batch = gp.with_pseudo_rows(batch, near * sum(own.mass for own in past.outputs) > 0)
     X = batch.X
     prior, before = gp.prior(), [level.q() for level in gp.levels]
@@ -85,10 +84,8 @@ def fit_own_cells(gp: StreamGP, batch: Batch) -> tf.Tensor:
         sources = f.mean, [cov for _, cov in blocks]
         gradients = tape.gradient(value, sources, unconnected_gradients="zero")
         rows = Quadratic(Expansion.of(f.mean, *gradients), gp.function_indices, conditionals)
-        means, roots = (
-            [q.mean for q in qs],
-            [root_of_inverse(rows.precision(c)) for c in conditionals],
-        )
+        means = [q.mean for q in qs]
+        roots = [root_of_inverse(rows.precision(each)) for each in conditionals]
         slopes = only_free(list(map(tf.subtract, rows.slopes(gradients[0]), means)))
         moved = newton_step(
             qs, slopes, lambda moves: only_free(rows.times(moves)), roots, _TOLERANCE, _ITERATIONS
@@ -108,10 +105,10 @@ def fit_own_cells(gp: StreamGP, batch: Batch) -> tf.Tensor:
         maximum_iterations=_NEWTON_STEPS,
     )
     for level, at, *both in zip(gp.levels, cells, before, found, strict=True):
-        pairs = zip(*both, strict=True)
-        level.assign_q(
-            Whitened(*(tf.tensor_scatter_nd_update(a, at[:, None], b) for a, b in pairs))
+        merged = (
+            tf.tensor_scatter_nd_update(a, at[:, None], b) for a, b in zip(*both, strict=True)
         )
+        level.assign_q(Whitened(*merged))
     return gain
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..core.batch import Batch
-from ..core.level import by_kind
+from ..core.batch import Batch, Rows
+from ..core.level import grouped
 from ..core.pseudo_rows import PseudoRows
 from ..core.sites import Sites
 from ..initialise.table import pseudo_table
@@ -15,10 +15,10 @@ from ..sites.probe import GROSS
 from ..sites.sketch import FEWEST_ROWS
 from . import local_steps
 from .points import place_points
-from .recycling import COSTLY, can_recycle, clock_of, recycle_pseudo_rows, too_few_points
+from .recycling import COSTLY, can_recycle, recycle_pseudo_rows, too_few_points
 from .restart import restart, restart_levels
 from .review import has_doubled, probe_sites, rows_to_start_from, stale_sites
-from .trainer import Rows, Trainer, chunks_of
+from .trainer import Trainer, chunks_of
 from .update import Update
 
 # All of q is fitted again, on new cells, when the rows have grown by this factor, or when the
@@ -34,7 +34,6 @@ class LocalUpdate(Update):
         densities, unresolved = map(np.concatenate, zip(*previews, strict=True))
         self.log_density = np.where(np.isnan(self._values), np.nan, densities)
         self._is_covered, self._is_restarted = unresolved.mean() < _UNRESOLVED, False
-        self._clock = clock_of(self.gp, rows[0])
 
     def learn(self) -> None:
         if self.trainer.can_learn():
@@ -82,8 +81,8 @@ class LocalUpdate(Update):
             scales = self._model.function_start.numpy()[1]
             rows = PseudoRows.concatenate([past, self._as_pseudo_rows()])
             table = pseudo_table(gp.at_own_noise(rows), gp.schema, gp.likelihood, scales)
-            for kind, levels in by_kind(gp.levels).items():
-                kind.lay_out(levels, table)
+            for levels in grouped(gp.levels, type):
+                levels[0].lay_out(levels, table)
         if self._is_restarted:
             restart(gp, *rows_to_start_from(gp, self.rows))
             restart_levels(gp, everything)
@@ -97,9 +96,8 @@ class LocalUpdate(Update):
 
     def _fit_q(self) -> None:
         if self._refits:
-            self.trainer.learn_local(
-                self.rows, float(self._is_restarted and self.trainer.can_learn())
-            )
+            effort = float(self._is_restarted and self.trainer.can_learn())
+            self.trainer.learn_local(self.rows, effort)
         else:
             self.trainer.run(local_steps.fit_own_cells, self.rows)
 

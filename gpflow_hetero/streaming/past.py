@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from ..core.batch import Rows
 from ..sites.probe import Probe, drawn_about
 from ..sites.sketch import Sketch
 from ..sites.values import rows_observing
 from .sketch_store import SketchStore
-from .trainer import Rows
 from .view import StreamGP
 
 _SLOTS, _ROWS_TO_SKETCH = 500, 1000
@@ -17,9 +17,8 @@ _SLOTS, _ROWS_TO_SKETCH = 500, 1000
 def drawn_from_sketch(gp: StreamGP, p: int, share: float) -> Rows:
     """`share` times as many rows as the output at `p` has had."""
     output, store = gp.outputs_and_sites()[p]
-    return rows_observing(
-        gp.likelihood, p, *store.sketch.read().draw(output, share, np.random.default_rng(0))
-    )
+    drawn = store.sketch.read().draw(output, share, np.random.default_rng(0))
+    return rows_observing(gp.likelihood, p, *drawn)
 
 
 def probe_rows(gp: StreamGP, p: int, probe: Probe, share: float) -> Rows:

@@ -12,7 +12,7 @@ _MOST_CANDIDATES = 600
 
 def place_points(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> bool:
     """Add or exchange trainable inducing points, and say if any changed. q is then out of date."""
-    model, prior, likelihood = gp.model, gp.prior(), gp.likelihood
+    model, prior = gp.model, gp.prior()
     old, masses, _ = zip(*gp.site_points(), strict=True)
     # An input's weight for each output is the number of rows that it stands for.
     units = np.eye(len(old))
@@ -24,9 +24,7 @@ def place_points(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> bool:
     variances = prior.mean_variances(candidates)
     loadings = np.square(prior.W.numpy()) * variances
     loadings /= np.maximum(loadings.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-    weights = mass @ [
-        0.1 + loadings[list(indices)].mean(axis=0) for indices in likelihood.function_indices
-    ]
+    weights = mass @ [0.1 + loadings[own].mean(axis=0) for _, own in gp.outputs_and_functions()]
 
     sets, active, changed = inducing_sets(model.inducing_variable), model.active.numpy(), False
     for index, points in enumerate(sets):
@@ -40,9 +38,8 @@ def place_points(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> bool:
         own = np.pad(weights[:, latents].sum(axis=1), (len(present), 0))
         chosen = greedy_variance_selection(K, own, len(present), active.shape[1])
         if chosen != list(range(len(present))):
-            points.Z.assign(
-                np.pad(pool[chosen], ((0, active.shape[1] - len(chosen)), (0, 0)), "edge")
-            )
+            spare = active.shape[1] - len(chosen)
+            points.Z.assign(np.pad(pool[chosen], ((0, spare), (0, 0)), "edge"))
             active[index], changed = np.arange(active.shape[1]) < len(chosen), True
     model.active.assign(active)
     return changed

@@ -32,7 +32,7 @@ def restart(gp: StreamGP, X: np.ndarray, Y: np.ndarray, only: Sequence[int] | No
     model.function_start.assign(np.asarray(table.start, gpflow.default_float()))
     if only is None:
         _restart_kernels(model.kernel, fresh)
-    positions, outputs = only or range(values.shape[1]), list(gp.likelihood.outputs.values())
+    positions = only or range(values.shape[1])
     functions = [j for p in positions for j in gp.likelihood.function_indices[p]]
     # The frozen W of independent GPs only holds their units.
     if model.kernel.W.trainable or first.independent:
@@ -40,7 +40,7 @@ def restart(gp: StreamGP, X: np.ndarray, Y: np.ndarray, only: Sequence[int] | No
     if type(mean := model.mean_function) is gpflow.functions.Constant and mean.c.trainable:
         _assign_rows(mean.c, fresh.mean_function.c, functions)
     for p in positions:
-        outputs[p].restart(X, values[:, p])
+        gp.outputs[p].restart(X, values[:, p])
 
 
 def restart_levels(gp: StreamGP, X: np.ndarray) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ..core.batch import Rows
 from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..optimise.steps import TrainingError
@@ -18,7 +19,7 @@ from . import steps
 from .absorb import fold_rows
 from .past import drawn_from_sketch, probe_rows, recentre, stacked
 from .restart import restart
-from .trainer import Rows, Trainer
+from .trainer import Trainer
 from .view import StreamGP
 
 _FEWEST_FOR_AN_OUTPUT = 300
@@ -44,7 +45,7 @@ def probe_sites(gp: StreamGP) -> dict[int, Probe]:
     """For each output whose site is approximate and could be made again. A Gaussian's is exact."""
     if gp.model.carry == "thesis":
         return {}
-    each = zip(gp.likelihood.outputs.values(), gp.noises(), gp.site_points(), strict=True)
+    each = zip(gp.outputs, gp.noises(), gp.site_points(), strict=True)
     return {
         p: Probe.of(output, gp.nugget_of(p), *points.rows(DRAWS))
         for p, (output, noise, points) in enumerate(each)
@@ -56,9 +57,9 @@ def stale_sites(
     gp: StreamGP, probes: Mapping[int, Probe], tolerance: float = TOLERANCE
 ) -> set[int]:
     """The outputs whose sites do not hold at the present fit."""
-    outputs, stale = list(gp.likelihood.outputs.values()), set()
+    stale = set()
     for p, f in gp.means_of({p: probe.X for p, probe in probes.items()}).items():
-        true_loss = probes[p].true_loss(outputs[p], gp.nugget_of(p), f)
+        true_loss = probes[p].true_loss(gp.outputs[p], gp.nugget_of(p), f)
         if not holds(probes[p].loss_by_site(f), true_loss, tolerance):
             stale.add(p)
     return stale
@@ -90,9 +91,8 @@ def review(trainer: Trainer, batch: Rows, probes: Mapping[int, Probe], stale: se
         return not repair.loose
     recentre(gp, probes)
     # The sites are then the better record, and fresh values may still beat the learnt ones.
-    return bool(repair.loose and gp.first_options) and _fit_pilot(
-        trainer, batch, {}, everything, []
-    )
+    can_restart = bool(repair.loose and gp.first_options)
+    return can_restart and _fit_pilot(trainer, batch, {}, everything, [])
 
 
 class _StreamRepair(Repair):
@@ -114,7 +114,7 @@ class _StreamRepair(Repair):
         return gp if _fit_pilot(self._trainer, batch, loose, self._start, recalled) else None
 
     def stale_at(self, pilot: SparseGP) -> Iterable[Key]:
-        outputs, counts = list(pilot.likelihood.outputs.values()), self._gp.moments()[0]
+        outputs, counts = pilot.outputs, self._gp.moments()[0]
         empty = {p for p, probe in self._probes.items() if probe.is_empty(outputs[p], counts[p])}
         return map(Key, stale_sites(self._gp, self._probes) | empty)
 

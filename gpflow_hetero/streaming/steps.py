@@ -25,20 +25,10 @@ class Preview(NamedTuple):
     usual_residual: tf.Tensor
 
 
-class Fitted(NamedTuple):
-    """Some rows at the best q. `cost` is what the bound loses between the inducing points."""
-
-    bound: tf.Tensor
-    cost: tf.Tensor
-    rows: list[Sites]
-
-
 def preview(gp: StreamGP, batch: Batch) -> Preview:
     (X, Y, *_), prior, sites = batch, gp.prior(), gp.model.memories
-    new, old = (
-        Conditional.at(prior, X),
-        Conditional.at(prior, tf.concat([s.points[0] for s in sites], 0)),
-    )
+    new = Conditional.at(prior, X)
+    old = Conditional.at(prior, tf.concat([site.points[0] for site in sites], 0))
     mass = tf.concat([site.mass for site in sites], 0)
     new_share, old_share = (
         tf.math.divide_no_nan(each.residual_variance(), each.prior_variance) for each in (new, old)
@@ -51,8 +41,11 @@ def preview(gp: StreamGP, batch: Batch) -> Preview:
     )
 
 
-def fit_q(gp: StreamGP, batch: Batch) -> Fitted:
-    """Make q the best for the sites and these rows."""
+def fit_q(gp: StreamGP, batch: Batch) -> tuple[tf.Tensor, tf.Tensor, list[Sites]]:
+    """Make q the best for the sites and these rows.
+
+    :return: the bound, what it loses between the inducing points, and the rows' own sites.
+    """
     bound = Bound(gp, batch)
     conditional = Conditional.at(bound.prior, batch.X)
     q = optimal_q(bound, conditional, gp.q(bound.prior))
@@ -62,7 +55,7 @@ def fit_q(gp: StreamGP, batch: Batch) -> Fitted:
     for indices, sites in zip(gp.function_indices, rows, strict=True):
         W = tf.gather(f.W, indices)
         cost += 0.5 * tf.einsum("nkl,kq,lq,qn->", sites.precision[:, :, 0, :, 0], W, W, residual)
-    return Fitted(bound(q, f.blocks(gp.function_indices)), cost, rows)
+    return bound(q, f.blocks(gp.function_indices)), cost, rows
 
 
 def fit_q_to_sites(gp: StreamGP, batch: None) -> tf.Tensor:

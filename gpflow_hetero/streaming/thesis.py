@@ -9,8 +9,9 @@ from ..sites.from_q import ratio_at
 from .view import StreamGP
 
 
-def carry_latents(gp: StreamGP, old_prior: LatentPrior, old_q: Whitened) -> None:
-    """Store q̃ / p: the old posterior over the old prior, on the latents at the present points."""
+def carry_latents(gp: StreamGP, old: tuple[LatentPrior, Whitened] | None = None) -> None:
+    """Store q̃ / p, the `old` posterior over its prior (or the present ones), at the present Z."""
+    old_prior, old_q = old or (prior := gp.prior(), gp.q(prior))
     model, latents = gp.model, old_prior.on_latents()
     Q, M, _ = shape = model.latent_site.points.shape
     Z, active = np.broadcast_to(gp.prior().Z, shape), np.broadcast_to(model.active, (Q, M))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core.batch import Batch
+from ..core.batch import Batch, Rows
 from ..core.compiled import Compiler
 from ..core.prior import inducing_sets
 from ..optimise.driver import Optimiser, Settings
@@ -19,7 +19,6 @@ from .thesis import carry_latents
 from .view import StreamGP
 
 T = TypeVar("T")
-Rows = tuple[np.ndarray, np.ndarray]
 
 ROWS_AT_ONCE = 2500
 # Hyperparameters learnt from fewer values would overfit, and leave overconfident sites.
@@ -56,7 +55,7 @@ class Trainer:
         if not place_points(gp, rows[0], gp.likelihood.values(rows[1])):
             return False
         if gp.model.carry == "thesis":
-            carry_latents(gp, before, q)
+            carry_latents(gp, (before, q))
         self.run(steps.fit_q_to_sites)
         return True
 
@@ -76,14 +75,10 @@ class Trainer:
         optimiser = Optimiser(NaturalObjective(self.gp, fixed), self.compiler, _FULL_BATCH_LIMIT)
         usual = _FULL_STEPS if optimiser.is_full_batch(len(rows[0]), settings) else _MINIBATCH_STEPS
         count = self.max_steps or 2 + round(usual * effort)
+        settings = dataclasses.replace(settings, max_steps=count)
 
         for _ in range(3):
-            optimiser.run(
-                Batch.of(*rows),
-                dataclasses.replace(settings, max_steps=count),
-                self._observe,
-                0.5 * effort,
-            )
+            optimiser.run(Batch.of(*rows), settings, self._observe, 0.5 * effort)
             # Shorter lengthscales may call for more points, and those for shorter lengthscales.
             in_use = model.active.numpy()
             if effort < 0.3 or in_use.all() or is_thesis or not self.place_points(rows):
@@ -97,10 +92,8 @@ class Trainer:
         count = _PASSES_FOR_Q + (effort and (self.max_steps or round(_PASSES * effort)))
         settings = dataclasses.replace(self._settings, max_steps=int(count))
         optimiser = Optimiser(NaturalObjective(self.gp), self.compiler)
-        last = optimiser.run(
-            Batch.of(*rows), settings, self._observe if effort else lambda *_: None, 0.5 * effort
-        )
-        self.bound = last.value
+        observe = self._observe if effort else lambda *_: None
+        self.bound = optimiser.run(Batch.of(*rows), settings, observe, 0.5 * effort).value
 
     def _observe(self, step: Step, commit: Any) -> None:
         self.steps, self.bound, self.sizes = self.steps + 1, step.value, step.sizes

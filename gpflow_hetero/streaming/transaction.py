@@ -16,7 +16,7 @@ from ..tables.data import split_pair
 from ..tables.data_checks import number_warnings
 from ..tables.frames import collected
 from ..tables.inputs import input_title
-from ..warning import DataWarning, FitWarning, warn
+from ..warning import DataWarning, FitWarning, warn_each
 from .global_update import GlobalUpdate
 from .local_update import LocalUpdate
 from .past import add_sketches
@@ -67,8 +67,7 @@ def transaction(
         kind = LocalUpdate if gp.levels else GlobalUpdate
         update = kind(Trainer(gp, compiler, settings, max_steps), (X[useful], Y[useful]))
         report.log_density[useful] = update.log_density
-        for message in surprises(gp, update.log_density):
-            warn(message, DataWarning)
+        warn_each(surprises(gp, update.log_density), DataWarning)
         update.begin(filtering, abandoned_rows)
         yield update, report
 
@@ -79,8 +78,8 @@ def transaction(
             copula = learn_copula(gp, *update.rows, copula)
         model.ledger.add(batch_id)
         model.batch_rows.assign(0.0)
-        for message in [*update.warnings(), *(outgrown_proposals(gp) if update.is_due else ())]:
-            warn(message, FitWarning)
+        messages = [*update.warnings(), *(outgrown_proposals(gp) if update.is_due else ())]
+        warn_each(messages, FitWarning)
         report.steps, report.approximation_cost = update.trainer.steps, update.cost
         gp.keep_copula(copula)
         report.num_inducing, succeeded = gp.points_in_use(), True
@@ -93,14 +92,9 @@ def transaction(
 
 def _warn_of_markers(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> None:
     """Question values such as -999 in every batch, since what is absorbed cannot be taken out."""
-    inputs = zip(gp.schema.columns, X.T, strict=True)
-    outputs = zip(gp.likelihood.outputs.items(), Y.T, strict=True)
-    columns = {
-        input_title(column.name): x
-        for column, x in inputs
-        if column.kind == "number" and not column.group
-    }
-    columns |= {f"Output {name!r}": y for (name, output), y in outputs if output.labels is None}
-    for title, values in columns.items():
-        for message in number_warnings(pd.Series(values), title):
-            warn(message, DataWarning)
+    for column, x in zip(gp.schema.columns, X.T, strict=True):
+        if column.kind == "number" and not column.group:
+            warn_each(number_warnings(pd.Series(x), input_title(column.name)), DataWarning)
+    for (name, output), y in zip(gp.likelihood.outputs.items(), Y.T, strict=True):
+        if output.labels is None:
+            warn_each(number_warnings(pd.Series(y), f"Output {name!r}"), DataWarning)

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.batch import Rows
 from ..optimise.steps import TrainingError
 from . import steps
+from .recycling import clock_of
 from .review import has_doubled
-from .trainer import Rows, Trainer
+from .trainer import Trainer
 
 
 class Update(abc.ABC):
@@ -28,6 +30,7 @@ class Update(abc.ABC):
     def __init__(self, trainer: Trainer, rows: Rows) -> None:
         self.trainer, self.gp, self.rows, self.cost = trainer, trainer.gp, rows, 0.0
         self._model, self._values = self.gp.model, self.gp.likelihood.values(rows[1])
+        self._clock = clock_of(self.gp, rows[0])
 
     def begin(self, filtering: bool, faded_for: float) -> None:
         """Fade the past, count the batch and make room for it.
@@ -83,7 +86,8 @@ class Update(abc.ABC):
         }
         return surprises | {"inducing/in_use": self.gp.points_in_use(), "inducing/cost": self.cost}
 
-    def _let_go(self) -> None:  # noqa: B027 (most streams keep everything)
+    @abc.abstractmethod
+    def _let_go(self) -> None:
         """Drop any of the past that is in the way."""
 
     @abc.abstractmethod

@@ -60,10 +60,8 @@ class StreamGP(SparseGP):
         return LatentPrior(self.model, tf.convert_to_tensor(self.model.active))
 
     def sites(self) -> list[Sites]:
-        own = [
-            _at_noise(site.in_use(), _noise(output, site)).numpy()
-            for output, site in self.outputs_and_sites()
-        ]
+        pairs = zip(self.model.memories, self.noises(), strict=True)
+        own = [_at_noise(site.in_use(), noise).numpy() for site, noise in pairs]
         inherited = [store.read().numpy() for store in self.model.inherited]
         return [each for each in own + inherited if each.precision.any()]
 
@@ -92,7 +90,7 @@ class StreamGP(SparseGP):
         return np.vstack([X, *old]), self.model.function_start.numpy()[1]
 
     def outputs_and_sites(self) -> list[tuple[OutputLikelihood, OutputSite]]:
-        return list(zip(self.likelihood.outputs.values(), self.model.memories, strict=True))
+        return list(zip(self.outputs, self.model.memories, strict=True))
 
     def site_points(self) -> list[SitePoints]:
         if self.pseudo_rows is not None:
@@ -130,11 +128,10 @@ class StreamGP(SparseGP):
         """Those of some outputs' functions [N, K], each at its own inputs."""
         if not inputs:
             return {}
-        mean = self.marginals(tf.constant(np.vstack(list(inputs.values())))).mean.numpy()
+        mean = self.mean_at(np.vstack(list(inputs.values())))
         parts = np.split(mean, np.cumsum([len(X) for X in inputs.values()])[:-1])
-        return {
-            p: own[:, list(self.function_indices[p])] for p, own in zip(inputs, parts, strict=True)
-        }
+        pairs = zip(inputs, parts, strict=True)
+        return {p: own[:, list(self.function_indices[p])] for p, own in pairs}
 
     def nugget_of(self, p: int) -> np.ndarray:
         """The covariance [K, K] of the nugget in those functions."""
@@ -151,7 +148,7 @@ class StreamGP(SparseGP):
 
     def summarised_variables(self) -> list[tf.Variable]:
         """The likelihoods' parameters that have no sufficient statistics, unconstrained."""
-        pairs = zip(self.likelihood.outputs.values(), self.noises(), strict=True)
+        pairs = zip(self.outputs, self.noises(), strict=True)
         leaves = structure([output for output, noise in pairs if noise is None]).leaves
         return [p.unconstrained_variable for p in leaves if isinstance(p, gpflow.Parameter)]
 

@@ -16,8 +16,8 @@ _CORRELATION, _DEVIATIONS = 0.3, 4.0
 def unlinked_outputs(gp: SparseGP) -> set[str]:
     """The outputs that no latent moves."""
     moved = np.hstack([gp.prior().W, *(level.loadings() for level in gp.levels)]).any(axis=1)
-    pairs = zip(gp.output_names, gp.likelihood.function_indices, strict=True)
-    return {name for name, indices in pairs if not moved[list(indices)].any()}
+    pairs = zip(gp.output_names, gp.outputs_and_functions(), strict=True)
+    return {name for name, (_, own) in pairs if not moved[own].any()}
 
 
 def warn_if_limited(gp: SparseGP, X: np.ndarray, Y: np.ndarray, unlinked: set[str]) -> None:
@@ -40,11 +40,8 @@ def warn_if_limited(gp: SparseGP, X: np.ndarray, Y: np.ndarray, unlinked: set[st
     X, Y = sample_rows(X, Y, _MOST_ROWS)
     space, by_output = gp.kernel_space(X), observed_row_sites(gp, X, Y)
     observed = ~np.isnan(gp.likelihood.values(Y).T)
-    poor = [
-        name
-        for name, seen, rows in zip(gp.output_names, observed, by_output, strict=True)
-        if _neighbours_agree(space[seen], rows)
-    ]
+    each = zip(gp.output_names, observed, by_output, strict=True)
+    poor = [name for name, seen, rows in each if _neighbours_agree(space[seen], rows)]
     stuck = unlinked and unlinked & unlinked_outputs(gp)
     if (flat := [name for name in poor if name in stuck]) and gp.model.kernel.W.trainable:
         warn(
@@ -69,9 +66,8 @@ def _neighbours_agree(points: np.ndarray, rows: Sites) -> bool:
     if len(points) < 2 * _FEWEST_PAIRS:
         return False
     errors = rows.slope[first, :, 0] - rows.slope[first, :, 0].mean(axis=0)
-    variance = np.maximum(
-        errors.var(axis=0), np.einsum("nksks->k", rows.precision) / len(rows.slope)
-    )
+    curvature = np.einsum("nksks->k", rows.precision) / len(rows.slope)
+    variance = np.maximum(errors.var(axis=0), curvature)
     errors = np.clip(errors / np.sqrt(np.maximum(variance, np.finfo(errors.dtype).tiny)), -3, 3)
     nearest = KDTree(points).query(points, 2)[1][:, 1]
     a, b = np.unique(np.sort([np.arange(len(points)), nearest], axis=0), axis=1)

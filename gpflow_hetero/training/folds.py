@@ -44,9 +44,8 @@ def forward_folds(times: pd.Series, count: int) -> list[Fold]:
             "Convert it with pd.to_datetime."
         )
     if times.isna().any():
-        raise ValueError(
-            f"time has {first_bad(times, times.isna())}. Drop such rows, or date them."
-        )
+        undated = first_bad(times, times.isna())
+        raise ValueError(f"time has {undated}. Drop such rows, or date them.")
     ranks, distinct = pd.factorize(times, sort=True)
     _require_enough(len(distinct), count + 1, "different times")
     spans = ranks * (count + 1) // len(distinct)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from ..core.batch import Batch
+from ..core.batch import Batch, Rows
 from ..core.view import SparseGP
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.steps import Step
@@ -24,7 +24,7 @@ _WORTH_ANOTHER = 0.1
 def train_with_gaps(
     gp: SparseGP,
     optimiser: Optimiser,
-    data: tuple[np.ndarray, np.ndarray],
+    data: Rows,
     gaps: np.ndarray | None,
     settings: Settings,
     observe: Callable[[Step, Callable[[], None]], None] = lambda step, commit: None,
@@ -42,10 +42,8 @@ def train_with_gaps(
 
     last = optimiser.run(Batch.of(X, Y), settings, count)
     # A row without a group's label is a group of its own, so there is nothing to draw.
-    if (
-        gaps is None
-        or not (gaps := gaps & ~np.isin(range(X.shape[1]), gp.schema.group_positions)).any()
-    ):
+    is_group = np.isin(range(X.shape[1]), gp.schema.group_positions)
+    if gaps is None or not (gaps := gaps & ~is_group).any():
         return X, last
     for _ in range(_ROUNDS):
         if taken >= settings.max_steps:
@@ -70,9 +68,8 @@ def redrawn(
         # A missing label has only a few different fillings.
         keys = pd.util.hash_pandas_object(pd.DataFrame(flat, owners))
         first, repeats = np.unique(keys, return_index=True, return_inverse=True)[1:]
-        blocks = predictor.marginals(tf.constant(flat[first])).blocks(
-            gp.likelihood.function_indices
-        )
+        f = predictor.marginals(tf.constant(flat[first]))
+        blocks = f.blocks(gp.likelihood.function_indices)
         fits = gp.likelihood.predictive_log_probs(flat[first], blocks, Y[owners[first]])
         weights = fits.numpy().sum(axis=1)[repeats].reshape(_FILLINGS, -1)
         chosen = np.argmax(weights + rng.gumbel(size=weights.shape), axis=0)

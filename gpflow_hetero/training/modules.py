@@ -150,11 +150,9 @@ def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Columns:
         gp.copula = learn_copula(gp, X, Y, gp.copula_of_sites())
         compiled = None if gp.levels else lambda rows: compiler.run(row_sites, gp, data=rows)
         require_standard_predictions(gp)
-        module = from_rows(flattened(gp), X, Y, job.num_points, compiled)
+        module = from_rows(flattened(gp), (X, Y), job.num_points, compiled)
         detail = detail_of(gp, (X, Y), job.num_pseudo_rows)
     if not last.converged:
-        warn(
-            f"A partition's fit stopped at max_steps={settings.max_steps} (partition {name}).",
-            FitWarning,
-        )
+        stopped = f"A partition's fit stopped at max_steps={settings.max_steps}"
+        warn(f"{stopped} (partition {name}).", FitWarning)
     return dataclasses.replace(module, elbo=last.value, detail=detail)

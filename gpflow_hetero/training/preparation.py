@@ -10,7 +10,7 @@ from ..core.mixture import has_gaps
 from ..core.sources import view_for_training
 from ..core.view import SparseGP
 from ..tables import require_observations
-from ..warning import DataWarning, warn
+from ..warning import DataWarning, warn_each
 from .datasets import spill
 
 _ROWS_TO_CHECK = 5000
@@ -48,8 +48,7 @@ def prepare(model: Any, data: Any) -> tuple[SparseGP, np.ndarray, np.ndarray, np
         model.num_data = total
     for level in gp.levels if len(X) else ():
         rows = tf.constant(X[:: 1 + len(X) // _ROWS_TO_CHECK])
-        for message in level.stray_warnings(rows, gp.schema.names):
-            warn(message, DataWarning)
+        warn_each(level.stray_warnings(rows, gp.schema.names), DataWarning)
     if isinstance(X, np.memmap) or (useful := ~np.isnan(Y).all(axis=1)).all():
         return gp, X, Y, gaps
     return gp, X[useful], Y[useful], None if gaps is None else gaps[useful]

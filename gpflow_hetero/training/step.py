@@ -9,6 +9,7 @@ import tensorflow as tf
 from ..autograph import converted_only_for_user_code
 from ..core.batch import Batch
 from ..core.minibatch import minibatch_step
+from ..core.optimal_q import all_finite
 from ..core.sources import view_for_training
 
 
@@ -47,9 +48,7 @@ def natural_gradient_step(
     value, gradients, moved = minibatch_step(
         gp, model.log_prior_density, others, qs, batch, weight, size
     )
-    finite = tf.math.is_finite(
-        tf.add_n(list(map(tf.reduce_sum, tf.nest.flatten((moved, gradients)))))
-    )
+    finite = all_finite(moved, gradients)
     if others:
         descents = [tf.where(finite, -gradient, tf.zeros_like(gradient)) for gradient in gradients]
         optimizer.apply_gradients(zip(descents, others, strict=True))

@@ -82,9 +82,9 @@ def cross_validate(
             raise result
         scores[number] = result
     table = pd.concat(dict(sorted(scores.items())), names=["fold"])
-    return (
-        table if by_fold else table.groupby("output", sort=False).apply(_pooled).astype({"n": int})
-    )
+    if by_fold:
+        return table
+    return table.groupby("output", sort=False).apply(_pooled).astype({"n": int})
 
 
 def _folds(data: tuple[Any, Any], count: int, groups: Any, time: Any, seed: int) -> list[Fold]:
@@ -148,9 +148,8 @@ def _pooled(folds: pd.DataFrame) -> pd.Series:
     """One output's scores over all its held-out values."""
     folds = folds[folds["n"] > 0]
     weights = folds["n"] / folds["n"].sum()
-    scores = (
-        folds.assign(rmse=folds["rmse"] ** 2).mul(weights, axis=0).sum(skipna=False, min_count=1)
-    )
+    squared = folds.assign(rmse=folds["rmse"] ** 2)
+    scores = squared.mul(weights, axis=0).sum(skipna=False, min_count=1)
     scores["n"], scores["rmse"] = folds["n"].sum(), np.sqrt(scores["rmse"])
     spread = weights @ np.square(folds["nlpd"] - scores["nlpd"])
     scores["nlpd_se"] = np.sqrt(spread / (len(folds) - 1)) if len(folds) > 1 else np.nan

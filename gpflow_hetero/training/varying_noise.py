@@ -64,7 +64,7 @@ class Errors(NamedTuple):
 def learn_noise_profiles(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> None:
     """From the rows that the model has just been fitted to. A frozen noise stays as it is."""
     served = defaultdict(list)
-    for p, output in enumerate(gp.likelihood.outputs.values()):
+    for p, output in enumerate(gp.outputs):
         if (profile := output.profile_for(X)) is not None and output.trainable_parameters:
             served[profile].append(p)
     if not served:
@@ -76,36 +76,25 @@ def learn_noise_profiles(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> None:
     moments = np.array([f.mean, f.variance(), unresolved.variance()], float)
 
     for profile, outputs in served.items():
-        name, functions = (
-            gp.output_names[outputs[0]],
-            np.array([gp.function_indices[p][0] for p in outputs]),
-        )
+        name = gp.output_names[outputs[0]]
+        functions = np.array([gp.function_indices[p][0] for p in outputs])
         rows, which = np.nonzero(~np.isnan(Y[:, outputs]))
         y, own = Y[:, outputs][rows, which], moments[:, rows, functions[which]]
         output = gp.likelihood.outputs[name]
-        errors = _left_out_errors(output, X[rows], y, *own)
+        errors = _left_out_errors(output, X[rows], y, own)
         profile.variance.assign(0.0)
         if len(y) and (gain := _learn(profile, errors, gp.schema.label_counts)):
             profile.variance.assign(output.noise_in_function_units())
-            logger.info(
-                "The noise of %r varies or has heavy tails, which gains %.2g nats a row.",
-                name,
-                gain / len(y),
-            )
+            message = "The noise of %r varies or has heavy tails, which gains %.2g nats a row."
+            logger.info(message, name, gain / len(y))
 
 
-def _left_out_errors(
-    output: Any,
-    X: np.ndarray,
-    y: np.ndarray,
-    mean: np.ndarray,
-    variance: np.ndarray,
-    unresolved: np.ndarray,
-) -> Errors:
+def _left_out_errors(output: Any, X: np.ndarray, y: np.ndarray, moments: np.ndarray) -> Errors:
     """Leaving out a row of leverage h divides its residual, and the noise variance, by 1 − h.
 
-    :param unresolved: the part of f's `variance` that the inducing points leave.
+    :param moments: f's mean, its variance, and the part of that which the inducing points leave.
     """
+    mean, variance, unresolved = moments
     learnt, with_floor = float(output.noise_in_function_units()), float(output.gaussian_noise())
     leverage = np.clip((variance - unresolved) / with_floor, 0.0, _MOST_LEVERAGE)
     rest = (with_floor / (1 - leverage) + unresolved) / learnt - 1

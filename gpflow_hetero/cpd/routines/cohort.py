@@ -53,9 +53,8 @@ class CohortResult(Mapping[Any, RoutineResult]):
 
     def roc(self, events: Any, window: float = 7, within: int = 7) -> Roc:
         """`warning_roc` of everyone's `change_probability(within)`, at common thresholds."""
-        return pooled_roc(
-            ((r.change_probability(within), e) for r, e in self._with(events)), window
-        )
+        records = ((result.change_probability(within), own) for result, own in self._with(events))
+        return pooled_roc(records, window)
 
     def _with(self, events: Any) -> list[tuple[RoutineResult, list[Any]]]:
         if not isinstance(events, Mapping | pd.Series):

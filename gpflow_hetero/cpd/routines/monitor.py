@@ -150,15 +150,8 @@ class RoutineMonitor:
         routines = np.split(days, np.searchsorted(days, self.changepoints))
         days = max(routines, key=len) if longest else routines[len(self.changes)]
         history = History(self.days.weekdays[days], self.scores[days], self._classes(days))
-        settings = self.settings
-        return Bootstrap(
-            history,
-            self.evidence.odds,
-            self.model,
-            settings.expected_length,
-            self._max_starts,
-            settings.seed,
-        )
+        length, seed = self.settings.expected_length, self.settings.seed
+        return Bootstrap(history, self.evidence.odds, self.model, length, self._max_starts, seed)
 
     @property
     def _max_starts(self) -> int:

@@ -48,11 +48,8 @@ def detect(
         probabilities.append(probability[kept])
 
     index = pd.RangeIndex(detector.steps) if index is None else index
-    cells = (
-        np.concatenate(probabilities),
-        np.concatenate(lengths),
-        np.cumsum(list(map(len, lengths))),
-    )
+    ends = np.cumsum(list(map(len, lengths)))
+    cells = np.concatenate(probabilities), np.concatenate(lengths), ends
     labels = index.tolist()
     return Result(
         index,

@@ -16,11 +16,8 @@ class ClassModel(SegmentModel):
 
     def check(self, rows: np.ndarray) -> None:
         missing = np.isnan(rows)
-        reject_cells(
-            missing & ~missing.all(axis=1, keepdims=True),
-            rows,
-            "a probability, unless the whole row is NaN",
-        )
+        in_part = missing & ~missing.all(axis=1, keepdims=True)
+        reject_cells(in_part, rows, "a probability, unless the whole row is NaN")
         reject_cells(rows < 0, rows, "a probability")
         wrong = np.abs(rows.sum(axis=1) - 1) > 1e-3
         if wrong.any():
@@ -141,25 +138,19 @@ class FullPosterior(ClassModel):
         power = self.shape - beta * mode.shape[1]
         for _ in range(100):
             eta = mode.sum(axis=1, keepdims=True)
-            slope = (
-                n * (digamma(eta) - digamma(mode)) + logs + power / eta - self.rate + beta / mode
-            )
+            by_rows = n * (digamma(eta) - digamma(mode)) + logs
+            slope = by_rows + power / eta - self.rate + beta / mode
             # The negative Hessian is diag(own) − shared · 11ᵀ, which Sherman-Morrison inverts.
             own, shared = n * zeta(2, mode) + beta / mode**2, n * zeta(2, eta) - power / eta**2
             slack = np.maximum(1.0 - shared * np.sum(1.0 / own, axis=1, keepdims=True), 1e-4)
-            move = (
-                (slope + shared * np.sum(slope / own, axis=1, keepdims=True) / slack) / own / mode
-            )
+            coupling = shared * np.sum(slope / own, axis=1, keepdims=True) / slack
+            move = (slope + coupling) / own / mode
             largest = np.abs(move).max(axis=1, keepdims=True)
             if largest.max() < 1e-5:
                 break
             mode = mode * np.exp(move / np.maximum(largest, 1.0))
-        terms = (
-            (mode - 1) * logs
-            - n * gammaln(mode)
-            + beta * np.log(mode)
-            - 0.5 * np.log(own * mode**2)
-        )
+        log_posterior = (mode - 1) * logs - n * gammaln(mode) + beta * np.log(mode)
+        terms = log_posterior - 0.5 * np.log(own * mode**2)
         whole = n * gammaln(eta) + power * np.log(eta) - self.rate * eta - 0.5 * np.log(slack)
         evidence = terms.sum(axis=1, keepdims=True) + whole
         return np.stack([count, logs, mode, evidence + np.zeros_like(mode)], axis=1)

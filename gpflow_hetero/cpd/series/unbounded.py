@@ -74,11 +74,8 @@ class UnboundedClasses(SegmentModel):
             error, count = seen * (x - mean), count + seen
             # The prior on a class's variance is worth five observations.
             variance = variance + seen * (error**2 - variance) / (count + 5.0)
-            options[chosen] = (
-                count,
-                mean + error / np.maximum(count, 1),
-                np.maximum(variance, 0.25 * least),
-            )
+            mean = mean + error / np.maximum(count, 1)
+            options[chosen] = count, mean, np.maximum(variance, 0.25 * least)
             classes = options[:-1]
         return classes, 1.0 * (np.arange(len(classes) + 1) == chosen)
 

@@ -138,9 +138,8 @@ class Counts(SegmentModel):
 
     def prior(self, x: np.ndarray) -> np.ndarray:
         """The beta distribution of a negative binomial's probability."""
-        return np.array(
-            [1.0 + self._size / np.asarray(self.mean) + np.zeros(len(x)), np.ones(len(x))]
-        )
+        a = 1.0 + self._size / np.asarray(self.mean) + np.zeros(len(x))
+        return np.array([a, np.ones(len(x))])
 
     def observe(self, statistics: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         seen, x, size = ~np.isnan(x), np.nan_to_num(x), self._size

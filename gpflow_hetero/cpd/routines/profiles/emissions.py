@@ -175,9 +175,8 @@ class RealEmission:
     def log_likelihood(self, values: np.ndarray) -> np.ndarray:
         residuals, solved, log_determinant, _, _ = self._solve(values)
         slots = np.sum(~np.isnan(values), axis=1, keepdims=True)
-        return -0.5 * (
-            np.sum(residuals * solved, axis=-1) + log_determinant + slots * np.log(2 * np.pi)
-        )
+        squares = np.sum(residuals * solved, axis=-1)
+        return -0.5 * (squares + log_determinant + slots * np.log(2 * np.pi))
 
     def deviance(self, values: np.ndarray) -> np.ndarray:
         residuals, solved, *_ = self._solve(values)
@@ -196,9 +195,8 @@ class RealEmission:
 
         by_pattern = np.zeros(precision.shape[:2])
         np.add.at(by_pattern, pattern, weights)
-        unknown = (
-            days[:, None, None] * cov - cov @ np.einsum("pk,pkij->kij", by_pattern, precision) @ cov
-        )
+        known = cov @ np.einsum("pk,pkij->kij", by_pattern, precision) @ cov
+        unknown = days[:, None, None] * cov - known
         centred = (np.sqrt(weights)[:, :, None] * (filled - mean)).transpose(1, 0, 2)
         scatter = (centred.transpose(0, 2, 1) @ centred + unknown) / self.scale**2
 
@@ -220,13 +218,8 @@ class RealEmission:
         self, shape: np.ndarray, log_noise: np.ndarray, scatter: Any = 0.0, days: Any = 1.0
     ) -> tuple[np.ndarray, ...]:
         K, S = len(shape), len(log_noise)
-        arrays = (
-            shape,
-            log_noise,
-            self.hours * np.pi / 12,
-            scatter + np.zeros((K, S, S)),
-            days + np.zeros(K),
-        )
+        scatter, days = scatter + np.zeros((K, S, S)), days + np.zeros(K)
+        arrays = shape, log_noise, self.hours * np.pi / 12, scatter, days
         return tuple(t.numpy() for t in _compiled(shape.shape[1])(*map(tf.constant, arrays)))
 
     def _solve(self, values: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -258,9 +251,8 @@ def _compiled(width: int) -> Callable[..., tuple[tf.Tensor, ...]]:
             noise = tf.linalg.diag(_LEAST_NOISE + tf.exp(log_noise))
             cov = covariance(angle, angle, tf.exp(shape[:, 0]), shape[:, 1:]) + noise
         chol, total = tf.linalg.cholesky(cov), tf.reduce_sum(days)
-        precision = tf.linalg.cholesky_solve(
-            chol, tf.ones_like(cov) * tf.eye(tf.shape(cov)[1], dtype=cov.dtype)
-        )
+        identity = tf.ones_like(cov) * tf.eye(tf.shape(cov)[1], dtype=cov.dtype)
+        precision = tf.linalg.cholesky_solve(chol, identity)
         half_log_determinant = tf.reduce_sum(tf.math.log(tf.linalg.diag_part(chol)), 1)
         loss = tf.reduce_sum(days * half_log_determinant) + 0.5 * tf.reduce_sum(precision * scatter)
         by_cov = 0.5 * (days[:, None, None] * precision - precision @ scatter @ precision)

@@ -76,10 +76,8 @@ class DayProfiles:
         cost = math.log(len(days)) if criterion == "bic" else 2.0
         fits, criteria = {}, {}
         for count in counts:
-            starts = [
-                _start(days, space, count, order, zero_mean, rng)
-                for _ in range(restarts if count > 1 else 1)
-            ]
+            tries = range(restarts if count > 1 else 1)
+            starts = [_start(days, space, count, order, zero_mean, rng) for _ in tries]
             trials = [_run_em(start, days, steps=6) for start in starts]
             best = _run_em(max(trials, key=lambda each: each.log_likelihood), days, steps=60)
             fits[count] = best
@@ -120,9 +118,8 @@ class DayProfiles:
         """
         probabilities, filled = self.probabilities(days).to_numpy(), {}
         for name, values in days.values.items():
-            expected = np.sum(
-                probabilities[:, :, None] * self.features[name].expected(values), axis=1
-            )
+            by_class = self.features[name].expected(values)
+            expected = np.sum(probabilities[:, :, None] * by_class, axis=1)
             filled[name] = np.where(np.isnan(values), expected, values)
         return replace(days, values=filled)
 
@@ -144,9 +141,8 @@ def log_joint(profiles: DayProfiles, days: Days) -> np.ndarray:
 def class_probabilities(profiles: DayProfiles, days: Days) -> pd.DataFrame:
     """Class probabilities with a class for unfamiliar days, so that a new routine stands out."""
     unfamiliar = profiles.unfamiliarity(days).to_numpy()[:, None]
-    probabilities = np.hstack(
-        [profiles.probabilities(days).to_numpy() * (1 - unfamiliar), unfamiliar]
-    )
+    familiar = profiles.probabilities(days).to_numpy() * (1 - unfamiliar)
+    probabilities = np.hstack([familiar, unfamiliar])
     return pd.DataFrame(probabilities, days.index, [*range(profiles.num_classes), "unfamiliar"])
 
 

@@ -91,7 +91,6 @@ def cut(
             found = groups.sum(min_count=1).groupby(level=0).mean()
         else:
             found = groups.max() if kind == "binary" else groups.mean()
-        values[name] = (
-            found.reindex(range(len(index) * len(hours))).to_numpy(float).reshape(-1, len(hours))
-        )
+        every_slot = found.reindex(range(len(index) * len(hours)))
+        values[name] = every_slot.to_numpy(float).reshape(-1, len(hours))
     return Days(index, values, kinds, hours)

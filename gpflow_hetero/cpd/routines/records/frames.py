@@ -53,15 +53,10 @@ def as_floats(frame: pd.DataFrame, kinds: dict[str, str]) -> pd.DataFrame:
             )
     table, kind = frame[list(kinds)], np.array(list(kinds.values()))
     rows = as_rows(table)
-    reject_cells(
-        (kind == "count") & ((rows < 0) | (rows % 1 > 0)),
-        rows,
-        "a whole number of at least 0. Round a count, or name a measurement in real=",
-        table,
-    )
-    reject_cells(
-        (kind == "binary") & ~np.isnan(rows) & (rows != 0) & (rows != 1), rows, "0 or 1", table
-    )
+    whole = "a whole number of at least 0. Round a count, or name a measurement in real="
+    reject_cells((kind == "count") & ((rows < 0) | (rows % 1 > 0)), rows, whole, table)
+    is_other = ~np.isnan(rows) & (rows != 0) & (rows != 1)
+    reject_cells((kind == "binary") & is_other, rows, "0 or 1", table)
     return pd.DataFrame(rows, frame.index.as_unit("ns"), list(kinds))
 
 
@@ -69,6 +64,5 @@ def in_order(records: pd.DataFrame) -> pd.DataFrame:
     """In time order, and without exact repeats."""
     # Sorting by value too makes sums the same to the last bit, whatever order the rows came in.
     records = records.iloc[np.lexsort((*records.to_numpy().T, records.index.asi8))]
-    return records[
-        ~pd.DataFrame(records.to_numpy()).assign(time=records.index).duplicated().to_numpy()
-    ]
+    repeats = pd.DataFrame(records.to_numpy()).assign(time=records.index).duplicated()
+    return records[~repeats.to_numpy()]

@@ -65,16 +65,9 @@ def mobility(
     _warn_if_sparse(gaps, lengths[1:])
     legs = np.where(gaps <= lengths[1:], _metres(rests[1:], rests[:-1]), np.nan)
     legs = _without_jumps(legs, times)
-    groups = pd.DataFrame(
-        {"metres": np.append(np.nan, legs), "at_home": _metres(places, np.array(home)) <= radius},
-        starts,
-    ).groupby(level=0)
-    result = pd.DataFrame(
-        {
-            "log_distance": np.log1p(groups["metres"].sum(min_count=1)),
-            "at_home": groups["at_home"].any(),
-        }
-    )
+    metres = pd.Series(np.append(np.nan, legs), starts).groupby(level=0).sum(min_count=1)
+    at_home = pd.Series(_metres(places, np.array(home)) <= radius, starts).groupby(level=0).any()
+    result = pd.DataFrame({"log_distance": np.log1p(metres), "at_home": at_home})
     result.attrs.update(home=tuple(map(float, home)), jitter=float(jitter))
     return result
 

@@ -167,9 +167,8 @@ class Reader(NamedTuple):
         for name, each in days.values.items():
             zero = np.isnan(each) & at_rest & (self.empty.get(name) == "zero")
             values[name] = np.where(wear <= 0.5, np.nan, np.where(zero, 0.0, each))
-        return without_unworn(
-            replace(days, values=values, kinds=self.kinds), self.busy, worn, quiet
-        )
+        days = replace(days, values=values, kinds=self.kinds)
+        return without_unworn(days, self.busy, worn, quiet)
 
     def with_history(self, history: Days) -> "Reader":
         """A reader that blanks unworn days, by comparing them with a history's usual counts."""

@@ -20,9 +20,8 @@ def latest_confirmed(open_date: pd.Timestamp, dates: pd.Index, times: pd.Index) 
     runs = np.cumsum(hours.index.to_series().diff() > FOLLOWED_WITHIN)
     onward = hours[::-1].groupby(runs)
     confirmed = open_date
-    for date, hours_on, later_days in zip(
-        hours.index, onward.cumsum()[::-1], onward.cumcount()[::-1], strict=True
-    ):
+    hours_onward, days_after = onward.cumsum()[::-1], onward.cumcount()[::-1]
+    for date, hours_on, later_days in zip(hours.index, hours_onward, days_after, strict=True):
         if hours_on >= min((date - confirmed).days, 48) or later_days + 1 >= WEEK:
             confirmed = max(confirmed, date)
     return confirmed
