@@ -1,4 +1,4 @@
-"""Counts and lists, as a sentence has them."""
+"""Counts, lists and titles, as a sentence has them."""
 
 from collections.abc import Iterable
 
@@ -14,3 +14,8 @@ def listed(names: Iterable[str], most: int = 12) -> str:
         distinct[most - 1 :] = [f"{len(distinct) - most + 1} more"]
     *first, last = distinct
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def in_a_sentence(title: str) -> str:
+    """A title such as "Module 'A'" without its capital, but with the user's own."""
+    return title[:1].lower() + title[1:]

@@ -10,8 +10,7 @@ import numpy as np
 from ..storage import INTEGER, NUMERIC, saved
 from .estimate import Observed, each_alone, estimate_moments, information_of, with_unit_classes
 from .intervals import spans_of
-from .matrices import completed, correlation_of, diagonal, outer, power, repaired
-from .shrinkage import shrunk
+from .matrices import completed, correlation_of, diagonal, outer, power, repaired, shrunk
 
 _LEAST_INDUCED = 0.25  # Undoing the fit's effect on its residuals at most doubles them.
 

@@ -11,9 +11,8 @@ from ..storage import NUMERIC, saved
 from .estimate import each_alone, estimate_moments, information_of
 from .intervals import Intervals, chunks, spans_of
 from .margins import Margin
-from .matrices import correlation_of, diagonal, outer
+from .matrices import correlation_of, diagonal, outer, shrunk
 from .propagation import condition, given_the_others
-from .shrinkage import shrunk
 
 Shifts = np.ndarray | float
 

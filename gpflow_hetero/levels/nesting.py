@@ -20,7 +20,7 @@ from .groups import GroupLevel
 logger = logging.getLogger(__name__)
 
 _FEWEST_POINTS, _MOST_POINTS, _ROWS_PER_POINT = 6, 32, 4
-_MATRICES_IN_TRAINING = 8
+MATRICES_IN_TRAINING = 8
 # Nested groups share a cell while it has at most this many values, and a pass at most this work.
 _WIDEST_CELL, _MOST_WORK = 256, 3e9
 # A curve is found over at most this many inputs, each this many standard errors from chance.
@@ -72,7 +72,7 @@ def group_levels(
         require_room(
             f"Training {len(kind.labels):,} groups of {num_latents} latent(s) and "
             f"{kind.points} points",
-            _MATRICES_IN_TRAINING * len(kind.labels) * num_latents * kind.points**2,
+            MATRICES_IN_TRAINING * len(kind.labels) * num_latents * kind.points**2,
             "Lower num_latent_gps, or give these groups no curve.",
         )
         for family in families:
@@ -102,7 +102,7 @@ def _fits(family: list[tuple[Kind, np.ndarray]], num_latents: int) -> bool:
     outer = family[0][0]
     width = sum(kind.points * int(np.bincount(cells).max()) for kind, cells in family)
     work = num_latents * width**2 * (len(outer.groups) + len(outer.labels) * width / 3)
-    numbers = _MATRICES_IN_TRAINING * len(outer.labels) * num_latents * width**2
+    numbers = MATRICES_IN_TRAINING * len(outer.labels) * num_latents * width**2
     return width <= _WIDEST_CELL and work <= _MOST_WORK and has_room(numbers)
 
 

@@ -14,12 +14,12 @@ from ..likelihoods import OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..structure import averaged, structure
 from ..tables import InputSchema
+from ..words import in_a_sentence
 from .classes import common_classes
 from .inputs import common_schema
 from .meanings import Member, require_one_meaning
 from .module import GPModule, Landmarks, ModuleOutput, Titled
 from .part import Part
-from .titles import in_a_sentence
 
 
 class Aligned(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 from ..tables import InputSchema
 from ..tables.data_checks import name_spellings
 from ..warning import DataWarning, warn
+from ..words import in_a_sentence
 from .module import Titled
-from .titles import in_a_sentence
 
 
 def common_schema(modules: Titled) -> InputSchema:

@@ -12,10 +12,10 @@ import numpy as np
 
 from ..sites.probe import TOLERANCE
 from ..warning import FitWarning, warn
+from ..words import in_a_sentence
 from .alignment import Aligned
 from .part import Contribution, Part
 from .staleness import Loss, is_gaussian
-from .titles import in_a_sentence
 
 _UNEQUAL = 0.15  # The nats that a row loses to one noise for all the modules.
 

@@ -1,4 +1,4 @@
-"""Making an ensemble's stale sites again, from the modules' sketches."""
+"""Merging, with new sites for the modules whose own fits were far from the merged one."""
 
 import dataclasses
 import logging
@@ -6,11 +6,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..core.batch import Rows
+from ..core.batch import Batch, Rows
+from ..core.compiled import Compiler
 from ..core.points import spread_rows
 from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..initialise.table import Table
+from ..optimise.driver import Optimiser, Settings
+from ..optimise.objectives import NaturalObjective
 from ..planning.inherit import with_terms_of
 from ..sites.from_rows import site_of_rows
 from ..sites.probe import GROSS, TOLERANCE
@@ -18,17 +21,41 @@ from ..sites.repair import PILOT_ROWS, Key, Repair
 from ..sites.values import rows_observing
 from ..structure import structure, variable_of
 from ..warning import FitWarning, warn
+from ..words import in_a_sentence
 from .alignment import Aligned
 from .module import Landmarks, landmarks_of, usual_points
+from .noise import outgrown_noises, warn_of_unequal_noise, with_pooled_noise
 from .part import Contribution, Part
 from .pilot import pilot_fit
 from .staleness import Loss, losses, stale_ones
-from .titles import in_a_sentence
+from .start import Choices, first_merge
+from .view import MergedGP
 
+_TRIAL_STEPS = 40
 logger = logging.getLogger(__name__)
 
 
-def remade(aligned: Aligned, at_trial: Sequence[Loss]) -> Aligned:
+def merge_afresh(aligned: Aligned, choices: Choices) -> tuple[Aligned, MergedGP]:
+    """The modules with sites that hold at the merged fit, and a start for that fit.
+
+    The likelihood's parameters may change in place.
+    """
+    start, everything = first_merge(aligned, choices), set(range(len(aligned.counts)))
+    found = losses(aligned, start, everything)
+    if outgrown_noises(found) or stale_ones(found):
+        # The starting values may be to blame, so the doubt must outlast a short fit.
+        compiler = Compiler(start, variant="trial")
+        with compiler.undoing():
+            objective = NaturalObjective(start, fixed=aligned.likelihood.parameters)
+            Optimiser(objective, compiler).run(Batch.of(*start.no_rows()), Settings(_TRIAL_STEPS))
+            found = losses(aligned, start, everything)
+    noises = outgrown_noises(found)
+    warn_of_unequal_noise(aligned, everything - set(noises))
+    fresh = _remade(with_pooled_noise(aligned, noises) if noises else aligned, found)
+    return fresh, start if fresh is aligned else first_merge(fresh, choices)
+
+
+def _remade(aligned: Aligned, at_trial: Sequence[Loss]) -> Aligned:
     """With new sites for the stale ones, or `aligned` itself if that would gain nothing.
 
     :param at_trial: the losses under a fit to the sites as they are.

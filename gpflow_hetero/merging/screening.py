@@ -8,10 +8,10 @@ from scipy.spatial import KDTree
 
 from ..core.points import embed
 from ..warning import DataWarning, warn
+from ..words import in_a_sentence
 from .alignment import Aligned
 from .module import Landmarks, Titled
 from .part import Contribution
-from .titles import in_a_sentence
 
 _NEIGHBOURS, _DEVIATIONS, _FEWEST_CLASHES = 8, 5.0, 3
 _DRAWS = 32

@@ -30,11 +30,11 @@ from ..sites.store import SiteStore
 from ..state import state_variable
 from ..storage import NUMERIC, OPTIONAL, saved
 from ..streaming.batch_ids import BatchIds
+from ..streaming.data_checks import warn_of_blind_proposals
 from ..streaming.inherit import inherit, padded_copy, padded_points
 from ..streaming.local_start import Capacity, can_carry, empty_store, inherit_rows
 from ..streaming.output_site import OutputSite
 from ..streaming.past import add_sketches
-from ..streaming.proposals import warn_of_blind_proposals
 from ..streaming.report import UpdateReport
 from ..streaming.summary import ParameterSummary
 from ..streaming.transaction import transaction

@@ -14,11 +14,10 @@ from ..core.bound import Bound
 from ..core.compiled import Compiler
 from ..core.pseudo_rows import PseudoRowStore
 from ..merging.alignment import align
-from ..merging.local import Local, local_part
 from ..merging.module import SiteKind, as_modules
-from ..merging.refresh import merge_afresh
+from ..merging.remake import merge_afresh
 from ..merging.screening import screen, warn_of_contradictions
-from ..merging.start import Choices, first_merge
+from ..merging.start import Choices, Local, first_merge, local_part
 from ..merging.view import MergedGP
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import NaturalObjective

@@ -12,12 +12,11 @@ from ..core.batch import NO_SLOT, Batch
 from ..core.compiled import Compiler
 from ..kernels.table import table_kernels
 from ..memory import has_room, require_room
-from .adam import adam_step, climb_adam, minibatches
+from .adam import Schedule, adam_step, climb_adam, minibatches
 from .lbfgs import climb_lbfgs
 from .objectives import Frame, Iterate, NaturalObjective, Objective
 from .passes import Passes, numbers_held
 from .rprop import climb_rprop
-from .schedule import Schedule
 from .steps import BadStartError, Step, TrainingError
 
 # Finding the best q takes about (N + QM) (QM)² operations. Below the first limit that is done

@@ -17,9 +17,8 @@ from ..core.optimal_q import optimal_q, optimal_q_for_sites
 from ..core.view import SparseGP
 from ..tables.data import sample_rows
 from .coordinates import Coordinates, flattened
-from .priors import default_log_prior
+from .priors import Shrinkage, default_log_prior
 from .scales import parameter_scales
-from .shrinkage import Shrinkage
 
 _ROWS_FOR_SCALES = 50_000
 

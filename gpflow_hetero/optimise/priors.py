@@ -5,17 +5,27 @@ mode is sure that the term is absent. On the log scale the mode lies near the po
 instead (Chung et al., 2013). So each variance has a prior density on that scale.
 """
 
+import math
 from typing import Any
 
+import gpflow
+import numpy as np
 import tensorflow as tf
 
 from ..core.view import SparseGP
+from ..kernels import TableKernel
 from ..kernels.table import table_kernels
 from ..transforms import is_free, value_of
+from .coordinates import Scales, concatenated, flattened
+from .scales import is_unconstrained, with_lengthscales
 
 # The power of a variance that its density on the log scale starts with. A half is the half-Cauchy
 # prior on its root. Noise gets more, as too little costs most.
 _SIGNAL, _NOISE = 0.5, 1.5
+# The prior's widths, for a loading and for an inverse lengthscale whose typical size is one.
+_SMALL_LOADING, _SMALL_RELEVANCE = 0.1, 0.05
+# On fewer rows the whole prior would outweigh even a clear signal.
+_ROWS_FOR_FULL_WEIGHT = 20
 
 
 def default_log_prior(gp: SparseGP, function_scales: tf.Tensor) -> Any:
@@ -40,3 +50,49 @@ def default_log_prior(gp: SparseGP, function_scales: tf.Tensor) -> Any:
 def _log_bump(ratios: tf.Tensor) -> tf.Tensor:
     """log(r / (1 + r)²), which is highest at one, and falls slowly on both sides."""
     return tf.reduce_sum(tf.math.log(ratios + 1e-30) - 2.0 * tf.math.log1p(ratios))
+
+
+class Shrinkage:
+    """The prior that drops weak links between outputs, and inputs that hardly matter.
+
+    log p = -Σ weight · log(1 + (u / width)²), where u is a loading or an inverse lengthscale.
+    So each link that the model uses costs a few nats, and a strong one hardly more than a weak one.
+    A parameter that is frozen, or has a prior of its own, is left out.
+
+    :param kernel: None for a model that has no shrinkage.
+    """
+
+    def __init__(self, kernel: Any) -> None:
+        mixes = isinstance(kernel, gpflow.kernels.LinearCoregionalization)
+        self._loadings = _free([kernel.W] if mixes and is_unconstrained(kernel.W) else [])
+        self._lengthscales = _free(
+            [k.lengthscales for k in with_lengthscales(kernel) if not isinstance(k, TableKernel)]
+        )
+
+    def constants(self, scales: Scales, strength: float, rows: int) -> tf.Tensor:
+        """The width and the weight of each element, [2, elements]."""
+        strength *= min(1.0, rows / _ROWS_FOR_FULL_WEIGHT)
+
+        def each(parameter: gpflow.Parameter) -> np.ndarray:
+            return np.broadcast_to(scales[parameter.unconstrained_variable.ref()], parameter.shape)
+
+        def weight(parameter: gpflow.Parameter, share: float) -> np.ndarray:
+            # The prior is for picking among many, so a lone value has none.
+            count = math.prod(parameter.shape)
+            return np.full(count, share * strength * (1 - 1 / count))
+
+        widths = [_SMALL_LOADING * each(p) for p in self._loadings]
+        widths += [_SMALL_RELEVANCE / each(p) for p in self._lengthscales]
+        # Half the weight over a wide range, or many long lengthscales would fit noise for free.
+        weights = [weight(p, 1.0) for p in self._loadings]
+        weights += [weight(p, 0.5) for p in self._lengthscales]
+        return tf.constant([concatenated(widths), concatenated(weights)], gpflow.default_float())
+
+    def log_density(self, constants: tf.Tensor) -> tf.Tensor:
+        widths, weights = tf.unstack(constants, 2)
+        u = tf.concat([flattened(self._loadings), 1.0 / flattened(self._lengthscales)], 0)
+        return -tf.reduce_sum(weights * tf.math.log1p(tf.square(u / widths)))
+
+
+def _free(parameters: list[gpflow.Parameter]) -> list[gpflow.Parameter]:
+    return list({id(p): p for p in parameters if is_free(p)}.values())

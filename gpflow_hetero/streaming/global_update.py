@@ -10,9 +10,9 @@ from ..core.sites import Sites
 from ..sites.from_rows import observed_row_sites
 from . import steps
 from .absorb import fold_rows
+from .points import COVERED
 from .recycling import COSTLY, can_recycle, recycle, too_few_points
 from .review import probe_sites, review, stale_sites
-from .selection import COVERED
 from .thesis import carry_latents
 from .trainer import Trainer, chunks_of, sample_of
 from .update import Update

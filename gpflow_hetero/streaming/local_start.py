@@ -9,6 +9,7 @@ from ..core.batch import Rows
 from ..core.level import Level, grouped
 from ..core.pseudo_rows import PseudoRows, PseudoRowStore
 from ..core.view import SparseGP
+from ..levels.nesting import MATRICES_IN_TRAINING
 from ..memory import require_room
 from ..planning.plan import require_count
 from ..sites.condensing import as_pseudo_rows, condensed, least_mass
@@ -17,7 +18,7 @@ from .past import assume_past
 from .view import StreamGP
 
 _USUAL_PSEUDO_ROWS, _USUAL_GROUPS = 4096, 1000
-_PSEUDO_ROWS_PER_GROUP = _MATRICES_IN_TRAINING = 8
+_PSEUDO_ROWS_PER_GROUP = 8
 
 
 class Capacity(NamedTuple):
@@ -40,7 +41,7 @@ class Capacity(NamedTuple):
         usual = max(_USUAL_PSEUDO_ROWS, _PSEUDO_ROWS_PER_GROUP * needed)
         sizes = [level.W.shape[-1] * max(level.num_inducing, 8) ** 2 for level in levels]
         cells = max(needed, (pseudo_rows or 0) // 8)
-        numbers = _MATRICES_IN_TRAINING * max(sizes, default=0) * cells
+        numbers = MATRICES_IN_TRAINING * max(sizes, default=0) * cells
         require_room("A stream of that size", numbers, "Lower max_groups or num_pseudo_rows.")
         return cls(int(groups), int(pseudo_rows or usual))
 

@@ -8,7 +8,7 @@ from ..core.batch import Rows
 from ..sites.probe import Probe, drawn_about
 from ..sites.sketch import Sketch
 from ..sites.values import rows_observing
-from .sketch_store import SketchStore
+from .output_site import SketchStore
 from .view import StreamGP
 
 _SLOTS, _ROWS_TO_SKETCH = 500, 1000

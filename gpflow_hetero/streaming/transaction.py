@@ -17,12 +17,11 @@ from ..tables.data_checks import number_warnings
 from ..tables.frames import collected
 from ..tables.inputs import input_title
 from ..warning import DataWarning, FitWarning, warn_each
+from .data_checks import outgrown_proposals, surprises
 from .global_update import GlobalUpdate
 from .local_update import LocalUpdate
 from .past import add_sketches
-from .proposals import outgrown_proposals
 from .report import UpdateReport
-from .surprise import surprises
 from .trainer import Trainer
 from .update import Update
 from .view import StreamGP

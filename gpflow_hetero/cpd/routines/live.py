@@ -16,10 +16,12 @@ from .profiles.mixture import DayProfiles
 from .records.days import require_span
 from .records.frames import indexed_by_time, kinds_of
 from .records.reader import Empty, Reader, Resent, Worn
-from .records.slots import DAY, Slots, in_zone, slot_starts
-from .records.timestamps import FOLLOWED_WITHIN, latest_confirmed
+from .records.slots import DAY, WEEK, Slots, in_zone, slot_starts
 from .results import RoutineResult, result_of
 from .settings import EVERYTHING, Settings
+
+# Later rows confirm a timestamp if no gap between them is longer than this.
+_FOLLOWED_WITHIN = 30 * DAY
 
 
 @saved(
@@ -185,7 +187,7 @@ class RoutineDetector:
 
         records = self.reader.merged(pd.concat([held[~misdated], records]))
         now = self._now(records)
-        if records.index.max() > now + FOLLOWED_WITHIN:
+        if records.index.max() > now + _FOLLOWED_WITHIN:
             warn(
                 f"The row at {records.index[-1]} is far ahead, and is held until others follow.",
                 DataWarning,
@@ -199,7 +201,7 @@ class RoutineDetector:
     def _now(self, records: pd.DataFrame) -> pd.Timestamp:
         """The time of the latest row that is confirmed, or else the open day's start."""
         dates = self.reader.dates(records.index)
-        confirmed = dates <= latest_confirmed(self._open_date, dates, records.index)
+        confirmed = dates <= _latest_confirmed(self._open_date, dates, records.index)
         return records.index[confirmed].insert(0, self.open_day).max()
 
     def _close_before(self, day: pd.Timestamp, records: pd.DataFrame) -> list[Alarm]:
@@ -233,3 +235,21 @@ def _grace_period(grace: str | Duration | None) -> pd.Timedelta | None:
         if days >= 0:
             return (days * DAY).round("s")
     raise ValueError(f"grace must be a length of time, such as '6h' or '0h', not {grace!r}.")
+
+
+def _latest_confirmed(open_date: pd.Timestamp, dates: pd.Index, times: pd.Index) -> pd.Timestamp:
+    """The latest date that rows with these dates and times confirm.
+
+    A closed day cannot be opened again, so a longer jump needs more proof: a jump of n days is
+    accepted once there are rows in n different hours on or after the date that it reaches.
+    Rows in 48 hours, or on seven days, confirm a jump of any length.
+    """
+    hours = pd.Series(times.asi8 // pd.Timedelta(hours=1).value).groupby(dates).nunique()
+    runs = np.cumsum(hours.index.to_series().diff() > _FOLLOWED_WITHIN)
+    onward = hours[::-1].groupby(runs)
+    confirmed = open_date
+    hours_onward, days_after = onward.cumsum()[::-1], onward.cumcount()[::-1]
+    for date, hours_on, later_days in zip(hours.index, hours_onward, days_after, strict=True):
+        if hours_on >= min((date - confirmed).days, 48) or later_days + 1 >= WEEK:
+            confirmed = max(confirmed, date)
+    return confirmed

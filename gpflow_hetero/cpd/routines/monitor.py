@@ -13,8 +13,7 @@ from ...warning import DataWarning, warn
 from ..results import Alarm
 from ..series.classes import ClassModel, Multinomial
 from .baseline import Baseline
-from .confirmation import Confirmation
-from .evidence import FEWEST_DAYS, Evidence
+from .evidence import FEWEST_DAYS, Confirmation, Evidence
 from .profiles.growth import with_new_classes
 from .profiles.mixture import DayProfiles, class_probabilities
 from .records.days import Days
