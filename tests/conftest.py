@@ -1,4 +1,5 @@
 import gc
+import os
 
 import numpy as np
 import pandas as pd
@@ -7,15 +8,17 @@ import tensorflow as tf
 from check_shapes import disable_check_shapes
 from scipy.special import expit
 
-import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.core import compiled
+from tests.fitting import fitted
+from tests.plain import PLAIN
 from tests.settings import eagerly, optimise_graphs
 
 
 def pytest_configure():
     optimise_graphs(False)
     tf.debugging.disable_traceback_filtering()  # It wraps every operation.
+    os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # Compiled code runs briefly.
     compiled.MOST_FORMS = 64  # So that tests in different files share their graphs.
     gc.set_threshold(20_000)  # Tracing makes many objects and little garbage.
 
@@ -90,11 +93,12 @@ def shop_test():
 @pytest.fixture(scope="session")
 def shop_model(shop_train, shop_outputs):
     """Fitted once and shared, so tests must not change it."""
-    model = gh.HeterogeneousSVGP.from_data(
-        *shop_train, shop_outputs, num_latent_gps=2, num_inducing=24
-    )
-    gh.fit(model, shop_train, progress=False)
-    return model
+    return fitted(*shop_train, shop_outputs, num_latent_gps=2, num_inducing=24, **PLAIN)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 @pytest.fixture

@@ -19,6 +19,9 @@ from gpflow_hetero.core.bound import Bound
 from gpflow_hetero.core.marginals import Conditional
 from gpflow_hetero.core.sources import view_of
 from gpflow_hetero.structure import structure
+from tests.fitting import fit, fit_briefly, small
+from tests.plain import PLAIN_STREAM
+from tests.settings import eagerly
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fit stopped", "ignore:All . inducing points")
 
@@ -44,13 +47,9 @@ def rows(count, seed):
     return X, (1 + seed) * np.sin(2 * X) + 0.2 * rng.normal(size=X.shape)
 
 
-def build(X, Y):
-    return gh.HeterogeneousSVGP.from_data(X, Y, [lk.Gaussian()], num_inducing=10)
-
-
 def fitted(data, **options):
-    model = build(*data)
-    gh.fit(model, data, max_steps=8, progress=False, **options)
+    model = small(*data)
+    fit(model, data, max_steps=4, **options)
     return model
 
 
@@ -78,23 +77,22 @@ def test_a_second_fit_traces_nothing_and_touches_only_its_own_model(graphs, batc
     second = fitted(rows(75, 1), batch_size=batch_size)
     assert not graphs
     np.testing.assert_equal(gpflow.utilities.read_values(first), before)
-    tf.config.run_functions_eagerly(True)
-    try:
+    with eagerly():
         eager = fitted(rows(75, 1), batch_size=batch_size)
-    finally:
-        tf.config.run_functions_eagerly(False)
     assert_allclose(second.q_mu, eager.q_mu, atol=1e-6)
 
 
 def test_fit_modules_and_streams_use_the_same_cache(graphs):
     def stream(seed):
         data = rows(40 + seed, seed)
-        gh.ContinualSVGP.from_data(*data, [lk.Gaussian()], num_inducing=6, seed=seed).update(data)
+        gh.ContinualSVGP.from_data(
+            *data, [lk.Gaussian()], num_inducing=6, seed=seed, **PLAIN_STREAM
+        ).update(data)
 
-    gh.fit_modules([rows(50, 0)], build, progress=False)
+    gh.fit_modules([rows(50, 0)], small, progress=False)
     stream(0)
     graphs.clear()
-    gh.fit_modules([rows(55, 1)], build, progress=False)
+    gh.fit_modules([rows(55, 1)], small, progress=False)
     fitted(rows(60, 2))
     stream(1)
     assert not graphs
@@ -144,9 +142,7 @@ def test_a_users_code_is_traced_once_for_each_fit_modules_and_stream(graphs, mon
     monkeypatch.setitem(SETTINGS, "cap", -5.0)
     with pytest.warns(UserWarning, match="partition 0"):
         (module,) = gh.fit_modules([rows(30, 0)], build_capped, max_steps=1, progress=False)
-    history = gh.fit(
-        svgp(mean_function=lambda X: 0 * X - 5), rows(30, 0), max_steps=1, progress=False
-    )
+    history = fit_briefly(svgp(mean_function=lambda X: 0 * X - 5), rows(30, 0))
     assert_allclose(module.elbo, history.elbo[-1])
 
     Z = np.linspace(0, 5, 6)[:, None]
@@ -162,7 +158,7 @@ def test_a_function_inside_tf_function_is_a_users_code(curve):
         return X
 
     assert structure(svgp(mean_function=tf.function(mean))).has_user_code
-    assert not structure(build(*curve), training=True).has_user_code
+    assert not structure(gh.HeterogeneousSVGP.from_data(*curve), training=True).has_user_code
 
 
 def test_a_users_tf_function_keeps_its_custom_gradients(curve):
@@ -180,13 +176,11 @@ def test_a_users_tf_function_keeps_its_custom_gradients(curve):
 
 @pytest.mark.parametrize("batch_size", [None, 20])
 def test_a_users_code_may_read_the_number_of_rows_in_fit(batch_size):
-    models = [
-        svgp(mean_function=lambda X: tf.ones((X.shape[0], 1), X.dtype)),
-        svgp(mean_function=tf.ones_like),
-    ]
-    for model in models:
-        gh.fit(model, rows(50, 0), max_steps=3, batch_size=batch_size, progress=False)
-    assert_allclose(models[0].q_mu, models[1].q_mu)
+    model = svgp(mean_function=lambda X: tf.ones((X.shape[0], 1), X.dtype))
+    expected = svgp(mean_function=tf.ones_like)
+    fit(model, rows(50, 0), max_steps=2, batch_size=batch_size)
+    fit_briefly(expected, rows(50, 0), 2, batch_size=batch_size)
+    assert_allclose(model.q_mu, expected.q_mu)
 
 
 @pytest.mark.parametrize(
@@ -271,9 +265,10 @@ def test_the_cache_keeps_no_model_and_frees_old_graphs(curve, graphs, monkeypatc
     assert not any(graph() for graph in first)
 
 
+@pytest.mark.usefixtures("eager")
 def test_fit_modules_leaves_a_shared_kernel_as_it_was():
     kernel = gpflow.kernels.Matern32()
-    modules = gh.fit_modules([rows(30, 0)], lambda X, Y: svgp(kernel), progress=False)
+    modules = gh.fit_modules([rows(30, 0)], lambda X, Y: svgp(kernel), max_steps=2, progress=False)
     assert_array_equal(kernel.lengthscales, 1.0)
     assert modules[0].kernel.lengthscales.numpy() != 1.0
 

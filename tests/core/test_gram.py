@@ -7,6 +7,8 @@ from gpflow import kernels as gk
 from gpflow_hetero.core.gram import KernelBank
 from gpflow_hetero.kernels import CategoryMatern32
 
+pytestmark = pytest.mark.usefixtures("unchecked_shapes")
+
 BANKS = {
     "rbf": lambda: [gk.RBF(0.7, [0.5, 1.0, 2.0]), gk.RBF(1.3, 0.8)],
     "matern32": lambda: [gk.Matern32(0.7, [0.5, 1.0, 2.0]), gk.Matern32(1.3, 0.8)],

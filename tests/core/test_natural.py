@@ -11,11 +11,7 @@ from gpflow_hetero.core.batch import Batch
 from gpflow_hetero.core.sources import view_of
 from gpflow_hetero.optimise.objectives import objective_of
 
-
-def natural_steps(model, data, size, count):
-    step = tf.function(lambda: gh.natural_gradient_step(model, data, size))
-    for _ in range(count):
-        step()
+pytestmark = pytest.mark.usefixtures("unchecked_shapes")
 
 
 def optimise_q(model, data):
@@ -33,8 +29,8 @@ def test_a_step_equals_gpflows_natural_gradient(curve, whiten):
         gpflow.kernels.Matern32(), gpflow.likelihoods.Poisson(), X[:7].copy(), whiten=whiten
     )
     stock = copy.deepcopy(ours)
-    natural_steps(ours, data, size=0.3, count=2)
     for _ in range(2):
+        gh.natural_gradient_step(ours, data, 0.3)
         gpflow.optimizers.NaturalGradient(0.3).minimize(
             lambda: stock.training_loss(data), [(stock.q_mu, stock.q_sqrt)]
         )
@@ -69,7 +65,9 @@ def test_the_optimal_q_is_found_where_the_likelihood_is_not_log_concave():
 
 def test_dropping_negative_curvature_costs_little_on_data_large_enough_for_minibatches():
     model, data = heavy_tailed(2000)
-    natural_steps(model, data, size=0.5, count=40)
+    step = tf.function(lambda: gh.natural_gradient_step(model, data, 0.5), autograph=False)
+    for _ in range(40):
+        step()
     clipped = float(model.elbo(data))
     optimise_q(model, data)
     assert 0 <= (float(model.elbo(data)) - clipped) / 2000 < 1e-4

@@ -2,22 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import gpflow_hetero as gh
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
-@pytest.fixture(scope="session")
-def fitted():
-    def run(X, Y, outputs=None, **options):
-        model = gh.HeterogeneousSVGP.from_data(X, Y, outputs, **options)
-        gh.fit(model, (X, Y), progress=False)
-        return model
-
-    return run
+from tests.fitting import fitted
 
 
 @pytest.fixture(scope="session")
@@ -31,6 +16,6 @@ def months():
 
 
 @pytest.fixture(scope="session")
-def monthly_model(months, fitted):
+def monthly_model(months):
     """Fitted to the first ten years."""
     return fitted(months[["month"]][:120], months[["sales"]][:120])

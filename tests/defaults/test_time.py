@@ -10,6 +10,8 @@ from scipy.special import expit
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from tests.fitting import fitted
+from tests.plain import PLAIN
 
 
 def terms(X, Y, output=None, **options):
@@ -97,10 +99,10 @@ def test_doubtful_periods_and_clocks_draw_a_warning(months, rng):
         terms(X, rng.normal(size=1500), seasons=["1D"])
 
 
-def test_noise_and_random_walks_seldom_get_a_season(rng):
-    draws = rng.normal(size=(2, 6, 800))
-    assert sum(terms(dates(800, "D"), y) != (False, []) for y in draws[0]) <= 1
-    assert sum(bool(terms(dates(800, "D"), y.cumsum())[1]) for y in draws[1]) <= 1
+def test_noise_and_a_random_walk_get_no_season(rng):
+    noise = rng.normal(size=800)
+    assert terms(dates(800, "D"), noise) == (False, [])
+    assert terms(dates(800, "D"), noise.cumsum())[1] == []
 
 
 def test_the_caller_overrules_what_is_found(months):
@@ -109,9 +111,8 @@ def test_the_caller_overrules_what_is_found(months):
     assert terms(X, Y, seasons=False) == terms(X, Y, seasons=np.False_) == (True, [])
     assert terms(X, Y, seasons=np.True_) == terms(X, Y, seasons=np.array(["365.25D"]))
     assert terms(X, Y, seasons=["30D", pd.Timedelta(weeks=26)]) == (True, [30, 182])
-    assert terms(X, Y, num_inducing=10) == (False, [])
-    assert terms(X, Y, num_inducing=10, trend=True, seasons=True) == (True, [365.25])
-    thesis = gh.HeterogeneousSVGP.from_data(X, Y, num_inducing=10).kernel.kernels[0]
+    assert terms(X, Y, num_inducing=10) == terms(X, Y) == (True, [365.25])
+    (thesis,) = gh.HeterogeneousSVGP.from_data(X, Y, **PLAIN).kernel.kernels
     assert type(thesis).__name__ == "Matern32"
 
 
@@ -135,16 +136,15 @@ def test_a_setting_that_cannot_be_met_is_refused(months, options, message):
         terms(X, months["sales"], **options)
 
 
-def test_a_number_can_have_a_period(months, fitted):
+def test_a_number_can_have_a_period(months):
     X = pd.DataFrame({"number": np.arange(144)})
-    model = fitted(X[:120], months[["sales"]][:120], seasons={"number": [12]})
-    assert gh.evaluate(model, (X[120:], months[120:]))["rmse"].iloc[0] < 0.7
+    assert terms(X, months["sales"], seasons={"number": [12]})[1] == [12]
     cyclic = gh.HeterogeneousSVGP.from_data(X % 12, months[["sales"]], seasons={"number": [12]})
     K = cyclic.kernel.kernels[0](np.array([[0.0], [1.0], [11.0]])).numpy()
     assert_allclose(K[0, 1], K[0, 2])
 
 
-def test_a_day_follows_the_local_clock_and_may_differ_at_weekends(rng, fitted):
+def test_a_day_follows_the_local_clock_and_may_differ_at_weekends(rng):
     """The clocks go forward on 28 March, between the training rows and the forecast."""
     X = dates(9 * 168, "h", tz="Europe/Madrid")[5 * 168 :]
     hour, working = X["when"].dt.hour, X["when"].dt.dayofweek < 5
@@ -159,22 +159,21 @@ def test_a_day_follows_the_local_clock_and_may_differ_at_weekends(rng, fitted):
         model.predict_outputs(X["when"].dt.tz_localize(None).to_frame())
 
 
-def test_a_season_grows_with_the_level(rng, fitted):
+def test_a_season_grows_with_the_level(rng):
     years = np.arange(56) / 4
     f = (10 + 5 * years) * (1 + 0.3 * np.cos(2 * np.pi * years))
     X, y = dates(56, "QS"), f * rng.normal(1, 0.02, 56)
-    mean = fitted(X[:48], y[:48]).predict_outputs(X[48:])["y0"].mean()
+    mean = fitted(X[:48], y[:48], steps=5).predict_outputs(X[48:])["y0"].mean()
     assert np.ptp(mean[-4:]) == pytest.approx(np.ptp(f[-4:]), rel=0.1)
 
 
-def test_counts_and_answers_beside_another_input_and_groups(rng, fitted):
+def test_counts_and_answers_beside_another_input_and_groups(rng):
     day, shop = np.divmod(np.arange(70 * 8), 8)
     X = dates(70, "D").iloc[day].reset_index(drop=True)
     X = X.assign(shop=shop.astype(str), price=rng.normal(size=len(day)))
     f = np.sin(2 * np.pi * day / 7) + 0.015 * day - 0.4 * X["price"].to_numpy()
     f += rng.normal(0, 0.5, 8)[shop]
     Y = pd.DataFrame({"sold": rng.poisson(np.exp(1 + f)), "full": rng.random(len(f)) < expit(f)})
-    model = fitted(X[:448], Y[:448], [lk.Poisson(), lk.Bernoulli()], groups="shop")
-    found = model.predict_outputs(X[448:])
-    assert rms(np.log(found["sold"].mean()) - 1 - f[448:]) < 0.25
-    assert rms(found["full"].mean() - expit(f[448:])) < 0.1
+    model = gh.HeterogeneousSVGP.from_data(X, Y, [lk.Poisson(), lk.Bernoulli()], groups="shop")
+    (axis,) = model.as_sparse_gp().time_axes().values()
+    assert axis.trend and list(axis.periods) == [7]

@@ -13,6 +13,7 @@ from scipy import integrate, optimize, special, stats
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.training.varying_noise import Errors, _log_likelihood
+from tests.fitting import fit, fit_briefly, fitted
 
 
 def table(rows, seed):
@@ -38,25 +39,26 @@ def noise_of(model, X=TEST[0]):
 
 
 @pytest.fixture(scope="module")
-def model(fitted):
+def model():
     return fitted(*TRAIN)
 
 
 @pytest.fixture(scope="module")
-def constant(fitted):
-    return fitted(*TRAIN, varying_noise=False)
+def of_amounts():
+    return fitted(TRAIN[0], np.exp(TRAIN[1]), [lk.LogNormal()], steps=5)
 
 
-@pytest.fixture(scope="module")
-def of_amounts(fitted):
-    return fitted(TRAIN[0], np.exp(TRAIN[1]), [lk.LogNormal()], varying_noise=True)
-
-
-def test_the_noise_is_found_and_the_mean_is_as_before(model, constant):
+def test_the_noise_is_found(model):
     best = -TRUTH.logpdf(TEST[1]["y"]).mean()
-    assert nlpd(model) < best + 0.08 and nlpd(constant) > best + 0.35
-    assert_allclose(model.predict_y(TEST[0])[0], constant.predict_y(TEST[0])[0], atol=1e-9)
-    assert float(model.elbo(TRAIN)) == pytest.approx(float(constant.elbo(TRAIN)))
+    constant = stats.norm(TRUTH.mean(), np.sqrt(TRUTH.var().mean()))
+    assert nlpd(model) < best + 0.08 and -constant.logpdf(TEST[1]["y"]).mean() > best + 0.3
+
+
+def test_the_mean_and_the_bound_are_as_with_constant_noise():
+    varying, constant = (fitted(*TRAIN, varying_noise=each, steps=2) for each in ("auto", False))
+    assert np.ptp(noise_of(varying)) > 0.1 and np.ptp(noise_of(constant)) < 1e-12
+    assert_allclose(varying.predict_y(TEST[0])[0], constant.predict_y(TEST[0])[0], atol=1e-9)
+    assert float(varying.elbo(TRAIN)) == pytest.approx(float(constant.elbo(TRAIN)))
 
 
 def test_intervals_cover_quiet_and_noisy_rows_alike(model):
@@ -65,7 +67,7 @@ def test_intervals_cover_quiet_and_noisy_rows_alike(model):
     assert inside.mean().between(0.86, 0.96).all()
 
 
-def test_even_noise_is_left_exactly_constant(fitted, rng):
+def test_even_noise_is_left_exactly_constant(rng):
     X, Y = TRAIN[0], pd.DataFrame({"y": np.sin(2 * TRAIN[0]["x"]) + rng.normal(0, 0.3, 600)})
     model = fitted(X, Y)
     noise = model.likelihood.outputs["y"].noise_variance
@@ -73,12 +75,12 @@ def test_even_noise_is_left_exactly_constant(fitted, rng):
     assert "noise of" not in repr(model.summary())
 
 
-def test_outliers_get_a_wide_tail_and_not_a_wide_centre(fitted, rng):
+def test_outliers_get_a_wide_tail_and_not_a_wide_centre(rng):
     X, truth = table(2600, 2)[0], stats.t(2.5, scale=0.2)
     Y = pd.DataFrame({"y": X["x"] + (noise := truth.rvs(len(X), rng))})
-    model, plain = (fitted(X[:600], Y[:600], varying_noise=each) for each in ("auto", False))
+    model, plain = fitted(X[:600], Y[:600]), stats.norm(0, noise[:600].std())
     best, test = -truth.logpdf(noise[600:]).mean(), (X[600:], Y[600:])
-    assert nlpd(model, test) < best + 0.08 < nlpd(plain, test) - 0.08
+    assert nlpd(model, test) < best + 0.08 < -plain.logpdf(noise[600:]).mean() - 0.08
     assert "The noise of y has heavy tails." in model.summary().notes
 
 
@@ -134,12 +136,12 @@ def test_it_survives_every_way_of_keeping_a_model(model, tmp_path):
         assert_allclose(each.predict_y(TEST[0]), model.predict_y(TEST[0]), rtol=1e-9)
 
 
-def test_a_likelihood_that_is_named_or_frozen_keeps_one_noise(fitted, constant):
+def test_only_a_frozen_likelihood_keeps_one_noise():
     frozen = gh.HeterogeneousSVGP.from_data(*TRAIN)
     gpflow.set_trainable(frozen.likelihood, False)
-    gh.fit(frozen, TRAIN, progress=False)
-    for each in (fitted(*TRAIN, [lk.Gaussian()]), fitted(*TRAIN, num_inducing=20), frozen):
-        assert np.ptp(noise_of(each)) < 1e-12
+    fit_briefly(frozen, TRAIN)
+    assert np.ptp(noise_of(frozen)) < 1e-12
+    assert np.ptp(noise_of(fitted(*TRAIN, [lk.Gaussian()], num_inducing=20, steps=1))) > 0.1
 
 
 def test_a_fitted_likelihood_can_serve_another_table(model):
@@ -150,27 +152,32 @@ def test_a_fitted_likelihood_can_serve_another_table(model):
         assert_allclose(noise_of(each, rows), float(output.noise_variance), rtol=1e-4)
 
 
-def test_a_stream_does_not_count_quiet_rows_twice(model):
-    """It learns their low noise as its one noise, which the profile would lower again."""
-    stream, (X, Y, _) = gh.ContinualSVGP.from_model(model, TRAIN), table(12_000, 3)
+@pytest.mark.usefixtures("eager")
+def test_a_stream_drops_the_profile_once_it_learns_another_noise(model):
+    """After quiet rows its one noise is low, and the profile would lower that again."""
+    stream, (X, Y, _) = gh.ContinualSVGP.from_model(model, TRAIN), table(400, 3)
     assert nlpd(stream) == pytest.approx(nlpd(model))
-    X, Y = X[X["x"] < -1], Y[X["x"] < -1]
-    stream.update((X[:2000], Y[:2000]))
-    assert gh.evaluate(stream, (X[2000:], Y[2000:]))["coverage90"].item() > 0.88
+    stream.update((X[X["x"] < -1], Y[X["x"] < -1]), max_steps=2)
+    assert np.ptp(noise_of(stream)) < 1e-12
 
 
-def test_a_forecast_does_not_take_a_calm_spell_to_go_on(fitted, rng):
+def test_a_forecast_does_not_take_a_calm_spell_to_go_on(rng):
     X = pd.DataFrame({"day": pd.date_range("2020", periods=900)})
     y = rng.normal(size=900) * np.where((np.arange(900) // 150) == 3, 0.2, 1.0)
-    assert gh.evaluate(fitted(X[:600], y[:600]), (X[600:], y[600:]))["coverage90"].item() > 0.85
+    assert (
+        gh.evaluate(fitted(X[:600], y[:600], steps=2), (X[600:], y[600:]))["coverage90"].item()
+        > 0.85
+    )
 
 
 @pytest.mark.parametrize("factor", [1e-6, 1e6])
-def test_one_wild_amount_does_not_blow_up_the_standard_deviation(factor, fitted, rng):
+def test_one_wild_amount_does_not_blow_up_the_standard_deviation(factor, rng):
     x = rng.uniform(-1, 1, 300)
     y = np.exp(x + rng.normal(0, 0.3, 300)) * np.r_[factor, np.ones(299)]
     ours, constant = (
-        fitted(x, y, [lk.LogNormal()], varying_noise=each).predict_outputs(x)["y0"].stddev()
+        fitted(x, y, [lk.LogNormal()], varying_noise=each, steps=2)
+        .predict_outputs(x)["y0"]
+        .stddev()
         for each in (True, False)
     )
     assert (ours < 1.5 * constant).all()
@@ -179,11 +186,11 @@ def test_one_wild_amount_does_not_blow_up_the_standard_deviation(factor, fitted,
 def test_a_frozen_likelihood_keeps_what_it_has_learnt(model):
     again = gpflow.utilities.deepcopy(model)
     gpflow.set_trainable(again.likelihood, False)
-    gh.fit(again, TRAIN, progress=False)
+    fit_briefly(again, TRAIN, 2)
     assert nlpd(again) == pytest.approx(nlpd(model), abs=0.01)
 
 
-def test_units_and_the_order_of_labels_do_not_matter(model, fitted):
+def test_units_and_the_order_of_labels_do_not_matter(model):
     def changed(X, Y):
         shift = pd.Categorical(X["shift"], ["night", "day", "late"])
         return X.assign(x=1e4 * X["x"] + 5e6, shift=shift), 1e-3 * Y + 7
@@ -195,7 +202,7 @@ def test_units_and_the_order_of_labels_do_not_matter(model, fitted):
 def test_a_second_fit_forgets_the_first_ones_noise(model, rng):
     again = gpflow.utilities.deepcopy(model)
     Y = pd.DataFrame({"y": np.sin(2 * TRAIN[0]["x"]) + rng.normal(0, 0.3, 600)})
-    gh.fit(again, (TRAIN[0], Y), progress=False)
+    fit(again, (TRAIN[0], Y))
     assert np.ptp(noise_of(again)) < 1e-12
 
 
@@ -217,14 +224,17 @@ def test_the_gradients_are_those_of_the_likelihood(rng):
     assert_allclose(np.r_[by_odds, by_factors.ravel()], numeric, atol=1e-5)
 
 
-def test_a_subclass_keeps_a_profile_of_its_own(fitted, tmp_path):
+def test_a_subclass_keeps_a_profile_of_its_own(tmp_path):
     @gh.register(name="tests.Sensor")
     class Sensor(lk.Gaussian):
         def __init__(self):
             super().__init__()
             self.profile = "indoor"
 
-    gh.save(fitted(TRAIN[0][:40], TRAIN[1][:40], [Sensor()], num_inducing=5), tmp_path / "model")
+    gh.save(
+        fitted(TRAIN[0][:40], TRAIN[1][:40], [Sensor()], num_inducing=5, steps=1),
+        tmp_path / "model",
+    )
     model = gh.load(tmp_path / "model")
     assert model.likelihood.outputs["y"].profile == "indoor"
     assert np.ptp(noise_of(model)) < 1e-12

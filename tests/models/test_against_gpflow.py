@@ -12,6 +12,8 @@ from gpflow import kernels as gk
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 
+pytestmark = pytest.mark.usefixtures("unchecked_shapes")
+
 N, M, P = 11, 5, 3
 FORMS = list(itertools.product([False, True], repeat=2))
 

@@ -32,12 +32,12 @@ SPOILT = {
 @pytest.mark.parametrize("message", SPOILT)
 def test_bad_data_is_named_before_training(message, shop_train, shop_outputs, shop_model):
     data = SPOILT[message](*shop_train)
-    before = shop_model.elbo(shop_train)
+    before = shop_model.q_mu.numpy()
     with pytest.raises(ValueError, match=message):
         from_data(*data, shop_outputs)
     with pytest.raises(ValueError, match=message):
         gh.fit(shop_model, data)
-    assert shop_model.elbo(shop_train) == before
+    np.testing.assert_array_equal(shop_model.q_mu, before)
 
 
 @pytest.mark.parametrize(

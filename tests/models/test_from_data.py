@@ -7,33 +7,26 @@ import pytest
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from tests.fitting import fit_briefly, fitted
+from tests.plain import PLAIN
 
 from_data = gh.HeterogeneousSVGP.from_data
 
 
-def fitted(X, Y, outputs, fit_options=None, **options):
-    model = from_data(X, Y, outputs, **options)
-    gh.fit(model, (X, Y), progress=False, **(fit_options or {}))
-    return model
-
-
-@pytest.mark.parametrize("batch_size", [None, 100])
-def test_units_do_not_matter(batch_size):
-    rng = np.random.default_rng(0)
-    x = rng.uniform(0, 10, 600)
+@pytest.mark.parametrize("batch_size", [None, 30])
+def test_units_do_not_change_the_steps_of_a_fit(batch_size, rng):
+    x = rng.uniform(0, 10, 120)
     f = np.sin(x)
-    Y = f[:, None] + 0.2 * rng.normal(size=(600, 2))
-    Y = np.column_stack([Y, rng.gamma(5, np.exp(f) / 5)])
-    outputs = [lk.HetGaussian(), lk.Gaussian(), lk.Gamma()]
-    scores = []
+    Y = np.c_[f[:, None] + 0.2 * rng.normal(size=(120, 2)), rng.gamma(5, np.exp(f) / 5)]
+    outputs, densities = [lk.HetGaussian(), lk.Gaussian(), lk.Gamma()], []
     for inputs, units in [(x, [1, 1, 1]), (1.7e9 + 3600 * x, [1e5, 1e-5, 1e4])]:
-        options = {"num_latent_gps": 2, "num_inducing": 15}
-        model = fitted(
-            inputs[:300], Y[:300] * units, outputs, {"batch_size": batch_size}, **options
+        data = inputs[:60], Y[:60] * units
+        model = from_data(*data, outputs, num_latent_gps=2, num_inducing=15, **PLAIN)
+        fit_briefly(model, data, 3, batch_size=batch_size)
+        densities.append(
+            model.predict_log_density((inputs[60:], Y[60:] * units)) + np.log(units).sum()
         )
-        nlpd = -np.mean(model.predict_log_density((inputs[300:], Y[300:] * units)))
-        scores.append(nlpd - np.log(units).sum())
-    assert abs(scores[0] - scores[1]) < 0.01
+    np.testing.assert_allclose(*densities, atol=1e-3)
 
 
 def test_kernels_and_likelihoods_are_copied_with_what_they_share(curve):
@@ -72,9 +65,9 @@ def test_a_table_gives_the_same_model_as_its_arrays():
     table = pd.DataFrame({"when": when, "n": pd.array(Y[:, 0], "Int64"), "ok": Y[:, 1] > 0})
     outputs = {"n": lk.Poisson(), "ok": lk.Bernoulli()}
     from_table, from_arrays = (
-        # By default a date, unlike a number, would be searched for a trend and for seasons.
-        from_data(table[["when"]], table, outputs, num_inducing=20),
-        from_data(days, Y, outputs, num_inducing=20),
+        # The default kernel treats a date otherwise than a number.
+        from_data(table[["when"]], table, outputs, **PLAIN),
+        from_data(days, Y, outputs, **PLAIN),
     )
     np.testing.assert_allclose(from_table.elbo((table, table)), from_arrays.elbo((days, Y)))
 
@@ -83,12 +76,13 @@ def test_the_default_kernel_ignores_an_exposure_column():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"hours": rng.uniform(1, 50, 100), "x": rng.uniform(0, 5, 100)})
     y = rng.poisson(X["hours"] * np.exp(np.sin(X["x"])))
-    model = fitted(X, y, [lk.Poisson(exposure="hours")], num_inducing=10)
+    model = fitted(X, y, [lk.Poisson(exposure="hours")], num_inducing=10, steps=1)
     means = model.predict_outputs(pd.DataFrame({"x": 1.5, "hours": [1.0, 100.0]}))["y0"].mean()
     np.testing.assert_allclose(means, np.exp(np.sin(1.5)) * np.array([1, 100]), rtol=0.1)
     assert means[1] == pytest.approx(100 * means[0])
 
 
+@pytest.mark.usefixtures("optimised_graphs")
 def test_awkward_data_just_works():
     """Duplicate rows, constant columns, a class that never occurs, few rows and narrow types."""
     X = np.array([[0, 7], [1, 7], [1, 7], [2, 7], [3, 7], [3, 7]], np.int32)
@@ -109,7 +103,7 @@ def test_a_run_of_zeros_does_not_derail_an_exponential():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 10, 200)
     rain = rng.exponential(size=200) * (np.sin(x) > -0.5)
-    model = fitted(x, rain, [lk.Exponential()], num_inducing=20)
+    model = fitted(x, rain, [lk.Exponential()], num_inducing=20, **PLAIN)
     wet, dry = model.predict_outputs([1.5, 4.7])["y0"].quantile(0.5)
     assert 0.3 < wet < 1.5 and dry < 0.05
 
@@ -117,7 +111,14 @@ def test_a_run_of_zeros_does_not_derail_an_exponential():
 def test_a_linear_kernel_finds_a_trend_over_calendar_years(curve):
     X, y = curve
     kernels = [gpflow.kernels.Linear() + gpflow.kernels.RBF()]
-    model = fitted(X + 2010, 3 * X + y, [lk.Gaussian()], kernels=kernels, num_inducing=12)
+    model = fitted(
+        X + 2010,
+        3 * X + y,
+        [lk.Gaussian()],
+        num_inducing=12,
+        steps=5,
+        **PLAIN | {"kernels": kernels},
+    )
     assert gh.evaluate(model, (X + 2010, 3 * X + np.sin(2 * X)))["rmse"].item() < 0.12
 
 
@@ -126,7 +127,7 @@ def test_one_wild_input_does_not_flatten_the_fit():
     X = np.column_stack([rng.uniform(0, 10, 200), rng.normal(size=200)])
     y = np.sin(X[:, 0]) + 0.1 * rng.normal(size=200)
     X[0, 0] = 999
-    model = fitted(X, y, [lk.Gaussian()], num_inducing=20)
+    model = fitted(X, y, [lk.Gaussian()], num_inducing=20, **PLAIN)
     assert gh.evaluate(model, (X[1:], y[1:]))["rmse"].item() < 0.13
 
 

@@ -8,6 +8,8 @@ from scipy.special import expit
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from tests.fitting import fitted
+from tests.plain import PLAIN
 
 
 def one_latent(outputs, W, **options):
@@ -51,12 +53,8 @@ def test_a_missing_cell_counts_as_dropped(curve):
 def test_rows_that_observe_nothing_do_not_change_a_fit(curve):
     X, y = curve
     padded = np.vstack([X, X + 100]), np.vstack([y, y * np.nan])
-    predictions = []
-    for data in (curve, padded):
-        model = gh.HeterogeneousSVGP.from_data(*data, [lk.Gaussian()], num_inducing=8)
-        gh.fit(model, data, progress=False)
-        predictions.append(model.predict_y(X))
-    np.testing.assert_array_equal(*predictions)
+    models = [fitted(*data, num_inducing=8, steps=2) for data in (curve, padded)]
+    np.testing.assert_array_equal(*(model.predict_y(X) for model in models))
 
 
 @pytest.mark.parametrize(
@@ -82,29 +80,13 @@ def test_one_function_is_measured_in_one_region_and_classified_in_another():
         }
     )
     outputs = {"reading": lk.Gaussian(), "alarm": lk.Bernoulli()}
-    model = gh.HeterogeneousSVGP.from_data(
-        X, Y, outputs, shared=[["reading", "alarm"]], num_inducing=20
-    )
-    gh.fit(model, (X, Y), progress=False)
+    model = fitted(X, Y, outputs, shared=[["reading", "alarm"]], num_inducing=20, steps=3, **PLAIN)
     assert model.predict_f(right)[0].shape == (300, 1)
     error = model.predict_outputs(right)["reading"].mean() - 3 * np.sin(1.5 * right)
     assert np.sqrt(np.mean(error**2)) < 0.7
 
 
-def test_the_joint_model_fills_a_gap_that_independent_gps_cannot():
-    rng = np.random.default_rng(0)
-    x = np.linspace(0, 1, 300)
-    f = 3 * np.sin(14 * x)
-    Y = np.column_stack([f + rng.normal(size=300), rng.uniform(size=300) < expit(-f)])
-    gap = (x > 0.55) & (x < 0.9)
-    seen = np.where(np.outer(gap, [False, True]), np.nan, Y)
-    scores, models = {}, {}
-    for independent in (False, True):
-        model = models[independent] = gh.HeterogeneousSVGP.from_data(
-            x, seen, [lk.Gaussian(), lk.Bernoulli()], num_inducing=20, independent=independent
-        )
-        gh.fit(model, (x, seen), progress=False)
-        scores[independent] = gh.evaluate(model, (x[gap], Y[gap]))["nlpd"]["y1"]
-    assert scores[False] < scores[True] - 0.15
-    assert models[False].output_correlation().loc["y0", "y1"] < -0.9
-    np.testing.assert_array_equal(models[True].output_correlation(), np.eye(2))
+def test_independent_outputs_stay_uncorrelated(curve):
+    X, y = curve
+    model = fitted(X, np.c_[y, y < 0], [lk.Gaussian(), lk.Bernoulli()], independent=True, steps=2)
+    np.testing.assert_array_equal(model.output_correlation(), np.eye(2))

@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,8 +9,13 @@ from numpy.testing import assert_allclose
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.training.folds import forward_folds, group_folds, random_folds
+from tests.fitting import fit
+from tests.plain import PLAIN
 
-build = gh.HeterogeneousSVGP.from_data
+pytestmark = pytest.mark.filterwarnings("ignore:fit stopped")
+
+build = functools.partial(gh.HeterogeneousSVGP.from_data, num_inducing=8, **PLAIN)
+cross_validate = functools.partial(gh.cross_validate, max_steps=3, progress=False)
 
 
 @pytest.fixture(scope="module")
@@ -22,26 +29,29 @@ def data():
 
 @pytest.fixture(scope="module")
 def scores(data):
-    return gh.cross_validate(build, data, 3, progress=False)
+    return cross_validate(build, data, 3)
 
 
 def test_the_scores_are_those_of_a_loop_by_hand(data, scores):
     X, Y = data[0].astype({"town": "category"}), data[1]
-    log_probs, errors = [], []
+    log_probs, errors, right = [], [], []
     for train, test in random_folds(45, 3, seed=0):
         model = build(X.iloc[train], Y.iloc[train])
-        gh.fit(model, (X.iloc[train], Y.iloc[train]), progress=False)
+        fit(model, (X.iloc[train], Y.iloc[train]), max_steps=3)
         predictive, y = model.predict_outputs(X.iloc[test])["y"], Y["y"].iloc[test]
         log_probs += [*predictive.log_prob(y)]
+        z = model.predict_outputs(X.iloc[test])["z"].mean() > 0.5
+        right += [*(z == (Y["z"].iloc[test] == "low"))]
         errors += [*(y - predictive.mean())]
     expected = 35, -np.nanmean(log_probs), np.sqrt(np.nanmean(np.square(errors)))
     assert_allclose(scores.loc["y", ["n", "nlpd", "rmse"]], expected, rtol=1e-6)
-    assert scores.loc["z", "accuracy"] > 0.9 and np.isnan(scores.loc["y", "accuracy"])
+    assert scores.loc["z", "accuracy"] == pytest.approx(np.mean(right))
+    assert np.isnan(scores.loc["y", "accuracy"])
 
 
 def test_polars_and_the_scores_of_each_fold(data, scores):
     tables = [pl.from_pandas(part) for part in data]
-    each = gh.cross_validate(build, tables, 3, by_fold=True, progress=False).xs("z", level="output")
+    each = cross_validate(build, tables, 3, by_fold=True).xs("z", level="output")
     assert each["nlpd"].mean() == pytest.approx(scores.loc["z", "nlpd"])
     assert each["nlpd"].sem() == pytest.approx(scores.loc["z", "nlpd_se"])
 
@@ -50,7 +60,7 @@ def test_a_cluster_gives_the_same(data, scores):
     from distributed import Client
 
     with Client(processes=False, n_workers=1, dashboard_address=None) as client:
-        found = gh.cross_validate(build, data, 3, client=client, progress=False)
+        found = cross_validate(build, data, 3, client=client)
     pd.testing.assert_frame_equal(found, scores)
 
 
@@ -71,6 +81,7 @@ def test_time_never_looks_ahead_nor_splits_a_day():
     assert all(days.iloc[train].max() < days.iloc[test].min() for train, test in folds)
 
 
+@pytest.mark.usefixtures("eager")
 def test_a_likelihood_suits_the_rows_that_come_later():
     """Alone, the early values would get a likelihood that refuses the last one."""
     x, seen = np.arange(90.0), []
@@ -81,7 +92,7 @@ def test_a_likelihood_suits_the_rows_that_come_later():
         seen.append((len(X), type(model.likelihood.outputs["y0"])))
         return model
 
-    assert gh.cross_validate(watched, (x, y), 2, time=x, progress=False)["n"].item() == 60
+    assert cross_validate(watched, (x, y), 2, time=x, max_steps=1)["n"].item() == 60
     assert seen == [(90, lk.Gaussian), (30, lk.Gaussian), (60, lk.Gaussian)]
 
 
@@ -99,17 +110,20 @@ def test_a_likelihood_suits_the_rows_that_come_later():
 )
 def test_bad_folds_are_refused(data, options, message):
     with pytest.raises(ValueError, match=message):
-        gh.cross_validate(build, data, **options)
+        cross_validate(build, data, **options)
 
 
 def test_a_model_is_no_builder(data, shop_model):
     with pytest.raises(TypeError, match="must make a new model"):
-        gh.cross_validate(shop_model, data)
+        cross_validate(shop_model, data)
 
 
+@pytest.mark.usefixtures("eager")
 def test_a_list_of_groups_is_not_taken_for_positions_of_columns():
     X, groups = np.random.default_rng(0).normal(size=(30, 3)), [0] * 5 + [1] * 10 + [2] * 15
-    scores = gh.cross_validate(build, (X, X[:, 0] + X[::-1, 0]), 3, groups=groups, by_fold=True)
+    scores = cross_validate(
+        build, (X, X[:, 0] + X[::-1, 0]), 3, groups=groups, by_fold=True, max_steps=1
+    )
     assert list(scores["n"]) == [15, 10, 5]
 
 
@@ -120,6 +134,6 @@ def test_groups_may_be_the_index_too():
 
 def test_arrays_of_text_score_as_a_table_does(data, scores):
     X, Y = (table.to_numpy() for table in data)
-    found = gh.cross_validate(build, (X, Y), 3, progress=False)
+    found = cross_validate(build, (X, Y), 3)
     assert list(found.index) == ["y0", "y1"]
     assert_allclose(found, scores, rtol=1e-6)

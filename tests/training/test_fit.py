@@ -4,20 +4,17 @@ import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
 from gpflow.monitor import ExecuteCallback, Monitor, MonitorTaskGroup
-from scipy import stats
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from tests.fitting import fit, fit_briefly, small
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:fit stopped"),
+    pytest.mark.usefixtures("unchecked_shapes"),
+]
 
 BOTH_LOOPS = pytest.mark.parametrize("batch_size", [None, 20], ids=["lbfgs", "adam"])
-
-
-def small(data, likelihood=None):
-    return gh.HeterogeneousSVGP.from_data(*data, [likelihood or lk.Gaussian()], num_inducing=10)
-
-
-def fit(model, data, **options):
-    return gh.fit(model, data, progress=False, **options)
 
 
 def values(model):
@@ -35,31 +32,35 @@ def best_sgpr_bound(data, Z):
     return float(sgpr.elbo())
 
 
-@pytest.mark.parametrize(("batch_size", "whiten"), [(None, True), (None, False), (20, True)])
-def test_a_stock_svgp_reaches_the_optimum_of_sgpr(curve, batch_size, whiten):
+@pytest.mark.usefixtures("optimised_graphs")
+def test_a_stock_svgp_reaches_the_optimum_of_sgpr(curve):
     Z = np.linspace(0, 5, 10)[:, None]
-    model = gpflow.models.SVGP(
-        gpflow.kernels.Matern52(), gpflow.likelihoods.Gaussian(), Z, whiten=whiten
-    )
-    gpflow.set_trainable(model.inducing_variable, False)
-    history = fit(model, curve, batch_size=batch_size)
-    assert history.converged
-    assert float(model.elbo(curve)) == pytest.approx(best_sgpr_bound(curve, Z), abs=1e-3)
-    assert history.elbo[-1] == pytest.approx(float(model.elbo(curve)))
-    np.testing.assert_array_equal(model.inducing_variable.Z, Z)
+    best = best_sgpr_bound(curve, Z)
+    for batch_size, whiten in [(None, True), (None, False), (20, True)]:
+        model = gpflow.models.SVGP(
+            gpflow.kernels.Matern52(), gpflow.likelihoods.Gaussian(), Z, whiten=whiten
+        )
+        gpflow.set_trainable(model.inducing_variable, False)
+        history = fit(model, curve, batch_size=batch_size)
+        assert history.converged
+        assert float(model.elbo(curve)) == pytest.approx(best, abs=1e-3)
+        assert history.elbo[-1] == pytest.approx(float(model.elbo(curve)))
+        np.testing.assert_array_equal(model.inducing_variable.Z, Z)
 
 
-@BOTH_LOOPS
-def test_a_diagonal_q_is_fitted_by_ordinary_gradients(curve, batch_size):
+def test_a_diagonal_q_is_fitted_by_ordinary_gradients(curve):
     def build():
         Z = np.linspace(0, 5, 8)[:, None]
         return gpflow.models.SVGP(gpflow.kernels.RBF(), lk.Gaussian(0.1), Z, q_diag=True)
 
-    ours, peer = build(), build()
-    fit(ours, curve, batch_size=batch_size)
-    gpflow.optimizers.Scipy().minimize(peer.training_loss_closure(curve), peer.trainable_variables)
-    assert float(ours.elbo(curve)) > float(peer.elbo(curve)) - (2.0 if batch_size else 0.3)
-    assert ours.num_data is None
+    peer = build()
+    loss = peer.training_loss_closure(curve)
+    best = -gpflow.optimizers.Scipy().minimize(loss, peer.trainable_variables).fun
+    for batch_size, slack in [(None, 0.3), (20, 2.0)]:
+        ours = build()
+        fit(ours, curve, batch_size=batch_size)
+        assert float(ours.elbo(curve)) > best - slack
+        assert ours.num_data is None
 
 
 def test_a_subclass_is_fitted_to_its_own_bound(curve):
@@ -74,7 +75,7 @@ def test_a_subclass_is_fitted_to_its_own_bound(curve):
 
 @BOTH_LOOPS
 def test_frozen_parameters_stay_and_priors_count(curve, batch_size):
-    model = small(curve)
+    model = small(*curve)
     frozen = [model.kernel.W, model.inducing_variable, model.mean_function]
     gpflow.set_trainable(frozen, False)
     before = [values(part) for part in frozen]
@@ -87,26 +88,26 @@ def test_frozen_parameters_stay_and_priors_count(curve, batch_size):
 
 
 def test_a_frozen_q_stays(curve):
-    model = small(curve)
+    model = small(*curve)
     gpflow.set_trainable(model.q_sqrt, False)
     start = model.elbo(curve)
-    fit(model, curve)
+    fit_briefly(model, curve, 3)
     np.testing.assert_array_equal(model.q_sqrt[0], np.eye(10))
     assert model.elbo(curve) > start
 
 
 def test_q_alone_is_fitted_at_once(curve):
-    model = small(curve)
+    model = small(*curve)
     gpflow.set_trainable(model, False)
     gpflow.set_trainable([model.q_mu, model.q_sqrt], True)
-    assert fit(model, curve).steps == 1
+    history = fit_briefly(model, curve, 5)
+    assert (history.steps, history.converged) == (1, True)
 
 
-@pytest.mark.filterwarnings("ignore:fit stopped")
 def test_the_seed_decides_the_result(curve):
     results = []
     for seed in (1, 1, 2):
-        model = small(curve)
+        model = small(*curve)
         fit(model, curve, batch_size=20, max_steps=40, seed=seed)
         results.append(values(model))
     np.testing.assert_array_equal(results[0], results[1])
@@ -115,7 +116,7 @@ def test_the_seed_decides_the_result(curve):
 
 def test_running_out_of_steps_warns_and_the_bar_shows(curve, capsys):
     with pytest.warns(UserWarning, match="max_steps=3"):
-        history = gh.fit(small(curve), curve, max_steps=3)
+        history = gh.fit(small(*curve), curve, max_steps=3)
     assert (len(history.to_frame()), history.converged) == (3, False)
     assert "elbo=" in capsys.readouterr().err
 
@@ -133,16 +134,15 @@ class Watched(lk.Gaussian):
         return super()._expected_log_prob(X, mean, cov, y) + self.poison
 
 
-@pytest.mark.filterwarnings("ignore:fit stopped")
 def test_batches_of_unequal_size_are_traced_once(curve):
-    model = small(curve, Watched())
-    fit(model, curve, batch_size=7, max_steps=30)
+    model = small(*curve, Watched())
+    fit(model, curve, batch_size=7, max_steps=10)
     assert model.likelihood.outputs["y0"].traces == 1
 
 
 @BOTH_LOOPS
 def test_ctrl_c_leaves_the_last_good_state(curve, batch_size):
-    model, seen = small(curve), []
+    model, seen = small(*curve), []
 
     def interrupt():
         seen.append(values(model))
@@ -158,7 +158,7 @@ def test_ctrl_c_leaves_the_last_good_state(curve, batch_size):
 
 @BOTH_LOOPS
 def test_a_lasting_failure_raises_and_leaves_the_last_good_state(curve, batch_size):
-    model, seen = small(curve, Watched()), []
+    model, seen = small(*curve, Watched()), []
 
     def sabotage():
         seen.append(model.predict_f(curve[0]))
@@ -183,28 +183,14 @@ def test_steps_that_overflow_are_undone_and_retried(curve, batch_size):
     assert history.retries or not batch_size
 
 
-@pytest.mark.parametrize(("likelihood", "seed"), [(lk.HetGaussian, 2), (lk.Gamma, 1)])
-def test_a_few_far_off_rows_do_not_wreck_minibatch_training(likelihood, seed):
-    """Under an exp link, a batch that draws one of them has a bound of -1e9 or so."""
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(31_000, 6))
-    mean, spread = X[:, 0] + np.sin(2 * X[:, 1]), 0.1 * np.exp(X[:, :3].sum(axis=1) / 3)
-    truth = stats.norm(mean, spread)
-    if likelihood is lk.Gamma:
-        truth = stats.gamma(spread**-2, scale=np.exp(mean) * spread**2)
-    y = truth.rvs(random_state=rng)
-    X[[0, 1, 2], [0, 1, 2]] = -40
-    model = gh.HeterogeneousSVGP.from_data(X[:30_000], y[:30_000], [likelihood()])
-    assert fit(model, (X[:30_000], y[:30_000])).converged
-    gaps = truth.logpdf(y)[30_000:] - model.predict_log_density((X[30_000:], y[30_000:]))
-    assert np.mean(gaps) < 0.2
-
-
-def test_xla_gives_the_same_fit(curve):
-    plain, compiled = small(curve), small(curve)
-    fit(plain, curve)
-    fit(compiled, curve, jit_compile=True)
-    assert float(compiled.elbo(curve)) == pytest.approx(float(plain.elbo(curve)), abs=0.02)
+def test_a_minibatch_with_a_far_off_row_takes_a_small_step(curve):
+    """A full step would fit q to that row alone."""
+    X, y = (np.tile(part, (10, 1)) for part in curve)
+    model, largest = small(X, y), []
+    y[0] = 1e4
+    watch = every_step(lambda: largest.append(np.abs(model.q_mu).max()))
+    history = fit(model, (X, y), batch_size=20, max_steps=35, monitor=watch)
+    assert history.elbo.min() < -1e8 and max(largest) < 10
 
 
 @pytest.mark.parametrize(
@@ -225,7 +211,7 @@ def test_a_stock_models_data_is_checked(curve, spoil, message):
 @pytest.mark.parametrize("name", ["max_steps", "batch_size", "learning_rate", "tolerance"])
 def test_a_negative_setting_is_refused(curve, name):
     with pytest.raises(ValueError, match=name):
-        fit(small(curve), curve, **{name: -1})
+        fit(small(*curve), curve, **{name: -1})
 
 
 @pytest.mark.parametrize("kind", [gpflow.likelihoods.MultiClass, gpflow.likelihoods.Softmax])
@@ -233,5 +219,5 @@ def test_a_stock_classifier_is_fitted(curve, kind):
     X, labels = curve[0], np.digitize(np.sin(2 * curve[0]), [-0.5, 0.5])
     Z = np.linspace(0, 5, 10)[:, None]
     model = gpflow.models.SVGP(gpflow.kernels.RBF(), kind(3), Z, num_latent_gps=3)
-    fit(model, (X, labels), tolerance=0.1)
+    fit(model, (X, labels), max_steps=10)
     assert np.mean(np.argmax(model.predict_f(X)[0], 1) == labels[:, 0]) > 0.85

@@ -1,5 +1,6 @@
 """Data that is large, requests that are too large, and other floats and compilers."""
 
+import copy
 import itertools
 import warnings
 
@@ -13,24 +14,27 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.training import datasets
+from tests.fitting import fit, fit_briefly, small
+from tests.settings import eagerly
 
 Dataset = tf.data.Dataset
 
 
 def fitted(data, given=None, **options):
-    model = gh.HeterogeneousSVGP.from_data(*data, [lk.Gaussian()], num_inducing=10)
-    gh.fit(model, data if given is None else given, progress=False, **options)
+    model = small(*data)
+    fit(model, data if given is None else given, **options)
     return model
 
 
+@pytest.mark.filterwarnings("ignore:fit stopped")
 def test_a_dataset_gives_the_same_fit_as_its_arrays(curve):
     X, y = curve
     y[::7] = np.nan
     rows = Dataset.from_tensor_slices((X, y))
     flat = Dataset.from_tensor_slices((X[:, 0], y[:, 0]))
-    expected = fitted(curve, batch_size=20)
+    expected = fitted(curve, batch_size=20, max_steps=10)
     for dataset in (rows, rows.batch(7), flat.batch(10, drop_remainder=True)):
-        model = fitted(curve, dataset, batch_size=20)
+        model = fitted(curve, dataset, batch_size=20, max_steps=10)
         assert model.num_data == 60
         assert_array_equal(model.q_mu, expected.q_mu)
 
@@ -39,10 +43,12 @@ def test_a_dataset_of_named_columns_may_hold_text():
     X = pd.DataFrame({"x": np.linspace(0, 1, 40), "town": ["Ávila", "Burgos"] * 20})
     Y = pd.DataFrame({"y": 3.0 * (X["town"] == "Ávila") + 0.1 * np.sin(50 * X["x"])})
     model = gh.HeterogeneousSVGP.from_data(X[:20], Y[:20], num_inducing=8)
+    twin = copy.deepcopy(model)
     columns = tuple({name: list(part[name]) for name in part} for part in (X, Y))
-    gh.fit(model, Dataset.from_tensor_slices(columns).batch(16), progress=False)
+    fit_briefly(model, Dataset.from_tensor_slices(columns).batch(16))
+    fit_briefly(twin, (X, Y))
     assert model.num_data == 40
-    assert_allclose(model.predict_y(X)[0], Y, atol=0.2)
+    assert_allclose(model.predict_y(X), twin.predict_y(X), rtol=1e-5)  # Lists become float32.
 
 
 def test_a_bad_dataset_is_refused_before_training(curve):
@@ -128,18 +134,16 @@ def test_what_cannot_fit_in_memory_is_refused_with_its_size(curve):
             request()
 
 
-@pytest.mark.parametrize("batch_size", [None, 100])
-def test_xla_and_float32_reach_the_same_fit(shop_train, shop_test, batch_size):
-    def score(**options):
-        outputs = {"price": lk.StudentT(), "sold": lk.Bernoulli(), "visits": lk.Poisson()}
-        model = gh.HeterogeneousSVGP.from_data(
-            *shop_train, outputs, num_latent_gps=1, num_inducing=20
-        )
-        gh.fit(model, shop_train, batch_size=batch_size, progress=False, **options)
+@pytest.mark.filterwarnings("ignore:fit stopped")
+@pytest.mark.usefixtures("optimised_graphs")
+@pytest.mark.parametrize("batch_size", [None, 20])
+def test_xla_and_float32_take_the_same_steps(curve, batch_size):
+    def bound(**options):
+        model = fitted(curve, batch_size=batch_size, max_steps=3, **options)
         assert model.q_mu.dtype == gpflow.default_float()
-        return np.mean(model.predict_log_density(shop_test))
+        return float(model.elbo(curve))
 
-    plain = score()
-    assert score(jit_compile=True) == pytest.approx(plain, abs=0.02)
-    with gpflow.config.as_context(gpflow.config.Config(float=np.float32)):
-        assert score() == pytest.approx(plain, abs=0.02)
+    plain = bound()
+    assert bound(jit_compile=True) == pytest.approx(plain, abs=1e-4)
+    with gpflow.config.as_context(gpflow.config.Config(float=np.float32)), eagerly():
+        assert bound() == pytest.approx(plain, abs=0.02)

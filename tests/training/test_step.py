@@ -10,6 +10,7 @@ from gpflow.keras import tf_keras
 from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
+from tests.fitting import small
 
 
 def test_its_gradients_are_those_of_the_training_loss(shop_model, shop_train):
@@ -34,12 +35,12 @@ def test_a_full_step_solves_a_stock_gaussian_model(curve, whiten):
     parts = {"kernel": gpflow.kernels.Matern32(), "likelihood": gpflow.likelihoods.Gaussian(0.1)}
     parts["inducing_variable"] = curve[0][:8].copy()
     model = gpflow.models.SVGP(**parts, whiten=whiten)
-    tf.function(lambda: gh.natural_gradient_step(model, curve, gamma=1.0))()
+    gh.natural_gradient_step(model, curve, gamma=1.0)
     assert_allclose(model.elbo(curve), gpflow.models.SGPR(curve, **parts).elbo(), rtol=1e-8)
 
 
 def test_a_step_that_is_not_finite_changes_nothing(curve):
-    model = gh.HeterogeneousSVGP.from_data(*curve, num_inducing=5)
+    model = small(*curve)
     before, adam = gpflow.utilities.read_values(model), tf_keras.optimizers.Adam()
     step = tf.function(lambda X, Y: gh.natural_gradient_step(model, (X, Y), optimizer=adam))
     assert not np.isfinite(step(curve[0], np.inf * curve[1]))
