@@ -423,18 +423,10 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         return self._where_observed(self.conditional_log_prob, X, F, Y)
 
     def _variational_expectations(self, X: Any, Fmu: Any, Fvar: Any, Y: Any) -> tf.Tensor:
-        return self._where_observed(
-            lambda X, m, v, *y: self.expected_log_prob(X, m, tf.linalg.diag(v), *y), X, Fmu, Fvar, Y
-        )
+        return self._where_observed(_independent(self.expected_log_prob), X, Fmu, Fvar, Y)
 
     def _predict_log_density(self, X: Any, Fmu: Any, Fvar: Any, Y: Any) -> tf.Tensor:
-        return self._where_observed(
-            lambda X, m, v, *y: self.predictive_log_prob(X, m, tf.linalg.diag(v), *y),
-            X,
-            Fmu,
-            Fvar,
-            Y,
-        )
+        return self._where_observed(_independent(self.predictive_log_prob), X, Fmu, Fvar, Y)
 
     def _predict_mean_and_var(self, X: Any, Fmu: Any, Fvar: Any) -> Moments:
         batch, (X, Fmu, Fvar) = self._merge_batch(X, [Fmu, Fvar])
@@ -489,6 +481,11 @@ def reject(bad: Array, values: Array, expected: str, remedy: str, what: str = "t
         raise ValueError(
             f"row {row} has {what} {values[row]:.12g}, but {expected} was expected. {remedy}"
         )
+
+
+def _independent(term: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
+    """`term`, taking variances in place of the covariance."""
+    return lambda X, mean, variance, *y: term(X, mean, tf.linalg.diag(variance), *y)
 
 
 def _lacks_density(cls: type) -> bool:

@@ -128,9 +128,9 @@ def from_real_line(t: Array, low: float, high: float) -> Array:
     if np.isfinite(low) and np.isfinite(high):
         return np.asarray(low + (high - low) * special.expit(t))
     with np.errstate(over="ignore"):
-        return (
-            low + np.exp(t) if np.isfinite(low) else high - np.exp(-t) if np.isfinite(high) else t
-        )
+        if np.isfinite(low):
+            return low + np.exp(t)
+        return high - np.exp(-t) if np.isfinite(high) else t
 
 
 def _rule_across(dim: int, level: int) -> quadrature.Rule:

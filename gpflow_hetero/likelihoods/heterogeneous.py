@@ -1,6 +1,6 @@
 """One likelihood for a whole table, made of one for each column."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from gpflow.likelihoods import Likelihood
 
 from ..storage import FLAG, INTEGER, saved
 from ..structure import overridden
+from ..tables.data import naming_output
 from ..tables.flags import flag_names
 from .base import OutputLikelihood
 from .stock import as_output, by_column
@@ -122,12 +123,12 @@ class HeterogeneousLikelihood(Likelihood):
     def expected_log_probs(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
         """E[log p(y | f)] [N, P], from the mean and joint covariance of each output's functions."""
         self.refuse_overrides("variational_expectations", "log_prob")
-        return self._by_cell(lambda output: output.expected_log_prob, X, blocks, Y)
+        return self._by_cell("expected_log_prob", X, blocks, Y)
 
     def predictive_log_probs(self, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
         """log E[p(y | f)] [N, P]. As in `expected_log_probs`, an unobserved cell gives zero."""
         self.refuse_overrides("predict_log_density", "log_prob")
-        return self._by_cell(lambda output: output.predictive_log_prob, X, blocks, Y)
+        return self._by_cell("predictive_log_prob", X, blocks, Y)
 
     def predictive_moments(self, X: tf.Tensor, blocks: Blocks) -> MeanAndVariance:
         """The mean and variance of y: a column for each output, or for each class of one."""
@@ -138,11 +139,9 @@ class HeterogeneousLikelihood(Likelihood):
     def function_start(self, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The best constant value of each function, and a plausible spread about it, both [J]."""
         location, scale = np.zeros(self.latent_dim), np.ones(self.latent_dim)
-        columns = list(
-            zip(self.outputs.values(), self.function_indices, self.values(Y).T, strict=True)
-        )
+        each = zip(self.outputs.values(), self.function_indices, self.values(Y).T, strict=True)
         # Of the outputs that share a function, a measurement says most about its units.
-        columns.sort(key=lambda c: (np.isfinite(c[2]).any(), c[0].kind == "continuous"))
+        columns = sorted(each, key=lambda c: (np.isfinite(c[2]).any(), c[0].kind == "continuous"))
         for output, indices, y in columns:
             seen = ~np.isnan(y)
             location[list(indices)], scale[list(indices)] = output.function_start(X[seen], y[seen])
@@ -153,10 +152,8 @@ class HeterogeneousLikelihood(Likelihood):
 
         :meta private:
         """
-        for likelihood in (
-            self,
-            *(each for out in self.outputs.values() for each in out.nested_likelihoods),
-        ):
+        nested = (each for out in self.outputs.values() for each in out.nested_likelihoods)
+        for likelihood in (self, *nested):
             for name in overridden(likelihood, methods):
                 raise TypeError(
                     f"{type(likelihood).__name__} overrides GPflow's {name}, which this package "
@@ -164,15 +161,9 @@ class HeterogeneousLikelihood(Likelihood):
                     "instead."
                 )
 
-    def _by_cell(
-        self,
-        method: Callable[[OutputLikelihood], Callable[..., tf.Tensor]],
-        X: tf.Tensor,
-        blocks: Blocks,
-        Y: tf.Tensor,
-    ) -> tf.Tensor:
+    def _by_cell(self, method: str, X: tf.Tensor, blocks: Blocks, Y: tf.Tensor) -> tf.Tensor:
         cells = zip(self.outputs.values(), blocks, self.observations(Y), strict=True)
-        terms = [method(output)(X, *block, *y) for output, block, y in cells]
+        terms = [getattr(output, method)(X, *block, *y) for output, block, y in cells]
         return tf.where(tf.math.is_nan(self.values(Y)), tf.zeros((), Y.dtype), tf.stack(terms, 1))
 
     def _require_width(self, Y: TensorType) -> None:
@@ -191,10 +182,8 @@ class HeterogeneousLikelihood(Likelihood):
                 f"{self.latent_dim}. Give it that many latents, or rows of W."
             )
         results = []
-        for output, indices, own in zip(
-            self.outputs.values(), self.function_indices, self.columns, strict=True
-        ):
-            parts = [tf.gather(f, indices, axis=-1) for f in F]
+        for (name, output), own in zip(self.outputs.items(), self.columns, strict=True):
+            parts = [tf.gather(f, tuple(self.functions[name]), axis=-1) for f in F]
             y = [] if Y is None else [tf.gather(Y, own, axis=-1)]
             results.append(getattr(output, method)(X, *parts, *y))
         return results
@@ -241,10 +230,8 @@ def _as_output(name: str, likelihood: Likelihood) -> OutputLikelihood:
         raise TypeError(
             f"Output {name!r} needs a likelihood object, such as Gaussian(), not {likelihood!r}."
         )
-    try:
+    with naming_output(name):
         return as_output(likelihood)
-    except ValueError as error:
-        raise ValueError(f"Output {name!r}: {error}") from None
 
 
 def _assign_functions(

@@ -207,9 +207,8 @@ def log_expect_if_easy(
     hard = tf.where(~(tf.abs(rough - fine) < _AGREEMENT))
     if not len(hard):
         return fine
-    return tf.tensor_scatter_nd_update(
-        fine, hard, otherwise(*(tf.gather_nd(r, hard) for r in rows))
-    )
+    careful = otherwise(*(tf.gather_nd(r, hard) for r in rows))
+    return tf.tensor_scatter_nd_update(fine, hard, careful)
 
 
 def log_poisson_normal(k: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor, count: int) -> tf.Tensor:

@@ -296,7 +296,9 @@ class Gamma(OutputLikelihood):
     def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
         m1, m2, v1, v2 = mean[:, 0], mean[:, 1], cov[:, 0, 0], cov[:, 1, 1]
         c = quadrature.cross_covariance(cov)
-        average, between = _log_normal_moments(m1 - m2, v1 - 2.0 * c + v2)
+        log_variance = v1 - 2.0 * c + v2
+        average = quadrature.expected_exp(m1 - m2, log_variance)
+        between = tf.square(average) * tf.math.expm1(log_variance)
         within = quadrature.expected_exp(m1 - 2.0 * m2, v1 - 4.0 * c + 4.0 * v2)
         return average[:, None], (within + between)[:, None]
 
@@ -365,9 +367,8 @@ class Beta(OutputLikelihood):
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
         def log_g(F: tf.Tensor) -> tf.Tensor:
-            return _unless_huge(
-                tf.exp(tf.maximum(F[..., 0], F[..., 1])), self._log_density(X, F, y)
-            )
+            larger = tf.exp(tf.maximum(F[..., 0], F[..., 1]))
+            return _unless_huge(larger, self._log_density(X, F, y))
 
         return marginal.log_expect(log_g, lambda F: self._misfit(X, F, y), mean, cov)
 
@@ -411,11 +412,6 @@ def _unless_huge(shape: tf.Tensor, log_density: tf.Tensor) -> tf.Tensor:
     """Drop the nodes whose shape is so large that their density is all rounding error."""
     limit = 0.1 / np.finfo(shape.dtype.as_numpy_dtype).eps
     return tf.where(shape < limit, log_density, as_tensor(-np.inf))
-
-
-def _log_normal_moments(mean: tf.Tensor, variance: tf.Tensor) -> Moments:
-    average = quadrature.expected_exp(mean, variance)
-    return average, tf.square(average) * tf.math.expm1(variance)
 
 
 def _log_gamma_remainder(f: tf.Tensor) -> tf.Tensor:

@@ -128,9 +128,8 @@ class Predictive:
         """
         self._require_order("cdf")
         if len(self) == 1 < np.size(y):
-            return self.take(np.zeros(np.size(y), int)).cdf(
-                np.ravel(np.asarray(y, object)).tolist()
-            )
+            values = np.ravel(np.asarray(y, object)).tolist()
+            return self.take(np.zeros(len(values), int)).cdf(values)
         y = self._encode(y)
         if self.kind in _CLASS_KINDS:
             # Labels may be listed in decreasing order, so a class is located by its position.
@@ -277,14 +276,11 @@ class Predictive:
         guess = pilot[np.round(levels * last).astype(int), rows]
         spread = pilot[round(0.84 * last), rows] - pilot[round(0.16 * last), rows]
         step = np.maximum(spread / 2, 1.0 if whole or atoms else np.spacing(np.abs(guess)))
-        found = cumulative.invert(
-            lambda some, t: self.cdf_at(rows[some], cumulative.from_real_line(t, *ends)),
-            levels,
-            guess,
-            step,
-            whole,
-        )
-        return cumulative.from_real_line(found, *ends)
+
+        def cdf(some: Array, t: Array) -> Array:
+            return self.cdf_at(rows[some], cumulative.from_real_line(t, *ends))
+
+        return cumulative.from_real_line(cumulative.invert(cdf, levels, guess, step, whole), *ends)
 
     def _encode(self, y: Any) -> Array:
         if isinstance(y, pd.DataFrame) and y.shape[1] == 1:

@@ -314,9 +314,8 @@ def _log_mixture(
     terms = [log_term(residual - n.centre, n.variance) for n in normals]
     if len(terms) == 1:
         return terms[0]
-    return tf.reduce_logsumexp(
-        [tf.math.log(n.chance) + term for n, term in zip(normals, terms, strict=True)], 0
-    )
+    weighted = [tf.math.log(n.chance) + term for n, term in zip(normals, terms, strict=True)]
+    return tf.reduce_logsumexp(weighted, 0)
 
 
 def _mixture_cdf(residual: Array, normals: list[Normal]) -> Array:

@@ -16,9 +16,7 @@ def describe(first: Any, second: Any) -> tuple[str, tuple[float, float]]:
     if isinstance(first, tfp.distributions.Bernoulli | tfp.distributions.ProbitBernoulli):
         return "binary", (0.0, 1.0)
     try:
-        bijectors = [
-            member.experimental_default_event_space_bijector() for member in (first, second)
-        ]
+        bijectors = [each.experimental_default_event_space_bijector() for each in (first, second)]
     except NotImplementedError:
         return "continuous", (-np.inf, np.inf)
     if bijectors[0] is None:

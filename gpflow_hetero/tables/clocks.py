@@ -18,10 +18,8 @@ def zone_of(column: pd.Series) -> tzinfo | None:
 
 def has_several_zones(column: pd.Series) -> bool:
     """Times that were read with their offsets have two, where the clocks change."""
-    return (
-        column.dtype == object
-        and len({str(time.tzinfo) for time in column.dropna() if hasattr(time, "tzinfo")}) > 1
-    )
+    times = column.dropna() if column.dtype == object else ()
+    return len({str(time.tzinfo) for time in times if hasattr(time, "tzinfo")}) > 1
 
 
 def clock_of(column: pd.Series) -> np.ndarray | None:

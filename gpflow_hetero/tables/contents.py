@@ -55,14 +55,12 @@ def labels_of(column: pd.Series, title: str) -> tuple[Any, ...]:
         if matches.any() and 2 * matches.sum() >= column.count():
             stray = non_numbers(column) if what == "numbers" else column.notna() & ~matches
             example = "but has" if stray.any() else "such as"
-            hint = (
-                " pd.to_numeric reads no currency signs, % or commas." if what == "numbers" else ""
-            )
+            hint = " pd.to_numeric reads no currency signs, % or commas."
             raise ValueError(
                 f"{title} is text that looks like {what}, {example} "
                 f"{first_bad(column, stray if stray.any() else matches)}, so it is ambiguous. "
                 f"Convert it with pd.to_{parser} if it holds {what}, or with .astype('category') "
-                f"if it holds labels.{hint}"
+                f"if it holds labels.{hint if what == 'numbers' else ''}"
             )
     return tuple(labels)
 

@@ -54,10 +54,9 @@ def encode_data(
         Y[:, position[flag]] = encode_flag(columns[flag], ~np.isnan(Y[:, marked]).all(axis=1))
     X = schema.encode(raw_X, np.isnan(Y).all(axis=1), gaps)
     for p, (name, likelihood) in enumerate(outputs.items()):
+        marks = (Y[:, position[flag]] for flag in likelihood.censoring_flags)
         with naming_output(name):
-            likelihood.check(
-                X, Y[:, p], *(Y[:, position[flag]] for flag in likelihood.censoring_flags)
-            )
+            likelihood.check(X, Y[:, p], *marks)
     return X, Y
 
 
@@ -75,10 +74,8 @@ def require_observations(Y: np.ndarray, names: Sequence[str]) -> None:
     if len(Y) == 0:
         raise ValueError("The data has no rows. Pass at least one row of X and Y.")
     # Unlike isnan, this makes no array the size of Y.
-    for name, missing in zip(
-        names, np.isnan(np.fmax.reduce(Y[:, : len(names)], axis=0)), strict=True
-    ):
-        if missing:
+    for name, largest in zip(names, np.fmax.reduce(Y[:, : len(names)], axis=0), strict=True):
+        if np.isnan(largest):
             raise ValueError(
                 f"Output {name!r} is never observed: all {len(Y)} of its values are missing. "
                 "Add rows that observe it, or leave it out of the outputs."

@@ -22,13 +22,10 @@ def read_groups(groups: Any, schema: InputSchema, taken: Collection[int] = ()) -
         return {}
     if not isinstance(groups, Mapping):
         groups = dict.fromkeys([groups] if isinstance(groups, tuple) else listed_names(groups), ())
-    found: Groups = {
-        schema.positions(listed_names(key), "groups"): schema.positions(
-            listed_names(over), "groups"
-        )
-        for key, over in groups.items()
-        if listed_names(key)
-    }
+    found: Groups = {}
+    for key, over in groups.items():
+        if labels := schema.positions(listed_names(key), "groups"):
+            found[labels] = schema.positions(listed_names(over), "groups")
     named = {d for key in found for d in key}
     for d in (d for over in found.values() for d in over or ()):
         if d in named or d in schema.category_positions:

@@ -163,12 +163,9 @@ class InputSchema:
         else:
             columns = pick_columns(X, self.names, self.named, "X")
             empty = unobserved & np.all([values.isna() for values in columns.values()], axis=0)
-            encoded = np.column_stack(
-                [
-                    _encode(c, columns[c.name], empty | (d in gaps))
-                    for d, c in enumerate(self.columns)
-                ]
-            )
+            encoded = np.empty((len(empty), len(self.columns)))
+            for d, column in enumerate(self.columns):
+                encoded[:, d] = _encode(column, columns[column.name], empty | (d in gaps))
         encoded[empty] = 0.0 if empty.all() else encoded[empty.argmin()]
         return encoded
 

@@ -50,9 +50,7 @@ def as_output(likelihood: stock.Likelihood, column: tuple[int, int] = (0, 1)) ->
 
 def by_column(likelihood: stock.Likelihood, width: int) -> list[OutputLikelihood]:
     """An output for each of the `width` columns of Y that `likelihood` models."""
-    if isinstance(likelihood, stock.ScalarLikelihood) and not known.treats_columns_alike(
-        likelihood
-    ):
+    if known.may_differ_by_column(likelihood):
         return [as_output(likelihood, (position, width)) for position in range(width)]
     if width > 1 and sums_over_columns(likelihood):
         raise ValueError(

@@ -15,17 +15,16 @@ _PARAMETERS = ("variance", "scale", "shape", "df", "binsize")
 
 def parameters(likelihood: stock.Likelihood) -> list[Any]:
     """The constants and Functions of GPflow's class, which may have a value for each column."""
-    if not isinstance(
-        likelihood, stock.Gaussian | stock.StudentT | stock.Gamma | stock.Beta | stock.Poisson
-    ):
+    with_parameters = stock.Gaussian | stock.StudentT | stock.Gamma | stock.Beta | stock.Poisson
+    if not isinstance(likelihood, with_parameters):
         return []
     values = (getattr(likelihood, name, None) for name in _PARAMETERS)
     return [value for value in values if value is not None]
 
 
-def treats_columns_alike(likelihood: stock.Likelihood) -> bool:
-    """Whether it is certain that every column of Y has the same distribution given its f."""
-    return (
+def may_differ_by_column(likelihood: stock.Likelihood) -> bool:
+    """Whether it takes the columns of Y one by one, and perhaps not all with one distribution."""
+    return isinstance(likelihood, stock.ScalarLikelihood) and not (
         is_library_code(type(likelihood))
         and getattr(likelihood, "invlink", tf.exp) in (tf.exp, stock.utils.inv_probit)
         and all(not callable(p) and np.prod(np.shape(p)) == 1 for p in parameters(likelihood))

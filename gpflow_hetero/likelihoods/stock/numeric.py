@@ -157,9 +157,8 @@ class StockNumeric(Stock):
     def possible(self, y: Array) -> Array:
         # A subclass with its own density may put mass on the ends, as zero inflation does.
         at_end = np.isfinite(y) & np.isin(y, self.support)
-        closed = at_end.any() and (
-            isinstance(self.wrapped, stock.Exponential) or not self.keeps_density
-        )
+        takes_zero = isinstance(self.wrapped, stock.Exponential)
+        closed = at_end.any() and (takes_zero or not self.keeps_density)
         return np.asarray(super().possible(y) | at_end & closed)
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:

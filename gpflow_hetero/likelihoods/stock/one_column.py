@@ -58,10 +58,8 @@ class OneColumn:
     def variational_expectations(
         self, X: tf.Tensor, Fmu: tf.Tensor, Fvar: tf.Tensor, Y: tf.Tensor
     ) -> tf.Tensor:
-        closed = isinstance(
-            self.whole, stock.Gaussian | stock.Poisson | stock.Gamma | stock.Exponential
-        )
-        if closed or overridden(self.whole, ["variational_expectations"]):
+        closed = stock.Gaussian | stock.Poisson | stock.Gamma | stock.Exponential
+        if isinstance(self.whole, closed) or overridden(self.whole, ["variational_expectations"]):
             return self._separate(self.whole.variational_expectations, X, Fmu, Y, Fvar)
         return self.whole.quadrature(
             lambda F, X, Y: self._scalar_log_prob(X, F, Y), Fmu, Fvar, X=X, Y=Y

@@ -42,10 +42,7 @@ class Stock(OutputLikelihood):
     @property
     def _own(self) -> Any:
         """GPflow's methods for this column alone."""
-        separable = isinstance(self.wrapped, stock.ScalarLikelihood)
-        if not separable or known.treats_columns_alike(self.wrapped):
-            return self.wrapped
-        return self._one_column
+        return self._one_column if known.may_differ_by_column(self.wrapped) else self.wrapped
 
     def _as_Y(self, y: tf.Tensor) -> tf.Tensor:
         """`y [N]` as `wrapped` takes it, `[N, 1]`."""
