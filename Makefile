@@ -17,7 +17,7 @@ demo: $(INSTALLED)
 # This runs the tutorials too, two at a time. The site starts at build/site/docs/index.html.
 docs: $(INSTALLED)
 	OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 TF_NUM_INTEROP_THREADS=1 \
-		$(BIN)/python docs/run_tutorials.py
+		TF_CPP_MIN_LOG_LEVEL=3 $(BIN)/python docs/run_tutorials.py
 	$(BIN)/python -m sphinx -E -W --keep-going -c docs -d build/doctrees . build/site
 
 lint: $(INSTALLED)

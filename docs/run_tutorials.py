@@ -18,8 +18,8 @@ CACHE = ROOT / "build" / "tutorials"
 def run(path):
     notebook, began = jupytext.read(path, fmt="py:percent"), time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
-        resources = {"metadata": {"path": folder}}
-        nbclient.NotebookClient(notebook, timeout=600, resources=resources).execute()
+        # Timings would change the cells' metadata, and Sphinx would not find them in the cache.
+        nbclient.execute(notebook, folder, timeout=600, record_timing=False)
     print(f"{path.name}: {time.perf_counter() - began:.0f} s", flush=True)
     return CacheBundleIn(notebook, str(path))
 

@@ -54,10 +54,13 @@ result = gpflow.optimizers.Scipy().minimize(
 # ## Here
 #
 # Y has a column for each output, with NaN where it was not observed. There are no index columns.
+# To compare like with like, we give it the same kind of kernel.
 
 # %%
 X, Y = gh.stack_outputs(train)
-model = gh.HeterogeneousSVGP.from_data(X, Y, [lk.Gaussian(), lk.Poisson()], num_inducing=20)
+model = gh.HeterogeneousSVGP.from_data(
+    X, Y, [lk.Gaussian(), lk.Poisson()], kernels=gpflow.kernels.Matern32, num_inducing=20
+)
 gh.fit(model, (X, Y), progress=False)
 axes = gh.plotting.plot_outputs(model, (X, Y))
 

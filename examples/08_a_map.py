@@ -6,7 +6,6 @@
 # too few for this, and adds fine detail. The data is generated, so that we know the true map.
 
 # %%
-import logging
 import warnings
 
 import matplotlib.pyplot as plt
@@ -36,12 +35,10 @@ train, test = soil[:5000], soil[5000:]
 # %% [markdown]
 # ## Fit with and without detail
 #
-# The log says what `from_data` found. You could name the inputs yourself, with
+# The summary says what `from_data` found. You could name the inputs yourself, with
 # `detail=["east", "north"]`.
 
 # %%
-logging.basicConfig(format="%(message)s")
-logging.getLogger("gpflow_hetero").setLevel(logging.INFO)
 warnings.filterwarnings("ignore", "The fit misses detail")  # True of the second model.
 
 outputs, models = {"ph": lk.Gaussian(), "worms": lk.Poisson()}, {}
@@ -50,7 +47,9 @@ for name, detail in {"with detail": "auto", "without": False}.items():
         train[["east", "north"]], train, outputs, detail=detail
     )
     gh.fit(models[name], (train, train), progress=False)
+models["with detail"].summary()
 
+# %%
 scores = pd.concat({name: gh.evaluate(model, (test, test)) for name, model in models.items()})
 scores[["nlpd", "rmse", "coverage90"]].round(2)
 

@@ -6,8 +6,6 @@
 # Seattle's weather, from NOAA.
 
 # %%
-import logging
-
 import matplotlib.pyplot as plt
 import numpy as np
 from statsmodels.datasets import co2
@@ -15,20 +13,20 @@ from vega_datasets import data
 
 import gpflow_hetero as gh
 
-logging.basicConfig(format="%(message)s")
-logging.getLogger("gpflow_hetero").setLevel(logging.INFO)
-
 monthly = co2.load().data["1975":].resample("MS").mean().rename_axis("date").reset_index()
 past, future = monthly[monthly["date"] < "1997"], monthly[monthly["date"] >= "1997"]
 
 # %% [markdown]
 # ## Fit, and predict at later dates
 #
-# The log says what `from_data` found. Missing months need no special care.
+# The summary says what `from_data` found. Missing months need no special care.
 
 # %%
 model = gh.HeterogeneousSVGP.from_data(past[["date"]], past[["co2"]])
 gh.fit(model, (past, past), progress=False)
+model.summary()
+
+# %%
 scores = gh.evaluate(model, (future, future))
 scores[["rmse", "coverage90"]].round(2)
 
