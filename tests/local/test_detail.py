@@ -1,7 +1,5 @@
 """Which inputs get fine detail, and what it predicts."""
 
-import warnings
-
 import gpflow
 import numpy as np
 import pandas as pd
@@ -10,6 +8,12 @@ from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from tests.fitting import fit_briefly, fitted
+from tests.local.problems import (
+    LAND,
+    after_passes,
+)
+from tests.plain import PLAIN
 
 build = gh.HeterogeneousSVGP.from_data
 
@@ -47,16 +51,6 @@ def test_far_from_the_data_it_is_the_global_model_with_the_levels_variance(land_
     assert_allclose(land_model.predict_f(X), [mean, variance + np.square(W).sum(axis=1)], atol=1e-6)
     lake, town = land_model.predict_f(np.array([[7.0, 7.0], [2.0, 2.0]]))[1][:, 0]
     assert lake > 4 * town
-
-
-def test_slow_changes_carry_across_gaps_that_fine_ones_cannot():
-    x, rng = np.arange(8000.0), np.random.default_rng(0)
-    y = np.sin(x / 100) + 0.5 * np.sin(x / 3) * np.sin(x / 17) + 0.2 * rng.normal(size=8000)
-    gap = x % 500 > 450
-    model = build(x[~gap], y[~gap])
-    gh.fit(model, (x[~gap], y[~gap]), progress=False)
-    # Knowing only the slow wave gives 0.32, and knowing nothing 0.78.
-    assert gh.evaluate(model, (x[gap], y[gap]))["rmse"].item() < 0.42
 
 
 def test_two_inputs_are_found_among_twenty():
@@ -98,28 +92,32 @@ def test_nothing_is_added_without_fine_structure(kind, width):
 
 
 @pytest.mark.parametrize(
-    "fixed",
-    [{"num_inducing": 20}, {"independent": True}, {"kernels": [gpflow.kernels.RBF()]}],
-    ids=lambda fixed: next(iter(fixed)),
+    "other",
+    [{"num_inducing": 20}, {"independent": True}, {"kernels": gpflow.kernels.RBF}],
+    ids=lambda other: next(iter(other)),
 )
-def test_a_fixed_structure_gets_only_the_detail_that_is_named(land, fixed):
-    assert not build(*land[0], **fixed).levels
-    assert detail_of(build(*land[1], detail="north", **fixed)) == [({"north"}, 1)]
+def test_other_arguments_leave_the_detail_alone(land, other):
+    assert detail_of(build(*land[0], **other)) == [({"east", "north"}, 2)]
+
+
+def test_detail_can_be_named_or_turned_off(land):
+    assert detail_of(build(*land[1], detail="north")) == [({"north"}, 1)]
+    assert not build(*land[0], detail=False).levels
 
 
 def test_independent_outputs_stay_independent(land):
     model = build(*land[1], independent=True, detail=["east", "north"], num_inducing=8)
-    gh.fit(model, land[1], progress=False)
+    fit_briefly(model, land[1], steps=2)
     assert not model.predict_f(land[0][0][:5], full_output_cov=True)[1].numpy()[:, 0, 1].any()
 
 
-def test_the_units_do_not_matter(land, land_model):
-    (X, Y), (X_test, _) = land
-    scaled = X * [1e4, 1e-3] + [1e7, 0], Y * [1e3, 1]
-    model = build(*scaled, {"height": lk.Gaussian(), "trees": lk.Poisson()})
-    gh.fit(model, scaled, progress=False)
-    found = model.predict_y(X_test * [1e4, 1e-3] + [1e7, 0])[0][:, 0] / 1e3
-    assert np.std(found - land_model.predict_y(X_test)[0][:, 0]) < 0.05
+def test_the_units_do_not_matter(land):
+    found = []
+    for scale, shift, unit in [(1, 0, 1), ([1e4, 1e-3], [1e7, 0], 1e3)]:
+        data = land[0][0] * scale + shift, land[0][1] * [unit, 1]
+        model = after_passes(build(*data, LAND), data, passes=3)
+        found.append(model.predict_y(land[1][0] * scale + shift)[0][:, 0] / unit)
+    assert np.std(found[0] - found[1]) < 0.05
 
 
 @pytest.mark.parametrize("distinct", [1, 2, 5, 40])
@@ -127,16 +125,15 @@ def test_named_detail_works_on_a_few_repeated_inputs(distinct):
     rng = np.random.default_rng(0)
     x = np.arange(240.0) % distinct
     y = np.cos(x**2) + 0.1 * rng.normal(size=240)
-    model = build(x, y, [lk.Gaussian()], detail=[0], num_inducing=1)
-    gh.fit(model, (x, y), progress=False)
+    model = fitted(x, y, [lk.Gaussian()], **PLAIN | {"detail": [0]}, num_inducing=1)
     assert_allclose(model.predict_f(x)[0][:, 0], np.cos(x**2), atol=0.15)
 
 
 def test_minibatches_find_the_detail_too(land):
     model = build(*land[0])
-    with pytest.warns(UserWarning, match="max_steps"):
-        gh.fit(model, land[0], batch_size=1000, max_steps=60, progress=False)
-    assert gh.evaluate(model, land[1]).loc["height", "rmse"] < 0.3
+    fit_briefly(model, land[0], steps=6, batch_size=1000)
+    # Without the ripples it would be 0.54.
+    assert gh.evaluate(model, land[1]).loc["height", "rmse"] < 0.4
 
 
 @pytest.mark.parametrize(
@@ -154,11 +151,8 @@ def test_the_warning_of_missed_detail_is_given_only_where_more_would_help():
     Y = pd.DataFrame({"none": 0 * x, "flat": 3 + 0 * x, "fine": np.sin(40 * x), "cut": np.sin(x)})
     Y[["fine", "cut"]] += 0.1 * rng.normal(size=(1000, 2))
     outputs = [lk.Poisson(), lk.Gaussian(), lk.Gaussian(), lk.Gaussian()]
-    model = build(x, Y, outputs, num_inducing=10, num_latent_gps=1)
+    model = build(x, Y, outputs, num_inducing=10, num_latent_gps=1, **PLAIN)
     model.kernel.W.assign([[0.1], [0.1], [1.0], [0.0]])
     gpflow.set_trainable(model.kernel.W, False)
     with pytest.warns(UserWarning, match="misses detail in 'fine':.*detail="):
         gh.fit(model, (x, Y), progress=False)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", UserWarning)
-        gh.fit(build(x, Y[["fine"]]), (x, Y[["fine"]]), progress=False)

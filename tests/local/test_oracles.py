@@ -16,6 +16,8 @@ import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.levels.cells import CellLevel
 from gpflow_hetero.optimise import passes
+from tests.fitting import fitted
+from tests.plain import PLAIN
 
 
 def matern(left, right, scale):
@@ -89,10 +91,8 @@ def problem():
     X = np.column_stack([rng.uniform(0, 5, (240, 2)), rng.integers(7, size=240)])
     f = np.sin(3 * X[:, 0]) * np.cos(3 * X[:, 1]) + np.sin(X[:, 2] ** 2 + 0.4 * X[:, 0])
     Y = np.outer(f, [1, -2]) + 0.3 * rng.normal(size=(240, 2))
-    model = gh.HeterogeneousSVGP.from_data(
-        X, Y, [lk.Gaussian(), lk.Gaussian()], num_inducing=5, detail=[0, 1], groups={2: [0]}
-    )
-    gh.fit(model, (X, Y), progress=False)
+    options = PLAIN | {"num_inducing": 5, "detail": [0, 1], "groups": {2: [0]}}
+    model = fitted(X, Y, [lk.Gaussian(), lk.Gaussian()], **options)
     noise = np.tile([float(each.noise_variance) for each in model.likelihood.outputs.values()], 240)
     return model, X, Y, noise
 
@@ -149,9 +149,8 @@ def test_a_random_intercept_is_that_of_a_mixed_model(groups, most_rows):
     theirs = smf.mixedlm("y ~ dose", table, groups="who").fit(reml=False, method="powell")
 
     data = table[["who", "dose"]], table[["y"]]
-    model = gh.HeterogeneousSVGP.from_data(
-        *data, [lk.Gaussian()], kernels=[gpflow.kernels.Constant()], groups="who"
-    )
+    options = PLAIN | {"kernels": [gpflow.kernels.Constant()], "groups": "who"}
+    model = gh.HeterogeneousSVGP.from_data(*data, [lk.Gaussian()], **options)
     # Fixed effects are a mean function, with no global latent beside them.
     model.mean_function = OfDose()
     model.kernel.W.assign([[0.0]])

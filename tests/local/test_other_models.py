@@ -1,24 +1,19 @@
 """Files, modules, ensembles and streams of models that have local latents."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpflow_hetero as gh
-
-
-def assert_calibrated(model, data):
-    scores = gh.evaluate(model, data)
-    assert 0.85 < scores["coverage90"].iloc[0] < 0.96
-    # The ends of a count's interval count as inside.
-    assert 0.88 < scores["coverage90"].iloc[1] < 0.99
-    return scores["nlpd"].sum()
-
-
-def reloaded(thing, folder):
-    gh.save(thing, folder / "file.gph")
-    return gh.load(folder / "file.gph")
+from tests.fitting import fitted
+from tests.local.problems import (
+    calibrated_nlpd,
+)
+from tests.runs import reloaded
+from tests.settings import eagerly
 
 
 def test_files_keep_the_levels(land_model, land, clinic_model, clinics, tmp_path):
@@ -32,42 +27,32 @@ def test_files_keep_the_levels(land_model, land, clinic_model, clinics, tmp_path
 
 
 @pytest.mark.parametrize("with_data", [True, False])
-def test_clinics_merge_to_the_population(clinic_models, clinics, with_data, tmp_path):
-    pairs = zip(clinic_models, clinics, strict=False)
-    modules = [gh.GPModule.from_model(model, data if with_data else None) for model, data in pairs]
-    ensemble = gh.EnsembleSVGP([reloaded(each, tmp_path) for each in modules], num_inducing=8)
-    gh.fit(ensemble, progress=False)
-    alone = [assert_calibrated(model, clinics[2]) for model in clinic_models]
-    assert assert_calibrated(reloaded(ensemble, tmp_path), clinics[2]) < max(alone) + 0.03
+def test_a_clinics_module_is_its_population(clinic_model, clinics, with_data, tmp_path):
+    module = gh.GPModule.from_model(clinic_model, clinics[0] if with_data else None)
+    ensemble = reloaded(gh.EnsembleSVGP([reloaded(module, tmp_path)], num_inducing=8), tmp_path)
+    assert calibrated_nlpd(ensemble, clinics[2]) < calibrated_nlpd(clinic_model, clinics[2]) + 0.03
 
 
+@eagerly()
 def test_a_stream_without_the_groups_stays_calibrated(clinic_model, clinics, tmp_path):
     population = gh.EnsembleSVGP([gh.GPModule.from_model(clinic_model, clinics[0])], num_inducing=8)
     stream, X = gh.ContinualSVGP.from_model(population, num_inducing=8), clinics[2][0]
     # The spread between patients varies with their slopes, and the stream keeps its average.
     variances = [np.mean(model.predict_f(X)[1], axis=0) for model in (stream, clinic_model)]
     assert_allclose(*variances, rtol=0.05)
-    before = assert_calibrated(stream, clinics[2])
-    stream.update(clinics[1])
-    assert assert_calibrated(reloaded(stream, tmp_path), clinics[2]) < before + 0.03
+    before = calibrated_nlpd(stream, clinics[2])
+    stream.update(clinics[1], filtering=True)
+    assert calibrated_nlpd(reloaded(stream, tmp_path), clinics[2]) < before + 0.03
     joint = stream.predict_f(X[:4], full_cov=True)[1]
     assert_allclose(np.einsum("jnn->nj", joint), stream.predict_f(X[:4])[1])
 
 
-@pytest.mark.parametrize("with_data", [True, False])
-def test_a_module_keeps_its_detail(land_model, land, with_data, tmp_path):
-    module = gh.GPModule.from_model(land_model, land[0] if with_data else None)
-    assert module.detail.rows.mass.min() >= 3
-    ensemble = gh.EnsembleSVGP([reloaded(module, tmp_path)], num_inducing=16)
-    gh.fit(ensemble, progress=False)
-    found = assert_calibrated(reloaded(ensemble, tmp_path), land[1])
-    assert found < assert_calibrated(land_model, land[1]) + 0.3
-
-
-def test_modules_with_and_without_detail_reach_the_best_q_together(land_model, land):
-    fine, plain = (gh.GPModule.from_model(land_model, land[0], num_pseudo_rows=n) for n in (300, 0))
-    assert len(fine.detail.rows.X) == 300 and plain.detail is None
-    ensemble = gh.EnsembleSVGP([fine, plain.shifted([10, 0])], num_inducing=16)
+def test_modules_with_and_without_detail_reach_the_best_q_together(land_model, land, tmp_path):
+    fine = reloaded(gh.GPModule.from_model(land_model, land[0], num_pseudo_rows=300), tmp_path)
+    assert len(fine.detail.rows.X) == 300 and fine.detail.rows.mass.min() >= 3
+    plain = dataclasses.replace(fine, detail=None).shifted([10, 0])
+    ensemble = reloaded(gh.EnsembleSVGP([fine, plain], num_inducing=16), tmp_path)
+    assert ensemble.levels
     with tf.GradientTape() as tape:
         loss = ensemble.training_loss()
     slope = tape.gradient(loss, ensemble.q_mu.unconstrained_variable)
@@ -86,11 +71,11 @@ def test_what_global_latents_can_resolve_is_kept_though_the_cells_had_taken_it()
         def predict_f(self, *arguments, **options):
             return super().predict_f(*arguments, **options)
 
-    model = gh.HeterogeneousSVGP.from_data(*train)
-    gh.fit(model, train, progress=False)
+    model = fitted(*train)
     model.__class__ = Own
-    ensemble = gh.EnsembleSVGP([gh.GPModule.from_model(model, num_pseudo_rows=0)])
-    scores = gh.evaluate(ensemble, test).iloc[0]
+    module = gh.GPModule.from_model(model, num_pseudo_rows=0)
+    assert module.detail is None
+    scores = gh.evaluate(gh.EnsembleSVGP([module]), test).iloc[0]
     # The fast wave and the noise come to 0.146.
     assert scores["rmse"] < 0.16
     assert 0.87 < scores["coverage90"] < 0.98

@@ -7,16 +7,11 @@ from scipy import integrate, special, stats
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from tests.fitting import fitted
+from tests.plain import PLAIN
+from tests.rows.problems import PAIR, SMALL, pair
 
 NUMBERS = ["level", "dose", "visits"]
-
-
-@pytest.fixture(scope="module")
-def pair_model(pair):
-    data = pair(3000, 0.7)
-    model = gh.HeterogeneousSVGP.from_data(*data, [lk.Gaussian(), lk.Gaussian()], num_inducing=12)
-    gh.fit(model, data, progress=False)
-    return model
 
 
 @pytest.fixture(scope="module")
@@ -34,13 +29,14 @@ def test_the_residual_correlation_is_that_of_the_noise(clinic_model):
     assert found.loc["level", "ward=a"] > 0.6 > -0.6 > found.loc["level", "ward=c"]
 
 
-def test_gaussian_outputs_get_the_conditional_of_a_multivariate_gaussian(pair_model, pair):
+def test_gaussian_outputs_get_the_conditional_of_a_multivariate_gaussian():
+    model = fitted(*pair(3000, 0.7), PAIR, **SMALL)
     X, Y = pair(50, 0.7, seed=1)
-    a, b = pair_model.predict_outputs(X).values()
-    rho = pair_model.residual_correlation().iloc[0, 1]
+    a, b = model.predict_outputs(X).values()
+    rho = model.residual_correlation().iloc[0, 1]
     mean = a.mean() + rho * a.stddev() * (Y["b"] - b.mean()) / b.stddev()
     exact = stats.norm(mean, a.stddev() * np.sqrt(1 - rho**2))
-    found = pair_model.predict_outputs(X, given=Y)["a"]
+    found = model.predict_outputs(X, given=Y)["a"]
     assert rho == pytest.approx(0.7, abs=0.02)
     np.testing.assert_allclose(found.mean(), exact.mean(), atol=0.01)
     np.testing.assert_allclose(found.stddev(), exact.std(), rtol=0.01)
@@ -82,10 +78,10 @@ def test_a_row_with_nothing_given_keeps_its_marginal(clinic_model, few):
     given = clinic_model.predict_outputs(X, given=Y.iloc[:1].reindex(Y.index))
     for name, y in Y.items():
         for moment in ("mean", "variance"):
-            pair = (getattr(each[name], moment)()[1:] for each in (given, alone))
-            np.testing.assert_allclose(*pair, rtol=2e-3, atol=1e-4)
-        pair = (each[name].log_prob(y)[1:] for each in (given, alone))
-        np.testing.assert_allclose(*pair, atol=2e-3)
+            both = (getattr(each[name], moment)()[1:] for each in (given, alone))
+            np.testing.assert_allclose(*both, rtol=2e-3, atol=1e-4)
+        both = (each[name].log_prob(y)[1:] for each in (given, alone))
+        np.testing.assert_allclose(*both, atol=2e-3)
 
 
 @pytest.mark.parametrize("name", NUMBERS)
@@ -132,10 +128,7 @@ def test_far_from_the_data_a_shared_function_informs_the_other_output():
     rng = np.random.default_rng(0)
     X = rng.uniform(0, 10, (200, 1))
     Y = np.sin(X) + 0.2 * rng.normal(size=(200, 2))
-    model = gh.HeterogeneousSVGP.from_data(
-        X, Y, [lk.Gaussian()] * 2, shared=[[0, 1]], num_inducing=20
-    )
-    gh.fit(model, (X, Y), progress=False)
+    model = fitted(X, Y, [lk.Gaussian()] * 2, shared=[[0, 1]], num_inducing=20, **PLAIN)
     assert abs(model.residual_correlation().iloc[0, 1]) < 0.15
     far = np.array([[100.0]])
     mean, variance = (part.numpy()[0, 0] for part in model.predict_f(far))
@@ -144,7 +137,7 @@ def test_far_from_the_data_a_shared_function_informs_the_other_output():
     assert found.mean()[0] == pytest.approx(mean + gain * (1 - mean), abs=0.02)
 
 
-def test_marginal_predictions_ignore_the_copula(pair):
+def test_marginal_predictions_ignore_the_copula():
     data = pair(100, 0.9)
     model = gh.HeterogeneousSVGP.from_data(*data, num_inducing=8)
     before = model.predict_log_density(data)
@@ -178,7 +171,7 @@ def test_a_censored_cell_and_an_exact_zero_are_intervals_of_their_scores():
     Y = pd.DataFrame({"a": z[:, 0], "b": z[:, 1].clip(max=0), "over": z[:, 1] > 0, "rain": rain})
     outputs = {"a": lk.Gaussian(), "b": lk.Censored(lk.Gaussian(), right="over")}
     outputs["rain"] = lk.Hurdle(lk.LogNormal())
-    model = gh.HeterogeneousSVGP.from_data(X, Y, outputs, num_latent_gps=1, num_inducing=4)
+    model = gh.HeterogeneousSVGP.from_data(X, Y, outputs, num_latent_gps=1, num_inducing=4, **PLAIN)
     gh.fit(model, (X, Y), progress=False)
     np.testing.assert_allclose(model.residual_correlation(), 0.3 * np.eye(3) + 0.7, atol=0.05)
 
@@ -207,15 +200,12 @@ def test_a_misspelt_column_in_given_is_questioned(clinic_model, few):
     np.testing.assert_array_equal(found["level"].mean(), expected["level"].mean())
 
 
-def test_an_output_that_is_missing_where_another_is_large(pair):
+def test_an_output_that_is_missing_where_another_is_large():
     X, Y = pair(1500, 0.8)
-    plain = gh.HeterogeneousSVGP.from_data(X, Y, [lk.Gaussian(), lk.Gaussian()], num_inducing=12)
-    gh.fit(plain, (X, Y), progress=False)
+    plain = fitted(X, Y, PAIR, **SMALL)
     noise = plain.predict_outputs(X)["a"].cdf(Y["a"])
     hidden = np.random.default_rng(1).random(1500) < special.expit(2 * special.ndtri(noise) - 0.5)
-    seen = Y.assign(b=Y["b"].mask(hidden))
-    model = gh.HeterogeneousSVGP.from_data(X, seen, [lk.Gaussian(), lk.Gaussian()], num_inducing=12)
-    gh.fit(model, (X, seen), progress=False)
+    model = fitted(X, Y.assign(b=Y["b"].mask(hidden)), PAIR, **SMALL)
 
     found, expected = (m.predict_outputs(X, given=Y[["a"]])["b"] for m in (model, plain))
     assert abs(np.mean(found.mean() - expected.mean())) < 0.1 * expected.stddev().mean()

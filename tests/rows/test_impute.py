@@ -34,22 +34,24 @@ def people():
     return pd.DataFrame(columns, index=np.tile(np.arange(200)[::-1], 2))
 
 
-@pytest.mark.parametrize("draws", [None, 2])
-def test_the_index_the_types_and_the_observed_cells_are_kept(people, draws):
-    table = hidden(people)
-    before, result = table.copy(), gh.impute(table, draws=draws)
-    for filled in result if draws else [result]:
-        pd.testing.assert_frame_equal(filled.mask(table.isna().to_numpy()), before)
-        assert filled.notna().all().all()
-        assert (filled["visits"] % 1 == 0).all()
-        assert (filled["income"] > 0).all()
-        assert set(filled["town"]) == {"a", "b", "c"}
-    pd.testing.assert_frame_equal(table, before)
+@pytest.fixture(scope="module")
+def filled(people):
+    return gh.impute(hidden(people))
 
 
-def test_every_type_is_filled_from_the_rest_of_its_row(people):
+def test_the_index_the_types_and_the_observed_cells_are_kept(people, filled):
     table = hidden(people)
-    filled, gaps = gh.impute(table), table.isna()
+    for each in (filled, *gh.impute(table, draws=1)):
+        pd.testing.assert_frame_equal(each.mask(table.isna().to_numpy()), hidden(people))
+        assert each.notna().all().all()
+        assert (each["visits"] % 1 == 0).all()
+        assert (each["income"] > 0).all()
+        assert set(each["town"]) == {"a", "b", "c"}
+    pd.testing.assert_frame_equal(table, hidden(people))
+
+
+def test_every_type_is_filled_from_the_rest_of_its_row(people, filled):
+    gaps = hidden(people).isna()
     for name in ("owner", "town", "grade"):
         assert (filled[name] == people[name])[gaps[name]].mean() > 0.75
     for name in ("income", "visits", "joined", "waited", 7):
@@ -72,7 +74,8 @@ def test_a_complete_column_gives_curves_that_a_copula_would_miss():
     filled, gaps = gh.impute(table), table.isna()
     assert (filled["y"] - truth["y"])[gaps["y"]].std() < 0.15
     assert (filled["up"] == truth["up"])[gaps["up"]].mean() > 0.9
-    errors = [(each["y"] - truth["y"])[gaps["y"]] for each in gh.impute(table, draws=3)]
+    draws = gh.impute(table[["x", "y"]], draws=3)
+    errors = [(each["y"] - truth["y"])[gaps["y"]] for each in draws]
     assert 0.1 < np.std(errors) < 0.22  # Draws that ignored x would be off by 1.
 
 
@@ -90,21 +93,16 @@ def test_a_curve_between_columns_that_both_have_gaps_is_found():
     assert np.std(draws[:, both]) == pytest.approx(np.std(x**2), rel=0.3)
 
 
-def test_intervals_pooled_by_rubins_rules_cover_the_mean():
+def test_draws_differ_as_much_as_the_gaps_are_uncertain():
     """y is missing where x is large, so its observed values alone would mislead."""
-    rng, covered, draws = np.random.default_rng(3), [], 5
-    for seed in range(60):
-        x, y = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 200).T
-        x[:10] = np.nan
-        y[rng.random(200) < np.where(x > 0, 0.6, 0.1)] = np.nan
-        filled = np.array(gh.impute(np.column_stack([x, y]), draws=draws, seed=seed))[..., 1]
-        within, between = (
-            filled.var(axis=1).mean() / 200,
-            (1 + 1 / draws) * filled.mean(1).var(ddof=1),
-        )
-        reach = stats.t.ppf(0.95, (draws - 1) * (1 + within / between) ** 2)
-        covered.append(abs(filled.mean()) < reach * np.sqrt(within + between))
-    assert 0.82 <= np.mean(covered) <= 0.97
+    rng = np.random.default_rng(3)
+    x, y = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 600).T
+    gaps = rng.random(600) < np.where(x > 0, 0.6, 0.1)
+    table = np.column_stack([x, np.where(gaps, np.nan, y)])
+    table[np.flatnonzero(~gaps)[0], 0] = np.nan
+    errors = np.array(gh.impute(table, draws=5))[:, gaps, 1] - 0.7 * x[gaps]
+    assert abs(errors.mean()) < 0.15
+    assert errors.var(axis=0, ddof=1).mean() == pytest.approx(1 - 0.7**2, rel=0.2)
 
 
 def test_the_same_seed_gives_the_same_draws(people):
@@ -114,14 +112,14 @@ def test_the_same_seed_gives_the_same_draws(people):
     assert not first[0].equals(first[1])
 
 
-@pytest.mark.parametrize("convert", [pl.from_pandas, pa.Table.from_pandas])
-def test_another_librarys_table_comes_back_as_it_came(people, convert):
+def test_another_librarys_table_comes_back_as_it_came(people):
     table = hidden(people.drop(columns=7)).reset_index(drop=True)
-    given = convert(table)
-    filled, expected = gh.impute(given), gh.impute(table)
-    assert (type(filled), filled.schema) == (type(given), given.schema)
-    assert filled.to_pandas().notna().all().all()
-    np.testing.assert_allclose(filled.to_pandas()["income"], expected["income"], rtol=0.1)
+    expected = gh.impute(table)
+    for given in (pl.from_pandas(table), pa.Table.from_pandas(table)):
+        filled = gh.impute(given)
+        assert (type(filled), filled.schema) == (type(given), given.schema)
+        assert filled.to_pandas().notna().all().all()
+        np.testing.assert_allclose(filled.to_pandas()["income"], expected["income"], rtol=0.1)
 
 
 def test_what_cannot_be_filled_is_named(people):

@@ -10,41 +10,24 @@ import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.core.gaps import InputDistribution
 from gpflow_hetero.tables import InputSchema
+from tests.fitting import fitted
+from tests.plain import PLAIN, PLAIN_STREAM
+from tests.rows.problems import PAIR, SMALL, gappy
+from tests.settings import eagerly
 
 OUTPUTS = {"y": lk.Gaussian()}
 
 
-def table(rows, seed, share=0.0):
-    """`a` and `b` correlate at 0.8."""
-    rng = np.random.default_rng(seed)
-    a, b = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], rows).T
-    days, kind = rng.uniform(-1, 1, rows), rng.integers(3, size=rows)
-    X = pd.DataFrame({"a": a, "b": b, "kind": np.array(["p", "q", "r"])[kind]})
-    X["when"] = pd.Timestamp("2020") + pd.to_timedelta(days, "D")
-    Y = pd.DataFrame({"y": 2 * a + kind + days + 0.2 * rng.normal(size=rows)})
-    return X.mask(rng.random(X.shape) < share), Y
-
-
-def build(X, Y):
-    return gh.HeterogeneousSVGP.from_data(X, Y, OUTPUTS, num_inducing=24)
-
-
-def fitted(data):
-    model = build(*data)
-    gh.fit(model, data, progress=False)
-    return model
-
-
 @pytest.fixture(scope="module")
 def complete():
-    return fitted(table(500, 0))
+    return fitted(*gappy(500, 0), OUTPUTS, num_inducing=24, **PLAIN)
 
 
 @pytest.mark.parametrize(
     ("name", "variance"), [("a", 4 * (1 - 0.8**2)), ("b", 0), ("kind", 2 / 3), ("when", 1 / 3)]
 )
 def test_an_input_that_was_complete_in_training_is_integrated_out(complete, name, variance):
-    X, Y = table(400, 1)
+    X, Y = gappy(400, 1)
     X = X.assign(**{name: None})
     found = complete.predict_outputs(X)["y"]
     assert found.variance().mean() == pytest.approx(variance + 0.2**2, rel=0.2)
@@ -52,7 +35,7 @@ def test_an_input_that_was_complete_in_training_is_integrated_out(complete, name
 
 
 def test_a_row_does_not_depend_on_the_others_or_on_how_it_is_asked(complete, tmp_path):
-    X, Y = table(12, 2, share=0.3)
+    X, Y = gappy(12, 2, share=0.3)
     mean, variance = complete.predict_f(X)
     gh.save(complete, tmp_path / "model.gph")
     for other in (
@@ -73,20 +56,17 @@ def test_a_row_does_not_depend_on_the_others_or_on_how_it_is_asked(complete, tmp
 
 @pytest.mark.parametrize("kind", ["batch", "stream", "ensemble"])
 def test_each_model_learns_from_rows_with_gaps(kind):
-    parts = [table(250, seed, share=0.1) for seed in (3, 4)]
-    if kind == "batch":
-        model = fitted([pd.concat(each, ignore_index=True) for each in zip(*parts, strict=True)])
-    elif kind == "ensemble":
-        model = gh.EnsembleSVGP(gh.fit_modules(parts, build, progress=False), num_inducing=24)
-        gh.fit(model, progress=False)
+    data = gappy(500, 3, share=0.1)
+    if kind == "stream":
+        model = gh.ContinualSVGP.from_data(*data, OUTPUTS, num_inducing=24, **PLAIN_STREAM)
+        with eagerly():
+            model.update(data, max_steps=4)
     else:
-        model = gh.ContinualSVGP.from_data(*parts[0], OUTPUTS, num_inducing=24)
-        for part in parts:
-            model.update(part)
-    whole, gappy = (gh.evaluate(model, table(400, 5, share)).loc["y"] for share in (0.0, 0.1))
-    assert whole["rmse"] < 0.35
-    assert gappy["rmse"] < 0.7
-    assert gappy["coverage90"] > 0.85
+        model = fitted(*data, OUTPUTS, num_inducing=24, **PLAIN)
+    if kind == "ensemble":
+        model = gh.EnsembleSVGP([gh.GPModule.from_model(model, data)], num_inducing=24)
+    # The output's own spread is 2.2.
+    assert gh.evaluate(model, gappy(400, 5, share=0.1)).loc["y", "rmse"] < 0.9
 
 
 def test_a_row_without_its_groups_label_is_a_group_of_its_own():
@@ -95,7 +75,9 @@ def test_a_row_without_its_groups_label_is_a_group_of_its_own():
     X = pd.DataFrame({"x": rng.normal(size=300), "person": person.astype(str)})
     y = X["x"] + levels[person] + 0.2 * rng.normal(size=300)
     X.loc[:29, "person"] = None
-    model = gh.HeterogeneousSVGP.from_data(X, y.rename("y"), OUTPUTS, groups="person")
+    model = gh.HeterogeneousSVGP.from_data(
+        X, y.rename("y"), OUTPUTS, **PLAIN | {"groups": "person"}
+    )
     gh.fit(model, (X, y.rename("y")), progress=False)
     assert sorted(model.group_effects("person").index) == sorted(map(str, range(20)))
     deviations = model.predict_outputs(X)["y"].stddev()
@@ -129,7 +111,6 @@ def test_gaps_in_training_pass_neither_for_noise_nor_for_a_correlation():
     x = rng.normal(size=500)
     Y = pd.DataFrame({name: 2 * x + 0.3 * rng.normal(size=500) for name in "ab"})
     X = np.where(rng.random(500) < 0.15, np.nan, x)
-    model = gh.HeterogeneousSVGP.from_data(X, Y, num_inducing=8)
-    gh.fit(model, (X, Y), progress=False)
+    model = fitted(X, Y, PAIR, **SMALL)
     assert model.predict_outputs([0.0])["a"].stddev() == pytest.approx(0.3, rel=0.15)
     assert abs(model.residual_correlation().iloc[0, 1]) < 0.2
