@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from ..core.points import embed, input_scales, kernel_columns, kernel_space, spread_rows, winsorised
+from ..core.points import embed, input_scales, kernel_space, spread_rows, winsorised
 from ..kernels.features import Features, TimeAxis
 from ..structure import copied
 from ..tables import InputColumn
@@ -46,7 +46,7 @@ def starting_metric(
     table: Table, axes: Sequence[TimeAxis], linear: bool, rng: np.random.Generator
 ) -> Metric:
     """Warp the skewed inputs, and discount those that seem irrelevant, where that fits better."""
-    table, columns = _sample(table), kernel_columns(table.schema, table.likelihood)
+    table, columns = _sample(table), table.kernel_columns
     X, described = table.X[:, columns], [table.schema.columns[d] for d in columns]
     labels = [len(column.labels) for column in described]
     categories = list(np.flatnonzero(labels))

@@ -63,10 +63,14 @@ class Table(NamedTuple):
         values = likelihood.values(Y)
         return cls(X, values, len(X), schema, likelihood, likelihood.function_start(X, values))
 
+    @property
+    def kernel_columns(self) -> list[int]:
+        return kernel_columns(self.schema, self.likelihood)
+
     def residuals(self, inputs: Sequence[int], axes: Sequence[TimeAxis] = ()) -> Residuals:
         """Y less an additive effect of some inputs, and the seasons and slopes of some axes."""
         outputs = [Gaussian() if self.y_is_real else o for o in self.likelihood.outputs.values()]
-        columns = kernel_columns(self.schema, self.likelihood)
+        columns = self.kernel_columns
         basis = time_basis([(self.X[:, columns[a.column]], a) for a in axes]) if axes else None
         categories = self.schema.category_positions
         return additive_residuals(self.X, self.Y, outputs, inputs, categories, basis)

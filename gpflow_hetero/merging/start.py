@@ -10,7 +10,6 @@ from gpflow import inducing_variables as giv
 from ..core.bound import Bound
 from ..core.level import Level
 from ..core.optimal_q import optimal_q_for_sites
-from ..core.points import kernel_columns
 from ..core.pseudo_rows import PseudoRows
 from ..core.view import SparseGP
 from ..initialise.table import Table, pseudo_table
@@ -51,7 +50,7 @@ def first_merge(aligned: Aligned, choices: Choices) -> MergedGP:
     model.log_normaliser = state_variable(sum(module.log_normaliser for module in modules))
     merged = aligned.function_names, aligned.counts, table.start[1]
     gp = MergedGP(model, aligned.schema, parts.points_are_rows and Z is None, *merged)
-    if options.own_kernels is None and kernel_columns(table.schema, table.likelihood):
+    if options.own_kernels is None and table.kernel_columns:
         _stretch_lengthscales(gp)
     gp.assign_q(optimal_q_for_sites(Bound(gp)))
     return gp

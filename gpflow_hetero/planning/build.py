@@ -9,7 +9,7 @@ import numpy as np
 from gpflow import inducing_variables as giv
 from gpflow.kernels import Kernel
 
-from ..core.points import input_scales, kernel_columns, spread_sets
+from ..core.points import input_scales, spread_sets
 from ..core.prior import latent_spreads
 from ..initialise.lengthscales import Search
 from ..initialise.metric import Metric, plain_metric, search, starting_metric
@@ -132,7 +132,7 @@ def _plain_kernel(plan: Plan, metric: Metric, lengthscale: float) -> Kernel:
     kind: Any = plan.kernels
     if kind is gpflow.kernels.Constant:
         return gpflow.kernels.Constant()
-    schema, columns = plan.table.schema, kernel_columns(plan.table.schema, plan.table.likelihood)
+    schema, columns = plan.table.schema, plan.table.kernel_columns
     lengthscales = lengthscale * input_scales(metric.rest.X, schema.category_positions)[columns]
     categories = [i for i, column in enumerate(columns) if column in schema.category_positions]
     if not categories:
@@ -147,8 +147,7 @@ def _plain_kernel(plan: Plan, metric: Metric, lengthscale: float) -> Kernel:
 
 
 def _active_dims(table: Table) -> list[int] | None:
-    columns = kernel_columns(table.schema, table.likelihood)
-    return None if len(columns) == table.X.shape[1] else columns
+    return None if len(table.kernel_columns) == table.X.shape[1] else table.kernel_columns
 
 
 def _make_room_for_labels(kernels: list[Kernel], table: Table) -> None:
@@ -176,7 +175,7 @@ def _spreads(kernels: list[Kernel], Z: np.ndarray) -> tuple[np.ndarray, np.ndarr
 def _rows_over_time(plan: Plan, metric: Metric, rng: np.random.Generator) -> np.ndarray:
     """Rows that cover the seasons as well as the record, and hold both of its ends."""
     X, distinct = metric.rest.X, np.unique(metric.points, axis=0, return_index=True)[1]
-    columns = kernel_columns(plan.table.schema, plan.table.likelihood)
+    columns = plan.table.kernel_columns
     times = X[:, [columns[axis.column] for axis in plan.axes if axis.trend]]
     rows = np.union1d(
         rng.permutation(distinct)[:_CANDIDATES], [*times.argmin(0), *times.argmax(0)]
@@ -198,10 +197,7 @@ def _pivots(K: np.ndarray, count: int) -> np.ndarray:
 
 
 def _lengthscales(
-    likelihood: HeterogeneousLikelihood,
-    found: Search,
-    num_latents: int,
-    mixed: bool,
+    likelihood: HeterogeneousLikelihood, found: Search, num_latents: int, mixed: bool
 ) -> np.ndarray:
     """For each latent, the lengthscale that suits the first output which starts on it."""
     best, home = found.lengthscales, home_latents(likelihood, num_latents)

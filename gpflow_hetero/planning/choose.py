@@ -7,7 +7,6 @@ from typing import Any
 import gpflow
 import numpy as np
 
-from ..core.points import kernel_columns
 from ..initialise.metric import starting_metric, time_columns
 from ..initialise.table import Table, read_table
 from ..kernels import Linear, Term, TimeAxis
@@ -54,7 +53,7 @@ def read_and_choose(
 def choose(table: Table, options: Options) -> Plan:
     """Settle whatever the options leave open. The plan shares their kernels."""
     kernels, (terms, axes) = options.kernels, _terms(table, options)
-    if not kernel_columns(table.schema, table.likelihood) and not options.own_kernels:
+    if not table.kernel_columns and not options.own_kernels:
         if not table.schema.group_positions:
             raise ValueError(
                 "X holds only exposures, trials or known variances. Add a column for the GP to "
@@ -107,7 +106,7 @@ def _terms(table: Table, options: Options) -> tuple[Sequence[Term], Sequence[Tim
                 "kernels=. Add a Linear or a Periodic kernel to your own."
             )
         return [], []
-    columns = [table.schema.columns[d] for d in kernel_columns(table.schema, table.likelihood)]
+    columns = [table.schema.columns[d] for d in table.kernel_columns]
     terms, axes = options.terms, options.axes
     if terms is None:
         axes = time_axes(table, options.trend, options.seasons, options.is_sample)

@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 from gpflow import kernels as gk
 
-from ..core.points import kernel_columns
 from ..core.prior import latent_kernels
 from ..core.view import SparseGP
 from ..initialise.periodicity import shows_trend
@@ -91,7 +90,7 @@ def with_terms_of(sources: Sequence[Source], table: Table, linear: bool = False)
             by_kernel.append([term.inherited().renamed(rename) for term in kernel.terms])
             for axis in kernel.features.axes:
                 found[names[axis.column]].append(axis)
-    own = [table.schema.names[d] for d in kernel_columns(table.schema, table.likelihood)]
+    own = [table.schema.names[d] for d in table.kernel_columns]
     axes = [_joined(column, found[name]) for column, name in enumerate(own) if name in found]
     terms = [term for term in _merged(by_kernel) if {*term.columns} <= {*own}]
     return dataclasses.replace(STAND_IN, terms=terms, axes=axes)
@@ -104,7 +103,7 @@ def with_whole_record(options: Options, table: Table, spans: Sequence[np.ndarray
 
     :param spans: the range [D] of each module's inputs.
     """
-    columns, axes = kernel_columns(table.schema, table.likelihood), list(options.axes)
+    columns, axes = table.kernel_columns, list(options.axes)
     residuals = table.residuals([])
     for column, d in enumerate(columns):
         t, longest = table.X[:, d], max(span[d] for span in spans)

@@ -8,7 +8,6 @@ import numpy as np
 from pandas.api.types import is_list_like
 
 from ..core.level import Level
-from ..core.points import kernel_columns
 from ..initialise.residuals import Residuals
 from ..initialise.resolution import search_resolutions
 from ..initialise.spaces import find_spaces, space_of
@@ -33,9 +32,7 @@ def choose_levels(
 ) -> list[Level]:
     """Those of the groups, and then of the cells."""
     X, schema, seed, rng = table.X, table.schema, options.seed, np.random.default_rng(options.seed)
-    numeric = [
-        d for d in kernel_columns(schema, table.likelihood) if d not in schema.category_positions
-    ]
+    numeric = [d for d in table.kernel_columns if d not in schema.category_positions]
     named = _read_detail(options.detail, table, numeric)
     if not (table.groups or named or named is None):
         return []

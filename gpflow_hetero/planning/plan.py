@@ -9,7 +9,6 @@ import numpy as np
 from gpflow.kernels import Kernel
 
 from ..core.level import Level
-from ..core.points import kernel_columns
 from ..initialise.metric import Metric
 from ..initialise.table import Table
 from ..kernels import Term, TimeAxis
@@ -96,7 +95,7 @@ class Plan:
     def kernel_inputs(self) -> list[str]:
         """The inputs that the default kernel sees: all but groups, exposures and trials."""
         schema = self.table.schema
-        return [schema.names[d] for d in kernel_columns(schema, self.table.likelihood)]
+        return [schema.names[d] for d in self.table.kernel_columns]
 
     def copy(self) -> "Plan":
         """A plan that shares no Parameter with this one."""

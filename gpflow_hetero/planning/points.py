@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.points import distinct_rows, kernel_columns, spread_rows
+from ..core.points import distinct_rows, spread_rows
 from ..initialise.metric import plain_metric, search
 from ..initialise.resolution import POINTS
 from ..initialise.table import Table
@@ -54,7 +54,7 @@ def points_beside_levels(plan: Plan, wanted: int, rows: int) -> int:
     """
     if plan.levels:
         covered = {d for level in plan.levels for d in level.detail_columns}
-        fewest = 1 if covered >= {*kernel_columns(plan.table.schema, plan.table.likelihood)} else 3
+        fewest = 1 if covered >= {*plan.table.kernel_columns} else 3
         cheap = int(_GLOBAL_WORK / (rows * plan.num_latent_gps * POINTS))
         wanted = min(wanted, POINTS * max(fewest, cheap))
     return wanted + _points_for_terms(plan)
@@ -64,13 +64,13 @@ def is_exact(table: Table, axes: Sequence[TimeAxis], num_latents: int) -> bool:
     """Whether a record over time is short enough to have an inducing point at every row."""
     if not axes:
         return False
-    inputs = table.X[:, kernel_columns(table.schema, table.likelihood)]
+    inputs = table.X[:, table.kernel_columns]
     return len(distinct_rows(inputs)) * num_latents <= _MOST_EXACT
 
 
 def _points_for_terms(plan: Plan) -> int:
     schema = plan.table.schema
-    counts = [schema.label_counts[d] for d in kernel_columns(schema, plan.table.likelihood)]
+    counts = [schema.label_counts[d] for d in plan.table.kernel_columns]
     return sum(term.extra_points(counts) for term in plan.terms)
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.points import kernel_columns
 from ..initialise.periodicity import shows_season, shows_trend
 from ..initialise.residuals import Residuals
 from ..initialise.table import Table
@@ -27,7 +26,7 @@ FEWEST_CYCLES = 1.5
 
 def time_axes(table: Table, trend: Any, seasons: Any, is_sample: bool) -> list[TimeAxis]:
     """:param is_sample: whether the record will go on. It then gets all that it may show."""
-    schema, columns = table.schema, kernel_columns(table.schema, table.likelihood)
+    schema, columns = table.schema, table.kernel_columns
     numeric = [d for d in columns if d not in schema.category_positions]
     dates = [d for d in numeric if schema.columns[d].kind == "datetime"]
     seasons = bool(seasons) if isinstance(seasons, np.bool_) else seasons

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from ..core.points import kernel_columns
 from ..initialise.table import Table
 from ..kernels import TimeAxis
 from ..likelihoods import Gaussian
@@ -13,7 +12,7 @@ _RAMPS = 6
 
 def add_noise_profiles(table: Table, axes: Sequence[TimeAxis]) -> None:
     # A forecast must not take a calm last stretch of the record to go on for ever.
-    columns = kernel_columns(table.schema, table.likelihood)
+    columns = table.kernel_columns
     trends = {columns[axis.column] for axis in axes if axis.trend}
     counts = [
         0 if each.group or each.kind == "datetime" or d in trends else len(each.labels) or _RAMPS
