@@ -107,3 +107,18 @@ def test_xla_gives_the_same_fit(curve):
     fit(plain, curve)
     fit(compiled, curve, jit_compile=True)
     assert float(compiled.elbo(curve)) == pytest.approx(float(plain.elbo(curve)), abs=0.02)
+
+
+def test_a_diagonal_q_reaches_the_optimum_that_scipy_finds(curve):
+    def build():
+        Z = np.linspace(0, 5, 8)[:, None]
+        return gpflow.models.SVGP(gpflow.kernels.RBF(), lk.Gaussian(0.1), Z, q_diag=True)
+
+    peer = build()
+    loss = peer.training_loss_closure(curve)
+    best = -gpflow.optimizers.Scipy().minimize(loss, peer.trainable_variables).fun
+    for batch_size, slack in [(None, 0.3), (20, 2.0)]:
+        ours = build()
+        fit(ours, curve, batch_size=batch_size)
+        assert float(ours.elbo(curve)) > best - slack
+        assert ours.num_data is None

@@ -2,18 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import gpflow_hetero as gh
-
-
-def _fitted(X, Y, *outputs, **options):
-    model = gh.HeterogeneousSVGP.from_data(X, Y, *outputs, **options)
-    gh.fit(model, (X, Y), progress=False)
-    return model
-
-
-@pytest.fixture(scope="session")
-def fitted():
-    return _fitted
+from tests.fitting import fitted
 
 
 @pytest.fixture(scope="session")
@@ -28,4 +17,4 @@ def trial():
 
 @pytest.fixture(scope="session")
 def trial_model(trial):
-    return _fitted(*trial, groups="patient")
+    return fitted(*trial, groups="patient")

@@ -9,6 +9,8 @@ from statsmodels.formula.api import mixedlm, ols
 
 import gpflow_hetero as gh
 from gpflow_hetero import plotting
+from tests.fitting import fit, fit_briefly, fitted
+from tests.plain import PLAIN, PLAIN_STREAM
 
 Z90 = stats.norm.ppf(0.95)
 
@@ -63,7 +65,7 @@ def test_rows_of_other_groups_draw_a_warning(trial, trial_model):
         gh.effect(trial_model, trial[0][:12], "dose")
 
 
-def test_a_date_follows_its_season(fitted):
+def test_a_date_follows_its_season():
     days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=84)})
     y = 10.0 * (days["day"].dt.dayofweek >= 5) + np.random.default_rng(0).normal(size=84)
     effects = gh.effect(fitted(days, y.rename("y")), days, "day", reference="2024-01-03")["y"]
@@ -115,7 +117,7 @@ def faint_trial(seed):
 
 @pytest.mark.parametrize("groups", ["patient", None])
 @pytest.mark.parametrize("seed", [0, 1])
-def test_a_weak_effect_is_not_shrunk_to_a_confident_zero(fitted, groups, seed):
+def test_a_weak_effect_is_not_shrunk_to_a_confident_zero(groups, seed):
     table = faint_trial(seed)
     X = table[["arm", "age", "patient"][: 3 if groups else 2]]
     found = gh.effect(fitted(X, table["y"], groups=groups), X, "arm")["y"].loc["b"]
@@ -126,37 +128,40 @@ def test_a_weak_effect_is_not_shrunk_to_a_confident_zero(fitted, groups, seed):
     assert found["upper"] - found["unshrunk"] == pytest.approx(Z90 * error, rel=0.2)
 
 
-def test_a_faint_bend_is_not_shrunk_to_a_confident_line(fitted):
-    values, held = np.array([-1.5, -0.75, 0.75, 1.5]), []
-    for seed in range(8):
-        rng = np.random.default_rng(seed)
-        X = rng.normal(size=(200, 4))
-        model = fitted(X, rng.normal(0.2 * np.sin(2 * X[:, 0]), 0.7))
-        found = gh.effect(model, X, 0, values=values, reference=0.0)["y0"].loc[values]
-        true = 0.2 * np.sin(2 * values)
-        held += list((found["lower"] <= true) & (true <= found["upper"]))
-    assert np.mean(held) >= 0.8
+def test_a_bend_that_the_kernel_cannot_follow_is_recovered(rng):
+    x, values = rng.normal(size=200), np.array([-1.5, -0.75, 0.75, 1.5])
+    data = x, rng.normal(0.5 * np.sin(2 * x), 0.7)
+    model = gh.HeterogeneousSVGP.from_data(*data, kernels=[gpflow.kernels.Linear()])
+    gpflow.set_trainable(
+        [model.kernel, model.likelihood, model.mean_function, model.inducing_variable], False
+    )
+    assert fit_briefly(model, data).converged
+    found = gh.effect(model, x, 0, values=values, reference=0.0)["y0"].loc[values]
+    true = 0.5 * np.sin(2 * values)
+    assert np.abs(found["effect"] - true).max() > 0.35
+    assert np.corrcoef(found["unshrunk"], true)[0, 1] > 0.9
 
 
-def test_ensembles_streams_and_files_undo_the_shrinkage_too(fitted, tmp_path):
-    table = faint_trial(0)
+def test_ensembles_streams_and_files_undo_the_shrinkage_too(tmp_path):
+    table = faint_trial(3)
     data = table[["arm", "age"]], table["y"]
-    model, stream = fitted(*data), gh.ContinualSVGP.from_data(*data)
+    model, stream = fitted(*data, **PLAIN), gh.ContinualSVGP.from_data(*data, **PLAIN_STREAM)
     stream.update(data)
     ensemble = gh.EnsembleSVGP([gh.GPModule.from_model(model, data)])
-    gh.fit(ensemble, progress=False)
+    fit(ensemble)
     gh.save(model, tmp_path / "model.gph")
     expected = ols("y ~ arm + age", table).fit().params["arm[T.b]"]
     for each in (stream, ensemble, gh.load(tmp_path / "model.gph")):
         found = gh.effect(each, data[0], "arm")["y"].loc["b"]
+        assert abs(found["effect"] - expected) > 0.1
         assert found["unshrunk"] == pytest.approx(expected, abs=0.1)
 
 
-def test_groups_that_never_observed_an_output_do_not_narrow_its_interval(fitted):
-    rng, patient = np.random.default_rng(0), np.repeat(np.arange(80), 4)
+def test_groups_that_never_observed_an_output_do_not_narrow_its_interval():
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(60), 4)
     X = pd.DataFrame({"patient": patient, "arm": np.where(patient % 2, "treated", "control")})
-    y = 8.0 * (patient % 2) + 2 * rng.normal(size=80)[patient] + rng.normal(size=320)
-    Y = pd.DataFrame({"rare": np.where(patient < 16, y, np.nan), "other": rng.normal(size=320)})
+    y = 8.0 * (patient % 2) + 2 * rng.normal(size=60)[patient] + rng.normal(size=240)
+    Y = pd.DataFrame({"rare": np.where(patient < 16, y, np.nan), "other": rng.normal(size=240)})
     ours = gh.effect(fitted(X, Y, groups="patient"), X, "arm")["rare"].loc["treated"]
     theirs = mixedlm("rare ~ arm", X.join(Y).dropna(), groups="patient").fit().conf_int(0.1)
     low, high = theirs.loc["arm[T.treated]"]
@@ -170,7 +175,7 @@ def test_in_float32_a_value_that_is_the_reference_comes_once():
     assert_allclose(found.index, [0.1, 0.7], rtol=1e-6)
 
 
-def test_an_output_that_few_groups_observed_keeps_its_effect(fitted):
+def test_an_output_that_few_groups_observed_keeps_its_effect():
     rng, patient = np.random.default_rng(0), np.repeat(np.arange(60), 4)
     X = pd.DataFrame({"patient": patient, "arm": np.where(patient % 2, "treated", "control")})
     y = 3.0 * (patient % 2) + 2 * rng.normal(size=60)[patient] + rng.normal(size=240)

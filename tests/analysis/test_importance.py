@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from tests.fitting import fitted
 
 
 def linear(rows, seed):
@@ -16,7 +17,7 @@ def linear(rows, seed):
 
 
 @pytest.fixture(scope="module")
-def model(fitted):
+def model():
     return fitted(*linear(300, 0))
 
 

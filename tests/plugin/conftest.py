@@ -6,6 +6,9 @@ import pytest
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from tests.fitting import fit_briefly, fitted
+from tests.plain import PLAIN, PLAIN_STREAM
+from tests.settings import eagerly
 
 
 def _table(rows, seed):
@@ -28,14 +31,14 @@ def outputs():
 
 @pytest.fixture(scope="session")
 def trained(tables, outputs):
-    """One of each model. Tests must not change them."""
+    """One of each model, after a few steps. Tests must not change them."""
     options = {"num_inducing": 8, "num_latent_gps": 2}
-    single = gh.HeterogeneousSVGP.from_data(*tables[0], outputs, **options)
-    gh.fit(single, tables[0], progress=False)
-    stream = gh.ContinualSVGP.from_data(*tables[0], outputs, **options)
-    stream.update(tables[0])
+    single = fitted(*tables[0], outputs, steps=3, **options, **PLAIN)
+    stream = gh.ContinualSVGP.from_data(*tables[0], outputs, **options, **PLAIN_STREAM)
+    with eagerly():
+        stream.update(tables[0], max_steps=3)
     ensemble = gh.EnsembleSVGP([single, stream], **options)
-    gh.fit(ensemble, progress=False)
+    fit_briefly(ensemble, steps=3)
     return {"single": single, "stream": stream, "ensemble": ensemble}
 
 

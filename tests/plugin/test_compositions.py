@@ -4,7 +4,6 @@ import gpflow
 import numpy as np
 import pytest
 import tensorflow as tf
-from check_shapes import disable_check_shapes
 from gpflow import functions as gf
 from gpflow import inducing_variables as giv
 from gpflow import kernels as gk
@@ -13,14 +12,12 @@ from gpflow.models import GPR, SGPR, SVGP
 from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
+from tests.fitting import fit, fit_briefly
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
-
-@pytest.fixture(autouse=True)
-def _quickly():
-    with disable_check_shapes():
-        yield
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::UserWarning"),
+    pytest.mark.usefixtures("unchecked_shapes"),
+]
 
 
 class Warped(gk.Matern32):
@@ -175,7 +172,7 @@ def test_fit_climbs_the_models_own_bound(seed):
     arguments, data = draw_model(seed)
     model = SVGP(**arguments)
     gpflow.set_trainable(model.inducing_variable, False)
-    start, history = model.elbo(data), gh.fit(model, data, max_steps=4, progress=False)
+    start, history = model.elbo(data), fit_briefly(model, data, 2)
     assert history.elbo[-1] == pytest.approx(float(model.elbo(data)), rel=1e-6)
     assert history.elbo[-1] > start
 
@@ -226,7 +223,7 @@ class BareOrdinal(gl.Ordinal):
 def test_a_stock_ordinal_is_fitted(curve, ordinal):
     X, grades = curve[0], np.digitize(np.sin(2 * curve[0]), [-0.5, 0.5])
     model = SVGP(gk.RBF(), ordinal(np.array([-1.0, 1.0])), np.linspace(0, 5, 10)[:, None])
-    gh.fit(model, (X, grades), max_steps=10, progress=False)
+    fit(model, (X, grades), max_steps=10)
     assert gh.evaluate(model, (X, grades))["accuracy"].item() > 0.9
 
 
@@ -255,7 +252,7 @@ def test_one_q_over_all_outputs_is_fitted_by_its_own_loss_and_not_merged(curve):
     kernel, data = gk.SharedIndependent(gk.RBF(), 2), (curve[0], curve[1] * [1, -1])
     q = {"q_mu": np.zeros((8, 1)), "q_sqrt": np.eye(8)[None]}
     model = SVGP(kernel, gl.Gaussian(), curve[0][:4].copy(), **q)
-    history = gh.fit(model, data, max_steps=3, progress=False)
+    history = fit_briefly(model, data, 3)
     assert history.elbo[-1] == pytest.approx(float(model.elbo(data)))
     with pytest.raises(TypeError, match="SharedIndependent kernel has one q"):
         gh.GPModule.from_model(model)
@@ -265,7 +262,7 @@ def test_gpflows_fault_with_active_dims_is_named(curve):
     X, kernel = np.hstack([curve[0]] * 2), gk.SeparateIndependent([gk.Linear(active_dims=[1])])
     points = giv.SharedIndependentInducingVariables(giv.InducingPoints(X[:1]))
     with pytest.warns(UserWarning, match="SeparateIndependent ignores the active_dims of Linear"):
-        gh.fit(SVGP(kernel, gl.Gaussian(), points), (X, curve[1]), max_steps=1, progress=False)
+        fit_briefly(SVGP(kernel, gl.Gaussian(), points), (X, curve[1]))
 
 
 def test_an_exact_gps_white_kernel_is_noise(curve):
@@ -325,7 +322,7 @@ def test_a_stock_model_is_fitted_to_its_likelihoods_own_bound(curve):
             return 0.1 * super()._variational_expectations(*arguments)
 
     model = SVGP(gk.RBF(), Tempered(), curve[0][:5])
-    history = gh.fit(model, curve, max_steps=3, progress=False)
+    history = fit_briefly(model, curve, 3)
     assert_allclose(history.elbo[-1], model.elbo(curve))
     assert_allclose(gh.evaluate(model, curve)["nlpd"], -np.mean(model.predict_log_density(curve)))
 

@@ -10,6 +10,7 @@ from matplotlib.text import Text
 
 import gpflow_hetero as gh
 from gpflow_hetero import plotting
+from tests.plain import PLAIN
 
 COUNTIES = ["Northumberland", "Kent", "Isle of Wight", "Avon", "Greater Manchester"]
 
@@ -23,7 +24,7 @@ def crowded():
     X = pd.DataFrame(rng.normal(size=(100, 72))).add_prefix("serum_concentration_of_marker_")
     Y = pd.DataFrame(rng.normal(size=(100, 29))).add_prefix("questionnaire_item_")
     data = X.assign(district=labels * 4), Y.assign(kind=rng.permutation(labels * 4))
-    yield gh.HeterogeneousSVGP.from_data(*data, num_latent_gps=1, num_inducing=4), data
+    yield gh.HeterogeneousSVGP.from_data(*data, num_latent_gps=1, num_inducing=4, **PLAIN), data
     plt.close("all")
 
 

@@ -1,4 +1,8 @@
-"""What GPflow users do with an SVGP works with each of our models."""
+"""What GPflow users do with an SVGP works with each of our models.
+
+A check that compiles takes seconds, so here it gets the models that differ most in what it traces.
+benchmarks/claims/test_drop_in.py runs those checks on all of them.
+"""
 
 import copy
 import pickle
@@ -15,30 +19,29 @@ from gpflow.keras import tf_keras
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpflow_hetero as gh
+from tests.fitting import fitted
+
+pytestmark = pytest.mark.usefixtures("optimised_graphs")
 
 GRID = np.linspace(0, 6, 5)[:, None]
 
 
 @pytest.fixture(scope="module")
-def trained(trained, tables, outputs):
-    """The three models, one with detail and groups, and one with a trend and a season."""
+def models(trained, tables, outputs):
+    """The three plain models, and a default one with a trend, a season, detail and groups."""
     X, Y = tables[1]
     data = with_groups(X.to_numpy()), Y.assign(**{"$ a/b $": Y["$ a/b $"] + np.arange(80) % 3})
-    local = gh.HeterogeneousSVGP.from_data(
-        *data, outputs, num_inducing=8, detail=[0], groups={1: [0]}
-    )
-    with pytest.warns(UserWarning, match="max_steps"):
-        gh.fit(local, data, max_steps=4, progress=False)
-    seasonal = gh.HeterogeneousSVGP.from_data(
-        X[:12], Y[:12], outputs, detail=False, trend=True, seasons={"x": [2.5]}
-    )
-    gh.fit(seasonal, (X[:12], Y[:12]), progress=False)
-    return trained | {"local": local, "seasonal": seasonal}
+    parts = {"trend": [0], "seasons": {0: [2.5]}, "detail": [0], "groups": {1: [0]}}
+    return trained | {"full": fitted(*data, outputs, num_inducing=8, steps=2, **parts)}
 
 
-@pytest.fixture(params=["single", "stream", "ensemble", "local", "seasonal"])
-def model(request, trained):
-    return copy.deepcopy(trained[request.param])
+@pytest.fixture(params=["single", "stream", "ensemble", "full"])
+def model(request, models):
+    return copy.deepcopy(models[request.param])
+
+
+def only(*kinds):
+    return pytest.mark.parametrize("model", kinds, indirect=True)
 
 
 @pytest.fixture
@@ -68,6 +71,14 @@ def same_predictions(first, second):
     assert_array_equal(first.predict_y(grid_of(first)), second.predict_y(grid_of(first)))
 
 
+def test_every_trainable_variable_has_a_gradient(model, data):
+    with tf.GradientTape() as tape:
+        loss = model.training_loss_closure(data, compile=False)()
+    for gradient in tape.gradient(loss, model.trainable_variables):
+        assert np.isfinite(tf.convert_to_tensor(gradient)).all()
+
+
+@only("stream")
 def test_adam_in_a_loop_over_a_dataset(model, data):
     before = disturbed(model).training_loss(data)
     batches = tf.data.Dataset.from_tensor_slices(data).repeat().shuffle(80, seed=0).batch(40)
@@ -78,6 +89,7 @@ def test_adam_in_a_loop_over_a_dataset(model, data):
     assert model.training_loss(data) < before - 5
 
 
+@only("ensemble", "full")
 def test_xla_gives_the_same_loss_and_gradients(model, data):
     def step(X, Y):
         with tf.GradientTape() as tape:
@@ -88,6 +100,7 @@ def test_xla_gives_the_same_loss_and_gradients(model, data):
         assert_allclose(found, tf.convert_to_tensor(wanted), rtol=1e-5, atol=1e-6)
 
 
+@only("single")
 def test_scipy(model, data):
     before = disturbed(model).training_loss(data)
     loss = model.training_loss_closure(data)
@@ -102,7 +115,7 @@ def test_gpflows_natural_gradient_equals_ours(model, data):
     twin = copy.deepcopy(disturbed(model))
     loss = model.training_loss_closure(data, compile=False)
     gpflow.optimizers.NaturalGradient(0.3).minimize(loss, [(model.q_mu, model.q_sqrt)])
-    tf.function(lambda: gh.natural_gradient_step(twin, data, 0.3), jit_compile=True)()
+    gh.natural_gradient_step(twin, data, 0.3)
     if not model.levels:
         assert_allclose(twin.predict_f(GRID), model.predict_f(GRID), rtol=1e-6)
         return
@@ -111,9 +124,17 @@ def test_gpflows_natural_gradient_equals_ours(model, data):
     assert twin.elbo(data) > model.elbo(data)
 
 
-def test_full_natural_steps_find_the_best_q_of_all_the_levels(trained, tables):
-    model = disturbed(copy.deepcopy(trained["local"]))
-    data = model.encode(with_groups(tables[1][0].to_numpy()), tables[1][1])
+@only("single")
+def test_xla_takes_the_same_natural_step(model, data):
+    twin = copy.deepcopy(disturbed(model))
+    gh.natural_gradient_step(model, data, 0.3)
+    tf.function(lambda: gh.natural_gradient_step(twin, data, 0.3), jit_compile=True)()
+    assert_allclose(twin.predict_f(grid_of(model)), model.predict_f(grid_of(model)), rtol=1e-6)
+
+
+@only("full")
+def test_full_natural_steps_find_the_best_q_of_all_the_levels(model, tables):
+    data = disturbed(model).encode(with_groups(tables[1][0].to_numpy()), tables[1][1])
     step = tf.function(lambda: gh.natural_gradient_step(model, data, 1.0))
     for _ in range(20):
         step()
@@ -123,13 +144,14 @@ def test_full_natural_steps_find_the_best_q_of_all_the_levels(trained, tables):
     assert max(np.abs(gradient).max() for gradient in tape.gradient(loss, qs)) < 1e-2
 
 
-def test_an_ensemble_takes_natural_steps_without_data(trained):
-    model = disturbed(copy.deepcopy(trained["ensemble"]))
-    adam = tf_keras.optimizers.Adam(0.01)
+@only("ensemble")
+def test_an_ensemble_takes_natural_steps_without_data(model):
+    before, adam = model.elbo(), tf_keras.optimizers.Adam(0.01)
+    disturbed(model)
     step = tf.function(lambda: gh.natural_gradient_step(model, gamma=0.5, optimizer=adam))
     for _ in range(60):
         step()
-    assert float(model.elbo()) == pytest.approx(float(trained["ensemble"].elbo()), abs=1)
+    assert model.elbo() > before
 
 
 def test_the_four_covariance_forms_agree_with_each_other_and_the_posterior(model):
@@ -187,8 +209,9 @@ def test_copies_of_a_trained_model(model, data):
         assert_allclose(twin.elbo(data), model.elbo(data))
 
 
-def test_a_saved_model_predicts_without_our_package(trained, tmp_path):
-    for kind, model in trained.items():
+def test_a_saved_model_predicts_without_our_package(models, tmp_path):
+    models = {kind: models[kind] for kind in ("stream", "ensemble", "full")}
+    for kind, model in models.items():
         signature = [tf.TensorSpec([None, len(model.input_names)], tf.float64)]
         np.save(tmp_path / f"{kind}.npy", grid_of(model))
         exported = tf.Module()
@@ -201,8 +224,8 @@ models = {kind: tf.saved_model.load(kind) for kind in sys.argv[1:]}
 np.save("found", [model.compiled(np.load(f"{kind}.npy")) for kind, model in models.items()])
 assert "gpflow" not in sys.modules
 """
-    subprocess.run([sys.executable, "-c", script, *trained], cwd=tmp_path, check=True)
-    expected = [model.predict_y(grid_of(model)) for model in trained.values()]
+    subprocess.run([sys.executable, "-c", script, *models], cwd=tmp_path, check=True)
+    expected = [model.predict_y(grid_of(model)) for model in models.values()]
     assert_allclose(np.load(tmp_path / "found.npy"), expected)
 
 

@@ -7,6 +7,8 @@ from scipy import stats
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from tests.fitting import fit_briefly
+from tests.plain import PLAIN
 
 
 class Geometric(lk.OutputLikelihood):
@@ -32,13 +34,15 @@ def test_it_is_fitted_logged_and_scored_without_a_cdf(tmp_path):
     X = np.linspace(0, 2, 300)
     truth = stats.geom(1 / (1 + np.exp(X)), loc=-1)
     y = truth.rvs(random_state=0)
-    model = gh.HeterogeneousSVGP.from_data(X, y, [Geometric()], num_inducing=5)
+    model = gh.HeterogeneousSVGP.from_data(X, y, [Geometric()], num_inducing=5, **PLAIN)
     gh.fit(model, (X, y), log_dir=tmp_path, progress=False)
     scores = gh.evaluate(model, (X, y)).iloc[0]
     assert scores["nlpd"] == pytest.approx(-truth.logpmf(y).mean(), abs=0.02)
     assert np.isnan(scores["coverage90"])
 
 
+@pytest.mark.usefixtures("eager")
+@pytest.mark.filterwarnings("ignore:.*fit stopped")
 def test_it_may_have_a_family_and_a_link_of_its_own(tmp_path):
     @gh.register(name="tests.NamedGeometric")
     class Named(Geometric):
@@ -50,15 +54,17 @@ def test_it_may_have_a_family_and_a_link_of_its_own(tmp_path):
             return tf.math.log(mean)
 
     def build(X, y):
-        return gh.HeterogeneousSVGP.from_data(X, y, [Named()], num_inducing=5)
+        return gh.HeterogeneousSVGP.from_data(X, y, [Named()], num_inducing=5, **PLAIN)
 
     X = np.linspace(0, 2, 300)
     truth = stats.geom(1 / (1 + np.exp(X)), loc=-1)
     y = truth.rvs(random_state=0)
-    modules = gh.fit_modules([(X[k::2], y[k::2]) for k in (0, 1)], build, progress=False)
+    modules = gh.fit_modules(
+        [(X[k::2], y[k::2]) for k in (0, 1)], build, max_steps=2, progress=False
+    )
     gh.save(modules, tmp_path / "modules")
     ensemble = gh.EnsembleSVGP(gh.load(tmp_path / "modules"), num_inducing=5)
-    gh.fit(ensemble, progress=False)
+    fit_briefly(ensemble)
     assert ensemble.likelihood.outputs["y0"].family == "geometric"
     found = np.mean(ensemble.predict_log_density((X, y)))
     assert found == pytest.approx(truth.logpmf(y).mean(), abs=0.02)

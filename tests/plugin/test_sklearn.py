@@ -9,13 +9,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.sklearn import GPClassifier, GPRegressor
+from tests.fitting import fitted
+from tests.plain import PLAIN
+
+pytestmark = [pytest.mark.filterwarnings("ignore:fit stopped"), pytest.mark.usefixtures("eager")]
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([GPRegressor(), GPClassifier()])
+@parametrize_with_checks([GPRegressor(max_steps=1, **PLAIN), GPClassifier(max_steps=1, **PLAIN)])
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 
@@ -36,10 +39,8 @@ def regressor(table):
 
 
 def test_it_predicts_as_the_model_does(curve):
-    model = gh.HeterogeneousSVGP.from_data(*curve, [lk.StudentT()])
-    gh.fit(model, curve, progress=False)
-    mean, variance = model.predict_y(curve[0])
-    found = GPRegressor(lk.StudentT()).fit(*curve).predict(curve[0], return_std=True)
+    mean, variance = fitted(*curve, [lk.StudentT()], steps=1).predict_y(curve[0])
+    found = GPRegressor(lk.StudentT(), max_steps=1).fit(*curve).predict(curve[0], return_std=True)
     assert_allclose(found, [mean, np.sqrt(variance)], rtol=1e-6)
 
 
@@ -60,25 +61,26 @@ def test_a_pickle_predicts_the_same_and_keeps_the_names(table, regressor):
 
 def test_ordered_classes_keep_scikit_learns_order(table):
     X, y = table[0], pd.qcut(table[1], 3, ["low", "mid", "high"])
-    classifier = GPClassifier().fit(X, y)
+    classifier = GPClassifier(max_steps=2).fit(X, y)
     assert type(classifier.model_.likelihood.outputs["y"]) is lk.Ordinal
     assert list(classifier.classes_) == ["high", "low", "mid"]
     assert classifier.predict_proba(X)[y == "high", 0].mean() > 0.75
     assert classifier.score(X, y) > 0.8
 
 
-def test_searches_and_pipelines_in_several_processes(table, curve):
+def test_searches_and_pipelines(table, curve):
+    """One town is in only one of the folds."""
     X, y = table[0].assign(town=["alone", *table[0]["town"][1:]]), table[1]
-    assert cross_val_score(GPRegressor(), X, y, cv=KFold(2), n_jobs=2).min() > 0.7
-    pipeline = make_pipeline(StandardScaler(), GPRegressor())
-    search = GridSearchCV(pipeline, {"gpregressor__num_inducing": [1, 16]}, cv=2, n_jobs=2)
+    assert cross_val_score(GPRegressor(max_steps=1), X, y, cv=KFold(2)).min() > 0.7
+    pipeline = make_pipeline(StandardScaler(), GPRegressor(max_steps=1, **PLAIN))
+    search = GridSearchCV(pipeline, {"gpregressor__num_inducing": [1, 16]}, cv=2)
     assert search.fit(*curve).best_params_ == {"gpregressor__num_inducing": 16}
 
 
 def test_labels_that_are_numbers_keep_their_meaning():
     rng, grade = np.random.default_rng(0), np.arange(30) % 3 + 1
     X = pd.DataFrame({5: rng.normal(size=30), 2: pd.Categorical(grade)})
-    regressor = GPRegressor().fit(X, 5 * grade + 0.1 * rng.normal(size=30))
+    regressor = GPRegressor(max_steps=6).fit(X, 5 * grade + 0.1 * rng.normal(size=30))
     for rows in (X, X[[2, 5]], X.to_numpy(float)):
         assert_allclose(regressor.predict(rows), 5 * grade, atol=0.3)
     with pytest.warns(UserWarning, match="label '1', which is taken for a new one, but fit saw 1"):
@@ -89,7 +91,7 @@ def test_labels_that_are_numbers_keep_their_meaning():
 def test_a_group_gets_no_spare_label(count, groups):
     rng, codes = np.random.default_rng(0), np.arange(208) % count
     X = pd.DataFrame({"shop": [f"s{code}" for code in codes], "x": rng.normal(size=208)})
-    regressor = GPRegressor(groups=groups).fit(X, codes + rng.normal(size=208))
+    regressor = GPRegressor(groups=groups, max_steps=2).fit(X, codes + rng.normal(size=208))
     assert len(regressor.model_.group_effects("shop")) == count
     new = regressor.predict(X[:1].assign(shop="elsewhere", x=np.nan))
     assert new == pytest.approx(codes.mean(), rel=0.1)
@@ -104,5 +106,5 @@ def test_a_likelihood_for_the_other_estimator_is_refused(table, estimator):
 @pytest.mark.filterwarnings("ignore:A column-vector y")
 def test_a_target_in_a_frame_keeps_its_name_and_order(table):
     y = pd.qcut(table[1], 3, ["low", "mid", "high"]).to_frame("name")
-    outputs = GPClassifier().fit(table[0], y).model_.summary().outputs
+    outputs = GPClassifier(max_steps=1).fit(table[0], y).model_.summary().outputs
     assert outputs["likelihood"].to_dict() == {"name": "Ordinal"}

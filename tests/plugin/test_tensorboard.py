@@ -9,6 +9,8 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpflow_hetero as gh
+from tests.fitting import fit, fit_briefly
+from tests.plain import PLAIN
 
 
 def read(log_dir):
@@ -22,11 +24,14 @@ def read(log_dir):
     return dict(logged)
 
 
+@pytest.mark.filterwarnings("ignore:fit stopped")
 def test_fit_logs_what_it_did_and_is_not_changed_by_that(tables, outputs, tmp_path):
-    model = gh.HeterogeneousSVGP.from_data(*tables[0], outputs, num_inducing=8)
-    twin, options = copy.deepcopy(model), {"batch_size": 40, "progress": False}
-    history = gh.fit(model, tables[0], log_dir=tmp_path, validation=tables[1], **options)
-    gh.fit(twin, tables[0], **options)
+    model = gh.HeterogeneousSVGP.from_data(*tables[0], outputs, num_inducing=8, **PLAIN)
+    twin = copy.deepcopy(model)
+    history = fit(
+        model, tables[0], max_steps=50, batch_size=40, log_dir=tmp_path, validation=tables[1]
+    )
+    fit(twin, tables[0], max_steps=50, batch_size=40)
     assert_array_equal(twin.q_mu, model.q_mu)
 
     logged, end = read(tmp_path), history.steps
@@ -44,14 +49,16 @@ def test_the_last_scores_are_those_of_the_finished_model(tmp_path):
     x, noise = np.random.default_rng(0).normal(size=(2, 200))
     data = x, np.exp(x) * noise
     model = gh.HeterogeneousSVGP.from_data(*data, [gh.likelihoods.Gaussian()], varying_noise=True)
-    gh.fit(model, data, log_dir=tmp_path, validation=data, progress=False)
+    fit_briefly(model, data, log_dir=tmp_path, validation=data)
+    assert "noise of" in repr(model.summary())
     *_, last = read(tmp_path)["held_out/nlpd/y0"].values()
     assert last == pytest.approx(gh.evaluate(model, data)["nlpd"].item(), rel=1e-6)
 
 
+@pytest.mark.usefixtures("eager")
 def test_each_update_is_one_step(trained, tables, tmp_path):
     stream = copy.deepcopy(trained["stream"])
-    options = {"log_dir": tmp_path, "validation": tables[0], "filtering": True}
+    options = {"log_dir": tmp_path, "validation": tables[0], "filtering": True, "max_steps": 1}
     reports = [stream.update(tables[k], batch_id=k, **options) for k in (1, 2, 2)]
     logged = read(tmp_path)
     assert list(logged["bound/elbo"]) == list(logged["outputs/_n"]) == [1, 2]

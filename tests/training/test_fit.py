@@ -48,19 +48,14 @@ def test_a_stock_svgp_reaches_the_optimum_of_sgpr(curve):
         np.testing.assert_array_equal(model.inducing_variable.Z, Z)
 
 
-def test_a_diagonal_q_is_fitted_by_ordinary_gradients(curve):
-    def build():
-        Z = np.linspace(0, 5, 8)[:, None]
-        return gpflow.models.SVGP(gpflow.kernels.RBF(), lk.Gaussian(0.1), Z, q_diag=True)
-
-    peer = build()
-    loss = peer.training_loss_closure(curve)
-    best = -gpflow.optimizers.Scipy().minimize(loss, peer.trainable_variables).fun
-    for batch_size, slack in [(None, 0.3), (20, 2.0)]:
-        ours = build()
-        fit(ours, curve, batch_size=batch_size)
-        assert float(ours.elbo(curve)) > best - slack
-        assert ours.num_data is None
+@BOTH_LOOPS
+def test_a_diagonal_q_is_fitted_by_ordinary_gradients(curve, batch_size):
+    Z = np.linspace(0, 5, 8)[:, None]
+    model = gpflow.models.SVGP(gpflow.kernels.RBF(), lk.Gaussian(0.1), Z, q_diag=True)
+    start, history = model.elbo(curve), fit(model, curve, batch_size=batch_size, max_steps=20)
+    assert model.elbo(curve) > start + 100 and (model.q_sqrt.numpy() < 1).all()
+    assert batch_size or history.elbo[-1] == pytest.approx(float(model.elbo(curve)))
+    assert model.num_data is None
 
 
 def test_a_subclass_is_fitted_to_its_own_bound(curve):
