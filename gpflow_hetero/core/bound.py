@@ -36,7 +36,8 @@ class Bound:
         return self.expected_log_likelihood(blocks) + self.sites.value(q) - kl
 
     def expected_log_likelihood(self, blocks: Blocks) -> Any:
-        if (batch := self.batch) is None:
+        batch = self.batch
+        if batch is None:
             return 0.0
         if (batch.X.shape[0] or 0) <= ROWS_AT_ONCE:
             return tf.reduce_sum(self.gp.expected_log_likelihood(batch, blocks))

@@ -262,7 +262,8 @@ class SparseGP:
 
     def input_distribution(self, X: np.ndarray | None = None) -> InputDistribution:
         """The one that the model keeps, or else that of its points and of any new rows."""
-        if (kept := getattr(self.model, "input_distribution", None)) is not None:
+        kept = getattr(self.model, "input_distribution", None)
+        if kept is not None:
             return kept
         known = self.known_inputs()
         return InputDistribution.of(known if X is None else np.vstack([known, X]), self.schema)

@@ -184,7 +184,8 @@ class TableStack:
             if others:
                 own = [name for name, value in vars(term).items() if tf.is_tensor(value)]
                 stacks = {name: _stacked([term, *others], name, rank) for name in own}
-                vars(term := copy.copy(term)).update(stacks)
+                term = copy.copy(term)
+                vars(term).update(stacks)
             yield term, variance
 
     def _size(self, rows: Coordinates) -> tf.Tensor:

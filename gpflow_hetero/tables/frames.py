@@ -6,6 +6,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import tensorflow as tf
 
 # Arrow stores an unnamed pandas index as a column with such a name.
 _STORED_INDEX = re.compile(r"__index_level_\d+__")
@@ -13,10 +14,11 @@ _STORED_INDEX = re.compile(r"__index_level_\d+__")
 
 def as_foreign(table: Any) -> Any:
     """`table` as a narwhals frame or series, or None if it is from pandas or is bare values."""
-    if isinstance(table, np.ndarray | list | tuple | pd.DataFrame | pd.Series):
+    if isinstance(table, np.ndarray | list | tuple | pd.DataFrame | pd.Series | tf.Tensor):
         return None
     # narwhals takes Arrow data only in chunked form.
-    if (arrow := nw.dependencies.get_pyarrow()) is not None:
+    arrow = nw.dependencies.get_pyarrow()
+    if arrow is not None:
         if isinstance(table, arrow.Array):
             table = arrow.chunked_array([table])
         elif isinstance(table, arrow.RecordBatch):

@@ -111,3 +111,14 @@ def test_a_part_that_cannot_work_says_why(page):
         plan.adding(page["Bands"]("income", [50], plan.loadings()))
     with pytest.raises(ValueError, match="a row for each of 1 functions"):
         plan.adding(page["Bands"](1, [50], np.ones((2, 1))))
+
+
+def test_autograph_can_rewrite_a_step_with_both_parts(page, caplog):
+    X, Y = page["X"][:12], page["Y"][:12]
+    plan = gh.plan(X, Y, num_inducing=4)
+    plan = plan.adding(page["Threshold"]("age"), page["Bands"](1, [50], plan.loadings()))
+    model = gh.HeterogeneousSVGP.from_plan(plan)
+    data = tuple(map(tf.constant, model.encode(X, Y)))
+    expected = model.training_loss(data)
+    assert_allclose(tf.function(lambda: gh.natural_gradient_step(model, data))(), expected)
+    assert "AutoGraph could not transform" not in caplog.text
