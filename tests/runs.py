@@ -1,14 +1,8 @@
 """Streams and ensembles, built and trained in one call, and what tests ask of any model."""
 
-import contextlib
-import warnings
-
 import numpy as np
-import tensorflow as tf
 
 import gpflow_hetero as gh
-
-
 
 
 def streamed(batches, outputs=None, **options):
@@ -22,10 +16,6 @@ def merged(modules, data=None, **options):
     ensemble = gh.EnsembleSVGP(modules, **options)
     assert gh.fit(ensemble, data, progress=False).converged
     return ensemble
-
-
-
-
 
 
 def reloaded(thing, folder):
