@@ -101,6 +101,32 @@ class Level(gpflow.Module, abc.ABC):
         """Any factors [Q, M] by which each latent scales the columns of A."""
         return None
 
+    def check(self, X: tf.Tensor) -> None:
+        """Refuse a subclass whose methods do not describe one prior, at these rows.
+
+        :meta private:
+        """
+        cells, weights = map(np.asarray, self.locate(X))
+        name = type(self).__name__
+        if cells.shape != weights.shape or cells.shape[:-1] != (len(X),):
+            raise ValueError(f"{name}.locate must give cells and weights that are both [rows, K].")
+        if cells.min() < 0 or cells.max() >= self.num_cells:
+            raise ValueError(
+                f"{name}.locate gave a cell that is not from 0 to {self.num_cells - 1}."
+            )
+        if weights.min() < 0 or weights.sum(axis=1).max() > 1.001:
+            raise ValueError(f"{name}.locate must give weights from 0 that sum to at most one.")
+        # With the inducing values known, what is left of the prior must still be a covariance.
+        q = self.q()
+        q = q._replace(root=0.0 * q.root)
+        left, variance = self.joint_latents(q, X)[1], self.conditional(X).latents(q)[1]
+        agree = np.allclose(tf.linalg.diag_part(left), variance, atol=1e-3)
+        if not (agree and np.linalg.eigvalsh(left).min() > -1e-3 * len(X)):
+            raise ValueError(
+                f"{name}.prior_covariance does not agree with locate and project. It must be the "
+                "sum over the cells of √w(x) k(x, x') √w(x'), where k has unit variance."
+            )
+
     # What it tells the user.
 
     def titles(self, names: Sequence[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any, TypeVar
 
 import tensorflow as tf
@@ -35,6 +36,8 @@ class Term(tf.Module, abc.ABC):
 
     def __init__(self, *columns: Any) -> None:
         super().__init__()
+        if not all(isinstance(column, str | Integral) for column in columns):
+            raise TypeError(f"Give each input's name as an argument of its own, not {columns!r}.")
         self.columns = columns
 
     @abc.abstractmethod

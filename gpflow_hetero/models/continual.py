@@ -184,7 +184,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         """
         options = Options(
             num_latent_gps=num_latent_gps,
-            num_inducing=USUAL_POINTS if num_inducing is None else num_inducing,
+            num_inducing=num_inducing,
             kernels=kernels,
             independent=independent,
             detail=False if carry == "thesis" and is_auto(detail) else detail,
@@ -224,12 +224,13 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         num_pseudo_rows: int | None = None,
     ) -> "ContinualSVGP":
         """Build a stream from the plan for a sample of its data. See `from_data`."""
-        if not all(level.suits_a_stream() for level in plan.levels):
+        if not plan.stream:
             raise ValueError(
-                "The plan has nested groups or more cells than a stream can hold. Use from_data."
+                "This plan suits only the rows that it saw, and a stream could never outgrow it. "
+                "Make it with plan(..., stream=True)."
             )
         capacity, table = Capacity.of(plan.levels, max_groups, num_pseudo_rows), plan.table
-        parts = build(dataclasses.replace(plan.copy(), varying_noise=False))
+        parts = build(plan.copy())
         require_model_room(plan.num_latent_gps, plan.num_inducing)
         points, active = padded_points(parts.inducing_variable, plan.num_inducing)
         stream = cls(

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import gpflow
 import numpy as np
+import tensorflow as tf
 from gpflow import inducing_variables as giv
 from gpflow.kernels import Kernel
 
@@ -17,6 +18,7 @@ from ..initialise.table import Table
 from ..kernels import CategoryMatern32, Linear, TableKernel
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..memory import require_room
+from ..structure import is_library_code
 from .loadings import home_latents, starting_loadings
 from .plan import Plan
 from .points import USUAL_POINTS
@@ -67,6 +69,8 @@ def build(plan: Plan) -> Parts:
     spreads, deviations = _spreads(kernels, X[rows].astype(gpflow.default_float()))
     kernel = gpflow.kernels.LinearCoregionalization(kernels, W / spreads)
     gpflow.set_trainable(kernel.W, not plan.independent)
+    for level in (level for level in plan.levels if not is_library_code(type(level))):
+        level.check(tf.constant(X[:: 1 + len(X) // 100], gpflow.default_float()))
     if plan.varying_noise:
         add_noise_profiles(plan.table, plan.axes)
     return Parts(

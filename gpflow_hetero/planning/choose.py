@@ -17,7 +17,7 @@ from ..threads import one_blas_thread
 from .levels import choose_levels
 from .options import ARGUMENTS, Options, is_auto
 from .plan import Plan, require_count
-from .points import USUAL_POINTS, count_points
+from .points import USUAL_POINTS, count_points, warn_of_few_points
 from .time import time_axes
 
 _MOST_DEFAULT_LATENTS = 12
@@ -30,12 +30,16 @@ def plan(
     *,
     shared: Sequence[Sequence[str | int]] = (),
     groups: Any = None,
+    stream: bool = False,
     **options: Any,
 ) -> Plan:
-    """What `HeterogeneousSVGP.from_data` would build from the same arguments."""
+    """What `HeterogeneousSVGP.from_data` would build from the same arguments.
+
+    :param stream: plan as `ContinualSVGP.from_data` does, for a stream that will outgrow its rows.
+    """
     for name in options.keys() - ARGUMENTS:
         raise TypeError(f"plan takes the arguments of from_data, and {name!r} is not one.")
-    return read_and_choose(X, Y, outputs, shared, groups, Options(**options))
+    return read_and_choose(X, Y, outputs, shared, groups, Options(**options, is_sample=stream))
 
 
 def read_and_choose(
@@ -71,12 +75,15 @@ def choose(table: Table, options: Options) -> Plan:
         kernels,
         tuple(choose_levels(table, options, num_latents, axes)),
         options.independent,
-        bool(options.varying_noise),
+        bool(options.varying_noise) and not options.is_sample,
+        options.is_sample,
         starting_metric(table, axes, linear, rng) if terms else None,
         rng,
     )
     if options.num_inducing is None:
         return dataclasses.replace(chosen, num_inducing=count_points(chosen, options.is_pilot))
+    if options.terms is None:
+        warn_of_few_points(chosen)
     return chosen
 
 

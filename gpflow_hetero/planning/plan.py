@@ -32,6 +32,7 @@ class Plan:
     :ivar axes: the inputs that have a trend or seasons.
     :ivar kernels: None for the default kernel. Otherwise a kernel for each latent, or their class.
     :ivar levels: the local latents.
+    :ivar stream: whether it is for a stream, whose first rows the table holds.
     :ivar metric: how the default kernel first compares rows. It is found if it is None.
     :ivar rng: for the starting values. It is copied, so one plan always builds the same model.
     """
@@ -45,6 +46,7 @@ class Plan:
     levels: Sequence[Level] = ()
     independent: bool = False
     varying_noise: bool = False
+    stream: bool = False
     metric: Metric | None = None
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
@@ -54,10 +56,10 @@ class Plan:
         require_count("num_inducing", self.num_inducing)
         if self.independent and Q != J:
             raise ValueError(f"An independent plan needs a latent for each of its {J} functions.")
-        if (self.kernels is None) != bool(self.terms):
-            raise ValueError(
-                "A plan needs either the terms of the default kernel, or kernels that replace it."
-            )
+        if self.kernels is None and not self.terms:
+            raise ValueError("A plan needs either terms for the default kernel, or other kernels.")
+        if self.kernels is not None and self.terms:
+            raise ValueError("Terms are for the default kernel, so they cannot go with kernels=.")
         for name in (name for term in self.terms for name in term.columns if name not in names):
             raise ValueError(f"A term names {name!r}, but the kernel's inputs are {quote(names)}.")
         for level in self.levels:

@@ -10,9 +10,10 @@ from ..initialise.metric import plain_metric, search
 from ..initialise.resolution import POINTS
 from ..initialise.table import Table
 from ..kernels import TimeAxis
+from ..warning import FitWarning, warn
 from .plan import Plan
 
-USUAL_POINTS = 100
+USUAL_POINTS, USUAL_PSEUDO_ROWS = 100, 4096
 
 _FEWEST_POINTS, _MOST_FOR_ONE = 32, 256
 # Rounding up to a multiple of this lets tables of about one size share their compiled steps.
@@ -27,6 +28,8 @@ _GLOBAL_WORK = 3e5  # The rows times the global inducing values that are cheap b
 
 def count_points(plan: Plan, is_pilot: bool) -> int:
     """The default number. It may draw from the plan's generator."""
+    if plan.stream:
+        return points_beside_levels(plan, USUAL_POINTS, USUAL_PSEUDO_ROWS)
     table, points = (plan.metric or plain_metric(plan.table))[-2:]
     if is_exact(table, plan.axes, plan.num_latent_gps):
         return len(points) + 1
@@ -34,10 +37,7 @@ def count_points(plan: Plan, is_pilot: bool) -> int:
     if plan.levels:
         return count
     if any(axis.trend for axis in plan.axes):
-        # Unless local latents stand in for it, the rough walk needs many points. With few, the
-        # bound shuns it, and forecasts come out overconfident.
-        affordable = _MOST_EXACT * min(1.0, _ROWS_FOR_MOST / len(points)) ** 0.5
-        return max(count, int(affordable / plan.num_latent_gps // _POINTS_STEP * _POINTS_STEP))
+        return max(count, _points_for_a_trend(plan, len(points)))
     if plan.metric and plan.num_latent_gps == 1 and not (plan.axes or is_pilot):
         # A lone latent can afford more, if they are clearly more, and clearly fewer than the rows.
         fewer, more = (each - _points_for_terms(plan) for each in (count, _MOST_FOR_ONE))
@@ -45,6 +45,19 @@ def count_points(plan: Plan, is_pilot: bool) -> int:
         if has_use and _are_worth_it(table, points, fewer, more, np.random.default_rng(0)):
             return _MOST_FOR_ONE
     return count
+
+
+def warn_of_few_points(plan: Plan) -> None:
+    """For a number that the caller gave."""
+    if plan.stream or plan.levels or not any(axis.trend for axis in plan.axes):
+        return
+    rows = len(distinct_rows(plan.table.X))
+    if 2 * plan.num_inducing < (wanted := min(rows, _points_for_a_trend(plan, rows))):
+        warn(
+            f"{plan.num_inducing} inducing points are too few for this record's trend, so the "
+            f"intervals of its forecasts may be far too narrow. It needs about {wanted}.",
+            FitWarning,
+        )
 
 
 def points_beside_levels(plan: Plan, wanted: int, rows: int) -> int:
@@ -66,6 +79,12 @@ def is_exact(table: Table, axes: Sequence[TimeAxis], num_latents: int) -> bool:
         return False
     inputs = table.X[:, table.kernel_columns]
     return len(distinct_rows(inputs)) * num_latents <= _MOST_EXACT
+
+
+def _points_for_a_trend(plan: Plan, rows: int) -> int:
+    """Unless local latents stand in for it, the rough walk needs many, or the bound shuns it."""
+    affordable = _MOST_EXACT * min(1.0, _ROWS_FOR_MOST / rows) ** 0.5 / plan.num_latent_gps
+    return int(affordable // _POINTS_STEP * _POINTS_STEP)
 
 
 def _points_for_terms(plan: Plan) -> int:

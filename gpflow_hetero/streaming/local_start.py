@@ -12,12 +12,13 @@ from ..core.view import SparseGP
 from ..levels.nesting import MATRICES_IN_TRAINING
 from ..memory import require_room
 from ..planning.plan import require_count
+from ..planning.points import USUAL_PSEUDO_ROWS
 from ..sites.condensing import as_pseudo_rows, condensed, least_mass
 from ..sites.from_local_q import can_recover, recovered_pseudo_rows
 from .past import assume_past
 from .view import StreamGP
 
-_USUAL_PSEUDO_ROWS, _USUAL_GROUPS = 4096, 1000
+_USUAL_GROUPS = 1000
 _PSEUDO_ROWS_PER_GROUP = 8
 
 
@@ -38,7 +39,7 @@ class Capacity(NamedTuple):
         if groups < max(known, default=0):
             raise ValueError(f"max_groups is {groups:,}, but there are {max(known):,} already.")
         needed = groups if known else 0
-        usual = max(_USUAL_PSEUDO_ROWS, _PSEUDO_ROWS_PER_GROUP * needed)
+        usual = max(USUAL_PSEUDO_ROWS, _PSEUDO_ROWS_PER_GROUP * needed)
         sizes = [level.W.shape[-1] * max(level.num_inducing, 8) ** 2 for level in levels]
         cells = max(needed, (pseudo_rows or 0) // 8)
         numbers = MATRICES_IN_TRAINING * max(sizes, default=0) * cells

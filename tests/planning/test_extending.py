@@ -113,6 +113,22 @@ def test_a_part_that_cannot_work_says_why(page):
         plan.adding(page["Bands"](1, [50], np.ones((2, 1))))
 
 
+@pytest.mark.parametrize(
+    ("method", "wrong", "message"),
+    [
+        ("locate", lambda cells, weights: (cells + 1, weights), "not from 0 to 1"),
+        ("locate", lambda cells, weights: (cells, 2 * weights), "sum to at most one"),
+        ("locate", lambda cells, weights: (cells[:, 0], weights[:, 0]), "both \\[rows, K"),
+        ("prior_covariance", lambda *rows: tf.eye(len(rows), dtype=tf.float64), "does not agree"),
+    ],
+)
+def test_a_level_that_is_no_prior_is_refused(page, method, wrong, message):
+    right, plan = getattr(page["Bands"], method), page["plan"]
+    broken = type("Broken", (page["Bands"],), {method: lambda self, X: wrong(*right(self, X))})
+    with pytest.raises(ValueError, match=message):
+        gh.HeterogeneousSVGP.from_plan(plan.adding(broken(1, [50], plan.loadings())))
+
+
 def test_autograph_can_rewrite_a_step_with_both_parts(page, caplog):
     X, Y = page["X"][:12], page["Y"][:12]
     plan = gh.plan(X, Y, num_inducing=4)

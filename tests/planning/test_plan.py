@@ -92,6 +92,20 @@ def test_a_stream_keeps_its_season_when_its_size_is_named(sales):
     assert "Season(0, 7)" in map(repr, stream.kernel.kernels[0].terms)
 
 
+def test_a_plan_for_a_stream_has_room_for_what_its_first_rows_do_not_show(sales):
+    X, Y = sales[0][["day"]][:10], sales[1][:10]
+    plan = gh.plan(X, Y, [lk.Gaussian()], stream=True)
+    assert (plan.num_inducing, plan.axes[0].periods) == (100 + 2 * 32, (7.0, 365.25))
+    assert gh.ContinualSVGP.from_plan(plan, num_site_points=5).q_mu.shape == (164, 1)
+    with pytest.raises(ValueError, match="stream=True"):
+        gh.ContinualSVGP.from_plan(gh.plan(X, Y))
+
+
+def test_too_few_points_for_a_trend_draw_a_warning(sales):
+    with pytest.warns(gh.FitWarning, match="10 inducing points are too few .* about 320"):
+        gh.plan(sales[0][["day"]], sales[1], num_inducing=10)
+
+
 def test_the_plain_model_has_nothing_but_its_kernel(sales):
     model = gh.HeterogeneousSVGP.from_data(sales[0][["day", "price"]], sales[1], **PLAIN)
     assert list(map(type, model.kernel.kernels)) == [gpflow.kernels.Matern32]
@@ -134,8 +148,8 @@ def test_a_hand_written_plan_is_built_as_it_stands(sales):
         ({"terms": [kernels.Slope(0)]}, "names 0"),
         ({"num_inducing": 0}, "num_inducing must be a positive"),
         ({"num_latent_gps": 2, "independent": True}, "a latent for each of its 1 functions"),
-        ({"terms": []}, "either the terms"),
-        ({"kernels": gpflow.kernels.Matern32}, "either the terms"),
+        ({"terms": []}, "either terms"),
+        ({"kernels": gpflow.kernels.Matern32}, "cannot go with kernels="),
     ],
 )
 def test_a_plan_that_cannot_be_built_says_why(default, change, message):
