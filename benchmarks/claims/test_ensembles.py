@@ -24,7 +24,12 @@ from tests.fitting import fitted
 from tests.plain import PLAIN
 from tests.runs import merged, nlpd, take
 
-pytestmark = pytest.mark.filterwarnings("error:Modules contradict")
+
+@pytest.fixture(autouse=True)
+def _no_contradictions(request):
+    """A test's own filter goes first, which one for the whole file would override."""
+    if not request.node.get_closest_marker("filterwarnings"):
+        warnings.filterwarnings("error", "Modules contradict")
 
 
 FAMILIES = {

@@ -53,7 +53,8 @@ def test_minibatches_find_the_detail_too(land):
 def test_the_default_model_misses_no_detail_in_a_fast_wave():
     rng = np.random.default_rng(0)
     x = rng.uniform(0, 6, 1000)
-    assert fitted(x, np.sin(40 * x) + 0.1 * rng.normal(size=(1000, 2))[:, 0]).levels
+    model = fitted(x, np.sin(40 * x) + 0.1 * rng.normal(size=(1000, 2))[:, 0])
+    assert np.std(model.predict_f(x)[0][:, 0] - np.sin(40 * x)) < 0.1
 
 
 def test_the_spreads_of_crossed_and_nested_groups_are_found():
