@@ -1,5 +1,7 @@
 """An ensemble ends near one fit, however its rows were divided."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
