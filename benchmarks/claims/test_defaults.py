@@ -9,7 +9,7 @@ from scipy.special import expit
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from tests.defaults.test_tables import scores
-from tests.defaults.test_time import dates, rms, terms
+from tests.defaults.test_time import dates, rms, shops_over_time, terms
 from tests.defaults.test_varying_noise import TRAIN, nlpd, table
 from tests.fitting import fitted
 
@@ -105,12 +105,7 @@ def test_a_number_can_have_a_period(months):
 
 
 def test_counts_and_answers_beside_another_input_and_groups(rng):
-    day, shop = np.divmod(np.arange(70 * 8), 8)
-    X = dates(70, "D").iloc[day].reset_index(drop=True)
-    X = X.assign(shop=shop.astype(str), price=rng.normal(size=len(day)))
-    f = np.sin(2 * np.pi * day / 7) + 0.015 * day - 0.4 * X["price"].to_numpy()
-    f += rng.normal(0, 0.5, 8)[shop]
-    Y = pd.DataFrame({"sold": rng.poisson(np.exp(1 + f)), "full": rng.random(len(f)) < expit(f)})
+    X, Y, f = shops_over_time(rng)
     model = fitted(X[:448], Y[:448], [lk.Poisson(), lk.Bernoulli()], groups="shop")
     found = model.predict_outputs(X[448:])
     assert rms(np.log(found["sold"].mean()) - 1 - f[448:]) < 0.25

@@ -73,17 +73,13 @@ class TableKernel(CategoryMatern32):
     def K_diag(self, X: TensorType) -> tf.Tensor:
         return tf.add_n(TableStack([self]).diagonals(tf.convert_to_tensor(X)[None]))[0]
 
-    def check_terms(self, X: np.ndarray) -> None:
-        """Try the user's terms on a few of the rows X, in the active columns.
+    def check_terms(self, row: np.ndarray) -> None:
+        """Try the user's terms on copies of one row, in the active columns.
 
         :meta private:
         """
-        left, right = (
-            Coordinates(
-                self.features, tf.constant(X[None, [0] * n], self.weights.dtype), self.lengthscales
-            )
-            for n in (3, 5)
-        )
+        inputs = (tf.constant(np.tile(row, (1, n, 1)), self.weights.dtype) for n in (3, 5))
+        left, right = (Coordinates(self.features, X, self.lengthscales) for X in inputs)
         for term in (term for term in self.terms if not is_library_code(type(term))):
             wanted = f"{type(term).__name__}.covariance must give [..., left rows, right rows]"
             try:

@@ -128,7 +128,7 @@ def _default_kernel(plan: Plan, metric: Metric, lengthscale: float) -> Kernel:
         active_dims=_active_dims(plan.table),
     )
     gpflow.set_trainable(kernel.weights, len(plan.terms) > 1)
-    kernel.check_terms(metric.rest.X[:, kernel.active_dims])
+    kernel.check_terms(metric.rest.X[0, kernel.active_dims])
     return kernel
 
 

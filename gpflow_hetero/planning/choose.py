@@ -89,14 +89,14 @@ def choose(table: Table, options: Options) -> Plan:
 
 def count_latents(table: Table, options: Options) -> int:
     num_functions, kernels = table.likelihood.latent_dim, options.own_kernels
+    if kernels is not None:
+        require_count("the list of kernels", len(kernels))
     demands = {
         "num_latent_gps": options.num_latent_gps,
         "the list of kernels": None if kernels is None else len(kernels),
         "independent=True": num_functions if options.independent else None,
     }
     counts = {source: count for source, count in demands.items() if count is not None}
-    for source, count in counts.items():
-        require_count(source, count)
     if len(set(counts.values())) > 1:
         clash = " and ".join(f"{source} asks for {count}" for source, count in counts.items())
         raise ValueError(f"The number of latents is unclear: {clash}.")

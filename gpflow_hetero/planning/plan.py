@@ -12,6 +12,7 @@ from ..core.level import Level
 from ..initialise.metric import Metric
 from ..initialise.table import Table
 from ..kernels import Term, TimeAxis
+from ..optimise.scales import LOCAL_SHARE
 from ..structure import copied
 from ..tables.columns import quote
 from ..words import counted, listed
@@ -87,7 +88,7 @@ class Plan:
         """The column of the encoded X that holds an input."""
         return self.table.schema.positions([name], "The call")[0]
 
-    def loadings(self, share: float = 0.3) -> np.ndarray:
+    def loadings(self, share: float = LOCAL_SHARE) -> np.ndarray:
         """A starting W for a new level, which has this share of each function's spread."""
         rng = None if self.independent else np.random.default_rng(0)
         spreads = share * self.table.start[1]

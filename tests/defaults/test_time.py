@@ -167,13 +167,19 @@ def test_a_season_grows_with_the_level(rng):
     assert np.ptp(mean[-4:]) == pytest.approx(np.ptp(f[-4:]), rel=0.1)
 
 
-def test_counts_and_answers_beside_another_input_and_groups(rng):
+def shops_over_time(rng):
+    """Ten weeks of eight shops, and the function that both outputs follow."""
     day, shop = np.divmod(np.arange(70 * 8), 8)
     X = dates(70, "D").iloc[day].reset_index(drop=True)
     X = X.assign(shop=shop.astype(str), price=rng.normal(size=len(day)))
     f = np.sin(2 * np.pi * day / 7) + 0.015 * day - 0.4 * X["price"].to_numpy()
     f += rng.normal(0, 0.5, 8)[shop]
     Y = pd.DataFrame({"sold": rng.poisson(np.exp(1 + f)), "full": rng.random(len(f)) < expit(f)})
+    return X, Y, f
+
+
+def test_counts_and_answers_beside_another_input_and_groups(rng):
+    X, Y, _ = shops_over_time(rng)
     model = gh.HeterogeneousSVGP.from_data(X, Y, [lk.Poisson(), lk.Bernoulli()], groups="shop")
     (axis,) = model.as_sparse_gp().time_axes().values()
     assert axis.trend and list(axis.periods) == [7]
