@@ -52,6 +52,7 @@ setup(
         "docs": ["furo>=2025.12", "jupytext>=1.19,<2", "myst-nb>=1.4,<2", "sphinx>=8.1,<10"],
         "benchmarks": [
             *PLOT,
+            "catboost>=1.2,<2",
             "changepoint>=0.4,<0.5",
             "faiss-cpu>=1.8,<2",
             "gpboost>=1.8,<2",

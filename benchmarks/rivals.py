@@ -13,7 +13,7 @@ from . import peers
 THREADS, FOLDS = 2, 5
 
 
-def boosted(X, y, X_test, objective, **changes):
+def boosted(X, y, X_test, objective, trees=3000, **changes):
     """The out-of-fold predictions, and the mean test prediction, of five models stopped early."""
     import lightgbm
 
@@ -25,7 +25,7 @@ def boosted(X, y, X_test, objective, **changes):
         rows = lightgbm.Dataset(X[~held], y[~held])
         watch = {"valid_sets": [rows.create_valid(X[held], y[held])]}
         stop = [lightgbm.early_stopping(50, verbose=False)]
-        model = lightgbm.train(settings, rows, 3000, **watch, callbacks=stop)
+        model = lightgbm.train(settings, rows, trees, **watch, callbacks=stop)
         own[held], test = model.predict(X[held]), test + model.predict(X_test) / FOLDS
     return own, test
 

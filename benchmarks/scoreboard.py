@@ -1,4 +1,4 @@
-"""The defaults on 46 real tables, beside a regularised GLM and LightGBM."""
+"""The defaults on 46 real tables, beside a regularised GLM, LightGBM and CatBoost."""
 
 import functools
 import time
@@ -14,7 +14,12 @@ from .fitting import fitted
 
 QUICK = "diabetes", "sleep", "hillside", "tips"  # Each set needs one.
 SETS = {"tuned on": tables.TUNED_ON, "kept aside": tables.KEPT_ASIDE, "unseen": tables.UNSEEN}
-METHODS = {"Ours": None, "GLM": scoreboard_rivals.glm, "LightGBM": scoreboard_rivals.lightgbm}
+METHODS = {
+    "Ours": None,
+    "GLM": scoreboard_rivals.glm,
+    "LightGBM": scoreboard_rivals.lightgbm,
+    "CatBoost": scoreboard_rivals.catboost,
+}
 
 
 def scores_and_seconds(method, source, train, test):

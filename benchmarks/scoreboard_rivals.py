@@ -1,4 +1,7 @@
-"""A regularised GLM and LightGBM, each with a whole predictive distribution."""
+"""A regularised GLM, LightGBM and CatBoost, each with a whole predictive distribution."""
+
+import time
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from . import rivals
 
 PENALTIES = np.geomspace(1e4, 1e-4, 9)
+TREES, PATIENCE = 2000, 50
 
 
 def with_calendar(X):
@@ -65,39 +69,91 @@ def glm(X, y, X_test, objective):
 
 
 def lightgbm(X, y, X_test, objective):
-    """Its leaves may be small on a small table, and it has a rate of 0.05."""
-    settings = {"min_data_in_leaf": int(np.clip(len(y) / 20, 2, 20)), "learning_rate": 0.05}
-    settings |= {"num_leaves": 31, "max_bin": 255, "feature_fraction": 0.8}
+    settings = {"min_data_in_leaf": 10, "learning_rate": 0.05, "num_leaves": 31, "max_bin": 255}
     if objective == "multiclass":
         settings["num_class"] = y.max() + 1
-    return rivals.boosted(X, y, X_test, objective, **settings)
+    return rivals.boosted(X, y, X_test, objective, TREES, num_threads=1, **settings)
+
+
+def catboost(X, y, X_test, objective):
+    """As `rivals.boosted`."""
+    import catboost
+
+    labels, count = list(X.select_dtypes("category")), int(y.max()) + 1
+    X, X_test = (each.astype(dict.fromkeys(labels, str)) for each in (X, X_test))
+    settings = {"iterations": TREES, "learning_rate": 0.08, "early_stopping_rounds": PATIENCE}
+    settings |= {"thread_count": 1, "verbose": False, "allow_writing_files": False}
+    if objective == "multiclass":
+        own, kind = np.empty((len(y), count)), "Probability"
+        many = {"loss_function": "MultiClass", "classes_count": count}
+        settings |= many if count > 2 else {"loss_function": "Logloss"}
+    else:
+        own, kind = np.empty(len(y)), "Exponent" if objective == "poisson" else "RawFormulaVal"
+        settings["loss_function"] = "Poisson" if objective == "poisson" else "RMSE"
+    fold, test = np.arange(len(y)) % rivals.FOLDS, 0.0
+    for held in (fold == k for k in range(rivals.FOLDS)):
+        rows, watched = (catboost.Pool(X[each], y[each], labels) for each in (~held, held))
+        model = catboost.CatBoost(settings).fit(rows, eval_set=watched)
+        own[held] = model.predict(watched, kind)
+        test += model.predict(X_test, kind) / rivals.FOLDS
+    return own, test
+
+
+class Amount(NamedTuple):
+    """The distribution of exp(z). A t has no such mean, so the errors' own stands in for it."""
+
+    z: object
+    errors: np.ndarray
+
+    def logpdf(self, y):
+        return self.z.logpdf(np.log(y)) - np.log(y)
+
+    def ppf(self, share):
+        return np.exp(self.z.ppf(share))
+
+    def mean(self):
+        return np.exp(self.z.median()) * np.exp(self.errors).mean()
+
+
+def boosted_errors(X, errors, own, X_test, mean):
+    """A Student-t about each test mean, whose spread LightGBM predicts from the errors."""
+    sizes = np.log(np.abs(errors) + 0.1 * errors.std())
+    found = lightgbm(X.assign(prediction=own), sizes, X_test.assign(prediction=mean), "l2")
+    spread, test_spread = np.exp(found[0]), np.exp(found[1])
+    df, _, scale = stats.t.fit((errors / spread)[:: 1 + len(errors) // 10_000], floc=0)
+    return stats.t(df, mean, scale * test_spread)
 
 
 def scores(learner, kind, train, test):
-    """One output's NLPD, its RMSE or accuracy, and the coverage of its 90% intervals."""
+    """One output's NLPD, its RMSE or accuracy, and the coverage of its 90% intervals.
+
+    The processor's seconds are those of the five folds alone.
+    """
     (X, y), (X_test, truth) = ((with_calendar(X), y) for X, y in (train, test))
     if kind == "class":
-        codes, classes = pd.factorize(y)
-        chances, truth = learner(X, codes, X_test, "multiclass")[1], classes.get_indexer(truth)
-        nlpd = -np.log(np.maximum(chances[np.arange(len(truth)), truth], 1e-6)).mean()
-        return {"nlpd": nlpd, "accuracy": np.mean(chances.argmax(axis=1) == truth)}
-
-    y, truth = y.to_numpy(float), truth.to_numpy(float)
-    if kind == "count":
-        own, mean = learner(X, y, X_test, "poisson")
-        predictive = rivals.negative_binomial(y, own, mean)
+        target, classes = pd.factorize(y)
     else:
+        y, truth = y.to_numpy(float), truth.to_numpy(float)
         target = np.log(y) if kind == "amount" else y
-        own, mean = learner(X, target, X_test, "l2")
-        variance = np.mean(squares := np.square(target - own))
-        if learner is lightgbm:
-            variance *= learner(X, squares / variance + 1e-6, X_test, "gamma")[1]
-        spread = np.sqrt(variance)
-        predictive = (
-            stats.lognorm(spread, 0, np.exp(mean)) if kind == "amount" else stats.norm(mean, spread)
-        )
-    return {
+    began, objective = time.process_time(), {"class": "multiclass", "count": "poisson"}
+    own, mean = learner(X, target, X_test, objective.get(kind, "l2"))
+    found = {"seconds": time.process_time() - began}
+
+    if kind == "class":
+        truth = classes.get_indexer(truth)
+        nlpd = -np.log(np.maximum(mean[np.arange(len(truth)), truth], 1e-6)).mean()
+        return found | {"nlpd": nlpd, "accuracy": np.mean(mean.argmax(axis=1) == truth)}
+    if kind == "count":
+        predictive = rivals.negative_binomial(y, own, mean)
+    elif learner is glm:
+        predictive = stats.norm(mean, np.sqrt(np.mean(np.square(target - own))))
+    else:
+        predictive = boosted_errors(X, target - own, own, X_test, mean)
+    if kind == "amount":
+        predictive = Amount(predictive, target - own)
+    centre = mean if kind == "value" else predictive.mean()
+    return found | {
         "nlpd": -np.mean(predictive.logpmf(truth) if kind == "count" else predictive.logpdf(truth)),
-        "rmse": np.sqrt(np.mean(np.square(truth - predictive.mean()))),
+        "rmse": np.sqrt(np.mean(np.square(truth - centre))),
         "coverage90": np.mean((predictive.ppf(0.05) <= truth) & (truth <= predictive.ppf(0.95))),
     }
