@@ -11,6 +11,7 @@ from . import publishing, running
 # Each module's benchmarks. One is a function that takes `running.Options`. It returns a table, or
 # several by name.
 MODULES = {
+    "strong": ["strong_signals"],
     "scoreboard": ["scoreboard", "wide_table"],
     "defaults": ["small_tables", "series", "years_ahead"],
     "calibration": ["calibration"],

@@ -55,13 +55,18 @@ def in_a_process(function, *arguments):
         return pool.submit(quietly, function, *arguments).result()
 
 
+def use_one_thread():
+    """In the processes that this one starts."""
+    for name in ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
+        os.environ[name] = "1"
+
+
 def in_parallel(options, measure, cases):
     """The results of `measure` by name, for `cases` that map each name to its arguments.
 
     Each core gets a process of one thread, which is faster than threads on small jobs.
     """
-    for name in ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
-        os.environ[name] = "1"
+    use_one_thread()
     jobs = [(resumed, options, name, measure, *arguments) for name, arguments in cases.items()]
     with SPAWN.Pool(len(os.sched_getaffinity(0)), maxtasksperchild=60) as pool:
         return dict(zip(cases, pool.starmap(quietly, jobs, 1), strict=True))

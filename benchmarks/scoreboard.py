@@ -2,6 +2,7 @@
 
 import functools
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -51,18 +52,18 @@ def measure(method, name):
 
 
 def measured_once(options, method, name):
-    """Ours runs in a fresh process, so that it pays for its own tracing."""
-    run = functools.partial(running.in_a_process, measure) if method == "Ours" else measure
-    return running.resumed(options, f"{method} {name}", run, method, name)
+    """Each runs in a fresh process, so that ours pays for its own tracing."""
+    return running.resumed(options, f"{method} {name}", running.in_a_process, measure, method, name)
 
 
 def measured(options, names):
-    """A row for each table, and columns by score and method."""
-    names = [name for name in names if name in QUICK or not options.quick]
-    found = {
-        method: pd.DataFrame([measured_once(options, method, n) for n in names], names)
-        for method in METHODS
-    }
+    """A row for each table, and columns by score and method. Two run at once, on a thread each."""
+    names, found = [name for name in names if name in QUICK or not options.quick], {}
+    running.use_one_thread()
+    with ThreadPoolExecutor(2) as pool:
+        for method in METHODS:
+            rows = pool.map(functools.partial(measured_once, options, method), names)
+            found[method] = pd.DataFrame(rows, names)
     return pd.concat(found, axis=1).swaplevel(axis=1)
 
 

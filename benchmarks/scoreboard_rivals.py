@@ -80,7 +80,7 @@ def catboost(X, y, X_test, objective):
     import catboost
 
     labels, count = list(X.select_dtypes("category")), int(y.max()) + 1
-    X, X_test = (each.astype(dict.fromkeys(labels, str)) for each in (X, X_test))
+    X, X_test = (T.assign(**{name: T[name].cat.codes for name in labels}) for T in (X, X_test))
     settings = {"iterations": TREES, "learning_rate": 0.08, "early_stopping_rounds": PATIENCE}
     settings |= {"thread_count": 1, "verbose": False, "allow_writing_files": False}
     if objective == "multiclass":

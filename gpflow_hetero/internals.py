@@ -1,10 +1,12 @@
 """Every use of a private part of TensorFlow or TFP. Check them when requirements.txt moves."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import tensorflow as tf
 import tensorflow_probability as tfp
-from tensorflow.python.eager import context
+from tensorflow.python.eager import context, record
 from tensorflow.python.framework import ops
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
@@ -48,6 +50,24 @@ def set_static_shape(parameter: tfp.util.TransformedVariable, shape: tf.TensorSh
 def has_started() -> bool:
     """Whether TensorFlow has started its threads."""
     return bool(getattr(context.context_safe(), "_initialized", False))
+
+
+@contextlib.contextmanager
+def without_graph_rewrites() -> Iterator[None]:
+    """For graphs that run a few hundred times, which take longer to optimise than that saves."""
+    state = context.context()
+    before, config = state.function_call_options, state.config
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    state.function_call_options = context.FunctionCallOptions(config_proto=config)
+    try:
+        yield
+    finally:
+        state.function_call_options = before
+
+
+def could_be_differentiated() -> bool:
+    """Whether a tape is recording."""
+    return bool(record.could_possibly_record())
 
 
 def is_under_xla() -> bool:

@@ -1,6 +1,7 @@
 """Keeping memory bounded: rows go through in chunks, and what cannot fit is refused."""
 
 from collections.abc import Callable
+from typing import Any
 
 import gpflow
 import numpy as np
@@ -31,10 +32,10 @@ def require_room_for_draws(count: int, rows: int, width: int) -> None:
     require_room(what, int(count) * rows * width, "Ask for fewer at a time.")
 
 
-def in_chunks(function: Callable[..., tf.Tensor], size: int, *tensors: tf.Tensor) -> tf.Tensor:
+def in_chunks(function: Callable[..., tf.Tensor], size: Any, *tensors: tf.Tensor) -> tf.Tensor:
     """Apply `function` to at most `size` rows at a time, which bounds its memory."""
     known = tensors[0].shape[0]
-    if known is not None and known <= size:
+    if known is not None and not tf.is_tensor(size) and known <= size:
         return function(*tensors)
     rows = tf.shape(tensors[0])[0]
     count = tf.maximum((rows + size - 1) // size, 1)
@@ -46,4 +47,5 @@ def in_chunks(function: Callable[..., tf.Tensor], size: int, *tensors: tf.Tensor
         fn_output_signature=tensors[0].dtype,
         parallel_iterations=1,
     )
-    return tf.reshape(parts, [count * length, *parts.shape[2:]])[:rows]
+    flat = tf.reshape(parts, tf.concat([[count * length], tf.shape(parts)[2:]], 0))
+    return tf.ensure_shape(flat, [None, *parts.shape[2:]])[:rows]

@@ -34,8 +34,9 @@ def test_slow_changes_carry_across_gaps_that_fine_ones_cannot():
     assert gh.evaluate(model, (x[gap], y[gap]))["rmse"].item() < 0.42
 
 
-def test_the_units_do_not_matter(land, land_model):
+def test_the_units_do_not_matter(land):
     (X, Y), (X_test, _) = land
+    land_model = fitted(X, Y, LAND)
     scaled = X * [1e4, 1e-3] + [1e7, 0], Y * [1e3, 1]
     model = fitted(*scaled, LAND)
     found = model.predict_y(X_test * [1e4, 1e-3] + [1e7, 0])[0][:, 0] / 1e3

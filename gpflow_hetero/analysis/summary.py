@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.view import SparseGP
+from ..likelihoods.varying import VaryingGaussian
 from ..planning.inherit import plan_of
 from ..tables.columns import shortened
 from ..tables.frames import collected
@@ -22,8 +23,8 @@ from .variance import NOISE, divide_variance
 _ROWS = 1000
 _WIDTH, _MOST_OUTPUTS = 100, 36
 _PARTS_IN_ALL, _FEWEST_PARTS, _MOST_PARTS, _LEAST_SHARE = 48, 2, 8, 0.005
-# What is worth a mention: the deviation of the log noise variance, and its excess kurtosis.
-_LEAST_VARIATION, _LEAST_KURTOSIS = 0.2, 1.0
+# What is worth a mention: the deviation of the log noise variance, and its tails' factor.
+_LEAST_VARIATION, _LEAST_WIDENING = 0.2, 1.5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -92,6 +93,8 @@ def summarise(gp: SparseGP, X: Any) -> Summary:
 def _typical_rows(gp: SparseGP, given: Any) -> np.ndarray:
     """Complete rows that are like the training data, each in a new group."""
     samples = [level.sample.numpy() for level in gp.levels if level.sample is not None]
+    if gp.cells is not None and gp.cells.num_cells:
+        samples.append(gp.cells.X.numpy())
     if given is not None:
         X = gp.encode_inputs(*collected(given))
         if len(X) < 2:
@@ -120,13 +123,13 @@ def _notes(gp: SparseGP) -> Iterator[str]:
 def _notes_on_noise(gp: SparseGP, X: np.ndarray) -> Iterator[str]:
     varying, heavy = [], []
     for name, output in gp.likelihood.outputs.items():
-        profile = output.profile_for(X)
-        if profile is None or not profile.applies_to(output.noise_in_function_units()):
+        if not (isinstance(output, VaryingGaussian) and output.profile.is_learnt()):
             continue
+        profile = output.profile
         parts = profile.parts(X)
         if parts.sum(axis=1).std() > _LEAST_VARIATION:
             varying.append((name, gp.schema.names[parts.std(axis=0).argmax()]))
-        if profile.excess_kurtosis() > _LEAST_KURTOSIS:
+        if profile.widening() > _LEAST_WIDENING:
             heavy.append(name)
     if varying:
         names, inputs = (_listed(each) for each in zip(*varying, strict=True))

@@ -74,8 +74,12 @@ def _global_parts(
         parts[Part("input", schema.names[d])] = 0.5 * np.mean(np.square(change), axis=0)
     # Inputs that interact or go together would otherwise count more than once.
     scale = _ratio(means.var(axis=0), sum(parts.values()))
+    parts = {part: scale * variances for part, variances in parts.items()}
+    if gp.cells is not None and gp.cells.num_cells:
+        f = Predictor(prior, [], [gp.q(prior)], cells=gp.cells).marginals(tf.constant(X))
+        parts[Part("detail", "detail")] = np.var(f.mean.numpy() @ directions.T - means, axis=0)
     uncertain = np.square(directions @ f.W.numpy()) @ np.mean(f.latent_variance, axis=0)
-    return {part: scale * variances for part, variances in parts.items()} | {NOISE: uncertain}
+    return parts | {NOISE: uncertain}
 
 
 def _parts_of_time(

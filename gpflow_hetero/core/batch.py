@@ -33,9 +33,12 @@ class Batch(NamedTuple):
         columns = np.asarray(weight, X.dtype), np.int32(NO_SLOT)
         return cls(X, Y, *(np.broadcast_to(column, len(X)) for column in columns))
 
+    def take(self, rows: Any) -> "Batch":
+        """Some of the rows of arrays."""
+        return Batch(*(array[rows] for array in self))
+
     def tensors(self, rows: Any = slice(None)) -> "Batch":
-        """Some of the rows of arrays, as tensors."""
-        return Batch(*(tf.constant(array[rows]) for array in self))
+        return Batch(*map(tf.constant, self.take(rows)))
 
     def scaled(self, factor: Any) -> "Batch":
         return self._replace(weight=factor * self.weight)

@@ -38,14 +38,16 @@ def learn_copula(gp: SparseGP, X: np.ndarray, Y: np.ndarray, past: Copula | None
     if len(gp.output_names) == 1:
         return None
     copula = past or independent_copula(gp)
-    X, Y = sample_rows(X, Y, _MOST_ROWS)
+    chosen, Y = sample_rows(np.arange(len(X)), Y, _MOST_ROWS)
     scored = np.flatnonzero(copula.widths)
     cells = np.sum(~np.isnan(Y[:, scored]), axis=1)
     if not (np.any(cells > 1) or (cells.any() and copula.information.any())):
         return copula
     # Rows of one cell show whether the others go missing where it is large.
-    X, Y, predictor = tf.constant(X[cells > 0]), Y[cells > 0], gp.predictor()
-    f, left = predictor.marginals(X), predictor.unresolved(X).latent_variance
+    chosen, Y, predictor = chosen[cells > 0], Y[cells > 0], gp.predictor()
+    X = tf.constant(X[chosen])
+    f = predictor.marginals(X) if gp.fitted is None else gp.fitted.take(chosen)
+    left = predictor.unresolved(X).latent_variance
     unresolved = np.clip(tf.math.divide_no_nan(left, f.latent_variance), 0.0, 1.0)[:, None]
     rows = _joint(gp, copula, gp.predictives(X, f=f), f.root().numpy(), Y)
     parts = rows.loadings * np.sqrt(1 - unresolved), rows.loadings * np.sqrt(unresolved)

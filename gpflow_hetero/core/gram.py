@@ -85,6 +85,12 @@ class KernelBank:
         each = map_fn(lambda own: self.matrix(own[None]), points)
         return tf.transpose(each, [1, 0, 2, 3])
 
+    def between(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+        """K [Q, B, L, S] between B pairs of sets of points, [B, L, D] and [Q or 1, B, S, D]."""
+        rows, sets = tf.shape(left)[1], tf.unstack(right) * (len(self.kernels) // right.shape[0])
+        found = [self.subset([q]).blocks(tf.concat([left, own], 1)) for q, own in enumerate(sets)]
+        return tf.concat(found, 0)[..., :rows, rows:]
+
     def _active(self, X: tf.Tensor) -> tf.Tensor:
         """The columns that the first kernel reads."""
         columns = np.arange(self.origin.shape[-1])[self.kernels[0].active_dims]
@@ -134,22 +140,36 @@ class TableBank(KernelBank):
     """Default kernels that share their features, in one batch."""
 
     def diagonal(self, X: tf.Tensor) -> tf.Tensor:
-        return tf.add_n(self._by_term(TableStack.diagonals, X[None]))
+        return self._total(self._by_term(TableStack.diagonals, X[None]))
 
     def matrix(self, Z: tf.Tensor, X: tf.Tensor | None = None) -> tf.Tensor:
-        return tf.add_n(self.matrices(Z, X))
+        return self._total(self.matrices(Z, X))
 
     def matrices(self, Z: tf.Tensor, X: tf.Tensor | None = None) -> list[tf.Tensor]:
-        """As `matrix`, for each of the kernels' terms."""
+        """As `matrix`, for each of the kernels' terms. One kernel that all share comes once."""
         return self._by_term(TableStack.matrices, Z, *([] if X is None else [X[None]]))
 
     def blocks(self, points: tf.Tensor) -> tf.Tensor:
         return self.matrix(points[None])
 
+    def between(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+        return self._total(self._by_term(TableStack.matrices, left[None], right))
+
+    def places(self, X: tf.Tensor) -> list[tf.Tensor]:
+        """See `TableStack.places`."""
+        return self._by_term(TableStack.places, X[None])
+
+    def _total(self, terms: list[tf.Tensor]) -> tf.Tensor:
+        total, Q = tf.add_n(terms), len(self.kernels)
+        return total if total.shape[0] == Q else tf.concat([total] * Q, 0)
+
     def _by_term(
         self, method: Callable[..., list[tf.Tensor]], *given: tf.Tensor
     ) -> list[tf.Tensor]:
         inputs = list(map(self._active, given))
+        first, Q = self.kernels[0], len(self.kernels)
+        if Q > 1 and all(k is first for k in self.kernels) and all(X.shape[0] == 1 for X in inputs):
+            return method(TableStack([first]), *inputs)
         if all(is_library_code(type(term)) for term in self.kernels[0].terms):
             return method(TableStack(self.kernels), *inputs)
         # A user's term need not broadcast over the latents.

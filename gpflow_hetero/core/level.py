@@ -241,10 +241,10 @@ class LocalConditional:
     num_cells: int
 
     def __call__(self, q: Whitened) -> Marginals:
-        return Marginals(self.linear(q.mean), self._latent_variance(q.root), self.W)
+        return Marginals(self.linear(q.mean), self.latent_variance(q.root), self.W)
 
     def latents(self, q: Whitened) -> Moments:
-        return tf.transpose(self.latent_mean(q.mean)), tf.transpose(self._latent_variance(q.root))
+        return tf.transpose(self.latent_mean(q.mean)), tf.transpose(self.latent_variance(q.root))
 
     def latent_mean(self, mean: tf.Tensor) -> tf.Tensor:
         """u [N, Q] for whitened values [C, Q, M]."""
@@ -257,7 +257,11 @@ class LocalConditional:
 
     def adjoint(self, slope: tf.Tensor) -> tf.Tensor:
         """The transpose of `linear`."""
-        own = tf.gather(tf.matmul(slope, self.W), self.members.rows)
+        return self.latent_adjoint(tf.matmul(slope, self.W))
+
+    def latent_adjoint(self, slope: tf.Tensor) -> tf.Tensor:
+        """The transpose of `latent_mean`."""
+        own = tf.gather(slope, self.members.rows)
         return self._scaled(self._by_cell(tf.matmul(own, self.A, transpose_a=True)))
 
     def gram(self, weights: tf.Tensor) -> tf.Tensor:
@@ -275,7 +279,7 @@ class LocalConditional:
         A = self._by_latent()
         return tf.matmul(A * own[..., None], A, transpose_a=True)
 
-    def _latent_variance(self, root: tf.Tensor) -> tf.Tensor:
+    def latent_variance(self, root: tf.Tensor) -> tf.Tensor:
         A, weights = self._by_latent(), self.members.weights[:, None]
         kept = tf.reduce_sum(tf.square(tf.matmul(A, tf.gather(root, self.members.cells))), -1)
         explained = tf.math.divide_no_nan(tf.reduce_sum(tf.square(A), -1), weights)

@@ -7,7 +7,7 @@ repeated predictions.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -47,6 +47,11 @@ class Marginals(NamedTuple):
         means, variances, loadings, _ = zip(*terms, strict=True)
         return cls(tf.add_n(means), tf.concat(variances, 1), tf.concat(loadings, 1))
 
+    def take(self, rows: Any) -> "Marginals":
+        """Some of the rows of complete inputs."""
+        own = (np.asarray(each)[rows] for each in self[:2])
+        return Marginals(*map(tf.constant, (*own, self.W)))
+
     def variance(self) -> tf.Tensor:
         variance = tf.matmul(self.latent_variance, tf.square(self.W), transpose_b=True)
         return variance if self.spread is None else variance + tf.reduce_sum(self.spread**2, -1)
@@ -80,12 +85,16 @@ class Marginals(NamedTuple):
 # AutoGraph skips constructors and a NamedTuple's methods, and a user's mean function may need it.
 @dataclass(frozen=True)
 class Conditional:
-    """The prior's p(f(X) | u) at some rows, which turns any q into marginals."""
+    """The prior's p(f(X) | u) at some rows, which turns any q into marginals.
+
+    :ivar shift: what exact cells add to each latent's mean.
+    """
 
     A: tf.Tensor
     prior_variance: tf.Tensor
     W: tf.Tensor
     offset: tf.Tensor
+    shift: Any = 0.0
 
     @classmethod
     def at(cls, prior: LatentPrior, X: tf.Tensor) -> "Conditional":
@@ -95,8 +104,12 @@ class Conditional:
         return Marginals.mix(self.W, self.offset, self.latents(q))
 
     def latents(self, q: Whitened) -> Moments:
-        mean, change = _linear_and_quadratic(self.A, q.mean, q.excess())
-        return mean, not_negative(self.prior_variance + change)
+        return self.latents_under(q.mean, q.excess())
+
+    def latents_under(self, mean: tf.Tensor, excess: tf.Tensor) -> Moments:
+        """For a q of this mean, whose covariance is the identity plus `excess`."""
+        mean, change = _linear_and_quadratic(self.A, mean, excess)
+        return mean + self.shift, not_negative(self.prior_variance + change)
 
     def linear(self, mean: tf.Tensor) -> tf.Tensor:
         """W u [N, J] for whitened values [Q, M]."""

@@ -1,6 +1,6 @@
 """Which rows belong to which cells, packed so that each cell's algebra is a matrix product."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -18,10 +18,13 @@ class Members(NamedTuple):
     weights: tf.Tensor  # [B, S]
 
     @classmethod
-    def of(cls, cells: tf.Tensor, weights: tf.Tensor, packed: bool = False) -> "Members":
+    def of(
+        cls, cells: tf.Tensor, weights: tf.Tensor, packed: bool = False, length: Any = 1
+    ) -> "Members":
         """From each row's cells and weights, both [N, K].
 
-        :param packed: whether a chunk may have several rows.
+        :param packed: whether a chunk may have several rows, as many as suits the cells.
+        :param length: the rows in a chunk otherwise.
         """
         rows = tf.repeat(tf.range(tf.shape(cells)[0]), cells.shape[1])
         cells, weights = tf.reshape(cells, [-1]), tf.reshape(weights, [-1])
@@ -31,7 +34,6 @@ class Members(NamedTuple):
         kept = tf.gather(kept, tf.argsort(tf.gather(cells, kept), stable=True))
         cells, rows, weights = (tf.gather(part, kept) for part in (cells, rows, weights))
 
-        length = 1
         if packed:
             density = tf.size(cells) // tf.maximum(tf.size(tf.unique(cells)[0]), 1)
             length = tf.reduce_max(tf.where(density >= 3 * _LENGTHS, _LENGTHS, 1))

@@ -7,9 +7,10 @@ import tensorflow as tf
 
 from .batch import Batch
 from .bound import Bound
-from .marginals import Marginals, fused_marginals
+from .marginals import Conditional, Marginals, fused_marginals
 from .natural import natural_root, natural_step, weighted_gram
 from .newton import Expansion, Quadratic, newton_step
+from .prior import LatentPrior
 from .variational import Whitened
 from .view import SparseGP
 
@@ -37,11 +38,11 @@ def minibatch_step(
     with tf.GradientTape() as tape:
         tape.watch((means, S))
         bound = Bound(gp, batch)
-        shared, conditional = fused_marginals(bound.prior, X, q.mean, S)
+        shared, conditional, kl = _global_part(gp, bound.prior, X, q.mean, S)
         levels = [level.conditional(X) for level in gp.levels]
         f = Marginals.sum([shared, *(at(own) for at, own in zip(levels, local, strict=True))])
         blocks = f.blocks(gp.function_indices)
-        value = bound(q, blocks, sum(each.kl() for each in qs)) + log_prior()
+        value = bound(q, blocks, sum((each.kl() for each in qs), kl)) + log_prior()
     covs = [cov for _, cov in blocks if levels]
     gradients, slopes, by_variance, by_S, by_covs = tape.gradient(
         value,
@@ -58,7 +59,25 @@ def minibatch_step(
     sizes = [size, *[size / (1.0 + size * tf.maximum(num_batches - 1.0, 0.0))] * len(levels)]
     roots = list(map(natural_root, (each.root for each in qs), precisions, sizes))
     slopes = list(map(tf.convert_to_tensor, slopes))
-    return value, gradients, newton_step(qs, slopes, rows.times, roots, 0.0, _ITERATIONS, sizes)
+    of_cells = added - rows.precision(conditional) if gp.has_cells() else None
+
+    def curvature(moves: list[tf.Tensor]) -> list[tf.Tensor]:
+        first, *rest = rows.times(moves)
+        return [first if of_cells is None else first + tf.linalg.matvec(of_cells, moves[0]), *rest]
+
+    return value, gradients, newton_step(qs, slopes, curvature, roots, 0.0, _ITERATIONS, sizes)
+
+
+def _global_part(
+    gp: SparseGP, prior: LatentPrior, X: tf.Tensor, m: tf.Tensor, S: tf.Tensor
+) -> tuple[Marginals, Conditional, Any]:
+    """As `fused_marginals`, with the KL divergence of any exact cells."""
+    if gp.cells is None or not gp.has_cells():
+        return *fused_marginals(prior, X, m, S), 0.0
+    prior.chol = tf.identity(prior.chol)
+    at = gp.cells.conditional(prior, X).given_v(prior, X)
+    latents = at.latents_under(m, S - tf.eye(m.shape[1], dtype=m.dtype))
+    return Marginals.mix(at.W, at.offset, latents), at, gp.cells.kl(prior, m, S)
 
 
 def _added_precision(A: tf.Tensor, by_variance: tf.Tensor, by_S: tf.Tensor) -> tf.Tensor:

@@ -10,6 +10,7 @@ from gpflow.base import MeanAndVariance
 from ..memory import require_room_for_draws
 from .gaps import FILLINGS, InputDistribution
 from .marginals import Marginals
+from .points import first_and_repeats
 from .predict import Predictor
 
 
@@ -28,8 +29,11 @@ class MixturePredictor:
     def marginals(self, X: tf.Tensor) -> Marginals:
         rows, fillings = self._fillings(X)
         f = self._predictor.marginals(_with_rows(X, rows, fillings[0]))
-        each = self._predictor.marginals(tf.reshape(fillings, [-1, X.shape[1]]))
-        means, variances = (tf.reshape(part, [FILLINGS, len(rows), -1]) for part in each[:2])
+        # A missing label has only a few different fillings.
+        flat = np.concatenate(fillings)
+        first, repeats = first_and_repeats(flat)
+        each = self._predictor.marginals(tf.constant(flat[first]))
+        means, variances = (tf.gather(part, repeats.reshape(FILLINGS, -1)) for part in each[:2])
         mean = tf.reduce_mean(means, 0)
         spread = tf.transpose(means - mean, [1, 2, 0]) / FILLINGS**0.5
         return Marginals(

@@ -61,6 +61,13 @@ def distinct_rows(points: np.ndarray) -> np.ndarray:
     return points[~pd.DataFrame(points).duplicated().to_numpy()]
 
 
+def first_and_repeats(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The position of each distinct row, and which of those each row is."""
+    keys = pd.util.hash_pandas_object(pd.DataFrame(points + 0.0), index=False)
+    repeats = pd.factorize(keys)[0]
+    return np.unique(repeats, return_index=True)[1], repeats
+
+
 def spread_rows(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """The positions of `count` distinct rows that cover `points` [N, D], or of all there are.
 

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from gpflow.base import MeanAndVariance
 
 from ..autograph import map_fn
 from ..memory import in_chunks, require_room, require_room_for_draws
+from .cells import ExactCells
 from .level import Level
-from .marginals import Conditional, Marginals, Precomputed, joint_latents
+from .marginals import Conditional, Marginals, Moments, Precomputed, joint_latents
 from .prior import LatentPrior, jittered_cholesky
 from .variational import Whitened
 
@@ -21,6 +23,7 @@ class Predictor:
 
     :param qs: the global q, and that of each of the `levels`.
     :param nugget: the loadings of latents that are independent between rows.
+    :param cells: the exact cells of the global latents.
     :param precomputed: makes marginals faster, when the same q predicts many times.
     """
 
@@ -30,11 +33,13 @@ class Predictor:
         levels: Sequence[Level],
         qs: Sequence[Whitened],
         nugget: tf.Tensor | None = None,
+        cells: ExactCells | None = None,
         precomputed: Precomputed | None = None,
     ) -> None:
         # Factorise now, since a tensor made inside a loop could not be used after it.
         prior.chol = tf.identity(prior.chol)
         self._prior, self._q, self._precomputed = prior, qs[0], precomputed
+        self._cells = cells
         self._local = list(zip(levels, qs[1:], strict=True))
         self._nugget = [] if nugget is None else [tf.convert_to_tensor(nugget)]
         self.W = tf.concat([prior.W, *(level.loadings() for level in levels), *self._nugget], 1)
@@ -45,7 +50,22 @@ class Predictor:
         def by_row(rows: tf.Tensor) -> tf.Tensor:
             return tf.transpose(self._latents(rows))
 
-        both = in_chunks(by_row, _ROWS_AT_ONCE, X) if in_parts else by_row(X)
+        def by_cell() -> tf.Tensor:
+            """Each part factorises its rows' cells, so they should be few."""
+            order = tf.argsort(cells.locate(X)[0][:, 0])
+            found = in_chunks(by_row, _ROWS_AT_ONCE, tf.gather(X, order))
+            return tf.gather(found, tf.math.invert_permutation(order))
+
+        cells = self._cells
+        if (
+            cells is not None
+            and (X.shape[0] or 0) > _ROWS_AT_ONCE
+            and tf.executing_eagerly()
+            and cells.num_cells > 1
+        ):
+            both = by_cell()
+        else:
+            both = in_chunks(by_row, _ROWS_AT_ONCE, X) if in_parts else by_row(X)
         latents = tf.unstack(tf.transpose(both), 2)
         return Marginals.mix(self.W, self._prior.mean_function(X), latents)
 
@@ -53,7 +73,12 @@ class Predictor:
         """`marginals`, with only the variance that known inducing values would leave."""
         levels, qs = [level for level, _ in self._local], [self._q, *(q for _, q in self._local)]
         certain = [q._replace(root=0.0 * q.root) for q in qs]
-        return Predictor(self._prior, levels, certain, *self._nugget).marginals(X)
+        f = Predictor(self._prior, levels, certain, *self._nugget).marginals(X)
+        if self._cells is None or not self._cells.num_cells:
+            return f
+        # Cells leave nothing of the global latents at their own rows.
+        is_local = np.arange(self.W.shape[1]) >= self._prior.W.shape[1]
+        return f._replace(latent_variance=f.latent_variance * is_local)
 
     def moments(self, X: tf.Tensor, full_cov: bool, full_output_cov: bool) -> MeanAndVariance:
         """The mean [..., N, J] of f at X [..., N, D], and its covariance in the form asked for."""
@@ -101,10 +126,17 @@ class Predictor:
 
     def _latents(self, X: tf.Tensor) -> tf.Tensor:
         """The mean and the variance of every latent, [2, Q, N]."""
-        if self._precomputed is None:
-            shared = Conditional.at(self._prior, X).latents(self._q)
-        else:
-            shared = self._precomputed.latents(self._prior, X)
+        prior, q, cells = self._prior, self._q, self._cells
+
+        def sparse() -> tf.Tensor:
+            if self._precomputed is None:
+                return tf.stack(Conditional.at(prior, X).latents(q))
+            return tf.stack(self._precomputed.latents(prior, X))
+
+        def exact() -> tf.Tensor:
+            return tf.stack(cells.conditional(prior, X).given_v(prior, X).latents(q))
+
+        shared = sparse() if cells is None else cells.if_any(exact, sparse)
         local = [level.conditional(X).latents(q) for level, q in self._local]
         ones = [tf.ones([W.shape[1], tf.shape(X)[0]], X.dtype) for W in self._nugget]
         local += [(0.0 * each, each) for each in ones]
@@ -120,7 +152,19 @@ class Predictor:
         rows = tf.shape(X)[0]
         eyes = [tf.eye(rows, batch_shape=W.shape[1:], dtype=X.dtype) for W in self._nugget]
         local += [(tf.zeros_like(tf.linalg.diag_part(each)), each) for each in eyes]
-        parts = zip(joint_latents(self._prior, self._q, X), *local, strict=True)
+        prior, q, cells = self._prior, self._q, self._cells
+
+        def sparse() -> Moments:
+            return joint_latents(prior, q, X)
+
+        def exact() -> Moments:
+            blend = cells.conditional(prior, X, joint=True)
+            spread = tf.matmul(q.root, blend.A, transpose_a=True)
+            cov = blend.rest_covariance(prior, X) + tf.matmul(spread, spread, transpose_a=True)
+            return tf.matmul(q.mean[:, None], blend.A)[:, 0] + blend.means, cov
+
+        shared = sparse() if cells is None else cells.if_any(exact, sparse)
+        parts = zip(shared, *local, strict=True)
         return [tf.concat(each, 0) for each in parts]
 
 

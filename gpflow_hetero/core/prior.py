@@ -30,7 +30,9 @@ class LatentPrior:
         self, model: gpflow.models.SVGP, active: tf.Tensor | None = None, adapt_jitter: bool = True
     ) -> None:
         kernels = latent_kernels(model.kernel, model.num_latent_gps)
-        self.Z = tf.stack([value_of(points.Z) for points in inducing_sets(model.inducing_variable)])
+        sets = inducing_sets(model.inducing_variable)
+        sets = sets[:1] if all(points is sets[0] for points in sets) else sets
+        self.Z = tf.stack([value_of(points.Z) for points in sets])
         self.kernels = KernelBank.of(kernels, origin=self.Z[0, 0])
         self.mean_function: Any = model.mean_function
         self.active, self._adapt_jitter = active, adapt_jitter

@@ -22,6 +22,7 @@ from ..tables.outputs import with_every_output
 from ..transforms import assign, value_of
 from ..warning import UsageWarning, warn
 from .batch import NO_SLOT, Batch, Rows
+from .cells import ExactCells
 from .gaps import InputDistribution, columns_with_gaps
 from .level import Level
 from .marginals import Blocks, Marginals
@@ -53,6 +54,7 @@ class SparseGP:
     :param model: the SVGP that owns the parameters.
     :ivar source: the model as the user gave it, which differs for a GPR, SGPR or VGP.
     :ivar levels: the local latents, which add to the global ones that `prior` and `q` describe.
+    :ivar cells: None, or the exact cells of the global latents, which may still be empty.
     :ivar nugget: None, or the loadings [J, J] of local latents that are kept at their prior.
     :ivar pseudo_rows: None, or what stands for the rows that its local latents no longer have.
     :ivar copula: the dependence within a row, if it has been learnt.
@@ -61,6 +63,8 @@ class SparseGP:
     """
 
     prediction_methods: tuple[str, ...] = ("predict_f",)
+    # The marginals at the rows that this view has just been fitted to, if the fit found them.
+    fitted: Marginals | None = None
     needs_rows = True
     uses_shrinkage = True
     # Whether `sites` stand for all the data that q has seen.
@@ -78,6 +82,7 @@ class SparseGP:
         self.schema, self.points_are_rows = schema, points_are_rows
         self._function_names = function_names
         self.levels: Sequence[Level] = getattr(model, "levels", ())
+        self.cells: ExactCells | None = getattr(model, "cells", None)
         self.nugget = getattr(model, "scatter", None)
         self.pseudo_rows: PseudoRowStore | None = getattr(model, "pseudo_rows", None)
         self.copula: Copula | None = getattr(model, "copula", None)
@@ -120,6 +125,20 @@ class SparseGP:
         self.assign_q(qs[0])
         for level, q in zip(self.levels, qs[1:], strict=True):
             level.assign_q(q)
+
+    def has_cells(self) -> bool:
+        """Whether exact cells have been laid out."""
+        return self.cells is not None and self.cells.num_cells > 0
+
+    def kl(self) -> tf.Tensor:
+        """Of every q from its prior, and of any exact cells."""
+        prior = self.prior()
+        qs, cells = self.all_q(prior), self.cells
+        total = sum(q.kl() for q in qs)
+        if cells is None:
+            return total
+        prior.chol, mean, covariance = tf.identity(prior.chol), qs[0].mean, qs[0].covariance()
+        return total + cells.if_any(lambda: cells.kl(prior, mean, covariance), lambda: 0.0 * total)
 
     # The likelihood and the sites.
 
@@ -332,7 +351,8 @@ class SparseGP:
     def marginals(self, X: tf.Tensor) -> Marginals:
         """q(f) at some rows, all at once and without the nugget, as the bound needs it."""
         prior = self.prior()
-        return Predictor(prior, self.levels, self.all_q(prior)).marginals(X, in_parts=False)
+        predictor = Predictor(prior, self.levels, self.all_q(prior), cells=self.cells)
+        return predictor.marginals(X, in_parts=False)
 
     def mean_at(self, X: np.ndarray) -> np.ndarray:
         """The functions' mean [N, J] at any number of complete rows."""
@@ -341,7 +361,7 @@ class SparseGP:
 
     def predictor(self) -> Predictor:
         prior = self.prior()
-        return Predictor(prior, self.levels, self.all_q(prior), self.nugget)
+        return Predictor(prior, self.levels, self.all_q(prior), self.nugget, self.cells)
 
     def predictor_at(self, X: Any, plain: Predictor | None = None) -> Predictor | MixturePredictor:
         """The predictor for these rows, which may have missing inputs."""

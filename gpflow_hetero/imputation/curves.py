@@ -14,6 +14,7 @@ from ..copula.margins import Margin
 from ..copula.table import intervals_of
 from ..likelihoods import Gaussian
 from ..models.heterogeneous import HeterogeneousSVGP
+from ..planning.options import planning_sparse_models
 from ..training.fit import fit
 from .cells import CodedColumn
 
@@ -82,7 +83,7 @@ def _is_date(column: CodedColumn) -> bool:
 
 def _curve(position: int, inputs: pd.DataFrame, y: np.ndarray, seed: int) -> Curve:
     # `read_column` has warned about the columns, and the caller cannot act on advice about a fit.
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), planning_sparse_models():
         warnings.simplefilter("ignore", UserWarning)
         model = HeterogeneousSVGP.from_data(inputs, y, [Gaussian()], seed=seed)
         fit(model, (inputs, y), seed=seed, progress=False)

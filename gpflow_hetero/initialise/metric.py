@@ -8,6 +8,7 @@ from scipy import stats
 
 from ..core.points import embed, input_scales, kernel_space, spread_rows, winsorised
 from ..kernels.features import Features, TimeAxis
+from ..kernels.learnt import LearntInputs
 from ..structure import copied
 from ..tables import InputColumn
 from ..tables.data import sample_rows
@@ -19,7 +20,7 @@ from .warps import choose_warps, no_warps, warped
 _POINTS_TO_COMPARE = 64
 _EVIDENCE = 3.0  # The nats that a choice must earn.
 _IRRELEVANT = 0.2  # How far apart all the inputs that seem not to matter put rows, together.
-_ROWS_TO_START_FROM = 100_000
+_ROWS_TO_START_FROM, _ROWS_FOR_KNOTS = 100_000, 5000
 
 
 class Metric(NamedTuple):
@@ -40,6 +41,20 @@ def plain_metric(table: Table) -> Metric:
     """That of a kernel which takes the inputs as they are."""
     table = _sample(table)
     return Metric(None, np.ones(0), table, kernel_space(table.X, table.schema, table.likelihood))
+
+
+def learnable_metric(table: Table, axes: Sequence[TimeAxis], linear: bool) -> Metric:
+    """That of a kernel which learns its inputs, and so needs no search."""
+    table, columns = _sample(table), table.kernel_columns
+    X, described = table.X[:, columns], [table.schema.columns[d] for d in columns]
+    labels, times = [len(column.labels) for column in described], time_columns(described, axes)
+    warps = choose_warps(X, [d for d in range(len(columns)) if not (labels[d] or d in times)])
+    features = _features(table, axes, linear, warps, _straighter_when_warped(table, X, warps))
+    numbers, seen = features.numbers, np.where(labels, X, warped(X, warps))
+    sample = seen[:: 1 + len(X) // _ROWS_FOR_KNOTS, numbers]
+    features.learnt = LearntInputs(sample, [d not in times for d in numbers], labels)
+    points = embed(seen, range(len(columns)), list(np.flatnonzero(labels)))
+    return Metric(features, np.ones(len(columns)), _without_seasons(table, axes), points)
 
 
 def starting_metric(
@@ -75,12 +90,20 @@ def starting_metric(
     if is_warped and bound(straight, relevance) > bound(warps, relevance) + _EVIDENCE:
         warps = straight
 
-    centres, bent = winsorised(X).mean(axis=0), _straighter_when_warped(rest, X, warps)
+    features = _features(table, axes, linear, warps, _straighter_when_warped(rest, X, warps))
+    return Metric(features, relevance, rest, points_of(warps, relevance))
+
+
+def _features(
+    table: Table, axes: Sequence[TimeAxis], linear: bool, warps: np.ndarray, bent: list[int]
+) -> Features:
+    columns = table.kernel_columns
+    X, described = table.X[:, columns], [table.schema.columns[d] for d in columns]
+    labels, times = [len(column.labels) for column in described], time_columns(described, axes)
+    centres, scales = winsorised(X).mean(axis=0), input_scales(X, list(np.flatnonzero(labels)))
     centres[bent] = warped(X, warps)[:, bent].mean(axis=0)
     lines = [d for d in range(len(columns)) if linear and d not in times]
-    scales = input_scales(X, categories)
-    features = Features(labels, centres, scales, warps, lines, copied(list(axes)), bent)
-    return Metric(features, relevance, rest, points_of(warps, relevance))
+    return Features(labels, centres, scales, warps, lines, copied(list(axes)), bent)
 
 
 def time_columns(columns: Sequence[InputColumn], axes: Sequence[TimeAxis]) -> set[int]:

@@ -14,6 +14,7 @@ from ..core.pseudo_rows import PseudoRows
 from ..kernels.features import TimeAxis
 from ..likelihoods import Gaussian, OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs, name_outputs
+from ..likelihoods.varying import VaryingGaussian
 from ..tables import (
     InputSchema,
     encode_data,
@@ -119,14 +120,15 @@ def read_table(
             "each column, or a dictionary that names the columns to use."
         )
 
-    own = list(given.values())
+    # A noise that varies does so over the inputs of another table.
+    plain = {id(o): o.portable() for o in given.values() if isinstance(o, VaryingGaussian)}
+    own = [plain.get(id(output), output) for output in given.values()]
     likelihood = HeterogeneousLikelihood(dict(zip(columns, own, strict=True)), shared=shared)
     likelihood.named = by_name or has_column_names(Y)
     # Labels that the caller listed are meant as they stand.
     unlisted = [n for n, o in likelihood.outputs.items() if outputs is None or o.labels is None]
     for name, output in likelihood.outputs.items():
         with naming_output(name):
-            output.drop_profile()
             output.bind_inputs(schema.names)
             output.adopt_labels(columns[name])
 

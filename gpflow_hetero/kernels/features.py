@@ -1,4 +1,4 @@
-"""The fixed coordinates in which a `TableKernel` compares rows."""
+"""The coordinates in which a `TableKernel` compares rows."""
 
 import math
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from ..state import state_variable
 from ..storage import FLAG, INTEGER, NUMERIC, saved
+from .learnt import LearntInputs
 
 DAY, WEEK, YEAR = 1.0, 7.0, 365.25
 _NAMES = {DAY: "daily season", WEEK: "weekly season", YEAR: "yearly season"}
@@ -85,9 +86,10 @@ def is_weekend(days: Any) -> Any:
     linear=[INTEGER],
     axes=[TimeAxis],
     bent=NUMERIC,
+    learnt=LearntInputs | None,
 )
 class Features(gpflow.Module):
-    """What maps a kernel's D active columns to `Coordinates`. None of it is trained.
+    """What maps a kernel's D active columns to `Coordinates`. Only `learnt` is trained.
 
     :param labels: for each column, the number of its labels, or zero if it holds numbers.
     :param centres: the columns' typical values [D], and `scales` their spreads.
@@ -96,6 +98,8 @@ class Features(gpflow.Module):
     :param linear: the columns that have a linear effect.
     :param bent: those of them whose effect is linear in the warp, where their centres then lie.
     """
+
+    learnt: LearntInputs | None = None
 
     def __init__(
         self,
@@ -177,9 +181,36 @@ class Coordinates:
         return tf.where(bent > 0, self.warped - centres, (self.X - centres) / scales)
 
     @cached_property
+    def numbers(self) -> tf.Tensor:
+        return _columns(self.warped, self.features.numbers)
+
+    @cached_property
+    def flags(self) -> tf.Tensor:
+        return self._flags(range(len(self.features.labels)))
+
+    @cached_property
+    def ramps(self) -> tf.Tensor:
+        """Those of `LearntInputs`, less their means."""
+        return self._learnt.ramps(self.numbers) - self._learnt.means
+
+    @cached_property
+    def steps(self) -> tf.Tensor:
+        """Each number's ramps in turn, standardised, and then the labels."""
+        return tf.concat([self.ramps * self._learnt.gains, self.flags], -1)
+
+    @cached_property
+    def basis(self) -> tf.Tensor:
+        """Fixed coordinates in which every learnt warp is linear."""
+        return tf.concat([self.numbers, self.ramps, self.flags], -1)
+
+    @cached_property
     def smooth(self) -> tf.Tensor:
-        flags = self._flags(range(len(self.features.labels)))
-        return tf.concat([_columns(self.warped, self.features.numbers), flags], -1)
+        """The numbers and then the labels, as far as the kernel has learnt them."""
+        numbers, flags, learnt = self.numbers, self.flags, self.features.learnt
+        if learnt is not None:
+            numbers = learnt.warp(numbers, self.ramps)
+            flags *= learnt.label_scales(self.features.labels)
+        return tf.concat([numbers, flags], -1)
 
     @cached_property
     def linear(self) -> tf.Tensor:
@@ -195,6 +226,11 @@ class Coordinates:
             each[..., None] for axis in axes for each in axis.phases(self.X[..., axis.column])
         ]
         return tf.concat([self.smooth, *phases], -1)
+
+    @property
+    def _learnt(self) -> LearntInputs:
+        assert self.features.learnt is not None
+        return self.features.learnt
 
     def _flags(self, columns: Sequence[int]) -> tf.Tensor:
         """A coordinate for each label of these columns, so that any two are one unit apart."""

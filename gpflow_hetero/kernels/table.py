@@ -11,6 +11,7 @@ import tensorflow as tf
 from gpflow.base import TensorType
 from gpflow.utilities import positive
 
+from ..deviations import Deviations
 from ..storage import NUMERIC, OPTIONAL, saved
 from ..structure import is_library_code
 from ..transforms import is_free, value_of
@@ -89,6 +90,15 @@ class TableKernel(CategoryMatern32):
             if shape != (1, 3, 5):
                 raise ValueError(f"{wanted}. For [1, 3, K] and [1, 5, K], it gave {list(shape)}.")
 
+    def deviations(self) -> list[Deviations]:
+        """:meta private:"""
+        features = self.features
+        found = [each for term in self.terms for each in term.deviations(features)]
+        if features.learnt is None:
+            return found
+        usual = tf.math.log(features.scales * math.sqrt(_USUAL_SQUARE * len(features.labels)))
+        return [Deviations(self.lengthscales, usual), *found, *features.learnt.deviations()]
+
     def default_log_prior(self) -> Any:
         """That of the parameters which are trained, and have no prior of their own.
 
@@ -98,7 +108,7 @@ class TableKernel(CategoryMatern32):
         total = sum(term.log_prior(features) for term in self.terms)
         if is_free(self.weights):
             total += 0.5 * tf.reduce_sum(tf.math.log(self.shares))  # Jeffreys's, on the log scale.
-        if is_free(self.lengthscales):
+        if is_free(self.lengthscales) and features.learnt is None:
             # Each lengthscale is drawn towards all the others, and towards one usual value.
             logs = tf.math.log(value_of(self.lengthscales) / features.scales)
             logs = tf.concat([logs, [0.5 * math.log(_USUAL_SQUARE * len(features.labels))]], 0)
@@ -165,6 +175,13 @@ class TableStack:
         return [
             variance * (square if term.grows else ones) * term.variance(term.coordinates(rows))
             for term, variance in self._terms(X.shape.rank)
+        ]
+
+    def places(self, X: tf.Tensor) -> list[tf.Tensor]:
+        """The coordinates [Q, ..., N, K] of each local term, weighed by its variance."""
+        rows, terms = self._coordinates(X), self._terms(X.shape.rank)
+        return [
+            tf.sqrt(v[..., None]) * term.coordinates(rows) for term, v in terms if term.is_local
         ]
 
     def _coordinates(self, X: tf.Tensor) -> Coordinates:

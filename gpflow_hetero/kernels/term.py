@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
+from ..deviations import Deviations
 from ..storage import INTEGER, saved_base
 from ..structure import copied
 from ..tables import InputSchema
@@ -28,11 +29,13 @@ class Term(tf.Module, abc.ABC):
     :cvar kind: what a summary calls it.
     :cvar weight: its starting share, where the smooth term has 1.
     :cvar grows: whether it grows along a trend, as a season of sales does.
+    :cvar is_local: whether it fades with the distance between its `coordinates`. Cells then
+        gather the rows that are near in them.
     """
 
     kind = "custom"
     weight = 0.5
-    grows = False
+    grows = is_local = False
 
     def __init__(self, *columns: Any) -> None:
         super().__init__()
@@ -67,18 +70,23 @@ class Term(tf.Module, abc.ABC):
         """The log density of its default prior, which `fit` weighs by `shrinkage`."""
         return 0.0
 
+    def deviations(self, features: Features) -> list[Deviations]:
+        """:meta private:"""
+        return []
+
     def extra_points(self, label_counts: Sequence[int]) -> int:
         """The inducing points that it needs, given how many labels each of the inputs has."""
         return 0
 
-    def inherited(self) -> "Term":
-        """What passes into a merged kernel. Terms of one form are then averaged into one."""
+    def inherited(self) -> "Term | None":
+        """What passes into a merged kernel, if anything. Terms of one form are then averaged."""
         return self
 
     def title(self, schema: InputSchema) -> str:
         """How a summary lists it."""
         inputs = " and ".join(self.columns)
-        return f"a {self.kind} term in {inputs}" if inputs else f"a {self.kind} term"
+        name = f"{'an' if self.kind[:1] in 'aeiou' else 'a'} {self.kind} term"
+        return f"{name} in {inputs}" if inputs else name
 
     def renamed(self: T, rename: Callable[[Any], Any]) -> T:
         """A copy, with each column as `rename` gives it.

@@ -43,7 +43,7 @@ class Walk(TrendTerm):
 
     kind = "walk"
     weight = 0.1
-    grows = True
+    grows = is_local = True
 
     def covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
         return tf.exp(tf.abs(left - tf.linalg.matrix_transpose(right)) / -_RECORD)

@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import gpflow
 import numpy as np
@@ -11,13 +11,21 @@ import pandas as pd
 import tensorflow as tf
 from check_shapes.exceptions import ShapeMismatchError
 
+from ..deviations import Deviations
 from ..memory import in_chunks
 from . import columns, cumulative, encoding, marginal, quadrature
 from .arrays import Array, as_array, as_tensor
-from .noise_profile import NoiseProfile
 
 Moments = tuple[tf.Tensor, tf.Tensor]
 Start = tuple[Array, Array]
+
+
+class LeftOut(NamedTuple):
+    """A value's log density when its row is left out, and its site about that prediction."""
+
+    log_density: tf.Tensor
+    slope: tf.Tensor
+    precision: tf.Tensor
 
 
 class OutputLikelihood(gpflow.likelihoods.Likelihood):
@@ -47,12 +55,6 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     classes, whose function has no units, and where it is unknown."""
     heavy_tailed: bool = False
     """Whether the noise is Student's t."""
-
-    learnt_noise_profile: NoiseProfile | None = None
-    """How the noise varies between rows, if `from_data` allowed for that.
-
-    :meta private:
-    """
 
     _sources: tuple[str, ...] = ()  # The attributes that may refer to a column of X.
     _hooks_from_density: tuple[str, ...] = (
@@ -132,29 +134,28 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         return self._defines(lambda X, F, cov: self.sample(X, F, np.random.default_rng(0)))
 
     def gaussian_noise(self) -> tf.Tensor | None:
-        """The variance, if training takes y or its logarithm for N(f, a constant).
+        """The variance, if y or its logarithm is N(f, a constant).
 
         It is None for a subclass.
         """
         return None
 
-    def profile_for(self, X: Any) -> NoiseProfile | None:
-        """The noise profile, unless X has other columns than the table that it was made for.
+    def left_out(
+        self, X: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor, y: tf.Tensor
+    ) -> LeftOut | None:
+        """For an output that judges each value by what the other rows predict of f, [N].
 
         :meta private:
         """
-        profile = self.learnt_noise_profile
-        fits = profile is not None and X.shape[-1] in (None, len(profile.counts))
-        return profile if fits else None
+        return None
 
-    def drop_profile(self) -> None:
-        """Make the noise constant again, for use with another table.
+    def deviations(self) -> list[Deviations]:
+        """:meta private:"""
+        return []
 
-        :meta private:
-        """
-        for each in self.nested_likelihoods:
-            if each.learnt_noise_profile is not None:
-                del each.learnt_noise_profile
+    def default_log_prior(self) -> Any:
+        """:meta private:"""
+        return 0.0
 
     def noise_in_function_units(self) -> tf.Tensor | None:
         """Any parameter that says how far y strays, as a variance in the first function's units."""

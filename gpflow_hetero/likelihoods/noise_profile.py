@@ -1,4 +1,4 @@
-"""How a Gaussian's noise varies between rows, and how heavy its tails are."""
+"""How a noise varies between rows, and how heavy its tails are."""
 
 from collections.abc import Sequence
 
@@ -9,59 +9,95 @@ import tensorflow as tf
 from ..memory import in_chunks
 from ..state import state_variable
 from ..storage import INTEGER, NUMERIC, saved
+from ..transforms import is_free, value_of
 
+_RAMPS = 6
 _ROWS_AT_ONCE = 20_000
-_ROUNDING = 1e-5
-_ARRAYS = "starts", "widths", "rises", "chances", "levels", "ceiling", "variance"
+_ENDS = 0.01, 0.99  # The quantiles of a number beyond which g is level.
+_LEVELS = np.array([0.0, 2.0, 4.0, 6.0])
+# The prior of the wider levels' log odds. Each unit of variance that one adds is rarer than the last.
+_USUAL_ODDS, _SPREAD_OF_ODDS = -2.0 * _LEVELS[1:], 2.0
+_SPREAD_OF_SKEW = 0.5
+_ARRAYS = "starts", "widths", "means", "rises", "levels", "odds", "skew"
 
 
 @saved(counts=[INTEGER], **dict.fromkeys(_ARRAYS, NUMERIC))
 class NoiseProfile(gpflow.Module):
-    """Multiplies a noise variance by exp(g(x) + one of two levels).
+    """Multiplies a noise variance by exp(g(x) + one of a few levels).
 
     g is a sum of ramps, each in one input. A ramp rises from its start over its width, and then
     stays level. One of width zero is raised at its start alone, which suits a label.
 
-    :param counts: the number of ramps in each column of X.
-    :ivar chances: of the usual level and of the wide one.
-    :ivar ceiling: the most that g and a level may add up to.
-    :ivar variance: the noise variance that it was learnt for, or zero.
+    :param X: rows, at whose quantiles the ramps go.
+    :param labels: for each column its number of labels, zero for a number, or None to leave it out.
+    :ivar counts: the number of ramps in each column.
+    :ivar odds: the log odds of each level against the first.
+    :ivar skew: how far a level's centre moves as its standard deviation grows by one.
     """
 
-    def __init__(self, counts: Sequence[int]) -> None:
+    def __init__(self, X: np.ndarray, labels: Sequence[int | None]) -> None:
         super().__init__()
-        self.counts = tuple(map(int, counts))
-        self.starts, self.widths, self.rises = map(state_variable, np.zeros((3, sum(counts))))
-        self.chances, self.levels = state_variable([1.0, 0.0]), state_variable([0.0, 0.0])
-        self.ceiling, self.variance = state_variable(0.0), state_variable(0.0)
+        self.counts = tuple(0 if count is None else int(count) or _RAMPS for count in labels)
+        starts, widths = [], []
+        for x, count, own in zip(X.T, self.counts, labels, strict=True):
+            knots = np.arange(count + 1) if own else np.quantile(x, np.linspace(*_ENDS, count + 1))
+            starts.append(knots[:-1])
+            widths.append(np.zeros(count) if own else np.diff(knots))
+        self.starts, self.widths = (state_variable(np.hstack(each)) for each in (starts, widths))
+        self.means = state_variable(np.mean(self._ramps(tf.constant(X, self.starts.dtype)), 0))
+        self.rises = gpflow.Parameter(np.zeros(sum(self.counts)))
+        self.levels, self.odds = state_variable(_LEVELS), gpflow.Parameter(_USUAL_ODDS)
+        self.skew = gpflow.Parameter(0.0)
 
     @property
     def columns(self) -> np.ndarray:
         """The column of each ramp."""
         return np.repeat(np.arange(len(self.counts)), self.counts)
 
-    def applies_to(self, variance: tf.Tensor) -> tf.Tensor:
-        """A variance that has since been learnt from quiet rows must not be lowered again."""
-        return tf.abs(variance - self.variance) < _ROUNDING * self.variance
+    def log_chances(self) -> tf.Tensor:
+        return tf.nn.log_softmax(tf.pad(value_of(self.odds), [[1, 0]]))
 
-    def ramps(self, X: tf.Tensor) -> tf.Tensor:
+    def log_factors(self, X: tf.Tensor) -> tf.Tensor:
+        """[N, levels]."""
+        rises = self._rises()
+
+        def g(rows: tf.Tensor) -> tf.Tensor:
+            return tf.linalg.matvec(self._ramps(rows) - self.means, rises)
+
+        whole = (X.shape[0] or 0) <= _ROWS_AT_ONCE
+        return (g(X) if whole else in_chunks(g, _ROWS_AT_ONCE, X))[..., None] + self.levels
+
+    def parts(self, X: np.ndarray) -> np.ndarray:
+        """What each column adds to g, [N, D]."""
+        terms = (self._ramps(tf.constant(X)) * self._rises()).numpy()
+        return np.asarray(terms @ (self.columns[:, None] == np.arange(len(self.counts))))
+
+    def widening(self) -> float:
+        """The factor by which the wider levels raise the variance."""
+        return float(np.exp(self.log_chances()) @ np.exp(self.levels - np.min(self.levels)))
+
+    def is_learnt(self) -> bool:
+        return bool(
+            np.any(self.rises) or not np.allclose(self.odds, _USUAL_ODDS[: self.odds.shape[0]])
+        )
+
+    def switch_off(self) -> None:
+        """Leave the variance as it is, for good."""
+        self.levels.assign(0 * self.levels)
+        gpflow.set_trainable(self, False)
+
+    def default_log_prior(self) -> tf.Tensor | float:
+        usual = _USUAL_ODDS[: self.odds.shape[0]]
+        pairs = (self.odds, usual, _SPREAD_OF_ODDS), (self.skew, 0.0, _SPREAD_OF_SKEW)
+        scores = [(value_of(each) - mean) / spread for each, mean, spread in pairs if is_free(each)]
+        return -0.5 * sum(tf.reduce_sum(tf.square(each)) for each in scores)
+
+    def _rises(self) -> tf.Tensor:
+        """Rises of about one give g a spread of about one, however many inputs there are."""
+        return value_of(self.rises) / max(np.count_nonzero(self.counts), 1) ** 0.5
+
+    def _ramps(self, X: tf.Tensor) -> tf.Tensor:
         """[N, F], from 0 to 1."""
         offsets = tf.gather(X, self.columns, axis=-1) - self.starts
         ramps = tf.clip_by_value(tf.math.divide_no_nan(offsets, self.widths), 0.0, 1.0)
         return tf.where(self.widths > 0.0, ramps, tf.cast(offsets == 0.0, X.dtype))
-
-    def factors(self, X: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
-        """[N, 2], at the usual level and at the wide one. They are one unless it applies."""
-        g = in_chunks(lambda X: tf.linalg.matvec(self.ramps(X), self.rises), _ROWS_AT_ONCE, X)
-        logs = tf.minimum(g[..., None] + self.levels, self.ceiling)
-        return tf.exp(logs * tf.cast(self.applies_to(variance), logs.dtype))
-
-    def parts(self, X: np.ndarray) -> np.ndarray:
-        """What each column adds to g, [N, D]."""
-        terms = (self.ramps(tf.constant(X)) * self.rises).numpy()
-        return np.asarray(terms @ (self.columns[:, None] == np.arange(len(self.counts))))
-
-    def excess_kurtosis(self) -> float:
-        """Of the noise at any one row that is below the ceiling."""
-        chances, variances = self.chances.numpy(), np.exp(self.levels - tf.reduce_max(self.levels))
-        return float(3 * chances @ np.square(variances) / (chances @ variances) ** 2 - 3)

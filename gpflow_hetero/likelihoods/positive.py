@@ -105,10 +105,9 @@ class LogNormal(Gaussian):
         return self._moments_under(X, F, tf.zeros_like(F[..., 0]))
 
     def _moments_under(self, X: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> Moments:
-        average = quadrature.expected_exp(mean, (variance + self._row_noise(X))[..., None])
-        normals = self._normals(X, variance)
-        excess = tf.add_n([n.chance * tf.math.expm1(n.variance) for n in normals])
-        return average, tf.square(average) * excess[..., None]
+        total = (variance + self._row_noise(X))[..., None]
+        average = quadrature.expected_exp(mean, total)
+        return average, tf.square(average) * tf.math.expm1(total)
 
     def _expected_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor

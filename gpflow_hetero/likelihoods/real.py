@@ -1,8 +1,7 @@
 """Likelihoods for real values."""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -14,15 +13,6 @@ from . import columns, cumulative, marginal, parameters, quadrature, tails
 from .arrays import Array, as_array, as_tensor
 from .base import Moments, OutputLikelihood, reject
 from .marginal import LOG_2PI, normal_log_density
-from .noise_profile import NoiseProfile
-
-
-class Normal(NamedTuple):
-    """One part of the noise: its chance, and its centre and variance at each row or at all."""
-
-    chance: Any
-    centre: Any
-    variance: Any
 
 
 @saved(
@@ -30,13 +20,9 @@ class Normal(NamedTuple):
     floor=NUMERIC,
     _variance_given=FLAG,
     known_variance=(*columns.SAVED, type(None)),
-    learnt_noise_profile=NoiseProfile | None,
 )
 class Gaussian(OutputLikelihood):
     """y ~ N(f, variance + floor + known_variance).
-
-    If `from_data` allows for `varying_noise`, `fit` learns how `variance` varies between rows, and
-    how heavy the tails are. Predictions use that, while training takes the noise as constant.
 
     :param variance: the noise variance to start from. By default `adapt` chooses it.
     :param known_variance: each row's further variance, such as a squared standard error. It is a
@@ -81,26 +67,11 @@ class Gaussian(OutputLikelihood):
     def noise_in_function_units(self) -> tf.Tensor | None:
         return value_of(self.variance)
 
-    def _normals(self, X: Any, added: Any = 0.0) -> list[Normal]:
-        """The noise as a mixture, with `added` on each variance."""
-        constant, profile = self._row_noise(X) + added, self.profile_for(X)
-        if profile is None:
-            return [Normal(1.0, 0.0, constant)]
-        variance = value_of(self.variance)
-        changes = variance * (profile.factors(as_tensor(X), variance) - 1.0)
-        # On a log scale, wider noise would raise the mean of y unless its centre fell.
-        drift = -0.5 if self.link == "log" else 0.0
-        pairs = zip(tf.unstack(profile.chances), tf.unstack(changes, 2, -1), strict=True)
-        return [Normal(chance, drift * change, constant + change) for chance, change in pairs]
-
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-        return _log_mixture(normal_log_density, y - F[..., 0], self._normals(X))
+        return normal_log_density(y - F[..., 0], self._row_noise(X))
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
-        return F, tf.zeros_like(F) + self._mean_noise(X)[..., None]
-
-    def _mean_noise(self, X: tf.Tensor) -> tf.Tensor:
-        return sum(n.chance * n.variance for n in self._normals(X))
+        return F, tf.zeros_like(F) + self._row_noise(X)[..., None]
 
     def _expected_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
@@ -112,36 +83,23 @@ class Gaussian(OutputLikelihood):
     def _predictive_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
     ) -> tf.Tensor:
-        return _log_mixture(normal_log_density, y - mean[:, 0], self._normals(X, cov[:, 0, 0]))
+        return normal_log_density(y - mean[:, 0], cov[:, 0, 0] + self._row_noise(X))
 
     def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
-        return mean, cov[:, 0] + self._mean_noise(X)[..., None]
+        return mean, cov[:, 0] + self._row_noise(X)[..., None]
 
     def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
-        z, (usual, *others) = rng.normal(size=F.shape[:-1]), self._normals_as_arrays(X)
-        noise = usual.centre + np.sqrt(usual.variance) * z
-        for wide in others:
-            is_wide = rng.random(z.shape) < wide.chance
-            noise = np.where(is_wide, wide.centre + np.sqrt(wide.variance) * z, noise)
-        return np.asarray(F[..., 0] + noise)
+        return np.asarray(F[..., 0] + np.sqrt(self._row_noise(X)) * rng.normal(size=F.shape[:-1]))
 
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
-        return _mixture_cdf(y - F[..., 0], self._normals_as_arrays(X))
+        return special.ndtr((y - F[..., 0]) / np.sqrt(self._row_noise(X)))
 
     def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
-        def tail(residual: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
-            return tails.normal(residual * tf.math.rsqrt(variance), upper)
-
-        return _log_mixture(tail, y - F[..., 0], self._normals(X))
+        return tails.normal((y - F[..., 0]) * tf.math.rsqrt(self._row_noise(X)), upper)
 
     def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
-        normals = self._normals_as_arrays(X, as_tensor(cov[:, 0, 0]))
-        return lambda rows, y: _mixture_cdf(
-            y - mean[rows, 0], [Normal(*(part[rows] for part in n)) for n in normals]
-        )
-
-    def _normals_as_arrays(self, X: Array, added: Any = 0.0) -> list[Normal]:
-        return [Normal(*np.broadcast_arrays(*map(as_array, n))) for n in self._normals(X, added)]
+        spread = np.sqrt(cov[:, 0, 0] + as_array(self._row_noise(X)))
+        return lambda rows, y: special.ndtr((y - mean[rows, 0]) / spread[rows])
 
     def _check(self, X: Array, y: Array) -> None:
         if self.known_variance is not None:
@@ -305,22 +263,6 @@ class StudentT(OutputLikelihood):
             spread = min(spread, float(as_array(self.scale)))
         if self.scale.trainable:
             self.floor.assign(as_tensor(parameters.RELATIVE_FLOOR * spread**2))
-
-
-def _log_mixture(
-    log_term: Callable[..., tf.Tensor], residual: tf.Tensor, normals: list[Normal]
-) -> tf.Tensor:
-    """log Σ chance × exp log_term(residual − centre, variance)."""
-    terms = [log_term(residual - n.centre, n.variance) for n in normals]
-    if len(terms) == 1:
-        return terms[0]
-    weighted = [tf.math.log(n.chance) + term for n, term in zip(normals, terms, strict=True)]
-    return tf.reduce_logsumexp(weighted, 0)
-
-
-def _mixture_cdf(residual: Array, normals: list[Normal]) -> Array:
-    terms = (n.chance * special.ndtr((residual - n.centre) / np.sqrt(n.variance)) for n in normals)
-    return np.asarray(sum(terms))
 
 
 def _student_log_density(log_term: tf.Tensor, width: tf.Tensor, df: tf.Tensor) -> tf.Tensor:

@@ -6,7 +6,6 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
-from ..core.batch import Rows
 from ..core.nugget import root_of
 from ..core.points import kernel_columns
 from ..core.view import SparseGP
@@ -18,15 +17,7 @@ from ..planning.inherit import like_model
 from ..planning.points import USUAL_POINTS
 from .detail import without_groups
 from .pilot import pilot_fit
-
-
-class _Imitation(SparseGP):
-    """Without the real data, rows drawn from the model make better sites than q alone does."""
-
-    rows: Rows | None = None
-
-    def held_data(self) -> Rows | None:
-        return self.rows
+from .sparse import StandIn
 
 
 def flattened(gp: SparseGP) -> SparseGP:
@@ -71,7 +62,8 @@ def _imitation(gp: SparseGP, X: np.ndarray) -> tuple[SparseGP, np.ndarray]:
 
     model, missed = view.model, F - view.mean_at(X)
     model.likelihood, model.num_data = gp.model.likelihood, gp.model.num_data
-    flat = _Imitation(model, gp.schema, view.points_are_rows)
+    flat = StandIn(model, gp.schema, view.points_are_rows)
+    # Without the real data, rows drawn from the model make better sites than q alone does.
     if all(output.has_samples for output in gp.outputs):
         flat.rows = X, gp.draw_values(X, F, rng)
     return flat, missed.T @ missed / len(X)

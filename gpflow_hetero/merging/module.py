@@ -32,6 +32,7 @@ from ..tables import InputSchema, duration_in_days
 from ..warning import UsageWarning, warn
 from .detail import Detail, detail_of
 from .flattening import flattened
+from .sparse import StandIn, portable_view
 
 SiteKind = Literal["recovered", "plain"]
 # Modules by the title that messages give them, such as "Module 3".
@@ -157,7 +158,7 @@ class GPModule:
         if sites == "plain" and data is not None:
             raise ValueError("Plain sites do not use data. Leave out data= or sites='plain'.")
         gp = source_of(model, every_row=sites == "plain")
-        rows = rows_of(gp, data)
+        rows = None if sites == "plain" else rows_of(gp, data)
         detail = detail_of(gp, rows, 0 if sites == "plain" else num_pseudo_rows)
         module = module_of(gp, rows, sites, num_points)
         if _carries_sites(gp, sites) and _is_exposed(module):
@@ -230,14 +231,16 @@ def source_of(model: Any, every_row: bool = False) -> SparseGP:
         raise ValueError("The model holds NaN or infinity. Fit it again.")
     gp = view_of(model, every_row)
     require_standard_predictions(gp)
-    return gp
+    return portable_view(gp)
 
 
 def rows_of(gp: SparseGP, data: Any) -> Rows | None:
-    """The encoded rows that a model was fitted to, if the caller gave them."""
+    """The encoded rows that a model was fitted to, if the caller gave them or its cells held them."""
     if data is not None and gp.sites_hold_all_data:
         raise ValueError("A stream's sites already hold its data. Leave out data=.")
-    return None if data is None else gp.encode(data)
+    if data is None:
+        return gp.rows if isinstance(gp, StandIn) else None
+    return gp.encode(data)
 
 
 def module_of(
@@ -246,7 +249,7 @@ def module_of(
     # Rows alone would not stand for all that a model with pseudo-rows has seen.
     rows, gp = None if gp.pseudo_rows is not None else rows, flattened(gp)
     if rows is None and kind == "recovered":
-        rows = rows_of(gp, gp.held_data())
+        rows = None if (held := gp.held_data()) is None else gp.encode(held)
     if rows is None:
         return _from_posterior(gp, kind, num_points)
     gp.copula = gp.copula or learn_copula(gp, *rows, None)
@@ -335,8 +338,6 @@ def _module(
 ) -> GPModule:
     prior, portable = gp.prior(), [output.portable() for output in gp.outputs]
     likelihoods, kernel, mean = copied((portable, gp.model.kernel, gp.model.mean_function))
-    for likelihood in likelihoods:
-        likelihood.drop_profile()
     q, functions = gp.q(prior), gp.likelihood.function_indices
     outputs = map(ModuleOutput, gp.function_names, likelihoods, functions, counts, sketches)
     return GPModule(

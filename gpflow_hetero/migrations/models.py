@@ -5,6 +5,7 @@ import numpy as np
 
 from ..core.pseudo_rows import Quadratics
 from ..kernels import Season, TableKernel
+from ..kernels.features import Features
 from ..kernels.table import usual_terms
 from ..likelihoods import Gaussian
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
@@ -22,7 +23,7 @@ _UNSAID = np.True_
 
 @migration(HeterogeneousSVGP, to=2)
 def _model(state: State) -> None:
-    add_missing(state, levels=(), scatter=None, pseudo_rows=None, copula=None)
+    add_missing(state, levels=(), cells=None, scatter=None, pseudo_rows=None, copula=None)
     add_missing(state, input_distribution=None, input_gradients=None)
 
 
@@ -70,6 +71,11 @@ def _output_site(state: State) -> None:
     add_missing(state, unit_noise=None, sketch=None)
     if state["unit_noise"] is None:
         state["unit_noise"] = _UNSAID
+
+
+@migration(Features, to=2)
+def _features(state: State) -> None:
+    add_missing(state, learnt=None)
 
 
 @migration(TableKernel, to=2)

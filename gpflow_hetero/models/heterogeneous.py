@@ -17,6 +17,7 @@ from ..copula.statistics import Copula
 from ..core import dependence
 from ..core.batch import Batch
 from ..core.bound import ROWS_AT_ONCE, Bound
+from ..core.cells import ExactCells
 from ..core.correlation import output_correlation
 from ..core.gaps import InputDistribution
 from ..core.level import Level
@@ -28,6 +29,7 @@ from ..core.view import SparseGP
 from ..levels.effects import group_effects
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
+from ..optimise.priors import deviations_log_prior
 from ..planning.build import build
 from ..planning.choose import read_and_choose
 from ..planning.options import Options
@@ -45,6 +47,7 @@ Model = TypeVar("Model", bound="HeterogeneousSVGP")
     _schema=InputSchema,
     _points_are_rows=FLAG,
     levels=[Level],
+    cells=ExactCells | None,
     scatter=OPTIONAL,
     pseudo_rows=PseudoRowStore | None,
     copula=Copula | None,
@@ -73,7 +76,9 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         "input_gradients",
     )
     levels: Sequence[Level] = ()
-    """The local latents that `from_data` added for detail and for groups."""
+    """The local latents that `from_data` added for groups, or for a stream's detail."""
+    cells: ExactCells | None = None
+    """What keeps all that the inducing points miss. After `fit`, it holds the rows."""
     scatter: Any = None
     """In a stream or an ensemble, the loadings [J, J] of a nugget for the levels that it lacks."""
     pseudo_rows: PseudoRowStore | None = None
@@ -193,6 +198,12 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         model = cls(**parts.arguments(), num_data=table.num_rows)
         model._schema, model._points_are_rows = table.schema, parts.points_are_rows
         model.input_distribution = inputs
+        if plan.exact:
+            features, sizes = (
+                parts.kernel.kernels[0].features,
+                (table.X.shape[1], table.likelihood.observation_dim),
+            )
+            model.cells = ExactCells(features, table.kernel_columns, *sizes, plan.num_latent_gps)
         if plan.levels:
             model.levels = list(plan.levels)
         return model
@@ -225,7 +236,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         q = gp.q(bound.prior)
         if gp.has_own_predictions():
             return bound(q, gp.predict_blocks(X), self.prior_kl())
-        predictor = Predictor(bound.prior, gp.levels, gp.all_q(bound.prior))
+        predictor = Predictor(bound.prior, gp.levels, gp.all_q(bound.prior), cells=gp.cells)
         f = predictor.marginals(X, in_parts=(X.shape[0] or 0) > ROWS_AT_ONCE)
         return bound(q, f.blocks(gp.function_indices), self.prior_kl())
 
@@ -246,8 +257,11 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
 
     @converted_only_for_user_code
     def prior_kl(self) -> tf.Tensor:
-        gp = self.as_sparse_gp()
-        return sum(q.kl() for q in gp.all_q(gp.prior()))
+        return self.as_sparse_gp().kl()
+
+    def log_prior_density(self) -> tf.Tensor:
+        """With the priors of the warps and the like, without which any optimiser would overfit."""
+        return super().log_prior_density() + deviations_log_prior(self.as_sparse_gp())
 
     def posterior(self, precompute_cache: Any = PrecomputeCacheType.TENSOR) -> LatentPosterior:  # type: ignore[override]
         """A predictor of f that keeps the factorised prior, as in GPflow."""

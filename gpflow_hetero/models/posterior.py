@@ -57,5 +57,6 @@ class LatentPosterior(AbstractPosterior):
         prior = gp.prior()
         prior.chol, alpha, B, G, spectrum, *rest = map(tf.convert_to_tensor, cache)
         qs = list(map(Whitened, rest[::2], rest[1::2]))
-        predictor = Predictor(prior, gp.levels, qs, gp.nugget, Precomputed(alpha, B, G, spectrum))
+        precomputed = Precomputed(alpha, B, G, spectrum)
+        predictor = Predictor(prior, gp.levels, qs, gp.nugget, gp.cells, precomputed)
         return gp.predictor_at(Xnew, predictor).moments(Xnew, full_cov, full_output_cov)

@@ -1,6 +1,6 @@
 """A model's trainable variables as one vector, in which a unit step means the same in any units."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import gpflow
@@ -32,6 +32,11 @@ class Coordinates:
     @property
     def size(self) -> int:
         return len(self._logarithmic)
+
+    def mask(self, leaves: Iterable[Any]) -> np.ndarray:
+        """Which elements of θ belong to these Parameters or Variables."""
+        refs = {variable_of(leaf).ref() for leaf in leaves if tf.is_tensor(leaf)}
+        return np.repeat(np.array([v.ref() in refs for v in self.variables], bool), self._sizes)
 
     def axes(self, scales: Scales) -> tf.Tensor:
         """The origin and the scale, [2, size], under which the present values are at θ = 0."""

@@ -106,7 +106,7 @@ class Optimiser:
                 if last.converged:
                     break
         except BadStartError:
-            raise TrainingError(self._explain_bad_start()) from None
+            raise TrainingError(explain_bad_start(self._objective)) from None
         finally:
             commit()
         return last
@@ -181,15 +181,16 @@ class Optimiser:
                 each = last._replace(converged=True)
             yield each
 
-    def _explain_bad_start(self) -> str:
-        if not np.isfinite(self._objective.log_prior()):
-            return "A parameter starts at a value that its prior does not allow. Change either."
-        likelihood = type(self._objective.gp.model.likelihood).__name__
-        return (
-            "The bound or its gradient is not finite at the model's present parameters. Check that "
-            f"the kernel, the mean and the likelihood, {likelihood}, give finite values at the "
-            "scale of the data. HeterogeneousSVGP.from_data chooses starting values that do."
-        )
+
+def explain_bad_start(objective: Objective) -> str:
+    if not np.isfinite(objective.log_prior()):
+        return "A parameter starts at a value that its prior does not allow. Change either."
+    likelihood = type(objective.gp.model.likelihood).__name__
+    return (
+        "The bound or its gradient is not finite at the model's present parameters. Check that "
+        f"the kernel, the mean and the likelihood, {likelihood}, give finite values at the "
+        "scale of the data. HeterogeneousSVGP.from_data chooses starting values that do."
+    )
 
 
 def _count_values(data: Batch) -> int:

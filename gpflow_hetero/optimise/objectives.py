@@ -1,7 +1,6 @@
 """What the loops climb: a model's bound plus its log priors, as a function of θ and q."""
 
 import functools
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +16,7 @@ from ..core.optimal_q import optimal_q, optimal_q_for_sites
 from ..core.view import SparseGP
 from ..tables.data import sample_rows
 from .coordinates import Coordinates, flattened
-from .priors import Shrinkage, default_log_prior
+from .priors import Shrinkage, default_log_prior, deviations_log_prior
 from .scales import parameter_scales
 
 _ROWS_FOR_SCALES = 50_000
@@ -48,7 +47,7 @@ class Evaluation(NamedTuple):
     bound: tf.Tensor
 
 
-class Objective(ABC):
+class Objective:
     """Evaluating an iterate overwrites the model's variables, so always end with `commit`.
 
     :param fixed: parameters to leave alone even if they are trainable.
@@ -77,22 +76,27 @@ class Objective(ABC):
         self.coordinates.assign(frame.axes, iterate.theta)
 
     def log_prior(self) -> Any:
+        """As the model's `log_prior_density`."""
+        return self.own_log_prior() + deviations_log_prior(self.gp)
+
+    def own_log_prior(self) -> Any:
+        """That of the priors which the user has set."""
         return sum(parameter.log_prior_density() for parameter in self._with_priors)
 
-    @abstractmethod
     def on_all(self, frame: Frame, iterate: Iterate, batch: Batch | None) -> Evaluation:
         """Evaluate θ on the whole data, at the best q for that θ."""
+        raise NotImplementedError
 
-    @abstractmethod
     def on_batch(
         self, frame: Frame, iterate: Iterate, weight: tf.Tensor, size: tf.Tensor, batch: Batch
     ) -> Evaluation:
         """Evaluate an iterate on rows that each count `weight` times, and step q by `size`."""
+        raise NotImplementedError
 
     def log_priors(self, frame: Frame) -> tf.Tensor:
-        return self.log_prior() + self._our_log_prior(frame)
+        return self.log_prior() + self.our_log_prior(frame)
 
-    def _our_log_prior(self, frame: Frame) -> tf.Tensor:
+    def our_log_prior(self, frame: Frame) -> tf.Tensor:
         uses = self.gp.uses_shrinkage
         default = default_log_prior(self.gp, frame.function_scales) if uses else 0.0
         return self._shrinkage.log_density(frame.shrinkage) + frame.strength * default
@@ -100,7 +104,7 @@ class Objective(ABC):
     def evaluation(
         self, frame: Frame, jacobian: tf.Tensor, value: tf.Tensor, gradients: Any, q: Any
     ) -> Evaluation:
-        bound = value - self._our_log_prior(frame)
+        bound = value - self.our_log_prior(frame)
         return Evaluation(value, jacobian * flattened(gradients), q, bound)
 
 
@@ -166,7 +170,7 @@ class PlainObjective(Objective):
         try:
             with tf.GradientTape() as tape:
                 loss = model.training_loss(batch and (batch.X, batch.Y))
-                value = self._our_log_prior(frame) - loss
+                value = self.our_log_prior(frame) - loss
         finally:
             model.num_data = declared
         gradients = tape.gradient(value, self.coordinates.variables, unconnected_gradients="zero")

@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..core.view import SparseGP
+from ..deviations import Deviations, free
 from ..kernels import TableKernel
 from ..kernels.table import table_kernels
 from ..transforms import is_free, value_of
@@ -29,14 +30,15 @@ _ROWS_FOR_FULL_WEIGHT = 20
 
 
 def default_log_prior(gp: SparseGP, function_scales: tf.Tensor) -> Any:
-    """Zero for a model that has no default kernel.
+    """A model that has no default kernel has only those of its outputs.
 
     :param function_scales: the spread [J] that the data suggests for each function.
     """
     kernels = table_kernels(gp.model.kernel)
+    total = sum(output.default_log_prior() for output in gp.outputs)
     if not kernels:
-        return 0.0
-    total = sum(kernel.default_log_prior() for kernel in kernels)
+        return total
+    total += sum(kernel.default_log_prior() for kernel in kernels)
     squares = tf.square(function_scales)
     if is_free(W := getattr(gp.model.kernel, "W", None)):
         total += _SIGNAL * _log_bump(tf.reduce_sum(tf.square(value_of(W)), 1) / squares)
@@ -45,6 +47,16 @@ def default_log_prior(gp: SparseGP, function_scales: tf.Tensor) -> Any:
         if noise is not None and all(p.prior is None for p in output.parameters):
             total += _NOISE * _log_bump(noise / squares[indices[0]])
     return total
+
+
+def deviations_of(gp: SparseGP) -> list[Deviations]:
+    """Those of the default kernels and of the outputs. A stock SVGP has no default priors."""
+    owners = [*table_kernels(gp.model.kernel), *gp.outputs] if gp.uses_shrinkage else []
+    return free(each for owner in owners for each in owner.deviations())
+
+
+def deviations_log_prior(gp: SparseGP) -> Any:
+    return sum(each.log_prior() for each in deviations_of(gp))
 
 
 def _log_bump(ratios: tf.Tensor) -> tf.Tensor:

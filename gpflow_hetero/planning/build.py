@@ -13,7 +13,7 @@ from gpflow.kernels import Kernel
 from ..core.points import input_scales, spread_sets
 from ..core.prior import latent_spreads
 from ..initialise.lengthscales import Search
-from ..initialise.metric import Metric, plain_metric, search, starting_metric
+from ..initialise.metric import Metric, learnable_metric, plain_metric, search, starting_metric
 from ..initialise.table import Table
 from ..kernels import CategoryMatern32, Linear, TableKernel
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
@@ -22,10 +22,10 @@ from ..structure import is_library_code
 from .loadings import home_latents, starting_loadings
 from .plan import Plan
 from .points import USUAL_POINTS
-from .varying_noise import add_noise_profiles
 
 _MATRICES_IN_TRAINING = 10
 _CANDIDATES = 1500
+_CLASS_VARIANCE = 4.0
 
 
 class Parts(NamedTuple):
@@ -53,12 +53,12 @@ def build(plan: Plan) -> Parts:
     X, points, likelihood = metric.rest.X, metric.points, plan.table.likelihood
     if max(M, Q) > USUAL_POINTS:
         require_model_room(Q, min(M, len(np.unique(points, axis=0))))
-    choices = spread_sets(points, M, Q, rng)
+    choices = spread_sets(points, M, 1 if plan.exact else Q, rng)
     kernels = _kernels(plan, metric, choices[0])
     # Points at every distinct input make the approximation exact, so they stay there.
     frozen = len(choices[0]) < M
     if plan.axes and not frozen:
-        choices, frozen = [_rows_over_time(plan, metric, rng)] * Q, True
+        choices, frozen = [_rows_over_time(plan, metric, rng)] * len(choices), True
     sets, rows = [giv.InducingPoints(X[rows]) for rows in choices], choices[0]
     gpflow.set_trainable(sets, not frozen)
 
@@ -67,16 +67,16 @@ def build(plan: Plan) -> Parts:
     if plan.independent:
         W = W[:, None] * np.eye(Q)[home_latents(likelihood, Q)]
     spreads, deviations = _spreads(kernels, X[rows].astype(gpflow.default_float()))
-    kernel = gpflow.kernels.LinearCoregionalization(kernels, W / spreads)
-    gpflow.set_trainable(kernel.W, not plan.independent)
+    # Each function is a class's latent less the last class's.
+    W = np.c_[np.eye(Q - 1), -np.ones(Q - 1)] if plan.has_alike_classes else W / spreads
+    kernel = gpflow.kernels.LinearCoregionalization(kernels, W)
+    gpflow.set_trainable(kernel.W, not (plan.independent or plan.has_alike_classes))
     for level in (level for level in plan.levels if not is_library_code(type(level))):
         level.check(tf.constant(X[:: 1 + len(X) // 100], gpflow.default_float()))
-    if plan.varying_noise:
-        add_noise_profiles(plan.table, plan.axes)
     return Parts(
         kernel,
         likelihood,
-        giv.SeparateIndependentInducingVariables(sets),
+        giv.SeparateIndependentInducingVariables(sets * (Q // len(sets))),
         gpflow.functions.Constant(location),
         # q starts no wider than a function's spread, since a wider one can overflow an exp link.
         np.eye(len(rows)) * (spreads / deviations)[:, None, None],
@@ -96,7 +96,11 @@ def _metric(plan: Plan, rng: np.random.Generator) -> Metric:
     if plan.kernels is not None:
         return plain_metric(plan.table)
     linear = any(isinstance(term, Linear) for term in plan.terms)
-    return plan.metric or starting_metric(plan.table, plan.axes, linear, rng)
+    if plan.metric and plan.metric.features and plan.exact == bool(plan.metric.features.learnt):
+        return plan.metric
+    if plan.exact:
+        return learnable_metric(plan.table, plan.axes, linear)
+    return starting_metric(plan.table, plan.axes, linear, rng)
 
 
 def _kernels(plan: Plan, metric: Metric, rows: np.ndarray) -> list[Kernel]:
@@ -104,18 +108,29 @@ def _kernels(plan: Plan, metric: Metric, rows: np.ndarray) -> list[Kernel]:
     if not (plan.kernels is None or isinstance(plan.kernels, type)):
         _make_room_for_labels(list(plan.kernels), metric.rest)
         return list(plan.kernels)
-    found = search(metric.rest, metric.points, rows)
+    if plan.exact:
+        found = Search(
+            *[np.full(len(plan.table.likelihood.outputs), len(metric.relevance) ** 0.5)] * 3
+        )
+    else:
+        found = search(metric.rest, metric.points, rows)
     lengthscales = _lengthscales(
         plan.table.likelihood, found, plan.num_latent_gps, not plan.independent
     )
     make = _default_kernel if plan.kernels is None else _plain_kernel
     kernels: list[Any] = [make(plan, metric, lengthscale) for lengthscale in lengthscales]
+    if plan.has_alike_classes:
+        return [_default_kernel(plan, metric, lengthscales.max(), _CLASS_VARIANCE)] * len(
+            lengthscales
+        )
     # W carries the scale, unless it is frozen.
     gpflow.set_trainable([kernel.variance for kernel in kernels], plan.independent)
     return kernels
 
 
-def _default_kernel(plan: Plan, metric: Metric, lengthscale: float) -> Kernel:
+def _default_kernel(
+    plan: Plan, metric: Metric, lengthscale: float, variance: float = 1.0
+) -> Kernel:
     features, names = metric.features, plan.kernel_inputs
     assert features is not None
     # A short lengthscale would start the categories uncorrelated.
@@ -124,6 +139,7 @@ def _default_kernel(plan: Plan, metric: Metric, lengthscale: float) -> Kernel:
         features,
         steps * features.scales.numpy() / metric.relevance,
         [term.weight for term in plan.terms],
+        variance,
         terms=[term.renamed(names.index) for term in plan.terms],
         active_dims=_active_dims(plan.table),
     )

@@ -1,26 +1,28 @@
 """Choosing a model's structure from its table."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gpflow
 import numpy as np
 
-from ..initialise.metric import starting_metric, time_columns
+from ..initialise.metric import learnable_metric, starting_metric, time_columns
 from ..initialise.table import Table, read_table
-from ..kernels import Linear, Term, TimeAxis
+from ..kernels import Additive, Linear, Rough, Term, TimeAxis
 from ..kernels.table import usual_terms
 from ..likelihoods.heterogeneous import Outputs
 from ..structure import copied
 from ..threads import one_blas_thread
-from .levels import choose_levels
-from .options import ARGUMENTS, Options, is_auto
-from .plan import Plan, require_count
-from .points import USUAL_POINTS, count_points, warn_of_few_points
+from .levels import choose_levels, read_detail
+from .options import ARGUMENTS, Options, in_context, is_auto
+from .plan import Plan, is_classes, require_count
+from .points import POINTS_BESIDE_CELLS, USUAL_POINTS, count_points, warn_of_few_points
 from .time import time_axes
+from .varying_noise import vary_noise
 
-_MOST_DEFAULT_LATENTS = 12
+_MOST_DEFAULT_LATENTS, _MOST_CLASSES = 12, 40
 
 
 def plan(
@@ -51,7 +53,7 @@ def read_and_choose(
     )
     with one_blas_thread():
         table = read_table(X, Y, outputs, shared, groups, asked.is_sample, kernels)
-        return choose(table, dataclasses.replace(asked, kernels=kernels))
+        return choose(table, in_context(dataclasses.replace(asked, kernels=kernels)))
 
 
 def choose(table: Table, options: Options) -> Plan:
@@ -65,21 +67,39 @@ def choose(table: Table, options: Options) -> Plan:
             )
         kernels, terms = gpflow.kernels.Constant, []
     num_latents, rng = count_latents(table, options), np.random.default_rng(options.seed)
+    if options.varying_noise and not options.is_sample:
+        table = vary_noise(table, axes)
     linear = any(isinstance(term, Linear) for term in terms)
+    exact = (
+        bool(terms)
+        and read_detail(options.detail, table) is None
+        and not (options.is_sample or options.is_sparse)
+    )
+    if exact:
+        options = dataclasses.replace(options, detail=False)
+        is_open = options.num_latent_gps is None and not options.independent
+        if is_open and is_classes(table.likelihood) and table.likelihood.latent_dim < _MOST_CLASSES:
+            num_latents = table.likelihood.latent_dim + 1
+        # An input whose phase alone matters gives a rough term nothing to compare.
+        has_places = len(table.kernel_columns) > sum(axis.cyclic for axis in axes)
+        terms = [*terms, *([Additive()] if linear else []), *([Rough()] if has_places else [])]
+    metric = learnable_metric if exact else functools.partial(starting_metric, rng=rng)
     chosen = Plan(
         table,
         num_latents,
-        options.num_inducing or USUAL_POINTS,
+        options.num_inducing or (POINTS_BESIDE_CELLS if exact else USUAL_POINTS),
         tuple(terms),
         tuple(axes),
         kernels,
         tuple(choose_levels(table, options, num_latents, axes)),
         options.independent,
-        bool(options.varying_noise) and not options.is_sample,
+        exact,
         options.is_sample,
-        starting_metric(table, axes, linear, rng) if terms else None,
+        metric(table, axes, linear) if terms else None,
         rng,
     )
+    if exact:
+        return chosen
     if options.num_inducing is None:
         return dataclasses.replace(chosen, num_inducing=count_points(chosen, options.is_pilot))
     if options.terms is None:

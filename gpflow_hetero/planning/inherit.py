@@ -38,7 +38,9 @@ def plan_of(gp: SparseGP) -> Plan:
     if not _are_all_default(kernel):
         return plan
     options = with_terms_of([(gp.schema, kernel)], table)
-    return dataclasses.replace(plan, kernels=None, terms=options.terms or (), axes=options.axes)
+    plan = dataclasses.replace(plan, kernels=None, terms=options.terms or (), axes=options.axes)
+    own = [term for term in table_kernels(kernel)[0].terms if term.inherited() is None]
+    return dataclasses.replace(plan.adding(*own), exact=gp.cells is not None)
 
 
 def like_model(gp: SparseGP, table: Table, keep_kernels: bool) -> Options:
@@ -87,7 +89,8 @@ def with_terms_of(sources: Sequence[Source], table: Table, linear: bool = False)
         for kernel in table_kernels(outer):
             names = np.array((schema if schema.named else table.schema).names)[kernel.active_dims]
             rename = names.tolist().__getitem__
-            by_kernel.append([term.inherited().renamed(rename) for term in kernel.terms])
+            inherited = (term.inherited() for term in kernel.terms)
+            by_kernel.append([term.renamed(rename) for term in inherited if term is not None])
             for axis in kernel.features.axes:
                 found[names[axis.column]].append(axis)
     own = [table.schema.names[d] for d in table.kernel_columns]

@@ -33,7 +33,7 @@ def choose_levels(
     """Those of the groups, and then of the cells."""
     X, schema, seed, rng = table.X, table.schema, options.seed, np.random.default_rng(options.seed)
     numeric = [d for d in table.kernel_columns if d not in schema.category_positions]
-    named = _read_detail(options.detail, table, numeric)
+    named = read_detail(options.detail, table)
     if not (table.groups or named or named is None):
         return []
     inputs = [d for d in range(X.shape[1]) if d not in schema.group_positions]
@@ -71,7 +71,7 @@ def choose_levels(
     return levels
 
 
-def _read_detail(detail: Any, table: Table, numeric: list[int]) -> list[tuple[int, ...]] | None:
+def read_detail(detail: Any, table: Table) -> list[tuple[int, ...]] | None:
     """The sets of inputs that the caller named, or None if they are to be found."""
     if detail is True or is_auto(detail):
         return None
@@ -80,6 +80,7 @@ def _read_detail(detail: Any, table: Table, numeric: list[int]) -> list[tuple[in
     given = listed_names(detail)
     sets = given if all(map(is_list_like, given)) else [given]
     named = [table.schema.positions(names, "detail") for names in sets if len(names)]
+    numeric = {*table.kernel_columns} - {*table.schema.category_positions}
     for d in (d for columns in named for d in columns if d not in numeric):
         raise ValueError(
             f"detail names {table.schema.names[d]!r}, which holds labels, exposures or trials. "

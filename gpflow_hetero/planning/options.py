@@ -1,7 +1,9 @@
 """What the caller asks of a model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+import contextlib
+import contextvars
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from gpflow.kernels import IsotropicStationary, Kernel
@@ -17,6 +19,7 @@ class Options:
     :ivar terms: those of the default kernel, with its `axes`, if they are not to be found.
     :ivar is_sample: whether the rows are the first of a stream, which will go on.
     :ivar is_pilot: whether the rows only stand in for the data, and so have no finer structure.
+    :ivar is_sparse: whether any detail must go into levels, and not into exact cells.
     """
 
     num_latent_gps: int | None = None
@@ -32,6 +35,7 @@ class Options:
     axes: Sequence[TimeAxis] = ()
     is_sample: bool = False
     is_pilot: bool = False
+    is_sparse: bool = False
 
     def __post_init__(self) -> None:
         for name in ("num_latent_gps", "num_inducing"):
@@ -53,7 +57,30 @@ class Options:
         return None if isinstance(self.kernels, type) else self.kernels
 
 
-ARGUMENTS = {field.name for field in fields(Options)} - {"terms", "axes", "is_sample", "is_pilot"}
+_for_sparse = contextvars.ContextVar("for_sparse", default=False)
+
+
+@contextlib.contextmanager
+def planning_sparse_models() -> Iterator[None]:
+    """Within it, `from_data` gives no exact cells and one noise, as a module needs."""
+    token = _for_sparse.set(True)
+    try:
+        yield
+    finally:
+        _for_sparse.reset(token)
+
+
+def in_context(options: Options) -> Options:
+    return replace(options, is_sparse=True, varying_noise=False) if _for_sparse.get() else options
+
+
+ARGUMENTS = {field.name for field in fields(Options)} - {
+    "terms",
+    "axes",
+    "is_sample",
+    "is_pilot",
+    "is_sparse",
+}
 
 
 def is_auto(setting: Any) -> bool:

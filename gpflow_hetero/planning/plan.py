@@ -12,6 +12,9 @@ from ..core.level import Level
 from ..initialise.metric import Metric
 from ..initialise.table import Table
 from ..kernels import Term, TimeAxis
+from ..likelihoods import Categorical
+from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..likelihoods.varying import VaryingGaussian
 from ..optimise.scales import LOCAL_SHARE
 from ..structure import copied
 from ..tables.columns import quote
@@ -33,6 +36,7 @@ class Plan:
     :ivar axes: the inputs that have a trend or seasons.
     :ivar kernels: None for the default kernel. Otherwise a kernel for each latent, or their class.
     :ivar levels: the local latents.
+    :ivar exact: whether it has exact cells, and a default kernel that learns its inputs.
     :ivar stream: whether it is for a stream, whose first rows the table holds.
     :ivar metric: how the default kernel first compares rows. It is found if it is None.
     :ivar rng: for the starting values. It is copied, so one plan always builds the same model.
@@ -46,7 +50,7 @@ class Plan:
     kernels: Kernels = None
     levels: Sequence[Level] = ()
     independent: bool = False
-    varying_noise: bool = False
+    exact: bool = False
     stream: bool = False
     metric: Metric | None = None
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
@@ -61,6 +65,8 @@ class Plan:
             raise ValueError("A plan needs either terms for the default kernel, or other kernels.")
         if self.kernels is not None and self.terms:
             raise ValueError("Terms are for the default kernel, so they cannot go with kernels=.")
+        if self.exact and (self.kernels is not None or self.stream):
+            raise ValueError("Exact cells need the default kernel, and are not for a stream.")
         for name in (name for term in self.terms for name in term.columns if name not in names):
             raise ValueError(f"A term names {name!r}, but the kernel's inputs are {quote(names)}.")
         for level in self.levels:
@@ -100,6 +106,19 @@ class Plan:
         schema = self.table.schema
         return [schema.names[d] for d in self.table.kernel_columns]
 
+    @property
+    def has_alike_classes(self) -> bool:
+        """Whether its one output has a latent for each class. Those then share one kernel.
+
+        :meta private:
+        """
+        likelihood = self.table.likelihood
+        return (
+            self.exact
+            and is_classes(likelihood)
+            and self.num_latent_gps == likelihood.latent_dim + 1
+        )
+
     def copy(self) -> "Plan":
         """A plan that shares no Parameter with this one."""
         features = self.metric and self.metric.features
@@ -118,7 +137,8 @@ class Plan:
     def sentences(self) -> Iterator[str]:
         """:meta private:"""
         schema, latents = self.table.schema, counted(self.num_latent_gps, "latent GP")
-        yield f"It has {latents} on up to {counted(self.num_inducing, 'inducing point')}."
+        cells = ", with exact cells" if self.exact else ""
+        yield f"It has {latents} on up to {counted(self.num_inducing, 'inducing point')}{cells}."
         if self.kernels is None:
             yield f"Its kernel has {listed(term.title(schema) for term in self.terms)}."
         else:
@@ -132,8 +152,14 @@ class Plan:
     def __repr__(self) -> str:
         outputs = self.table.likelihood.outputs.items()
         families = listed(f"{name} ({output.family_name})" for name, output in outputs)
-        noise = ["Its noise may vary between rows."] if self.varying_noise else []
+        varies = any(isinstance(output, VaryingGaussian) for _, output in outputs)
+        noise = ["Its noise may vary between rows."] if varies else []
         return "\n".join([f"A plan for {families}.", *self.sentences(), *noise])
+
+
+def is_classes(likelihood: HeterogeneousLikelihood) -> bool:
+    """Whether it is one `Categorical`, of over two classes."""
+    return [*map(type, likelihood.outputs.values())] == [Categorical] and likelihood.latent_dim > 1
 
 
 def require_count(name: str, count: object) -> None:

@@ -14,6 +14,7 @@ from ..warning import FitWarning, warn
 from .plan import Plan
 
 USUAL_POINTS, USUAL_PSEUDO_ROWS = 100, 4096
+POINTS_BESIDE_CELLS = 128
 
 _FEWEST_POINTS, _MOST_FOR_ONE = 32, 256
 # Rounding up to a multiple of this lets tables of about one size share their compiled steps.

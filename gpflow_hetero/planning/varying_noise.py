@@ -1,23 +1,35 @@
-"""Which outputs get a `NoiseProfile`, for `fit` to fill in."""
+"""Letting the noise of Gaussian and log-normal outputs vary between rows."""
 
 from collections.abc import Sequence
+
+import numpy as np
 
 from ..initialise.table import Table
 from ..kernels import TimeAxis
 from ..likelihoods import Gaussian
 from ..likelihoods.noise_profile import NoiseProfile
+from ..likelihoods.varying import with_varying_noise
 
-_RAMPS = 6
+_ROWS_FOR_RAMPS = 5000
 
 
-def add_noise_profiles(table: Table, axes: Sequence[TimeAxis]) -> None:
+def vary_noise(table: Table, axes: Sequence[TimeAxis]) -> Table:
+    """The table, with those of its own likelihoods replaced. A frozen noise stays as it is."""
     # A forecast must not take a calm last stretch of the record to go on for ever.
-    columns = table.kernel_columns
+    columns, outputs = table.kernel_columns, table.likelihood.outputs
     trends = {columns[axis.column] for axis in axes if axis.trend}
-    counts = [
-        0 if each.group or each.kind == "datetime" or d in trends else len(each.labels) or _RAMPS
+    labels = [
+        None if each.group or each.kind == "datetime" or d in trends else len(each.labels)
         for d, each in enumerate(table.schema.columns)
     ]
-    for output in table.likelihood.outputs.values():
-        if isinstance(output, Gaussian) and output.gaussian_noise() is not None:
-            output.learnt_noise_profile = NoiseProfile(counts)
+    for plain in list(outputs.values()):
+        is_constant = isinstance(plain, Gaussian) and plain.gaussian_noise() is not None
+        served = [output is plain for output in outputs.values()]
+        if is_constant and plain.trainable_parameters and any(served):
+            rows, which = np.nonzero(~np.isnan(table.Y) & served)
+            X = table.X[rows]
+            profile = NoiseProfile(X[:: 1 + len(X) // _ROWS_FOR_RAMPS], labels)
+            varying = with_varying_noise(plain, profile)  # type: ignore[arg-type]
+            varying.restart(X, table.Y[rows, which])
+            outputs.update({name: varying for name, each in outputs.items() if each is plain})
+    return table._replace(start=table.likelihood.function_start(table.X, table.Y))

@@ -52,11 +52,23 @@ def row_sites(gp: SparseGP, batch: Batch, f: Marginals | None = None) -> list[Si
 
 
 def observed_row_sites(
-    gp: SparseGP, X: np.ndarray, Y: np.ndarray, compiled: RowSites | None = None
+    gp: SparseGP,
+    X: np.ndarray,
+    Y: np.ndarray,
+    compiled: RowSites | None = None,
+    f: Marginals | None = None,
 ) -> list[Sites]:
-    """`row_sites` for any number of rows, as arrays, less the rows that miss each output."""
+    """`row_sites` for any number of rows, as arrays, less the rows that miss each output.
+
+    :param f: the marginals at the rows, if they are known.
+    """
     of_chunk, batch = compiled or functools.partial(row_sites, gp), Batch.of(X, Y)
-    chunks = [of_chunk(batch.tensors(rows)) for rows in _chunks(len(X))]
+    chunks = [
+        of_chunk(batch.tensors(rows))
+        if f is None
+        else row_sites(gp, batch.tensors(rows), f.take(rows))
+        for rows in _chunks(len(X))
+    ]
     whole = tf.nest.map_structure(lambda *parts: np.concatenate(parts), *chunks)
     return [sites.take(~np.isnan(Y[:, p])) for p, sites in enumerate(whole)]
 

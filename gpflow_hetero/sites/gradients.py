@@ -74,7 +74,7 @@ def input_gradients(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> InputGradient
 
 def _slopes(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Points [N, D], with the log likelihood's gradient [N, J] in the functions there."""
-    for sites in observed_row_sites(gp, X, Y) if len(X) else ():
+    for sites in observed_row_sites(gp, X, Y, f=gp.fitted) if len(X) else ():
         yield sites.points[:, 0], np.einsum("bkj,bk->bj", sites.mixing, sites.slope[..., 0])
     for sites in gp.sites():
         points = np.concatenate(sites.points)

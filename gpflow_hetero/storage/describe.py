@@ -85,7 +85,8 @@ class Describer:
         if cls is gpflow.Parameter:
             return ["parameter", self._parameter(value, place)]
         if cls is State:
-            return ["state", self._tensor(value, place)]
+            changing = [] if value.shape.is_fully_defined() else [_shape(value)]
+            return ["state", self._tensor(value, place), *changing]
         if isinstance(value, tf.Variable):
             return ["variable", self._variable(value, place)]
         if isinstance(value, tf.Tensor) and hasattr(value, "numpy"):

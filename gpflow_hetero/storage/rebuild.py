@@ -76,9 +76,9 @@ class _Builder:
                 return self._arrays.take(node)
             case ["tensor", array]:
                 return tf.constant(self._arrays.take(array))
-            case ["state", array]:
+            case ["state", array, *shape]:
                 value = self._arrays.take(array)
-                return state_variable(value, value.dtype.type)
+                return state_variable(value, value.dtype.type, *shape)
             case ["variable", {"name": str(), "trainable": bool()} as fields]:
                 return self._variable(fields)
             case ["parameter", {"name": str()} as fields]:
@@ -87,7 +87,7 @@ class _Builder:
                 cls = registry.find(name)
                 if isinstance(cls, type) and issubclass(cls, registry.TFP_TYPES) == (tag == "tfp"):
                     state = {key: self.value(item) for key, item in fields.items()}
-                    upgrade(cls, state, self._version)
+                    cls = upgrade(cls, state, self._version)
                     return (self._construct if tag == "tfp" else instances.put_together)(cls, state)
         raise corrupt(f"{node!r:.80} does not describe an object.")
 

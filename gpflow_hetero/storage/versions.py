@@ -9,7 +9,7 @@ from .errors import Refusal, corrupt, foreign
 Description = dict[str, Any]
 Buffer = bytes | bytearray
 State = dict[str, Any]
-Migration = Callable[[State], None]
+Migration = Callable[[State], type | None]
 
 FORMAT, VERSION = "gpflow_hetero", 2
 
@@ -20,7 +20,7 @@ def migration(*classes: type, to: int) -> Callable[[Migration], Migration]:
     """Decorates what brings a saved instance up to a format version, from the one before.
 
     It changes the instance's attributes in place, by name. The parts that they hold are already
-    in today's form. It applies to subclasses too.
+    in today's form. It applies to subclasses too. It returns a class if the instance is now of that.
     """
 
     def add(migrate: Migration) -> Migration:
@@ -35,11 +35,13 @@ def add_missing(state: State, **defaults: Any) -> None:
     state |= defaults | state
 
 
-def upgrade(cls: type, state: State, version: int) -> None:
+def upgrade(cls: type, state: State, version: int) -> type:
+    """Change the state, and give the class that it is now for."""
     for to in range(version + 1, VERSION + 1):
         for base in reversed(cls.__mro__):
             for migrate in _migrations.get((to, base), ()):
-                migrate(state)
+                cls = migrate(state) or cls
+    return cls
 
 
 def stamp(description: Description) -> Description:

@@ -28,7 +28,7 @@ def warn_if_limited(gp: SparseGP, X: np.ndarray, Y: np.ndarray, unlinked: set[st
     :param unlinked: the outputs that no latent moved before the fit.
     """
     (M, Q), J = gp.model.q_mu.shape, gp.likelihood.latent_dim
-    coarse = len(X) > M and not gp.points_are_rows
+    coarse = len(X) > M and not (gp.points_are_rows or gp.has_cells())
     can_add_detail = gp.needs_rows and not any(level.detail_columns for level in gp.levels)
     remedies = [f"raise num_inducing (now {M})"] if coarse else []
     if coarse and can_add_detail:
@@ -37,8 +37,9 @@ def warn_if_limited(gp: SparseGP, X: np.ndarray, Y: np.ndarray, unlinked: set[st
         remedies.append(f"raise num_latent_gps (now {Q}, for {J} functions)")
     if not (remedies or unlinked) or len(X) < 2 * _FEWEST_PAIRS:
         return
-    X, Y = sample_rows(X, Y, _MOST_ROWS)
-    space, by_output = gp.kernel_space(X), observed_row_sites(gp, X, Y)
+    chosen, Y = sample_rows(np.arange(len(X)), Y, _MOST_ROWS)
+    X, f = X[chosen], gp.fitted and gp.fitted.take(chosen)
+    space, by_output = gp.kernel_space(X), observed_row_sites(gp, X, Y, f=f)
     observed = ~np.isnan(gp.likelihood.values(Y).T)
     each = zip(gp.output_names, observed, by_output, strict=True)
     poor = [name for name, seen, rows in each if _neighbours_agree(space[seen], rows)]

@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from ..core.batch import Batch
+from ..core.compiled import Compiler
 from ..core.dependence import learn_copula
 from ..core.gaps import InputDistribution
 from ..core.view import SparseGP
+from ..optimise.exact import ExactOptimiser, can_solve_cells
 from ..sites.gradients import input_gradients
 from ..tables.data import sample_rows
 from ..threads import one_blas_thread
 from .preparation import prepare
-from .varying_noise import learn_noise_profiles
 
 _ROWS_OF_INPUTS = 2000
 
@@ -19,7 +21,7 @@ _ROWS_OF_INPUTS = 2000
 def finish(model: Any, data: Any = None) -> None:
     """After your own training loop, learn all else that `fit` would have.
 
-    That is how the noise varies, the dependence within a row, and what `effect` needs.
+    That is the exact cells with their q, the dependence within a row, and what `effect` needs.
 
     :param data: the whole data set that the loop has trained on, as for `fit`.
     """
@@ -27,11 +29,12 @@ def finish(model: Any, data: Any = None) -> None:
         raise TypeError(f"finish is for this package's models, not a {type(model).__name__}.")
     with one_blas_thread():
         gp, X, Y, _ = prepare(model, data)
+        if can_solve_cells(gp):
+            ExactOptimiser(gp, Compiler(gp)).solve(Batch.of(X, Y))
         finish_view(gp, X, Y, converged=True)
 
 
 def finish_view(gp: SparseGP, X: np.ndarray, Y: np.ndarray, converged: bool) -> None:
-    learn_noise_profiles(gp, X, Y)
     gp.keep_copula(learn_copula(gp, X, Y, gp.copula_of_sites()))
     gp.model.input_gradients = input_gradients(gp, X, Y) if converged else None
     if gp.needs_rows and gp.model.input_distribution is None:

@@ -11,8 +11,8 @@ from tqdm.auto import tqdm
 from ..core.compiled import Compiler
 from ..core.stock import StockGP
 from ..logs import LogDir, open_log
-from ..optimise.driver import Optimiser, Settings
-from ..optimise.objectives import objective_of
+from ..optimise.driver import Settings
+from ..optimise.exact import optimiser_of
 from ..optimise.steps import Step
 from ..threads import one_blas_thread
 from ..warning import FitWarning, warn
@@ -69,7 +69,7 @@ def fit(
     with one_blas_thread():
         gp, X, Y, gaps = prepare(model, data)
     gp.check_shapes(X, Y)
-    optimiser = Optimiser(objective_of(gp), Compiler(gp, jit_compile=jit_compile))
+    optimiser = optimiser_of(gp, Compiler(gp, jit_compile=jit_compile))
     unlinked = None if isinstance(gp, StockGP) else unlinked_outputs(gp)
     log.start(model, X, Y)
     records: list[tuple[float, float, int]] = []

@@ -8,12 +8,14 @@ import dataclasses
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 import tensorflow as tf
 
 from ..core.batch import Batch, Rows
+from ..core.points import first_and_repeats
+from ..core.predict import Predictor
 from ..core.view import SparseGP
 from ..optimise.driver import Optimiser, Settings
+from ..optimise.exact import ExactOptimiser
 from ..optimise.steps import Step
 
 _ROUNDS, _FILLINGS, _ROWS_AT_ONCE = 3, 128, 200
@@ -23,7 +25,7 @@ _WORTH_ANOTHER = 0.1
 
 def train_with_gaps(
     gp: SparseGP,
-    optimiser: Optimiser,
+    optimiser: Optimiser | ExactOptimiser,
     data: Rows,
     gaps: np.ndarray | None,
     settings: Settings,
@@ -61,13 +63,14 @@ def redrawn(
 ) -> np.ndarray:
     """X with one filling of each row's gaps, drawn by how well it explains the row's outputs."""
     X, incomplete = X.copy(), np.flatnonzero(gaps.any(axis=1))
-    inputs, predictor = gp.input_distribution(np.where(gaps, np.nan, X)), gp.predictor()
+    inputs, prior = gp.input_distribution(np.where(gaps, np.nan, X)), gp.prior()
+    # Exact cells have learnt each row's present filling by heart, so they are left out.
+    predictor = Predictor(prior, gp.levels, gp.all_q(prior), gp.nugget)
     for rows in np.array_split(incomplete, -(-len(incomplete) // _ROWS_AT_ONCE)):
         fillings = inputs.spread(np.where(gaps[rows], np.nan, X[rows]), _FILLINGS)
         flat, owners = np.concatenate(fillings), np.tile(rows, _FILLINGS)
         # A missing label has only a few different fillings.
-        keys = pd.util.hash_pandas_object(pd.DataFrame(flat, owners))
-        first, repeats = np.unique(keys, return_index=True, return_inverse=True)[1:]
+        first, repeats = first_and_repeats(np.column_stack([flat, owners]))
         f = predictor.marginals(tf.constant(flat[first]))
         blocks = f.blocks(gp.likelihood.function_indices)
         fits = gp.likelihood.predictive_log_probs(flat[first], blocks, Y[owners[first]])

@@ -15,8 +15,10 @@ from ..likelihoods import OutputLikelihood
 from ..merging.detail import detail_of
 from ..merging.flattening import flattened
 from ..merging.module import GPModule, from_rows, require_standard_predictions
-from ..optimise.driver import Optimiser, Settings
-from ..optimise.objectives import objective_of
+from ..merging.sparse import portable_view
+from ..optimise.driver import Settings
+from ..optimise.exact import optimiser_of
+from ..planning.options import planning_sparse_models
 from ..sites.from_rows import row_sites
 from ..tables.data import split_pair
 from ..warning import FitWarning, warn
@@ -130,7 +132,7 @@ def fit_modules(
 def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Columns:
     """A partition's module, or samples of its outputs if they still need a proposal."""
     data = split_pair(partition() if callable(partition) else partition, "A partition")
-    with agreeing_on(job.agreed) as samples:
+    with agreeing_on(job.agreed) as samples, planning_sparse_models():
         try:
             model = job.build(*data)
         except Exception:
@@ -146,10 +148,12 @@ def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Columns:
     compiler.once((X.shape[1], Y.shape[1]), lambda: gp.check_shapes(X, Y))
     # The model is left as it was built, since it may share a kernel with the next.
     with compiler.undoing():
-        X, last = train_with_gaps(gp, Optimiser(objective_of(gp), compiler), (X, Y), gaps, settings)
+        X, last = train_with_gaps(gp, optimiser_of(gp, compiler), (X, Y), gaps, settings)
         gp.copula = learn_copula(gp, X, Y, gp.copula_of_sites())
-        compiled = None if gp.levels else lambda rows: compiler.run(row_sites, gp, data=rows)
         require_standard_predictions(gp)
+        own, gp = gp, portable_view(gp)
+        is_plain = gp is own and not gp.levels
+        compiled = (lambda rows: compiler.run(row_sites, gp, data=rows)) if is_plain else None
         module = from_rows(flattened(gp), (X, Y), job.num_points, compiled)
         detail = detail_of(gp, (X, Y), job.num_pseudo_rows)
     if not last.converged:

@@ -1,5 +1,6 @@
 """Checking a model and its data before training."""
 
+import logging
 from typing import Any
 
 import gpflow
@@ -9,9 +10,13 @@ import tensorflow as tf
 from ..core.mixture import has_gaps
 from ..core.sources import view_for_training
 from ..core.view import SparseGP
+from ..likelihoods.varying import VaryingGaussian
 from ..tables import require_observations
 from ..warning import DataWarning, warn_each
+from .copies import originals
 from .datasets import spill
+
+logger = logging.getLogger(__name__)
 
 _ROWS_TO_CHECK = 5000
 
@@ -44,11 +49,20 @@ def prepare(model: Any, data: Any) -> tuple[SparseGP, np.ndarray, np.ndarray, np
         X = gp.filled(X)
     if gp.needs_rows:
         require_observations(Y, list(gp.columns(Y.shape[1]).outputs))
+    for output in gp.outputs if gp.uses_shrinkage else ():
+        if isinstance(output, VaryingGaussian):
+            output.hold_if_frozen()
     if isinstance(model.num_data, int) and total:
         model.num_data = total
     for level in gp.levels if len(X) else ():
         rows = tf.constant(X[:: 1 + len(X) // _ROWS_TO_CHECK])
         warn_each(level.stray_warnings(rows, gp.schema.names), DataWarning)
-    if isinstance(X, np.memmap) or (useful := ~np.isnan(Y).all(axis=1)).all():
+    if isinstance(X, np.memmap):
+        return gp, X, Y, gaps
+    useful = ~np.isnan(Y).all(axis=1)
+    if gp.cells is not None and not (kept := originals(gp, X, Y)).all():
+        logger.info("%d rows are copies of others, and are left out.", np.sum(useful & ~kept))
+        useful &= kept
+    if useful.all():
         return gp, X, Y, gaps
     return gp, X[useful], Y[useful], None if gaps is None else gaps[useful]

@@ -18,7 +18,7 @@ def test_the_shares_are_those_of_the_true_parts():
         "noise": rng.normal(size=280),
     }
     model, true = (
-        fitted(X, 100 * sum(parts.values()).rename("sales"), steps=5),
+        fitted(X, 100 * sum(parts.values()).rename("sales")),
         pd.DataFrame(parts).var(),
     )
     for summary, error in ((model.summary(X), 0.03), (model.summary(), 0.05)):
@@ -27,7 +27,7 @@ def test_the_shares_are_those_of_the_true_parts():
     assert shares.sum() == pytest.approx(1) and shares["idle"] < 0.005
     assert summary.outputs.loc["sales", "noise"] == pytest.approx(100, rel=0.1)
     text = repr(summary)
-    assert "a trend in day and a weekly season in day." in text and "idle" not in text
+    assert "a trend in day, a weekly season in day" in text and "idle" not in text
     assert "1 output from 3 inputs and 280 rows" in text
 
 

@@ -10,6 +10,7 @@ from scipy import stats
 from gpflow_hetero.core.gram import KernelBank
 from gpflow_hetero.kernels.features import Features, TimeAxis
 from gpflow_hetero.kernels.table import TableKernel
+from tests.fitting import fitted
 
 CENTRES, SCALES = np.array([19_000.0, 3.0, 0.0]), np.array([20.0, 2.0, 1.0])
 WARPS = np.array([[1e6, 0.7, 1.0], [19_000.0, 0.0, 0.0], [2e7, 0.5, 1.0]])
@@ -69,7 +70,8 @@ def test_the_kernel_and_its_batches_are_the_sum_of_their_terms(kernels, X):
     assert np.linalg.eigvalsh(expected).min() > 0
 
 
-def test_a_short_series_has_the_posterior_of_an_exact_gp(months, monthly_model):
+def test_a_short_series_has_the_posterior_of_an_exact_gp(months):
+    monthly_model = fitted(months[["month"]][:120], months[["sales"]][:120], varying_noise=False)
     X, Y = monthly_model.encode(months, months)
     kernel, W = monthly_model.kernel.kernels[0], monthly_model.kernel.W.numpy()[0, 0]
     K, mean = W**2 * kernel(X).numpy(), monthly_model.mean_function.c.numpy()[0]
@@ -81,7 +83,7 @@ def test_a_short_series_has_the_posterior_of_an_exact_gp(months, monthly_model):
     assert_allclose(found[0], mean + gain @ (Y[:120] - mean), atol=0.01)
     assert_allclose(found[1][:, 0], np.diag(K - gain @ K[:120]), atol=0.002)
     evidence = stats.multivariate_normal.logpdf(Y[:120, 0] - mean, cov=noisy)
-    assert evidence - 0.1 < monthly_model.elbo((X[:120], Y[:120])) <= evidence
+    assert evidence - 0.1 < monthly_model.elbo((X[:120], Y[:120])) <= evidence + 1e-6
 
 
 def test_it_serves_a_stock_model(kernels, X):

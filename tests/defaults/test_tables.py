@@ -20,7 +20,7 @@ def scores(X, Y, rows, outputs=None, **options):
 def test_two_inputs_among_thirty_start_with_the_shortest_lengthscales(effect, rng):
     X = rng.uniform(-2, 2, (600, 30))
     y = effect(X[:, 7], X[:, 19]) + 0.1 * rng.normal(size=600)
-    (kernel,) = gh.HeterogeneousSVGP.from_data(X[:250], y[:250]).kernel.kernels
+    (kernel,) = gh.HeterogeneousSVGP.from_data(X[:250], y[:250], detail=False).kernel.kernels
     assert set(np.argsort(kernel.lengthscales.numpy())[:2]) == {7, 19}
 
 
@@ -33,7 +33,7 @@ def test_an_input_that_spans_orders_of_magnitude(rng):
 def test_hundreds_of_collinear_inputs(rng):
     hidden = rng.normal(size=(260, 3))
     X = hidden @ rng.normal(size=(3, 300)) + 0.05 * rng.normal(size=(260, 300))
-    found = scores(X, hidden @ [1, -1, 0.5] + 0.2 * rng.normal(size=260), 60, steps=3).iloc[0]
+    found = scores(X, hidden @ [1, -1, 0.5] + 0.2 * rng.normal(size=260), 60, steps=20).iloc[0]
     assert found["rmse"] < 0.27
     assert found["coverage90"] > 0.8
 
@@ -68,5 +68,5 @@ def test_a_lone_latent_gets_more_points_only_where_they_help(rng):
     wavy = gh.HeterogeneousSVGP.from_data(
         X[:1200], (np.sin(1.5 * X).sum(axis=1) + noise)[:1200], detail=False
     )
-    straight = gh.HeterogeneousSVGP.from_data(X, X[:, 0] + 5 * noise)
+    straight = gh.HeterogeneousSVGP.from_data(X, X[:, 0] + 5 * noise, detail=False)
     assert (wavy.q_mu.shape, straight.q_mu.shape) == ((256, 1), (100, 1))

@@ -163,7 +163,7 @@ def test_a_season_grows_with_the_level(rng):
     years = np.arange(56) / 4
     f = (10 + 5 * years) * (1 + 0.3 * np.cos(2 * np.pi * years))
     X, y = dates(56, "QS"), f * rng.normal(1, 0.02, 56)
-    mean = fitted(X[:48], y[:48], steps=5).predict_outputs(X[48:])["y0"].mean()
+    mean = fitted(X[:48], y[:48]).predict_outputs(X[48:])["y0"].mean()
     assert np.ptp(mean[-4:]) == pytest.approx(np.ptp(f[-4:]), rel=0.1)
 
 

@@ -8,11 +8,10 @@ import pandas as pd
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
-from scipy import integrate, optimize, special, stats
+from scipy import integrate, stats
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
-from gpflow_hetero.training.varying_noise import Errors, _log_likelihood
 from tests.fitting import fit, fit_briefly, fitted
 
 
@@ -45,7 +44,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def of_amounts():
-    return fitted(TRAIN[0], np.exp(TRAIN[1]), [lk.LogNormal()], steps=5)
+    return fitted(TRAIN[0], np.exp(TRAIN[1]), [lk.LogNormal()])
 
 
 def test_the_noise_is_found(model):
@@ -54,11 +53,29 @@ def test_the_noise_is_found(model):
     assert nlpd(model) < best + 0.08 and -constant.logpdf(TEST[1]["y"]).mean() > best + 0.3
 
 
-def test_the_mean_and_the_bound_are_as_with_constant_noise():
-    varying, constant = (fitted(*TRAIN, varying_noise=each, steps=2) for each in ("auto", False))
-    assert np.ptp(noise_of(varying)) > 0.1 and np.ptp(noise_of(constant)) < 1e-12
-    assert_allclose(varying.predict_y(TEST[0])[0], constant.predict_y(TEST[0])[0], atol=1e-9)
-    assert float(varying.elbo(TRAIN)) == pytest.approx(float(constant.elbo(TRAIN)))
+def test_the_bound_on_the_expected_log_density_is_tight_where_f_is_known(model, rng):
+    (X, Y), likelihood = model.encode(*TRAIN), model.likelihood
+    f, draws = np.sin(2 * X[:, :1]), 0.2 * rng.normal(size=(400, len(X), 1))
+    assert_allclose(
+        likelihood.variational_expectations(X, f, 0 * f, Y), likelihood.log_prob(X, f, Y)
+    )
+    expected = np.mean(likelihood.log_prob(X, f + draws, Y))
+    assert (
+        expected - 0.2
+        < np.mean(likelihood.variational_expectations(X, f, 0.04 + 0 * f, Y))
+        < expected
+    )
+
+
+def test_a_left_out_site_moves_f_as_the_mixture_does(model):
+    output, (X, Y) = model.likelihood.outputs["y"], model.encode(*TRAIN)
+    X, y, grid = X[:3], Y[:3, 0] + [0, 1, 4], np.linspace(-6, 6, 4001)
+    density = np.exp(output.conditional_log_prob(X, np.tile(grid[:, None, None], (1, 3, 1)), y))
+    density *= stats.norm.pdf(grid, 0.1, 0.5)[:, None]
+    site = output.left_out(*map(tf.constant, (X, np.full(3, 0.1), np.full(3, 0.25), y)))
+    assert_allclose(np.exp(site.log_density), integrate.simpson(density, x=grid, axis=0), rtol=1e-6)
+    moved = 0.1 + site.slope / (site.precision + 1 / 0.25)
+    assert_allclose(moved, grid @ density / density.sum(axis=0), rtol=1e-6)
 
 
 def test_intervals_cover_quiet_and_noisy_rows_alike(model):
@@ -67,11 +84,10 @@ def test_intervals_cover_quiet_and_noisy_rows_alike(model):
     assert inside.mean().between(0.86, 0.96).all()
 
 
-def test_even_noise_is_left_exactly_constant(rng):
+def test_even_noise_is_left_about_constant(rng):
     X, Y = TRAIN[0], pd.DataFrame({"y": np.sin(2 * TRAIN[0]["x"]) + rng.normal(0, 0.3, 600)})
     model = fitted(X, Y)
-    noise = model.likelihood.outputs["y"].noise_variance
-    assert_allclose(model.predict_y(X)[1], model.predict_f(X)[1] + noise, rtol=1e-12)
+    assert_allclose(np.sqrt(noise_of(model, X)), 0.3, rtol=0.15)
     assert "noise of" not in repr(model.summary())
 
 
@@ -90,11 +106,14 @@ def test_the_summary_says_what_the_noise_varies_with(model):
 
 @pytest.mark.parametrize("name", ["model", "of_amounts"])
 def test_the_predictive_methods_describe_one_distribution(name, request):
-    (predictive,) = request.getfixturevalue(name).predict_outputs(TEST[0][:3]).values()
+    model = gpflow.utilities.deepcopy(request.getfixturevalue(name))
+    model.likelihood.outputs["y"].wild[0].assign(-np.inf)  # Only densities allow for wild values.
+    (predictive,) = model.predict_outputs(TEST[0][:3]).values()
     draws = predictive.sample(100_000, seed=0)
     for row in range(3):
         one = predictive.take([row])
-        y = np.linspace(*one.quantile([1e-8, 1 - 1e-8])[:, 0], 20_001)
+        space = np.geomspace if name == "of_amounts" else np.linspace
+        y = space(*one.quantile([1e-10, 1 - 1e-10])[:, 0], 20_001)
         density = np.exp(one.take(np.zeros(len(y), int)).log_prob(y))
         assert_allclose(integrate.cumulative_simpson(density, x=y), one.cdf(y[1:]), atol=1e-5)
         mean = integrate.simpson(y * density, x=y)
@@ -141,46 +160,36 @@ def test_only_a_frozen_likelihood_keeps_one_noise():
     gpflow.set_trainable(frozen.likelihood, False)
     fit_briefly(frozen, TRAIN)
     assert np.ptp(noise_of(frozen)) < 1e-12
-    assert np.ptp(noise_of(fitted(*TRAIN, [lk.Gaussian()], num_inducing=20, steps=1))) > 0.1
+    assert np.ptp(noise_of(fitted(*TRAIN, [lk.Gaussian()]))) > 0.1
 
 
 def test_a_fitted_likelihood_can_serve_another_table(model):
     X, output = TRAIN[0][["idle", "x", "shift"]], model.likelihood.outputs["y"]
     other = gh.HeterogeneousSVGP.from_data(X, TRAIN[1], {"y": output})
+    assert not other.likelihood.outputs["y"].profile.is_learnt() and output.profile.is_learnt()
     narrow = gpflow.models.SVGP(gpflow.kernels.RBF(), output, np.zeros((1, 1)))
-    for each, rows in ((other, X), (narrow, X[["x"]].to_numpy())):
-        assert_allclose(noise_of(each, rows), float(output.noise_variance), rtol=1e-4)
+    with pytest.raises(ValueError, match="varies over 3 inputs, but X has 1"):
+        narrow.predict_y(X[["x"]].to_numpy())
 
 
-@pytest.mark.usefixtures("eager")
-def test_a_stream_drops_the_profile_once_it_learns_another_noise(model):
-    """After quiet rows its one noise is low, and the profile would lower that again."""
-    stream, (X, Y, _) = gh.ContinualSVGP.from_model(model, TRAIN), table(400, 3)
-    assert nlpd(stream) == pytest.approx(nlpd(model))
-    stream.update((X[X["x"] < -1], Y[X["x"] < -1]), max_steps=2)
-    assert np.ptp(noise_of(stream)) < 1e-12
+@pytest.mark.parametrize("detail", ["auto", False])
+def test_a_stream_starts_from_the_mean_noise(detail):
+    stream = gh.ContinualSVGP.from_model(fitted(*TRAIN, detail=detail), TRAIN)
+    assert_allclose(noise_of(stream), TRUTH.var().mean(), rtol=0.25)
 
 
 def test_a_forecast_does_not_take_a_calm_spell_to_go_on(rng):
     X = pd.DataFrame({"day": pd.date_range("2020", periods=900)})
     y = rng.normal(size=900) * np.where((np.arange(900) // 150) == 3, 0.2, 1.0)
-    assert (
-        gh.evaluate(fitted(X[:600], y[:600], steps=2), (X[600:], y[600:]))["coverage90"].item()
-        > 0.85
-    )
+    assert gh.evaluate(fitted(X[:600], y[:600]), (X[600:], y[600:]))["coverage90"].item() > 0.85
 
 
 @pytest.mark.parametrize("factor", [1e-6, 1e6])
 def test_one_wild_amount_does_not_blow_up_the_standard_deviation(factor, rng):
     x = rng.uniform(-1, 1, 300)
     y = np.exp(x + rng.normal(0, 0.3, 300)) * np.r_[factor, np.ones(299)]
-    ours, constant = (
-        fitted(x, y, [lk.LogNormal()], varying_noise=each, steps=2)
-        .predict_outputs(x)["y0"]
-        .stddev()
-        for each in (True, False)
-    )
-    assert (ours < 1.5 * constant).all()
+    found = fitted(x, y, [lk.LogNormal()]).predict_outputs(x)["y0"].stddev()
+    assert_allclose(found, stats.lognorm(0.3, scale=np.exp(x)).std(), rtol=0.3)
 
 
 def test_a_frozen_likelihood_keeps_what_it_has_learnt(model):
@@ -203,25 +212,14 @@ def test_a_second_fit_forgets_the_first_ones_noise(model, rng):
     again = gpflow.utilities.deepcopy(model)
     Y = pd.DataFrame({"y": np.sin(2 * TRAIN[0]["x"]) + rng.normal(0, 0.3, 600)})
     fit(again, (TRAIN[0], Y))
-    assert np.ptp(noise_of(again)) < 1e-12
+    assert_allclose(np.sqrt(noise_of(again)), 0.3, rtol=0.15)
 
 
-def test_a_variance_that_you_assign_is_the_noise_of_every_row(model):
+def test_a_variance_that_you_assign_scales_the_noise_of_every_row(model):
     changed = gpflow.utilities.deepcopy(model)
-    changed.likelihood.outputs["y"].variance.assign(0.5)
-    assert_allclose(noise_of(changed), 0.5, rtol=1e-4)
-    assert "noise of" not in repr(changed.summary())
-
-
-def test_the_gradients_are_those_of_the_likelihood(rng):
-    errors = Errors(None, rng.normal(size=5), rng.random(5), drift=0.4, ceiling=0.5)
-
-    def parts(w):
-        return _log_likelihood(errors, w[1:].reshape(5, 2), special.expit([-w[0], w[0]]))
-
-    _, by_factors, by_odds = parts(w := rng.normal(size=11))
-    numeric = optimize.approx_fprime(w, lambda w: parts(w)[0])
-    assert_allclose(np.r_[by_odds, by_factors.ravel()], numeric, atol=1e-5)
+    variance = changed.likelihood.outputs["y"].variance
+    variance.assign(2 * variance)
+    assert_allclose(noise_of(changed), 2 * noise_of(model), rtol=1e-3)
 
 
 def test_a_subclass_keeps_a_profile_of_its_own(tmp_path):

@@ -57,7 +57,9 @@ def test_every_likelihood_has_a_case():
     covered = {type(case.make()).__name__ for case in CASES.values()}
     # MultiClass keeps GPflow's approximations, so test_stock.py compares it with GPflow.
     # Censored is put around every case, below.
-    assert {c.__name__ for c in ours} - shared_bases - covered == {"StockMultiClass", "Censored"}
+    # The varying noises are integrated numerically in defaults/test_varying_noise.py.
+    elsewhere = {"StockMultiClass", "Censored", "VaryingGaussian", "VaryingLogNormal"}
+    assert {c.__name__ for c in ours} - shared_bases - covered == elsewhere
 
 
 @every_case

@@ -4,6 +4,7 @@ import warnings
 
 import pytest
 
+from gpflow_hetero.planning.options import planning_sparse_models
 from tests.fitting import fitted
 from tests.local.problems import CLINIC, COHORT, CURVES, LAND, MARKER, draw_clinic, draw_land
 from tests.runs import streamed, take
@@ -16,7 +17,7 @@ def land():
 
 @pytest.fixture(scope="session")
 def land_model(land):
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), planning_sparse_models():
         warnings.filterwarnings("error", "The fit misses detail")
         return fitted(*land[0], LAND)
 

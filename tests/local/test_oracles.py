@@ -202,7 +202,8 @@ def test_nested_groups_are_those_of_a_mixed_model():
     theirs = theirs.fit(reml=False)
 
     data = table[["school", "room"]], table[["y"]]
-    model = gh.HeterogeneousSVGP.from_data(*data, [lk.Gaussian()], groups=["room", "school"])
+    options = {"groups": ["room", "school"], "varying_noise": False}
+    model = gh.HeterogeneousSVGP.from_data(*data, [lk.Gaussian()], **options)
     gh.fit(model, data, progress=False, tolerance=1e-4)
     (level,) = model.levels
     variances = np.square(level.W * level.deviations()).ravel()

@@ -85,8 +85,9 @@ def test_the_default_kernel_ignores_an_exposure_column():
 @pytest.mark.usefixtures("optimised_graphs")
 def test_awkward_data_just_works():
     """Duplicate rows, constant columns, a class that never occurs, few rows and narrow types."""
-    X = np.array([[0, 7], [1, 7], [1, 7], [2, 7], [3, 7], [3, 7]], np.int32)
+    X = np.array([[0, 7], [1, 7], [1, 7], [2, 7], [3, 7], [3, 7], [4, 7]], np.int32)
     Y = np.array([[0.1, 0, 5], [0.5, 1, 5], [0.5, 1, 5], [0.9, 0, 5], [1.6, 1, 5], [1.4, 1, 5]])
+    Y = np.r_[Y, [[2.0, 0, 5]]]  # One row is a copy, so six count.
     model = fitted(X, Y.astype(np.float32), [lk.Gaussian(), lk.Categorical(3), lk.HetGaussian()])
     predictions = model.predict_outputs(X)
     np.testing.assert_allclose(predictions["y0"].mean(), Y[:, 0], atol=0.2)
@@ -141,5 +142,5 @@ def test_tables_of_about_one_size_get_the_same_number_of_points():
     X = rng.uniform(0, 5, (500, 1))
     Y = np.sin(X) + 0.3 * rng.normal(size=X.shape)
     for rows in (500, 480):
-        model = gh.HeterogeneousSVGP.from_data(X[:rows], Y[:rows], [lk.Gaussian()])
+        model = gh.HeterogeneousSVGP.from_data(X[:rows], Y[:rows], [lk.Gaussian()], detail=False)
         assert model.q_mu.shape[0] == 48

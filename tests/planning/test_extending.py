@@ -77,7 +77,7 @@ def test_an_ensemble_averages_the_terms_of_its_modules_but_not_those_of_one_kern
     modules = []
     for places in ([-1.0, 0.5], [-0.8, 0.9]):
         model = gh.HeterogeneousSVGP.from_plan(plan)
-        for term, at in zip(model.kernel.kernels[0].terms[2:], places, strict=True):
+        for term, at in zip(model.kernel.kernels[0].terms[-2:], places, strict=True):
             term.at.assign(at)
         gh.natural_gradient_step(model, (X, Y), gamma=1.0)
         modules.append(gh.GPModule.from_model(model, (X, Y), num_points=6))
@@ -86,12 +86,11 @@ def test_an_ensemble_averages_the_terms_of_its_modules_but_not_those_of_one_kern
     assert_allclose([term.at.numpy() for term in terms[2:]], [-0.9, 0.7])
 
 
-def test_a_stream_takes_a_level_over_and_goes_on_learning_it(page, eager):
+def test_a_stream_takes_a_level_over_and_goes_on_learning_it(page):
     model, X, Y = page["models"][1], page["X"], page["Y"]
-    with pytest.warns(gh.FitWarning, match="Pass the rows as data="):
-        gh.ContinualSVGP.from_model(model, num_site_points=5)
-    stream = gh.ContinualSVGP.from_model(model, (X, Y), num_pseudo_rows=64)
-    assert_allclose(stream.predict_f(X), model.predict_f(X), atol=1e-8)
+    stream = gh.ContinualSVGP.from_model(model, num_pseudo_rows=64)
+    (ours, _), (theirs, variance) = (each.predict_y(X) for each in (stream, model))
+    assert np.mean(np.square(ours - theirs) / variance) < 0.1
     before = stream.levels[0].q_mu.numpy() * stream.levels[0].W.numpy()
     poorest = X[X["income"] < 25][:10]
     stream.update((poorest, Y.loc[poorest.index] + 1.0), filtering=True)

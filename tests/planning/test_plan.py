@@ -31,7 +31,8 @@ def choices(plan):
     return {
         "terms": list(map(repr, plan.terms)),
         "levels": [level.titles(plan.table.schema.names) for level in plan.levels],
-        "varying_noise": plan.varying_noise,
+        "varying_noise": "noise may vary" in str(plan),
+        "exact": plan.exact,
         "independent": plan.independent,
         "num_inducing": plan.num_inducing,
     }
@@ -45,8 +46,9 @@ def default(sales):
 def test_a_plan_says_what_it_has_found(default):
     assert str(default).splitlines() == [
         "A plan for sales (Gaussian).",
-        f"It has 1 latent GP on up to {default.num_inducing} inducing points.",
-        "Its kernel has a smooth term, a linear term, a trend in day and a weekly season in day.",
+        f"It has 1 latent GP on up to {default.num_inducing} inducing points, with exact cells.",
+        "Its kernel has a smooth term, a linear term, a trend in day, a weekly season in day, "
+        "an additive term and a rough term.",
         "Its local latents are for 60 groups of shop.",
         "Its noise may vary between rows.",
     ]
@@ -103,7 +105,7 @@ def test_a_plan_for_a_stream_has_room_for_what_its_first_rows_do_not_show(sales)
 
 def test_too_few_points_for_a_trend_draw_a_warning(sales):
     with pytest.warns(gh.FitWarning, match="10 inducing points are too few .* about 320"):
-        gh.plan(sales[0][["day"]], sales[1], num_inducing=10)
+        gh.plan(sales[0][["day"]], sales[1], num_inducing=10, detail=False)
 
 
 def test_the_plain_model_has_nothing_but_its_kernel(sales):

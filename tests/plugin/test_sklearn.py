@@ -61,7 +61,7 @@ def test_a_pickle_predicts_the_same_and_keeps_the_names(table, regressor):
 
 def test_ordered_classes_keep_scikit_learns_order(table):
     X, y = table[0], pd.qcut(table[1], 3, ["low", "mid", "high"])
-    classifier = GPClassifier(max_steps=2).fit(X, y)
+    classifier = GPClassifier(max_steps=30).fit(X, y)
     assert type(classifier.model_.likelihood.outputs["y"]) is lk.Ordinal
     assert list(classifier.classes_) == ["high", "low", "mid"]
     assert classifier.predict_proba(X)[y == "high", 0].mean() > 0.75
@@ -80,7 +80,7 @@ def test_searches_and_pipelines(table, curve):
 def test_labels_that_are_numbers_keep_their_meaning():
     rng, grade = np.random.default_rng(0), np.arange(30) % 3 + 1
     X = pd.DataFrame({5: rng.normal(size=30), 2: pd.Categorical(grade)})
-    regressor = GPRegressor(max_steps=6).fit(X, 5 * grade + 0.1 * rng.normal(size=30))
+    regressor = GPRegressor(max_steps=20).fit(X, 5 * grade + 0.1 * rng.normal(size=30))
     for rows in (X, X[[2, 5]], X.to_numpy(float)):
         assert_allclose(regressor.predict(rows), 5 * grade, atol=0.3)
     with pytest.warns(UserWarning, match="label '1', which is taken for a new one, but fit saw 1"):

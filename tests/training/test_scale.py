@@ -117,7 +117,7 @@ def test_many_rows_in_chunks_equal_few_at_a_time(curve):
 
 
 def test_what_cannot_fit_in_memory_is_refused_with_its_size(curve):
-    model = gh.HeterogeneousSVGP.from_data(*curve, num_inducing=50)
+    model = gh.HeterogeneousSVGP.from_data(*curve, num_inducing=50, detail=False)
     X = np.linspace(0, 5, 1_000_000)[:, None]
     for request in [
         lambda: model.predict_f(X, full_cov=True),

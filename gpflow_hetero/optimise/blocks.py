@@ -1,0 +1,138 @@
+"""Learning a default model's parameters from the exact evidence of one block of rows at a time."""
+
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..core.batch import Batch
+from ..core.compiled import Compiler
+from ..core.view import SparseGP
+from ..kernels.cityblock import calling_scipy
+from .coordinates import flattened
+from .objectives import Frame, Objective
+from .places import Places
+from .regression import ExactLatents
+from .row_sites import SiteRefiner, Sites
+
+_STEPS_PER_METRIC = 8
+_MOST_ROUNDS = 8
+# In nats a row. Where every block holds every row, each step goes on refining the same sites.
+_SETTLED, _SETTLED_FOR_ALL = 0.002, 0.02
+
+
+class Blocks:
+    """A block is one row's neighbours among a random share of the rows, or some whole groups.
+
+    So blocks show the long distances as well as the short ones.
+
+    :param X: rows in a random order.
+    """
+
+    def __init__(self, gp: SparseGP, X: np.ndarray, size: int, rng: np.random.Generator) -> None:
+        self._X, self._size, self._rng, self._count = X, size, rng, 0
+        if len(X) > size:
+            self._places = Places(gp, X)
+            cells = (level.locate(tf.constant(X))[0][:, 0].numpy() for level in gp.levels)
+            self._cells = [np.unique(own, return_inverse=True)[1] for own in cells]
+
+    def __call__(self) -> np.ndarray:
+        N, size, rng = len(self._X), self._size, self._rng
+        if N <= size:
+            return np.arange(N)
+        # The metric changes ever more slowly, so it is found again as the count doubles.
+        if self._count % _STEPS_PER_METRIC == 0 and self._count & (self._count - 1) == 0:
+            self._points = self._places.of(self._X, self._places.projection()).astype(np.float32)
+        self._count += 1
+        count = max(size, int(size * (N / size) ** min(1.0, 1.5 * rng.random())))
+        pool = (rng.integers(N) + np.arange(count)) % N
+        if self._cells and self._count % 2:
+            cells = self._cells[self._count // 2 % len(self._cells)]
+            distances = rng.random(cells.max() + 1)[cells[pool]]
+        else:
+            offsets = self._points.take(pool, axis=0) - self._points[pool[0]]
+            distances = np.einsum("nd,nd->n", offsets, offsets)
+        return pool[np.argpartition(distances, size - 1)[:size]]
+
+
+class Evidence:
+    """The bound of a block at its best q, as a function of θ. Each row keeps its sites."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        compiler: Compiler,
+        refiner: SiteRefiner,
+        frame: Frame,
+        data: Batch,
+    ) -> None:
+        self._objective, self._run, self._refiner = objective, compiler.run, refiner
+        self._frame, self._data = frame, data
+        self._sites = refiner.first(data)
+
+    def __call__(
+        self, theta: np.ndarray, rows: np.ndarray, share: float
+    ) -> tuple[float, np.ndarray]:
+        """With `share` of the log priors. Both it and its gradient are NaN if θ is too wild."""
+        batch, dtype = self._data.take(rows), self._data.X.dtype
+        at = self._objective, self._frame, tf.constant(theta, dtype)
+        X = tf.constant(batch.X)
+        K, W, offset = (each.numpy() for each in self._run(_prior_at, *at, data=(X,)))
+        sites = Sites(*(array[rows] for array in self._sites))
+        tolerance = _SETTLED if len(rows) < len(self._data.X) else _SETTLED_FOR_ALL
+        latents = ExactLatents(K[:, None])
+        try:
+            found = self._refiner.settle(
+                batch, [latents], W, offset, sites, tolerance, _MOST_ROUNDS
+            )
+        except np.linalg.LinAlgError:
+            return math.nan, math.nan * theta
+        weights = found.posterior.moves[0].weights
+        by_K = latents.inverses[:, 0]
+        by_K -= weights[:, :, None] * weights[:, None]
+        slopes = (tf.constant(np.asarray(each, dtype)) for each in (found.by_W, share))
+        data = X, *(tf.constant(np.asarray(each, dtype)) for each in (by_K, found.by_offset))
+        log_prior, gradient = self._run(_gradient, *at, found.gradient, *slopes, data=data)
+        if np.isfinite(found.change + np.sum(gradient)):
+            kept = found.sites if found.change <= _SETTLED_FOR_ALL else found.given
+            for array, own in zip(self._sites, kept, strict=True):
+                array[rows] = own
+        return found.bound + share * float(log_prior), gradient.numpy()
+
+
+@calling_scipy()
+def _prior(gp: SparseGP, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """The covariances [Q, N, N] and loadings of the global and the local latents, and the mean."""
+    prior, N = gp.prior(), tf.shape(X)[0]
+    covariances, loadings = [prior.kernels.matrix(X[None])], [prior.W]
+    for level in gp.levels:
+        covariances.append(tf.broadcast_to(level.prior_covariance(X), [level.W.shape[-1], N, N]))
+        loadings.append(level.loadings())
+    offset = tf.broadcast_to(prior.mean_function(X), [N, prior.W.shape[0]])
+    return tf.concat(covariances, 0), tf.concat(loadings, 1), offset
+
+
+def _prior_at(objective: Objective, frame: Frame, theta: tf.Tensor, data: Any) -> Any:
+    objective.coordinates.assign(frame.axes, theta)
+    return _prior(objective.gp, *data)
+
+
+def _gradient(
+    objective: Objective,
+    frame: Frame,
+    theta: tf.Tensor,
+    by_likelihood: tf.Tensor,
+    by_W: tf.Tensor,
+    share: tf.Tensor,
+    data: Any,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The log priors, and the gradient in θ from those in `_prior`. K's is given times -2."""
+    (X, by_K, by_offset), coordinates = data, objective.coordinates
+    jacobian = coordinates.assign(frame.axes, theta)
+    with tf.GradientTape() as tape:
+        log_prior = objective.own_log_prior() + objective.our_log_prior(frame)
+        results = [*_prior(objective.gp, X), log_prior]
+    slopes = [-0.5 * by_K, by_W, by_offset, share]
+    gradients = tape.gradient(results, coordinates.variables, slopes, "zero")
+    return log_prior, jacobian * (by_likelihood + flattened(gradients))

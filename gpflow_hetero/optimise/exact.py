@@ -1,0 +1,132 @@
+"""The fit of a model that has exact cells: its parameters from blocks, and then q."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterable
+
+import gpflow
+import numpy as np
+
+from ..core.batch import Batch
+from ..core.compiled import Compiler
+from ..core.gram import TableBank
+from ..core.prior import inducing_sets
+from ..core.view import SparseGP
+from ..internals import without_graph_rewrites
+from ..tables.data import sample_rows
+from .blocks import Blocks, Evidence
+from .driver import Optimiser, Settings, explain_bad_start
+from .hidden_signal import hiding_outputs
+from .objectives import NaturalObjective, Objective, objective_of
+from .posterior import solve_cells
+from .row_sites import SiteRefiner
+from .steps import BadStartError, Step, TrainingError
+from .uncertainty import climb_uncertain
+
+Observer = Callable[[Step, Callable[[], None]], None]
+
+_STEPS, _SHARE_TO_GO_ON = 120, 0.25
+_BLOCK, _LARGEST_BLOCK = 256, 1000
+_RATE = 0.15 / Settings.learning_rate
+_MOST_ROWS = 50_000  # That the blocks are drawn from.
+
+
+def optimiser_of(gp: SparseGP, compiler: Compiler) -> "Optimiser | ExactOptimiser":
+    """Cells are left empty if the user has changed what they rest on."""
+    if can_solve_cells(gp):
+        return ExactOptimiser(gp, compiler)
+    if gp.cells is not None:
+        gp.cells.clear()
+    return Optimiser(objective_of(gp), compiler)
+
+
+def can_solve_cells(gp: SparseGP) -> bool:
+    if gp.cells is None or not isinstance(objective_of(gp), NaturalObjective):
+        return False
+    return isinstance(gp.prior().kernels, TableBank)
+
+
+class ExactOptimiser:
+    """It does what `Optimiser` does. A later run is short, as its data is much the same."""
+
+    def __init__(self, gp: SparseGP, compiler: Compiler) -> None:
+        points = [each.Z for each in inducing_sets(gp.model.inducing_variable)]
+        self._objective = Objective(gp, [*gp.variational_parameters(), *points])
+        self._gp, self._compiler, self._has_run = gp, compiler, False
+
+    @without_graph_rewrites()
+    def solve(self, data: Batch) -> float:
+        """Find q alone, and return the bound."""
+        bound, self._gp.fitted = solve_cells(self._gp, self._refiner(data), data)
+        return bound
+
+    @without_graph_rewrites()
+    def run(
+        self, data: Batch, settings: Settings, observe: Observer = lambda step, commit: None
+    ) -> Step:
+        gp, start, left = self._gp, self._compiler.snapshot(), settings.max_steps - 1
+        share = _SHARE_TO_GO_ON if self._has_run else 1.0
+        finer = math.sqrt(Settings.tolerance / max(settings.tolerance, 1e-30))
+        wanted = math.ceil(share * _STEPS * finer) * bool(self._objective.coordinates.size)
+        steps, rate = min(wanted, left), share * _RATE * settings.learning_rate
+
+        def learn(held: Iterable[gpflow.Parameter] = ()) -> Step:
+            return self._learn(data, settings, observe, steps, rate, held)
+
+        last = learn()
+        assert gp.fitted is not None
+        may_repeat = not self._has_run and 0 < 3 * steps <= left
+        if may_repeat and (outputs := hiding_outputs(gp, data, gp.fitted.mean)):
+            # The kernel is learnt again under a constant noise, and then the noise alone.
+            self._compiler.restore(start)
+            with contextlib.ExitStack() as stack:
+                for output in outputs:
+                    stack.enter_context(output.held_constant())
+                learn(p for output in outputs for p in output.profile.parameters)
+            noises = {id(p) for output in outputs for p in output.parameters}
+            last = learn(p for p in gp.model.parameters if id(p) not in noises)
+        self._has_run, last = True, last._replace(converged=steps == wanted)
+        observe(last, lambda: None)
+        return last
+
+    def _learn(
+        self,
+        data: Batch,
+        settings: Settings,
+        observe: Observer,
+        steps: int,
+        rate: float,
+        held: Iterable[gpflow.Parameter],
+    ) -> Step:
+        """However it ends, the model holds its last good parameters, and their q."""
+        gp, objective, refiner = self._gp, self._objective, self._refiner(data)
+        frame, start = objective.start(data.X, data.Y, settings.shrinkage)
+        rng, last = np.random.default_rng(settings.seed), Step(start, -math.inf)
+        sample = data.take(rng.permutation(len(data.X))[:_MOST_ROWS])
+        size = min(settings.batch_size or _BLOCK, _LARGEST_BLOCK)
+        evidence = Evidence(objective, self._compiler, refiner, frame, sample)
+        blocks = Blocks(gp, sample.X, size, rng)
+
+        def evaluate(theta: np.ndarray) -> tuple[float, np.ndarray, float]:
+            share = len(rows := blocks()) / len(data.X)
+            return *evidence(theta, rows, share), share
+
+        def commit() -> None:
+            """A watcher sees the posterior of one block's worth of the rows."""
+            objective.commit(frame, last.iterate)
+            solve_cells(gp, refiner, sample.take(slice(size)))
+
+        try:
+            for last in climb_uncertain(objective, frame, evaluate, steps, rate, held, rng):
+                observe(last, commit)
+        except BadStartError:
+            objective.commit(frame, start)
+            raise TrainingError(explain_bad_start(objective)) from None
+        finally:
+            objective.commit(frame, last.iterate)
+            bound = self.solve(data) if last.value > -math.inf or not steps else math.nan
+        return Step(last.iterate, bound + float(objective.log_prior()))
+
+    def _refiner(self, data: Batch) -> SiteRefiner:
+        start = self._gp.likelihood.function_start(*sample_rows(data.X, data.Y, _MOST_ROWS))
+        return SiteRefiner(self._objective, self._compiler, start)

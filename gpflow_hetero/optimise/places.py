@@ -1,0 +1,44 @@
+"""Coordinates in which rows are near if the kernel's local terms take them to be alike."""
+
+import numpy as np
+import tensorflow as tf
+
+from ..core.gram import TableBank
+from ..core.view import SparseGP
+
+_MOST_AXES = 16
+_ROWS_TO_FIT, _NUMBERS_AT_ONCE = 1500, 2_000_000
+
+
+class Places:
+    """They are linear in the kernel's `basis`, so that cells can keep them as one matrix.
+
+    :param X: rows that span the data.
+    """
+
+    def __init__(self, gp: SparseGP, X: np.ndarray) -> None:
+        assert gp.cells is not None
+        self._gp, self._basis = gp, gp.cells.basis
+        self._X = tf.constant(X[:: 1 + len(X) // _ROWS_TO_FIT])
+        basis = self._basis(self._X).numpy().astype(float)
+        basis -= basis.mean(axis=0)
+        gram = basis.T @ basis
+        self._inverse = np.linalg.solve(gram + 1e-3 * np.eye(len(gram)), basis.T)
+        self._gram = gram
+
+    def projection(self) -> np.ndarray:
+        """[F, d], for the kernel's present parameters."""
+        bank, W = (prior := self._gp.prior()).kernels, prior.W.numpy()
+        assert isinstance(bank, TableBank)
+        sizes = np.linalg.norm(W / (np.linalg.norm(W, axis=1, keepdims=True) + 1e-300), axis=0)
+        found = [np.hstack(sizes[:, None, None] * each.numpy()) for each in bank.places(self._X)]
+        matrix = self._inverse @ np.hstack([np.zeros((len(self._X), 1)), *found])
+        if matrix.shape[1] <= _MOST_AXES:
+            return np.asarray(matrix)
+        return np.asarray(
+            matrix @ np.linalg.eigh(matrix.T @ self._gram @ matrix)[1][:, -_MOST_AXES:]
+        )
+
+    def of(self, X: np.ndarray, projection: np.ndarray) -> np.ndarray:
+        chunks = np.array_split(X, 1 + len(X) * len(projection) // _NUMBERS_AT_ONCE)
+        return np.vstack([self._basis(tf.constant(chunk)).numpy() @ projection for chunk in chunks])

@@ -1,0 +1,235 @@
+"""Each row's likelihood as a Gaussian site on its functions, refined by Newton's steps."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from ..core.batch import Batch
+from ..core.compiled import Compiler
+from ..core.marginals import Marginals
+from ..core.natural import positive_part
+from .coordinates import flattened
+from .objectives import Objective
+from .regression import Latents, Posterior, regress
+
+_FIRST_STEP = 1.0  # The longest of a function under a link, in its spreads if those are over one.
+_SLACK = 0.02  # The nats a row that the bound may lose, since left-out sites do not maximise it.
+_MOST_LEVERAGE = 1 - 1e-9
+_ROWS_AT_ONCE = 2048
+
+
+class Sites(NamedTuple):
+    """At each row, Σ over the outputs of (f - location)ᵀ pull - ½ (f - location)ᵀ curvature (...).
+
+    :ivar pull: [N, F], with a column for each function of each output in turn.
+    :ivar curvature: [N, pairs], the entries of each output's matrix in turn.
+    """
+
+    pull: np.ndarray
+    curvature: np.ndarray
+
+    def towards(self, other: "Sites", size: float) -> "Sites":
+        return Sites(*(a + size * (b - a) for a, b in zip(self, other, strict=True)))
+
+
+class Round(NamedTuple):
+    """The posterior that some sites give, and what follows from it.
+
+    :ivar given: those sites, and `sites` better ones.
+    :ivar bound: that of the rows, under this posterior.
+    :ivar gradient: in the variables, as far as they belong to the likelihood.
+    :ivar by_offset: [N, J], the gradient in the mean function's values, and `by_W` that in W.
+    :ivar change: about the nats a row by which the new sites would move the posterior.
+    """
+
+    posterior: Posterior
+    given: Sites
+    sites: Sites
+    bound: float
+    gradient: Any
+    by_offset: np.ndarray
+    by_W: np.ndarray
+    change: float
+
+
+class SiteRefiner:
+    """:param start: each function's typical value, and its spread."""
+
+    def __init__(
+        self, objective: Objective, compiler: Compiler, start: Sequence[np.ndarray]
+    ) -> None:
+        self._objective, self._compiler = objective, compiler
+        indices, (self._location, self._spreads) = objective.gp.function_indices, start
+        self._functions = np.concatenate(indices)
+        slots = np.split(np.arange(len(self._functions)), np.cumsum(list(map(len, indices)))[:-1])
+        self._left, self._right = np.transpose([(j, k) for own in slots for j in own for k in own])
+        self._first_slots = np.array([own[0] for own in slots])
+        self._first_pairs = np.searchsorted(self._left, self._first_slots)
+        self._row_starts = np.searchsorted(self._left, range(len(self._functions)))
+        pairs = zip(objective.gp.outputs, slots, strict=True)
+        self._has_units = np.isin(
+            range(len(self._functions)), [own[0] for o, own in pairs if o.link == "identity"]
+        )
+
+    def first(self, batch: Batch) -> Sites:
+        """Those of rows of which nothing is known but the functions' typical values."""
+        N, spreads = len(batch.X), self._spreads
+        wide = np.tile(np.square(spreads[self._functions[self._first_slots]]), (N, 1))
+        centre, W = np.zeros((N, len(spreads))), np.diag(0.1 * np.minimum(spreads, 1.0))
+        pull, curvature = self._expand(batch, centre, 1.0 + centre, W, 0 * wide, wide)[0]
+        # From so far away, a whole step under a log link could overflow.
+        least = np.abs(pull) / (_FIRST_STEP * np.maximum(spreads, 1.0)[self._functions])
+        diagonal = self._left == self._right
+        curvature[:, diagonal] = np.maximum(curvature[:, diagonal], least * ~self._has_units)
+        return Sites(pull, curvature)
+
+    def settle(
+        self,
+        batch: Batch,
+        latents: Sequence[Latents],
+        W: np.ndarray,
+        offset: np.ndarray,
+        sites: Sites,
+        tolerance: float,
+        most_rounds: int,
+    ) -> Round:
+        """Refine the sites until they change by less than `tolerance`, in nats a row.
+
+        :param W: [J, Q], the loadings of all the latents, and `offset` [N, J] the mean function.
+        """
+
+        def round_with(sites: Sites) -> Round:
+            return self._round(batch, latents, W, offset, sites, tolerance * len(offset) / 100)
+
+        good = found = round_with(sites)
+        size, least = 1.0, found.bound - _SLACK * len(offset)
+        for _ in range(most_rounds - 1):
+            if not good.change > tolerance:
+                break
+            found = round_with(trial := sites.towards(good.sites, size))
+            if found.bound >= least:
+                size = min(1.0, size * (2.0 if found.change < good.change else 0.7))
+                sites, good, least = trial, found, max(least, found.bound - _SLACK * len(offset))
+            else:
+                size /= 4
+        # The latents hold the factors of the last round.
+        return good if good is found else round_with(sites)
+
+    def _round(
+        self,
+        batch: Batch,
+        latents: Sequence[Latents],
+        W: np.ndarray,
+        offset: np.ndarray,
+        sites: Sites,
+        tolerance: float,
+    ) -> Round:
+        (N, Q), own = (len(offset), W.shape[1]), W[self._functions]
+        offset = offset - self._location
+        pairs = (own[self._left, :, None] * own[self._right, None]).reshape(-1, Q * Q)
+        curvature = (sites.curvature @ pairs).reshape(N, Q, Q)
+        q = regress(latents, self._slope(sites, offset) @ own, curvature, tolerance)
+        mean = offset + q.mean @ W.T
+        slope, by_function = self._slope(sites, mean), np.eye(len(W))[self._functions]
+        spread = (sites.curvature.T @ q.variance) * own[self._right]
+        by_W = by_function.T @ (slope.T @ q.mean - np.add.reduceat(spread, self._row_starts))
+
+        # Each output's first function, as it would be without that output's site.
+        firsts = self._first_slots
+        parts = (q.variance - q.unresolved)[:, None] * np.square(own[firsts])
+        leverages = np.minimum(parts * sites.curvature[:, self._first_pairs, None], _MOST_LEVERAGE)
+        resolved = (parts / (1 - leverages)).sum(axis=2)
+        alone = mean[:, self._functions[firsts]] - resolved * slope[:, firsts]
+        variance = resolved + q.unresolved @ np.square(own[firsts]).T
+
+        new, value, gradient = self._expand(batch, mean, q.variance, W, alone, variance)
+        spreads = q.variance @ np.square(own).T
+        diagonal = self._left == self._right
+        narrowing = np.log1p(np.abs(new.curvature - sites.curvature)[:, diagonal] * spreads)
+        shifts = np.square(self._slope(new, mean) - slope) * spreads
+        change = np.sum(np.log1p(shifts) + np.square(narrowing) / 2) / (2 * N)
+        return Round(
+            q, sites, new, value - q.kl, gradient, slope @ by_function, by_W, float(change)
+        )
+
+    def _slope(self, sites: Sites, f: np.ndarray) -> np.ndarray:
+        terms = sites.curvature * f[:, self._functions[self._right]]
+        return np.asarray(sites.pull - np.add.reduceat(terms, self._row_starts, axis=1))
+
+    def _expand(
+        self,
+        batch: Batch,
+        centre: np.ndarray,
+        variance: np.ndarray,
+        W: np.ndarray,
+        *alone: np.ndarray,
+    ) -> tuple[Sites, float, Any]:
+        found = []
+        for start in range(0, len(centre), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            own = batch.take(rows)
+            found.append(
+                self._expand_chunk(
+                    own, centre[rows], variance[rows], W, *(each[rows] for each in alone)
+                )
+            )
+        sites, values, gradients = zip(*found, strict=True)
+        return (
+            Sites(*map(np.vstack, zip(*sites, strict=True))),
+            sum(values),
+            sum(gradients[1:], gradients[0]),
+        )
+
+    def _expand_chunk(
+        self, batch: Batch, centre: np.ndarray, *others: np.ndarray
+    ) -> tuple[Sites, float, tf.Tensor]:
+        variance, W, alone, alone_variance = others
+        location = self._location[self._functions]
+        # The graph takes any number of latents, so one serves the first sites and the later ones.
+        arrays = (
+            centre + self._location,
+            variance[None],
+            W[None],
+            alone + location[self._first_slots],
+        )
+        data = batch.X, batch.Y, batch.weight, *arrays, alone_variance
+        data = tuple(tf.constant(np.asarray(each, batch.X.dtype)) for each in data)
+        value, gradient, *found = self._compiler.run(_expansion, self._objective, data=data)
+        about, slope, curvature = (np.asarray(each, float) for each in found)
+        terms = curvature * (about - location)[:, self._right]
+        pull = slope + np.add.reduceat(terms, self._row_starts, axis=1)
+        return Sites(pull, curvature), float(value), gradient
+
+
+def _expansion(objective: Objective, data: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, ...]:
+    """The rows' expected log likelihood and its gradient, and each site's point, slope and curvature."""
+    X, Y, weight, mean, variance, W, alone, alone_variance = data
+    likelihood = objective.gp.likelihood
+    likelihood.refuse_overrides("variational_expectations", "log_prob")
+    W = tf.ensure_shape(W[0], [likelihood.latent_dim, None])
+    blocks = Marginals(mean, variance[0], W).blocks(likelihood.function_indices)
+    seen = tf.cast(~tf.math.is_nan(likelihood.values(Y)), X.dtype) * weight[:, None]
+    columns = (tf.unstack(each, axis=1) for each in (seen, alone, alone_variance))
+    outputs = zip(objective.gp.outputs, blocks, likelihood.observations(Y), *columns, strict=True)
+    values, scores, sites = [], [], []
+    with tf.GradientTape() as tape:
+        tape.watch(blocks)
+        for output, block, y, counts, *cavity in outputs:
+            values.append(tf.reduce_sum(counts * output.expected_log_prob(X, *block, *y)))
+            if (left_out := output.left_out(X, *cavity, y[0])) is None:
+                scores.append(values[-1])
+                sites.append(None)
+            else:
+                scores.append(tf.reduce_sum(counts * left_out.log_density))
+                site = cavity[0], counts * left_out.slope, counts * left_out.precision
+                sites.append([each[:, None] for each in site])
+    wanted = objective.coordinates.variables, blocks
+    gradients, by_blocks = tape.gradient(scores, wanted, unconnected_gradients="zero")
+    for p, ((centre, _), (slope, by_cov)) in enumerate(zip(blocks, by_blocks, strict=True)):
+        if sites[p] is None:
+            curvature = tf.reshape(positive_part(-2.0 * by_cov), [-1, centre.shape[1] ** 2])
+            sites[p] = [centre, slope, curvature]
+    found = (tf.concat(each, 1) for each in zip(*sites, strict=True))
+    return tf.add_n(values), flattened(gradients), *found

@@ -1,0 +1,102 @@
+"""Adam on θ, with a Gaussian posterior over those of its elements that are `Deviations`."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..deviations import COST_OF_SPREAD
+from .objectives import Frame, Iterate, Objective
+from .priors import deviations_of
+from .scales import is_unconstrained
+from .steps import BadStartError, Step, stuck
+
+_FIRST_SPREAD = math.exp(-2)
+_MOMENTUM, _MEMORY = 0.8, 0.95
+_MOST_RETRIES = 8
+
+
+def climb_uncertain(
+    objective: Objective,
+    frame: Frame,
+    evaluate: Callable[[np.ndarray], tuple[float, np.ndarray, float]],
+    steps: int,
+    rate: float,
+    held: Iterable[Any],
+    rng: np.random.Generator,
+) -> Iterator[Step]:
+    """Each step draws θ, and moves its mean and its log spread. The rate falls along a cosine.
+
+    :param evaluate: gives the value and the gradient for some share of the rows, and that share.
+    :param held: parameters to leave alone.
+    """
+    gp, mask, uncertainty = objective.gp, objective.coordinates.mask, Uncertainty(objective)
+    rates = rate * ~mask(held) * np.where(mask(_variances(objective)), 2.0, 1.0)
+    strength, origin = float(frame.strength), np.divide(*frame.axes.numpy())
+    drawn = uncertainty.mask & (strength * rates > 0)
+    loadings = (getattr(owner, "W", None) for owner in (gp.model.kernel, *gp.levels))
+    is_loading = mask(filter(is_unconstrained, loadings))
+    state = good = np.array([0 * rates, math.log(_FIRST_SPREAD) + 0 * rates])
+    first, second, failures, step = 0 * state, 0 * state, 0, 0
+    while step < steps:
+        noise = drawn * np.exp(state[1]) * rng.normal(size=len(rates))
+        value, gradient, share = evaluate(state[0] + noise)
+        if not np.isfinite(value + gradient.sum()):
+            failures, state = failures + 1, (state + good) / 2
+            if failures > _MOST_RETRIES:
+                raise stuck() if step else BadStartError
+            continue
+        good, step = state, step + 1
+        slopes = strength * share * uncertainty.slopes(*state) + [gradient, gradient * noise]
+        first += (1 - _MOMENTUM) * (slopes - first)
+        second += (1 - _MEMORY) * (np.square(slopes) - second)
+        move = first / (1 - _MOMENTUM**step) / (np.sqrt(second / (1 - _MEMORY**step)) + 1e-8)
+        size = (1 + math.cos(math.pi * step / (1.1 * steps))) / 2
+        # A large loading moves in proportion to its size.
+        state = (
+            state + size * rates * np.where(is_loading, np.hypot(0.5, origin + state[0]), 1) * move
+        )
+        iterate = Iterate(tf.constant(good[0], frame.axes.dtype), ())
+        yield Step(iterate, value / share, failures, sizes={"adam": size * rate})
+        failures = 0
+
+
+def _variances(objective: Objective) -> Iterator[Any]:
+    """These may have to change by many orders of magnitude."""
+    for owner in (*objective.gp.prior().kernels.kernels, *objective.gp.outputs):
+        yield from (getattr(owner, name, None) for name in ("variance", "weights"))
+        yield getattr(getattr(owner, "profile", None), "odds", None)
+
+
+class Uncertainty:
+    """Build it while the model is at θ = 0. Each element has a mean and a spread of its own.
+
+    :ivar mask: which elements of θ it covers.
+    """
+
+    def __init__(self, objective: Objective) -> None:
+        self.mask, self._kinds = np.zeros(objective.coordinates.size, bool), []
+        for each in deviations_of(objective.gp):
+            own = objective.coordinates.mask([each.parameter])
+            if own.any():
+                self._kinds.append((own, np.ravel(each.values()), each.usual is not None))
+                self.mask |= own
+
+    def slopes(self, mean: np.ndarray, log_spread: np.ndarray) -> np.ndarray:
+        """The gradients in both of a bound on E log prior + entropy, by Jensen's inequality."""
+        found = np.array([0.0 * mean, self.mask])
+        for own, start, is_centred in self._kinds:
+            values, variances, count = start + mean[own], np.exp(2 * log_spread[own]), len(start)
+            parts = [(values, variances, count, 1)]
+            if is_centred:
+                centre = np.full(count, values.mean())
+                parts = [(values - centre, variances * (1 - 1 / count), count - 1, 1)]
+                parts.append((centre, variances / count, 0, 1 / count))
+            for values, variances, freedom, weight in parts:
+                pull = weight * (freedom + 2) / (1 + weight * np.sum(values**2 + variances))
+                if not is_centred:
+                    pull += COST_OF_SPREAD / np.sqrt(count * np.sum(values**2 + variances))
+                found[:, own] -= pull * np.array([values, variances])
+        return found
