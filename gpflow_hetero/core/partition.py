@@ -1,11 +1,14 @@
-"""A balanced tree of hyperplanes, which divides rows into cells and finds the cells near a point."""
+"""A balanced tree of hyperplanes, which divides rows into cells and finds those near a point."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 NEIGHBOURS = 3
+# Cells are as large as keeps the latents times the points times their size squared within this.
+_WORK, _SMALLEST = 1.5e9, 128
 _NOWHERE = 1e30
 _POWER_STEPS, _ROWS_FOR_A_CUT = 4, 2000
 
@@ -18,6 +21,12 @@ class Partition(NamedTuple):
 
     planes: np.ndarray
     members: np.ndarray
+
+
+def depth_for(points: int, latents: int) -> int:
+    """How often to halve this many points. At zero, one cell holds them all."""
+    size = max(math.sqrt(_WORK / (latents * points)), _SMALLEST)
+    return max(math.ceil(math.log2(points / size)), 0)
 
 
 def partition(points: np.ndarray, depth: int) -> Partition:

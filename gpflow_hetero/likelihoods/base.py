@@ -55,6 +55,11 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     classes, whose function has no units, and where it is unknown."""
     heavy_tailed: bool = False
     """Whether the noise is Student's t."""
+    spread_needs_both: bool = False
+    """Whether the first two functions must rise together to change the spread alone.
+
+    :meta private:
+    """
 
     _sources: tuple[str, ...] = ()  # The attributes that may refer to a column of X.
     _hooks_from_density: tuple[str, ...] = (

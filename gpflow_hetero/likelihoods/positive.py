@@ -248,7 +248,7 @@ class Gamma(OutputLikelihood):
     Training subtracts `floor` · shape / 2, so the shape gains nothing by exceeding 1 / `floor`.
     """
 
-    support = (0.0, np.inf)
+    support, spread_needs_both = (0.0, np.inf), True
 
     def __init__(self) -> None:
         super().__init__(latent_dim=2)
@@ -340,7 +340,7 @@ class Beta(OutputLikelihood):
     Training subtracts `floor` · (a + b) / 2, so a + b gains nothing by exceeding 1 / `floor`.
     """
 
-    support = (0.0, 1.0)
+    support, spread_needs_both = (0.0, 1.0), True
 
     def __init__(self) -> None:
         super().__init__(latent_dim=2)

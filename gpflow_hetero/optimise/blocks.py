@@ -1,5 +1,6 @@
 """Learning a default model's parameters from the exact evidence of one block of rows at a time."""
 
+import functools
 import math
 from typing import Any
 
@@ -82,10 +83,12 @@ class Evidence:
         sites = Sites(*(array[rows] for array in self._sites))
         tolerance = _SETTLED if len(rows) < len(self._data.X) else _SETTLED_FOR_ALL
         latents = ExactLatents(K[:, None])
+        settle = functools.partial(self._refiner.settle, batch, [latents], W, offset)
         try:
-            found = self._refiner.settle(
-                batch, [latents], W, offset, sites, tolerance, _MOST_ROUNDS
-            )
+            found = settle(sites, tolerance, _MOST_ROUNDS)
+            # Sites from another block may be too far off to recover.
+            if not found.change < 1.0:
+                found = settle(self._refiner.first(batch), tolerance, 2 * _MOST_ROUNDS)
         except np.linalg.LinAlgError:
             return math.nan, math.nan * theta
         weights = found.posterior.moves[0].weights

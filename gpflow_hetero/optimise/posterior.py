@@ -8,7 +8,7 @@ import tensorflow as tf
 from ..core.batch import Batch
 from ..core.cells import Layout, residual_prior
 from ..core.marginals import Marginals
-from ..core.partition import partition
+from ..core.partition import depth_for, partition
 from ..core.points import first_and_repeats
 from ..core.prior import LatentPrior
 from ..core.view import SparseGP
@@ -16,8 +16,6 @@ from .places import Places
 from .regression import Belief, ExactLatents, LevelLatents
 from .row_sites import SiteRefiner
 
-# Cells are as large as keeps the latents times the points times their size squared within this.
-_WORK, _SMALLEST = 1.5e9, 128
 _NUMBERS_HELD, _NUMBERS_AT_ONCE = 4e7, 1_000_000
 _MOST_ROUNDS, _SETTLED = 30, 1e-3
 
@@ -67,9 +65,7 @@ def solve_cells(gp: SparseGP, refiner: SiteRefiner, data: Batch) -> tuple[float,
 
 
 def _layout(gp: SparseGP, points: np.ndarray, latents: int) -> Layout:
-    size = max(math.sqrt(_WORK / (latents * len(points))), _SMALLEST)
-    depth = max(math.ceil(math.log2(len(points) / size)), 0)
-    places = Places(gp, points)
+    depth, places = depth_for(len(points), latents), Places(gp, points)
     projection = places.projection()
     return Layout(projection, partition(places.of(points, projection), depth))
 

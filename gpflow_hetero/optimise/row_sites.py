@@ -10,6 +10,7 @@ from ..core.batch import Batch
 from ..core.compiled import Compiler
 from ..core.marginals import Marginals
 from ..core.natural import positive_part
+from ..likelihoods import OutputLikelihood
 from .coordinates import flattened
 from .objectives import Objective
 from .regression import Latents, Posterior, regress
@@ -104,14 +105,15 @@ class SiteRefiner:
             return self._round(batch, latents, W, offset, sites, tolerance * len(offset) / 100)
 
         good = found = round_with(sites)
-        size, least = 1.0, found.bound - _SLACK * len(offset)
+        size, best, N = 1.0, found.bound, len(offset)
         for _ in range(most_rounds - 1):
             if not good.change > tolerance:
                 break
             found = round_with(trial := sites.towards(good.sites, size))
-            if found.bound >= least:
-                size = min(1.0, size * (2.0 if found.change < good.change else 0.7))
-                sites, good, least = trial, found, max(least, found.bound - _SLACK * len(offset))
+            if found.bound >= best - _SLACK * N:
+                is_better = found.change < good.change or found.bound > best + tolerance * N
+                size = min(1.0, size * (2.0 if is_better else 0.7))
+                sites, good, best = trial, found, max(best, found.bound)
             else:
                 size /= 4
         # The latents hold the factors of the last round.
@@ -229,7 +231,19 @@ def _expansion(objective: Objective, data: tuple[tf.Tensor, ...]) -> tuple[tf.Te
     gradients, by_blocks = tape.gradient(scores, wanted, unconnected_gradients="zero")
     for p, ((centre, _), (slope, by_cov)) in enumerate(zip(blocks, by_blocks, strict=True)):
         if sites[p] is None:
-            curvature = tf.reshape(positive_part(-2.0 * by_cov), [-1, centre.shape[1] ** 2])
-            sites[p] = [centre, slope, curvature]
+            curvature = _curvature(objective.gp.outputs[p], slope, -2.0 * by_cov)
+            sites[p] = [centre, slope, tf.reshape(curvature, [-1, centre.shape[1] ** 2])]
     found = (tf.concat(each, 1) for each in zip(*sites, strict=True))
     return tf.add_n(values), flattened(gradients), *found
+
+
+def _curvature(output: OutputLikelihood, slope: tf.Tensor, blocks: tf.Tensor) -> tf.Tensor:
+    """One row says little of a spread, so its exact site could pull without limit.
+
+    So the site leaves out the term that joins a spread to the location, which is about zero on
+    average. And it aims at most one step away.
+    """
+    if not output.starts_with_location:
+        return positive_part(blocks)
+    least = tf.pad(tf.abs(slope[:, 1:]) / _FIRST_STEP, [[0, 0], [1, 0]])
+    return tf.linalg.diag(tf.maximum(tf.linalg.diag_part(blocks), least))

@@ -19,7 +19,7 @@ from ..kernels import CategoryMatern32, Linear, TableKernel
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..memory import require_room
 from ..structure import is_library_code
-from .loadings import home_latents, starting_loadings
+from .loadings import home_latents, starting_loadings, with_spreads_apart
 from .plan import Plan
 from .points import USUAL_POINTS
 
@@ -66,6 +66,8 @@ def build(plan: Plan) -> Parts:
     W = starting_loadings(likelihood, scale, Q, None if plan.independent else rng, mixing=0.3)
     if plan.independent:
         W = W[:, None] * np.eye(Q)[home_latents(likelihood, Q)]
+    elif plan.exact:
+        W = with_spreads_apart(W, likelihood)
     spreads, deviations = _spreads(kernels, X[rows].astype(gpflow.default_float()))
     # Each function is a class's latent less the last class's.
     W = np.c_[np.eye(Q - 1), -np.ones(Q - 1)] if plan.has_alike_classes else W / spreads

@@ -15,7 +15,7 @@ from ..kernels.table import usual_terms
 from ..likelihoods.heterogeneous import Outputs
 from ..structure import copied
 from ..threads import one_blas_thread
-from .levels import choose_levels, read_detail
+from .levels import choose_levels, need_inducing_points
 from .options import ARGUMENTS, Options, in_context, is_auto
 from .plan import Plan, is_classes, require_count
 from .points import POINTS_BESIDE_CELLS, USUAL_POINTS, count_points, warn_of_few_points
@@ -70,13 +70,9 @@ def choose(table: Table, options: Options) -> Plan:
     if options.varying_noise and not options.is_sample:
         table = vary_noise(table, axes)
     linear = any(isinstance(term, Linear) for term in terms)
-    exact = (
-        bool(terms)
-        and read_detail(options.detail, table) is None
-        and not (options.is_sample or options.is_sparse)
-    )
+    levels = choose_levels(table, options, num_latents, axes)
+    exact = bool(terms) and options.allows_cells and not need_inducing_points(levels)
     if exact:
-        options = dataclasses.replace(options, detail=False)
         is_open = options.num_latent_gps is None and not options.independent
         if is_open and is_classes(table.likelihood) and table.likelihood.latent_dim < _MOST_CLASSES:
             num_latents = table.likelihood.latent_dim + 1
@@ -91,7 +87,7 @@ def choose(table: Table, options: Options) -> Plan:
         tuple(terms),
         tuple(axes),
         kernels,
-        tuple(choose_levels(table, options, num_latents, axes)),
+        tuple(levels),
         options.independent,
         exact,
         options.is_sample,

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 from pandas.api.types import is_list_like
 
-from ..core.level import Level
+from ..core.level import Level, groupings_of
+from ..core.partition import depth_for
+from ..core.points import distinct_rows
 from ..initialise.residuals import Residuals
 from ..initialise.resolution import search_resolutions
+from ..initialise.screening import Space
 from ..initialise.spaces import find_spaces, space_of
 from ..initialise.table import Table
 from ..kernels import TimeAxis
@@ -18,7 +21,7 @@ from ..levels.nesting import group_levels, survey_groups
 from ..tables.columns import listed_names
 from .loadings import starting_loadings
 from .options import Options, is_auto
-from .points import is_exact
+from .points import is_short
 
 logger = logging.getLogger(__name__)
 
@@ -30,10 +33,14 @@ _LEAST_SPREAD = 0.1  # Of a function's spread, that a level starts with.
 def choose_levels(
     table: Table, options: Options, num_latents: int, axes: Sequence[TimeAxis] = ()
 ) -> list[Level]:
-    """Those of the groups, and then of the cells."""
+    """Those of the groups, and then of the detail.
+
+    Exact cells resolve most detail better than levels do. So where a model may have them, the
+    search for detail only counts if it finds a map or a long series.
+    """
     X, schema, seed, rng = table.X, table.schema, options.seed, np.random.default_rng(options.seed)
     numeric = [d for d in table.kernel_columns if d not in schema.category_positions]
-    named = read_detail(options.detail, table)
+    named = _read_detail(options.detail, table)
     if not (table.groups or named or named is None):
         return []
     inputs = [d for d in range(X.shape[1]) if d not in schema.group_positions]
@@ -51,8 +58,13 @@ def choose_levels(
         level for each in families for level in group_levels(X, each, loadings, num_latents, seed)
     ]
 
-    if named is None and is_exact(table, axes, num_latents):
+    may_have_cells = options.allows_cells and not need_inducing_points(levels)
+    if named is None and is_short(table, axes, num_latents):
         spaces = []
+    elif named is None and may_have_cells:
+        is_large = depth_for(len(distinct_rows(X[:, table.kernel_columns])), num_latents) > 0
+        spaces = find_spaces(X, residuals, numeric) if is_large else []
+        spaces = spaces if any(_is_map_or_series(each, table) for each in spaces) else []
     elif named is None:
         spaces = find_spaces(X, residuals, numeric)
     else:
@@ -71,7 +83,18 @@ def choose_levels(
     return levels
 
 
-def read_detail(detail: Any, table: Table) -> list[tuple[int, ...]] | None:
+def need_inducing_points(levels: Sequence[Level]) -> bool:
+    """Whether any has detail or curves. Those fit better and sooner without exact cells."""
+    curves = (each.columns for each in groupings_of(levels))
+    return any(level.detail_columns for level in levels) or any(curves)
+
+
+def _is_map_or_series(space: Space, table: Table) -> bool:
+    """Whether it takes in every input, or joins two into one axis, as a day and an hour."""
+    return {*space.columns} >= {*table.kernel_columns} or space.axes.shape[1] < len(space.columns)
+
+
+def _read_detail(detail: Any, table: Table) -> list[tuple[int, ...]] | None:
     """The sets of inputs that the caller named, or None if they are to be found."""
     if detail is True or is_auto(detail):
         return None

@@ -29,3 +29,15 @@ def starting_loadings(
     W = np.eye(num_latents)[home_latents(likelihood, num_latents)]
     W += rng.normal(size=W.shape) * mixing / np.sqrt(num_latents)
     return W * spreads[:, None]
+
+
+def with_spreads_apart(W: np.ndarray, likelihood: HeterogeneousLikelihood) -> np.ndarray:
+    """W, in which a latent that is meant for an output's spread leaves its mean alone.
+
+    Latents have independent posteriors, which suit two that share a well-known mean badly.
+    """
+    W, homes = W.copy(), home_latents(likelihood, W.shape[1])
+    for output, own in zip(likelihood.outputs.values(), likelihood.function_indices, strict=True):
+        if output.nested_likelihoods[-1].spread_needs_both and homes[own[0]] != homes[own[1]]:
+            W[own[1], homes[own[0]]] = W[own[0], homes[own[0]]]
+    return W

@@ -56,6 +56,12 @@ class Options:
         """The kernels, if they are given as objects, which start from their own values."""
         return None if isinstance(self.kernels, type) else self.kernels
 
+    @property
+    def allows_cells(self) -> bool:
+        """Whether the model may have exact cells, and a kernel that learns its inputs."""
+        is_open = self.kernels is None and (self.detail is True or is_auto(self.detail))
+        return is_open and not (self.is_sample or self.is_sparse)
+
 
 _for_sparse = contextvars.ContextVar("for_sparse", default=False)
 
@@ -74,13 +80,8 @@ def in_context(options: Options) -> Options:
     return replace(options, is_sparse=True, varying_noise=False) if _for_sparse.get() else options
 
 
-ARGUMENTS = {field.name for field in fields(Options)} - {
-    "terms",
-    "axes",
-    "is_sample",
-    "is_pilot",
-    "is_sparse",
-}
+_INTERNAL = {"terms", "axes", "is_sample", "is_pilot", "is_sparse"}
+ARGUMENTS = {field.name for field in fields(Options)} - _INTERNAL
 
 
 def is_auto(setting: Any) -> bool:

@@ -32,7 +32,7 @@ def count_points(plan: Plan, is_pilot: bool) -> int:
     if plan.stream:
         return points_beside_levels(plan, USUAL_POINTS, USUAL_PSEUDO_ROWS)
     table, points = (plan.metric or plain_metric(plan.table))[-2:]
-    if is_exact(table, plan.axes, plan.num_latent_gps):
+    if is_short(table, plan.axes, plan.num_latent_gps):
         return len(points) + 1
     count = points_beside_levels(plan, _by_rows(table, points, plan.rng), len(plan.table.X))
     if plan.levels:
@@ -74,7 +74,7 @@ def points_beside_levels(plan: Plan, wanted: int, rows: int) -> int:
     return wanted + _points_for_terms(plan)
 
 
-def is_exact(table: Table, axes: Sequence[TimeAxis], num_latents: int) -> bool:
+def is_short(table: Table, axes: Sequence[TimeAxis], num_latents: int) -> bool:
     """Whether a record over time is short enough to have an inducing point at every row."""
     if not axes:
         return False
