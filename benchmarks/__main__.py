@@ -11,8 +11,8 @@ from . import publishing, running
 # Each module's benchmarks. One is a function that takes `running.Options`. It returns a table, or
 # several by name.
 MODULES = {
-    "strong": ["strong_signals"],
-    "scoreboard": ["scoreboard", "wide_table"],
+    "strong": ["strong_signals", "every_split"],
+    "scoreboard": ["scoreboard", "new_strong_tables", "wide_table"],
     "defaults": ["small_tables", "series", "years_ahead"],
     "calibration": ["calibration"],
     "robustness": ["awkward"],
@@ -32,7 +32,7 @@ MODULES = {
         *("well_log", "bike_routines", "detector_speed"),
     ],
     "speed": ["races", "steps", "repeats", "peer_recipes"],
-    "scale": ["growth"],
+    "scale": ["default_growth", "growth"],
 }
 MODULE_OF = {name: module for module, names in MODULES.items() for name in names}
 

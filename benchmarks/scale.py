@@ -9,8 +9,8 @@ from scipy.special import expit
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 
-from . import running
-from .fitting import PLAIN
+from . import running, scoreboard_rivals, tasks
+from .fitting import PLAIN, timed_fit
 
 BASE = {"rows": 10_000, "outputs": 5, "inputs": 2, "classes": 0, "inducing": 50}
 GROWTH = {"outputs": (5, 50), "inputs": (25, 255), "classes": (3, 30), "inducing": (50, 500)}
@@ -48,6 +48,42 @@ def job(sizes, max_steps):
     return {"Seconds": time.perf_counter() - began, "ms a step": step, "MB": rise}
 
 
+def default_job(sizes, is_ours=True):
+    """A whole fit, and the score of 2,000 further rows."""
+    X, Y, outputs = table_of(**sizes | {"rows": sizes["rows"] + 2000})
+    train, test = (tasks.take((X, Y), rows) for rows in (slice(2000, None), slice(2000)))
+    if is_ours:
+        model, _, seconds = timed_fit(train, outputs)
+        found = {"seconds": seconds, "nlpd": tasks.nlpd(model, test) / len(outputs)}
+    else:
+        pairs = ((pd.DataFrame(X).add_prefix("x"), pd.Series(y)) for X, y in (train, test))
+        found = scoreboard_rivals.scores(scoreboard_rivals.catboost, "class", *pairs)
+    return {"Seconds": found["seconds"], "NLPD": found["nlpd"], "Peak GB": running.peak_gigabytes()}
+
+
+def default_growth(options):
+    """Each second row's time is given over that of the row before it."""
+    running.use_one_thread()
+    share = 10 if options.quick else 1
+    base = {"rows": 10_000 // share, "outputs": 3, "inputs": 5, "classes": 0}
+    cases = {
+        "30 classes, CatBoost": (base | {"classes": 30}, False),
+        "30 classes": (base | {"classes": 30},),
+        **{f"{count} outputs": (base | {"outputs": count},) for count in (10, 100)},
+        **{f"{n // share:,} rows": (base | {"rows": n // share},) for n in (100_000, 1_000_000)},
+    }
+    runs = {
+        name: running.resumed(options, name, running.in_a_process, default_job, *arguments)
+        for name, arguments in cases.items()
+    }
+    return with_time_ratios(pd.DataFrame(runs).T)
+
+
+def with_time_ratios(table):
+    ratios = table["Seconds"] / table["Seconds"].shift()
+    return table.assign(**{"Time ratio": ratios.where(np.arange(len(table)) % 2 == 1)})
+
+
 def growth(options):
     cases = {
         ("rows", rows): ({"rows": rows, "outputs": 3, "inducing": 100}, 5000)
@@ -61,6 +97,4 @@ def growth(options):
         )
         for (name, size), (sizes, max_steps) in cases.items()
     }
-    table = pd.DataFrame(runs).T
-    ratios = table["Seconds"] / table["Seconds"].shift()
-    return table.assign(**{"Time ratio": ratios.where(np.arange(len(table)) % 2 == 1)})
+    return with_time_ratios(pd.DataFrame(runs).T)

@@ -13,7 +13,7 @@ from . import running, scoreboard_rivals
 from . import scoreboard_tables as tables
 from .fitting import fitted
 
-QUICK = "diabetes", "sleep", "hillside", "tips"  # Each set needs one.
+QUICK = "diabetes", "sleep", "hillside", "tips", "earthquakes"  # Each set needs one.
 SETS = {"tuned on": tables.TUNED_ON, "kept aside": tables.KEPT_ASIDE, "unseen": tables.UNSEEN}
 METHODS = {
     "Ours": None,
@@ -99,6 +99,13 @@ def scoreboard(options):
     brief = [in_brief(each).add_suffix(f", {title}", axis=0) for title, each in found.items()]
     listing = [by_table(title, each) for title, each in found.items()]
     return {"scoreboard": pd.concat(brief), "each_table": pd.concat(listing)}
+
+
+def new_strong_tables(options):
+    found = measured(options, tables.STRONG)
+    table = found["NLPD"].map("{:.3f}".format).add_prefix("NLPD: ")
+    table["Our coverage"] = found["Coverage", "Ours"].map("{:.2f}".format, na_action="ignore")
+    return table.join(found["Seconds"].drop(columns="GLM").round().add_prefix("Seconds: "))
 
 
 def wide_table_seconds(with_gaps):

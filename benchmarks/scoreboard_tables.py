@@ -93,7 +93,26 @@ UNSEEN = {
     "teaching": Source("groups", "AER/TeachingRatings", "eval:value", "-", "prof"),
     "pigs": Source("groups", "geepack/dietox", "Weight:value", "Time Cu Evit Pig", "Pig"),
 }
-SOURCES = TUNED_ON | KEPT_ASIDE | UNSEEN
+# These have little noise. They were chosen once the default model's design was fixed.
+STRONG = {
+    "hotel rates": Source(
+        "regression", "modeldata/hotel_rates", "avg_price_per_room:amount", "- arrival_date"
+    ),
+    "computers": Source("regression", "Ecdat/Computers", "price:amount"),
+    "earthquakes": Source("regression", "datasets/quakes", "depth:value"),
+    "life expectancy": Source("regression", "dslabs/gapminder", "life_expectancy:value"),
+    "dew point": Source(
+        "regression", "nycflights13/weather", "dewp:value", "origin temp humid wind_speed pressure"
+    ),
+    "computing jobs": Source("classes", "modeldata/hpc_data", "class:class"),
+    "spam": Source("classes", "DAAG/spam7", "yesno:class"),
+    "biopsies": Source("classes", "dslabs/brca", "y:class"),
+    "emails": Source("classes", "openintro/email", "spam:class", "- time"),
+    "storms": Source(
+        "classes", "dplyr/storms", "status:class", "year month lat long wind pressure"
+    ),
+}
+SOURCES = TUNED_ON | KEPT_ASIDE | UNSEEN | STRONG
 
 
 def kinds_of(source):

@@ -56,6 +56,26 @@ def strong_signals(options):
     return table
 
 
+def our_splits(folder, name, count):
+    return [one_split("Ours", *split) for split in uci_splits(folder, name)[:count]]
+
+
+def every_split(options):
+    """Means over all the published splits, with their standard errors."""
+    cases = {name: (options.data, name, 2 if options.quick else None) for name in UCI[::-1]}
+    found, rows = running.in_parallel(options, our_splits, cases), {}
+    for name in UCI:
+        runs = pd.DataFrame(found[name])
+        mean, error = runs.mean(), runs.sem()
+        rows[name] = {
+            "Splits": len(runs),
+            "NLPD": f"{mean['nlpd']:.2f} ± {error['nlpd']:.2f}",
+            "RMSE": f"{mean['rmse']:.3g} ± {error['rmse']:.1g}",
+            "Coverage": f"{mean['coverage90']:.2f}",
+        }
+    return pd.DataFrame(rows).T
+
+
 def draw(found, path):
     figure, axes = plt.subplots(2, 4, figsize=(10, 4.8), layout="constrained", sharex=True)
     for ax, (name, row) in zip(axes.flat, found.iterrows(), strict=False):

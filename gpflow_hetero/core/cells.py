@@ -1,8 +1,8 @@
 """Exact cells, which keep all that the inducing points miss among neighbouring rows.
 
-A latent is u(x) = A(x)ᵀv + r(x), where v holds its whitened inducing values. In the prior, r has the
-covariance R = K - AᵀA within a cell, and none between cells. That is the PIC prior of Snelson and
-Ghahramani (2007). Given v, r has the posterior that a Gaussian site on u at each of the cell's
+A latent is u(x) = A(x)ᵀv + r(x), where v holds its whitened inducing values. In the prior, r has
+the covariance R = K - AᵀA within a cell, and none between cells. That is the PIC prior of Snelson
+and Ghahramani (2007). Given v, r has the posterior that a Gaussian site on u at each of the cell's
 points would give it. With q(v), that makes a q whose bound is the exact evidence at its best.
 """
 
@@ -36,7 +36,7 @@ class Layout(NamedTuple):
 
 
 class Residual(NamedTuple):
-    """At some rows for each of B cells, Aᵀ [Q, B, rows, M], and R and K with the cell's S points."""
+    """At some rows of each of B cells: Aᵀ [Q, B, rows, M], and R and K with its S points."""
 
     A: tf.Tensor
     R: tf.Tensor
@@ -92,9 +92,9 @@ class ExactCells(gpflow.Module):
             tf.convert_to_tensor(self.planes), tf.matmul(self.basis(X), self.projection)
         )
 
-    def if_any(self, with_cells: Callable[[], Any], without: Callable[[], Any]) -> Any:
+    def if_any(self, with_cells: Callable[["ExactCells"], Any], without: Callable[[], Any]) -> Any:
         """A graph asks as it runs, so one that was traced before a fit is right after it."""
-        return tf.cond(tf.size(self.X) > 0, with_cells, without)
+        return tf.cond(tf.size(self.X) > 0, lambda: with_cells(self), without)
 
     def conditional(self, prior: LatentPrior, X: tf.Tensor, joint: bool = False) -> "Blend":
         """p(u(X) | v, the sites).

@@ -50,20 +50,12 @@ class Predictor:
         def by_row(rows: tf.Tensor) -> tf.Tensor:
             return tf.transpose(self._latents(rows))
 
-        def by_cell() -> tf.Tensor:
-            """Each part factorises its rows' cells, so they should be few."""
-            order = tf.argsort(cells.locate(X)[0][:, 0])
-            found = in_chunks(by_row, _ROWS_AT_ONCE, tf.gather(X, order))
-            return tf.gather(found, tf.math.invert_permutation(order))
-
-        cells = self._cells
-        if (
-            cells is not None
-            and (X.shape[0] or 0) > _ROWS_AT_ONCE
-            and tf.executing_eagerly()
-            and cells.num_cells > 1
-        ):
-            both = by_cell()
+        is_long = (X.shape[0] or 0) > _ROWS_AT_ONCE and tf.executing_eagerly()
+        if is_long and self._cells is not None and self._cells.num_cells > 1:
+            # Each part factorises its rows' cells, so they should be few.
+            order = tf.argsort(self._cells.locate(X)[0][:, 0])
+            both = in_chunks(by_row, _ROWS_AT_ONCE, tf.gather(X, order))
+            both = tf.gather(both, tf.math.invert_permutation(order))
         else:
             both = in_chunks(by_row, _ROWS_AT_ONCE, X) if in_parts else by_row(X)
         latents = tf.unstack(tf.transpose(both), 2)
@@ -133,7 +125,7 @@ class Predictor:
                 return tf.stack(Conditional.at(prior, X).latents(q))
             return tf.stack(self._precomputed.latents(prior, X))
 
-        def exact() -> tf.Tensor:
+        def exact(cells: ExactCells) -> tf.Tensor:
             return tf.stack(cells.conditional(prior, X).given_v(prior, X).latents(q))
 
         shared = sparse() if cells is None else cells.if_any(exact, sparse)
@@ -157,7 +149,7 @@ class Predictor:
         def sparse() -> Moments:
             return joint_latents(prior, q, X)
 
-        def exact() -> Moments:
+        def exact(cells: ExactCells) -> Moments:
             blend = cells.conditional(prior, X, joint=True)
             spread = tf.matmul(q.root, blend.A, transpose_a=True)
             cov = blend.rest_covariance(prior, X) + tf.matmul(spread, spread, transpose_a=True)

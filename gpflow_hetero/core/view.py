@@ -138,7 +138,9 @@ class SparseGP:
         if cells is None:
             return total
         prior.chol, mean, covariance = tf.identity(prior.chol), qs[0].mean, qs[0].covariance()
-        return total + cells.if_any(lambda: cells.kl(prior, mean, covariance), lambda: 0.0 * total)
+        return total + cells.if_any(
+            lambda own: own.kl(prior, mean, covariance), lambda: 0.0 * total
+        )
 
     # The likelihood and the sites.
 

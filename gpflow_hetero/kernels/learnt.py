@@ -65,19 +65,16 @@ class LearntInputs(gpflow.Module):
 
     def label_scales(self, counts: Sequence[int]) -> tf.Tensor:
         """For this many labels of each column. One that has come since has a scale of one."""
-        known = [
-            code < own for own, n in zip(self.counts, counts, strict=True) for code in range(n)
-        ]
+        pairs = zip(self.counts, counts, strict=True)
+        known = np.array([code < own for own, n in pairs for code in range(n)], np.int32)
         scales = tf.pad(value_of(self.labels), [[1, 0]])
-        return tf.exp(tf.gather(scales, np.cumsum(known, dtype=np.int32) * np.int32(known)))
+        return tf.exp(tf.gather(scales, known * known.cumsum()))
 
     def deviations(self) -> list[Deviations]:
         return [Deviations(each) for each in (self.slopes, self.labels, self.mixing)]
 
 
 def _by_input(values: tf.Tensor) -> tf.Tensor:
-    """Values [D, RAMPS] as a matrix [D, D RAMPS]. A product with it beats TensorFlow's broadcasting."""
-    D = values.shape[0]
-    return np.repeat(np.eye(D, dtype=values.dtype.as_numpy_dtype), RAMPS, 1) * tf.reshape(
-        values, [-1]
-    )
+    """Values [D, RAMPS] as a matrix [D, D RAMPS], since a product is faster than broadcasting."""
+    identity = np.eye(values.shape[0], dtype=values.dtype.as_numpy_dtype)
+    return np.repeat(identity, RAMPS, 1) * tf.reshape(values, [-1])

@@ -15,7 +15,7 @@ _RAMPS = 6
 _ROWS_AT_ONCE = 20_000
 _ENDS = 0.01, 0.99  # The quantiles of a number beyond which g is level.
 _LEVELS = np.array([0.0, 2.0, 4.0, 6.0])
-# The prior of the wider levels' log odds. Each unit of variance that one adds is rarer than the last.
+# The prior of the wider levels' log odds. A wider level adds less variance in all.
 _USUAL_ODDS, _SPREAD_OF_ODDS = -2.0 * _LEVELS[1:], 2.0
 _SPREAD_OF_SKEW = 0.5
 _ARRAYS = "starts", "widths", "means", "rises", "levels", "odds", "skew"

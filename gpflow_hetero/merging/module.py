@@ -235,7 +235,7 @@ def source_of(model: Any, every_row: bool = False) -> SparseGP:
 
 
 def rows_of(gp: SparseGP, data: Any) -> Rows | None:
-    """The encoded rows that a model was fitted to, if the caller gave them or its cells held them."""
+    """The encoded rows that a model was fitted to, if the caller or its cells have them."""
     if data is not None and gp.sites_hold_all_data:
         raise ValueError("A stream's sites already hold its data. Leave out data=.")
     if data is None:

@@ -52,17 +52,17 @@ def _with_constant_noise(gp: SparseGP, X: np.ndarray) -> HeterogeneousLikelihood
 
 
 def _refitted(gp: SparseGP, rows: Rows) -> StandIn:
-    """Inducing points alone would lose what the cells hold, so levels of detail take their place."""
+    """Inducing points alone would lose what the cells hold, so levels of detail replace those."""
     (X, Y), kernel, (M, Q) = rows, gp.model.kernel, gp.model.q_mu.shape
     likelihood = _with_constant_noise(gp, gp.known_inputs())
-    groups = {tuple(each.key): tuple(each.columns) for each in groupings_of(gp.levels)}
+    groups: Any = {tuple(each.key): tuple(each.columns) for each in groupings_of(gp.levels)}
     table = Table.of(X, Y, gp.schema, likelihood)._replace(groups=groups)
     is_usual = M == POINTS_BESIDE_CELLS or (M < POINTS_BESIDE_CELLS and gp.points_are_rows)
     options = dataclasses.replace(
         with_terms_of([(gp.schema, kernel)], table),
         num_latent_gps=min(Q, likelihood.latent_dim) if len({*map(id, kernel.kernels)}) < Q else Q,
         num_inducing=None if is_usual else M,
-        independent=not kernel.W.trainable and Q == likelihood.latent_dim,
+        independent=not kernel.W.trainable and likelihood.latent_dim == Q,
         detail="auto",
         is_sparse=True,
     )

@@ -40,7 +40,7 @@ class Blocks:
 
     def __call__(self) -> np.ndarray:
         N, size, rng = len(self._X), self._size, self._rng
-        if N <= size:
+        if size >= N:
             return np.arange(N)
         # The metric changes ever more slowly, so it is found again as the count doubles.
         if self._count % _STEPS_PER_METRIC == 0 and self._count & (self._count - 1) == 0:

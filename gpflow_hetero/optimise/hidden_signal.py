@@ -1,7 +1,7 @@
 """Noticing a peak that a fit has taken for noise.
 
-The evidence may favour that, since one kernel suits a flat stretch and a sharp peak badly. But noise
-is independent between rows, so large errors that neighbours share are signal.
+The evidence may favour that, since one kernel suits a flat stretch and a sharp peak badly. But
+noise is independent between rows, so large errors that neighbours share are signal.
 """
 
 import numpy as np

@@ -50,7 +50,8 @@ def solve_cells(gp: SparseGP, refiner: SiteRefiner, data: Batch) -> tuple[float,
         A, R = _residual_priors(prior, points[cells])
         exact = ExactLatents(R, A, beliefs[0], own)
         pairs = zip(gp.levels, beliefs[1:], strict=True)
-        latents = [exact, *(LevelLatents(level.conditional(X), before) for level, before in pairs)]
+        local = [LevelLatents(level.conditional(X), before) for level, before in pairs]
+        latents: list[ExactLatents | LevelLatents] = [exact, *local]
         offset = np.broadcast_to(prior.mean_function(X), (len(rows), len(W)))
         found = refiner.settle(
             batch, latents, W, offset, refiner.first(batch), _SETTLED, _MOST_ROUNDS

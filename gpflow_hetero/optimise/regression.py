@@ -21,7 +21,7 @@ _MOST_ITERATIONS = 40
 
 
 class Move(NamedTuple):
-    """A change of some latents' means in their own coordinates, and that times the prior's precision."""
+    """A change of some latents' means in their own coordinates, and K⁻¹ times that."""
 
     values: np.ndarray
     weights: np.ndarray
@@ -38,7 +38,7 @@ class Latents(Protocol):
     unresolved: np.ndarray
 
     def condition(self, precisions: np.ndarray) -> tuple[np.ndarray, float]:
-        """Take sites of these precisions [N, Q], and give the variances and the KL that they cause."""
+        """Take sites of these precisions [N, Q], and give the variances and their KL."""
 
     def step(self, slopes: np.ndarray) -> Move:
         """The posterior covariance times a gradient in their own coordinates."""

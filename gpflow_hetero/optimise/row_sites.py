@@ -206,7 +206,7 @@ class SiteRefiner:
 
 
 def _expansion(objective: Objective, data: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, ...]:
-    """The rows' expected log likelihood and its gradient, and each site's point, slope and curvature."""
+    """The expected log likelihood and its gradient, and each site's point, slope and curvature."""
     X, Y, weight, mean, variance, W, alone, alone_variance = data
     likelihood = objective.gp.likelihood
     likelihood.refuse_overrides("variational_expectations", "log_prob")
@@ -215,7 +215,8 @@ def _expansion(objective: Objective, data: tuple[tf.Tensor, ...]) -> tuple[tf.Te
     seen = tf.cast(~tf.math.is_nan(likelihood.values(Y)), X.dtype) * weight[:, None]
     columns = (tf.unstack(each, axis=1) for each in (seen, alone, alone_variance))
     outputs = zip(objective.gp.outputs, blocks, likelihood.observations(Y), *columns, strict=True)
-    values, scores, sites = [], [], []
+    values, scores = [], []
+    sites: list[Any] = []
     with tf.GradientTape() as tape:
         tape.watch(blocks)
         for output, block, y, counts, *cavity in outputs:

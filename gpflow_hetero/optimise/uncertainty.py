@@ -89,7 +89,7 @@ class Uncertainty:
         found = np.array([0.0 * mean, self.mask])
         for own, start, is_centred in self._kinds:
             values, variances, count = start + mean[own], np.exp(2 * log_spread[own]), len(start)
-            parts = [(values, variances, count, 1)]
+            parts = [(values, variances, count, 1.0)]
             if is_centred:
                 centre = np.full(count, values.mean())
                 parts = [(values - centre, variances * (1 - 1 / count), count - 1, 1)]

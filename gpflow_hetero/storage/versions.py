@@ -20,7 +20,7 @@ def migration(*classes: type, to: int) -> Callable[[Migration], Migration]:
     """Decorates what brings a saved instance up to a format version, from the one before.
 
     It changes the instance's attributes in place, by name. The parts that they hold are already
-    in today's form. It applies to subclasses too. It returns a class if the instance is now of that.
+    in today's form. It applies to subclasses too. It returns any new class for the instance.
     """
 
     def add(migrate: Migration) -> Migration:
