@@ -19,6 +19,8 @@ _MAX_TEXT_LABELS = 50
 _MAX_SMALLEST_COUNT = 20
 # Fewer different values than this are more likely the steps of a scale than amounts.
 _FEWEST_AMOUNTS = 10
+# The skewness of log y below which it is a Gamma. A log-normal's varying noise can lean a little.
+_LEAN, _LEAN_IN_A_HURDLE = -0.75, -0.4
 
 
 def propose_likelihoods(columns: Mapping[str, pd.Series]) -> dict[str, lk.OutputLikelihood]:
@@ -84,19 +86,21 @@ def proposal_for(y: np.ndarray) -> tuple[lk.OutputLikelihood, str]:
         if _has_mass_at_zero(y):
             amounts = y[y > 0]
             if (amounts != np.round(amounts)).any() or amounts.min() > _MAX_SMALLEST_COUNT:
-                return lk.Hurdle(_for_amounts(amounts)), "positive amounts and many exact zeros"
+                return lk.Hurdle(
+                    _for_amounts(amounts, _LEAN_IN_A_HURDLE)
+                ), "positive amounts and many exact zeros"
             if np.median(amounts) > _MAX_SMALLEST_COUNT:
                 return lk.ZeroInflated(lk.NegativeBinomial()), "large counts and many zeros"
         if _looks_like_counts(y):
             return lk.NegativeBinomial(), "whole numbers that look like counts"
         if _stays_positive(distinct) and _is_clearly_skewed(y):
-            return _for_amounts(y), "positive numbers with a long right tail"
+            return _for_amounts(y, _LEAN), "positive numbers with a long right tail"
     return lk.Gaussian(), "numbers with no clear sign of a narrower family"
 
 
-def _for_amounts(y: np.ndarray) -> lk.OutputLikelihood:
+def _for_amounts(y: np.ndarray, lean: float) -> lk.OutputLikelihood:
     # The logarithm of a Gamma variable leans left; that of a log-normal one is symmetric.
-    return lk.Gamma() if skew(np.log(y)) < -0.4 else lk.LogNormal()
+    return lk.Gamma() if skew(np.log(y)) < lean else lk.LogNormal()
 
 
 def _has_mass_at_zero(y: np.ndarray) -> bool:

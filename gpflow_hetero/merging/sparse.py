@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from typing import Any
 
 import gpflow
 import numpy as np

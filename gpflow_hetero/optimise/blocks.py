@@ -19,7 +19,7 @@ from .row_sites import SiteRefiner, Sites
 
 _STEPS_PER_METRIC = 8
 _MOST_ROUNDS = 8
-# In nats a row. Where every block holds every row, each step goes on refining the same sites.
+# In nats a row. Where blocks share most of their rows, each step goes on refining the sites.
 _SETTLED, _SETTLED_FOR_ALL = 0.002, 0.02
 
 
@@ -81,7 +81,7 @@ class Evidence:
         X = tf.constant(batch.X)
         K, W, offset = (each.numpy() for each in self._run(_prior_at, *at, data=(X,)))
         sites = Sites(*(array[rows] for array in self._sites))
-        tolerance = _SETTLED if len(rows) < len(self._data.X) else _SETTLED_FOR_ALL
+        tolerance = max(_SETTLED, _SETTLED_FOR_ALL * len(rows) / len(self._data.X))
         latents = ExactLatents(K[:, None])
         settle = functools.partial(self._refiner.settle, batch, [latents], W, offset)
         try:
@@ -113,7 +113,11 @@ def _prior(gp: SparseGP, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]
         covariances.append(tf.broadcast_to(level.prior_covariance(X), [level.W.shape[-1], N, N]))
         loadings.append(level.loadings())
     offset = tf.broadcast_to(prior.mean_function(X), [N, prior.W.shape[0]])
-    return tf.concat(covariances, 0), tf.concat(loadings, 1), offset
+    K, W = tf.concat(covariances, 0), tf.concat(loadings, 1)
+    if W.shape[0] == 1 < W.shape[1]:
+        # The latents of a lone function add up to one GP, whose posterior has no need to split.
+        return tf.einsum("fq,qnm->fnm", tf.square(W), K), tf.ones([1, 1], W.dtype), offset
+    return K, W, offset
 
 
 def _prior_at(objective: Objective, frame: Frame, theta: tf.Tensor, data: Any) -> Any:
