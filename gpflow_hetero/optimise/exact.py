@@ -27,7 +27,7 @@ Observer = Callable[[Step, Callable[[], None]], None]
 
 _STEPS, _SHARE_TO_GO_ON = 120, 0.25
 _BLOCK, _LARGEST_BLOCK = 256, 1000
-_RATE = 0.15 / Settings.learning_rate
+_RATE = 0.18 / Settings.learning_rate
 _MOST_ROWS = 50_000  # That the blocks are drawn from.
 
 

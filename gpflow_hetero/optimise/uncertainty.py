@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..deviations import COST_OF_SPREAD
+from ..likelihoods.varying import VaryingGaussian
 from .objectives import Frame, Iterate, Objective
 from .priors import deviations_of
 from .scales import is_unconstrained
@@ -15,7 +16,7 @@ from .steps import BadStartError, Step, stuck
 
 _FIRST_SPREAD = math.exp(-2)
 _MOMENTUM, _MEMORY = 0.8, 0.95
-_MOST_RETRIES = 8
+_MOST_RETRIES, _CATCHING_UP = 8, 4.0
 
 
 def climb_uncertain(
@@ -33,14 +34,17 @@ def climb_uncertain(
     :param held: parameters to leave alone.
     """
     gp, mask, uncertainty = objective.gp, objective.coordinates.mask, Uncertainty(objective)
-    rates = rate * ~mask(held) * np.where(mask(_variances(objective)), 2.0, 1.0)
+    usual = rate * ~mask(held) * np.where(mask(_variances(objective)), 2.0, 1.0)
+    # An uneven noise would excuse the kernel where it fits worst, so the kernel has a head start.
+    is_late = mask(o.profile.rises for o in gp.outputs if isinstance(o, VaryingGaussian))
     strength, origin = float(frame.strength), np.divide(*frame.axes.numpy())
-    drawn = uncertainty.mask & (strength * rates > 0)
     loadings = (getattr(owner, "W", None) for owner in (gp.model.kernel, *gp.levels))
     is_loading = mask(filter(is_unconstrained, loadings))
-    state = good = np.array([0 * rates, math.log(_FIRST_SPREAD) + 0 * rates])
+    state = good = np.array([0 * usual, math.log(_FIRST_SPREAD) + 0 * usual])
     first, second, failures, step = 0 * state, 0 * state, 0, 0
     while step < steps:
+        rates = usual * np.where(is_late, _CATCHING_UP * (2 * step > steps), 1.0)
+        drawn = uncertainty.mask & (strength * rates > 0)
         noise = drawn * np.exp(state[1]) * rng.normal(size=len(rates))
         value, gradient, share = evaluate(state[0] + noise)
         if not np.isfinite(value + gradient.sum()):
