@@ -68,6 +68,10 @@ class ExactCells(gpflow.Module):
         with tf.init_scope():
             return int(tf.shape(self.points)[0]) if tf.size(self.X) else 0
 
+    @property
+    def numbers_for_a_row(self) -> int:
+        return int(2 * self.X.shape[1] + self.Y.shape[1] + 2 * self.targets.shape[1])
+
     def clear(self) -> None:
         """Leave one point with no site, since XLA compiles even a branch that it does not take."""
         for variable in (self.points, self.precisions, self.targets):

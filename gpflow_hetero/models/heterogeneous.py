@@ -76,7 +76,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         "input_gradients",
     )
     levels: Sequence[Level] = ()
-    """The local latents that `from_data` added for groups, or for a stream's detail."""
+    """The local latents that `from_data` added for groups, or for a map's or series' detail."""
     cells: ExactCells | None = None
     """What keeps all that the inducing points miss. After `fit`, it holds the rows."""
     scatter: Any = None
@@ -151,9 +151,10 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
 
         :param outputs: a likelihood for each column of Y, by name or in a list. They are copied.
             By default they are proposed from the columns, and the choice is logged.
-        :param num_latent_gps: by default one for each function, up to twelve.
+        :param num_latent_gps: by default one for each function, up to twelve. A lone
+            `Categorical` gets one for each class.
         :param num_inducing: the points of each latent, or as many as X has distinct rows. By
-            default 32 to 256, and more for many inputs or for seasons.
+            default 128 beside exact cells, and otherwise 32 to 256 or more.
         :param kernels: in place of the default kernel, with its trend and seasons. Give one for
             each latent, which is copied and starts from its values. Latents that are given the
             same object share it. Or give a class, such as `gpflow.kernels.Matern32`, whose
@@ -162,7 +163,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         :param independent: give each function a latent of its own, so that no output informs
             another. These are the chained GPs of Saul et al. (2016).
         :param detail: the inputs that have fine structure, such as `["lon", "lat"]`, or a list of
-            such lists, or False. "auto" looks for them.
+            such lists, or False for none. "auto" gives exact cells, which keep detail in any
+            inputs, or levels of detail if the data is a large map or a long series.
         :param groups: inputs whose labels each get their own level, as in `["pupil", "teacher"]`,
             or their own curve, as in `{"patient": ["year"]}`. A tuple of names is one group,
             nested. A text or category input with over 50 labels becomes a group too, unless this
@@ -172,8 +174,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         :param seasons: the periods of the date input, such as `["1D", "7D", "365.25D"]`, or those
             of any inputs, such as `{"month": [12]}`, or False. "auto" takes those of the three
             that the data shows, and True all that the record is long enough for.
-        :param varying_noise: whether `fit` may find that the noise of a `Gaussian` or `LogNormal`
-            varies between rows, or has heavy tails.
+        :param varying_noise: whether the noise of a `Gaussian` or `LogNormal` may vary between
+            rows, and have heavy tails.
         """
         options = Options(
             num_latent_gps=num_latent_gps,
@@ -199,10 +201,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         model._schema, model._points_are_rows = table.schema, parts.points_are_rows
         model.input_distribution = inputs
         if plan.exact:
-            features, sizes = (
-                parts.kernel.kernels[0].features,
-                (table.X.shape[1], table.likelihood.observation_dim),
-            )
+            features = parts.kernel.kernels[0].features
+            sizes = table.X.shape[1], table.likelihood.observation_dim
             model.cells = ExactCells(features, table.kernel_columns, *sizes, plan.num_latent_gps)
         if plan.levels:
             model.levels = list(plan.levels)

@@ -13,6 +13,7 @@ from ..core.gram import TableBank
 from ..core.prior import inducing_sets
 from ..core.view import SparseGP
 from ..internals import without_graph_rewrites
+from ..memory import has_room
 from ..tables.data import sample_rows
 from .blocks import Blocks, Evidence
 from .driver import Optimiser, Settings, explain_bad_start
@@ -31,19 +32,20 @@ _RATE = 0.18 / Settings.learning_rate
 _MOST_ROWS = 50_000  # That the blocks are drawn from.
 
 
-def optimiser_of(gp: SparseGP, compiler: Compiler) -> "Optimiser | ExactOptimiser":
-    """Cells are left empty if the user has changed what they rest on."""
-    if can_solve_cells(gp):
+def optimiser_of(gp: SparseGP, compiler: Compiler, rows: int) -> "Optimiser | ExactOptimiser":
+    """Cells are left empty if the user has changed what they rest on, or if they would be vast."""
+    if _can_solve_cells(gp, rows):
         return ExactOptimiser(gp, compiler)
     if gp.cells is not None:
         gp.cells.clear()
     return Optimiser(objective_of(gp), compiler)
 
 
-def can_solve_cells(gp: SparseGP) -> bool:
-    if gp.cells is None or not isinstance(objective_of(gp), NaturalObjective):
+def _can_solve_cells(gp: SparseGP, rows: int) -> bool:
+    if gp.cells is None or not has_room(rows * gp.cells.numbers_for_a_row):
         return False
-    return isinstance(gp.prior().kernels, TableBank)
+    is_standard = isinstance(objective_of(gp), NaturalObjective)
+    return is_standard and isinstance(gp.prior().kernels, TableBank)
 
 
 class ExactOptimiser:

@@ -9,7 +9,7 @@ from ..core.compiled import Compiler
 from ..core.dependence import learn_copula
 from ..core.gaps import InputDistribution
 from ..core.view import SparseGP
-from ..optimise.exact import ExactOptimiser, can_solve_cells
+from ..optimise.exact import ExactOptimiser, optimiser_of
 from ..sites.gradients import input_gradients
 from ..tables.data import sample_rows
 from ..threads import one_blas_thread
@@ -29,8 +29,8 @@ def finish(model: Any, data: Any = None) -> None:
         raise TypeError(f"finish is for this package's models, not a {type(model).__name__}.")
     with one_blas_thread():
         gp, X, Y, _ = prepare(model, data)
-        if can_solve_cells(gp):
-            ExactOptimiser(gp, Compiler(gp)).solve(Batch.of(X, Y))
+        if isinstance(optimiser := optimiser_of(gp, Compiler(gp), len(X)), ExactOptimiser):
+            optimiser.solve(Batch.of(X, Y))
         finish_view(gp, X, Y, converged=True)
 
 

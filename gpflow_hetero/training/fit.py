@@ -39,20 +39,21 @@ def fit(
     progress: bool = True,
     jit_compile: bool = False,
 ) -> History:
-    """Train a model in place, until its bound stops rising.
+    """Train a model in place.
 
-    Natural gradients move q. Adam moves the rest, on minibatches, and its steps shrink once the
-    bound levels off. Small jobs, and models with local latents, take all the rows at every step
-    instead. Frozen parameters stay as they are, and priors count. After an error or Ctrl-C, the
-    model holds its last good state.
+    A default model learns its parameters from blocks of rows, and then solves for its exact cells
+    and q. Any other climbs its bound until that levels off, with natural gradients for q. Frozen
+    parameters stay as they are, and priors count. After an error or Ctrl-C, the model holds its
+    last good state.
 
     :param data: the whole data set `(X, Y)`, or a finite `tf.data.Dataset` of such rows or batches.
         NaN in Y means not observed. An ensemble needs none.
     :param max_steps: a warning says so if this ends the training.
-    :param batch_size: the rows in a minibatch; about 500 by default.
+    :param batch_size: the rows in a block, 256 by default, or in a minibatch, about 500.
     :param learning_rate: Adam's step, as a fraction of each parameter's natural scale.
     :param tolerance: the bound has levelled off when 100 steps of Adam gain less than this many
-        nats for each observed value. L-BFGS is far stricter. Lower it for a finer fit.
+        nats for each observed value. L-BFGS is far stricter. Lower it for a finer fit: a quarter
+        of it gives twice as many blocks.
     :param shrinkage: the weight of the default priors, which keep a small table from being
         overfitted. Zero maximises the plain bound. A stock SVGP has no such priors.
     :param seed: orders the minibatches. The same seed gives the same result.
@@ -69,7 +70,7 @@ def fit(
     with one_blas_thread():
         gp, X, Y, gaps = prepare(model, data)
     gp.check_shapes(X, Y)
-    optimiser = optimiser_of(gp, Compiler(gp, jit_compile=jit_compile))
+    optimiser = optimiser_of(gp, Compiler(gp, jit_compile=jit_compile), len(X))
     unlinked = None if isinstance(gp, StockGP) else unlinked_outputs(gp)
     log.start(model, X, Y)
     records: list[tuple[float, float, int]] = []

@@ -148,7 +148,8 @@ def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Columns:
     compiler.once((X.shape[1], Y.shape[1]), lambda: gp.check_shapes(X, Y))
     # The model is left as it was built, since it may share a kernel with the next.
     with compiler.undoing():
-        X, last = train_with_gaps(gp, optimiser_of(gp, compiler), (X, Y), gaps, settings)
+        optimiser = optimiser_of(gp, compiler, len(X))
+        X, last = train_with_gaps(gp, optimiser, (X, Y), gaps, settings)
         gp.copula = learn_copula(gp, X, Y, gp.copula_of_sites())
         require_standard_predictions(gp)
         own, gp = gp, portable_view(gp)

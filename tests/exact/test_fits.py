@@ -3,8 +3,10 @@
 import gpflow
 import numpy as np
 import pytest
+from scipy import stats
 
 import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
 from tests.fitting import fit, fitted
 
 
@@ -67,3 +69,29 @@ def test_a_fit_on_more_rows_lays_out_new_cells(rng):
     model = fitted(x[:80], y[:80])
     fit(model, (x, y))
     assert error(model, x[160:], np.sin(3 * x[160:])) < 0.08
+
+
+def test_a_sharp_gamma_is_fitted_nearly_as_well_as_the_truth(rng):
+    x = rng.uniform(0, 6, 700)
+    truth = stats.gamma(80, scale=np.exp(np.sin(x)) / 80)
+    y = truth.rvs(random_state=rng)
+    model = fitted(x[:200], y[:200], [lk.Gamma()])
+    gaps = truth.logpdf(y) - model.predict_log_density((x, y))
+    assert np.mean(gaps[200:]) < 0.08
+
+
+def test_a_learnt_spread_survives_blocks_that_share_few_rows(rng):
+    x = rng.uniform(0, 6, 1000)
+    truth = stats.norm(np.sin(3 * x), 0.05 * np.exp(np.cos(x)))
+    y = truth.rvs(random_state=rng)
+    model = gh.HeterogeneousSVGP.from_data(x[:600], y[:600], [lk.HetGaussian()])
+    fit(model, (x[:600], y[:600]), batch_size=64)
+    gaps = truth.logpdf(y) - model.predict_log_density((x, y))
+    assert model.cells.num_cells == 1 and np.mean(gaps[600:]) < 0.1
+
+
+def test_cells_that_would_be_vast_stay_empty(rng, monkeypatch):
+    x = rng.uniform(0, 6, 60)
+    monkeypatch.setattr("gpflow_hetero.optimise.exact.has_room", lambda numbers: numbers < 60)
+    model = fitted(x, np.sin(x) + rng.normal(0, 0.1, 60))
+    assert model.cells.num_cells == 0 and error(model, x, np.sin(x)) < 0.07
