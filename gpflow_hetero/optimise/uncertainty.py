@@ -36,7 +36,8 @@ def climb_uncertain(
     gp, mask, uncertainty = objective.gp, objective.coordinates.mask, Uncertainty(objective)
     usual = rate * ~mask(held) * np.where(mask(_variances(objective)), 2.0, 1.0)
     # An uneven noise would excuse the kernel where it fits worst, so the kernel has a head start.
-    is_late = mask(o.profile.rises for o in gp.outputs if isinstance(o, VaryingGaussian))
+    rises = (o.profile.rises for o in gp.outputs if isinstance(o, VaryingGaussian))
+    is_late = mask(each for each in rises if not np.any(each))
     strength, origin = float(frame.strength), np.divide(*frame.axes.numpy())
     loadings = (getattr(owner, "W", None) for owner in (gp.model.kernel, *gp.levels))
     is_loading = mask(filter(is_unconstrained, loadings))

@@ -25,7 +25,9 @@ def test_the_shares_are_those_of_the_true_parts():
         shares = summary.shares["sales"].droplevel(0)
         assert_allclose(shares[true.index], true / true.sum(), atol=error)
     assert shares.sum() == pytest.approx(1) and shares["idle"] < 0.005
-    assert summary.outputs.loc["sales", "noise"] == pytest.approx(100, rel=0.1)
+    assert summary.outputs.loc["sales", "noise"] == pytest.approx(
+        100 * true["noise"] ** 0.5, rel=0.1
+    )
     text = repr(summary)
     assert "a trend in day, a weekly season in day" in text and "idle" not in text
     assert "1 output from 3 inputs and 280 rows" in text

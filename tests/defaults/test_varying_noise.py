@@ -55,16 +55,13 @@ def test_the_noise_is_found(model):
 
 def test_the_bound_on_the_expected_log_density_is_tight_where_f_is_known(model, rng):
     (X, Y), likelihood = model.encode(*TRAIN), model.likelihood
-    f, draws = np.sin(2 * X[:, :1]), 0.2 * rng.normal(size=(400, len(X), 1))
+    f, draws = np.sin(2 * X[:, :1]), 0.1 * rng.normal(size=(400, len(X), 1))
     assert_allclose(
         likelihood.variational_expectations(X, f, 0 * f, Y), likelihood.log_prob(X, f, Y)
     )
     expected = np.mean(likelihood.log_prob(X, f + draws, Y))
-    assert (
-        expected - 0.2
-        < np.mean(likelihood.variational_expectations(X, f, 0.04 + 0 * f, Y))
-        < expected
-    )
+    bound = np.mean(likelihood.variational_expectations(X, f, 0.01 + 0 * f, Y))
+    assert expected - 0.05 < bound < expected
 
 
 def test_a_left_out_site_moves_f_as_the_mixture_does(model):

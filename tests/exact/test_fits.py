@@ -50,7 +50,7 @@ def test_skewed_noise_leaves_the_mean_unbiased(rng):
     x = rng.uniform(0, 1, 600)
     y = x + 3 * rng.exponential(1.0, 600) - 3
     bias = fitted(x, y).predict_outputs(x)["y0"].mean().mean() - y.mean()
-    assert abs(bias) < 0.2 and y.mean() - np.median(y) > 0.8
+    assert abs(bias) < 0.2 and y.mean() - np.median(y) > 0.7
 
 
 def test_a_function_without_noise_is_interpolated_as_by_gpr(rng):

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from gpflow_hetero.core import partition as partitions
 from gpflow_hetero.core.batch import Batch
 from gpflow_hetero.core.compiled import Compiler
 from gpflow_hetero.core.partition import nearest_cells, partition
@@ -42,7 +43,7 @@ def unsettled(inputs, values, outputs, **options):
 def finished(model, data, **limits):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in limits.items():
-            patch.setattr(posterior, name, value)
+            patch.setattr(posterior if hasattr(posterior, name) else partitions, name, value)
         gh.finish(model, data)
     return model
 
@@ -211,7 +212,8 @@ def test_one_cell_is_gpflows_vgp():
 
 
 def test_a_blocks_gradient_is_that_of_its_bound(rng, monkeypatch):
-    monkeypatch.setattr("gpflow_hetero.optimise.blocks._SETTLED_FOR_ALL", 1e-13)
+    for name in ("_SETTLED", "_SETTLED_FOR_ALL"):
+        monkeypatch.setattr(f"gpflow_hetero.optimise.blocks.{name}", 1e-13)
     monkeypatch.setattr("gpflow_hetero.optimise.blocks._MOST_ROUNDS", 60)
     table = pd.DataFrame({"x": X[:40, 0], "ward": np.arange(40) % 5})
     values = np.c_[Y[:40], np.where(X[:40, 1] > 1, np.nan, F[:40, 0] > 0)]
