@@ -75,8 +75,8 @@ def _global_parts(
     # Inputs that interact or go together would otherwise count more than once.
     scale = _ratio(means.var(axis=0), sum(parts.values()))
     parts = {part: scale * variances for part, variances in parts.items()}
-    if gp.cells is not None and gp.cells.num_cells:
-        f = Predictor(prior, [], [gp.q(prior)], cells=gp.cells).marginals(tf.constant(X))
+    if gp.has_cells():
+        f = Predictor(prior, [], [gp.q(prior)], cells=gp.cell_posterior()).marginals(tf.constant(X))
         parts[Part("detail", "detail")] = np.var(f.mean.numpy() @ directions.T - means, axis=0)
     uncertain = np.square(directions @ f.W.numpy()) @ np.mean(f.latent_variance, axis=0)
     return parts | {NOISE: uncertain}

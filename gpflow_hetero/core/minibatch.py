@@ -72,12 +72,12 @@ def _global_part(
     gp: SparseGP, prior: LatentPrior, X: tf.Tensor, m: tf.Tensor, S: tf.Tensor
 ) -> tuple[Marginals, Conditional, Any]:
     """As `fused_marginals`, with the KL divergence of any exact cells."""
-    if gp.cells is None or not gp.has_cells():
+    if (cells := gp.cells_for_the_bound()) is None:
         return *fused_marginals(prior, X, m, S), 0.0
     prior.chol = tf.identity(prior.chol)
-    at = gp.cells.conditional(prior, X).given_v(prior, X)
+    at = cells.conditional(prior, X).given_v(prior, X)
     latents = at.latents_under(m, S - tf.eye(m.shape[1], dtype=m.dtype))
-    return Marginals.mix(at.W, at.offset, latents), at, gp.cells.kl(prior, m, S)
+    return Marginals.mix(at.W, at.offset, latents), at, cells.kl(prior, m, S)
 
 
 def _added_precision(A: tf.Tensor, by_variance: tf.Tensor, by_S: tf.Tensor) -> tf.Tensor:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from .level import root_of_weights
+
 NEIGHBOURS = 3
 # Cells are as large as keeps the latents times the points times their size squared within this.
 _WORK, _SMALLEST = 1.5e9, 128
-_NOWHERE = 1e30
+_NOWHERE, _DEEPEST = 1e30, 30
 _POWER_STEPS, _ROWS_FOR_A_CUT = 4, 2000
 
 
@@ -66,18 +68,15 @@ def nearest_cells(planes: tf.Tensor, points: tf.Tensor) -> tuple[tf.Tensor, tf.T
         return 2 * first + 1, tf.ensure_shape(nodes, (None, kept)), -nearest
 
     start = tf.constant([[0.0] + [_NOWHERE] * NEIGHBOURS], points.dtype)
-    # The route is a function of X, but its gradient would only follow the blending.
-    first, nodes, distances = tf.nest.map_structure(
-        tf.stop_gradient,
-        tf.while_loop(
-            lambda first, *_: first < tf.shape(planes)[0],
-            descend,
-            (0, tf.zeros([rows, kept], tf.int32), tf.tile(start, [rows, 1])),
-            (tf.TensorShape([]), *[tf.TensorShape([None, kept])] * 2),
-        ),
+    first, nodes, distances = tf.while_loop(
+        lambda first, *_: first < tf.shape(planes)[0],
+        descend,
+        (0, tf.zeros([rows, kept], tf.int32), tf.tile(start, [rows, 1])),
+        (tf.TensorShape([]), *[tf.TensorShape([None, kept])] * 2),
+        maximum_iterations=_DEEPEST,
     )
     ratios = tf.math.divide_no_nan(distances[:, :-1], distances[:, -1:])
-    return nodes[:, :-1] - first, 1.0 - tf.sqrt(ratios)
+    return nodes[:, :-1] - first, 1.0 - root_of_weights(ratios)
 
 
 def _widest_direction(points: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from gpflow.base import MeanAndVariance
 
 from ..autograph import map_fn
 from ..memory import in_chunks, require_room, require_room_for_draws
-from .cells import ExactCells
+from .cell_posterior import CellPosterior
 from .level import Level
 from .marginals import Conditional, Marginals, Moments, Precomputed, joint_latents
 from .prior import LatentPrior, jittered_cholesky
@@ -33,7 +33,7 @@ class Predictor:
         levels: Sequence[Level],
         qs: Sequence[Whitened],
         nugget: tf.Tensor | None = None,
-        cells: ExactCells | None = None,
+        cells: CellPosterior | None = None,
         precomputed: Precomputed | None = None,
     ) -> None:
         # Factorise now, since a tensor made inside a loop could not be used after it.
@@ -51,7 +51,7 @@ class Predictor:
             return tf.transpose(self._latents(rows))
 
         is_long = (X.shape[0] or 0) > _ROWS_AT_ONCE and tf.executing_eagerly()
-        if is_long and self._cells is not None and self._cells.num_cells > 1:
+        if is_long and self._cells is not None and len(self._cells.points) > 1:
             # Each part factorises its rows' cells, so they should be few.
             order = tf.argsort(self._cells.locate(X)[0][:, 0])
             both = in_chunks(by_row, _ROWS_AT_ONCE, tf.gather(X, order))
@@ -66,7 +66,7 @@ class Predictor:
         levels, qs = [level for level, _ in self._local], [self._q, *(q for _, q in self._local)]
         certain = [q._replace(root=0.0 * q.root) for q in qs]
         f = Predictor(self._prior, levels, certain, *self._nugget).marginals(X)
-        if self._cells is None or not self._cells.num_cells:
+        if self._cells is None or not self._cells.any():
             return f
         # Cells leave nothing of the global latents at their own rows.
         is_local = np.arange(self.W.shape[1]) >= self._prior.W.shape[1]
@@ -125,7 +125,7 @@ class Predictor:
                 return tf.stack(Conditional.at(prior, X).latents(q))
             return tf.stack(self._precomputed.latents(prior, X))
 
-        def exact(cells: ExactCells) -> tf.Tensor:
+        def exact(cells: CellPosterior) -> tf.Tensor:
             return tf.stack(cells.conditional(prior, X).given_v(prior, X).latents(q))
 
         shared = sparse() if cells is None else cells.if_any(exact, sparse)
@@ -149,7 +149,7 @@ class Predictor:
         def sparse() -> Moments:
             return joint_latents(prior, q, X)
 
-        def exact(cells: ExactCells) -> Moments:
+        def exact(cells: CellPosterior) -> Moments:
             blend = cells.conditional(prior, X, joint=True)
             spread = tf.matmul(q.root, blend.A, transpose_a=True)
             cov = blend.rest_covariance(prior, X) + tf.matmul(spread, spread, transpose_a=True)

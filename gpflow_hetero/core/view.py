@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from ..copula.statistics import Copula
 from ..fork import warn_if_forked
+from ..internals import could_be_differentiated
 from ..kernels.features import TimeAxis
 from ..kernels.table import time_axes
 from ..likelihoods import OutputLikelihood, Predictive
@@ -22,6 +23,7 @@ from ..tables.outputs import with_every_output
 from ..transforms import assign, value_of
 from ..warning import UsageWarning, warn
 from .batch import NO_SLOT, Batch, Rows
+from .cell_posterior import CellPosterior
 from .cells import ExactCells
 from .gaps import InputDistribution, columns_with_gaps
 from .level import Level
@@ -130,10 +132,18 @@ class SparseGP:
         """Whether exact cells have been laid out."""
         return self.cells is not None and self.cells.num_cells > 0
 
+    def cells_for_the_bound(self) -> CellPosterior | None:
+        """A step that is traced while they are empty leaves them out, which is far quicker."""
+        is_unused = could_be_differentiated() and not self.has_cells()
+        return None if is_unused else self.cell_posterior()
+
+    def cell_posterior(self) -> CellPosterior | None:
+        return None if self.cells is None else self.cells.posterior()
+
     def kl(self) -> tf.Tensor:
         """Of every q from its prior, and of any exact cells."""
         prior = self.prior()
-        qs, cells = self.all_q(prior), self.cells
+        qs, cells = self.all_q(prior), self.cells_for_the_bound()
         total = sum(q.kl() for q in qs)
         if cells is None:
             return total
@@ -353,7 +363,9 @@ class SparseGP:
     def marginals(self, X: tf.Tensor) -> Marginals:
         """q(f) at some rows, all at once and without the nugget, as the bound needs it."""
         prior = self.prior()
-        predictor = Predictor(prior, self.levels, self.all_q(prior), cells=self.cells)
+        predictor = Predictor(
+            prior, self.levels, self.all_q(prior), cells=self.cells_for_the_bound()
+        )
         return predictor.marginals(X, in_parts=False)
 
     def mean_at(self, X: np.ndarray) -> np.ndarray:
@@ -363,7 +375,7 @@ class SparseGP:
 
     def predictor(self) -> Predictor:
         prior = self.prior()
-        return Predictor(prior, self.levels, self.all_q(prior), self.nugget, self.cells)
+        return Predictor(prior, self.levels, self.all_q(prior), self.nugget, self.cell_posterior())
 
     def predictor_at(self, X: Any, plain: Predictor | None = None) -> Predictor | MixturePredictor:
         """The predictor for these rows, which may have missing inputs."""

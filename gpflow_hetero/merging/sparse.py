@@ -72,9 +72,25 @@ def _refitted(gp: SparseGP, rows: Rows) -> StandIn:
     parts = build(plan)
     mean = copied(gp.model.mean_function)
     model = gpflow.models.SVGP(**parts.arguments(mean_function=mean), num_data=gp.model.num_data)
+    _keep_settings(gp.model, model)
     model.levels, model.copula = list(plan.levels), gp.copula
     model.input_distribution = gp.model.input_distribution
     view = StandIn(model, gp.schema, parts.points_are_rows)
     Optimiser(NaturalObjective(view), Compiler(view)).run(Batch.of(X, Y), Settings())
     view.rows = rows
     return view
+
+
+def _keep_settings(old: Any, new: Any) -> None:
+    """The user's priors and frozen values, for the parameters that both models have."""
+    pairs = [(old.kernel.W, new.kernel.W)]
+    for kernels in zip(old.kernel.kernels, new.kernel.kernels, strict=False):
+        pairs += [
+            (getattr(kernels[0], name), getattr(kernels[1], name))
+            for name in ("lengthscales", "variance")
+        ]
+    for own, other in (pair for pair in pairs if pair[0].shape == pair[1].shape):
+        other.prior, other.prior_on = own.prior, own.prior_on
+        if other.trainable and not own.trainable:
+            other.assign(own)
+            gpflow.set_trainable(other, False)

@@ -236,7 +236,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         q = gp.q(bound.prior)
         if gp.has_own_predictions():
             return bound(q, gp.predict_blocks(X), self.prior_kl())
-        predictor = Predictor(bound.prior, gp.levels, gp.all_q(bound.prior), cells=gp.cells)
+        cells = gp.cells_for_the_bound()
+        predictor = Predictor(bound.prior, gp.levels, gp.all_q(bound.prior), cells=cells)
         f = predictor.marginals(X, in_parts=(X.shape[0] or 0) > ROWS_AT_ONCE)
         return bound(q, f.blocks(gp.function_indices), self.prior_kl())
 

@@ -7,6 +7,7 @@ from gpflow.base import MeanAndVariance, TensorType
 from gpflow.posteriors import AbstractPosterior, PrecomputedValue
 
 from ..autograph import converted_only_for_user_code
+from ..core.cell_posterior import CellPosterior
 from ..core.marginals import Precomputed
 from ..core.predict import Predictor
 from ..core.variational import Whitened
@@ -44,7 +45,10 @@ class LatentPosterior(AbstractPosterior):
         prior = gp.prior()
         qs = gp.all_q(prior)
         values = (prior.chol, *Precomputed.of(prior, qs[0]), *tf.nest.flatten(qs))
-        return tuple(PrecomputedValue(value, (False,) * value.shape.rank) for value in values)
+        found = [PrecomputedValue(value, (False,) * value.shape.rank) for value in values]
+        for each in () if gp.cells is None else gp.cells.arrays:
+            found.append(PrecomputedValue(each.value(), tuple(n is None for n in each.shape)))
+        return tuple(found)
 
     def _conditional_with_precompute(
         self,
@@ -56,7 +60,9 @@ class LatentPosterior(AbstractPosterior):
         gp = self.model.as_sparse_gp()
         prior = gp.prior()
         prior.chol, alpha, B, G, spectrum, *rest = map(tf.convert_to_tensor, cache)
+        rest, of_cells = rest[: (count := 2 + 2 * len(gp.levels))], rest[count:]
         qs = list(map(Whitened, rest[::2], rest[1::2]))
+        cells = None if gp.cells is None else CellPosterior(gp.cells.basis, *of_cells)
         precomputed = Precomputed(alpha, B, G, spectrum)
-        predictor = Predictor(prior, gp.levels, qs, gp.nugget, gp.cells, precomputed)
+        predictor = Predictor(prior, gp.levels, qs, gp.nugget, cells, precomputed)
         return gp.predictor_at(Xnew, predictor).moments(Xnew, full_cov, full_output_cov)

@@ -21,7 +21,7 @@ from .hidden_signal import hiding_outputs
 from .objectives import NaturalObjective, Objective, objective_of
 from .posterior import solve_cells
 from .row_sites import SiteRefiner
-from .steps import BadStartError, Step, TrainingError
+from .steps import BadStartError, Step, TrainingError, stuck
 from .uncertainty import climb_uncertain
 
 Observer = Callable[[Step, Callable[[], None]], None]
@@ -33,19 +33,14 @@ _MOST_ROWS = 50_000  # That the blocks are drawn from.
 
 
 def optimiser_of(gp: SparseGP, compiler: Compiler, rows: int) -> "Optimiser | ExactOptimiser":
-    """Cells are left empty if the user has changed what they rest on, or if they would be vast."""
-    if _can_solve_cells(gp, rows):
-        return ExactOptimiser(gp, compiler)
-    if gp.cells is not None:
+    """Cells stay as they are if q is frozen. They are emptied if they cannot be solved for."""
+    objective = objective_of(gp)
+    if gp.cells is not None and isinstance(objective, NaturalObjective):
+        is_default = isinstance(gp.prior().kernels, TableBank)
+        if is_default and has_room(rows * gp.cells.numbers_for_a_row):
+            return ExactOptimiser(gp, compiler)
         gp.cells.clear()
-    return Optimiser(objective_of(gp), compiler)
-
-
-def _can_solve_cells(gp: SparseGP, rows: int) -> bool:
-    if gp.cells is None or not has_room(rows * gp.cells.numbers_for_a_row):
-        return False
-    is_standard = isinstance(objective_of(gp), NaturalObjective)
-    return is_standard and isinstance(gp.prior().kernels, TableBank)
+    return Optimiser(objective, compiler)
 
 
 class ExactOptimiser:
@@ -100,7 +95,8 @@ class ExactOptimiser:
         rate: float,
         held: Iterable[gpflow.Parameter],
     ) -> Step:
-        """However it ends, the model holds its last good parameters, and their q."""
+        """However it ends, the model holds good parameters, and their q."""
+        before = self._compiler.snapshot()
         gp, objective, refiner = self._gp, self._objective, self._refiner(data)
         frame, start = objective.start(data.X, data.Y, settings.shrinkage)
         rng, last = np.random.default_rng(settings.seed), Step(start, -math.inf)
@@ -122,11 +118,18 @@ class ExactOptimiser:
             for last in climb_uncertain(objective, frame, evaluate, steps, rate, held, rng):
                 observe(last, commit)
         except BadStartError:
-            objective.commit(frame, start)
             raise TrainingError(explain_bad_start(objective)) from None
         finally:
-            objective.commit(frame, last.iterate)
-            bound = self.solve(data) if last.value > -math.inf or not steps else math.nan
+            bound = math.nan
+            try:
+                if last.value > -math.inf or not steps:
+                    objective.commit(frame, last.iterate)
+                    bound = self.solve(data)
+            finally:
+                if math.isnan(bound):
+                    self._compiler.restore(before)
+        if math.isnan(bound):
+            raise stuck()
         return Step(last.iterate, bound + float(objective.log_prior()))
 
     def _refiner(self, data: Batch) -> SiteRefiner:

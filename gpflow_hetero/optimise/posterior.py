@@ -6,7 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from ..core.batch import Batch
-from ..core.cells import Layout, residual_prior
+from ..core.cell_posterior import residual_prior
+from ..core.cells import Layout
 from ..core.marginals import Marginals
 from ..core.partition import depth_for, partition
 from ..core.points import first_and_repeats

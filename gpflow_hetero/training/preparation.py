@@ -63,6 +63,8 @@ def prepare(model: Any, data: Any) -> tuple[SparseGP, np.ndarray, np.ndarray, np
     if gp.cells is not None and not (kept := originals(gp, X, Y)).all():
         logger.info("%d rows are copies of others, and are left out.", np.sum(useful & ~kept))
         useful &= kept
+        if isinstance(model.num_data, int):
+            model.num_data = int(kept.sum())
     if useful.all():
         return gp, X, Y, gaps
     return gp, X[useful], Y[useful], None if gaps is None else gaps[useful]

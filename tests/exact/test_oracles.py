@@ -227,8 +227,17 @@ def test_a_blocks_gradient_is_that_of_its_bound(rng, monkeypatch):
     assert_allclose(gradient @ move, (up - down) / 2, rtol=1e-3)
 
 
-def test_only_values_that_all_repeat_alike_are_copies(eight_cells):
-    x = np.repeat([0.0, 1, 2, 3], [4, 3, 2, 1])
-    y = np.array([5.0, 6, 5, 6, 7, 7, 8, 9, 9, 9])[:, None]
+@pytest.mark.parametrize(
+    ("x", "y", "copies"),
+    [
+        ("000011", "565677", [2, 3, 5]),
+        ("0000112", "5656778", [2, 3, 5]),
+        ("0011234", "5567899", [1]),
+        ("000111222", "555555678", []),
+        ("000011112222", "555555556677", [2, 3, 6, 7, 9, 11]),
+    ],
+)
+def test_repeats_are_copies_only_where_chance_cannot_explain_them(x, y, copies, eight_cells):
+    x, y = (np.array(list(each), float)[:, None] for each in (x, y))
     kept = originals(eight_cells.as_sparse_gp(), np.c_[x, x], y)
-    assert np.flatnonzero(~kept).tolist() == [2, 3, 8]
+    assert np.flatnonzero(~kept).tolist() == copies
