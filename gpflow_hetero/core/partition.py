@@ -27,8 +27,8 @@ class Partition(NamedTuple):
 
 def depth_for(points: int, latents: int) -> int:
     """How often to halve this many points. At zero, one cell holds them all."""
-    size = max(math.sqrt(_WORK / (latents * points)), _SMALLEST)
-    return max(math.ceil(math.log2(points / size)), 0)
+    size = max(math.sqrt(_WORK / max(latents * points, 1)), _SMALLEST)
+    return math.ceil(math.log2(max(points / size, 1)))
 
 
 def partition(points: np.ndarray, depth: int) -> Partition:

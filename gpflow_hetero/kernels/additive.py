@@ -23,6 +23,7 @@ class Additive(DotProductTerm):
 
     kind = "additive"
     weight = 0.14
+    may_vanish = True
 
     def __init__(self) -> None:
         super().__init__()

@@ -27,7 +27,7 @@ class Rough(Term):
 
     kind = "rough"
     weight = 0.03
-    grows = is_local = True
+    grows = is_local = may_vanish = True
 
     def __init__(self) -> None:
         super().__init__()

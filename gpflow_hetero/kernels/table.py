@@ -107,7 +107,8 @@ class TableKernel(CategoryMatern32):
         features = self.features
         total = sum(term.log_prior(features) for term in self.terms)
         if is_free(self.weights):
-            total += 0.5 * tf.reduce_sum(tf.math.log(self.shares))  # Jeffreys's, on the log scale.
+            kept = tf.gather(self.shares, np.flatnonzero([not t.may_vanish for t in self.terms]))
+            total += 0.5 * tf.reduce_sum(tf.math.log(kept))  # Jeffreys's, on the log scale.
         if is_free(self.lengthscales) and features.learnt is None:
             # Each lengthscale is drawn towards all the others, and towards one usual value.
             logs = tf.math.log(value_of(self.lengthscales) / features.scales)

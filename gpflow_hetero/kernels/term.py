@@ -31,11 +31,12 @@ class Term(tf.Module, abc.ABC):
     :cvar grows: whether it grows along a trend, as a season of sales does.
     :cvar is_local: whether it fades with the distance between its `coordinates`. Cells then
         gather the rows that are near in them.
+    :cvar may_vanish: whether its share has no prior. One that can mimic noise should have none.
     """
 
     kind = "custom"
     weight = 0.5
-    grows = is_local = False
+    grows = is_local = may_vanish = False
 
     def __init__(self, *columns: Any) -> None:
         super().__init__()

@@ -58,7 +58,7 @@ def climb_uncertain(
         first += (1 - _MOMENTUM) * (slopes - first)
         second += (1 - _MEMORY) * (np.square(slopes) - second)
         move = first / (1 - _MOMENTUM**step) / (np.sqrt(second / (1 - _MEMORY**step)) + 1e-8)
-        size = (1 + math.cos(math.pi * step / (1.1 * steps))) / 2
+        size = (1 + math.cos(math.pi * step / (steps + 1))) / 2
         # A large loading moves in proportion to its size.
         state = (
             state + size * rates * np.where(is_loading, np.hypot(0.5, origin + state[0]), 1) * move
@@ -70,6 +70,8 @@ def climb_uncertain(
 
 def _variances(objective: Objective) -> Iterator[Any]:
     """These may have to change by many orders of magnitude."""
+    if any(each.latent_dim > 1 and each.kind == "continuous" for each in objective.gp.outputs):
+        yield getattr(objective.gp.model.mean_function, "c", None)  # It holds the log of a spread.
     for owner in (*objective.gp.prior().kernels.kernels, *objective.gp.outputs):
         yield from (getattr(owner, name, None) for name in ("variance", "weights"))
         yield getattr(getattr(owner, "profile", None), "odds", None)

@@ -87,10 +87,13 @@ def test_an_ensemble_averages_the_terms_of_its_modules_but_not_those_of_one_kern
 
 
 def test_a_stream_takes_a_level_over_and_goes_on_learning_it(page):
-    model, X, Y = page["models"][1], page["X"], page["Y"]
-    stream = gh.ContinualSVGP.from_model(model, num_pseudo_rows=64)
-    (ours, _), (theirs, variance) = (each.predict_y(X) for each in (stream, model))
-    assert np.mean(np.square(ours - theirs) / variance) < 0.1
+    X, Y, plan = page["X"], page["Y"], gh.plan(page["X"], page["Y"], detail=False)
+    model = gh.HeterogeneousSVGP.from_plan(plan.adding(page["bands"]))
+    gh.fit(model, (X, Y), progress=False)
+    with pytest.warns(gh.FitWarning, match="Pass the rows as data="):
+        gh.ContinualSVGP.from_model(model, num_site_points=5)
+    stream = gh.ContinualSVGP.from_model(model, (X, Y), num_pseudo_rows=64)
+    assert_allclose(stream.predict_f(X), model.predict_f(X), atol=1e-8)
     before = stream.levels[0].q_mu.numpy() * stream.levels[0].W.numpy()
     poorest = X[X["income"] < 25][:10]
     stream.update((poorest, Y.loc[poorest.index] + 1.0), filtering=True)

@@ -12,6 +12,7 @@ from gpflow.models import GPR, SGPR, SVGP
 from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
+from gpflow_hetero.core.sources import view_of
 from tests.fitting import fit, fit_briefly
 
 pytestmark = [
@@ -211,8 +212,11 @@ def test_a_stock_model_in_float32_trains_under_the_jitter_that_it_predicts_with(
     with gpflow.config.as_context(gpflow.config.Config(float=np.float32)):
         data = tuple(part.astype("f") for part in curve)
         model = SVGP(gk.RBF(), gl.Gaussian(), np.linspace(0, 5, 15, dtype="f")[:, None])
-        history = gh.fit(model, data, progress=False)
-        assert history.elbo[-1] == pytest.approx(float(model.elbo(data)), abs=1)
+        # The bounds themselves differ by over a nat of rounding, on some processors.
+        jitter = gpflow.default_jitter()
+        theirs = gpflow.covariances.Kuu(model.inducing_variable, model.kernel, jitter=jitter)
+        assert_allclose(np.diag(view_of(model).prior().covariance()[0]), np.diag(theirs), rtol=2e-7)
+        assert gh.fit(model, data, progress=False).converged
 
 
 class BareOrdinal(gl.Ordinal):

@@ -64,7 +64,11 @@ def test_a_released_file_behaves_as_it_did_and_so_does_its_copy(file, round_trip
         if file.stem == "varying_noise":  # Its bound was recorded for one noise at every row.
             plain, outputs = gpflow.utilities.deepcopy(saved), saved.likelihood.outputs
             plain.likelihood.outputs = {name: each.portable() for name, each in outputs.items()}
-            found["elbo"] = behaviour.as_it_is(plain)["elbo"]
+            of_plain = behaviour.as_it_is(plain)
+            found |= {
+                name: of_plain[name]
+                for name in ("elbo", "log_prior_density", "trainable_variables")
+            }
         assert_as_recorded(found, record["as it is"])
     # The tolerance is wider because an update stops iterating once q is near its optimum.
     assert_as_recorded(behaviour.going_on(copy), record["going on"], rtol=1e-3, atol=1e-4)
