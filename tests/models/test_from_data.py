@@ -83,16 +83,19 @@ def test_the_default_kernel_ignores_an_exposure_column():
 
 
 @pytest.mark.usefixtures("optimised_graphs")
-def test_awkward_data_just_works():
+@pytest.mark.parametrize(("detail", "width"), [(False, 0.05), ("auto", 0.2)])
+def test_awkward_data_just_works(detail, width):
     """Duplicate rows, constant columns, a class that never occurs, few rows and narrow types."""
     X = np.array([[0, 7], [1, 7], [1, 7], [2, 7], [3, 7], [3, 7], [4, 7]], np.int32)
     Y = np.array([[0.1, 0, 5], [0.5, 1, 5], [0.5, 1, 5], [0.9, 0, 5], [1.6, 1, 5], [1.4, 1, 5]])
     Y = np.r_[Y, [[2.0, 0, 5]]]  # One row is a copy, so six count.
-    model = fitted(X, Y.astype(np.float32), [lk.Gaussian(), lk.Categorical(3), lk.HetGaussian()])
+    outputs = [lk.Gaussian(), lk.Categorical(3), lk.HetGaussian()]
+    model = fitted(X, Y.astype(np.float32), outputs, detail=detail)
     predictions = model.predict_outputs(X)
     np.testing.assert_allclose(predictions["y0"].mean(), Y[:, 0], atol=0.2)
     assert predictions["y1"].mean()[:, 2].max() < 0.1
-    np.testing.assert_allclose(predictions["y2"].quantile([0.05, 0.95]), 5, atol=0.05)
+    np.testing.assert_allclose(predictions["y2"].quantile([0.05, 0.95]), 5, atol=width)
+    np.testing.assert_allclose(predictions["y2"].mean(), 5, atol=0.05)
 
 
 def test_one_row_is_enough():
