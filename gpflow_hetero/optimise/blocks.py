@@ -70,7 +70,7 @@ class Evidence:
     ) -> None:
         self._objective, self._run, self._refiner = objective, compiler.run, refiner
         self._frame, self._data = frame, data
-        self._sites = refiner.first(data)
+        self._sites, self._are_first = refiner.first(data), np.ones(len(data.X), bool)
 
     def __call__(
         self, theta: np.ndarray, rows: np.ndarray, share: float
@@ -85,7 +85,7 @@ class Evidence:
         latents = ExactLatents(K[:, None])
         settle = functools.partial(self._refiner.settle, batch, [latents], W, offset)
         try:
-            found = settle(sites, tolerance, _MOST_ROUNDS)
+            found = settle(sites, tolerance, _MOST_ROUNDS, self._are_first[rows].mean() > 0.5)
             # Sites from another block may be too far off to recover.
             if not found.change < 1.0:
                 found = settle(self._refiner.first(batch), tolerance, 2 * _MOST_ROUNDS)
@@ -101,6 +101,7 @@ class Evidence:
             kept = found.sites if found.change <= _SETTLED_FOR_ALL else found.given
             for array, own in zip(self._sites, kept, strict=True):
                 array[rows] = own
+            self._are_first[rows] = False
         return found.bound + share * float(log_prior), gradient.numpy()
 
 

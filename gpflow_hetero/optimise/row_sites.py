@@ -95,10 +95,13 @@ class SiteRefiner:
         sites: Sites,
         tolerance: float,
         most_rounds: int,
+        are_first: bool = True,
     ) -> Round:
         """Refine the sites until they change by less than `tolerance`, in nats a row.
 
         :param W: [J, Q], the loadings of all the latents, and `offset` [N, J] the mean function.
+        :param are_first: whether the sites are those of `first`. Many rows then pull the same way,
+            which `change` understates, so the bound must also stop rising.
         """
 
         def round_with(sites: Sites) -> Round:
@@ -106,12 +109,14 @@ class SiteRefiner:
 
         good = found = round_with(sites)
         size, best, N = 1.0, found.bound, len(offset)
+        gain = np.inf if good.change > 1e-12 else 0.0
         for _ in range(most_rounds - 1):
-            if not good.change > tolerance:
+            if not (good.change > tolerance or (are_first and gain > tolerance * N)):
                 break
             found = round_with(trial := sites.towards(good.sites, size))
             if found.bound >= best - _SLACK * N:
-                is_better = found.change < good.change or found.bound > best + tolerance * N
+                gain = found.bound - best
+                is_better = found.change < good.change or gain > tolerance * N
                 size = min(1.0, size * (2.0 if is_better else 0.7))
                 sites, good, best = trial, found, max(best, found.bound)
             else:
