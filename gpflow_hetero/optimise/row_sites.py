@@ -97,11 +97,12 @@ class SiteRefiner:
         most_rounds: int,
         are_first: bool = True,
     ) -> Round:
-        """Refine the sites until they change by less than `tolerance`, in nats a row.
+        """Refine the sites until their change and their gain are below `tolerance`, in nats a row.
+
+        The gain matters where many rows pull the same way, which the change understates.
 
         :param W: [J, Q], the loadings of all the latents, and `offset` [N, J] the mean function.
-        :param are_first: whether the sites are those of `first`. Many rows then pull the same way,
-            which `change` understates, so the bound must also stop rising.
+        :param are_first: whether the sites are those of `first`. They get at least one step.
         """
 
         def round_with(sites: Sites) -> Round:
@@ -109,9 +110,9 @@ class SiteRefiner:
 
         good = found = round_with(sites)
         size, best, N = 1.0, found.bound, len(offset)
-        gain = np.inf if good.change > 1e-12 else 0.0
+        gain = np.inf if are_first and good.change > 1e-12 else 0.0
         for _ in range(most_rounds - 1):
-            if not (good.change > tolerance or (are_first and gain > tolerance * N)):
+            if not (good.change > tolerance or gain > tolerance * N):
                 break
             found = round_with(trial := sites.towards(good.sites, size))
             if found.bound >= best - _SLACK * N:
