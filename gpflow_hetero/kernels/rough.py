@@ -20,7 +20,7 @@ _USUAL = 0.25  # A lengthscale, in standard deviations, for each input that ther
 
 @saved(lengthscales=OPTIONAL, numbers=INTEGER)
 class Rough(Term):
-    """exp(−Σ |x − x′| / ℓ) over all the inputs, which is the covariance of many random trees.
+    """`exp(−Σ |x − x′| / ℓ)` over all the inputs, which is the covariance of many random trees.
 
     :ivar lengthscales: its own, in standard deviations of each input.
     """
