@@ -5,6 +5,7 @@ import warnings
 import pandas as pd
 
 import gpflow_hetero as gh
+from gpflow_hetero.planning.options import planning_sparse_models
 
 from . import divided, running
 from .fitting import fitted, merged_parts, streamed
@@ -13,6 +14,11 @@ QUICK, MOST_GAP = ("penguins", "visits"), 0.15
 
 
 def one_fit(task, division):
+    with planning_sparse_models():
+        return default_fit(task, division)
+
+
+def one_noise(task, division):
     return fitted(task.pair(task.train), task.outputs, varying_noise=False)
 
 
@@ -81,6 +87,6 @@ def divisions(options):
 
 def varying_noise(options):
     """What one fit gains from it, on the tables where that is anything."""
-    constant, varying = (measured(options, method)["nlpd"] for method in (one_fit, default_fit))
+    constant, varying = (measured(options, method)["nlpd"] for method in (one_noise, default_fit))
     gains = (constant - varying).droplevel(1).round(3)
     return gains[gains != 0].to_frame("Gain in NLPD").T
