@@ -61,13 +61,14 @@ def test_a_released_file_behaves_as_it_did_and_so_does_its_copy(file, round_trip
     copy = round_trip(loaded)
     for saved in (loaded, copy):
         found = behaviour.as_it_is(saved)
-        if file.stem == "varying_noise":  # Its bound was recorded for one noise at every row.
+        if file.stem == "varying_noise":
+            # Its noise had no Parameters or class of its own, and was no part of the bound.
             plain, outputs = gpflow.utilities.deepcopy(saved), saved.likelihood.outputs
             plain.likelihood.outputs = {name: each.portable() for name, each in outputs.items()}
-            of_plain = behaviour.as_it_is(plain)
             found |= {
-                name: of_plain[name]
-                for name in ("elbo", "log_prior_density", "trainable_variables")
+                name: value
+                for name, value in behaviour.as_it_is(plain).items()
+                if name in ("elbo", "log_prior_density", "trainable_variables") or ": class" in name
             }
         assert_as_recorded(found, record["as it is"])
     # The tolerance is wider because an update stops iterating once q is near its optimum.
