@@ -72,7 +72,8 @@ def _global_part(
     gp: SparseGP, prior: LatentPrior, X: tf.Tensor, m: tf.Tensor, S: tf.Tensor
 ) -> tuple[Marginals, Conditional, Any]:
     """As `fused_marginals`, with the KL divergence of any exact cells."""
-    if (cells := gp.cells_for_the_bound()) is None:
+    cells = gp.cells_for_the_bound()
+    if cells is None:
         return *fused_marginals(prior, X, m, S), 0.0
     prior.chol = tf.identity(prior.chol)
     at = cells.conditional(prior, X).given_v(prior, X)

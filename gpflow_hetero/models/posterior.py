@@ -60,7 +60,8 @@ class LatentPosterior(AbstractPosterior):
         gp = self.model.as_sparse_gp()
         prior = gp.prior()
         prior.chol, alpha, B, G, spectrum, *rest = map(tf.convert_to_tensor, cache)
-        rest, of_cells = rest[: (count := 2 + 2 * len(gp.levels))], rest[count:]
+        count = 2 + 2 * len(gp.levels)
+        rest, of_cells = rest[:count], rest[count:]
         qs = list(map(Whitened, rest[::2], rest[1::2]))
         cells = None if gp.cells is None else CellPosterior(gp.cells.basis, *of_cells)
         precomputed = Precomputed(alpha, B, G, spectrum)

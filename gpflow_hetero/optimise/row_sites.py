@@ -227,7 +227,8 @@ def _expansion(objective: Objective, data: tuple[tf.Tensor, ...]) -> tuple[tf.Te
         tape.watch(blocks)
         for output, block, y, counts, *cavity in outputs:
             values.append(tf.reduce_sum(counts * output.expected_log_prob(X, *block, *y)))
-            if (left_out := output.left_out(X, *cavity, y[0])) is None:
+            left_out = output.left_out(X, *cavity, y[0])
+            if left_out is None:
                 scores.append(values[-1])
                 sites.append(None)
             else:

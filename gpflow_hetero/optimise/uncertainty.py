@@ -16,7 +16,7 @@ from .steps import BadStartError, Step, stuck
 
 _FIRST_SPREAD = math.exp(-2)
 _MOMENTUM, _MEMORY = 0.8, 0.95
-_MOST_RETRIES, _CATCHING_UP = 8, 4.0
+_MOST_RETRIES, _CATCHING_UP = 8, 3.0
 
 
 def climb_uncertain(
@@ -34,7 +34,7 @@ def climb_uncertain(
     :param held: parameters to leave alone.
     """
     gp, mask, uncertainty = objective.gp, objective.coordinates.mask, Uncertainty(objective)
-    usual = rate * ~mask(held) * np.where(mask(_variances(objective)), 2.0, 1.0)
+    usual = rate * ~mask(held) * np.where(mask(_variances(objective)) | _spreads(objective), 2, 1)
     # An uneven noise would excuse the kernel where it fits worst, so the kernel has a head start.
     rises = (o.profile.rises for o in gp.outputs if isinstance(o, VaryingGaussian))
     is_late = mask(each for each in rises if not np.any(each))
@@ -70,11 +70,21 @@ def climb_uncertain(
 
 def _variances(objective: Objective) -> Iterator[Any]:
     """These may have to change by many orders of magnitude."""
-    if any(each.latent_dim > 1 and each.kind == "continuous" for each in objective.gp.outputs):
-        yield getattr(objective.gp.model.mean_function, "c", None)  # It holds the log of a spread.
     for owner in (*objective.gp.prior().kernels.kernels, *objective.gp.outputs):
         yield from (getattr(owner, name, None) for name in ("variance", "weights"))
-        yield getattr(getattr(owner, "profile", None), "odds", None)
+        if isinstance(owner, VaryingGaussian):
+            yield owner.profile.odds
+
+
+def _spreads(objective: Objective) -> np.ndarray:
+    """Which elements of θ are the constant means of functions that set a spread."""
+    gp = objective.gp
+    found = objective.coordinates.mask([getattr(gp.model.mean_function, "c", None)])
+    is_spread = np.zeros(gp.likelihood.latent_dim, bool)
+    for output, own in gp.outputs_and_functions():
+        is_spread[list(own[output.starts_with_location :])] = output.kind == "continuous"
+    found[found] = is_spread if found.sum() == len(is_spread) else False
+    return found
 
 
 class Uncertainty:

@@ -84,7 +84,7 @@ def test_intervals_cover_quiet_and_noisy_rows_alike(model):
 def test_even_noise_is_left_about_constant(rng):
     X, Y = TRAIN[0], pd.DataFrame({"y": np.sin(2 * TRAIN[0]["x"]) + rng.normal(0, 0.3, 600)})
     model = fitted(X, Y)
-    assert_allclose(np.sqrt(noise_of(model, X)), 0.3, rtol=0.15)
+    assert_allclose(np.quantile(np.sqrt(noise_of(model, X)), [0.05, 0.95]), 0.3, rtol=0.13)
     assert "noise of" not in repr(model.summary())
 
 
@@ -209,7 +209,7 @@ def test_a_second_fit_forgets_the_first_ones_noise(model, rng):
     again = gpflow.utilities.deepcopy(model)
     Y = pd.DataFrame({"y": np.sin(2 * TRAIN[0]["x"]) + rng.normal(0, 0.3, 600)})
     fit(again, (TRAIN[0], Y))
-    assert_allclose(np.sqrt(noise_of(again)), 0.3, rtol=0.15)
+    assert_allclose(*(np.sqrt(noise_of(m)) for m in (again, fitted(TRAIN[0], Y))), rtol=0.06)
 
 
 def test_a_variance_that_you_assign_scales_the_noise_of_every_row(model):

@@ -83,7 +83,7 @@ def test_the_default_kernel_ignores_an_exposure_column():
 
 
 @pytest.mark.usefixtures("optimised_graphs")
-@pytest.mark.parametrize(("detail", "width"), [(False, 0.05), ("auto", 0.2)])
+@pytest.mark.parametrize(("detail", "width"), [(False, 0.05), ("auto", 0.1)])
 def test_awkward_data_just_works(detail, width):
     """Duplicate rows, constant columns, a class that never occurs, few rows and narrow types."""
     X = np.array([[0, 7], [1, 7], [1, 7], [2, 7], [3, 7], [3, 7], [4, 7]], np.int32)
