@@ -205,7 +205,7 @@ class Level(gpflow.Module, abc.ABC):
         assign(self.q_sqrt, tf.reshape(q.root, [-1, *q.root.shape[2:]]))
 
     def members(self, X: tf.Tensor) -> Members:
-        return Members.of(*self.locate(X), packed=True)
+        return Members.of(*self.locate(X), length=None)
 
     def conditional(
         self, X: tf.Tensor, members: Members | None = None, A: tf.Tensor | None = None

@@ -18,13 +18,10 @@ class Members(NamedTuple):
     weights: tf.Tensor  # [B, S]
 
     @classmethod
-    def of(
-        cls, cells: tf.Tensor, weights: tf.Tensor, packed: bool = False, length: Any = 1
-    ) -> "Members":
+    def of(cls, cells: tf.Tensor, weights: tf.Tensor, length: Any = 1) -> "Members":
         """From each row's cells and weights, both [N, K].
 
-        :param packed: whether a chunk may have several rows, as many as suits the cells.
-        :param length: the rows in a chunk otherwise.
+        :param length: the rows in a chunk, or None for as many as suits the cells.
         """
         rows = tf.repeat(tf.range(tf.shape(cells)[0]), cells.shape[1])
         cells, weights = tf.reshape(cells, [-1]), tf.reshape(weights, [-1])
@@ -34,7 +31,7 @@ class Members(NamedTuple):
         kept = tf.gather(kept, tf.argsort(tf.gather(cells, kept), stable=True))
         cells, rows, weights = (tf.gather(part, kept) for part in (cells, rows, weights))
 
-        if packed:
+        if length is None:
             density = tf.size(cells) // tf.maximum(tf.size(tf.unique(cells)[0]), 1)
             length = tf.reduce_max(tf.where(density >= 3 * _LENGTHS, _LENGTHS, 1))
         first, end = (tf.searchsorted(cells, cells, side) for side in ("left", "right"))

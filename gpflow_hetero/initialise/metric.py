@@ -7,6 +7,7 @@ import numpy as np
 from scipy import stats
 
 from ..core.points import embed, input_scales, kernel_space, spread_rows, winsorised
+from ..kernels import Linear, Term
 from ..kernels.features import Features, TimeAxis
 from ..kernels.learnt import LearntInputs
 from ..structure import copied
@@ -43,7 +44,23 @@ def plain_metric(table: Table) -> Metric:
     return Metric(None, np.ones(0), table, kernel_space(table.X, table.schema, table.likelihood))
 
 
-def learnable_metric(table: Table, axes: Sequence[TimeAxis], linear: bool) -> Metric:
+def default_metric(
+    table: Table,
+    axes: Sequence[TimeAxis],
+    terms: Sequence[Term],
+    learns: bool,
+    rng: np.random.Generator,
+) -> Metric:
+    """That of a default kernel, which may learn its inputs."""
+    linear = any(isinstance(term, Linear) for term in terms)
+    return (
+        _learnable_metric(table, axes, linear)
+        if learns
+        else _starting_metric(table, axes, linear, rng)
+    )
+
+
+def _learnable_metric(table: Table, axes: Sequence[TimeAxis], linear: bool) -> Metric:
     """That of a kernel which learns its inputs, and so needs no search."""
     table, columns = _sample(table), table.kernel_columns
     X, described = table.X[:, columns], [table.schema.columns[d] for d in columns]
@@ -57,7 +74,7 @@ def learnable_metric(table: Table, axes: Sequence[TimeAxis], linear: bool) -> Me
     return Metric(features, np.ones(len(columns)), _without_seasons(table, axes), points)
 
 
-def starting_metric(
+def _starting_metric(
     table: Table, axes: Sequence[TimeAxis], linear: bool, rng: np.random.Generator
 ) -> Metric:
     """Warp the skewed inputs, and discount those that seem irrelevant, where that fits better."""

@@ -102,7 +102,7 @@ class Grouping(gpflow.Module):
         cell, position = tf.unstack(tf.cast(tf.gather(self.places, groups[:, 0]), tf.int32), axis=1)
         own = known = known * tf.cast(cell == cells, X.dtype)[:, None]
         if self.columns:
-            members = Members.of(groups, known, packed=True)
+            members = Members.of(groups, known, length=None)
             points = tf.gather(tf.gather(X, self.columns, axis=1), members.rows)
             A = whitened_features(self._covariance, tf.gather(self.Z, members.cells), points)
             A *= members.weights[..., None]

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..core.batch import Batch
-from .objectives import Frame, Iterate, Objective
+from .objectives import BoundObjective, Frame, Iterate
 from .steps import BadStartError, Step, stuck
 
 _WARM_UP = 15
@@ -123,7 +123,7 @@ class Clipping:
 
 
 def adam_step(
-    objective: Objective, frame: Frame, state: AdamState, settings: tf.Tensor, batch: Batch
+    objective: BoundObjective, frame: Frame, state: AdamState, settings: tf.Tensor, batch: Batch
 ) -> tuple[tf.Tensor, AdamState]:
     """The bound at `state`, or -inf if training cannot go on from there, and the next state.
 

@@ -15,7 +15,7 @@ from .coordinates import flattened
 from .objectives import Frame, Objective
 from .places import Places
 from .regression import ExactLatents
-from .row_sites import SiteRefiner, Sites
+from .row_sites import RowPrior, SiteRefiner, Sites
 
 _STEPS_PER_METRIC = 8
 _MOST_ROUNDS = 8
@@ -83,7 +83,7 @@ class Evidence:
         sites = Sites(*(array[rows] for array in self._sites))
         tolerance = max(_SETTLED, _SETTLED_FOR_ALL * len(rows) / len(self._data.X))
         latents = ExactLatents(K[:, None])
-        settle = functools.partial(self._refiner.settle, batch, [latents], W, offset)
+        settle = functools.partial(self._refiner.settle, RowPrior(batch, [latents], W, offset))
         try:
             found = settle(sites, tolerance, _MOST_ROUNDS, self._are_first[rows].mean() > 0.5)
             # Sites from another block may be too far off to recover.

@@ -14,7 +14,7 @@ from ..kernels.table import table_kernels
 from ..memory import has_room, require_room
 from .adam import Schedule, adam_step, climb_adam, minibatches
 from .lbfgs import climb_lbfgs
-from .objectives import Frame, Iterate, NaturalObjective, Objective
+from .objectives import BoundObjective, Frame, Iterate, NaturalObjective, Objective
 from .passes import Passes, numbers_held
 from .rprop import climb_rprop
 from .steps import BadStartError, Step, TrainingError
@@ -59,7 +59,7 @@ class Optimiser:
     """
 
     def __init__(
-        self, objective: Objective, compiler: Compiler, full_batch_limit: float | None = None
+        self, objective: BoundObjective, compiler: Compiler, full_batch_limit: float | None = None
     ) -> None:
         self._objective, self._compiler = objective, compiler
         self._natural = isinstance(objective, NaturalObjective)
@@ -134,7 +134,7 @@ class Optimiser:
     ) -> Iterator[Step]:
         objective, N = self._objective, len(data.X)
         # Without rows, the inducing values measure how much the sites can say.
-        num_values = _count_values(data) or self._q_size
+        num_values = count_values(data) or self._q_size
         tolerance = settings.tolerance * num_values
 
         def lbfgs(start: Iterate) -> Iterator[Step]:
@@ -193,7 +193,7 @@ def explain_bad_start(objective: Objective) -> str:
     )
 
 
-def _count_values(data: Batch) -> int:
+def count_values(data: Batch) -> int:
     """About how many are observed. A pseudo-row gives two: a mean and a spread."""
     stride = 1 + len(data.Y) // 1_000_000
     real, pseudo = np.sum(~np.isnan(data.Y[::stride])), np.sum(data.slot[::stride] != NO_SLOT)

@@ -16,9 +16,9 @@ from ..internals import without_graph_rewrites
 from ..memory import has_room
 from ..tables.data import sample_rows
 from .blocks import Blocks, Evidence
-from .driver import Optimiser, Settings, explain_bad_start
+from .driver import Optimiser, Settings, count_values, explain_bad_start
 from .hidden_signal import hiding_outputs
-from .objectives import NaturalObjective, Objective, objective_of
+from .objectives import Objective, has_natural_gradients, objective_of
 from .posterior import solve_cells
 from .row_sites import SiteRefiner
 from .steps import BadStartError, Step, TrainingError, stuck
@@ -34,13 +34,12 @@ _MOST_ROWS = 50_000  # That the blocks are drawn from.
 
 def optimiser_of(gp: SparseGP, compiler: Compiler, rows: int) -> "Optimiser | ExactOptimiser":
     """Cells stay as they are if q is frozen. They are emptied if they cannot be solved for."""
-    objective = objective_of(gp)
-    if gp.cells is not None and isinstance(objective, NaturalObjective):
+    if gp.cells is not None and has_natural_gradients(gp):
         is_default = isinstance(gp.prior().kernels, TableBank)
         if is_default and has_room(rows * gp.cells.numbers_for_a_row):
             return ExactOptimiser(gp, compiler)
         gp.cells.clear()
-    return Optimiser(objective, compiler)
+    return Optimiser(objective_of(gp), compiler)
 
 
 class ExactOptimiser:
@@ -52,10 +51,9 @@ class ExactOptimiser:
         self._gp, self._compiler, self._has_run = gp, compiler, False
 
     @without_graph_rewrites()
-    def solve(self, data: Batch) -> float:
-        """Find q alone, and return the bound."""
-        bound, self._gp.fitted = solve_cells(self._gp, self._refiner(data), data)
-        return bound
+    def solve(self, data: Batch) -> None:
+        """Find q alone."""
+        self._solve(self._refiner(data), data)
 
     @without_graph_rewrites()
     def run(
@@ -96,7 +94,7 @@ class ExactOptimiser:
         held: Iterable[gpflow.Parameter],
     ) -> Step:
         """However it ends, the model holds good parameters, and their q."""
-        before = self._compiler.snapshot()
+        before, values = self._compiler.snapshot(), count_values(data)
         gp, objective, refiner = self._gp, self._objective, self._refiner(data)
         frame, start = objective.start(data.X, data.Y, settings.shrinkage)
         rng, last = np.random.default_rng(settings.seed), Step(start, -math.inf)
@@ -114,23 +112,32 @@ class ExactOptimiser:
             objective.commit(frame, last.iterate)
             solve_cells(gp, refiner, sample.take(slice(size)))
 
-        try:
-            for last in climb_uncertain(objective, frame, evaluate, steps, rate, held, rng):
-                observe(last, commit)
-        except BadStartError:
-            raise TrainingError(explain_bad_start(objective)) from None
-        finally:
+        def conclude() -> float:
+            """The bound at the last step. If there is none, the model is as it was before."""
             bound = math.nan
             try:
                 if last.value > -math.inf or not steps:
                     objective.commit(frame, last.iterate)
-                    bound = self.solve(data)
+                    bound = self._solve(refiner, data)
             finally:
                 if math.isnan(bound):
                     self._compiler.restore(before)
+            return bound
+
+        try:
+            for last in climb_uncertain(objective, frame, evaluate, steps, rate, held, rng, values):
+                observe(last, commit)
+        except BadStartError:
+            raise TrainingError(explain_bad_start(objective)) from None
+        finally:
+            bound = conclude()
         if math.isnan(bound):
             raise stuck()
         return Step(last.iterate, bound + float(objective.log_prior()))
+
+    def _solve(self, refiner: SiteRefiner, data: Batch) -> float:
+        bound, self._gp.fitted = solve_cells(self._gp, refiner, data)
+        return bound
 
     def _refiner(self, data: Batch) -> SiteRefiner:
         start = self._gp.likelihood.function_start(*sample_rows(data.X, data.Y, _MOST_ROWS))

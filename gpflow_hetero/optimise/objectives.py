@@ -1,5 +1,6 @@
 """What the loops climb: a model's bound plus its log priors, as a function of θ and q."""
 
+import abc
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -48,7 +49,7 @@ class Evaluation(NamedTuple):
 
 
 class Objective:
-    """Evaluating an iterate overwrites the model's variables, so always end with `commit`.
+    """A model's θ and its priors. Evaluating θ overwrites the model, so always end with `commit`.
 
     :param fixed: parameters to leave alone even if they are trainable.
     """
@@ -83,16 +84,6 @@ class Objective:
         """That of the priors which the user has set."""
         return sum(parameter.log_prior_density() for parameter in self._with_priors)
 
-    def on_all(self, frame: Frame, iterate: Iterate, batch: Batch | None) -> Evaluation:
-        """Evaluate θ on the whole data, at the best q for that θ."""
-        raise NotImplementedError
-
-    def on_batch(
-        self, frame: Frame, iterate: Iterate, weight: tf.Tensor, size: tf.Tensor, batch: Batch
-    ) -> Evaluation:
-        """Evaluate an iterate on rows that each count `weight` times, and step q by `size`."""
-        raise NotImplementedError
-
     def log_priors(self, frame: Frame) -> tf.Tensor:
         return self.log_prior() + self.our_log_prior(frame)
 
@@ -101,6 +92,20 @@ class Objective:
         default = default_log_prior(self.gp, frame.function_scales) if uses else 0.0
         return self._shrinkage.log_density(frame.shrinkage) + frame.strength * default
 
+
+class BoundObjective(Objective, abc.ABC):
+    """One that evaluates the model's bound, and may improve q as it does."""
+
+    @abc.abstractmethod
+    def on_all(self, frame: Frame, iterate: Iterate, batch: Batch | None) -> Evaluation:
+        """Evaluate θ on the whole data, at the best q for that θ."""
+
+    @abc.abstractmethod
+    def on_batch(
+        self, frame: Frame, iterate: Iterate, weight: tf.Tensor, size: tf.Tensor, batch: Batch
+    ) -> Evaluation:
+        """Evaluate an iterate on rows that each count `weight` times, and step q by `size`."""
+
     def evaluation(
         self, frame: Frame, jacobian: tf.Tensor, value: tf.Tensor, gradients: Any, q: Any
     ) -> Evaluation:
@@ -108,7 +113,7 @@ class Objective:
         return Evaluation(value, jacobian * flattened(gradients), q, bound)
 
 
-class NaturalObjective(Objective):
+class NaturalObjective(BoundObjective):
     """Keeps q out of θ, and moves it by its natural gradient."""
 
     def __init__(self, gp: SparseGP, fixed: Sequence[gpflow.Parameter] = ()) -> None:
@@ -150,7 +155,7 @@ class NaturalObjective(Objective):
         return self.evaluation(frame, jacobian, *step)
 
 
-class PlainObjective(Objective):
+class PlainObjective(BoundObjective):
     """Climbs the model's own `training_loss` by ordinary gradients, which serves any SVGP.
 
     That loss takes no weights, so the rows must have none of their own.
@@ -177,7 +182,10 @@ class PlainObjective(Objective):
         return self.evaluation(frame, jacobian, value, gradients, ())
 
 
-def objective_of(gp: SparseGP) -> Objective:
-    """Natural gradients, unless q is restricted or the bound is not one that they know."""
-    natural = gp.has_standard_bound() and all(p.trainable for p in gp.variational_parameters())
-    return NaturalObjective(gp) if natural else PlainObjective(gp)
+def has_natural_gradients(gp: SparseGP) -> bool:
+    """It has them unless q is restricted, or the bound is not one that they know."""
+    return gp.has_standard_bound() and all(p.trainable for p in gp.variational_parameters())
+
+
+def objective_of(gp: SparseGP) -> BoundObjective:
+    return NaturalObjective(gp) if has_natural_gradients(gp) else PlainObjective(gp)

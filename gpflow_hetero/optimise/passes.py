@@ -21,7 +21,7 @@ from ..core.newton import Expansion, Quadratic, Vectors, newton_step
 from ..core.variational import Whitened
 from ..core.view import SparseGP
 from .coordinates import flattened
-from .objectives import Evaluation, Frame, Iterate, Objective
+from .objectives import BoundObjective, Evaluation, Frame, Iterate
 
 _ROWS_AT_ONCE, _CELLS_AT_ONCE = 32_768, 1024
 # The conjugate gradients of one pass: the fewest, the most, and their number times the rows.
@@ -59,7 +59,9 @@ def numbers_held(gp: SparseGP, rows: int) -> int:
 class Passes:
     """Evaluates a model on rows that it holds in chunks, which bounds the memory of each step."""
 
-    def __init__(self, objective: Objective, compiler: Compiler, frame: Frame, data: Batch) -> None:
+    def __init__(
+        self, objective: BoundObjective, compiler: Compiler, frame: Frame, data: Batch
+    ) -> None:
         self._objective, self._frame, self._run = objective, frame, compiler.run
         # The projections take most of a large job's memory, and single precision is ample for them.
         self._kept_as = np.float32 if len(data.X) > _ROWS_AT_ONCE else data.X.dtype
@@ -178,7 +180,7 @@ def _local_conditionals(gp: SparseGP, chunk: Chunk) -> list[Any]:
     ]
 
 
-def _assign(objective: Objective, frame: Frame, theta: tf.Tensor, _: None) -> tf.Tensor:
+def _assign(objective: BoundObjective, frame: Frame, theta: tf.Tensor, _: None) -> tf.Tensor:
     return objective.coordinates.assign(frame.axes, theta)
 
 
@@ -208,7 +210,7 @@ def _product(gp: SparseGP, moves: Vectors, data: tuple[tf.Tensor, Chunk, Expansi
 
 
 def _expand(
-    objective: Objective, qs: tuple[Whitened, ...], chunk: Chunk
+    objective: BoundObjective, qs: tuple[Whitened, ...], chunk: Chunk
 ) -> tuple[tuple[tf.Tensor, tf.Tensor], Expansion]:
     """The rows' part of the bound with its gradient, and their expansion."""
     gp, variables = objective.gp, objective.coordinates.variables
@@ -225,7 +227,7 @@ def _expand(
 
 
 def _complete(
-    objective: Objective, frame: Frame, iterate: Iterate, rows: Any, _: None
+    objective: BoundObjective, frame: Frame, iterate: Iterate, rows: Any, _: None
 ) -> Evaluation:
     """Add the sites, the KL terms and the priors to the rows' value and gradient."""
     jacobian = objective.coordinates.assign(frame.axes, iterate.theta)

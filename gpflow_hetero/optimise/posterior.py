@@ -15,7 +15,7 @@ from ..core.prior import LatentPrior
 from ..core.view import SparseGP
 from .places import Places
 from .regression import Belief, ExactLatents, LevelLatents
-from .row_sites import SiteRefiner
+from .row_sites import RowPrior, SiteRefiner
 
 _NUMBERS_HELD, _NUMBERS_AT_ONCE = 4e7, 1_000_000
 _MOST_ROUNDS, _SETTLED = 30, 1e-3
@@ -54,9 +54,8 @@ def solve_cells(gp: SparseGP, refiner: SiteRefiner, data: Batch) -> tuple[float,
         local = [LevelLatents(level.conditional(X), before) for level, before in pairs]
         latents: list[ExactLatents | LevelLatents] = [exact, *local]
         offset = np.broadcast_to(prior.mean_function(X), (len(rows), len(W)))
-        found = refiner.settle(
-            batch, latents, W, offset, refiner.first(batch), _SETTLED, _MOST_ROUNDS
-        )
+        part = RowPrior(batch, latents, W, offset)
+        found = refiner.settle(part, refiner.first(batch), _SETTLED, _MOST_ROUNDS)
         mean[rows], variance[rows] = offset + found.posterior.mean @ W.T, found.posterior.variance
         moves = found.posterior.moves
         sites[:, cells], bound = exact.sites(moves[0]), bound + found.bound

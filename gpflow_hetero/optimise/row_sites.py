@@ -1,5 +1,6 @@
 """Each row's likelihood as a Gaussian site on its functions, refined by Newton's steps."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -33,6 +34,27 @@ class Sites(NamedTuple):
 
     def towards(self, other: "Sites", size: float) -> "Sites":
         return Sites(*(a + size * (b - a) for a, b in zip(self, other, strict=True)))
+
+
+class RowPrior(NamedTuple):
+    """Some rows, whose functions are `offset` [N, J] plus the latents times Wᵀ [Q, J]."""
+
+    batch: Batch
+    latents: Sequence[Latents]
+    W: np.ndarray
+    offset: np.ndarray
+
+
+class _Beliefs(NamedTuple):
+    """The functions' mean [N, J] less their typical values, and latents' variances.
+
+    :ivar alone: [N, P], the mean of each output's first function without that output's site.
+    """
+
+    mean: np.ndarray
+    variance: np.ndarray
+    alone: np.ndarray
+    alone_variance: np.ndarray
 
 
 class Round(NamedTuple):
@@ -79,7 +101,7 @@ class SiteRefiner:
         N, spreads = len(batch.X), self._spreads
         wide = np.tile(np.square(spreads[self._functions[self._first_slots]]), (N, 1))
         centre, W = np.zeros((N, len(spreads))), np.diag(0.1 * np.minimum(spreads, 1.0))
-        pull, curvature = self._expand(batch, centre, 1.0 + centre, W, 0 * wide, wide)[0]
+        pull, curvature = self._expand(batch, _Beliefs(centre, 1.0 + centre, 0 * wide, wide), W)[0]
         # From so far away, a whole step under a log link could overflow.
         least = np.abs(pull) / (_FIRST_STEP * np.maximum(spreads, 1.0)[self._functions])
         diagonal = self._left == self._right
@@ -88,10 +110,7 @@ class SiteRefiner:
 
     def settle(
         self,
-        batch: Batch,
-        latents: Sequence[Latents],
-        W: np.ndarray,
-        offset: np.ndarray,
+        rows: RowPrior,
         sites: Sites,
         tolerance: float,
         most_rounds: int,
@@ -101,15 +120,12 @@ class SiteRefiner:
 
         The gain matters where many rows pull the same way, which the change understates.
 
-        :param W: [J, Q], the loadings of all the latents, and `offset` [N, J] the mean function.
         :param are_first: whether the sites are those of `first`. They get at least one step.
         """
-
-        def round_with(sites: Sites) -> Round:
-            return self._round(batch, latents, W, offset, sites, tolerance * len(offset) / 100)
-
+        N = len(rows.offset)
+        round_with = functools.partial(self._round, rows, tolerance=tolerance * N / 100)
         good = found = round_with(sites)
-        size, best, N = 1.0, found.bound, len(offset)
+        size, best = 1.0, found.bound
         gain = np.inf if are_first and good.change > 1e-12 else 0.0
         for _ in range(most_rounds - 1):
             if not (good.change > tolerance or gain > tolerance * N):
@@ -125,15 +141,8 @@ class SiteRefiner:
         # The latents hold the factors of the last round.
         return good if good is found else round_with(sites)
 
-    def _round(
-        self,
-        batch: Batch,
-        latents: Sequence[Latents],
-        W: np.ndarray,
-        offset: np.ndarray,
-        sites: Sites,
-        tolerance: float,
-    ) -> Round:
+    def _round(self, rows: RowPrior, sites: Sites, tolerance: float) -> Round:
+        batch, latents, W, offset = rows
         (N, Q), own = (len(offset), W.shape[1]), W[self._functions]
         offset = offset - self._location
         pairs = (own[self._left, :, None] * own[self._right, None]).reshape(-1, Q * Q)
@@ -152,7 +161,7 @@ class SiteRefiner:
         alone = mean[:, self._functions[firsts]] - resolved * slope[:, firsts]
         variance = resolved + q.unresolved @ np.square(own[firsts]).T
 
-        new, value, gradient = self._expand(batch, mean, q.variance, W, alone, variance)
+        new, value, gradient = self._expand(batch, _Beliefs(mean, q.variance, alone, variance), W)
         spreads = q.variance @ np.square(own).T
         diagonal = self._left == self._right
         narrowing = np.log1p(np.abs(new.curvature - sites.curvature)[:, diagonal] * spreads)
@@ -166,43 +175,24 @@ class SiteRefiner:
         terms = sites.curvature * f[:, self._functions[self._right]]
         return np.asarray(sites.pull - np.add.reduceat(terms, self._row_starts, axis=1))
 
-    def _expand(
-        self,
-        batch: Batch,
-        centre: np.ndarray,
-        variance: np.ndarray,
-        W: np.ndarray,
-        *alone: np.ndarray,
-    ) -> tuple[Sites, float, Any]:
-        found = []
-        for start in range(0, len(centre), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
-            own = batch.take(rows)
-            found.append(
-                self._expand_chunk(
-                    own, centre[rows], variance[rows], W, *(each[rows] for each in alone)
-                )
-            )
-        sites, values, gradients = zip(*found, strict=True)
-        return (
-            Sites(*map(np.vstack, zip(*sites, strict=True))),
-            sum(values),
-            sum(gradients[1:], gradients[0]),
+    def _expand(self, batch: Batch, beliefs: _Beliefs, W: np.ndarray) -> tuple[Sites, float, Any]:
+        chunks = (slice(n, n + _ROWS_AT_ONCE) for n in range(0, len(batch.X), _ROWS_AT_ONCE))
+        found = (
+            self._expand_chunk(batch.take(rows), _Beliefs(*(each[rows] for each in beliefs)), W)
+            for rows in chunks
         )
+        sites, values, gradients = zip(*found, strict=True)
+        stacked = Sites(*map(np.vstack, zip(*sites, strict=True)))
+        return stacked, sum(values), sum(gradients[1:], gradients[0])
 
     def _expand_chunk(
-        self, batch: Batch, centre: np.ndarray, *others: np.ndarray
+        self, batch: Batch, beliefs: _Beliefs, W: np.ndarray
     ) -> tuple[Sites, float, tf.Tensor]:
-        variance, W, alone, alone_variance = others
         location = self._location[self._functions]
+        mean, alone = beliefs.mean + self._location, beliefs.alone + location[self._first_slots]
         # The graph takes any number of latents, so one serves the first sites and the later ones.
-        arrays = (
-            centre + self._location,
-            variance[None],
-            W[None],
-            alone + location[self._first_slots],
-        )
-        data = batch.X, batch.Y, batch.weight, *arrays, alone_variance
+        arrays = mean, beliefs.variance[None], W[None], alone, beliefs.alone_variance
+        data = batch.X, batch.Y, batch.weight, *arrays
         data = tuple(tf.constant(np.asarray(each, batch.X.dtype)) for each in data)
         value, gradient, *found = self._compiler.run(_expansion, self._objective, data=data)
         about, slope, curvature = (np.asarray(each, float) for each in found)

@@ -15,6 +15,7 @@ from .scales import is_unconstrained
 from .steps import BadStartError, Step, stuck
 
 _FIRST_SPREAD = math.exp(-2)
+_TEMPERATURE = 0.5  # Independent spreads overstate how far θ may stray, so draws have less.
 _MOMENTUM, _MEMORY = 0.8, 0.95
 _MOST_RETRIES, _CATCHING_UP = 8, 3.0
 
@@ -27,11 +28,13 @@ def climb_uncertain(
     rate: float,
     held: Iterable[Any],
     rng: np.random.Generator,
+    values: int,
 ) -> Iterator[Step]:
     """Each step draws θ, and moves its mean and its log spread. The rate falls along a cosine.
 
     :param evaluate: gives the value and the gradient for some share of the rows, and that share.
     :param held: parameters to leave alone.
+    :param values: how many are observed in all the rows.
     """
     gp, mask, uncertainty = objective.gp, objective.coordinates.mask, Uncertainty(objective)
     usual = rate * ~mask(held) * np.where(mask(_variances(objective)) | _spreads(objective), 2, 1)
@@ -43,10 +46,11 @@ def climb_uncertain(
     is_loading = mask(filter(is_unconstrained, loadings))
     state = good = np.array([0 * usual, math.log(_FIRST_SPREAD) + 0 * usual])
     first, second, failures, step = 0 * state, 0 * state, 0, 0
+    freedoms = []
     while step < steps:
         rates = usual * np.where(is_late, _CATCHING_UP * (2 * step > steps), 1.0)
         drawn = uncertainty.mask & (strength * rates > 0)
-        noise = drawn * np.exp(state[1]) * rng.normal(size=len(rates))
+        noise = drawn * np.exp(state[1]) * rng.normal(0, _TEMPERATURE**0.5, len(rates))
         value, gradient, share = evaluate(state[0] + noise)
         if not np.isfinite(value + gradient.sum()):
             failures, state = failures + 1, (state + good) / 2
@@ -54,7 +58,10 @@ def climb_uncertain(
                 raise stuck() if step else BadStartError
             continue
         good, step = state, step + 1
-        slopes = strength * share * uncertainty.slopes(*state) + [gradient, gradient * noise]
+        by_spread = gradient * noise / _TEMPERATURE
+        # By Stein's lemma, this counts the drawn parameters that the rows determine.
+        freedoms.append(-by_spread.sum() / share)
+        slopes = strength * share * uncertainty.slopes(*state) + [gradient, by_spread]
         first += (1 - _MOMENTUM) * (slopes - first)
         second += (1 - _MEMORY) * (np.square(slopes) - second)
         move = first / (1 - _MOMENTUM**step) / (np.sqrt(second / (1 - _MEMORY**step)) + 1e-8)
@@ -63,9 +70,28 @@ def climb_uncertain(
         state = (
             state + size * rates * np.where(is_loading, np.hypot(0.5, origin + state[0]), 1) * move
         )
-        iterate = Iterate(tf.constant(good[0], frame.axes.dtype), ())
+        theta = good[0]
+        if step == steps and strength:
+            freedom = max(np.mean(freedoms[2 * steps // 3 :]), 0.0) + 2 * len(gp.outputs)
+            changes = _widening(objective, 1 + 2 * freedom / values, is_loading * (origin + theta))
+            theta = theta + changes * (usual > 0)
+        iterate = Iterate(tf.constant(theta, frame.axes.dtype), ())
         yield Step(iterate, value / share, failures, sizes={"adam": size * rate})
         failures = 0
+
+
+def _widening(objective: Objective, factor: float, loadings: np.ndarray) -> np.ndarray:
+    """The change of θ that multiplies every variance of a regression, and so leaves its mean.
+
+    Parameters fit their own rows better than new ones. The factor is Akaike's for that difference.
+    """
+    gp = objective.gp
+    noises = [output.variance for output in gp.outputs if isinstance(output, VaryingGaussian)]
+    variances = objective.coordinates.mask(
+        [*noises, *(k.variance for k in gp.prior().kernels.kernels)]
+    )
+    factor = factor if noises else 1.0
+    return math.log(factor) * variances + (math.sqrt(factor) - 1) * loadings
 
 
 def _variances(objective: Objective) -> Iterator[Any]:

@@ -12,10 +12,9 @@ from gpflow.kernels import Kernel
 
 from ..core.points import input_scales, spread_sets
 from ..core.prior import latent_spreads
-from ..initialise.lengthscales import Search
-from ..initialise.metric import Metric, learnable_metric, plain_metric, search, starting_metric
+from ..initialise.metric import Metric, default_metric, plain_metric, search
 from ..initialise.table import Table
-from ..kernels import CategoryMatern32, Linear, TableKernel
+from ..kernels import CategoryMatern32, TableKernel
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..memory import require_room
 from ..structure import is_library_code
@@ -97,12 +96,9 @@ def require_model_room(num_latents: int, num_inducing: int) -> None:
 def _metric(plan: Plan, rng: np.random.Generator) -> Metric:
     if plan.kernels is not None:
         return plain_metric(plan.table)
-    linear = any(isinstance(term, Linear) for term in plan.terms)
     if plan.metric and plan.metric.features and plan.exact == bool(plan.metric.features.learnt):
         return plan.metric
-    if plan.exact:
-        return learnable_metric(plan.table, plan.axes, linear)
-    return starting_metric(plan.table, plan.axes, linear, rng)
+    return default_metric(plan.table, plan.axes, plan.terms, plan.exact, rng)
 
 
 def _kernels(plan: Plan, metric: Metric, rows: np.ndarray) -> list[Kernel]:
@@ -110,21 +106,16 @@ def _kernels(plan: Plan, metric: Metric, rows: np.ndarray) -> list[Kernel]:
     if not (plan.kernels is None or isinstance(plan.kernels, type)):
         _make_room_for_labels(list(plan.kernels), metric.rest)
         return list(plan.kernels)
+    likelihood, Q = plan.table.likelihood, plan.num_latent_gps
     if plan.exact:
-        found = Search(
-            *[np.full(len(plan.table.likelihood.outputs), len(metric.relevance) ** 0.5)] * 3
-        )
+        best = np.full(len(likelihood.outputs), len(metric.relevance) ** 0.5)
     else:
-        found = search(metric.rest, metric.points, rows)
-    lengthscales = _lengthscales(
-        plan.table.likelihood, found, plan.num_latent_gps, not plan.independent
-    )
+        best = search(metric.rest, metric.points, rows).lengthscales
+    lengthscales = _lengthscales(likelihood, best, Q, not plan.independent)
+    if plan.has_alike_classes:
+        return [_default_kernel(plan, metric, lengthscales.max(), _CLASS_VARIANCE)] * Q
     make = _default_kernel if plan.kernels is None else _plain_kernel
     kernels: list[Any] = [make(plan, metric, lengthscale) for lengthscale in lengthscales]
-    if plan.has_alike_classes:
-        return [_default_kernel(plan, metric, lengthscales.max(), _CLASS_VARIANCE)] * len(
-            lengthscales
-        )
     # W carries the scale, unless it is frozen.
     gpflow.set_trainable([kernel.variance for kernel in kernels], plan.independent)
     return kernels
@@ -219,10 +210,10 @@ def _pivots(K: np.ndarray, count: int) -> np.ndarray:
 
 
 def _lengthscales(
-    likelihood: HeterogeneousLikelihood, found: Search, num_latents: int, mixed: bool
+    likelihood: HeterogeneousLikelihood, best: np.ndarray, num_latents: int, mixed: bool
 ) -> np.ndarray:
-    """For each latent, the lengthscale that suits the first output which starts on it."""
-    best, home = found.lengthscales, home_latents(likelihood, num_latents)
+    """For each latent, the `best` lengthscale of the first output which starts on it."""
+    home = home_latents(likelihood, num_latents)
     # Spare latents take longer scales, as do later functions, such as a noise level.
     lengthscales = np.median(best) * 2.0 ** (1 + np.arange(num_latents) % 3)
     for k in reversed(range(max(map(len, likelihood.function_indices)))):

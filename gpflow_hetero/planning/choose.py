@@ -1,14 +1,13 @@
 """Choosing a model's structure from its table."""
 
 import dataclasses
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gpflow
 import numpy as np
 
-from ..initialise.metric import learnable_metric, starting_metric, time_columns
+from ..initialise.metric import default_metric, time_columns
 from ..initialise.table import Table, read_table
 from ..kernels import Additive, Linear, Rough, Term, TimeAxis
 from ..kernels.table import usual_terms
@@ -79,7 +78,6 @@ def choose(table: Table, options: Options) -> Plan:
         # An input whose phase alone matters gives a rough term nothing to compare.
         has_places = len(table.kernel_columns) > sum(axis.cyclic for axis in axes)
         terms = [*terms, *([Additive()] if linear else []), *([Rough()] if has_places else [])]
-    metric = learnable_metric if exact else functools.partial(starting_metric, rng=rng)
     chosen = Plan(
         table,
         num_latents,
@@ -91,7 +89,7 @@ def choose(table: Table, options: Options) -> Plan:
         options.independent,
         exact,
         options.is_sample,
-        metric(table, axes, linear) if terms else None,
+        default_metric(table, axes, terms, exact, rng) if terms else None,
         rng,
     )
     if exact:
