@@ -19,6 +19,6 @@ def test_scikit_learns_own_checks(estimator, check):
 def test_searches_and_pipelines_in_several_processes(table, curve):  # noqa: F811
     X, y = table[0].assign(town=["alone", *table[0]["town"][1:]]), table[1]
     assert cross_val_score(GPRegressor(), X, y, cv=KFold(2), n_jobs=2).min() > 0.7
-    pipeline = make_pipeline(StandardScaler(), GPRegressor())
+    pipeline = make_pipeline(StandardScaler(), GPRegressor(detail=False))
     search = GridSearchCV(pipeline, {"gpregressor__num_inducing": [1, 16]}, cv=2, n_jobs=2)
     assert search.fit(*curve).best_params_ == {"gpregressor__num_inducing": 16}

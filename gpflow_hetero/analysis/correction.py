@@ -6,7 +6,7 @@ certain. So the joint precision P of all the latents is built again from the row
 curve in the input: a line or a step for each label, whose prior is wide, and a few gentle waves.
 From the fit, one Newton step P⁻¹s moves an effect with gradient g by gᵀP⁻¹s, where s is the pull of
 the data on that curve. Its variance is gᵀP⁻¹g, of which q has only the part that remains when the
-rest is known. The results with and without the waves are averaged, each by its evidence.
+rest is known. The results with no, faint and clear waves are averaged, each by its evidence.
 """
 
 import dataclasses
@@ -26,6 +26,7 @@ from .means import linearised
 # The line's prior standard deviation, in standard deviations of the output for one of the input.
 _WIDE = 2.5
 _BEND = 0.4  # That of the longest wave. Shorter ones are smaller in proportion.
+_SIZES_OF_WAVES = 0.0, 0.4, 1.0
 _ROWS_WITHOUT_LEVELS = 3000
 
 
@@ -97,15 +98,17 @@ def _newton_step(
     own, pull = slice(len(joint) - len(pull)), np.pad(pull, (len(joint) - len(pull), 0))
     as_q = linalg.lu_solve(linalg.lu_factor(alone[own, own]), by_dense[own])
 
-    def step(end: int) -> tuple[float, np.ndarray, np.ndarray]:
-        """The log evidence, shifts and variances, if the curve's columns stop at `end`."""
-        factor = linalg.lu_factor(joint[:end, :end])
-        move, jointly = (linalg.lu_solve(factor, each[:end]) for each in (pull, gradients))
-        evidence = (pull[:end] @ move - np.log(np.abs(factor[0].diagonal())).sum()) / 2
-        return evidence, move @ gradients[:end], np.sum(gradients[:end] * jointly, axis=0)
+    def step(size: float) -> tuple[float, np.ndarray, np.ndarray]:
+        """The log evidence, shifts and variances, if the waves are scaled by `size`."""
+        scales = np.r_[np.ones(len(joint) - waves), np.full(waves, size)]
+        factor = linalg.lu_factor(np.outer(scales, scales) * joint + np.diag(1 - scales**2))
+        slope, slopes = scales * pull, scales[:, None] * gradients
+        move, jointly = (linalg.lu_solve(factor, each) for each in (slope, slopes))
+        evidence = (slope @ move - np.log(np.abs(factor[0].diagonal())).sum()) / 2
+        return evidence, move @ slopes, np.sum(slopes * jointly, axis=0)
 
-    ends = [len(joint) - waves, len(joint)] if waves else [len(joint)]
-    evidence, shifts, variances = map(np.array, zip(*map(step, ends), strict=True))
+    sizes = _SIZES_OF_WAVES if waves else [1.0]
+    evidence, shifts, variances = map(np.array, zip(*map(step, sizes), strict=True))
     weights = special.softmax(evidence)
     shift = weights @ shifts
     variance = weights @ (variances + np.square(shifts - shift))
