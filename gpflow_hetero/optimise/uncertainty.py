@@ -8,7 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from ..deviations import COST_OF_SPREAD
+from ..likelihoods import Gaussian
 from ..likelihoods.varying import VaryingGaussian
+from ..transforms import is_free
 from .objectives import Frame, Iterate, Objective
 from .priors import deviations_of
 from .scales import is_unconstrained
@@ -28,13 +30,13 @@ def climb_uncertain(
     rate: float,
     held: Iterable[Any],
     rng: np.random.Generator,
-    values: int,
+    count: int,
 ) -> Iterator[Step]:
     """Each step draws θ, and moves its mean and its log spread. The rate falls along a cosine.
 
     :param evaluate: gives the value and the gradient for some share of the rows, and that share.
     :param held: parameters to leave alone.
-    :param values: how many are observed in all the rows.
+    :param count: the observed values in all the rows.
     """
     gp, mask, uncertainty = objective.gp, objective.coordinates.mask, Uncertainty(objective)
     usual = rate * ~mask(held) * np.where(mask(_variances(objective)) | _spreads(objective), 2, 1)
@@ -42,11 +44,9 @@ def climb_uncertain(
     rises = (o.profile.rises for o in gp.outputs if isinstance(o, VaryingGaussian))
     is_late = mask(each for each in rises if not np.any(each))
     strength, origin = float(frame.strength), np.divide(*frame.axes.numpy())
-    loadings = (getattr(owner, "W", None) for owner in (gp.model.kernel, *gp.levels))
-    is_loading = mask(filter(is_unconstrained, loadings))
+    is_loading = mask(_loadings(objective))
     state = good = np.array([0 * usual, math.log(_FIRST_SPREAD) + 0 * usual])
-    first, second, failures, step = 0 * state, 0 * state, 0, 0
-    freedoms = []
+    adam, freedoms, failures, step = _Adam(), [], 0, 0
     while step < steps:
         rates = usual * np.where(is_late, _CATCHING_UP * (2 * step > steps), 1.0)
         drawn = uncertainty.mask & (strength * rates > 0)
@@ -61,37 +61,51 @@ def climb_uncertain(
         by_spread = gradient * noise / _TEMPERATURE
         # By Stein's lemma, this counts the drawn parameters that the rows determine.
         freedoms.append(-by_spread.sum() / share)
-        slopes = strength * share * uncertainty.slopes(*state) + [gradient, by_spread]
-        first += (1 - _MOMENTUM) * (slopes - first)
-        second += (1 - _MEMORY) * (np.square(slopes) - second)
-        move = first / (1 - _MOMENTUM**step) / (np.sqrt(second / (1 - _MEMORY**step)) + 1e-8)
-        size = (1 + math.cos(math.pi * step / (steps + 1))) / 2
+        move = adam(strength * share * uncertainty.slopes(*state) + [gradient, by_spread])
         # A large loading moves in proportion to its size.
-        state = (
-            state + size * rates * np.where(is_loading, np.hypot(0.5, origin + state[0]), 1) * move
-        )
-        theta = good[0]
+        move *= np.where(is_loading, np.hypot(0.5, origin + state[0]), 1)
+        size = (1 + math.cos(math.pi * step / (steps + 1))) / 2
+        state, theta = state + size * rates * move, good[0]
         if step == steps and strength:
-            freedom = max(np.mean(freedoms[2 * steps // 3 :]), 0.0) + 2 * len(gp.outputs)
-            changes = _widening(objective, 1 + 2 * freedom / values, is_loading * (origin + theta))
-            theta = theta + changes * (usual > 0)
+            freedom = max(float(np.median(freedoms[2 * steps // 3 :])), 0) + 2 * len(gp.outputs)
+            factor = 1 + 2 * min(freedom / count, 1)
+            theta = theta + (usual > 0) * _widening(objective, factor, origin + theta)
         iterate = Iterate(tf.constant(theta, frame.axes.dtype), ())
         yield Step(iterate, value / share, failures, sizes={"adam": size * rate})
         failures = 0
 
 
-def _widening(objective: Objective, factor: float, loadings: np.ndarray) -> np.ndarray:
+class _Adam:
+    """Turns each gradient into a step of about unit size."""
+
+    def __init__(self) -> None:
+        self._mean, self._square, self._count = np.zeros(1), np.zeros(1), 0
+
+    def __call__(self, slopes: np.ndarray) -> np.ndarray:
+        self._mean = _MOMENTUM * self._mean + (1 - _MOMENTUM) * slopes
+        self._square = _MEMORY * self._square + (1 - _MEMORY) * np.square(slopes)
+        self._count += 1
+        spread = np.sqrt(self._square / (1 - _MEMORY**self._count))
+        return np.asarray(self._mean / (1 - _MOMENTUM**self._count) / (spread + 1e-8))
+
+
+def _widening(objective: Objective, factor: float, values: np.ndarray) -> np.ndarray:
     """The change of θ that multiplies every variance of a regression, and so leaves its mean.
 
     Parameters fit their own rows better than new ones. The factor is Akaike's for that difference.
+
+    :param values: those of θ's variables, over their scales.
     """
-    gp = objective.gp
-    noises = [output.variance for output in gp.outputs if isinstance(output, VaryingGaussian)]
-    variances = objective.coordinates.mask(
-        [*noises, *(k.variance for k in gp.prior().kernels.kernels)]
-    )
-    factor = factor if noises else 1.0
-    return math.log(factor) * variances + (math.sqrt(factor) - 1) * loadings
+    gp, mask = objective.gp, objective.coordinates.mask
+    noises = mask(filter(is_free, (o.variance for o in gp.outputs if isinstance(o, Gaussian))))
+    variances = noises | mask(filter(is_free, (k.variance for k in gp.prior().kernels.kernels)))
+    loadings = values * mask(filter(is_free, _loadings(objective)))
+    return noises.any() * (math.log(factor) * variances + (math.sqrt(factor) - 1) * loadings)
+
+
+def _loadings(objective: Objective) -> Iterator[Any]:
+    owners = objective.gp.model.kernel, *objective.gp.levels
+    return filter(is_unconstrained, (getattr(owner, "W", None) for owner in owners))
 
 
 def _variances(objective: Objective) -> Iterator[Any]:

@@ -84,7 +84,8 @@ def test_intervals_cover_quiet_and_noisy_rows_alike(model):
 def test_even_noise_is_left_about_constant(rng):
     X, Y = TRAIN[0], pd.DataFrame({"y": np.sin(2 * TRAIN[0]["x"]) + rng.normal(0, 0.3, 600)})
     model = fitted(X, Y)
-    assert_allclose(np.quantile(np.sqrt(noise_of(model, X)), [0.05, 0.95]), 0.3, rtol=0.13)
+    low, middle, high = np.quantile(np.sqrt(noise_of(model, X)), [0.05, 0.5, 0.95])
+    assert high / low < 1.25 and middle == pytest.approx(0.3, rel=0.08)
     assert "noise of" not in repr(model.summary())
 
 

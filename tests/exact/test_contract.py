@@ -75,7 +75,7 @@ def test_an_interrupted_solve_leaves_the_model_as_it_was(model, four_cells, monk
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(ExactOptimiser, "solve", interrupt)
+    monkeypatch.setattr(ExactOptimiser, "_solve", interrupt)
     with pytest.raises(KeyboardInterrupt):
         fit(model, (X, Y), max_steps=3, batch_size=30, monitor=lambda step: None)
     assert_allclose(model.predict_y(NEW), four_cells.predict_y(NEW))

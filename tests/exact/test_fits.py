@@ -3,6 +3,7 @@
 import gpflow
 import numpy as np
 import pytest
+import tensorflow_probability as tfp
 from scipy import stats
 
 import gpflow_hetero as gh
@@ -95,3 +96,16 @@ def test_cells_that_would_be_vast_stay_empty(rng, monkeypatch):
     monkeypatch.setattr("gpflow_hetero.optimise.exact.has_room", lambda numbers: numbers < 60)
     model = fitted(x, np.sin(x) + rng.normal(0, 0.1, 60))
     assert model.cells.num_cells == 0 and error(model, x, np.sin(x)) < 0.07
+
+
+def test_a_constant_noise_is_akaikes_estimate_for_new_rows(rng):
+    x, y = np.zeros(12), rng.normal(size=12)
+    noises = []
+    for prior in (None, tfp.distributions.Uniform(np.float64(0), 100)):
+        model = gh.HeterogeneousSVGP.from_data(x, y, [lk.Gaussian()], varying_noise=False)
+        (variance := model.likelihood.outputs["y0"].variance).prior = prior
+        fit(model, (x, y))
+        noises.append(variance.numpy())
+    # With a flat prior of the user's, it is left at the most likely value.
+    assert y.var() * 0.98 < noises[1] < y.var(ddof=1) * 1.02
+    assert noises[0] > y.var() * (1 + 4 / 12)
