@@ -2,18 +2,20 @@
 
 import warnings
 
+import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 
 import gpflow_hetero as gh
 from gpflow_hetero.planning.options import planning_sparse_models
 
 from . import divided, running
-from .fitting import fitted, merged_parts, streamed
+from .fitting import fitted, merged, merged_parts, modules_of, streamed
 
 QUICK, MOST_GAP = ("penguins", "visits"), 0.15
 
 
-def one_fit(task, division):
+def sparse_fit(task, division):
     with planning_sparse_models():
         return default_fit(task, division)
 
@@ -30,8 +32,8 @@ def ensemble(task, division):
     return merged_parts(task.parts(division), task.outputs)
 
 
-def reversed_ensemble(task, division):
-    return merged_parts(task.parts(division)[::-1], task.outputs)
+def unpooled_ensemble(task, division):
+    return merged_parts(task.parts(division), task.outputs, min_rows=1)
 
 
 def stream(task, division):
@@ -62,9 +64,10 @@ def measured(options, method, divisions=("",)):
 
 
 def divisions(options):
-    """Gaps in test NLPD to one fit. A star marks a large one that drew no warning."""
-    pooled, rows, listings = measured(options, one_fit)["nlpd"].droplevel(1), {}, {}
-    for method in ensemble, reversed_ensemble, stream, reversed_stream:
+    """Gaps in test NLPD to one default fit. A star marks a large one that drew no warning."""
+    pooled, sparse = (measured(options, m)["nlpd"].droplevel(1) for m in (default_fit, sparse_fit))
+    rows, listings = {}, {}
+    for method in ensemble, unpooled_ensemble, stream, reversed_stream:
         runs = measured(options, method, divided.DIVISIONS)
         gap = runs["nlpd"].sub(pooled, level=0)
         is_silent = (gap > MOST_GAP) & ~runs["warned"]
@@ -74,6 +77,7 @@ def divisions(options):
             f"Over {MOST_GAP}": (gap > MOST_GAP).sum(),
             "Of those, without a warning": is_silent.sum(),
             "Refused": gap.isna().sum(),
+            "Median gap to a sparse fit": runs["nlpd"].sub(sparse, level=0).median(),
         }
         cells = gap.map("{:.3f}".format) + is_silent.map({True: " *", False: ""})
         table = cells.mask(gap.isna(), "refused").unstack()
@@ -83,6 +87,24 @@ def divisions(options):
         "each_ensemble": listings[ensemble],
         "each_stream": listings[stream],
     }
+
+
+def telling_apart(name):
+    """The AUC of each module's log density, for its own rows against fresh ones, by their rows."""
+    task, found = divided.task(name), []
+    parts, fresh = task.parts("random"), task.pair(task.test)
+    for part, module in zip(parts, modules_of(parts, task.outputs), strict=True):
+        model = merged([module])
+        own, others = (model.predict_log_density(each).numpy() for each in (part, fresh))
+        is_own = np.arange(len(own) + len(others)) < len(own)
+        found.append(roc_auc_score(is_own, np.r_[own, others]))
+    return np.average(found, weights=[len(X) for X, _ in parts])
+
+
+def membership(options):
+    cases = {name: (name,) for name in (QUICK if options.quick else divided.SOURCES)}
+    found = running.in_parallel(options, telling_apart, cases)
+    return pd.DataFrame([found], ["AUC"]).map("{:.2f}".format)
 
 
 def varying_noise(options):

@@ -53,11 +53,15 @@ def merged(modules, **options):
     return ensemble
 
 
-def merged_parts(parts, outputs):
+def modules_of(parts, outputs, **options):
     def build(X, Y):
         return gh.HeterogeneousSVGP.from_data(X, Y, outputs)
 
-    return merged(gh.fit_modules(parts, build, progress=False))
+    return gh.fit_modules(parts, build, progress=False, **options)
+
+
+def merged_parts(parts, outputs, **options):
+    return merged(modules_of(parts, outputs, **options))
 
 
 def streamed(parts, outputs, **options):

@@ -54,7 +54,7 @@ with Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_addres
 #
 # An owner who has already fitted a model, ours or GPflow's, makes a module with
 # `gh.GPModule.from_model(model, data=(X, Y))` and saves it. Loading a file runs no code from it. A
-# module holds no table, but it [can reveal rows](../docs/saving.md#which-files-hold-rows).
+# module holds only [summaries of five or more rows](../docs/ensembles.md#what-a-module-holds).
 
 # %%
 with tempfile.TemporaryDirectory() as folder:

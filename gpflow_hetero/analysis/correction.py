@@ -118,7 +118,6 @@ def _newton_step(
 def _gradients(gp: SparseGP, rows: int) -> InputGradients:
     """Those that `fit` kept, or else those of the sites. Without either, there is no pull."""
     found = gp.model.input_gradients or input_gradients(gp, *gp.no_rows())
-    assert found is not None
     pairs = zip(found.counts, gp.counts(), strict=True)
     counts = [own or declared or rows for own, declared in pairs]
     return dataclasses.replace(found, counts=np.array(counts))

@@ -104,6 +104,26 @@ class Copula:
             seen,
         )
 
+    def among(self, outputs: Sequence[int], least: float) -> "Copula":
+        """That of some outputs, with no link that rests on fewer than `least` rows."""
+        spans = spans_of(self.widths)
+        kept = np.concatenate([np.r_[spans[p]] for p in outputs]).astype(int)
+        pairs, is_own = np.ix_(kept, kept), np.eye(len(kept), dtype=bool)
+        is_known = (self.information[pairs] >= least) | is_own
+        covariance = self.covariance[pairs] * is_known
+        if not is_known.all():
+            correlation = repaired(completed(correlation_of(covariance), is_known), 1 / least)
+            covariance = correlation * outer(np.sqrt(diagonal(covariance)))
+        return Copula(
+            tuple(self.widths[p] for p in outputs),
+            self.mean[kept],
+            covariance,
+            self.information[pairs] * is_known,
+            self.induced[pairs] * is_known,
+            self.leverage[kept],
+            self.seen[:, kept],
+        )
+
     def faded(self, factor: float) -> "Copula":
         return dataclasses.replace(self, information=factor * self.information)
 

@@ -6,35 +6,34 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from ..likelihoods import OutputLikelihood
 from ..structure import copied
-from .proposal import propose_likelihoods
+from .proposal import propose_likelihoods, summary_of
+from .tallies import Tally
 
 Columns = Mapping[str, pd.Series]
-
-_SAMPLE, _DISTINCT = 1000, 100
+Summaries = Mapping[str, pd.Series | Tally]
 
 
 class Agreement(NamedTuple):
-    """:ivar samples: enough to propose from, of each column for which nothing was agreed."""
+    """:ivar summaries: enough to propose from, of each column for which nothing was agreed."""
 
     likelihoods: Mapping[str, OutputLikelihood]
-    samples: dict[str, pd.Series]
+    summaries: dict[str, pd.Series | Tally]
 
 
 _agreement: ContextVar[Agreement | None] = ContextVar("agreement", default=None)
 
 
 @contextlib.contextmanager
-def agreeing_on(likelihoods: Mapping[str, OutputLikelihood]) -> Iterator[Columns]:
-    """Inside, these stand in for proposals. It yields the samples, which other proposals fill."""
+def agreeing_on(likelihoods: Mapping[str, OutputLikelihood]) -> Iterator[Summaries]:
+    """Inside, these stand in for proposals. It yields summaries, which other proposals fill."""
     agreement = Agreement(likelihoods, {})
     token = _agreement.set(agreement)
     try:
-        yield agreement.samples
+        yield agreement.summaries
     finally:
         _agreement.reset(token)
 
@@ -44,31 +43,31 @@ def proposed(columns: Columns) -> dict[str, Any]:
     if agreement is not None and columns.keys() <= agreement.likelihoods.keys():
         return copied({name: agreement.likelihoods[name] for name in columns})
     if agreement is not None:
-        agreement.samples.update({name: _sample(column) for name, column in columns.items()})
+        for name, column in columns.items():
+            agreement.summaries[name] = summary_of(column, f"Output {name!r}")
     return propose_likelihoods(columns)
 
 
-def propose_for_all(samples: Iterable[Columns]) -> dict[str, OutputLikelihood]:
+def propose_for_all(summaries: Iterable[Summaries]) -> dict[str, OutputLikelihood]:
     by_name = defaultdict(list)
-    for columns in samples:
+    for columns in summaries:
         for name, column in columns.items():
             by_name[name].append(column)
     return propose_likelihoods({name: _joined(parts) for name, parts in by_name.items()})
 
 
-def _sample(column: pd.Series) -> pd.Series:
-    """Values at random, with the rare ones that decide a support: labels, ends and fractions."""
-    column = column.dropna().reset_index(drop=True)
-    rows = [np.random.default_rng(0).permutation(len(column))[:_SAMPLE]]
-    rows.append(np.flatnonzero(~column.duplicated())[:_DISTINCT])
-    if column.dtype.kind in "iuf" and len(column):
-        values = column.to_numpy(float)
-        rows.append(np.array([values.argmin(), values.argmax(), np.argmax(values % 1)]))
-    return column[np.unique(np.concatenate(rows))]
+def coarse(summaries: Summaries, min_rows: int) -> Summaries:
+    """In a form that may leave the data's owner."""
+    return {
+        name: each.coarse(min_rows) if isinstance(each, Tally) and min_rows > 1 else each
+        for name, each in summaries.items()
+    }
 
 
-def _joined(parts: list[pd.Series]) -> pd.Series:
+def _joined(parts: list[Any]) -> pd.Series | Tally:
     parts = [part for part in parts if len(part)] or parts
+    if tallies := [part for part in parts if isinstance(part, Tally)]:
+        return Tally.joined(tallies)
     joined = pd.concat(parts, ignore_index=True)
     # Categories that differ between the parts would otherwise come back as plain values.
     was_category = any(isinstance(part.dtype, pd.CategoricalDtype) for part in parts)

@@ -5,25 +5,23 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from scipy.stats import skew
 
 from .. import likelihoods as lk
 from ..tables.columns import quote
 from ..tables.contents import as_numbers, content_of, labels_of
+from .tallies import Tally
 
 logger = logging.getLogger(__name__)
 
 # Text with more labels than this is more likely an identifier or free text than a class.
 _MAX_TEXT_LABELS = 50
-# Whole numbers that all exceed this are taken for rounded measurements, such as prices or years.
-_MAX_SMALLEST_COUNT = 20
 # Fewer different values than this are more likely the steps of a scale than amounts.
 _FEWEST_AMOUNTS = 10
 # The skewness of log y below which it is a Gamma. A log-normal's varying noise can lean a little.
 _LEAN, _LEAN_IN_A_HURDLE = -0.75, -0.4
 
 
-def propose_likelihoods(columns: Mapping[str, pd.Series]) -> dict[str, lk.OutputLikelihood]:
+def propose_likelihoods(columns: Mapping[str, pd.Series | Tally]) -> dict[str, lk.OutputLikelihood]:
     """A likelihood for each column. The choices and their reasons are logged at INFO.
 
     Numbers get a Gaussian unless there is clear evidence for a narrower support, because a later
@@ -37,7 +35,18 @@ def propose_likelihoods(columns: Mapping[str, pd.Series]) -> dict[str, lk.Output
     return proposed
 
 
-def _propose(column: pd.Series, title: str) -> tuple[lk.OutputLikelihood, str]:
+def summary_of(column: pd.Series, title: str) -> pd.Series | Tally:
+    """All that a proposal needs of a column: a tally of its numbers, or else each label once."""
+    if column.count() and content_of(column, title) == "number":
+        values = as_numbers(column)
+        return Tally.of(values[np.isfinite(values)])
+    labels = column.dropna().drop_duplicates()
+    return labels.sort_values(key=lambda each: each.astype(str), ignore_index=True)
+
+
+def _propose(column: pd.Series | Tally, title: str) -> tuple[lk.OutputLikelihood, str]:
+    if isinstance(column, Tally):
+        return proposal_for(column)
     if column.count() == 0:
         problem = "has no rows" if column.empty else "is never observed"
         raise ValueError(f"{title} {problem}. Add rows that observe it, or leave it out of Y.")
@@ -46,7 +55,7 @@ def _propose(column: pd.Series, title: str) -> tuple[lk.OutputLikelihood, str]:
         return lk.Bernoulli(), "true and false"
     if content == "number":
         values = as_numbers(column)
-        return proposal_for(values[np.isfinite(values)])
+        return proposal_for(Tally.of(values[np.isfinite(values)]))
     if content in ("text", "category"):
         return _for_labels(column, title)
     raise ValueError(
@@ -76,56 +85,45 @@ def _for_labels(column: pd.Series, title: str) -> tuple[lk.OutputLikelihood, str
     return lk.Categorical(labels), f"{len(labels)} labels"
 
 
-def proposal_for(y: np.ndarray) -> tuple[lk.OutputLikelihood, str]:
+def proposal_for(y: Tally) -> tuple[lk.OutputLikelihood, str]:
     """The likelihood for some numbers, and the reason."""
-    distinct = np.unique(y)
-    if np.array_equal(distinct, [0, 1]):
+    n = y.counts
+    if n.zeros and n.ones and n.zeros + n.ones == n.size:
         return lk.Bernoulli(), "only 0 and 1"
     # Skewness is undefined for a column that is constant to within rounding.
-    if len(distinct) > 1 and distinct[0] >= 0 and np.ptp(y) > 1e-9 * distinct[-1]:
+    if not n.negatives and y.moments.spread > 1e-10 * y.moments.mean:
         if _has_mass_at_zero(y):
-            amounts = y[y > 0]
-            if (amounts != np.round(amounts)).any() or amounts.min() > _MAX_SMALLEST_COUNT:
-                return lk.Hurdle(
-                    _for_amounts(amounts, _LEAN_IN_A_HURDLE)
-                ), "positive amounts and many exact zeros"
-            if np.median(amounts) > _MAX_SMALLEST_COUNT:
+            if n.fractions or not n.small:
+                amounts = _for_amounts(y, _LEAN_IN_A_HURDLE)
+                return lk.Hurdle(amounts), "positive amounts and many exact zeros"
+            if 2 * n.small < n.size - n.zeros:
                 return lk.ZeroInflated(lk.NegativeBinomial()), "large counts and many zeros"
         if _looks_like_counts(y):
             return lk.NegativeBinomial(), "whole numbers that look like counts"
-        if _stays_positive(distinct) and _is_clearly_skewed(y):
+        # If rounded values come within a few steps of zero, a new one could be zero.
+        if not n.zeros and y.least > 3 * y.step and _is_clearly_skewed(y):
             return _for_amounts(y, _LEAN), "positive numbers with a long right tail"
     return lk.Gaussian(), "numbers with no clear sign of a narrower family"
 
 
-def _for_amounts(y: np.ndarray, lean: float) -> lk.OutputLikelihood:
+def _for_amounts(y: Tally, lean: float) -> lk.OutputLikelihood:
     # The logarithm of a Gamma variable leans left; that of a log-normal one is symmetric.
-    return lk.Gamma() if skew(np.log(y)) < lean else lk.LogNormal()
+    return lk.Gamma() if y.logs.skew < lean else lk.LogNormal()
 
 
-def _has_mass_at_zero(y: np.ndarray) -> bool:
-    """Whether zero is far commoner than rounding would make it."""
-    amounts, repeats = np.unique(y[y > 0], return_counts=True)
-    if len(amounts) < _FEWEST_AMOUNTS:
-        return False
-    # Twice as common as any other value, by three standard errors.
-    return bool(np.sqrt(np.sum(y == 0)) > np.sqrt(2 * repeats.max()) + 3 / 2)
-
-
-def _looks_like_counts(y: np.ndarray) -> bool:
-    """Whole numbers that start near zero, lean right and vary about as much as a Poisson's."""
-    is_whole = (y == np.round(y)).all()
-    return bool(
-        is_whole and y.min() <= _MAX_SMALLEST_COUNT and skew(y) > 0.2 and y.var() > 0.7 * y.mean()
+def _has_mass_at_zero(y: Tally) -> bool:
+    """Whether zero is twice as common as any other value, by three standard errors."""
+    return (
+        y.distinct >= _FEWEST_AMOUNTS and y.counts.zeros**0.5 > (2 + 2 * y.repeats) ** 0.5 + 3 / 2
     )
 
 
-def _stays_positive(distinct: np.ndarray) -> bool:
-    """False if rounded values come within a few steps of zero, which a new one could then be."""
-    return bool(distinct[0] > 3 * np.diff(distinct).min())
+def _looks_like_counts(y: Tally) -> bool:
+    """Whole numbers that start near zero, lean right and vary about as much as a Poisson's."""
+    n, (_, mean, spread, skew) = y.counts, y.moments
+    return not n.fractions and n.zeros + n.small > 0 and skew > 0.2 and spread**2 > 0.7 * mean
 
 
-def _is_clearly_skewed(y: np.ndarray) -> bool:
+def _is_clearly_skewed(y: Tally) -> bool:
     """Whether the skewness is large, is beyond chance, and is mostly removed by a logarithm."""
-    standard_error = np.sqrt(6 / len(y))
-    return bool(skew(y) > max(0.75, 3 * standard_error, 2 * skew(np.log(y))))
+    return y.moments.skew > max(0.75, 3 * (6 / y.counts.size) ** 0.5, 2 * y.logs.skew)

@@ -16,6 +16,7 @@ from ..sites.condensing import as_pseudo_rows, condensed
 from ..sites.from_local_q import can_recover, recovered_pseudo_rows
 from ..sites.sketch import FEWEST_ROWS
 from ..storage import INTEGER, NUMERIC, saved
+from .disclosure import Rule
 
 USUAL_PSEUDO_ROWS = 2048
 
@@ -47,17 +48,22 @@ def without_groups(gp: SparseGP) -> SparseGP:
     return flat
 
 
-def detail_of(gp: SparseGP, data: Rows | None, most: int | None) -> Detail | None:
+def detail_of(
+    gp: SparseGP, data: Rows | None, most: int | None, rule: Rule | None
+) -> Detail | None:
     """That of a model's cells, if it has any, from its rows if they are at hand."""
     if most is not None and (not isinstance(most, int | np.integer) or most < 0):
         raise ValueError(f"num_pseudo_rows must be a whole number, zero or more, not {most!r}.")
     cells = without_groups(gp)
     if most == 0 or not cells.levels or (rows := _pseudo_rows(cells, data)) is None:
         return None
-    # A module says nothing about any one group.
-    rows = rows._replace(X=gp.schema.anonymous(rows.X))
+    if rule is None:
+        # A module says nothing about any one group.
+        rows = rows._replace(X=gp.schema.anonymous(rows.X))
+        rows = condensed(cells, rows, most or USUAL_PSEUDO_ROWS, FEWEST_ROWS)
+    elif (rows := rule.pseudo_rows(cells, rows, most or USUAL_PSEUDO_ROWS)) is None:
+        return None
     root = np.zeros((gp.likelihood.latent_dim, 0)) if cells.nugget is None else cells.nugget
-    rows = condensed(cells, rows, most or USUAL_PSEUDO_ROWS, FEWEST_ROWS)
     spaces = list(dict.fromkeys(level.detail_columns for level in cells.levels))
     return Detail(rows, spaces, np.inner(root, root))
 

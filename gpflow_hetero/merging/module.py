@@ -1,6 +1,7 @@
 """A fitted model's findings, without its data: the "module" of Sec. 3.1."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -13,9 +14,10 @@ from scipy.cluster.vq import vq
 from ..copula.statistics import Copula
 from ..core.batch import Rows
 from ..core.dependence import learn_copula
-from ..core.marginals import Conditional
+from ..core.marginals import Conditional, mean_at
 from ..core.points import input_scales, spread_rows
 from ..core.prior import LatentPrior
+from ..core.pseudo_rows import PseudoRows
 from ..core.sites import Sites, SiteTerm
 from ..core.sources import view_of
 from ..core.variational import Whitened
@@ -29,16 +31,31 @@ from ..sites.sketch import Sketch
 from ..storage import FLAG, INTEGER, NUMERIC, OPTIONAL, saved
 from ..structure import copied, structure, variable_of
 from ..tables import InputSchema, duration_in_days
-from ..warning import UsageWarning, warn
 from .detail import Detail, detail_of
+from .disclosure import Rule, coarse_kernel
 from .flattening import flattened
-from .sparse import StandIn, portable_view
+from .sparse import portable_view
 
 SiteKind = Literal["recovered", "plain"]
 # Modules by the title that messages give them, such as "Module 3".
 Titled = Mapping[str, "GPModule"]
 
+MIN_ROWS = 5
 _FEWEST_POINTS, _MOST_POINTS, _POINTS_PER_INDUCING = 12, 500, 3
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The arguments `min_rows`, `num_points` and `num_pseudo_rows` of `GPModule.from_model`."""
+
+    min_rows: int
+    points: int | None
+    pseudo_rows: int | None
+
+    def __post_init__(self) -> None:
+        require_count("min_rows", self.min_rows)
+        if self.points is not None:
+            require_count("num_points", self.points)
 
 
 @saved(
@@ -107,8 +124,8 @@ class Landmarks(NamedTuple):
 class GPModule:
     """What a fitted GP learnt from its data, as Gaussian sites, with its hyperparameters.
 
-    Make one with `from_model`, send it with `save`, and merge many with `EnsembleSVGP`. It holds
-    no rows, but it gives no formal privacy guarantee, and its points may be real inputs.
+    Make one with `from_model`, send it with `save`, and merge many with `EnsembleSVGP`. By
+    default it holds nothing about fewer than five rows. That is not differential privacy.
 
     :ivar elbo: the bound that the module's model reached, if `fit_modules` fitted it.
     :ivar scatter: the prior covariance [J, J] of its model's local latents, if that had any.
@@ -135,6 +152,7 @@ class GPModule:
         model: gpflow.models.GPModel,
         data: Any = None,
         *,
+        min_rows: int = MIN_ROWS,
         sites: SiteKind = "recovered",
         num_points: int | None = None,
         num_pseudo_rows: int | None = None,
@@ -144,26 +162,24 @@ class GPModule:
 
         :param data: the `(X, Y)` that it was fitted to, which gives the best sites. SGPR, VGP and
             GPR use the data that they hold.
+        :param min_rows: the fewest rows, and the fewest people where there are groups, that any
+            part of the module stands for. Pass 1 for data that is not private.
         :param sites: without data, "recovered" finds from q where the data lay, and "plain" is
             the ratio q / p of Eq. 3.11.
-        :param num_points: the size of sites made from data. By default three for each inducing
-            point, from 12 to 500, and above 12 no more than half of the rows. A stream's own
-            sites are kept whole unless it is given.
-        :param num_pseudo_rows: the most that carry a model's detail, each for three rows or more.
-            By default 2,048. Zero leaves the detail out.
+        :param num_points: the most points of a site. By default three for each inducing point,
+            from 12 to 500. With `min_rows=1`, that is above 12 no more than half of the rows, and
+            a stream's own sites are kept whole unless it is given.
+        :param num_pseudo_rows: the most that carry a model's detail, by default
+            2,048. Zero leaves the detail out.
         :param output_names: names for the outputs. Those of one name are merged as one function.
         """
         if sites not in ("recovered", "plain"):
             raise ValueError(f"sites must be 'recovered' or 'plain', not {sites!r}.")
         if sites == "plain" and data is not None:
             raise ValueError("Plain sites do not use data. Leave out data= or sites='plain'.")
-        gp = source_of(model, every_row=sites == "plain")
-        rows = None if sites == "plain" else rows_of(gp, data)
-        detail = detail_of(gp, rows, 0 if sites == "plain" else num_pseudo_rows)
-        module = module_of(gp, rows, sites, num_points)
-        if _carries_sites(gp, sites) and _is_exposed(module):
-            _warn_of_exposure()
-        module = dataclasses.replace(module, detail=detail)
+        gp = checked_view(model, every_row=sites == "plain")
+        sizes = Sizes(min_rows, num_points, 0 if sites == "plain" else num_pseudo_rows)
+        module = make_module(gp, rows_of(gp, data), sizes, sites)
         if output_names is not None:
             module = _renamed(module, output_names)
         return cls(**vars(module))
@@ -208,7 +224,10 @@ class GPModule:
 
 
 def as_modules(given: Iterable[Any], sites: SiteKind) -> dict[str, GPModule]:
-    """Modules from models or modules, by the title that messages give them, such as "Module 3"."""
+    """Modules from models or modules, by the title that messages give them, such as "Module 3".
+
+    Those that are made here are never handed over, so they keep all that their models know.
+    """
     if isinstance(given, GPModule | gpflow.Module):
         raise TypeError("EnsembleSVGP takes a list of models or modules, even if there is one.")
     modules = {}
@@ -216,7 +235,9 @@ def as_modules(given: Iterable[Any], sites: SiteKind) -> dict[str, GPModule]:
         title = f"Module {key!r}"
         try:
             is_module = isinstance(item, GPModule)
-            modules[title] = item if is_module else GPModule.from_model(item, sites=sites)
+            modules[title] = (
+                item if is_module else GPModule.from_model(item, min_rows=1, sites=sites)
+            )
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"{title}: {error}") from error
@@ -225,46 +246,142 @@ def as_modules(given: Iterable[Any], sites: SiteKind) -> dict[str, GPModule]:
     return modules
 
 
-def source_of(model: Any, every_row: bool = False) -> SparseGP:
-    """The view of a model from which a module or a stream is made."""
+def checked_view(model: Any, every_row: bool = False) -> SparseGP:
+    """The view of a model from which a module or a stream is to be made."""
     if not all(np.isfinite(variable_of(leaf)).all() for leaf in structure(model).leaves):
         raise ValueError("The model holds NaN or infinity. Fit it again.")
     gp = view_of(model, every_row)
     require_standard_predictions(gp)
-    return portable_view(gp)
+    return gp
 
 
 def rows_of(gp: SparseGP, data: Any) -> Rows | None:
     """The encoded rows that a model was fitted to, if the caller or its cells have them."""
     if data is not None and gp.sites_hold_all_data:
         raise ValueError("A stream's sites already hold its data. Leave out data=.")
-    if data is None:
-        return gp.rows if isinstance(gp, StandIn) else None
-    return gp.encode(data)
+    if data is not None:
+        return gp.encode(data)
+    return (gp.cells.X.numpy(), gp.cells.Y.numpy()) if gp.cells and gp.has_cells() else None
+
+
+def make_module(
+    model: SparseGP,
+    rows: Rows | None,
+    sizes: Sizes,
+    kind: SiteKind = "recovered",
+    compiled: RowSites | None = None,
+) -> GPModule:
+    """Every module that a user gets is made here.
+
+    :param compiled: for the model as it is.
+    """
+    if not _is_fitted(model):
+        raise ValueError("The model has not been fitted, so it has nothing to put in a module.")
+    gp = portable_view(model, rows, sizes.min_rows)
+    flat, rows = flattened(gp), None if kind == "plain" else rows
+    # Rows alone would not stand for all that a model with pseudo-rows has seen.
+    own = None if gp.pseudo_rows is not None else rows
+    compiled = compiled if flat is model else None
+    if sizes.min_rows == 1:
+        module = module_of(flat, own, kind, sizes.points, compiled)
+        return dataclasses.replace(module, detail=detail_of(gp, rows, sizes.pseudo_rows, None))
+    if (own := _rows_for_sites(flat, own, kind)) is None:
+        sites = _sites_of_posterior(flat, kind)
+    else:
+        X = gp.schema.anonymous(own[0])
+        sites = [*flat.sites(), *observed_row_sites(flat, X, own[1], compiled)]
+    if rows is None and kind == "recovered" and gp.held_data() is not None:
+        rows = own
+    rule = Rule(gp, flat, sites, rows if gp.needs_rows else None, sizes.min_rows)
+    most = sizes.points or usual_points(flat.model.q_mu.shape[0], math.inf)
+    sketches = [rule.sketch(p, most) if p in rule.outputs else None for p in range(len(gp.outputs))]
+    module = _module(flat, list(rule.sites(most)), rule.counts, sketches)
+    return _redacted(module, flat, rule, detail_of(gp, rows, sizes.pseudo_rows, rule))
+
+
+def _is_fitted(gp: SparseGP) -> bool:
+    if gp.sites_hold_all_data:
+        return any(gp.counts())
+    # A model starts with a mean of zero, and a diagonal root with one value for each latent.
+    mean, root = map(np.asarray, gp.q(gp.prior()))
+    is_start = not mean.any() and np.allclose(root, root[:, :1, :1] * np.eye(root.shape[-1]))
+    return not is_start or gp.held_data() is not None
+
+
+def _redacted(module: GPModule, gp: SparseGP, rule: Rule, detail: Detail | None) -> GPModule:
+    """Without the outputs and the labels that are kept back.
+
+    Each field is named here, so that a new one cannot travel unseen.
+    """
+    prior, kept, recoded = gp.prior(), rule.functions, rule.labels.recoded
+    outputs = (module.outputs[p] for p in rule.outputs)
+    marks = module.landmarks.take(np.isin(module.landmarks.function, kept))
+    is_whole, pairs = len(kept) == gp.likelihood.latent_dim, np.ix_(kept, kept)
+    if detail is not None:
+        X, each = detail.rows
+        rows = PseudoRows(recoded(X), [each[p] for p in rule.outputs])
+        detail = Detail(rows, detail.spaces, detail.nugget[pairs])
+
+    def on_kept(site: Sites) -> Sites:
+        """Any function that is left out is taken to be at its fit."""
+        fit = mean_at(prior, gp.q(prior), site.points[0]).T
+        centre = site.centre - np.delete(site.mixing, kept, 2) @ np.delete(fit, kept, 0)
+        return site._replace(
+            points=recoded(site.points), mixing=site.mixing[..., kept], centre=centre
+        )
+
+    return GPModule(
+        schema=rule.labels.schema,
+        outputs=tuple(o._replace(functions=(*map(kept.index, o.functions),)) for o in outputs),
+        named=module.named,
+        sites=tuple(map(on_kept, module.sites)),
+        log_normaliser=module.log_normaliser,
+        landmarks=marks._replace(
+            points=recoded(marks.points), function=np.searchsorted(kept, marks.function)
+        ),
+        kernel=coarse_kernel(module.kernel, marks.points, None if is_whole else kept),
+        mean_function=module.mean_function if is_whole else gpflow.functions.Zero(),
+        scatter=None if module.scatter is None else module.scatter[pairs],
+        copula=module.copula and module.copula.among(rule.outputs, rule.least),
+        detail=detail,
+    )
 
 
 def module_of(
-    gp: SparseGP, rows: Rows | None, kind: SiteKind = "recovered", num_points: int | None = None
+    gp: SparseGP,
+    rows: Rows | None,
+    kind: SiteKind = "recovered",
+    num_points: int | None = None,
+    compiled: RowSites | None = None,
 ) -> GPModule:
-    # Rows alone would not stand for all that a model with pseudo-rows has seen.
-    rows, gp = None if gp.pseudo_rows is not None else rows, flattened(gp)
-    if rows is None and kind == "recovered":
-        rows = None if (held := gp.held_data()) is None else gp.encode(held)
-    if rows is None:
-        return _from_posterior(gp, kind, num_points)
-    gp.copula = gp.copula or learn_copula(gp, *rows, None)
-    return from_rows(gp, rows, num_points)
+    """All that a model without levels has learnt. It may give rows away."""
+    if (rows := _rows_for_sites(gp, rows, kind)) is not None:
+        return _from_rows(gp, rows, num_points, compiled)
+    sites, sketches = _sites_of_posterior(gp, kind), gp.sketches()
+    if _carries_sites(gp, kind) and num_points is not None:
+        sites = [each for batch in sites for each in on_fewer_points(gp, batch, num_points)]
+        sketches = [sketch and sketch.within(num_points) for sketch in sketches]
+    return _module(gp, sites, gp.counts(), sketches)
 
 
-def from_rows(
+def _rows_for_sites(gp: SparseGP, rows: Rows | None, kind: SiteKind) -> Rows | None:
+    """Those that are given, or that the model holds. It learns its copula from them if need be."""
+    if rows is None and kind == "recovered" and (held := gp.held_data()) is not None:
+        rows = gp.encode(held)
+    if rows is not None:
+        if np.isnan(rows[1]).all():
+            raise ValueError(
+                "The data observes nothing. Pass the rows that the model was fitted to."
+            )
+        gp.copula = gp.copula or learn_copula(gp, *rows, None)
+    return rows
+
+
+def _from_rows(
     gp: SparseGP, data: Rows, num_points: int | None, compiled: RowSites | None = None
 ) -> GPModule:
     """The module of a model that was fitted to these rows, beside any sites that it carries."""
     X, Y = data
-    if num_points is not None:
-        require_count("num_points", num_points)
-    if np.isnan(Y).all():
-        raise ValueError("The data observes nothing. Pass the rows that the model was fitted to.")
     # A module says nothing about any one group.
     X = gp.schema.anonymous(X)
     prior, rng, space = gp.prior(), np.random.default_rng(0), gp.kernel_space(X)
@@ -277,8 +394,6 @@ def from_rows(
             continue
         size = num_points or usual_points(prior.Z.shape[1], seen.sum())
         sites.append(site_of_rows(gp, prior, rows, spread_rows(space[seen], size, rng)))
-        if sites[-1].points.shape[1] == seen.sum():
-            _warn_of_exposure()
         if not earlier:
             observed = Y[seen][:, gp.likelihood.columns[p]]
             sketches[p] = Sketch.of(output, X[seen], observed, gp.schema.label_counts, size)
@@ -287,9 +402,11 @@ def from_rows(
     return _module(gp, sites, counts, sketches)
 
 
-def usual_points(num_inducing: int, rows: int) -> int:
+def usual_points(num_inducing: int, rows: float) -> int:
     """The size of a site that is made from rows."""
-    return max(min(_POINTS_PER_INDUCING * num_inducing, _MOST_POINTS, rows // 2), _FEWEST_POINTS)
+    return int(
+        max(min(_POINTS_PER_INDUCING * num_inducing, _MOST_POINTS, rows / 2), _FEWEST_POINTS)
+    )
 
 
 def _carries_sites(gp: SparseGP, kind: SiteKind) -> bool:
@@ -297,44 +414,27 @@ def _carries_sites(gp: SparseGP, kind: SiteKind) -> bool:
     return gp.sites_hold_all_data and gp.pseudo_rows is None and kind == "recovered"
 
 
-def _is_exposed(module: GPModule) -> bool:
-    """Whether a site has more points than one that is made from its rows would by default."""
-    for sites in module.sites:
-        used = sites.mixing.any(axis=(0, 1))
-        rows = sum(o.observations or 0 for o in module.outputs if used[list(o.functions)].any())
-        if sites.points.shape[1] > min(max(rows // 2, _FEWEST_POINTS), rows - 1):
-            return True
-    return False
-
-
-def _from_posterior(gp: SparseGP, kind: SiteKind, num_points: int | None) -> GPModule:
-    prior, model, counts, sketches = gp.prior(), gp.model, gp.counts(), gp.sketches()
+def _sites_of_posterior(gp: SparseGP, kind: SiteKind) -> list[Sites]:
+    prior, model = gp.prior(), gp.model
     q = gp.q(prior)
-    exposed = model.num_data is not None and model.num_data <= model.q_mu.shape[0]
     if _carries_sites(gp, kind):
-        sites, exposed = gp.sites(), False
-        if num_points is not None:
-            require_count("num_points", num_points)
-            sites = [each for batch in sites for each in on_fewer_points(gp, batch, num_points)]
-            sketches = [sketch and sketch.within(num_points) for sketch in sketches]
-    elif not np.any(model.q_mu) and np.isin(np.round(model.q_sqrt, 9), (0, 1)).all():
-        sites = []  # It was never fitted.
+        sites = gp.sites()
+    elif not _is_fitted(gp):
+        sites = []
     elif kind == "recovered":
         inputs = getattr(model, "input_distribution", None)
         sites = recovered_sites(prior, q, gp.schema.category_positions, inputs)
     else:
         sites = ratio_sites(prior, q, Directions(prior, tolerance=1e-7))
-    if exposed:
-        _warn_of_exposure()
     # Inducing points began as rows, so they hold the labels of groups.
     for index, each in enumerate(sites):
         points = gp.schema.anonymous(np.vstack(list(each.points)))
         sites[index] = each._replace(points=points.reshape(each.points.shape))
-    return _module(gp, sites, counts, sketches)
+    return sites
 
 
 def _module(
-    gp: SparseGP, sites: list[Sites], counts: list[int | None], sketches: list[Sketch | None]
+    gp: SparseGP, sites: list[Sites], counts: Sequence[int | None], sketches: list[Sketch | None]
 ) -> GPModule:
     prior, portable = gp.prior(), [output.portable() for output in gp.outputs]
     likelihoods, kernel, mean = copied((portable, gp.model.kernel, gp.model.mean_function))
@@ -377,15 +477,6 @@ def require_standard_predictions(gp: SparseGP) -> None:
             f"{type(gp.source).__name__} has its own predict_f, whose results its kernel, mean and "
             "q do not give, so it cannot become a module. Move the change into one of those."
         )
-
-
-def _warn_of_exposure() -> None:
-    warn(
-        "This module has about as many points as its model had rows, so the observations can be "
-        "worked out from it. If they are private, pass a smaller num_points, and data= unless the "
-        "model is a stream.",
-        UsageWarning,
-    )
 
 
 def landmarks_of(prior: LatentPrior, q: Whitened, found: Sequence[Sites]) -> Landmarks:

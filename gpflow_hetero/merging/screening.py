@@ -17,23 +17,26 @@ _NEIGHBOURS, _DEVIATIONS, _FEWEST_CLASHES = 8, 5.0, 3
 _DRAWS = 32
 
 
-def screen(modules: Titled) -> None:
-    """Refuse a module that holds NaN, and warn of those that add nothing or are there twice."""
+def screened(modules: Titled) -> Titled:
+    """Those that are not repeats. It refuses one that holds NaN, and warns of empty ones."""
     owners: dict[int, str] = {}
-    empty, repeats = [], []
+    empty, repeats = [], {}
     for title, module in modules.items():
         arrays = [array for sites in module.sites for array in sites]
         if not all(np.isfinite(a).all() for a in (*arrays, module.log_normaliser)):
             raise ValueError(f"{title} holds NaN or infinity. Fit its model again, or drop it.")
-        content = hash((*module.output_names, *(array.tobytes() for array in arrays)))
+        labels = tuple(str(output.likelihood.labels) for output in module.outputs)
+        meaning = module.schema, *module.output_names, labels
+        content = hash((meaning, *(array.tobytes() for array in arrays)))
         if not arrays:
             empty.append(in_a_sentence(title))
         elif owners.setdefault(content, title) != title:
-            repeats.append(f"{in_a_sentence(title)} repeats {in_a_sentence(owners[content])}")
+            repeats[title] = f"{in_a_sentence(title)} repeats {in_a_sentence(owners[content])}"
     if len(empty) == len(modules):
         raise ValueError("None of the modules has been fitted. Fit their models first.")
     _warn("These were never fitted, and add nothing", empty)
-    _warn("Some data would be counted twice", repeats)
+    _warn("Each module counts only once", list(repeats.values()))
+    return {title: module for title, module in modules.items() if title not in repeats}
 
 
 def warn_of_contradictions(aligned: Aligned) -> None:

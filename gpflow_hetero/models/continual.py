@@ -19,7 +19,8 @@ from ..likelihoods.heterogeneous import Outputs
 from ..logs import LogDir, open_log
 from ..memory import require_room
 from ..merging.flattening import flattened
-from ..merging.module import module_of, rows_of, source_of
+from ..merging.module import checked_view, module_of, rows_of
+from ..merging.sparse import portable_view
 from ..optimise.driver import Settings
 from ..planning.build import build, require_model_room
 from ..planning.choose import read_and_choose
@@ -269,8 +270,8 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
 
         The other arguments are those of `from_data`.
         """
-        source = source_of(model)
-        rows = rows_of(source, data)
+        source = checked_view(model)
+        source, rows = portable_view(source), rows_of(source, data)
         is_local = carry == "sites" and can_carry(source, rows is not None)
         if not is_local:
             if carry == "sites" and can_carry(source, has_data=True):
@@ -279,7 +280,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
                     "latents, and so predicts worse. Pass the rows as data=.",
                     FitWarning,
                 )
-            source = flattened(source)
+            source, rows = flattened(source), rows if source.pseudo_rows is None else None
         capacity = Capacity.of(source.levels, max_groups, num_pseudo_rows)
         parts, active = padded_copy(source, num_inducing)
         site_points = 1 if is_local else num_site_points

@@ -16,7 +16,7 @@ from ..core.pseudo_rows import PseudoRowStore
 from ..merging.alignment import align
 from ..merging.module import SiteKind, as_modules
 from ..merging.remake import merge_afresh
-from ..merging.screening import screen, warn_of_contradictions
+from ..merging.screening import screened, warn_of_contradictions
 from ..merging.start import Choices, Local, first_merge, local_part
 from ..merging.view import MergedGP
 from ..optimise.driver import Optimiser, Settings
@@ -70,9 +70,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
         sites: SiteKind = "recovered",
         seed: int = 0,
     ) -> None:
-        titled = as_modules(modules, sites)
-        screen(titled)
-        aligned = align(titled)
+        aligned = align(screened(as_modules(modules, sites)))
         Z = None if inducing_points is None else aligned.schema.encode(inducing_points)
         options = dataclasses.replace(
             STAND_IN,

@@ -24,7 +24,7 @@ from ..structure import structure
 RowSites = Callable[[Batch], list[Sites]]
 
 _ROWS_AT_ONCE = 4096
-_ROUGH_SHARE, _CONSTANT_SHARE = 1e-2, 1e2
+_ROUGH_SHARE, _STRAIGHT_SHARE, _CONSTANT_SHARE = 1e-2, 3.0, 1e2
 # A site with slope g and precision λ rises g² / 2λ nats to its peak, and a floor on λ caps that.
 # The cap is (df + 1) / 2 with df = 4: the rise of a Student's t's Gaussian bound at a far outlier.
 _MOST_GAIN = 2.5
@@ -97,10 +97,18 @@ class Interpolator:
     It interpolates how far the functions are from q's mean, so it is exact at that mean. It must
     also pass on what training may still change. So a trainable mean adds a constant to the kernel,
     and a trainable kernel adds a rough part, in case it has taken a small region for a flat one.
+
+    :param straight: whether it must pass on straight effects and those of labels, even of inputs
+        that the kernel has learnt to ignore. Few points would otherwise lose them.
     """
 
     def __init__(
-        self, gp: SparseGP, prior: LatentPrior, functions: Sequence[int], points: np.ndarray
+        self,
+        gp: SparseGP,
+        prior: LatentPrior,
+        functions: Sequence[int],
+        points: np.ndarray,
+        straight: bool = False,
     ) -> None:
         self.points = points
         self._prior = prior
@@ -110,6 +118,7 @@ class Interpolator:
         self._rough = _ROUGH_SHARE * _is_trainable(prior.kernels.kernels)
         self._constant = _CONSTANT_SHARE * _is_trainable(prior.mean_function)
         self._scales = input_scales(points, gp.schema.category_positions) * np.sqrt(points.shape[1])
+        self._schema, self._straight = gp.schema, straight * _is_trainable(prior.kernels.kernels)
         K = self._kernel(points)
         rounding = 4 * np.finfo(points.dtype).eps * np.trace(K - self._constant)
         jitter = max(gpflow.default_jitter() * self._shares.sum(), rounding, 1e-9)
@@ -124,7 +133,19 @@ class Interpolator:
         total = np.tensordot(self._shares, K.numpy().astype(float), 1) + self._constant
         if self._rough:
             total += self._rough * matern32(cdist(self.points / self._scales, X / self._scales))
+        if self._straight:
+            own, others = (self.lines(each) for each in (self.points, X))
+            total += _STRAIGHT_SHARE * own @ others.T
         return total
+
+    def lines(self, X: np.ndarray) -> np.ndarray:
+        """The numbers without their units, and an indicator for each label."""
+        counts = self._schema.label_counts
+        numbers = (
+            (X - self.points.mean(axis=0)) / self._scales * np.ptp(self.points, 0).astype(bool)
+        )
+        flags = (X[:, [d]] == np.arange(count) for d, count in enumerate(counts))
+        return np.hstack([numbers[:, np.equal(counts, 0)], *flags]).astype(float)
 
 
 def interpolate(rows: Sites, weights: Interpolator, centre: np.ndarray) -> Sites:

@@ -49,10 +49,17 @@ def curve_features(column: InputColumn, x: np.ndarray, ends: np.ndarray) -> np.n
     return np.column_stack([ones, x, np.cos(angles)])
 
 
-def input_gradients(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> InputGradients | None:
-    """From some rows and the model's sites. None for so many rows that the priors hardly matter."""
-    if len(X) > _MOST_ROWS:
-        return None
+def input_gradients(
+    gp: SparseGP, X: np.ndarray, Y: np.ndarray, converged: bool = True
+) -> InputGradients:
+    """From some rows and the model's sites.
+
+    The rows are only counted if their pull is not the priors' doing, or if they are so many that
+    the priors hardly matter.
+    """
+    counts = np.array([np.sum(~np.isnan(Y[:, own[0]])) for own in gp.likelihood.columns])
+    if len(X) > _MOST_ROWS or not converged:
+        X, Y = gp.no_rows()
     ends = np.quantile(X if len(X) else gp.known_inputs(), _ENDS, axis=0).T
     inputs = list(zip(gp.schema.columns, ends, strict=True))
     widths = [curve_features(column, np.zeros(0), own).shape[1] for column, own in inputs]
@@ -66,7 +73,6 @@ def input_gradients(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> InputGradient
             np.add.at(rows, groups[:, 0], known * (slopes[:, firsts] != 0))
         for total, (column, own), x in zip(totals, inputs, points.T, strict=True):
             total += curve_features(column, x, own).T @ slopes
-    counts = np.sum(~np.isnan(gp.likelihood.values(Y)), axis=0)
     if not gp.needs_rows or gp.sites_hold_all_data:
         counts += [count or 0 for count in gp.counts()]
     return InputGradients(totals, ends, counts.astype(float), by_group)

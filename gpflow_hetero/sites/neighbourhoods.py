@@ -9,7 +9,13 @@ _POWER_STEPS = 6
 _POWER_OF_DISTANCE = 0.5
 
 
-def neighbourhoods(points: np.ndarray, mass: np.ndarray, most: int, least: float) -> np.ndarray:
+# Whose row [N] each point is, and the fewest people that a set may have.
+People = tuple[np.ndarray, int]
+
+
+def neighbourhoods(
+    points: np.ndarray, mass: np.ndarray, most: int, least: float, people: People | None = None
+) -> np.ndarray:
     """The set [N] of each of the points [N, D]. There are at most `most` sets.
 
     The set that gains most is cut in two, across its widest direction, until none can be cut.
@@ -20,7 +26,8 @@ def neighbourhoods(points: np.ndarray, mass: np.ndarray, most: int, least: float
     owner, cuts = np.zeros(len(points), int), list[tuple[float, int, np.ndarray, np.ndarray]]()
 
     def consider(label: int, members: np.ndarray) -> None:
-        if (cut := _best_cut(points[members], mass[members], least)) is not None:
+        own = people and (people[0][members], people[1])
+        if (cut := _best_cut(points[members], mass[members], least, own)) is not None:
             gain, beyond = cut
             heapq.heappush(cuts, (-gain, label, members[~beyond], members[beyond]))
 
@@ -84,8 +91,25 @@ def totals(values: np.ndarray, owner: np.ndarray) -> np.ndarray:
     return found
 
 
+def coarsened(
+    mean: np.ndarray, spread: np.ndarray, mass: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The means and spreads [S, D] of some sets, rounded to about a third of each spread.
+
+    Otherwise two sets that differ in one row would give that row away, as would a set whose other
+    rows are all zero. Means move towards the overall one, so they stay within the data's range.
+    """
+    centre = np.average(mean, 0, mass)
+    unit = np.sqrt(np.average(np.square(mean - centre) + np.square(spread), 0, mass))
+    varies = spread > 1e-12 * np.abs(mean)
+    logs = np.log2(np.where(varies, spread, 1.0) / np.where(unit > 0, unit, 1.0))
+    spread = varies * unit * 2 ** (np.round(4 * logs) / 4)
+    step = np.where(varies, spread / 3, 1.0)
+    return np.where(varies, centre + step * np.trunc((mean - centre) / step), mean), spread
+
+
 def _best_cut(
-    points: np.ndarray, mass: np.ndarray, least: float
+    points: np.ndarray, mass: np.ndarray, least: float, people: People | None
 ) -> tuple[float, np.ndarray] | None:
     """The sum of squares that it removes, and which points lie beyond it."""
     total, least = mass.sum(), least * (1 - 1e-9)
@@ -99,7 +123,14 @@ def _best_cut(
     along = centred @ direction
     order = np.argsort(along, kind="stable")
     below, sums = mass[order].cumsum(), (mass * along)[order].cumsum()
-    (allowed,) = np.nonzero((below >= least) & (total - below >= least))
+    is_allowed = (below >= least) & (total - below >= least)
+    if people is not None:
+        ids, fewest = people[0][order], people[1]
+        firsts, lasts = (np.sort(np.unique(each, True)[1]) for each in (ids, ids[::-1]))
+        if len(firsts) < fewest:
+            return None
+        is_allowed[: firsts[fewest - 1]] = is_allowed[len(ids) - 1 - lasts[fewest - 1] :] = False
+    (allowed,) = np.nonzero(is_allowed)
     if not len(allowed):
         return None
     gains = total * np.square(sums[allowed]) / (below[allowed] * (total - below[allowed]))

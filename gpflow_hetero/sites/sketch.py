@@ -4,17 +4,17 @@ A site is precise, but only near the fit that it was made at. A sketch is coarse
 to any fit. Rows that are drawn from it look like the data, so a stale site can be made again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import linalg, special, stats
 from scipy.cluster.vq import vq
 
 from ..core.nugget import root_of
 from ..likelihoods import OutputLikelihood
 from ..storage import INTEGER, NUMERIC, saved
-from .neighbourhoods import neighbourhoods, totals
+from .neighbourhoods import People, coarsened, neighbourhoods, totals
 from .values import from_value_and_class, special_values, value_and_class
 
 FEWEST_ROWS, _MOST_ROWS = 3, 20_000
@@ -58,11 +58,13 @@ class Sketch(NamedTuple):
         observed: np.ndarray,
         input_labels: Sequence[int],
         most: int,
+        people: People | None = None,
     ) -> "Sketch":
         """:param observed: y and its censoring flags, as columns."""
         rows = _single_rows(output, X, observed, input_labels).filled()
-        least = FEWEST_ROWS * rows.mass[0]
-        return rows.combined(neighbourhoods(rows.points(), rows.mass, most, least))
+        people = people and (people[0][_sample(len(X))], people[1])
+        least = (people[1] if people else FEWEST_ROWS) * rows.mass[0]
+        return rows.combined(neighbourhoods(rows.points(), rows.mass, most, least, people))
 
     @classmethod
     def empty(cls, output: OutputLikelihood, input_labels: Sequence[int]) -> "Sketch":
@@ -95,10 +97,44 @@ class Sketch(NamedTuple):
 
     def within(self, most: int) -> "Sketch":
         """With no more than that many bins."""
-        if len(self.mass) <= most:
-            return self
-        size = round(_WHEN_FULL * most)
-        return self.combined(neighbourhoods(self.points(), self.mass, size, FEWEST_ROWS))
+        return (
+            self if len(self.mass) <= most else self.pooled(round(_WHEN_FULL * most), FEWEST_ROWS)
+        )
+
+    def pooled(self, most: int, least: float) -> "Sketch":
+        """With up to `most` bins, each of at least `least` rows."""
+        return self.combined(neighbourhoods(self.points(), self.mass, most, least))
+
+    def relabelled(self, places: Mapping[int, np.ndarray], counts: Sequence[int]) -> "Sketch":
+        """With a new code for each label of some inputs, which then have `counts` labels."""
+        labels, A = (*counts, *self.labels[len(counts) :]), self.labels.count(0)
+        blocks = (
+            np.eye(new)[places[d][:old] if d in places else slice(None)]
+            for d, (old, new) in enumerate(zip(self.labels, labels, strict=True))
+            if old
+        )
+        joining = linalg.block_diag(np.eye(A), *blocks)
+        mean, kept = self.mean @ joining, joining * (joining.sum(axis=0) == 1)
+        spread = np.c_[self.spread[:, :A], np.sqrt(np.maximum(mean - mean**2, 0.0))[:, A:]]
+        return self._replace(
+            labels=labels, mean=mean, spread=spread, gram=kept.T @ self.gram @ kept
+        )
+
+    def coarse(self, least: int) -> "Sketch":
+        """With no number that rests on fewer than `least` rows, if each bin has that many."""
+        A, D = self.labels.count(0), self.limits.shape[1]
+        mean, spread, is_label = self.mean.copy(), self.spread.copy(), np.array(self.labels[:D]) > 0
+        # The other rows of a bin may all have a special value, which leaves y's mean to a few.
+        few = np.round(self.mass * mean[:, A + sum(self.labels[:D])]) < least
+        mean[few, A - 1], spread[few, A - 1] = min(mean[~few, A - 1], default=0.0), 0.0
+        mean[:, :A], spread[:, :A] = coarsened(mean[:, :A], spread[:, :A], self.mass)
+        limits = np.outer([0.0, 1.0], np.subtract(self.labels[:D], 1))
+        limits[:, ~is_label] = np.quantile(mean[:, : A - 1], [0, 1], axis=0)
+        limits = np.where(self.whole[:D] > 0, np.round(limits), limits)
+        # What varies in few bins would show how single rows differ from their bins.
+        is_common = np.count_nonzero(spread, axis=0) >= least
+        gram = self.gram * (np.outer(is_common, is_common) | np.eye(len(is_common), dtype=bool))
+        return self._replace(mean=mean, spread=spread, gram=gram, limits=limits)
 
     def take(self, which: np.ndarray) -> "Sketch":
         mass, mean, spread = self.mass[which], self.mean[which], self.spread[which]
@@ -205,7 +241,7 @@ class Sketch(NamedTuple):
 def _single_rows(
     output: OutputLikelihood, X: np.ndarray, observed: np.ndarray, input_labels: Sequence[int]
 ) -> Sketch:
-    sample = np.sort(np.random.default_rng(0).permutation(len(X))[:_MOST_ROWS])
+    sample = _sample(len(X))
     weight, X, observed = len(X) / len(sample), X[sample].astype(float), observed[sample]
     y, empty = observed[:, 0].astype(float), Sketch.empty(output, input_labels)
     table = np.column_stack([X, *value_and_class(output, y), observed[:, 1:]])
@@ -217,6 +253,10 @@ def _single_rows(
         limits=np.stack([X.min(axis=0), X.max(axis=0)]),
         whole=(values == np.round(values)).all(axis=0),
     )
+
+
+def _sample(rows: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_ROWS])
 
 
 def _labels(output: OutputLikelihood, input_labels: Sequence[int]) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..initialise.proposal import proposal_for
 from ..initialise.table import Table
+from ..initialise.tallies import Tally
 from ..likelihoods import Gaussian
 from ..warning import DataWarning, warn
 from .past import drawn_from_sketch
@@ -40,7 +41,7 @@ def outgrown_proposals(gp: StreamGP) -> Iterator[str]:
         y = drawn_from_sketch(gp, p, min(1.0, _ROWS_TO_JUDGE / count))[1][:, p]
         # Drawn values spill over the ends that the real ones have.
         y = np.maximum(y, sketch.means_of(len(gp.schema.names)).min())
-        better, reason = proposal_for(np.round(y) if sketch.whole[-1] else y)
+        better, reason = proposal_for(Tally.of(np.round(y) if sketch.whole[-1] else y))
         if type(better) is not Gaussian:
             yield (
                 f"{name!r} got a Gaussian from the stream's sample, but its values are now {reason}"

@@ -25,6 +25,9 @@ from .columns import (
 from .contents import as_days, as_numbers, content_of, labels_of, non_numbers
 from .data_checks import lookalike, name_spellings
 
+# In a module, and so in an ensemble, this label stands for any that the module keeps back.
+WITHHELD = "(withheld)"
+
 
 @saved(name=str, kind=str, labels=tuple, zoned=FLAG, group=FLAG)
 @dataclass(frozen=True)
@@ -225,7 +228,14 @@ def _encode_labels(values: pd.Series, column: InputColumn, title: str) -> np.nda
     positions, distinct = pd.factorize(values)
     codes = [code_of.get(label, -1 - number) for number, label in enumerate(distinct)]
     codes = np.array([*codes, np.nan])[positions]
-    if (unknown := codes < 0).any() and not column.group:
+    if (unknown := codes < 0).any() and WITHHELD in code_of and not column.group:
+        warn(
+            f"{title} has the label {first_bad(values, unknown)}, which no module lists. It is "
+            "taken for one that had too few rows to be named.",
+            DataWarning,
+        )
+        return np.where(unknown, code_of[WITHHELD], codes)
+    if unknown.any() and not column.group:
         raise ValueError(
             f"{title} has the unknown label {first_bad(values, unknown)}. The model knows "
             f"{quote(labels)}. Correct or drop such rows, or build the model from a category "

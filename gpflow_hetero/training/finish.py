@@ -36,7 +36,7 @@ def finish(model: Any, data: Any = None) -> None:
 
 def finish_view(gp: SparseGP, X: np.ndarray, Y: np.ndarray, converged: bool) -> None:
     gp.keep_copula(learn_copula(gp, X, Y, gp.copula_of_sites()))
-    gp.model.input_gradients = input_gradients(gp, X, Y) if converged else None
+    gp.model.input_gradients = input_gradients(gp, X, Y, converged)
     if gp.needs_rows and gp.model.input_distribution is None:
         rows = sample_rows(X, Y, _ROWS_OF_INPUTS)[0]
         gp.model.input_distribution = InputDistribution.of(rows, gp.schema)

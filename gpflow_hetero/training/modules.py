@@ -10,12 +10,9 @@ from tqdm.auto import tqdm
 
 from ..core.compiled import Compiler
 from ..core.dependence import learn_copula
-from ..initialise.agreement import Columns, agreeing_on, propose_for_all
+from ..initialise.agreement import Summaries, agreeing_on, coarse, propose_for_all
 from ..likelihoods import OutputLikelihood
-from ..merging.detail import detail_of
-from ..merging.flattening import flattened
-from ..merging.module import GPModule, from_rows, require_standard_predictions
-from ..merging.sparse import portable_view
+from ..merging.module import MIN_ROWS, GPModule, Sizes, make_module, require_standard_predictions
 from ..optimise.driver import Settings
 from ..optimise.exact import optimiser_of
 from ..planning.options import planning_sparse_models
@@ -37,8 +34,7 @@ class Job(NamedTuple):
 
     build: Build
     settings: Settings
-    num_points: int | None
-    num_pseudo_rows: int | None
+    sizes: Sizes
     name: str
     agreed: Mapping[str, OutputLikelihood]
 
@@ -67,6 +63,7 @@ def fit_modules(
     build: Build,
     *,
     client: Any = None,
+    min_rows: int = MIN_ROWS,
     num_points: int | None = None,
     num_pseudo_rows: int | None = None,
     progress: bool = True,
@@ -80,16 +77,17 @@ def fit_modules(
         a Dask `Delayed` or `Future` of the pair, so that the rows never come here.
     :param build: returns a new `HeterogeneousSVGP` or stock `SVGP`. If it leaves the likelihoods
         to `from_data`, its first model is dropped. It is called again once they are proposed from
-        about 1,000 values of each partition's outputs.
+        rounded summaries of each partition's outputs.
     :param client: a `distributed.Client`, whose workers must have this package installed. They
         use the caller's GPflow settings, and their warnings are raised here.
-    :param num_points: see `GPModule.from_model`, also for `num_pseudo_rows`.
+    :param min_rows: see `GPModule.from_model`, also for `num_points` and `num_pseudo_rows`.
     :param settings: `max_steps`, `batch_size`, `learning_rate`, `tolerance`, `shrinkage` and
         `seed` of `fit`.
     :raises PartitionError: after trying all the partitions, if any failed. After Ctrl-C, the
         `KeyboardInterrupt` has the same `.modules`.
     """
-    job = Job(build, Settings(**settings), num_points, num_pseudo_rows, uuid.uuid4().hex, {})
+    sizes = Sizes(min_rows, num_points, num_pseudo_rows)
+    job = Job(build, Settings(**settings), sizes, uuid.uuid4().hex, {})
     by_name, given = isinstance(partitions, Mapping), {}
     keys: list[Any] = []
 
@@ -100,15 +98,15 @@ def fit_modules(
             yield key, part
 
     def results() -> Iterator[tuple[Any, Any]]:
-        samples = {}
+        summaries = {}
         for key, result in run_each(_fit_one, listed(), job, client):
             if isinstance(result, Mapping):
-                samples[key] = result
+                summaries[key] = result
             else:
                 del given[key]
                 yield key, result
-        if samples:
-            agreed = job._replace(agreed=propose_for_all(samples.values()))
+        if summaries:
+            agreed = job._replace(agreed=propose_for_all(summaries.values()))
             yield from run_each(_fit_one, given.items(), agreed, client)
 
     modules, failures = {}, {}
@@ -129,18 +127,18 @@ def fit_modules(
     return modules if by_name else list(modules.values())
 
 
-def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Columns:
-    """A partition's module, or samples of its outputs if they still need a proposal."""
+def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Summaries:
+    """A partition's module, or summaries of its outputs if they still need a proposal."""
     data = split_pair(partition() if callable(partition) else partition, "A partition")
-    with agreeing_on(job.agreed) as samples, planning_sparse_models():
+    with agreeing_on(job.agreed) as summaries, planning_sparse_models():
         try:
             model = job.build(*data)
         except Exception:
             # A partition alone may allow no proposal, as when it has only one class.
-            if not samples:
+            if not summaries:
                 raise
-    if samples:
-        return samples
+    if summaries:
+        return coarse(summaries, job.sizes.min_rows)
     (gp, X, Y, gaps), settings = prepare(model, data), job.settings
     if obstacle := gp.obstacle():
         raise TypeError(obstacle)
@@ -152,12 +150,10 @@ def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Columns:
         X, last = train_with_gaps(gp, optimiser, (X, Y), gaps, settings)
         gp.copula = learn_copula(gp, X, Y, gp.copula_of_sites())
         require_standard_predictions(gp)
-        own, gp = gp, portable_view(gp)
-        is_plain = gp is own and not gp.levels
-        compiled = (lambda rows: compiler.run(row_sites, gp, data=rows)) if is_plain else None
-        module = from_rows(flattened(gp), (X, Y), job.num_points, compiled)
-        detail = detail_of(gp, (X, Y), job.num_pseudo_rows)
+        module = make_module(
+            gp, (X, Y), job.sizes, compiled=lambda rows: compiler.run(row_sites, gp, data=rows)
+        )
     if not last.converged:
         stopped = f"A partition's fit stopped at max_steps={settings.max_steps}"
         warn(f"{stopped} (partition {name}).", FitWarning)
-    return dataclasses.replace(module, elbo=last.value, detail=detail)
+    return dataclasses.replace(module, elbo=last.value)

@@ -120,9 +120,9 @@ def _columns(given: Any, data: tuple[Any, Any], title: str) -> pd.DataFrame:
 
 def _checked(trial: Trial, data: tuple[Any, Any]) -> Trial:
     """With any likelihoods that a model of all the rows needs proposed, once that can be built."""
-    with agreeing_on({}) as samples:
+    with agreeing_on({}) as summaries:
         trial.build(*data)
-    return trial._replace(agreed=propose_for_all([samples]))
+    return trial._replace(agreed=propose_for_all([summaries]))
 
 
 def _listing_labels(table: Any, role: str) -> Any:

@@ -137,16 +137,13 @@ def test_freezing_between_updates_is_respected():
     np.testing.assert_equal(gpflow.utilities.read_values(stream.kernel), before)
 
 
-def test_num_points_bounds_a_streams_module_and_a_warning_asks_for_it():
+def test_num_points_bounds_a_streams_module():
     x = np.random.default_rng(0).uniform(0, 6, 100)
     y = np.sin(x) + 0.3 * np.random.default_rng(1).normal(size=100)
     stream = streamed([(x, y)], GAUSSIAN, **SMALL)
-    with pytest.warns(UserWarning, match="observations can be worked out"):
-        whole = gh.GPModule.from_model(stream)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "This module")
-        small = gh.GPModule.from_model(stream, num_points=20)
-        gh.ContinualSVGP.from_model(stream, num_inducing=20)
+    whole = gh.GPModule.from_model(stream, min_rows=1)
+    small = gh.GPModule.from_model(stream, min_rows=1, num_points=20)
+    assert gh.GPModule.from_model(stream, num_points=9).sites[0].points.shape[1] == 9
     assert small.sites[0].points.shape[1] == 20 and len(small.outputs[0].sketch.mass) <= 20
     ensembles = [
         merged([m], kernels=stream.kernel.kernels, num_inducing=15) for m in (small, whole)

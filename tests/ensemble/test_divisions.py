@@ -105,11 +105,10 @@ def test_unequal_noise_weighs_the_modules_and_draws_a_warning():
     assert_allclose(ensemble.predict_f(X)[0], wave(X), atol=0.15)
 
 
-@pytest.mark.filterwarnings("ignore:This module has as many points")
 def test_modules_of_a_year_each_merge_to_a_yearly_season():
     t, X = np.arange(60), pd.DataFrame({"date": pd.date_range("2015", periods=60, freq="MS")})
     true = 5 * np.sin(2 * np.pi * t / 12)
     y = true + 0.5 * np.random.default_rng(0).normal(size=60)
     parts = [(X[k : k + 12], y[k : k + 12]) for k in range(0, 48, 12)]
-    modules = gh.fit_modules(parts, gh.HeterogeneousSVGP.from_data, num_points=12, progress=False)
+    modules = gh.fit_modules(parts, gh.HeterogeneousSVGP.from_data, min_rows=1, progress=False)
     assert_allclose(merged(modules).predict_y(X[48:])[0][:, 0], true[48:], atol=1.0)

@@ -24,13 +24,14 @@ def pretend(likelihood, columns=("x",), name="y"):
     y = pd.Series([(likelihood.labels or [1])[-1]] * 9, name=name)
     model = gh.HeterogeneousSVGP.from_data(X, y, [likelihood], num_inducing=3, **PLAIN)
     model.q_sqrt.assign(0.5 * model.q_sqrt)
+    model.q_mu.assign(model.q_mu + 0.1)
     return model
 
 
 def test_a_modules_size_does_not_grow_with_the_rows():
     sizes = [
         sum(array.size for sites in from_model(exact(region(0, 2, rows))).sites for array in sites)
-        for rows in (100, 5000)
+        for rows in (500, 5000)
     ]
     assert sizes[0] == sizes[1] < 500
 
@@ -46,12 +47,11 @@ def test_later_changes_to_the_model_do_not_reach_the_module():
     assert module.kernel.variance.numpy() == pytest.approx(4.0)
 
 
-def test_a_gpr_is_compressed_and_one_that_is_not_warns(recwarn):
+def test_a_gpr_is_compressed():
     gpr = gpflow.models.GPR(region(0, 2), gpflow.kernels.Matern32(), noise_variance=0.1)
-    assert from_model(gpr).sites[0].points.shape == (1, 30, 1)
-    assert not [w for w in recwarn if w.category is UserWarning]
-    with pytest.warns(UserWarning, match="observations can be worked out"):
-        from_model(gpr, sites="plain")
+    assert from_model(gpr, min_rows=1).sites[0].points.shape == (1, 30, 1)
+    for sites in ("recovered", "plain"):
+        assert 6 <= from_model(gpr, sites=sites).sites[0].points.shape[1] <= 60 / 5
 
 
 def test_an_unconverged_q_warns_and_keeps_its_mean():
@@ -60,7 +60,7 @@ def test_an_unconverged_q_warns_and_keeps_its_mean():
     model = gpflow.models.SVGP(kernel, lk.Gaussian(), Z, q_mu=Z + 1, q_sqrt=root)
     zero = gpflow.functions.Zero()
     with pytest.warns(UserWarning, match="4.0 times"):
-        module = from_model(model, sites="plain")
+        module = from_model(model, sites="plain", min_rows=1)
     ensemble = gh.EnsembleSVGP([module], kernels=[kernel], inducing_points=Z, mean_function=zero)
     ensemble.kernel.W.assign([[1.0]])
     gpflow.set_trainable([ensemble.kernel, ensemble.inducing_variable], False)
@@ -123,15 +123,13 @@ def sound(curve):
 
 
 @pytest.mark.parametrize("kind", ["ours", "stock"])
-def test_an_unfitted_model_is_named_and_changes_nothing(sound, curve, kind):
+def test_an_unfitted_model_makes_no_module(sound, curve, kind):
     if kind == "ours":
         unfitted = gh.HeterogeneousSVGP.from_data(*curve, [lk.Gaussian()], **SMALL)
     else:
         unfitted = gpflow.models.SVGP(gpflow.kernels.RBF(), lk.Gaussian(), curve[0][:4])
-    with pytest.warns(UserWarning, match="never fitted.*module 1"):
-        both = gh.EnsembleSVGP([sound, unfitted], num_inducing=8)
-    alone = gh.EnsembleSVGP([sound], num_inducing=8)
-    np.testing.assert_allclose(both.predict_y([3.0]), alone.predict_y([3.0]), rtol=1e-6)
+    with pytest.raises(ValueError, match="Module 1: The model has not been fitted"):
+        gh.EnsembleSVGP([sound, unfitted], num_inducing=8)
 
 
 def test_a_collapsed_model_does_not_pin_the_ensemble(sound):

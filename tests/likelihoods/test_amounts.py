@@ -9,8 +9,10 @@ from scipy.special import expit
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero import plotting
+from tests.fitting import fitted
 from tests.likelihoods.cases import X, brute_mean, functions, square
 from tests.likelihoods.tables import amount_model, amounts
+from tests.plain import PLAIN
 
 
 @pytest.mark.parametrize(
@@ -72,7 +74,7 @@ def test_they_pass_through_a_stream_and_a_merge_and_are_scored_and_drawn(eager):
 def test_hurdles_around_different_likelihoods_do_not_merge():
     X, Y = amounts(40, 0)
     models = [
-        gh.HeterogeneousSVGP.from_data(X, Y, {"rain": lk.Hurdle(inner)}, num_inducing=4)
+        fitted(X, Y, {"rain": lk.Hurdle(inner)}, steps=1, num_inducing=4, **PLAIN)
         for inner in (lk.LogNormal(), lk.Weibull())
     ]
     with pytest.raises(ValueError, match=r"as Hurdle\(Weibull\) and module 0 as Hurdle"):

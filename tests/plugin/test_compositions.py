@@ -187,7 +187,7 @@ def test_a_merge_at_fixed_hyperparameters_is_the_pooled_sgpr(seed):
     def sgpr(rows):
         return SGPR((X[rows], Y[rows]), kernel, Z, mean_function=mean, noise_variance=0.3)
 
-    modules = [gh.GPModule.from_model(sgpr(rows)) for rows in (slice(12), slice(12, None))]
+    modules = [gh.GPModule.from_model(sgpr(r), min_rows=1) for r in (slice(12), slice(12, None))]
     ensemble = gh.EnsembleSVGP(modules, kernels=[kernel], inducing_points=Z, mean_function=mean)
     ensemble.kernel.W.assign([[1.0]])
     gh.natural_gradient_step(ensemble, gamma=1.0)
@@ -341,6 +341,7 @@ def test_kernels_that_differ_in_their_active_dims_are_not_averaged():
                 X[:8],
                 noise_variance=0.01,
             ),
+            min_rows=1,
             output_names=[name],
         )
         for d, name in enumerate("ab")
@@ -355,8 +356,9 @@ def test_the_sites_of_a_coregion_model_lie_at_its_codes(curve):
     coregion.W.assign([[1.0], [-1.0]])
     model = SVGP(gk.RBF(active_dims=[0]) * coregion, gl.Gaussian(0.05), X[:12].copy())
     gh.natural_gradient_step(model, (X, curve[1] * (1 - 2 * X[:, 1:])), gamma=1.0)
-    module = gh.GPModule.from_model(model)
-    assert set(module.sites[0].points[..., 1].ravel()) == {0, 1}
+    for min_rows in (5, 1):
+        module = gh.GPModule.from_model(model, min_rows=min_rows)
+        assert set(module.sites[0].points[..., 1].ravel()) == {0, 1}
     merged = gh.EnsembleSVGP([module], inducing_points=X[:12], mean_function=gf.Zero())
     merged.kernel.W.assign([[1.0]])
     gh.natural_gradient_step(merged, gamma=1.0)

@@ -260,7 +260,9 @@ def test_a_loaded_model_trains_on(round_trip, curve):
 
 
 def test_modules_merge_as_before(round_trip, path):
-    sources = (gpflow.models.GPR((X + shift, Y), gk.RBF()) for shift in (0, 1))
+    sources = (
+        gpflow.models.GPR((np.r_[X, 2 * X] + shift, np.r_[Y, Y]), gk.RBF()) for shift in (0, 1)
+    )
     modules = dict(zip("ab", map(GPModule.from_model, sources), strict=True))
     old, new = (EnsembleSVGP(each, num_inducing=4) for each in (modules, round_trip(modules)))
     assert_same(round_trip(new), old)

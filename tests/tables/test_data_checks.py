@@ -210,6 +210,7 @@ def test_an_ensemble_names_labels_that_its_modules_spell_differently():
     def module(island, y):
         X = pd.DataFrame({"x": x, "island": island})
         model = gh.HeterogeneousSVGP.from_data(X, y, [lk.Gaussian()], num_inducing=4)
+        gh.natural_gradient_step(model, (X, y))
         return gh.GPModule.from_model(model, data=(X, y))
 
     with pytest.warns(UserWarning, match="'Dream' and 'dream'"):

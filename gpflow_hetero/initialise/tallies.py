@@ -1,0 +1,110 @@
+"""What a proposal needs to know of an output's numbers, in a form that adds up over partitions."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+# Whole numbers that all exceed this are taken for rounded measurements, such as prices or years.
+SMALL = 20
+
+
+class Moments(NamedTuple):
+    size: int = 0
+    mean: float = 0.0
+    spread: float = 0.0
+    skew: float = 0.0
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Moments":
+        return cls.joined(np.c_[np.ones(len(values)), values, np.zeros((len(values), 2))])
+
+    @classmethod
+    def joined(cls, parts: np.ndarray) -> "Moments":
+        """:param parts: a row of moments for each."""
+        sizes, means, spreads, skews = parts.T
+        if not sizes.any():
+            return cls()
+        mean = np.average(means, weights=sizes)
+        spread = np.sqrt(np.average((means - mean) ** 2 + spreads**2, weights=sizes))
+        gaps, ratios = (each / (spread or 1.0) for each in (means - mean, spreads))
+        skew = np.average(skews * ratios**3 + 3 * gaps * ratios**2 + gaps**3, weights=sizes)
+        return cls(int(sizes.sum()), float(mean), float(spread), float(skew))
+
+    def coarse(self, least: int) -> "Moments":
+        """Rounded, since a few values could be solved for. Fewer than `least` give none."""
+        if self.size < least:
+            return Moments()
+        spread = _rounded(self.spread, 8)
+        mean = round(8 * self.mean / spread) * spread / 8 if spread else self.mean
+        return Moments(self.size, mean, spread, round(self.skew, 1))
+
+
+class Counts(NamedTuple):
+    """:ivar small: of the values above zero and up to `SMALL`."""
+
+    size: int
+    negatives: int
+    zeros: int
+    ones: int
+    small: int
+    fractions: int
+
+
+class Tally(NamedTuple):
+    """The last five describe the positive values alone.
+
+    :ivar repeats: how often the commonest occurs, less one.
+    :ivar step: the least difference between two.
+    """
+
+    counts: Counts
+    moments: Moments
+    logs: Moments
+    distinct: int
+    repeats: int
+    least: float
+    step: float
+
+    @classmethod
+    def of(cls, y: np.ndarray) -> "Tally":
+        kinds = y < 0, y == 0, y == 1, (y > 0) & (y <= SMALL), y != np.round(y)
+        amounts, repeats = np.unique(y[y > 0], return_counts=True)
+        return cls(
+            counts=Counts(len(y), *(int(each.sum()) for each in kinds)),
+            moments=Moments.of(y),
+            logs=Moments.of(np.log(y[y > 0])),
+            distinct=len(amounts),
+            repeats=int(repeats.max(initial=1)) - 1,
+            least=float(amounts.min(initial=np.inf)),
+            step=float(np.diff(amounts).min(initial=np.inf)),
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Tally"]) -> "Tally":
+        counts, moments, logs, distinct, repeats, least, step = zip(*parts, strict=True)
+        return cls(
+            counts=Counts(*np.sum(counts, axis=0).tolist()),
+            moments=Moments.joined(np.array(moments)),
+            logs=Moments.joined(np.array(logs)),
+            # Partitions that repeat no value of their own hardly share any.
+            distinct=max(distinct) if any(repeats) else sum(distinct),
+            repeats=sum(repeats),
+            least=min(least),
+            step=min(step),
+        )
+
+    def coarse(self, least: int) -> "Tally":
+        """With no number from which a value could be worked out."""
+        is_enough = self.logs.size >= least
+        return self._replace(
+            moments=self.moments.coarse(least),
+            logs=self.logs.coarse(least),
+            least=_rounded(self.least, 1) if is_enough else np.inf,
+            step=_rounded(self.step, 1) if is_enough else np.inf,
+        )
+
+
+def _rounded(size: float, steps: int) -> float:
+    """To the nearest of this many steps in each doubling."""
+    return float(2 ** (np.round(steps * np.log2(size)) / steps)) if size else 0.0

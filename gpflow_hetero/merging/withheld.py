@@ -1,0 +1,87 @@
+"""The labels of inputs that a module keeps back: those of people, and those of few rows."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..sites.neighbourhoods import totals
+from ..sites.pools import Census
+from ..tables import InputSchema
+from ..tables.inputs import WITHHELD
+
+
+def columns_of_people(schema: InputSchema, census: Census, least: int) -> list[int]:
+    """Those of labels that are not groups, but seem to name people.
+
+    They have many labels. Most of those have few rows, or else each has its own value of a number,
+    as a patient has an age.
+    """
+    X, found = census.X, []
+    numbers = [d for d, column in enumerate(schema.columns) if not (column.labels or column.group)]
+    for d in np.flatnonzero(schema.label_counts):
+        _, first, owner = np.unique(X[:, d], return_index=True, return_inverse=True)
+        fixed = (x[first] for x in X.T[numbers] if np.array_equal(x[first][owner], x))
+        has_own = any(2 * len(np.unique(values)) > len(first) for values in fixed)
+        are_small = np.median(totals(census.mass, owner)) < least
+        if len(first) >= 2 * least and (are_small or has_own):
+            found.append(int(d))
+    return found
+
+
+def people_of(schema: InputSchema, X: np.ndarray) -> np.ndarray:
+    """A number [N] for each row's person, who is told by the group that has the most labels.
+
+    A group with one label is the site itself, so each row is then a person.
+    """
+    groups = [np.unique(X[:, d], return_inverse=True)[1] for d in schema.group_positions]
+    return max((each for each in groups if each.any()), key=np.max, default=np.arange(len(X)))
+
+
+class Labels(NamedTuple):
+    """:ivar shown: for each column, the codes of the labels that may be named."""
+
+    own: InputSchema
+    shown: Sequence[np.ndarray]
+
+    @classmethod
+    def of(cls, schema: InputSchema, census: Census, least: int) -> "Labels":
+        def is_common(rows: np.ndarray) -> bool:
+            return min(round(census.mass[rows].sum()), len({*census.people[rows]})) >= least
+
+        pairs = zip(census.X.T, schema.label_counts, strict=True)
+        codes = ([code for code in range(count) if is_common(x == code)] for x, count in pairs)
+        return cls(schema, [np.array(each, int) for each in codes])
+
+    @property
+    def usable(self) -> list[np.ndarray]:
+        """The codes that points may have. Failing any that is shown, it is one that no row has."""
+        pairs = zip(self.shown, self.own.label_counts, strict=True)
+        return [codes if len(codes) or not count else np.array([count]) for codes, count in pairs]
+
+    @property
+    def schema(self) -> InputSchema:
+        """With one last label in place of those that are kept back."""
+        columns = list(self.own.columns)
+        for d in self.own.category_positions:
+            labels = [columns[d].labels[code] for code in self.shown[d]]
+            if len(labels) < len(columns[d].labels) and WITHHELD not in labels:
+                labels.append(WITHHELD)
+            columns[d] = dataclasses.replace(columns[d], labels=tuple(labels))
+        return dataclasses.replace(self.own, columns=tuple(columns))
+
+    def places(self) -> dict[int, np.ndarray]:
+        """For each column of labels, the new code of each old one, and of one beyond those."""
+        found = {}
+        for d in np.flatnonzero(self.own.label_counts):
+            labels, old = self.schema.columns[d].labels, (*self.own.columns[d].labels, WITHHELD)
+            code_of = {label: code for code, label in enumerate(labels)}
+            found[int(d)] = np.array([code_of.get(x, code_of.get(WITHHELD, 0)) for x in old])
+        return found
+
+    def recoded(self, points: np.ndarray) -> np.ndarray:
+        points = points.copy()
+        for d, places in self.places().items():
+            points[..., d] = places[points[..., d].astype(int)]
+        return points

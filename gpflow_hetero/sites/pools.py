@@ -1,0 +1,137 @@
+"""Points that each stand for a pool of several people, and sites that are moved onto them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from scipy.spatial import KDTree
+
+from ..core.gram import is_stationary
+from ..core.marginals import Conditional, mean_at
+from ..core.points import input_scales, kernel_columns
+from ..core.sites import Sites
+from ..core.view import SparseGP
+from ..kernels import TableKernel
+from .from_rows import Interpolator
+from .neighbourhoods import coarsened, neighbourhoods, totals
+
+_DRAWS_PER_POINT, _NEIGHBOURS, _MOST_ROWS = 8, 4, 20_000
+_SITES_AT_ONCE = 4096
+_APART = 30.0  # Beside an input's spread of one, this keeps a pool to one code.
+
+
+class Census(NamedTuple):
+    """Where some rows lay.
+
+    :ivar mass: how many rows each of the inputs [N, D] counts as.
+    :ivar people: [N], whose row each one is, or None if each is a mean of different people's.
+    """
+
+    X: np.ndarray
+    mass: np.ndarray
+    people: Any
+
+    @classmethod
+    def around(cls, gp: SparseGP, sites: Sequence[Sites], count: float) -> "Census":
+        """For rows that are not at hand. It lies between the sites' points, which may be real."""
+        X = np.vstack([each.points.reshape(-1, each.points.shape[-1]) for each in sites])
+        mass = np.hstack([np.einsum("bkskt->bs", each.precision).ravel() for each in sites])
+        X, owner = np.unique(X, axis=0, return_inverse=True)
+        mass = totals(np.maximum(mass, 0.0), owner.ravel()) + 1e-300
+        rng, space = np.random.default_rng(0), gp.kernel_space(X)
+        near = KDTree(space).query(space, range(2, _NEIGHBOURS + 2))[1] % len(X)
+        own = np.repeat(np.arange(len(X)), _DRAWS_PER_POINT)
+        others = near[own, rng.integers(_NEIGHBOURS, size=len(own))]
+        # Labels and other codes have no values between them.
+        shares = rng.uniform(0.1, 0.5, (len(own), 1)) * ~_codes(gp, X)
+        drawn = X[own] + shares * (X[others] - X[own])
+        return cls(drawn, count * mass[own] / mass[own].sum(), np.arange(len(own)))
+
+    def take(self, which: np.ndarray) -> "Census":
+        return Census(*(None if array is None else array[which] for array in self))  # type: ignore[arg-type]
+
+    def pools(self, space: np.ndarray, most: int, least: int) -> np.ndarray:
+        """The pool [N] of each row, given coordinates in which to find neighbours."""
+        people = None if self.people is None else (self.people, least)
+        return neighbourhoods(space, self.mass, most, least, people)
+
+    def centres(self, gp: SparseGP, owner: np.ndarray, labels: Sequence[np.ndarray]) -> np.ndarray:
+        """An input [S, D] for each pool, which is about its mean.
+
+        :param labels: for each column, the codes that may be used, if it holds labels.
+        """
+        X, mass = self.X.astype(float), totals(self.mass, owner)[:, None]
+        mean = totals(self.mass[:, None] * X, owner) / mass
+        spread = np.sqrt(totals(self.mass[:, None] * np.square(X - mean[owner]), owner) / mass)
+        found = coarsened(mean, spread, mass[:, 0])[0]
+        # The kernel does not see exposures or trials, so one value serves every pool.
+        unseen = sorted({*range(X.shape[1])} - {*kernel_columns(gp.schema, gp.likelihood)})
+        found[:, unseen] = np.average(mean[:, unseen], 0, mass[:, 0]) if unseen else 0.0
+        found = np.where(_codes(gp, X), np.round(found), found)
+        for d in (d for d, codes in enumerate(labels) if len(codes)):
+            shares = totals(self.mass[:, None] * (X[:, [d]] == labels[d]), owner) / mass
+            found[:, d] = labels[d][_in_proportion(shares)]
+        return gp.schema.anonymous(found).astype(self.X.dtype)
+
+    def points(
+        self, gp: SparseGP, most: int, least: int, labels: Sequence[np.ndarray]
+    ) -> np.ndarray:
+        """The distinct centres of up to `most` pools."""
+        own = self.take(np.sort(np.random.default_rng(0).permutation(len(self.X))[:_MOST_ROWS]))
+        is_code = _codes(gp, own.X) & np.isin(range(self.X.shape[1]), _numbers(gp))
+        codes = _APART * (own.X / input_scales(own.X))[:, is_code]
+        owner = own.pools(np.hstack([gp.kernel_space(own.X), codes]), most, least)
+        return np.unique(own.centres(gp, owner, labels), axis=0)
+
+
+def moved_onto(gp: SparseGP, sites: Sequence[Sites], points: np.ndarray) -> Sites:
+    """The product of sites that have one mixing, as one site at some points [S, D].
+
+    It says how far the functions are from the fit. But the fit may vary faster than the points can
+    follow, so its values there are shifted to have the straight effects that it has at the rows.
+    """
+    prior, mixing = gp.prior(), sites[0].mixing[0]
+    weights = Interpolator(gp, prior, np.flatnonzero(mixing.any(axis=0)).tolist(), points, True)
+    q, K, total = gp.q(prior), len(mixing), Sites.blank(points[None], mixing[None])
+    centre, missed = mixing @ mean_at(prior, q, points).T, np.zeros((K, len(points)))
+    starts = ((each, n) for each in sites for n in range(0, len(each.points), _SITES_AT_ONCE))
+    for batch in (each.take(slice(n, n + _SITES_AT_ONCE)) for each, n in starts):
+        (B, S, _), X = batch.points.shape, np.concatenate(batch.points)
+        fit = (mean_at(prior, q, X) @ mixing.T).reshape(B, S, K).swapaxes(1, 2)
+        batch, A = batch.recentred(fit)[0], weights(X).reshape(-1, B, S)
+        half = (batch.precision.reshape(B, -1, S) @ A.transpose(1, 2, 0)).reshape(B, K, S, K, -1)
+        total.slope[0] += np.einsum("abs,bks->ka", A, batch.slope)
+        total.precision[0] += np.tensordot(A, half, ([1, 2], [0, 2])).swapaxes(0, 1)
+        missed += np.tensordot(fit - np.einsum("abs,ka->bks", A, centre), half, 3)
+    # The less sure the fit is at the points, the further it may be shifted.
+    variances = np.square(mixing) @ np.mean(
+        Conditional.at(prior, tf.constant(points))(q).variance(), 0
+    )
+    lines = np.c_[np.ones(len(points)), weights.lines(points)]
+    lines = np.kron(np.diag(np.sqrt(variances / lines.shape[1])), lines)
+    gram = lines.T @ total.precision.reshape(len(lines), -1) @ lines
+    shift = lines @ np.linalg.solve(gram + np.eye(len(gram)), lines.T @ missed.ravel())
+    return total._replace(centre=(centre + shift.reshape(K, -1))[None])
+
+
+def _codes(gp: SparseGP, X: np.ndarray) -> np.ndarray:
+    """Which columns [D] may be valid only as whole numbers: labels, trials and a Coregion's."""
+    kernels = gp.prior().kernels.kernels
+    is_safe = all(is_stationary(each) or isinstance(each, TableKernel) for each in kernels)
+    is_number = is_safe & np.isin(range(X.shape[1]), _numbers(gp))
+    return np.asarray(~is_number & (np.round(X) == X).all(axis=0))
+
+
+def _numbers(gp: SparseGP) -> list[int]:
+    return sorted({*kernel_columns(gp.schema, gp.likelihood)} - {*gp.schema.category_positions})
+
+
+def _in_proportion(shares: np.ndarray) -> list[int]:
+    """A common label for each pool [S, L]. One that is passed over gains a claim on the next."""
+    claims, found = np.zeros(shares.shape[1]), []
+    for own in shares:
+        claims += own
+        found.append(int(np.argmax(claims + own)))
+        claims[found[-1]] -= own.sum()
+    return found
