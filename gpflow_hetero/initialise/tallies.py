@@ -83,12 +83,13 @@ class Tally(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["Tally"]) -> "Tally":
         counts, moments, logs, distinct, repeats, least, step = zip(*parts, strict=True)
+        total = Counts(*np.sum(counts, axis=0).tolist())
         return cls(
-            counts=Counts(*np.sum(counts, axis=0).tolist()),
+            counts=total,
             moments=Moments.joined(np.array(moments)),
             logs=Moments.joined(np.array(logs)),
-            # Partitions that repeat no value of their own hardly share any.
-            distinct=max(distinct) if any(repeats) else sum(distinct),
+            # Partitions share their small whole numbers, but hardly any other values.
+            distinct=sum(distinct) if total.fractions or not total.small else max(distinct),
             repeats=sum(repeats),
             least=min(least),
             step=min(step),
@@ -96,9 +97,9 @@ class Tally(NamedTuple):
 
     def coarse(self, least: int) -> "Tally":
         """With no number from which a value could be worked out."""
-        is_enough = self.logs.size >= least
+        is_enough, others = self.logs.size >= least, self.counts.size - self.counts.zeros
         return self._replace(
-            moments=self.moments.coarse(least),
+            moments=Moments() if 0 < others < least else self.moments.coarse(least),
             logs=self.logs.coarse(least),
             least=_rounded(self.least, 1) if is_enough else np.inf,
             step=_rounded(self.step, 1) if is_enough else np.inf,

@@ -3,6 +3,7 @@
 This is disclosure control, as networks of health data practise it. It is not differential privacy.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,17 +14,19 @@ import tensorflow as tf
 
 from ..core.batch import Rows
 from ..core.level import groupings_of
+from ..core.points import input_scales
 from ..core.pseudo_rows import PseudoRows
 from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..initialise.warps import no_warps
 from ..kernels.features import Features
+from ..likelihoods import OutputLikelihood
 from ..sites.condensing import places_of, summed_at
 from ..sites.pools import Census, moved_onto
 from ..sites.probe import Probe
 from ..sites.sketch import Sketch
 from ..structure import copied
-from ..tables.inputs import input_title
+from ..tables.inputs import WITHHELD, input_title
 from ..warning import DataWarning, warn
 from .withheld import Labels, columns_of_people, people_of
 
@@ -49,12 +52,14 @@ class Rule:
             groups = max((each.count for each in groupings_of(gp.levels)), default=1)
             self._per_row = min(groups / max(self.counts), 1.0) if groups > 1 else 1.0
             self._census = Census.around(flat, sites, max(self.counts) * self._per_row)
-            people = [round(count * self._per_row) for count in self.counts]
+            counts = map(_fewest_in_sketch, gp.outputs, gp.sketches(), self.counts)
+            people = [math.ceil(count * self._per_row) for count in counts]
         else:
             self._seen, self._per_row = ~np.isnan(gp.likelihood.values(rows[1])), 1.0
             self._census = census_of(gp, rows)
             self.counts = self._seen.sum(axis=0).tolist()
-            people = [len({*self._census.people[seen]}) for seen in self._seen.T]
+            values = gp.likelihood.values(rows[1]).T
+            people = [len({*self._census.people[own]}) for own in map(_telling, gp.outputs, values)]
         self.outputs = self._outputs_to_show(people)
         self.functions = sorted(
             {j for p in self.outputs for j in gp.likelihood.function_indices[p]}
@@ -64,11 +69,20 @@ class Rule:
                 f"{input_title(gp.schema.names[d])} seems to name people, so a module must not "
                 f"list it. Name it in groups=, or make the module with data=. {_OPT_OUT}"
             )
+        _refuse_rare_inputs(gp, least)
         self.labels = Labels.of(gp.schema, self._census, least)
+        hidden = self.labels.blurred(self._census.X) != self._census.X
+        for d in np.flatnonzero(hidden.any(axis=0)):
+            warn(
+                f"{input_title(gp.schema.names[d])} has labels that fewer than {least} rows or "
+                f"people have. The module calls them all {WITHHELD!r}, so an ensemble cannot tell "
+                f"them apart. {_OPT_OUT}",
+                DataWarning,
+            )
 
     def sites(self, most: int) -> Iterator[Sites]:
         """One for each mixing of the functions, whose points are the centres of pools."""
-        alike, usable = defaultdict(list), self.labels.usable
+        alike, usable, blurred = defaultdict(list), self.labels.usable, self.labels.blurred
         for batch in (each for each in self._sites if len(each.points)):
             mixings, which = np.unique(batch.mixing, axis=0, return_inverse=True)
             for number, mixing in enumerate(mixings):
@@ -83,8 +97,10 @@ class Rule:
                 census = Census.around(self._flat, sites, count)
             else:
                 census = self._census.take(self._seen[:, outputs].any(axis=1))
-            points = census.points(self._flat, most, self.least, usable)
-            yield moved_onto(self._flat, sites, points)
+            points = census._replace(X=blurred(census.X)).points(
+                self._flat, most, self.least, usable
+            )
+            yield moved_onto(self._flat, sites, points, blurred)
 
     def sketch(self, p: int, most: int) -> Sketch | None:
         """A stream's own will do, unless its bins may each be one person's rows."""
@@ -118,7 +134,10 @@ class Rule:
                 continue
             blank = PseudoRows.blank(rows.X, cells.likelihood.function_indices).outputs
             own = [(rows.outputs if p in outputs else blank)[p] for p in range(len(blank))]
-            census, own_rows = Census(rows.X, mass, people).take(mass > 0), PseudoRows(rows.X, own)
+            census, own_rows = (
+                Census(self.labels.blurred(rows.X), mass, people).take(mass > 0),
+                PseudoRows(rows.X, own),
+            )
             size = max(most // len(alike), 1)
             owner = census.pools(places_of(cells, census.X), size, self.least)
             X = census.centres(cells, owner, self.labels.usable)
@@ -159,11 +178,37 @@ def coarse_kernel(kernel: Any, points: np.ndarray, functions: Sequence[int] | No
             X = points[:, each.active_dims]
             features.warps.assign(no_warps(X))
             features.centres.assign(X.mean(axis=0))
+            features.scales.assign(input_scales(X, np.flatnonzero(features.labels).tolist()))
             features.bent.assign(0 * features.bent)
             if features.learnt is not None:
                 knots = np.linspace(-2, 2, features.learnt.knots.shape[1])
                 features.learnt.knots.assign(0 * features.learnt.knots + knots)
     return kernel
+
+
+def _refuse_rare_inputs(gp: SparseGP, least: int) -> None:
+    """Their gaps have been filled from those few values."""
+    inputs = getattr(gp.model, "input_distribution", None)
+    for columns, copula in zip(inputs.columns, inputs.copulas, strict=True) if inputs else ():
+        for d, margin in zip(columns, copula.margins, strict=True):
+            if len(margin.values) < least:
+                raise ValueError(
+                    f"{input_title(gp.schema.names[d])} has only {len(margin.values)} value(s), "
+                    f"which a module would give away. Fit the model without it. {_OPT_OUT}"
+                )
+
+
+def _telling(output: OutputLikelihood, y: np.ndarray) -> np.ndarray:
+    """The rows that an output must have enough of: any that have amounts, or else all it has."""
+    amounts = ~np.isnan(y) & ~np.isin(y, output.atoms)
+    return amounts if output.kind == "continuous" and amounts.any() else ~np.isnan(y)
+
+
+def _fewest_in_sketch(output: OutputLikelihood, sketch: Sketch | None, count: int) -> int:
+    """The number of `_telling` rows, as far as a sketch shows it."""
+    if sketch is None or output.kind != "continuous" or not len(output.atoms):
+        return count
+    return round(sketch.mass @ sketch.shares_of_numbers()) or count
 
 
 def _estimated_counts(gp: SparseGP, flat: SparseGP, sites: Sequence[Sites]) -> list[int]:

@@ -28,6 +28,7 @@ from ..sites.from_q import Directions, ratio_sites
 from ..sites.from_rows import RowSites, observed_row_sites, on_fewer_points, site_of_rows
 from ..sites.recovery import recovered_sites
 from ..sites.sketch import Sketch
+from ..state import State
 from ..storage import FLAG, INTEGER, NUMERIC, OPTIONAL, saved
 from ..structure import copied, structure, variable_of
 from ..tables import InputSchema, duration_in_days
@@ -35,6 +36,7 @@ from .detail import Detail, detail_of
 from .disclosure import Rule, coarse_kernel
 from .flattening import flattened
 from .sparse import portable_view
+from .withheld import without_people
 
 SiteKind = Literal["recovered", "plain"]
 # Modules by the title that messages give them, such as "Module 3".
@@ -248,7 +250,9 @@ def as_modules(given: Iterable[Any], sites: SiteKind) -> dict[str, GPModule]:
 
 def checked_view(model: Any, every_row: bool = False) -> SparseGP:
     """The view of a model from which a module or a stream is to be made."""
-    if not all(np.isfinite(variable_of(leaf)).all() for leaf in structure(model).leaves):
+    # State may hold either by design, as cells do for a missing value.
+    learnt = (leaf for leaf in structure(model).leaves if not isinstance(leaf, State))
+    if not all(np.isfinite(variable_of(leaf)).all() for leaf in learnt):
         raise ValueError("The model holds NaN or infinity. Fit it again.")
     gp = view_of(model, every_row)
     require_standard_predictions(gp)
@@ -284,7 +288,8 @@ def make_module(
     compiled = compiled if flat is model else None
     if sizes.min_rows == 1:
         module = module_of(flat, own, kind, sizes.points, compiled)
-        return dataclasses.replace(module, detail=detail_of(gp, rows, sizes.pseudo_rows, None))
+        detail = detail_of(gp, rows, sizes.pseudo_rows, None)
+        return dataclasses.replace(module, schema=without_people(gp.schema), detail=detail)
     if (own := _rows_for_sites(flat, own, kind)) is None:
         sites = _sites_of_posterior(flat, kind)
     else:

@@ -12,6 +12,16 @@ from ..tables import InputSchema
 from ..tables.inputs import WITHHELD
 
 
+def without_people(schema: InputSchema) -> InputSchema:
+    """With none of the labels of its groups."""
+    named = (c.group and c.kind == "category" for c in schema.columns)
+    columns = (
+        dataclasses.replace(column, labels=(WITHHELD,)) if has_labels else column
+        for column, has_labels in zip(schema.columns, named, strict=True)
+    )
+    return dataclasses.replace(schema, columns=tuple(columns))
+
+
 def columns_of_people(schema: InputSchema, census: Census, least: int) -> list[int]:
     """Those of labels that are not groups, but seem to name people.
 
@@ -40,25 +50,34 @@ def people_of(schema: InputSchema, X: np.ndarray) -> np.ndarray:
 
 
 class Labels(NamedTuple):
-    """:ivar shown: for each column, the codes of the labels that may be named."""
+    """:ivar shown: for each column, the codes of the labels that may be named.
+
+    :ivar usable: the codes that points may have. One beyond the last stands for all the others.
+    """
 
     own: InputSchema
     shown: Sequence[np.ndarray]
+    usable: Sequence[np.ndarray]
 
     @classmethod
     def of(cls, schema: InputSchema, census: Census, least: int) -> "Labels":
         def is_common(rows: np.ndarray) -> bool:
             return min(round(census.mass[rows].sum()), len({*census.people[rows]})) >= least
 
-        pairs = zip(census.X.T, schema.label_counts, strict=True)
-        codes = ([code for code in range(count) if is_common(x == code)] for x, count in pairs)
-        return cls(schema, [np.array(each, int) for each in codes])
+        shown, usable = [], []
+        for x, count in zip(census.X.T, schema.label_counts, strict=True):
+            shown.append(np.array([code for code in range(count) if is_common(x == code)], int))
+            has_rest = count and (not len(shown[-1]) or is_common(~np.isin(x, shown[-1])))
+            usable.append(np.append(shown[-1], count) if has_rest else shown[-1])
+        return cls(schema, shown, usable)
 
-    @property
-    def usable(self) -> list[np.ndarray]:
-        """The codes that points may have. Failing any that is shown, it is one that no row has."""
-        pairs = zip(self.shown, self.own.label_counts, strict=True)
-        return [codes if len(codes) or not count else np.array([count]) for codes, count in pairs]
+    def blurred(self, X: np.ndarray) -> np.ndarray:
+        """Inputs [N, D] in which the labels that are kept back have one code, beyond the last."""
+        X = X.copy()
+        for d, count in enumerate(self.own.label_counts):
+            if count:
+                X[~np.isin(X[:, d], self.shown[d]), d] = count
+        return X
 
     @property
     def schema(self) -> InputSchema:

@@ -65,8 +65,10 @@ class ExactOptimiser:
         wanted = math.ceil(share * _STEPS * finer) * bool(self._objective.coordinates.size)
         steps, rate = min(wanted, left), share * _RATE * settings.learning_rate
 
+        count = count_values(data) if steps == wanted else 0
+
         def learn(held: Iterable[gpflow.Parameter] = ()) -> Step:
-            return self._learn(data, settings, observe, steps, rate, held)
+            return self._learn(data, settings, observe, steps, rate, held, count)
 
         last = learn()
         assert gp.fitted is not None
@@ -92,9 +94,10 @@ class ExactOptimiser:
         steps: int,
         rate: float,
         held: Iterable[gpflow.Parameter],
+        count: int,
     ) -> Step:
         """However it ends, the model holds good parameters, and their q."""
-        before, values = self._compiler.snapshot(), count_values(data)
+        before = self._compiler.snapshot()
         gp, objective, refiner = self._gp, self._objective, self._refiner(data)
         frame, start = objective.start(data.X, data.Y, settings.shrinkage)
         rng, last = np.random.default_rng(settings.seed), Step(start, -math.inf)
@@ -125,7 +128,7 @@ class ExactOptimiser:
             return bound
 
         try:
-            for last in climb_uncertain(objective, frame, evaluate, steps, rate, held, rng, values):
+            for last in climb_uncertain(objective, frame, evaluate, steps, rate, held, rng, count):
                 observe(last, commit)
         except BadStartError:
             raise TrainingError(explain_bad_start(objective)) from None

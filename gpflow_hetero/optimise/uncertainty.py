@@ -36,7 +36,7 @@ def climb_uncertain(
 
     :param evaluate: gives the value and the gradient for some share of the rows, and that share.
     :param held: parameters to leave alone.
-    :param count: the observed values in all the rows.
+    :param count: the observed values in all the rows, or zero for a run that is cut short.
     """
     gp, mask, uncertainty = objective.gp, objective.coordinates.mask, Uncertainty(objective)
     usual = rate * ~mask(held) * np.where(mask(_variances(objective)) | _spreads(objective), 2, 1)
@@ -66,7 +66,7 @@ def climb_uncertain(
         move *= np.where(is_loading, np.hypot(0.5, origin + state[0]), 1)
         size = (1 + math.cos(math.pi * step / (steps + 1))) / 2
         state, theta = state + size * rates * move, good[0]
-        if step == steps and strength:
+        if step == steps and strength and count:
             freedom = max(float(np.median(freedoms[2 * steps // 3 :])), 0) + 2 * len(gp.outputs)
             factor = 1 + 2 * min(freedom / count, 1)
             theta = theta + (usual > 0) * _widening(objective, factor, origin + theta)

@@ -139,12 +139,12 @@ class Interpolator:
         return total
 
     def lines(self, X: np.ndarray) -> np.ndarray:
-        """The numbers without their units, and an indicator for each label."""
+        """The numbers without their units, and an indicator for each label and for one more."""
         counts = self._schema.label_counts
         numbers = (
             (X - self.points.mean(axis=0)) / self._scales * np.ptp(self.points, 0).astype(bool)
         )
-        flags = (X[:, [d]] == np.arange(count) for d, count in enumerate(counts))
+        flags = (X[:, [d]] == np.arange(count + bool(count)) for d, count in enumerate(counts))
         return np.hstack([numbers[:, np.equal(counts, 0)], *flags]).astype(float)
 
 

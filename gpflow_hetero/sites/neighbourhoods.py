@@ -101,8 +101,10 @@ def coarsened(
     """
     centre = np.average(mean, 0, mass)
     unit = np.sqrt(np.average(np.square(mean - centre) + np.square(spread), 0, mass))
+    unit = 2 ** (np.round(4 * np.log2(np.where(unit > 0, unit, 1.0))) / 4)
+    centre = np.ceil(12 * centre / unit) * unit / 12
     varies = spread > 1e-12 * np.abs(mean)
-    logs = np.log2(np.where(varies, spread, 1.0) / np.where(unit > 0, unit, 1.0))
+    logs = np.log2(np.where(varies, spread, 1.0) / unit)
     spread = varies * unit * 2 ** (np.round(4 * logs) / 4)
     step = np.where(varies, spread / 3, 1.0)
     return np.where(varies, centre + step * np.trunc((mean - centre) / step), mean), spread

@@ -1,8 +1,9 @@
 """Points that each stand for a pool of several people, and sites that are moved onto them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import gpflow
 import numpy as np
 import tensorflow as tf
 from scipy.spatial import KDTree
@@ -45,7 +46,7 @@ class Census(NamedTuple):
         others = near[own, rng.integers(_NEIGHBOURS, size=len(own))]
         # Labels and other codes have no values between them.
         shares = rng.uniform(0.1, 0.5, (len(own), 1)) * ~_codes(gp, X)
-        drawn = X[own] + shares * (X[others] - X[own])
+        drawn = (X[own] + shares * (X[others] - X[own])).astype(gpflow.default_float())
         return cls(drawn, count * mass[own] / mass[own].sum(), np.arange(len(own)))
 
     def take(self, which: np.ndarray) -> "Census":
@@ -85,11 +86,18 @@ class Census(NamedTuple):
         return np.unique(own.centres(gp, owner, labels), axis=0)
 
 
-def moved_onto(gp: SparseGP, sites: Sequence[Sites], points: np.ndarray) -> Sites:
+def moved_onto(
+    gp: SparseGP,
+    sites: Sequence[Sites],
+    points: np.ndarray,
+    blurred: Callable[[np.ndarray], np.ndarray],
+) -> Sites:
     """The product of sites that have one mixing, as one site at some points [S, D].
 
     It says how far the functions are from the fit. But the fit may vary faster than the points can
     follow, so its values there are shifted to have the straight effects that it has at the rows.
+
+    :param blurred: gives inputs the labels that the points have for them.
     """
     prior, mixing = gp.prior(), sites[0].mixing[0]
     weights = Interpolator(gp, prior, np.flatnonzero(mixing.any(axis=0)).tolist(), points, True)
@@ -99,7 +107,7 @@ def moved_onto(gp: SparseGP, sites: Sequence[Sites], points: np.ndarray) -> Site
     for batch in (each.take(slice(n, n + _SITES_AT_ONCE)) for each, n in starts):
         (B, S, _), X = batch.points.shape, np.concatenate(batch.points)
         fit = (mean_at(prior, q, X) @ mixing.T).reshape(B, S, K).swapaxes(1, 2)
-        batch, A = batch.recentred(fit)[0], weights(X).reshape(-1, B, S)
+        batch, A = batch.recentred(fit)[0], weights(blurred(X)).reshape(-1, B, S)
         half = (batch.precision.reshape(B, -1, S) @ A.transpose(1, 2, 0)).reshape(B, K, S, K, -1)
         total.slope[0] += np.einsum("abs,bks->ka", A, batch.slope)
         total.precision[0] += np.tensordot(A, half, ([1, 2], [0, 2])).swapaxes(0, 1)

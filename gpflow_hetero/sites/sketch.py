@@ -124,8 +124,8 @@ class Sketch(NamedTuple):
         """With no number that rests on fewer than `least` rows, if each bin has that many."""
         A, D = self.labels.count(0), self.limits.shape[1]
         mean, spread, is_label = self.mean.copy(), self.spread.copy(), np.array(self.labels[:D]) > 0
-        # The other rows of a bin may all have a special value, which leaves y's mean to a few.
-        few = np.round(self.mass * mean[:, A + sum(self.labels[:D])]) < least
+        # Where some rows have a special value, y's mean may be that of a few others.
+        few = np.round(self.mass * (1 - self.shares_of_numbers())) > 0
         mean[few, A - 1], spread[few, A - 1] = min(mean[~few, A - 1], default=0.0), 0.0
         mean[:, :A], spread[:, :A] = coarsened(mean[:, :A], spread[:, :A], self.mass)
         limits = np.outer([0.0, 1.0], np.subtract(self.labels[:D], 1))
@@ -139,6 +139,10 @@ class Sketch(NamedTuple):
     def take(self, which: np.ndarray) -> "Sketch":
         mass, mean, spread = self.mass[which], self.mean[which], self.spread[which]
         return self._replace(mass=mass, mean=mean, spread=spread)
+
+    def shares_of_numbers(self) -> np.ndarray:
+        """Of each bin's rows, whose y is none of the special values."""
+        return self.mean[:, self.labels.count(0) + sum(self.labels[: self.limits.shape[1]])]
 
     def means_of(self, column: int) -> np.ndarray:
         """Of an input that holds numbers."""
@@ -198,8 +202,7 @@ class Sketch(NamedTuple):
 
     def filled(self) -> "Sketch":
         """Where all the rows have a special value, the number for y is the least of the others."""
-        mean, A, D = self.mean.copy(), self.labels.count(0), self.limits.shape[1]
-        has_number = mean[:, A + sum(self.labels[:D])] > 0
+        mean, A, has_number = self.mean.copy(), self.labels.count(0), self.shares_of_numbers() > 0
         mean[~has_number, A - 1] = min(mean[has_number, A - 1], default=0.0)
         return self._replace(mean=mean)
 

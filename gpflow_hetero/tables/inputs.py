@@ -180,7 +180,7 @@ class InputSchema:
         for d in self.category_positions:
             column = self.columns[d]
             bad = ~(np.isnan(X[:, d]) | np.isin(X[:, d], np.arange(len(column.labels))))
-            bad &= ~(column.group & (X[:, d] < 0))
+            bad &= ~(column.group & ((X[:, d] < 0) | (WITHHELD in column.labels)))
             if bad.any():
                 raise ValueError(
                     f"{input_title(column.name)} has {first_bad(pd.Series(X[:, d]), bad)}. In a "
@@ -231,7 +231,7 @@ def _encode_labels(values: pd.Series, column: InputColumn, title: str) -> np.nda
     if (unknown := codes < 0).any() and WITHHELD in code_of and not column.group:
         warn(
             f"{title} has the label {first_bad(values, unknown)}, which no module lists. It is "
-            "taken for one that had too few rows to be named.",
+            "taken for one that had too few rows or people to be named.",
             DataWarning,
         )
         return np.where(unknown, code_of[WITHHELD], codes)
@@ -239,7 +239,8 @@ def _encode_labels(values: pd.Series, column: InputColumn, title: str) -> np.nda
         raise ValueError(
             f"{title} has the unknown label {first_bad(values, unknown)}. The model knows "
             f"{quote(labels)}. Correct or drop such rows, or build the model from a category "
-            f"column that lists every label.{name_spellings([*labels, values[unknown].iloc[0]])}"
+            "column that lists every label. If these are ids, name the column in groups=."
+            f"{name_spellings([*labels, values[unknown].iloc[0]])}"
         )
     if unknown.any() and (pair := lookalike(labels, values[unknown].unique())):
         warn(

@@ -112,7 +112,8 @@ def test_a_stream_that_takes_ids_for_categories_is_refused(rng, eager):
 
 def test_a_withheld_label_can_still_be_predicted(rng):
     X, Y = clinic(rng)
-    module = from_model(fitted(X, Y, num_inducing=10, **PLAIN), (X, Y))
+    with pytest.warns(gh.DataWarning, match="'town' of X has labels that fewer than 5"):
+        module = from_model(fitted(X, Y, num_inducing=10, **PLAIN), (X, Y))
     assert module.schema.columns[2].labels == ("Leeds", "York", "(withheld)")
     ensemble = gh.EnsembleSVGP([module])
     with pytest.warns(gh.DataWarning, match="'Lundy'.*no module lists"):
@@ -201,3 +202,48 @@ def test_workers_send_no_values_for_a_proposal(draw, family, rng):
     assert propose_for_all(sent)["y0"].family_name.startswith(family)
     numbers = np.hstack([np.hstack(each["y0"]) for each in sent])
     assert not np.isin(numbers[numbers != numbers.round()], np.hstack(values)).any()
+
+
+@pytest.mark.parametrize("with_rows", [True, False])
+def test_an_output_that_one_person_has_is_left_out(with_rows, rng):
+    X, Y = clinic(rng, 200, 10)
+    Y["rare"] = pd.Series([53.7, 53.9])
+    model = fitted(X, Y, [lk.Gaussian()] * 2, steps=3, groups="patient", num_inducing=5)
+    with pytest.warns(gh.DataWarning, match="leaves out 'rare'"):
+        assert from_model(model, (X, Y) if with_rows else None).output_names == ["pressure"]
+
+
+def test_the_amounts_of_few_people_are_left_out_whatever_their_zeros(rng):
+    X, Y = clinic(rng, 200, 10)
+    Y["cost"] = 8765.4321 * (X["patient"] == X["patient"][0])
+    outputs = [lk.Gaussian(), lk.Hurdle(lk.LogNormal())]
+    model = fitted(X, Y, outputs, steps=3, groups="patient", num_inducing=5, detail=False)
+    with pytest.warns(gh.DataWarning, match="leaves out 'cost'"):
+        assert from_model(model, (X, Y)).output_names == ["pressure"]
+
+
+def test_an_input_that_one_row_has_cannot_be_worked_out(curve, sent):
+    X, y = np.c_[curve[0], np.eye(60)[0] * 1234.567], curve[1]
+    raw = sent(from_model(fitted(X, y, steps=1, num_inducing=5, detail=False), (X, y)))
+    assert held([X[0, 1], X[:, 1].mean(), X[:, 1].std()], raw) == 0
+
+
+def test_an_input_that_one_row_observes_is_refused(curve):
+    X = np.c_[curve[0], np.r_[41.2345, np.full(59, np.nan)]]
+    with pytest.raises(ValueError, match="'x1' of X has only 1 value"):
+        from_model(fitted(X, curve[1], steps=1, num_inducing=5, **PLAIN), (X, curve[1]))
+
+
+def test_withheld_labels_do_not_bias_the_one_that_is_shown(rng):
+    X = pd.DataFrame({"x": rng.uniform(0, 1, 96), "arm": ["a"] * 64 + [*"bcdefghi"] * 4})
+    y = X["x"] + 3 * (X["arm"] != "a") + 0.2 * rng.normal(size=96)
+    with pytest.warns(gh.DataWarning):
+        fit(merged := gh.EnsembleSVGP([from_model(fitted(X, y, detail=False), (X, y))]))
+        errors = merged.predict_y(X)[0][:, 0] - y
+    assert abs(np.mean(errors[:64])) < 0.1 and abs(np.mean(errors[64:])) < 0.4
+
+
+def test_float32_needs_no_rows(curve):
+    with gpflow.config.as_context(gpflow.config.Config(float=np.float32, jitter=1e-4)):
+        module = from_model(fitted(*curve, steps=1, num_inducing=5, **PLAIN))
+    assert module.sites[0].points.dtype == np.float32

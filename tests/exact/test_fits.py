@@ -109,3 +109,12 @@ def test_a_constant_noise_is_akaikes_estimate_for_new_rows(rng):
     # With a flat prior of the user's, it is left at the most likely value.
     assert y.var() * 0.98 < noises[1] < y.var(ddof=1) * 1.02
     assert noises[0] > y.var() * (1 + 4 / 12)
+
+
+@pytest.mark.filterwarnings("ignore:fit stopped")
+def test_short_fits_do_not_widen_a_model_again_and_again(curve):
+    model = fitted(*curve)
+    before = np.mean(model.predict_y(curve[0])[1])
+    for _ in range(6):
+        fit(model, curve, max_steps=2)
+    assert np.mean(model.predict_y(curve[0])[1]) < 1.1 * before
