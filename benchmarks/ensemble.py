@@ -7,6 +7,8 @@ the pooled fit's hyperparameters. "Free" modules were trained by GPflow's SciPy 
 without their data.
 """
 
+from functools import partial
+
 import gpflow
 import numpy as np
 import pandas as pd
@@ -88,7 +90,7 @@ def toy_scores(models, partitions, seed):
 
 
 def stock_modules(partitions):
-    return gh.fit_modules(partitions, stock_svgp, progress=False)
+    return gh.fit_modules(partitions, stock_svgp, min_rows=1, progress=False)
 
 
 def merged_toy(modules, **options):
@@ -163,7 +165,9 @@ def sunspot_modules(options):
 
     train, test = tasks.split(tasks.sunspots(options.data), 0.2, np.random.default_rng(0))
     partitions = tasks.divide(train, range(len(train[0])), 50)
-    ensemble = merged(gh.fit_modules(partitions, build, progress=False), num_inducing=90)
+    ensemble = merged(
+        gh.fit_modules(partitions, build, min_rows=1, progress=False), num_inducing=90
+    )
     return scores({"fit_modules": ensemble}, partitions, pooled_sgpr(train, 90, 3.0), test, test[1])
 
 
@@ -180,7 +184,9 @@ def banana_modules(options):
         parts = [tasks.take(train, (train[0] > 0) @ [1, 2] == quadrant) for quadrant in range(4)]
         local = [classifier(part, 9) for part in parts]
         models = {
-            "with data": merged(map(gh.GPModule.from_model, local, parts), num_inducing=25),
+            "with data": merged(
+                map(partial(gh.GPModule.from_model, min_rows=1), local, parts), num_inducing=25
+            ),
             "recovered": merged(local, num_inducing=25),
             "plain": merged(local, num_inducing=25, sites="plain"),
         }

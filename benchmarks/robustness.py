@@ -34,7 +34,7 @@ def ensemble(problem):
         return gh.HeterogeneousSVGP.from_data(X, Y, seen, num_inducing=POINTS, **PLAIN)
 
     parts = [(X, pd.DataFrame(Y, columns=names)) for X, Y in portions(problem, 2)]
-    return merged(gh.fit_modules(parts, build, progress=False), num_inducing=POINTS)
+    return merged(gh.fit_modules(parts, build, min_rows=1, progress=False), num_inducing=POINTS)
 
 
 def stream(problem):
