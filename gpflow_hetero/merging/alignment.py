@@ -16,9 +16,10 @@ from ..structure import averaged, structure
 from ..tables import InputSchema
 from ..words import in_a_sentence
 from .classes import common_classes
+from .findings import Landmarks, ModuleOutput
 from .inputs import common_schema
 from .meanings import Member, require_one_meaning
-from .module import GPModule, Landmarks, ModuleOutput, Titled
+from .module import GPModule, Titled
 from .part import Part
 
 

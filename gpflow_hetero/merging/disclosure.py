@@ -36,6 +36,7 @@ _OPT_OUT = "If the data is not private, pass min_rows=1."
 class Rule:
     """Pools each part of one model's module.
 
+    :param least: the fewest rows, and people, in a pool.
     :param gp: the model, and `flat` the view of it whose `sites` are to be pooled.
     :param rows: all those that the model has seen, if they are at hand. Otherwise its sites and
         sketches must tell how many there were, and where.
@@ -97,9 +98,8 @@ class Rule:
                 census = Census.around(self._flat, sites, count)
             else:
                 census = self._census.take(self._seen[:, outputs].any(axis=1))
-            points = census._replace(X=blurred(census.X)).points(
-                self._flat, most, self.least, usable
-            )
+            census = census._replace(X=blurred(census.X))
+            points = census.points(self._flat, most, self.least, usable)
             yield moved_onto(self._flat, sites, points, blurred)
 
     def sketch(self, p: int, most: int) -> Sketch | None:
@@ -134,14 +134,12 @@ class Rule:
                 continue
             blank = PseudoRows.blank(rows.X, cells.likelihood.function_indices).outputs
             own = [(rows.outputs if p in outputs else blank)[p] for p in range(len(blank))]
-            census, own_rows = (
-                Census(self.labels.blurred(rows.X), mass, people).take(mass > 0),
-                PseudoRows(rows.X, own),
-            )
+            census = Census(self.labels.blurred(rows.X), mass, people).take(mass > 0)
+            own_rows = PseudoRows(rows.X, own).take(mass > 0)
             size = max(most // len(alike), 1)
             owner = census.pools(places_of(cells, census.X), size, self.least)
             X = census.centres(cells, owner, self.labels.usable)
-            found.append(summed_at(cells, own_rows.take(mass > 0), owner, X, cells.mean_at))
+            found.append(summed_at(cells, own_rows, owner, X, cells.mean_at))
         return PseudoRows.concatenate(found) if found else None
 
     def _outputs_to_show(self, people: Sequence[int]) -> list[int]:

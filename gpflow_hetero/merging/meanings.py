@@ -9,7 +9,8 @@ import numpy as np
 from ..likelihoods import OutputLikelihood
 from ..warning import DataWarning, warn
 from ..words import in_a_sentence
-from .module import GPModule, ModuleOutput
+from .findings import ModuleOutput
+from .module import GPModule
 
 _SCALES = {"identity": "the value itself", "log": "its logarithm", "logit": "the logit of a share"}
 

@@ -15,8 +15,9 @@ from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..tables import InputSchema
 from .classes import function_map, places
 from .detail import Detail
+from .findings import Landmarks, ModuleOutput
 from .inputs import recoded
-from .module import GPModule, Landmarks, ModuleOutput
+from .module import GPModule
 
 
 class Contribution(NamedTuple):

@@ -23,7 +23,8 @@ from ..structure import structure, variable_of
 from ..warning import FitWarning, warn
 from ..words import in_a_sentence
 from .alignment import Aligned
-from .module import Landmarks, landmarks_of, usual_points
+from .findings import Landmarks, landmarks_of
+from .making import usual_points
 from .noise import outgrown_noises, warn_of_unequal_noise, with_pooled_noise
 from .part import Contribution, Part
 from .pilot import pilot_fit

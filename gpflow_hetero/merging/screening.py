@@ -10,7 +10,8 @@ from ..core.points import embed
 from ..warning import DataWarning, warn
 from ..words import in_a_sentence
 from .alignment import Aligned
-from .module import Landmarks, Titled
+from .findings import Landmarks
+from .module import Titled
 from .part import Contribution
 
 _NEIGHBOURS, _DEVIATIONS, _FEWEST_CLASHES = 8, 5.0, 3

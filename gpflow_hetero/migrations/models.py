@@ -10,7 +10,8 @@ from ..kernels.table import usual_terms
 from ..likelihoods import Gaussian
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..merging.detail import Detail
-from ..merging.module import GPModule, ModuleOutput
+from ..merging.findings import ModuleOutput
+from ..merging.module import GPModule
 from ..models.continual import ContinualSVGP
 from ..models.ensemble import EnsembleSVGP
 from ..models.heterogeneous import HeterogeneousSVGP

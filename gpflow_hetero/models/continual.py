@@ -19,7 +19,7 @@ from ..likelihoods.heterogeneous import Outputs
 from ..logs import LogDir, open_log
 from ..memory import require_room
 from ..merging.flattening import flattened
-from ..merging.module import checked_view, module_of, rows_of
+from ..merging.making import checked_view, module_of, rows_of
 from ..merging.sparse import portable_view
 from ..optimise.driver import Settings
 from ..planning.build import build, require_model_room

@@ -14,7 +14,8 @@ from ..core.bound import Bound
 from ..core.compiled import Compiler
 from ..core.pseudo_rows import PseudoRowStore
 from ..merging.alignment import align
-from ..merging.module import SiteKind, as_modules
+from ..merging.making import SiteKind
+from ..merging.module import as_modules
 from ..merging.remake import merge_afresh
 from ..merging.screening import screened, warn_of_contradictions
 from ..merging.start import Choices, Local, first_merge, local_part

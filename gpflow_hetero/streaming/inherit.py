@@ -11,7 +11,7 @@ from ..core.prior import inducing_sets
 from ..core.sites import Sites
 from ..core.stock import StockGP
 from ..core.view import SparseGP
-from ..merging.module import GPModule
+from ..merging.findings import Findings
 from ..planning.build import require_model_room
 from ..planning.plan import require_count
 from ..planning.points import USUAL_POINTS
@@ -70,7 +70,7 @@ def padded_copy(source: SparseGP, num_inducing: int | None) -> tuple[dict[str, A
     return parts | {"q_mu": np.pad(mean.T, ((0, size - M), (0, 0))), "q_sqrt": q_sqrt}, active
 
 
-def inherit(gp: StreamGP, module: GPModule) -> None:
+def inherit(gp: StreamGP, module: Findings) -> None:
     """Make a module the stream's past. Its sites may span outputs, so they are kept as they are."""
     model, marks, counts = gp.model, module.landmarks, []
     model.inherited = [SiteStore(batch) for batch in in_batches(module.sites)]

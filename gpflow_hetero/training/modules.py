@@ -1,6 +1,5 @@
 """Fitting a model to each of many partitions, here or on a Dask cluster."""
 
-import dataclasses
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -12,7 +11,8 @@ from ..core.compiled import Compiler
 from ..core.dependence import learn_copula
 from ..initialise.agreement import Summaries, agreeing_on, coarse, propose_for_all
 from ..likelihoods import OutputLikelihood
-from ..merging.module import MIN_ROWS, GPModule, Sizes, make_module, require_standard_predictions
+from ..merging.making import MIN_ROWS, Sizes, make_module, require_standard_predictions
+from ..merging.module import GPModule
 from ..optimise.driver import Settings
 from ..optimise.exact import optimiser_of
 from ..planning.options import planning_sparse_models
@@ -156,4 +156,4 @@ def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Summaries:
     if not last.converged:
         stopped = f"A partition's fit stopped at max_steps={settings.max_steps}"
         warn(f"{stopped} (partition {name}).", FitWarning)
-    return dataclasses.replace(module, elbo=last.value)
+    return GPModule(**vars(module) | {"elbo": last.value})
