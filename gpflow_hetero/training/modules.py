@@ -1,5 +1,6 @@
 """Fitting a model to each of many partitions, here or on a Dask cluster."""
 
+import dataclasses
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -156,4 +157,4 @@ def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Summaries:
     if not last.converged:
         stopped = f"A partition's fit stopped at max_steps={settings.max_steps}"
         warn(f"{stopped} (partition {name}).", FitWarning)
-    return GPModule(**vars(module) | {"elbo": last.value})
+    return GPModule(**vars(dataclasses.replace(module, elbo=last.value)))
