@@ -147,7 +147,7 @@ def test_ensembles_streams_and_files_undo_the_shrinkage_too(tmp_path):
     data = table[["arm", "age"]], table["y"]
     model, stream = fitted(*data, **PLAIN), gh.ContinualSVGP.from_data(*data, **PLAIN_STREAM)
     stream.update(data)
-    ensemble = gh.EnsembleSVGP([gh.GPModule.from_model(model, data)])
+    ensemble = gh.EnsembleSVGP([gh.GPModule.from_model(model, data, min_rows=1)])
     fit(ensemble)
     gh.save(model, tmp_path / "model.gph")
     expected = ols("y ~ arm + age", table).fit().params["arm[T.b]"]
@@ -155,6 +155,14 @@ def test_ensembles_streams_and_files_undo_the_shrinkage_too(tmp_path):
         found = gh.effect(each, data[0], "arm")["y"].loc["b"]
         assert abs(found["effect"] - expected) > 0.1
         assert found["unshrunk"] == pytest.approx(expected, abs=0.1)
+
+
+def test_pooled_modules_keep_an_effect():
+    table = faint_trial(6)
+    data = table[["arm", "age"]], table["y"]
+    fit(ensemble := gh.EnsembleSVGP([gh.GPModule.from_model(fitted(*data, **PLAIN), data)]))
+    found = gh.effect(ensemble, data[0], "arm")["y"].loc["b", "unshrunk"]
+    assert found == pytest.approx(ols("y ~ arm + age", table).fit().params["arm[T.b]"], abs=0.1)
 
 
 def test_groups_that_never_observed_an_output_do_not_narrow_its_interval():
