@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gpflow
 import numpy as np
@@ -26,7 +26,7 @@ class Detail(NamedTuple):
     """Pseudo-rows that each stand for several rows, with each site at its own noise.
 
     :ivar spaces: the sets of inputs that have fine structure.
-    :ivar nugget: the covariance [J, J] between groups, which the pseudo-rows take for noise.
+    :ivar nugget: the covariance [J, J] between groups and within pools, which counts as noise.
     """
 
     rows: PseudoRows
@@ -57,15 +57,18 @@ def detail_of(
     cells = without_groups(gp)
     if most == 0 or not cells.levels or (rows := _pseudo_rows(cells, data)) is None:
         return None
+    missed: Any = 0.0
     if rule is None:
         # A module says nothing about any one group.
         rows = rows._replace(X=gp.schema.anonymous(rows.X))
         rows = condensed(cells, rows, most or USUAL_PSEUDO_ROWS, FEWEST_ROWS)
-    elif (rows := rule.pseudo_rows(cells, rows, most or USUAL_PSEUDO_ROWS)) is None:
+    elif (pooled := rule.pseudo_rows(cells, rows, most or USUAL_PSEUDO_ROWS)) is None:
         return None
+    else:
+        rows, missed = pooled
     root = np.zeros((gp.likelihood.latent_dim, 0)) if cells.nugget is None else cells.nugget
     spaces = list(dict.fromkeys(level.detail_columns for level in cells.levels))
-    return Detail(rows, spaces, np.inner(root, root))
+    return Detail(rows, spaces, np.inner(root, root) + missed)
 
 
 def _pseudo_rows(gp: SparseGP, data: Rows | None) -> PseudoRows | None:

@@ -116,9 +116,14 @@ class Rule:
             return None
         return own.relabelled(self.labels.places(), self.labels.schema.label_counts).coarse(least)
 
-    def pseudo_rows(self, cells: SparseGP, rows: PseudoRows, most: int) -> PseudoRows | None:
-        """Outputs that were observed at different rows get pools of their own."""
-        alike, found = defaultdict(list), []
+    def pseudo_rows(
+        self, cells: SparseGP, rows: PseudoRows, most: int
+    ) -> tuple[PseudoRows, np.ndarray] | None:
+        """Outputs that were observed at different rows get pools of their own.
+
+        The fit's covariance [J, J] about the pools' centres comes too, as they cannot show it.
+        """
+        alike, found, gaps = defaultdict(list), [], []
         for p in self.outputs:
             alike[(rows.outputs[p].mass > 0).tobytes()].append(p)
         # Those of a stream are means already. Any others may each be at a real row.
@@ -140,7 +145,11 @@ class Rule:
             owner = census.pools(places_of(cells, census.X), size, self.least)
             X = census.centres(cells, owner, self.labels.usable)
             found.append(summed_at(cells, own_rows, owner, X, cells.mean_at))
-        return PseudoRows.concatenate(found) if found else None
+            gaps.append(cells.mean_at(own_rows.X) - cells.mean_at(X)[owner])
+        if not found:
+            return None
+        missed = np.vstack(gaps)
+        return PseudoRows.concatenate(found), missed.T @ missed / len(missed)
 
     def _outputs_to_show(self, people: Sequence[int]) -> list[int]:
         least = self.least
