@@ -7,17 +7,11 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 import gpflow_hetero as gh
-from gpflow_hetero.planning.options import planning_sparse_models
 
 from . import divided, running
 from .fitting import fitted, merged, merged_parts, modules_of, streamed
 
 QUICK, MOST_GAP = ("penguins", "visits"), 0.15
-
-
-def sparse_fit(task, division):
-    with planning_sparse_models():
-        return default_fit(task, division)
 
 
 def one_noise(task, division):
@@ -34,6 +28,10 @@ def ensemble(task, division):
 
 def unpooled_ensemble(task, division):
     return merged_parts(task.parts(division), task.outputs, min_rows=1)
+
+
+def ensemble_of_elevens(task, division):
+    return merged_parts(task.parts(division), task.outputs, min_rows=11)
 
 
 def stream(task, division):
@@ -65,9 +63,9 @@ def measured(options, method, divisions=("",)):
 
 def divisions(options):
     """Gaps in test NLPD to one default fit. A star marks a large one that drew no warning."""
-    pooled, sparse = (measured(options, m)["nlpd"].droplevel(1) for m in (default_fit, sparse_fit))
+    pooled = measured(options, default_fit)["nlpd"].droplevel(1)
     rows, listings = {}, {}
-    for method in ensemble, unpooled_ensemble, stream, reversed_stream:
+    for method in ensemble, unpooled_ensemble, ensemble_of_elevens, stream, reversed_stream:
         runs = measured(options, method, divided.DIVISIONS)
         gap = runs["nlpd"].sub(pooled, level=0)
         is_silent = (gap > MOST_GAP) & ~runs["warned"]
@@ -77,7 +75,6 @@ def divisions(options):
             f"Over {MOST_GAP}": (gap > MOST_GAP).sum(),
             "Of those, without a warning": is_silent.sum(),
             "Refused": gap.isna().sum(),
-            "Median gap to a sparse fit": runs["nlpd"].sub(sparse, level=0).median(),
         }
         cells = gap.map("{:.3f}".format) + is_silent.map({True: " *", False: ""})
         table = cells.mask(gap.isna(), "refused").unstack()

@@ -9,7 +9,7 @@ import gpflow_hetero as gh
 
 from . import tasks
 
-# The thesis's plain model. A stream has no `varying_noise`.
+# The thesis's plain model. A stream with such a kernel has one noise in any case.
 PLAIN_STREAM = {"kernels": gpflow.kernels.Matern32, "detail": False, "groups": False}
 PLAIN = {**PLAIN_STREAM, "varying_noise": False}
 

@@ -8,6 +8,8 @@ import warnings
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from gpflow_hetero.planning.choose import read_and_choose
+from gpflow_hetero.planning.options import Options
 from tests.plain import PLAIN
 from tests.settings import eagerly
 
@@ -16,6 +18,12 @@ def small(X, Y, likelihood=None):
     """The plain model in the form that most tests share."""
     outputs = [likelihood or lk.Gaussian()]
     return gh.HeterogeneousSVGP.from_data(X, Y, outputs, num_inducing=10, **PLAIN)
+
+
+def without_cells(X, Y, outputs=None, groups=None, **options):
+    """A model whose detail is searched for and goes into levels, as that of a large map does."""
+    options = Options(**{"varying_noise": False} | options, is_sparse=True)
+    return gh.HeterogeneousSVGP.from_plan(read_and_choose(X, Y, outputs, (), groups, options))
 
 
 def fit(model, data=None, **settings):

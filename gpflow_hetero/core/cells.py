@@ -66,6 +66,22 @@ class ExactCells(gpflow.Module):
         for name, value in zip(_ARRAYS, values, strict=True):
             getattr(self, name).assign(np.asarray(value, self.X.dtype.as_numpy_dtype))
 
+    def add(
+        self, rows: Any, cells: np.ndarray, precisions: np.ndarray, targets: np.ndarray
+    ) -> None:
+        """Give each row a new point in its cell, with these sites [Q, N]."""
+        points, sites = self.points.numpy(), np.stack([self.precisions, self.targets])
+        slots = sites[0].any(axis=1).sum(axis=1)[cells] + np.sum(
+            np.tril(cells[:, None] == cells, -1), axis=1
+        )
+        no, extra = (0, 0), (0, max(slots.max() + 1 - points.shape[1], 0))
+        points, sites = np.pad(points, (no, extra, no), "edge"), np.pad(sites, (no, no, no, extra))
+        points[cells, slots] = rows[0]
+        sites[:, cells, :, slots] = np.transpose([precisions, targets], (2, 0, 1))
+        rows = map(np.vstack, zip((self.X, self.Y), rows, strict=True))
+        tree = Partition(self.planes.numpy(), np.zeros(0))
+        self.hold(rows, Layout(self.projection.numpy(), tree), points, sites)
+
     def basis(self, X: tf.Tensor) -> tf.Tensor:
         return Coordinates(self.features, tf.gather(X, self.columns, axis=1), None).basis
 

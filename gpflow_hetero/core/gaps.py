@@ -19,6 +19,7 @@ _MOST_ROWS, _MOST_VALUES, _MOST_SCORES = 2000, 200, 64
 _EM_STEPS = 6
 # A row that lacks its group's label is a group of its own, with a code that counts down from here.
 _UNLABELLED_IN_TRAINING, _UNLABELLED_LATER = -(2**22), -(2**23)
+_MADE_UP = -3 * 2**22
 
 
 @saved(columns=[[INTEGER]], copulas=[TableCopula])
@@ -84,6 +85,15 @@ def columns_with_gaps(schema: InputSchema, likelihood: HeterogeneousLikelihood) 
 def is_unlabelled(labels: np.ndarray) -> np.ndarray:
     """Which rows [N, K] of a group's columns stand for a missing label."""
     return np.any((labels <= _UNLABELLED_IN_TRAINING) & (labels > _UNLABELLED_LATER), axis=1)
+
+
+def is_made_up(labels: np.ndarray) -> np.ndarray:
+    """Which are of the groups that stand in for a module's."""
+    return np.any(labels <= _MADE_UP, axis=1)
+
+
+def made_up_labels(numbers: np.ndarray) -> np.ndarray:
+    return _MADE_UP - numbers
 
 
 def spare_labels(count: int, width: int) -> np.ndarray:

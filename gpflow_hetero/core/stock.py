@@ -33,7 +33,7 @@ class StockGP(SparseGP):
     def __init__(self, model: gpflow.models.SVGP, source: Any = None) -> None:
         super().__init__(model, InputSchema.unnamed(_count_inputs(model)))
         self.source, self.levels = source or model, ()
-        self.nugget = self.pseudo_rows = self.copula = None
+        self.nugget = self.pseudo_rows = self.held = self.copula = None
 
     def obstacle(self) -> str | None:
         kernel, points = self.model.kernel, self.model.inducing_variable

@@ -34,6 +34,7 @@ from .points import kernel_space
 from .predict import Predictor
 from .prior import LatentPrior, count_functions
 from .pseudo_rows import PseudoRows, PseudoRowStore
+from .row_store import RowStore
 from .sites import Sites, SiteTerm
 from .tensors import as_default_float, data_tensors, input_tensor
 from .variational import Whitened
@@ -59,6 +60,7 @@ class SparseGP:
     :ivar cells: None, or the exact cells of the global latents, which may still be empty.
     :ivar nugget: None, or the loadings [J, J] of local latents that are kept at their prior.
     :ivar pseudo_rows: None, or what stands for the rows that its local latents no longer have.
+    :ivar held: None, or the rows that it keeps of its past or of its modules.
     :ivar copula: the dependence within a row, if it has been learnt.
     :param points_are_rows: whether we froze the inducing points, at all the distinct rows or at
         rows that cover a record's seasons.
@@ -87,6 +89,7 @@ class SparseGP:
         self.cells: ExactCells | None = getattr(model, "cells", None)
         self.nugget = getattr(model, "scatter", None)
         self.pseudo_rows: PseudoRowStore | None = getattr(model, "pseudo_rows", None)
+        self.held: RowStore | None = getattr(model, "held_rows", None)
         self.copula: Copula | None = getattr(model, "copula", None)
 
     # The prior and q.
@@ -181,11 +184,12 @@ class SparseGP:
             values = tf.where(batch.slot[:, None] == NO_SLOT, values, sites)
         return batch.weight * tf.reduce_sum(values, 1)
 
-    def with_pseudo_rows(self, batch: Batch, which: Any = None) -> Batch:
-        """Some rows and then any pseudo-rows, which each count once.
+    def with_past(self, batch: Batch, which: Any = None) -> Batch:
+        """Some rows, and then any that it holds and any pseudo-rows, which each count once.
 
         :param which: a mask of the slots, if not all are wanted.
         """
+        batch = batch if self.held is None else batch.followed_by(self.held.read())
         if self.pseudo_rows is None:
             return batch
         X, slots = self.pseudo_rows.read().X, tf.range(self.pseudo_rows.slots)
@@ -193,6 +197,13 @@ class SparseGP:
             X, slots = tf.boolean_mask(X, which), tf.boolean_mask(slots, which)
         Y = tf.fill([tf.size(slots), self.likelihood.observation_dim], tf.constant(np.nan, X.dtype))
         return batch.followed_by(Batch.of(X, Y)._replace(slot=slots))
+
+    def for_training(self, data: Batch) -> Batch:
+        """As `with_past`, for arrays, and without the slots that are not in use."""
+        if self.held is None and self.pseudo_rows is None:
+            return data
+        in_use = self.pseudo_rows and self.pseudo_rows.read().map(np.asarray).mass > 0
+        return Batch(*map(np.asarray, self.with_past(data, in_use)))
 
     def at_own_noise(self, rows: PseudoRows) -> PseudoRows:
         """Pseudo-rows that are in the form that this model keeps, at its present noise."""
@@ -266,6 +277,13 @@ class SparseGP:
         """The rows that the model itself holds, as GPR, SGPR and VGP do."""
         return None
 
+    def input_counts(self) -> dict[int, int]:
+        """The values that some inputs had beside their gaps, as far as they were few."""
+        inputs = getattr(self.model, "input_distribution", None)
+        sets = zip(inputs.columns, inputs.copulas, strict=True) if inputs else ()
+        margins = (each for own, copula in sets for each in zip(own, copula.margins, strict=True))
+        return {d: len(margin.values) for d, margin in margins}
+
     def extent(self, X: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Inputs that span these rows and the sites, and each function's spread [J]."""
         return X, self.likelihood.function_start(X, Y)[1]
@@ -284,10 +302,11 @@ class SparseGP:
         return time_axes(self.model.kernel, len(self.schema.names))
 
     def known_inputs(self) -> np.ndarray:
-        """Where the model's data lay: its sites' points, or failing those its inducing points."""
+        """Where the model's data lay: its rows and sites, or failing those its inducing points."""
         with tf.init_scope():
             Z, points = self.prior().Z.numpy(), [sites.points for sites in self.sites()]
             points += [] if self.pseudo_rows is None else [self.pseudo_rows.in_use().X]
+            points += [] if self.held is None else [self.schema.anonymous(self.held.X.numpy())]
         points = [each.reshape(-1, Z.shape[-1]) for each in points if each.size]
         return np.vstack(points or Z).astype(float)
 

@@ -14,7 +14,8 @@ from ..copula.margins import Margin
 from ..copula.table import intervals_of
 from ..likelihoods import Gaussian
 from ..models.heterogeneous import HeterogeneousSVGP
-from ..planning.options import planning_sparse_models
+from ..planning.choose import read_and_choose
+from ..planning.options import Options
 from ..training.fit import fit
 from .cells import CodedColumn
 
@@ -83,9 +84,11 @@ def _is_date(column: CodedColumn) -> bool:
 
 def _curve(position: int, inputs: pd.DataFrame, y: np.ndarray, seed: int) -> Curve:
     # `read_column` has warned about the columns, and the caller cannot act on advice about a fit.
-    with warnings.catch_warnings(), planning_sparse_models():
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
-        model = HeterogeneousSVGP.from_data(inputs, y, [Gaussian()], seed=seed)
+        options = Options(varying_noise=False, seed=seed, is_sparse=True)
+        plan = read_and_choose(inputs, y, [Gaussian()], (), None, options)
+        model = HeterogeneousSVGP.from_plan(plan)
         fit(model, (inputs, y), seed=seed, progress=False)
     gp, gaps = model.as_sparse_gp(), np.isnan(y)
     X, noise = gp.encode_inputs(inputs), gp.likelihood.outputs["y0"].gaussian_noise()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
-from ..core.gaps import is_unlabelled
+from ..core.gaps import is_made_up, is_unlabelled
 from ..core.view import SparseGP
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..tables.columns import listed_names
@@ -47,10 +47,10 @@ def group_effects(gp: SparseGP, group: Any, at: Mapping[str, Any] | None) -> pd.
     f = replace(conditional, prior_variance=variance)(level.q())
     both = np.stack([f.mean, np.sqrt(np.maximum(f.variance(), 0))], axis=-1)
     functions = _function_titles(gp.likelihood)
-    named = ~is_unlabelled(X[:, key])
+    named = ~(is_unlabelled(X[:, key]) | is_made_up(X[:, key]))
     labels = [schema.columns[d].decode(X[named, d]) for d in key]
     return pd.DataFrame(
-        both[named][:, list(functions.values())].reshape(named.sum(), -1),
+        both[named][:, list(functions.values())].reshape(-1, 2 * len(functions)),
         index=labels[0] if len(labels) == 1 else pd.MultiIndex.from_arrays(labels),
         columns=pd.MultiIndex.from_product([list(functions), ["mean", "sd"]]),
     )

@@ -6,7 +6,7 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
-from ..core.gaps import is_unlabelled, spare_labels
+from ..core.gaps import is_made_up, is_unlabelled, spare_labels
 from ..core.level import Level, padded_q
 from ..core.members import Members
 from ..core.variational import Whitened
@@ -127,7 +127,8 @@ class GroupLevel(Level):
         given = np.unique(X[:, grouping.key].astype(labels.dtype), axis=0)
         # A category's unknown labels have negative codes, which last for one table only.
         is_coded = np.isin(grouping.key, schema.category_positions)
-        given = given[~is_unlabelled(given) & (given[:, is_coded] >= 0).all(axis=1)]
+        is_named = ~is_unlabelled(given) & (given[:, is_coded] >= 0).all(axis=1)
+        given = given[is_named | is_made_up(given)]
         new = given[grouping.positions_of(given) < 0]
         if not len(new):
             return

@@ -14,6 +14,7 @@ from ..initialise.tiling import place_points
 from ..memory import has_room, require_room
 from ..tables import InputSchema
 from ..tables.groups import Groups
+from ..tables.inputs import WITHHELD
 from .grouping import Grouping
 from .groups import GroupLevel
 
@@ -147,7 +148,8 @@ def _labels(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The labels [C, len(key)] in lexical order, with any that a category lists, and each row's."""
     given = X[:, key]
-    listed = np.arange(len(schema.columns[key[0]].labels) * (len(key) == 1))
+    names = schema.columns[key[0]].labels if len(key) == 1 else ()
+    listed = np.flatnonzero([name != WITHHELD for name in names])
     both = np.vstack([given, np.resize(listed, (len(listed), len(key)))])
     labels, groups = np.unique(both, axis=0, return_inverse=True)
     as_floats = np.unique(labels.astype(gpflow.default_float()), axis=0)

@@ -187,7 +187,7 @@ class VaryingGaussian(Gaussian):
         return lambda rows, y: _mixture_cdf(y, log_chances, centres[rows], variances[rows])
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
-        tame = ~_is_wild(X, self.on_link_scale(y))
+        tame = ~is_wild(X, self.on_link_scale(y))
         return self.portable()._start(X[tame], y[tame])  # noqa: SLF001 (it is of the parent class)
 
     def _adapt(self, X: Array, y: Array) -> None:
@@ -225,7 +225,7 @@ def _mixture_cdf(y: Array, log_chances: Array, centres: Array, variances: Array)
     return np.asarray(special.ndtr(z) @ np.exp(log_chances))
 
 
-def _is_wild(X: Array, y: Array) -> Array:
+def is_wild(X: Array, y: Array) -> Array:
     """The values far beyond the others, unless they lie together in X, as those of a peak do."""
     if not len(y):
         return np.zeros(0, bool)

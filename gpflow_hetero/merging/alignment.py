@@ -57,7 +57,7 @@ def align(modules: Titled) -> Aligned:
         for title, members in zip(titles, kinds, strict=True):
             for member in members:
                 positions[member.title][member.place] = len(likelihoods)
-            fitted = [member for member in members if member.module.sites] or members
+            fitted = [member for member in members if len(member.module.landmarks.mean)] or members
             likelihoods[title], count = _averaged(fitted)
             likelihoods[title].bind_inputs(schema.names)
             function_names.append(name)

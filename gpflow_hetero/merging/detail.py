@@ -8,15 +8,14 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
-from ..core.batch import Rows
 from ..core.nugget import root_of
 from ..core.pseudo_rows import PseudoRows
 from ..core.view import SparseGP
-from ..sites.condensing import as_pseudo_rows, condensed
+from ..sites.condensing import condensed
 from ..sites.from_local_q import can_recover, recovered_pseudo_rows
 from ..sites.sketch import FEWEST_ROWS
 from ..storage import INTEGER, NUMERIC, saved
-from .disclosure import Rule
+from .pooled_sites import SitePools
 
 USUAL_PSEUDO_ROWS = 2048
 
@@ -48,21 +47,17 @@ def without_groups(gp: SparseGP) -> SparseGP:
     return flat
 
 
-def detail_of(
-    gp: SparseGP, data: Rows | None, most: int | None, rule: Rule | None
-) -> Detail | None:
-    """That of a model's cells, if it has any, from its rows if they are at hand."""
-    if most is not None and (not isinstance(most, int | np.integer) or most < 0):
-        raise ValueError(f"num_pseudo_rows must be a whole number, zero or more, not {most!r}.")
+def detail_of(gp: SparseGP, most: int | None, pools: SitePools | None) -> Detail | None:
+    """That of the levels of a model whose rows are not at hand, if it has any."""
     cells = without_groups(gp)
-    if most == 0 or not cells.levels or (rows := _pseudo_rows(cells, data)) is None:
+    if most == 0 or not cells.levels or (rows := _pseudo_rows(cells)) is None:
         return None
     missed: Any = 0.0
-    if rule is None:
+    if pools is None:
         # A module says nothing about any one group.
         rows = rows._replace(X=gp.schema.anonymous(rows.X))
         rows = condensed(cells, rows, most or USUAL_PSEUDO_ROWS, FEWEST_ROWS)
-    elif (pooled := rule.pseudo_rows(cells, rows, most or USUAL_PSEUDO_ROWS)) is None:
+    elif (pooled := pools.pseudo_rows(cells, rows, most or USUAL_PSEUDO_ROWS)) is None:
         return None
     else:
         rows, missed = pooled
@@ -71,10 +66,7 @@ def detail_of(
     return Detail(rows, spaces, np.inner(root, root) + missed)
 
 
-def _pseudo_rows(gp: SparseGP, data: Rows | None) -> PseudoRows | None:
-    if gp.needs_rows and gp.pseudo_rows is None and data is not None:
-        rows = as_pseudo_rows(gp, *data)
-        return rows.take(rows.mass > 0)
+def _pseudo_rows(gp: SparseGP) -> PseudoRows | None:
     if gp.sites_hold_all_data and gp.pseudo_rows is not None and not gp.schema.group_positions:
         return gp.at_own_noise(rows) if len((rows := gp.pseudo_rows.in_use()).X) else None
     return recovered_pseudo_rows(gp) if can_recover(gp) else None

@@ -16,6 +16,7 @@ from ..core.prior import LatentPrior
 from ..core.sites import Sites
 from ..core.variational import Whitened
 from ..likelihoods import OutputLikelihood
+from ..pooling.tables import PlainTable, PooledTable
 from ..sites.sketch import Sketch
 from ..storage import INTEGER, NUMERIC, OPTIONAL, saved
 from ..tables import InputSchema
@@ -86,6 +87,7 @@ class Findings:
     scatter: np.ndarray | None = None
     copula: Copula | None = None
     detail: Detail | None = None
+    tables: tuple[PlainTable | PooledTable, ...] = ()
 
 
 def landmarks_of(prior: LatentPrior, q: Whitened, found: Sequence[Sites]) -> Landmarks:

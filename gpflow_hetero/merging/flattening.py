@@ -1,11 +1,13 @@
-"""A model without its local latents, for the sites on global ones that every module has."""
+"""A model as sites can carry it: with one noise, and without its local latents."""
 
+import copy
 import dataclasses
 
 import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ..core.batch import Rows
 from ..core.nugget import root_of
 from ..core.points import kernel_columns
 from ..core.view import SparseGP
@@ -13,11 +15,35 @@ from ..initialise.table import Table
 from ..kernels import CategoryMatern32, TableKernel
 from ..likelihoods import Gaussian
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..likelihoods.varying import VaryingGaussian
 from ..planning.inherit import like_model
 from ..planning.points import USUAL_POINTS
+from ..structure import copied
 from .detail import without_groups
 from .pilot import pilot_fit
-from .sparse import StandIn
+
+
+class StandIn(SparseGP):
+    """A model that was fitted in another's place, with rows that were drawn from that."""
+
+    rows: Rows | None = None
+
+    def held_data(self) -> Rows | None:
+        return self.rows
+
+
+def with_constant_noise(gp: SparseGP) -> SparseGP:
+    """A view whose noise is even and normal, as sites need."""
+    if not any(isinstance(output, VaryingGaussian) for output in gp.outputs):
+        return gp
+    likelihood, X = copied(gp.likelihood), gp.known_inputs()
+    varying = {id(o): o for o in likelihood.outputs.values() if isinstance(o, VaryingGaussian)}
+    even = {key: output.averaged(X) for key, output in varying.items()}
+    likelihood.outputs = {n: even.get(id(o), o) for n, o in likelihood.outputs.items()}
+    plain = copy.copy(gp)
+    plain.model = copy.copy(gp.model)
+    plain.model.likelihood = plain.likelihood = likelihood
+    return plain
 
 
 def flattened(gp: SparseGP) -> SparseGP:

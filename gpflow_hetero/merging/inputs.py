@@ -47,12 +47,12 @@ def _describe(schema: InputSchema) -> str:
 
 
 def recoded(points: np.ndarray, own: InputSchema, common: InputSchema) -> np.ndarray:
-    """Encoded inputs [..., D], as the common schema encodes them."""
+    """Encoded inputs [..., D], as the common schema encodes them. Groups keep their codes."""
     if own == common or not own.named:
         return points
     order = [own.names.index(name) for name in common.names]
     points = points[..., order]
-    for d in common.category_positions:
+    for d in np.flatnonzero(common.label_counts):
         codes = np.array([common.columns[d].labels.index(x) for x in own.columns[order[d]].labels])
         points[..., d] = np.where(points[..., d] < 0, -1, codes[points[..., d].astype(int).clip(0)])
     return points

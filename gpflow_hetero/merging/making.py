@@ -9,7 +9,7 @@ from typing import Any, Literal
 import gpflow
 import numpy as np
 
-from ..core.batch import Rows
+from ..core.batch import Batch, Rows
 from ..core.dependence import learn_copula
 from ..core.marginals import mean_at
 from ..core.points import spread_rows
@@ -27,8 +27,9 @@ from ..structure import copied, structure, variable_of
 from .detail import Detail, detail_of
 from .disclosure import Rule, coarse_kernel
 from .findings import Findings, ModuleOutput, landmarks_of
-from .flattening import flattened
-from .sparse import portable_view
+from .flattening import flattened, with_constant_noise
+from .pooled import module_of_tables, suits_tables
+from .pooled_sites import SitePools
 from .withheld import without_people
 
 SiteKind = Literal["recovered", "plain"]
@@ -49,6 +50,9 @@ class Sizes:
         require_count("min_rows", self.min_rows)
         if self.points is not None:
             require_count("num_points", self.points)
+        most = self.pseudo_rows
+        if most is not None and (not isinstance(most, int | np.integer) or most < 0):
+            raise ValueError(f"num_pseudo_rows must be a whole number, zero or more, not {most!r}.")
 
 
 def checked_view(model: Any, every_row: bool = False) -> SparseGP:
@@ -63,12 +67,21 @@ def checked_view(model: Any, every_row: bool = False) -> SparseGP:
 
 
 def rows_of(gp: SparseGP, data: Any) -> Rows | None:
-    """The encoded rows that a model was fitted to, if the caller or its cells have them."""
+    """The encoded rows that a model was fitted to, if the caller or the model has them.
+
+    Those that have faded in a stream are thinned.
+    """
     if data is not None and gp.sites_hold_all_data:
-        raise ValueError("A stream's sites already hold its data. Leave out data=.")
-    if data is not None:
-        return gp.encode(data)
-    return (gp.cells.X.numpy(), gp.cells.Y.numpy()) if gp.cells and gp.has_cells() else None
+        raise ValueError("A stream already holds what its data said. Leave out data=.")
+    if data is None and gp.cells and gp.has_cells() and not gp.sites_hold_all_data:
+        return gp.cells.X.numpy(), gp.cells.Y.numpy()
+    if gp.held is None:
+        return None if data is None else gp.encode(data)
+    X, Y, weight, _ = gp.for_training(
+        Batch.of(*(gp.no_rows() if data is None else gp.encode(data)))
+    )
+    kept = np.random.default_rng(0).random(len(X)) < weight
+    return X[kept], Y[kept]
 
 
 def make_module(
@@ -84,14 +97,19 @@ def make_module(
     """
     if not _is_fitted(model):
         raise ValueError("The model has not been fitted, so it has nothing to put in a module.")
-    gp = portable_view(model, rows, sizes.min_rows)
+    if kind != "plain" and rows is not None and suits_tables(model, rows[0], sizes.min_rows):
+        _require_values(rows)
+        if model.copula is None and model.held is None:
+            model.copula = learn_copula(model, *rows, None)
+        return module_of_tables(model, rows, sizes.min_rows, sizes.points, sizes.pseudo_rows)
+    gp = with_constant_noise(model)
     flat, rows = flattened(gp), None if kind == "plain" else rows
     # Rows alone would not stand for all that a model with pseudo-rows has seen.
     own = None if gp.pseudo_rows is not None else rows
     compiled = compiled if flat is model else None
     if sizes.min_rows == 1:
         module = module_of(flat, own, kind, sizes.points, compiled)
-        detail = detail_of(gp, rows, sizes.pseudo_rows, None)
+        detail = detail_of(gp, sizes.pseudo_rows, None)
         return dataclasses.replace(module, schema=without_people(gp.schema), detail=detail)
     if (own := _rows_for_sites(flat, own, kind)) is None:
         sites = _sites_of_posterior(flat, kind)
@@ -100,11 +118,11 @@ def make_module(
         sites = [*flat.sites(), *observed_row_sites(flat, X, own[1], compiled)]
     if rows is None and kind == "recovered" and gp.held_data() is not None:
         rows = own
-    rule = Rule(gp, flat, sites, rows if gp.needs_rows else None, sizes.min_rows)
+    pools = SitePools(gp, flat, sites, rows if gp.needs_rows else None, sizes.min_rows)
     most = sizes.points or usual_points(flat.model.q_mu.shape[0], math.inf)
-    sketches = [rule.sketch(p, most) if p in rule.outputs else None for p in range(len(gp.outputs))]
-    module = _module(flat, list(rule.sites(most)), rule.counts, sketches)
-    return _redacted(module, flat, rule, detail_of(gp, rows, sizes.pseudo_rows, rule))
+    sketches = [pools.sketch(p, most) for p in range(len(gp.outputs))]
+    module = _module(flat, list(pools.sites(most)), pools.rule.counts, sketches)
+    return _redacted(module, flat, pools.rule, detail_of(gp, sizes.pseudo_rows, pools))
 
 
 def _is_fitted(gp: SparseGP) -> bool:
@@ -113,7 +131,8 @@ def _is_fitted(gp: SparseGP) -> bool:
     # A model starts with a mean of zero, and a diagonal root with one value for each latent.
     mean, root = map(np.asarray, gp.q(gp.prior()))
     is_start = not mean.any() and np.allclose(root, root[:, :1, :1] * np.eye(root.shape[-1]))
-    return not is_start or gp.held_data() is not None
+    is_finished = gp.has_cells() or getattr(gp.model, "input_gradients", None) is not None
+    return not is_start or is_finished or gp.held_data() is not None
 
 
 def _redacted(module: Findings, gp: SparseGP, rule: Rule, detail: Detail | None) -> Findings:
@@ -177,12 +196,14 @@ def _rows_for_sites(gp: SparseGP, rows: Rows | None, kind: SiteKind) -> Rows | N
     if rows is None and kind == "recovered" and (held := gp.held_data()) is not None:
         rows = gp.encode(held)
     if rows is not None:
-        if np.isnan(rows[1]).all():
-            raise ValueError(
-                "The data observes nothing. Pass the rows that the model was fitted to."
-            )
+        _require_values(rows)
         gp.copula = gp.copula or learn_copula(gp, *rows, None)
     return rows
+
+
+def _require_values(rows: Rows) -> None:
+    if np.isnan(rows[1]).all():
+        raise ValueError("The data observes nothing. Pass the rows that the model was fitted to.")
 
 
 def _from_rows(

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..copula.statistics import Copula
 from ..core.sites import Sites
+from ..pooling.tables import PlainTable, PooledTable
 from ..storage import FLAG, NUMERIC, OPTIONAL, saved
 from ..tables import InputSchema, duration_in_days
 from .detail import Detail
@@ -33,10 +34,11 @@ Titled = Mapping[str, "GPModule"]
     scatter=OPTIONAL,
     copula=Copula | None,
     detail=Detail | None,
+    tables=[PlainTable | PooledTable],
 )
 @dataclass(frozen=True, eq=False, repr=False)
 class GPModule(Findings):
-    """What a fitted GP learnt from its data, as Gaussian sites, with its hyperparameters.
+    """What a fitted GP learnt from its data, as pooled tables or as Gaussian sites.
 
     Make one with `from_model`, send it with `save`, and merge many with `EnsembleSVGP`. By
     default it holds nothing about fewer than five rows. That is not differential privacy.
@@ -44,7 +46,8 @@ class GPModule(Findings):
     :ivar elbo: the bound that the module's model reached, if `fit_modules` fitted it.
     :ivar scatter: the prior covariance [J, J] of its model's local latents, if that had any.
     :ivar copula: the dependence within its rows, if that was learnt.
-    :ivar detail: the fine structure that its model had, if any.
+    :ivar detail: the fine structure that goes with its sites, if any.
+    :ivar tables: in place of sites, summaries of the rows of a default model.
     """
 
     @classmethod
@@ -61,21 +64,20 @@ class GPModule(Findings):
     ) -> "GPModule":
         """Summarise a fitted SVGP, SGPR, VGP or GPR, or one of this package's models.
 
-        :param data: the `(X, Y)` that it was fitted to, which gives the best sites. SGPR, VGP and
-            GPR use the data that they hold.
+        :param data: the `(X, Y)` that it was fitted to, which gives the best module. A model that
+            holds its rows uses those.
         :param min_rows: the fewest rows, and the fewest people where there are groups, that any
             part of the module stands for. Pass 1 for data that is not private.
         :param sites: without data, "recovered" finds from q where the data lay, and "plain" is
             the ratio q / p of Eq. 3.11.
-        :param num_points: the most points of a site. By default three for each inducing point,
-            from 12 to 500. With `min_rows=1`, that is above 12 no more than half of the rows, and
-            a stream's own sites are kept whole unless it is given.
-        :param num_pseudo_rows: the most that carry a model's detail, by default
-            2,048. Zero leaves the detail out.
+        :param num_points: the most points of a table, by default 256, or of a site. That has by
+            default three for each inducing point, from 12 to 500. With `min_rows=1`, it is above
+            12 no more than half of the rows, and a stream's own sites are kept whole.
+        :param num_pseudo_rows: the most pools of a table, by default 4,096, or the most that carry
+            detail beside sites, by default 2,048. Zero leaves the detail out.
         :param output_names: names for the outputs. Those of one name are merged as one function.
         """
-        if sites not in ("recovered", "plain"):
-            raise ValueError(f"sites must be 'recovered' or 'plain', not {sites!r}.")
+        require_site_kind(sites)
         if sites == "plain" and data is not None:
             raise ValueError("Plain sites do not use data. Leave out data= or sites='plain'.")
         gp = checked_view(model, every_row=sites == "plain")
@@ -114,12 +116,20 @@ class GPModule(Findings):
             outputs=tuple(outputs),
             sites=tuple(s._replace(points=s.points + move) for s in self.sites),
             landmarks=self.landmarks._replace(points=self.landmarks.points + move),
+            tables=tuple(t._replace(offset=t.offset + move) for t in self.tables),
             detail=self.detail and self.detail.shifted(move),
         )
 
     def __repr__(self) -> str:
         points = sum(s.points.shape[0] * s.points.shape[1] for s in self.sites)
-        return f"GPModule(inputs={self.input_names}, outputs={self.output_names}, {points} points)"
+        rows = max((table.num_rows for table in self.tables), default=0)
+        size = f"{rows} rows" if rows else f"{points} points"
+        return f"GPModule(inputs={self.input_names}, outputs={self.output_names}, {size})"
+
+
+def require_site_kind(sites: str) -> None:
+    if sites not in ("recovered", "plain"):
+        raise ValueError(f"sites must be 'recovered' or 'plain', not {sites!r}.")
 
 
 def as_modules(given: Iterable[Any], sites: SiteKind) -> dict[str, GPModule]:
@@ -129,20 +139,25 @@ def as_modules(given: Iterable[Any], sites: SiteKind) -> dict[str, GPModule]:
     """
     if isinstance(given, GPModule | gpflow.Module):
         raise TypeError("EnsembleSVGP takes a list of models or modules, even if there is one.")
+    require_site_kind(sites)
     modules = {}
     for key, item in given.items() if isinstance(given, Mapping) else enumerate(given):
         title = f"Module {key!r}"
         try:
-            is_module = isinstance(item, GPModule)
-            modules[title] = (
-                item if is_module else GPModule.from_model(item, min_rows=1, sites=sites)
-            )
+            modules[title] = item if isinstance(item, GPModule) else _whole(item, sites)
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"{title}: {error}") from error
     if not modules:
         raise ValueError("There are no modules. Give at least one fitted model.")
     return modules
+
+
+def _whole(model: Any, sites: SiteKind) -> GPModule:
+    gp = checked_view(model, every_row=sites == "plain")
+    rows = rows_of(gp, None)
+    sizes = Sizes(1, None, 0 if sites == "plain" else rows and len(rows[0]))
+    return GPModule(**vars(make_module(gp, rows, sizes, sites)))
 
 
 def _renamed(module: GPModule, names: Sequence[str]) -> GPModule:

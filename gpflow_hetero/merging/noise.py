@@ -18,6 +18,7 @@ from .part import Contribution, Part
 from .staleness import Loss, is_gaussian
 
 _UNEQUAL = 0.15  # The nats that a row loses to one noise for all the modules.
+_BLIND = 1e-3  # Of the merged noise, below which a module's values do not vary.
 
 
 def outgrown_noises(found: Sequence[Loss]) -> dict[int, float]:
@@ -38,20 +39,38 @@ def outgrown_noises(found: Sequence[Loss]) -> dict[int, float]:
 
 def with_pooled_noise(aligned: Aligned, variances: Mapping[int, float]) -> Aligned:
     """The sites that those outputs would have had with that variance, which is exact."""
-    parts = []
-    for part in aligned.parts:
-        sites, detail = list(part.sites), part.detail
-        for output in (each for each in part.outputs if each.position in variances):
-            detail, others = None, ~output.mixing.any(axis=0)
-            power = _variance(part, output) / variances[output.position]
-            sites = [s if s.mixing[..., others].any() else s.tempered(power) for s in sites]
-        parts.append(dataclasses.replace(part, sites=sites, detail=detail))
+    parts = [_at_noise(part, variances) for part in aligned.parts]
     for position, variance in variances.items():
         likelihood = list(aligned.likelihood.outputs.values())[position]
         (function,), noise = aligned.likelihood.function_indices[position], likelihood.variance  # type: ignore[attr-defined]
         nugget = 0.0 if aligned.nugget is None else np.square(aligned.nugget[function]).sum()
         noise.assign(np.maximum(noise, variance - nugget).astype(noise.dtype.as_numpy_dtype))
     return aligned._replace(parts=parts)
+
+
+def without_blind_noise(aligned: Aligned) -> Aligned:
+    """Equal values take the noise to be nothing, so a module of those gets the merged noise."""
+    parts = []
+    for part in aligned.parts:
+        variances = {}
+        for output in filter(is_gaussian, part.outputs):
+            noise = float(output.likelihood.gaussian_noise())  # type: ignore[arg-type]
+            spread = np.var(output.fit[1]) if output.fit else np.inf
+            if spread + _variance(part, output) < _BLIND * noise:
+                variances[output.position] = noise
+        parts.append(_at_noise(part, variances))
+    return aligned._replace(parts=parts)
+
+
+def _at_noise(part: Part, variances: Mapping[int, float]) -> Part:
+    for output in (each for each in part.outputs if each.position in variances):
+        others, power = (
+            ~output.mixing.any(axis=0),
+            _variance(part, output) / variances[output.position],
+        )
+        sites = [s if s.mixing[..., others].any() else s.tempered(power) for s in part.sites]
+        part = dataclasses.replace(part, sites=sites, detail=None)
+    return part
 
 
 def warn_of_unequal_noise(aligned: Aligned, positions: set[int]) -> None:

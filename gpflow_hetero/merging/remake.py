@@ -25,7 +25,7 @@ from ..words import in_a_sentence
 from .alignment import Aligned
 from .findings import Landmarks, landmarks_of
 from .making import usual_points
-from .noise import outgrown_noises, warn_of_unequal_noise, with_pooled_noise
+from .noise import outgrown_noises, warn_of_unequal_noise, with_pooled_noise, without_blind_noise
 from .part import Contribution, Part
 from .pilot import pilot_fit
 from .staleness import Loss, losses, stale_ones
@@ -41,6 +41,7 @@ def merge_afresh(aligned: Aligned, choices: Choices) -> tuple[Aligned, MergedGP]
 
     The likelihood's parameters may change in place.
     """
+    aligned = without_blind_noise(aligned)
     start, everything = first_merge(aligned, choices), set(range(len(aligned.counts)))
     found = losses(aligned, start, everything)
     if outgrown_noises(found) or stale_ones(found):

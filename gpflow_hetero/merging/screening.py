@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 from scipy.spatial import KDTree
 
 from ..core.points import embed
@@ -24,6 +25,8 @@ def screened(modules: Titled) -> Titled:
     empty, repeats = [], {}
     for title, module in modules.items():
         arrays = [array for sites in module.sites for array in sites]
+        parts = tf.nest.flatten(module.tables)
+        arrays += [np.asarray(part) for part in parts if part is not None]
         if not all(np.isfinite(a).all() for a in (*arrays, module.log_normaliser)):
             raise ValueError(f"{title} holds NaN or infinity. Fit its model again, or drop it.")
         labels = tuple(str(output.likelihood.labels) for output in module.outputs)

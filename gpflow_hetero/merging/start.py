@@ -13,11 +13,12 @@ from ..core.optimal_q import optimal_q_for_sites
 from ..core.pseudo_rows import PseudoRows
 from ..core.view import SparseGP
 from ..initialise.table import Table, pseudo_table
-from ..planning.build import build
+from ..planning.build import Parts, build
 from ..planning.choose import choose, count_latents
 from ..planning.inherit import like_modules, with_whole_record
 from ..planning.levels import choose_levels
 from ..planning.options import Options
+from ..planning.points import USUAL_POINTS
 from ..sites.store import SiteStore, in_batches
 from ..state import state_variable
 from ..structure import copied
@@ -33,23 +34,27 @@ class Choices(NamedTuple):
     inducing_points: np.ndarray | None
     mean_function: gpflow.functions.MeanFunction | None
 
+    def applied_to(self, parts: Parts) -> Parts:
+        if self.inducing_points is not None:
+            sets = [giv.InducingPoints(self.inducing_points) for _ in parts.kernel.kernels]
+            points = giv.SeparateIndependentInducingVariables(sets)
+            parts = parts._replace(inducing_variable=points, q_sqrt=None, points_are_rows=False)
+        if self.mean_function is not None:
+            parts = parts._replace(mean_function=copied(self.mean_function))
+        return parts
+
 
 def first_merge(aligned: Aligned, choices: Choices) -> MergedGP:
     """A plain SVGP with the modules' sites, starting values that suit them, and its best q."""
-    (options, Z, mean_function), modules = choices, aligned.modules
-    table = _landmark_table(aligned)
-    options = _like_modules(aligned, table, options)
-    parts = build(choose(table, options))
-    if Z is not None:
-        sets = [giv.InducingPoints(Z) for _ in parts.kernel.kernels]
-        parts = parts._replace(inducing_variable=giv.SeparateIndependentInducingVariables(sets))
-    if mean_function is not None:
-        parts = parts._replace(mean_function=copied(mean_function))
+    options, modules, table = choices.options, aligned.modules, _landmark_table(aligned)
+    options = dataclasses.replace(options, num_inducing=options.num_inducing or USUAL_POINTS)
+    options = like_its_modules(aligned, table, options)
+    parts = choices.applied_to(build(choose(table, options)))
     model = gpflow.models.SVGP(**parts.arguments(q_sqrt=None))
     model.sites = [SiteStore(batch) for batch in in_batches(aligned.sites)]
     model.log_normaliser = state_variable(sum(module.log_normaliser for module in modules))
     merged = aligned.function_names, aligned.counts, table.start[1]
-    gp = MergedGP(model, aligned.schema, parts.points_are_rows and Z is None, *merged)
+    gp = MergedGP(model, aligned.schema, parts.points_are_rows, *merged)
     if options.own_kernels is None and table.kernel_columns:
         _stretch_lengthscales(gp)
     gp.assign_q(optimal_q_for_sites(Bound(gp)))
@@ -86,7 +91,7 @@ def _landmark_table(aligned: Aligned) -> Table:
     return Table(X, Y, len(X), aligned.schema, likelihood, (location, scale), y_is_real=True)
 
 
-def _like_modules(aligned: Aligned, table: Table, options: Options) -> Options:
+def like_its_modules(aligned: Aligned, table: Table, options: Options) -> Options:
     """The options with a copy of the caller's kernels, or else with the modules' kind."""
     if options.kernels is not None:
         return dataclasses.replace(options, kernels=copied(options.kernels))

@@ -13,7 +13,7 @@ from ..tables import InputSchema
 
 
 class MergedGP(SparseGP):
-    """A sparse GP whose sites are its modules'."""
+    """A sparse GP whose sites, or stand-in rows, are its modules'."""
 
     needs_rows = False
 

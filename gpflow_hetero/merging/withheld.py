@@ -22,20 +22,22 @@ def without_people(schema: InputSchema) -> InputSchema:
     return dataclasses.replace(schema, columns=tuple(columns))
 
 
-def columns_of_people(schema: InputSchema, census: Census, least: int) -> list[int]:
+def columns_of_people(
+    schema: InputSchema, X: np.ndarray, mass: np.ndarray, least: int
+) -> list[int]:
     """Those of labels that are not groups, but seem to name people.
 
     They have many labels. Most of those have few rows, or else each has its own value of a number,
     as a patient has an age.
     """
-    X, found = census.X, []
+    found = []
     numbers = [d for d, column in enumerate(schema.columns) if not (column.labels or column.group)]
     for d in np.flatnonzero(schema.label_counts):
         _, first, owner = np.unique(X[:, d], return_index=True, return_inverse=True)
         fixed = (x[first] for x in X.T[numbers] if np.array_equal(x[first][owner], x))
         has_own = any(2 * len(np.unique(values)) > len(first) for values in fixed)
-        are_small = np.median(totals(census.mass, owner)) < least
-        if len(first) >= 2 * least and (are_small or has_own):
+        are_small = np.median(totals(mass, owner)) < least
+        if len(first) >= 2 * least > 2 and (are_small or has_own):
             found.append(int(d))
     return found
 
@@ -62,7 +64,8 @@ class Labels(NamedTuple):
     @classmethod
     def of(cls, schema: InputSchema, census: Census, least: int) -> "Labels":
         def is_common(rows: np.ndarray) -> bool:
-            return min(round(census.mass[rows].sum()), len({*census.people[rows]})) >= least
+            count = min(round(census.mass[rows].sum()), len({*census.people[rows]}))
+            return least == 1 or count >= least
 
         shown, usable = [], []
         for x, count in zip(census.X.T, schema.label_counts, strict=True):
@@ -78,6 +81,11 @@ class Labels(NamedTuple):
             if count:
                 X[~np.isin(X[:, d], self.shown[d]), d] = count
         return X
+
+    def are_usable(self, X: np.ndarray) -> np.ndarray:
+        """Which rows [N] have only usable labels."""
+        pairs = zip(self.blurred(X).T, self.usable, strict=True)
+        return np.all([np.isin(x, codes) | (not len(codes)) for x, codes in pairs], axis=0)
 
     @property
     def schema(self) -> InputSchema:
@@ -98,6 +106,13 @@ class Labels(NamedTuple):
             code_of = {label: code for code, label in enumerate(labels)}
             found[int(d)] = np.array([code_of.get(x, code_of.get(WITHHELD, 0)) for x in old])
         return found
+
+    def original(self, points: np.ndarray) -> np.ndarray:
+        """The inverse of `recoded`, which takes one of the labels that are kept back for all."""
+        points = points.copy()
+        for d, places in self.places().items():
+            points[:, d] = np.argmax(points[:, [d]] == places, axis=1)
+        return points
 
     def recoded(self, points: np.ndarray) -> np.ndarray:
         points = points.copy()

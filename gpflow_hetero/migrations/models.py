@@ -25,12 +25,13 @@ _UNSAID = np.True_
 @migration(HeterogeneousSVGP, to=2)
 def _model(state: State) -> None:
     add_missing(state, levels=(), cells=None, scatter=None, pseudo_rows=None, copula=None)
-    add_missing(state, input_distribution=None, input_gradients=None)
+    add_missing(state, input_distribution=None, input_gradients=None, held_rows=None)
 
 
 @migration(ContinualSVGP, to=2)
 def _stream(state: State) -> None:
     state["parameter_summary"], first = state.pop("summary"), state.pop("_recipe")
+    state["_suspects"] = ()
     state["_first_options"] = first and (*first, False)[:4]
     if any(site.unit_noise is _UNSAID for site in state["memories"]):
         functions = int(state["function_start"].shape[1])
@@ -49,7 +50,7 @@ def _ensemble(state: State) -> None:
 
 @migration(GPModule, to=2)
 def _module(state: State) -> None:
-    add_missing(state, scatter=None, copula=None, detail=None)
+    add_missing(state, scatter=None, copula=None, detail=None, tables=())
 
 
 @migration(ModuleOutput, to=2)

@@ -1,4 +1,4 @@
-"""A GP that learns from a stream, without keeping it or forgetting it (Sec. 3.2)."""
+"""A GP that learns from a stream in bounded memory, without forgetting it (Sec. 3.2)."""
 
 import contextlib
 import dataclasses
@@ -10,17 +10,19 @@ import gpflow
 import numpy as np
 from gpflow.base import TensorType
 
+from ..core.batch import Rows
 from ..core.level import Level
 from ..core.nugget import root_of
 from ..core.prior import LatentPrior
 from ..core.sites import Sites
+from ..core.view import SparseGP
 from ..internals import CheckpointNames
+from ..kernels.table import table_kernels
 from ..likelihoods.heterogeneous import Outputs
 from ..logs import LogDir, open_log
 from ..memory import require_room
-from ..merging.flattening import flattened
+from ..merging.flattening import flattened, with_constant_noise
 from ..merging.making import checked_view, module_of, rows_of
-from ..merging.sparse import portable_view
 from ..optimise.driver import Settings
 from ..planning.build import build, require_model_room
 from ..planning.choose import read_and_choose
@@ -31,22 +33,26 @@ from ..sites.store import SiteStore
 from ..state import state_variable
 from ..storage import NUMERIC, OPTIONAL, saved
 from ..streaming.batch_ids import BatchIds
-from ..streaming.data_checks import warn_of_blind_proposals
-from ..streaming.inherit import inherit, padded_copy, padded_points
+from ..streaming.inherit import go_on_from, inherit, padded_copy, padded_points, take_rows
 from ..streaming.local_start import Capacity, can_carry, empty_store, inherit_rows
 from ..streaming.output_site import OutputSite
 from ..streaming.past import add_sketches
+from ..streaming.proposals import plan_like, warn_of_blind_proposals
 from ..streaming.report import UpdateReport
+from ..streaming.rows import USUAL_ROWS, StreamRows
 from ..streaming.summary import ParameterSummary
-from ..streaming.transaction import transaction
+from ..streaming.transaction import Request, transaction
 from ..streaming.view import FirstOptions, StreamGP
+from ..structure import copied
 from ..tables import InputSchema
+from ..threads import one_blas_thread
 from ..warning import FitWarning, UsageWarning, warn
 from .heterogeneous import HeterogeneousSVGP
 
 Carry = Literal["sites", "thesis"]
 
 _SITE_POINTS_PER_INDUCING, _LARGEST_DEFAULT_SITE = 5, 2000
+_SITE_POINTS_BESIDE_ROWS = 192
 
 
 @saved(
@@ -63,11 +69,12 @@ _SITE_POINTS_PER_INDUCING, _LARGEST_DEFAULT_SITE = 5, 2000
     latent_constant=OPTIONAL,
     _first_options=tuple | None,
     _merged_names=tuple | None,
+    _suspects=tuple,
 )
 class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
     """A `HeterogeneousSVGP` whose prior is its previous posterior. Feed it with `update`.
 
-    Its size is fixed when it is built, and so are its Variables, so a traced function stays valid.
+    Its size has a fixed limit, and it keeps its Variables, so a traced function stays valid.
     The constructor takes the arguments of GPflow's `SVGP`, with a whitened, full q, and these:
 
     :param half_life: the number of later rows after which a row counts half. By default nothing
@@ -78,7 +85,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         point, or fewer for outputs that have many functions.
     """
 
-    __metadata__ = ("_first_options", "_merged_names", "half_life")
+    __metadata__ = ("_first_options", "_merged_names", "_suspects", "half_life")
     checkpoint_names: ClassVar = {"parameter_summary": "summary"}
 
     def __init__(
@@ -119,6 +126,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         self.half_life, self.carry = half_life, carry
         self._first_options: tuple[Any, ...] | None = None
         self._merged_names: tuple[str, ...] | None = None
+        self._suspects = ()
 
         gp, prior, (M, Q) = self.as_sparse_gp(), LatentPrior(self), self.q_mu.shape
         Z, J = prior.Z.numpy(), gp.likelihood.latent_dim
@@ -161,6 +169,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         groups: Any = None,
         trend: Any = "auto",
         seasons: Any = "auto",
+        varying_noise: Any = "auto",
         seed: int = 0,
         half_life: float | None = None,
         carry: Carry = "sites",
@@ -170,18 +179,19 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
     ) -> "ContinualSVGP":
         """Build a stream from a sample of its data, which it does not absorb.
 
-        The arguments are those of `HeterogeneousSVGP.from_data`, but for `varying_noise`, and of
-        the constructor. The sample fixes the columns, and their labels unless they are groups. It
+        The arguments are those of `HeterogeneousSVGP.from_data` and of the constructor.
+        The sample fixes the columns, and their labels unless they are groups. It
         may be tiny or lack an output, as the starting values are chosen again while the stream
         grows. A date gets a trend and every season that its spacing allows. Only inputs that
         `groups` names become groups.
 
-        :param num_inducing: the most points of each latent. By default 100, more for seasons, and
-            fewer beside detail or groups.
+        :param num_inducing: the most points of each latent. By default 128 beside exact cells,
+            and otherwise 100, more for seasons, and fewer beside detail or groups.
         :param max_groups: the most labels that each kind of group may come to have. By default
             1,000, or twice as many as it has.
-        :param num_pseudo_rows: the most that carry detail and groups. By default 4,096, or eight
-            for each of `max_groups`.
+        :param num_pseudo_rows: the most rows that it holds beside exact cells, by default 20,000.
+            Otherwise the most that carry detail and groups, by default 4,096, or eight for each
+            of `max_groups`.
         """
         options = Options(
             num_latent_gps=num_latent_gps,
@@ -191,13 +201,14 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
             detail=False if carry == "thesis" and is_auto(detail) else detail,
             trend=trend,
             seasons=seasons,
+            varying_noise=varying_noise,
             seed=seed,
             is_sample=True,
         )
         plan = read_and_choose(X, Y, outputs, shared, groups, options)
-        if outputs is None:
+        if outputs is None and not plan.exact:
             warn_of_blind_proposals(plan.table)
-        if num_inducing is None:
+        if num_inducing is None and not plan.exact:
             rows = Capacity.of(plan.levels, max_groups, num_pseudo_rows).pseudo_rows
             count = points_beside_levels(plan, USUAL_POINTS, rows)
             plan = dataclasses.replace(plan, num_inducing=count)
@@ -210,7 +221,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
             num_pseudo_rows=num_pseudo_rows,
         )
         first = isinstance(kernels, Sequence), independent, int(seed), outputs is None
-        stream._first_options = first  # noqa: SLF001 (it is of this class)
+        stream._first_options = (*first, bool(varying_noise))  # noqa: SLF001 (it is of this class)
         return stream
 
     @classmethod
@@ -230,6 +241,8 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
                 "This plan suits only the rows that it saw, and a stream could never outgrow it. "
                 "Make it with plan(..., stream=True)."
             )
+        if plan.exact and carry == "thesis":
+            raise ValueError("The thesis's bound has no exact cells. Plan with detail=False.")
         capacity, table = Capacity.of(plan.levels, max_groups, num_pseudo_rows), plan.table
         parts = build(plan.copy())
         require_model_room(plan.num_latent_gps, plan.num_inducing)
@@ -238,10 +251,14 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
             **parts.arguments(inducing_variable=points, q_sqrt=None),
             half_life=half_life,
             carry=carry,
-            num_site_points=1 if plan.levels else num_site_points,
+            num_site_points=_site_points(num_site_points, plan.exact, bool(plan.levels)),
         )
         stream._first_options = isinstance(plan.kernels, Sequence), plan.independent, 0, False
-        stream._take_shape(table.schema, active, capacity.for_levels(plan.levels, False), capacity)
+        levels = capacity.for_levels(plan.levels, False)
+        if plan.exact:
+            stream._take_cells(table.schema, levels, num_pseudo_rows)
+        else:
+            stream._take_shape(table.schema, active, levels, capacity)
         stream.function_start.assign(np.asarray(table.start, active.dtype))
         for site, y in zip(stream.memories, table.Y.T, strict=True):
             if not np.isnan(y).all():
@@ -271,7 +288,11 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         The other arguments are those of `from_data`.
         """
         source = checked_view(model)
-        source, rows = portable_view(source), rows_of(source, data)
+        rows = rows_of(source, data)
+        if rows is not None and table_kernels(model.kernel) and (source.has_cells() or source.held):
+            sizes = num_site_points, max_groups, num_pseudo_rows
+            return cls._from_rows(source, rows, num_inducing, half_life, carry, *sizes)
+        source = with_constant_noise(source)
         is_local = carry == "sites" and can_carry(source, rows is not None)
         if not is_local:
             if carry == "sites" and can_carry(source, has_data=True):
@@ -298,12 +319,50 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         gp.keep_copula(source.copula)
         return stream
 
+    @classmethod
+    def _from_rows(
+        cls,
+        source: SparseGP,
+        rows: Rows,
+        num_inducing: int | None,
+        half_life: float | None,
+        carry: Carry,
+        num_site_points: int | None,
+        max_groups: int | None,
+        slots: int | None,
+    ) -> "ContinualSVGP":
+        """It goes on from the model's parameters if it can, and otherwise learns the rows again."""
+        is_alike = source.has_cells() and carry == "sites"
+        is_alike &= all(level.suits_a_stream() for level in source.levels)
+        if is_alike:
+            parts, points = padded_copy(source, num_inducing)[0], num_site_points
+            stream = cls(**parts, half_life=half_life, num_site_points=_site_points(points, True))
+            levels = Capacity.of(source.levels, max_groups, slots).for_levels(source.levels, True)
+            stream._take_cells(source.schema, levels, slots)
+        else:
+            detail, likelihood = "auto" if carry == "sites" else False, copied(source.likelihood)
+            stream = cls.from_plan(
+                plan_like(source, likelihood, rows, detail=detail, num_inducing=num_inducing),
+                half_life=half_life,
+                carry=carry,
+                num_site_points=num_site_points,
+                max_groups=max_groups,
+                num_pseudo_rows=slots,
+            )
+        stream._merged_names = tuple(source.function_names)
+        if carry == "thesis":
+            stream.update(rows, force=True)
+        else:
+            go_on_from(stream.as_sparse_gp(), source, rows, learn=not is_alike)
+        return stream
+
     def update(
         self,
         data: Any,
         *,
         batch_id: Any = None,
         filtering: bool = False,
+        force: bool = False,
         max_steps: int | None = None,
         batch_size: int | None = None,
         learning_rate: float = Settings.learning_rate,
@@ -318,6 +377,8 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         :param batch_id: a batch is skipped if its id, as text, is among the last 10,000 absorbed.
         :param filtering: hold the hyperparameters still, which is far cheaper. For a batch of
             under ten rows, the residual correlation stays too.
+        :param force: learn every value. By default a few wild ones are left out, and a batch that
+            seems to be in other units is refused.
         :param max_steps: by default, fewer the smaller the batch is beside all that came before.
         :param log_dir: a folder for TensorBoard's logs, in which each update is one step.
 
@@ -332,7 +393,8 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
                 "and any prior on q. To use those, train inside `with stream.updating(...)`.",
                 UsageWarning,
             )
-        with transaction(gp, data, batch_id, filtering, settings, max_steps) as (update, report):
+        request = Request(batch_id, force, filtering, settings, max_steps)
+        with one_blas_thread(), transaction(self, data, request) as (update, report):
             if update is not None:
                 log.start(self, *update.rows)
                 if not filtering:
@@ -343,19 +405,54 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         return report
 
     @contextlib.contextmanager
-    def updating(self, data: Any, *, batch_id: Any = None) -> Iterator[UpdateReport]:
+    def updating(
+        self, data: Any, *, batch_id: Any = None, force: bool = False
+    ) -> Iterator[UpdateReport]:
         """Train on a batch with your own loop, and absorb it when the block ends without error.
 
         Inside, `training_loss` takes the batch or any minibatch of it. If the batch is to be
         skipped, the report says so, and whatever the block changes is undone. A copy that is saved
         inside the block has the trained parameters, and has yet to absorb the batch.
         """
-        gp = self.as_sparse_gp()
-        with transaction(gp, data, batch_id, False, Settings()) as (update, report):
+        request = Request(batch_id, force, keeps_variables=True)
+        with transaction(self, data, request) as (update, report):
             with contextlib.nullcontext() if update is None else update.left_to_user():
                 yield report
             if update is not None:
                 update.absorb(is_fitted=True)
+
+    def build_again(self, plan: Plan) -> StreamGP:
+        """Become the stream of another plan, with the same rows. It has yet to learn from them.
+
+        :meta private:
+        """
+        old = self.as_sparse_gp()
+        assert isinstance(self.held_rows, StreamRows)
+        new = self.from_plan(
+            plan,
+            half_life=self.half_life,
+            num_site_points=self.memories[0].slots,
+            max_groups=max((level.num_cells for level in self.levels), default=None),
+            num_pseudo_rows=self.held_rows.slots,
+        )
+        take_rows(new.as_sparse_gp(), old, self.held_rows.numpy())
+        for site in new.memories:
+            site.reviewed.assign(0 * site.reviewed)
+        for name in ("ledger", "batch_rows", "_first_options", "_suspects"):
+            setattr(new, name, getattr(self, name))
+        self.__dict__.clear()
+        self.__dict__.update(new.__dict__)
+        return self.as_sparse_gp()
+
+    def _take_cells(self, schema: InputSchema, levels: list[Level], slots: int | None) -> None:
+        """:param slots: the most rows to hold, as the caller gave it."""
+        self._schema, self.levels = schema, levels
+        self.held_rows = StreamRows(*self.as_sparse_gp().no_rows(), int(slots or USUAL_ROWS))
+        self._add_cells()
+        # The rows are the record of the noise, and need no sketch.
+        for site in self.memories:
+            site.sketch, site.unit_noise = None, False
+        self.parameter_summary = ParameterSummary(self.as_sparse_gp().summarised_variables())
 
     def _take_shape(
         self, schema: InputSchema, active: np.ndarray, levels: list[Level], capacity: Capacity
@@ -381,3 +478,10 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
     def as_sparse_gp(self) -> StreamGP:
         first = None if self._first_options is None else FirstOptions(*self._first_options)
         return StreamGP(self, self._schema, self._merged_names, first)
+
+
+def _site_points(given: int | None, has_cells: bool, has_levels: bool = False) -> int | None:
+    """Pseudo-rows leave nothing to the sites, and held rows leave little."""
+    if has_cells:
+        return _SITE_POINTS_BESIDE_ROWS if given is None else given
+    return 1 if has_levels else given

@@ -13,21 +13,28 @@ from ..core.batch import Batch
 from ..core.bound import Bound
 from ..core.compiled import Compiler
 from ..core.pseudo_rows import PseudoRowStore
-from ..merging.alignment import align
+from ..core.row_store import RowStore
+from ..merging.alignment import Aligned, align
 from ..merging.making import SiteKind
 from ..merging.module import as_modules
 from ..merging.remake import merge_afresh
 from ..merging.screening import screened, warn_of_contradictions
+from ..merging.stand_ins import plan_for, stand_in_rows, with_sites
 from ..merging.start import Choices, Local, first_merge, local_part
 from ..merging.view import MergedGP
 from ..optimise.driver import Optimiser, Settings
+from ..optimise.exact import optimiser_of
 from ..optimise.objectives import NaturalObjective
+from ..planning.build import build
 from ..planning.inherit import STAND_IN
 from ..planning.plan import Kernels
 from ..sites.store import SiteStore, in_batches
 from ..state import state_variable
 from ..storage import NUMERIC, OPTIONAL, saved
+from ..threads import one_blas_thread
 from .heterogeneous import HeterogeneousSVGP
+
+_FIRST_STEPS = 15  # Enough to predict before `fit`.
 
 
 @saved(
@@ -39,7 +46,7 @@ from .heterogeneous import HeterogeneousSVGP
     merged_copula=Copula | None,
 )
 class EnsembleSVGP(HeterogeneousSVGP):
-    """A GP whose likelihood is the product of its modules' sites, and of any new data.
+    """A GP whose likelihood is the product of what its modules hold, and of any new data.
 
     It predicts as soon as it is built. `fit(ensemble)` then learns its hyperparameters and
     inducing points. Outputs of the same name, and unnamed single outputs, are one function.
@@ -47,6 +54,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
     :param modules: fitted models or modules, in a list or by a name for messages to use.
     :param kernels: one for each latent, copied. By default they have the linear part, trends and
         seasons of any module. Failing those they are of the modules' one type, or Matérn 3/2.
+    :param num_inducing: by default 100 for sites, and otherwise as in `from_data`.
     :param inducing_points: where to start them, in place of choosing `num_inducing` of them.
     :param mean_function: copied, in place of a trainable constant.
     :param sites: how models become modules. See `GPModule.from_model`.
@@ -63,7 +71,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
         modules: Iterable[Any] | Mapping[str, Any],
         *,
         num_latent_gps: int | None = None,
-        num_inducing: int = 100,
+        num_inducing: int | None = None,
         kernels: Kernels = None,
         inducing_points: Any = None,
         mean_function: gpflow.functions.MeanFunction | None = None,
@@ -71,7 +79,9 @@ class EnsembleSVGP(HeterogeneousSVGP):
         sites: SiteKind = "recovered",
         seed: int = 0,
     ) -> None:
-        aligned = align(screened(as_modules(modules, sites)))
+        titled = screened(as_modules(modules, sites))
+        has_tables = all(module.tables for module in titled.values())
+        aligned = align(titled if has_tables else {t: with_sites(m) for t, m in titled.items()})
         Z = None if inducing_points is None else aligned.schema.encode(inducing_points)
         options = dataclasses.replace(
             STAND_IN,
@@ -83,11 +93,52 @@ class EnsembleSVGP(HeterogeneousSVGP):
         )
         choices = Choices(options, Z, mean_function)
         warn_of_contradictions(aligned)
+        self._merged_names = tuple(aligned.function_names)
+        self._merged_counts = tuple(aligned.counts)
+        if has_tables:
+            with one_blas_thread():
+                self._start_from_tables(aligned, choices)
+        else:
+            self._start_from_sites(aligned, choices, sites)
+        self.copula = self.merged_copula = aligned.copula
+
+    @classmethod
+    def from_data(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError("An ensemble is built from fitted models: EnsembleSVGP([model_a, ...]).")
+
+    from_plan = from_data
+
+    @converted_only_for_user_code
+    def elbo(self, data: Any = None) -> tf.Tensor:
+        """The bound of Eq. 3.15, plus the expected log likelihood of any new data."""
+        gp = self.as_sparse_gp()
+        if data is not None or gp.levels or gp.held:
+            return super().elbo(gp.no_rows() if data is None else data)
+        bound = Bound(gp)
+        return bound(gp.q(bound.prior), kl=self.prior_kl())
+
+    def training_loss_closure(self, data: Any = None, *, compile: bool = True) -> Any:
+        if data is not None:
+            return super().training_loss_closure(data, compile=compile)
+        return tf.function(lambda: self.training_loss()) if compile else self.training_loss
+
+    def _start_from_tables(self, aligned: Aligned, choices: Choices) -> None:
+        rows = stand_in_rows(aligned)
+        plan = plan_for(aligned, rows, choices.options)
+        parts = choices.applied_to(build(plan))
+        super().__init__(**parts.arguments())
+        self.sites, self.log_normaliser = list[SiteStore](), state_variable(0.0)
+        self._function_scales, self.held_rows = plan.table.start[1], RowStore(*rows)
+        self._follow(plan, parts.points_are_rows)
+        gp = self.as_sparse_gp()
+        optimiser = optimiser_of(gp, Compiler(gp), len(rows[0]))
+        optimiser.run(Batch.of(*gp.no_rows()), Settings(_FIRST_STEPS))
+
+    def _start_from_sites(self, aligned: Aligned, choices: Choices, sites: SiteKind) -> None:
         if sites == "plain":
             start = first_merge(aligned, choices)
         else:
             aligned, start = merge_afresh(aligned, choices)
-
         model = start.model
         super().__init__(
             model.kernel,
@@ -100,35 +151,12 @@ class EnsembleSVGP(HeterogeneousSVGP):
         # New data alone would otherwise overrule what all the modules found.
         gpflow.set_trainable(self.likelihood, False)
         self._schema, self._points_are_rows = aligned.schema, start.points_are_rows
-        self._merged_names = tuple(aligned.function_names)
-        self._merged_counts = tuple(aligned.counts)
         self._function_scales = start.function_scales
         self.sites, self.log_normaliser = list(model.sites), model.log_normaliser
-        self.copula = self.merged_copula = aligned.copula
         if aligned.nugget is not None:
             self.scatter = state_variable(aligned.nugget)
-        if sites != "plain" and (local := local_part(aligned, start, options)):
+        if sites != "plain" and (local := local_part(aligned, start, choices.options)):
             self._take_detail(local)
-
-    @classmethod
-    def from_data(cls, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError("An ensemble is built from fitted models: EnsembleSVGP([model_a, ...]).")
-
-    from_plan = from_data
-
-    @converted_only_for_user_code
-    def elbo(self, data: Any = None) -> tf.Tensor:
-        """The bound of Eq. 3.15, plus the expected log likelihood of any new data."""
-        gp = self.as_sparse_gp()
-        if data is not None or gp.levels:
-            return super().elbo(gp.no_rows() if data is None else data)
-        bound = Bound(gp)
-        return bound(gp.q(bound.prior), kl=self.prior_kl())
-
-    def training_loss_closure(self, data: Any = None, *, compile: bool = True) -> Any:
-        if data is not None:
-            return super().training_loss_closure(data, compile=compile)
-        return tf.function(lambda: self.training_loss()) if compile else self.training_loss
 
     def _take_detail(self, local: Local) -> None:
         self.levels, self.pseudo_rows = local.levels, PseudoRowStore(local.rows)

@@ -21,11 +21,14 @@ from ..core.cells import ExactCells
 from ..core.correlation import output_correlation
 from ..core.gaps import InputDistribution
 from ..core.level import Level
+from ..core.points import kernel_columns
 from ..core.predict import Predictor
 from ..core.prior import count_functions, inducing_sets, latent_kernels
 from ..core.pseudo_rows import PseudoRowStore
+from ..core.row_store import RowStore
 from ..core.tensors import as_matrix, with_axes_of
 from ..core.view import SparseGP
+from ..kernels.table import table_kernels
 from ..levels.effects import group_effects
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
@@ -50,6 +53,7 @@ Model = TypeVar("Model", bound="HeterogeneousSVGP")
     cells=ExactCells | None,
     scatter=OPTIONAL,
     pseudo_rows=PseudoRowStore | None,
+    held_rows=RowStore | None,
     copula=Copula | None,
     input_distribution=InputDistribution | None,
     input_gradients=InputGradients | None,
@@ -83,6 +87,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     """In a stream or an ensemble, the loadings [J, J] of a nugget for the levels that it lacks."""
     pseudo_rows: PseudoRowStore | None = None
     """In a stream or an ensemble that has local latents, what stands for the rows."""
+    held_rows: RowStore | None = None
+    """The rows that a default stream keeps, or that stand in for an ensemble's modules."""
     copula: Copula | None = None
     """What `fit` or `update` learnt of the dependence within a row."""
     input_distribution: InputDistribution | None = None
@@ -193,19 +199,11 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     @classmethod
     def from_plan(cls: type[Model], plan: Plan) -> Model:
         """Build the model that a plan describes, from copies of its parts. It still needs `fit`."""
-        plan, table = plan.copy(), plan.table
+        plan = plan.copy()
         with one_blas_thread():
             parts = build(plan)
-            inputs = table.inputs or InputDistribution.of(table.X, table.schema)
-        model = cls(**parts.arguments(), num_data=table.num_rows)
-        model._schema, model._points_are_rows = table.schema, parts.points_are_rows
-        model.input_distribution = inputs
-        if plan.exact:
-            features = parts.kernel.kernels[0].features
-            sizes = table.X.shape[1], table.likelihood.observation_dim
-            model.cells = ExactCells(features, table.kernel_columns, *sizes, plan.num_latent_gps)
-        if plan.levels:
-            model.levels = list(plan.levels)
+            model = cls(**parts.arguments(), num_data=plan.table.num_rows)
+            model._follow(plan, parts.points_are_rows)
         return model
 
     @property
@@ -231,7 +229,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         """The evidence lower bound. If `num_data` is set, `data` stands for that many rows."""
         gp = self.as_sparse_gp()
         X, Y = map(as_matrix, gp.tensors(data))
-        batch = gp.with_pseudo_rows(Batch.of(X, Y, gp.row_weight(X)))
+        batch = gp.with_past(Batch.of(X, Y, gp.row_weight(X)))
         X, bound = batch.X, Bound(gp, batch)
         q = gp.q(bound.prior)
         if gp.has_own_predictions():
@@ -392,6 +390,21 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         :meta private:
         """
         return SparseGP(self, self._schema, self._points_are_rows)
+
+    def _follow(self, plan: Plan, points_are_rows: bool) -> None:
+        """Take what a plan has beyond the arguments of an SVGP."""
+        table = plan.table
+        self._schema, self._points_are_rows = table.schema, points_are_rows
+        self.input_distribution = table.inputs or InputDistribution.of(table.X, table.schema)
+        if plan.exact:
+            self._add_cells()
+        if plan.levels:
+            self.levels = list(plan.levels)
+
+    def _add_cells(self) -> None:
+        gp, features = self.as_sparse_gp(), table_kernels(self.kernel)[0].features
+        (X, Y), columns = gp.no_rows(), kernel_columns(gp.schema, gp.likelihood)
+        self.cells = ExactCells(features, columns, X.shape[1], Y.shape[1], self.num_latent_gps)
 
     def _check_sizes(self) -> None:
         Q = self.num_latent_gps

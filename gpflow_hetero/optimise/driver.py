@@ -89,10 +89,7 @@ class Optimiser:
         :param observe: is given each step, and a function that writes that step into the model.
         :param trust_radius: the longest first step in θ. With local latents, zero fits q alone.
         """
-        gp = self._objective.gp
-        if self._natural and gp.pseudo_rows is not None:
-            in_use = gp.pseudo_rows.read().map(np.asarray).mass > 0
-            data = Batch(*map(np.asarray, gp.with_pseudo_rows(data, in_use)))
+        data = self._objective.gp.for_training(data) if self._natural else data
         frame, start = self._objective.start(data.X, data.Y, settings.shrinkage)
         last = Step(start, -math.inf)
 

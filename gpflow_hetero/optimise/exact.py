@@ -19,7 +19,7 @@ from .blocks import Blocks, Evidence
 from .driver import Optimiser, Settings, count_values, explain_bad_start
 from .hidden_signal import hiding_outputs
 from .objectives import Objective, has_natural_gradients, objective_of
-from .posterior import solve_cells
+from .posterior import add_to_cells, solve_cells
 from .row_sites import SiteRefiner
 from .steps import BadStartError, Step, TrainingError, stuck
 from .uncertainty import climb_uncertain
@@ -53,26 +53,37 @@ class ExactOptimiser:
     @without_graph_rewrites()
     def solve(self, data: Batch) -> None:
         """Find q alone."""
-        self._solve(self._refiner(data), data)
+        everything = self._gp.for_training(data)
+        self._solve(self._refiner(everything), everything)
+
+    @without_graph_rewrites()
+    def add(self, data: Batch) -> None:
+        """Put a few more rows into the cells as they are laid out, which is far quicker."""
+        add_to_cells(self._gp, self._compiler, self._refiner(self._gp.for_training(data)), data)
 
     @without_graph_rewrites()
     def run(
-        self, data: Batch, settings: Settings, observe: Observer = lambda step, commit: None
+        self,
+        data: Batch,
+        settings: Settings,
+        observe: Observer = lambda step, commit: None,
+        share: float = 1.0,
     ) -> Step:
+        """:param share: of a whole fit's steps, and of their length."""
         gp, start, left = self._gp, self._compiler.snapshot(), settings.max_steps - 1
-        share = _SHARE_TO_GO_ON if self._has_run else 1.0
+        data, is_whole = gp.for_training(data), share == 1
+        share *= _SHARE_TO_GO_ON if self._has_run else 1.0
         finer = math.sqrt(Settings.tolerance / max(settings.tolerance, 1e-30))
         wanted = math.ceil(share * _STEPS * finer) * bool(self._objective.coordinates.size)
         steps, rate = min(wanted, left), share * _RATE * settings.learning_rate
-
-        count = count_values(data) if steps == wanted else 0
+        count = count_values(data) if is_whole and steps == wanted else 0
 
         def learn(held: Iterable[gpflow.Parameter] = ()) -> Step:
             return self._learn(data, settings, observe, steps, rate, held, count)
 
         last = learn()
         assert gp.fitted is not None
-        may_repeat = not self._has_run and 0 < 3 * steps <= left
+        may_repeat = share == 1 and 0 < 3 * steps <= left
         if may_repeat and (outputs := hiding_outputs(gp, data, gp.fitted.mean)):
             # The kernel is learnt again under a constant noise, and then the noise alone.
             self._compiler.restore(start)

@@ -113,6 +113,12 @@ class Belief(NamedTuple):
     def prior(cls, *shape: int) -> "Belief":
         return cls(np.zeros(shape), np.zeros((*shape, shape[-1])))
 
+    @classmethod
+    def of(cls, q: Whitened) -> "Belief":
+        inverse = np.linalg.inv(np.asarray(q.root, float))
+        added = inverse.swapaxes(-1, -2) @ inverse - np.eye(inverse.shape[-1])
+        return cls(np.asarray(q.mean, float), added)
+
     def q(self, dtype: Any) -> Whitened:
         root = root_of_inverse(tf.constant(self.added))
         return Whitened(tf.cast(self.mean, dtype), tf.cast(root, dtype))

@@ -19,7 +19,8 @@ from .steps import BadStartError, Step, stuck
 _FIRST_SPREAD = math.exp(-2)
 _TEMPERATURE = 0.5  # Independent spreads overstate how far θ may stray, so draws have less.
 _MOMENTUM, _MEMORY = 0.8, 0.95
-_MOST_RETRIES, _CATCHING_UP = 8, 3.0
+_MOST_RETRIES = 8
+_FEWEST_FOR_A_NOISE = 60  # A far shorter run leaves a new noise to the next.
 
 
 def climb_uncertain(
@@ -40,15 +41,13 @@ def climb_uncertain(
     """
     gp, mask, uncertainty = objective.gp, objective.coordinates.mask, Uncertainty(objective)
     usual = rate * ~mask(held) * np.where(mask(_variances(objective)) | _spreads(objective), 2, 1)
-    # An uneven noise would excuse the kernel where it fits worst, so the kernel has a head start.
-    rises = (o.profile.rises for o in gp.outputs if isinstance(o, VaryingGaussian))
-    is_late = mask(each for each in rises if not np.any(each))
+    begins, boosts = _late_starters(objective)
     strength, origin = float(frame.strength), np.divide(*frame.axes.numpy())
     is_loading = mask(_loadings(objective))
     state = good = np.array([0 * usual, math.log(_FIRST_SPREAD) + 0 * usual])
     adam, freedoms, failures, step = _Adam(), [], 0, 0
     while step < steps:
-        rates = usual * np.where(is_late, _CATCHING_UP * (2 * step > steps), 1.0)
+        rates = usual * boosts * (step >= begins * max(steps, _FEWEST_FOR_A_NOISE))
         drawn = uncertainty.mask & (strength * rates > 0)
         noise = drawn * np.exp(state[1]) * rng.normal(0, _TEMPERATURE**0.5, len(rates))
         value, gradient, share = evaluate(state[0] + noise)
@@ -73,6 +72,19 @@ def climb_uncertain(
         iterate = Iterate(tf.constant(theta, frame.axes.dtype), ())
         yield Step(iterate, value / share, failures, sizes={"adam": size * rate})
         failures = 0
+
+
+def _late_starters(objective: Objective) -> tuple[np.ndarray, np.ndarray]:
+    """For each element of θ, the share of the steps that it waits, and a factor to catch up.
+
+    An uneven noise would excuse the kernel where it fits worst, and heavy tails would excuse an
+    even noise where it is largest. So a new noise learns them in that order.
+    """
+    outputs, mask = objective.gp.outputs, objective.coordinates.mask
+    profiles = (each.profile for each in outputs if isinstance(each, VaryingGaussian))
+    new = [each for each in profiles if not np.any(each.rises)]
+    rises, odds = mask(each.rises for each in new), mask(each.odds for each in new)
+    return rises / 3 + odds / 2, 1.0 + 2 * rises + odds
 
 
 class _Adam:

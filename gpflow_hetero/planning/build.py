@@ -34,7 +34,7 @@ class Parts(NamedTuple):
     likelihood: HeterogeneousLikelihood
     inducing_variable: giv.InducingVariables
     mean_function: gpflow.functions.Constant
-    q_sqrt: np.ndarray
+    q_sqrt: np.ndarray | None
     points_are_rows: bool
 
     def arguments(self, **replaced: Any) -> dict[str, Any]:
@@ -194,12 +194,12 @@ def _rows_over_time(plan: Plan, metric: Metric, rng: np.random.Generator) -> np.
         rng.permutation(distinct)[:_CANDIDATES], [*times.argmin(0), *times.argmax(0)]
     ).astype(int)
     kernel = _default_kernel(plan, metric, np.sqrt(metric.points.shape[1]))
-    K = kernel(X[rows].astype(gpflow.default_float())).numpy().astype(float)
-    return rows[_pivots(K, min(plan.num_inducing, len(rows)))]
+    return rows[pivots(kernel, X[rows], min(plan.num_inducing, len(rows)))]
 
 
-def _pivots(K: np.ndarray, count: int) -> np.ndarray:
+def pivots(kernel: Kernel, X: np.ndarray, count: int) -> np.ndarray:
     """Rows in turn, each the one that those before explain least: a pivoted Cholesky factor."""
+    K = kernel(X.astype(gpflow.default_float())).numpy().astype(float)
     factor, left, chosen = np.zeros((count, len(K))), K.diagonal().copy(), []
     for k in range(count):
         chosen.append(row := int(left.argmax()))

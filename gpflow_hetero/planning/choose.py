@@ -15,7 +15,7 @@ from ..likelihoods.heterogeneous import Outputs
 from ..structure import copied
 from ..threads import one_blas_thread
 from .levels import choose_levels, need_inducing_points
-from .options import ARGUMENTS, Options, in_context, is_auto
+from .options import ARGUMENTS, Options, is_auto
 from .plan import Plan, is_classes, require_count
 from .points import POINTS_BESIDE_CELLS, USUAL_POINTS, count_points, warn_of_few_points
 from .time import time_axes
@@ -52,7 +52,7 @@ def read_and_choose(
     )
     with one_blas_thread():
         table = read_table(X, Y, outputs, shared, groups, asked.is_sample, kernels)
-        return choose(table, in_context(dataclasses.replace(asked, kernels=kernels)))
+        return choose(table, dataclasses.replace(asked, kernels=kernels))
 
 
 def choose(table: Table, options: Options) -> Plan:
@@ -72,6 +72,8 @@ def choose(table: Table, options: Options) -> Plan:
     levels = choose_levels(table, options, num_latents, axes)
     exact = bool(terms) and options.allows_cells and not need_inducing_points(levels)
     if exact:
+        # A stream without cells has sites, which hold at one noise.
+        table = vary_noise(table, axes) if options.varying_noise and options.is_sample else table
         is_open = options.num_latent_gps is None and not options.independent
         if is_open and is_classes(table.likelihood) and table.likelihood.latent_dim < _MOST_CLASSES:
             num_latents = table.likelihood.latent_dim + 1

@@ -36,7 +36,7 @@ def choose_levels(
     """Those of the groups, and then of the detail.
 
     Exact cells resolve most detail better than levels do. So where a model may have them, the
-    search for detail only counts if it finds a map or a long series.
+    search for detail only counts if it finds a map or a long series. A stream always has them.
     """
     X, schema, seed, rng = table.X, table.schema, options.seed, np.random.default_rng(options.seed)
     numeric = [d for d in table.kernel_columns if d not in schema.category_positions]
@@ -59,7 +59,9 @@ def choose_levels(
     ]
 
     may_have_cells = options.allows_cells and not need_inducing_points(levels)
-    if named is None and is_short(table, axes, num_latents):
+    if named is None and (
+        is_short(table, axes, num_latents) or (may_have_cells and options.is_sample)
+    ):
         spaces = []
     elif named is None and may_have_cells:
         is_large = depth_for(len(distinct_rows(X[:, table.kernel_columns])), num_latents) > 0

@@ -1,9 +1,7 @@
 """What the caller asks of a model."""
 
-import contextlib
-import contextvars
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 from gpflow.kernels import IsotropicStationary, Kernel
@@ -60,24 +58,7 @@ class Options:
     def allows_cells(self) -> bool:
         """Whether the model may have exact cells, and a kernel that learns its inputs."""
         is_open = self.kernels is None and (self.detail is True or is_auto(self.detail))
-        return is_open and not (self.is_sample or self.is_sparse)
-
-
-_for_sparse = contextvars.ContextVar("for_sparse", default=False)
-
-
-@contextlib.contextmanager
-def planning_sparse_models() -> Iterator[None]:
-    """Within it, `from_data` gives no exact cells and one noise, as a module needs."""
-    token = _for_sparse.set(True)
-    try:
-        yield
-    finally:
-        _for_sparse.reset(token)
-
-
-def in_context(options: Options) -> Options:
-    return replace(options, is_sparse=True, varying_noise=False) if _for_sparse.get() else options
+        return is_open and not self.is_sparse
 
 
 _INTERNAL = {"terms", "axes", "is_sample", "is_pilot", "is_sparse"}

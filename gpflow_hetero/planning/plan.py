@@ -65,8 +65,8 @@ class Plan:
             raise ValueError("A plan needs either terms for the default kernel, or other kernels.")
         if self.kernels is not None and self.terms:
             raise ValueError("Terms are for the default kernel, so they cannot go with kernels=.")
-        if self.exact and (self.kernels is not None or self.stream):
-            raise ValueError("Exact cells need the default kernel, and are not for a stream.")
+        if self.exact and self.kernels is not None:
+            raise ValueError("Exact cells need the default kernel.")
         for name in (name for term in self.terms for name in term.columns if name not in names):
             raise ValueError(f"A term names {name!r}, but the kernel's inputs are {quote(names)}.")
         for level in self.levels:

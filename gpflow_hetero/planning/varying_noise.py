@@ -8,28 +8,47 @@ from ..initialise.table import Table
 from ..kernels import TimeAxis
 from ..likelihoods import Gaussian
 from ..likelihoods.noise_profile import NoiseProfile
-from ..likelihoods.varying import with_varying_noise
+from ..likelihoods.varying import VaryingGaussian, with_varying_noise
+from ..state import State
+from ..structure import structure
 
 _ROWS_FOR_RAMPS = 5000
 
 
 def vary_noise(table: Table, axes: Sequence[TimeAxis]) -> Table:
     """The table, with those of its own likelihoods replaced. A frozen noise stays as it is."""
-    # A forecast must not take a calm last stretch of the record to go on for ever.
-    columns, outputs = table.kernel_columns, table.likelihood.outputs
-    trends = {columns[axis.column] for axis in axes if axis.trend}
-    labels = [
-        None if each.group or each.kind == "datetime" or d in trends else len(each.labels)
-        for d, each in enumerate(table.schema.columns)
-    ]
+    outputs = table.likelihood.outputs
     for plain in list(outputs.values()):
         is_constant = isinstance(plain, Gaussian) and plain.gaussian_noise() is not None
         served = [output is plain for output in outputs.values()]
         if is_constant and plain.trainable_parameters and any(served):
             rows, which = np.nonzero(~np.isnan(table.Y) & served)
             X = table.X[rows]
-            profile = NoiseProfile(X[:: 1 + len(X) // _ROWS_FOR_RAMPS], labels)
+            profile = _profile(table, axes, X if len(X) else table.X)
             varying = with_varying_noise(plain, profile)  # type: ignore[arg-type]
             varying.restart(X, table.Y[rows, which])
             outputs.update({name: varying for name, each in outputs.items() if each is plain})
     return table._replace(start=table.likelihood.function_start(table.X, table.Y))
+
+
+def restart_noise(table: Table, axes: Sequence[TimeAxis]) -> None:
+    """Start each profile again in place, with ramps that suit these rows. A frozen one stays."""
+    for output, y in zip(table.likelihood.outputs.values(), table.Y.T, strict=True):
+        seen = ~np.isnan(y)
+        if isinstance(output, VaryingGaussian) and output.profile.rises.trainable and seen.any():
+            old, new = map(structure, (output.profile, _profile(table, axes, table.X[seen])))
+            for leaf, start in zip(
+                old.leaves, new.leaves if old.form == new.form else (), strict=False
+            ):
+                if leaf.trainable or isinstance(leaf, State):
+                    leaf.assign(start)
+
+
+def _profile(table: Table, axes: Sequence[TimeAxis], X: np.ndarray) -> NoiseProfile:
+    # A forecast must not take a calm last stretch of the record to go on for ever.
+    trends = {table.kernel_columns[axis.column] for axis in axes if axis.trend}
+    labels = [
+        None if each.group or each.kind == "datetime" or d in trends else len(each.labels)
+        for d, each in enumerate(table.schema.columns)
+    ]
+    return NoiseProfile(X[:: 1 + len(X) // _ROWS_FOR_RAMPS], labels)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
+from ..core.batch import Batch
 from ..core.level import groupings_of
 from ..core.view import SparseGP
 from ..storage import NUMERIC, saved
@@ -58,6 +59,8 @@ def input_gradients(
     the priors hardly matter.
     """
     counts = np.array([np.sum(~np.isnan(Y[:, own[0]])) for own in gp.likelihood.columns])
+    if gp.held is not None:
+        X, Y, *_ = gp.for_training(Batch.of(X, Y))
     if len(X) > _MOST_ROWS or not converged:
         X, Y = gp.no_rows()
     ends = np.quantile(X if len(X) else gp.known_inputs(), _ENDS, axis=0).T

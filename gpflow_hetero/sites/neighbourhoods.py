@@ -97,7 +97,7 @@ def coarsened(
     """The means and spreads [S, D] of some sets, rounded to about a third of each spread.
 
     Otherwise two sets that differ in one row would give that row away, as would a set whose other
-    rows are all zero. Means move towards the overall one, so they stay within the data's range.
+    rows are all zero.
     """
     centre = np.average(mean, 0, mass)
     unit = np.sqrt(np.average(np.square(mean - centre) + np.square(spread), 0, mass))
@@ -107,7 +107,7 @@ def coarsened(
     logs = np.log2(np.where(varies, spread, 1.0) / unit)
     spread = varies * unit * 2 ** (np.round(4 * logs) / 4)
     step = np.where(varies, spread / 3, 1.0)
-    return np.where(varies, centre + step * np.trunc((mean - centre) / step), mean), spread
+    return np.where(varies, centre + step * np.round((mean - centre) / step), mean), spread
 
 
 def _best_cut(

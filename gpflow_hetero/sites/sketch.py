@@ -67,8 +67,15 @@ class Sketch(NamedTuple):
         return rows.combined(neighbourhoods(rows.points(), rows.mass, most, least, people))
 
     @classmethod
+    def of_table(cls, table: np.ndarray, labels: Sequence[int]) -> "Sketch":
+        """A bin for each row of any columns of numbers and labels, with no limits."""
+        rows, none = coordinates(table, labels), np.zeros((2, 0))
+        gram = np.zeros((rows.shape[1],) * 2)
+        return cls(tuple(labels), np.ones(len(rows)), rows, 0 * rows, gram, none, none[0])
+
+    @classmethod
     def empty(cls, output: OutputLikelihood, input_labels: Sequence[int]) -> "Sketch":
-        labels, D = _labels(output, input_labels), len(input_labels)
+        labels, D = (*input_labels, *labels_of_output(output)), len(input_labels)
         W = labels.count(0) + sum(labels)
         mass, none, gram = np.zeros(0), np.zeros((0, W)), np.zeros((W, W))
         return cls(labels, mass, none, none, gram, np.zeros((2, D)), np.ones(D + 1))
@@ -127,14 +134,18 @@ class Sketch(NamedTuple):
         # Where some rows have a special value, y's mean may be that of a few others.
         few = np.round(self.mass * (1 - self.shares_of_numbers())) > 0
         mean[few, A - 1], spread[few, A - 1] = min(mean[~few, A - 1], default=0.0), 0.0
-        mean[:, :A], spread[:, :A] = coarsened(mean[:, :A], spread[:, :A], self.mass)
+        found = self._replace(mean=mean, spread=spread).rounded(least)
         limits = np.outer([0.0, 1.0], np.subtract(self.labels[:D], 1))
-        limits[:, ~is_label] = np.quantile(mean[:, : A - 1], [0, 1], axis=0)
-        limits = np.where(self.whole[:D] > 0, np.round(limits), limits)
+        limits[:, ~is_label] = np.quantile(found.mean[:, : A - 1], [0, 1], axis=0)
+        return found._replace(limits=np.where(self.whole[:D] > 0, np.round(limits), limits))
+
+    def rounded(self, least: int) -> "Sketch":
+        A, mean, spread = self.labels.count(0), self.mean.copy(), self.spread.copy()
+        mean[:, :A], spread[:, :A] = coarsened(mean[:, :A], spread[:, :A], self.mass)
         # What varies in few bins would show how single rows differ from their bins.
         is_common = np.count_nonzero(spread, axis=0) >= least
         gram = self.gram * (np.outer(is_common, is_common) | np.eye(len(is_common), dtype=bool))
-        return self._replace(mean=mean, spread=spread, gram=gram, limits=limits)
+        return self._replace(mean=mean, spread=spread, gram=gram)
 
     def take(self, which: np.ndarray) -> "Sketch":
         mass, mean, spread = self.mass[which], self.mean[which], self.spread[which]
@@ -148,6 +159,17 @@ class Sketch(NamedTuple):
         """Of an input that holds numbers."""
         return self.mean[:, self.labels[:column].count(0)]
 
+    def of_column(self, values: np.ndarray, column: int) -> np.ndarray:
+        """The part of some values [..., W] that is for one column: its number, or its labels."""
+        before, count = self.labels[:column], self.labels[column]
+        start = self.labels.count(0) + sum(before) if count else before.count(0)
+        return values[..., start : start + max(count, 1)]
+
+    def centres(self) -> np.ndarray:
+        """A row for each bin, with its means and its commonest labels."""
+        parts = ((self.of_column(self.mean, d), count) for d, count in enumerate(self.labels))
+        return np.column_stack([own.argmax(axis=1) if count else own for own, count in parts]) * 1.0
+
     def draw(
         self, output: OutputLikelihood, share: float, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -155,8 +177,15 @@ class Sketch(NamedTuple):
 
         :param output: the likelihood that it was made with.
         """
+        table, D = self.table(share, rng), self.limits.shape[1]
+        X = np.where(self.whole[:D] > 0, np.round(table[:, :D]), table[:, :D]).clip(*self.limits)
+        y = from_value_and_class(output, X, table[:, D], table[:, D + 1].astype(int))
+        return X, np.column_stack([y, table[:, D + 2 :]])
+
+    def table(self, share: float, rng: np.random.Generator) -> np.ndarray:
+        """`share` times as many rows as it stands for, in its own columns."""
         ends = np.floor(share * self.mass.cumsum() + rng.random()).astype(int)
-        counts, D = np.diff(ends, prepend=0), self.limits.shape[1]
+        counts = np.diff(ends, prepend=0)
         owner, is_label = np.repeat(np.arange(len(counts)), counts), np.array(self.labels) > 0
         mean, spread, A = self.mean[owner], self.spread[owner], self.labels.count(0)
         table = np.zeros((len(owner), len(self.labels)))
@@ -170,16 +199,13 @@ class Sketch(NamedTuple):
             table[:, column] = np.sum(below <= levels[:, None], axis=1)
             start += self.labels[column]
 
-        given = ((_coordinates(table, self.labels) - mean) / _unit(mean, spread))[:, A:]
+        given = ((coordinates(table, self.labels) - mean) / _unit(mean, spread))[:, A:]
         slopes = np.linalg.lstsq(self.gram[A:, A:], self.gram[A:, :A], rcond=1e-9)[0]
         left = self.gram[:A, :A] - self.gram[:A, A:] @ slopes
         noise = _balanced_noise(owner, A, rng) @ root_of(left).T
         scales = np.sqrt(np.maximum(self.gram.diagonal()[:A], 1.0))
         table[:, ~is_label] = mean[:, :A] + spread[:, :A] * (given @ slopes + noise / scales)
-
-        X = np.where(self.whole[:D] > 0, np.round(table[:, :D]), table[:, :D]).clip(*self.limits)
-        y = from_value_and_class(output, X, table[:, D], table[:, D + 1].astype(int))
-        return X, np.column_stack([y, table[:, D + 2 :]])
+        return table
 
     def shifted(self, move: np.ndarray) -> "Sketch":
         """With its inputs moved by an amount [D]."""
@@ -248,7 +274,7 @@ def _single_rows(
     weight, X, observed = len(X) / len(sample), X[sample].astype(float), observed[sample]
     y, empty = observed[:, 0].astype(float), Sketch.empty(output, input_labels)
     table = np.column_stack([X, *value_and_class(output, y), observed[:, 1:]])
-    rows, values = _coordinates(table, empty.labels), np.column_stack([X, y])
+    rows, values = coordinates(table, empty.labels), np.column_stack([X, y])
     return empty._replace(
         mass=np.full(len(X), weight),
         mean=rows,
@@ -262,12 +288,12 @@ def _sample(rows: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_ROWS])
 
 
-def _labels(output: OutputLikelihood, input_labels: Sequence[int]) -> tuple[int, ...]:
-    classes = 1 + len(special_values(output))
-    return (*input_labels, 0, classes, *[2] * len(output.censoring_flags))
+def labels_of_output(output: OutputLikelihood) -> tuple[int, ...]:
+    """Of its columns: y, y's class and any censoring flags."""
+    return 0, 1 + len(special_values(output)), *[2] * len(output.censoring_flags)
 
 
-def _coordinates(table: np.ndarray, labels: Sequence[int]) -> np.ndarray:
+def coordinates(table: np.ndarray, labels: Sequence[int]) -> np.ndarray:
     """The numbers and then the indicators, [N, W]."""
     flags = [table[:, [d]] == np.arange(count) for d, count in enumerate(labels)]
     return np.hstack([table[:, np.equal(labels, 0)], *flags])

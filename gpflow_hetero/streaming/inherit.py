@@ -6,18 +6,25 @@ import gpflow
 import numpy as np
 from gpflow import inducing_variables as giv
 
+from ..core.batch import Batch, Rows
+from ..core.compiled import Compiler
 from ..core.points import spread_rows
 from ..core.prior import inducing_sets
 from ..core.sites import Sites
 from ..core.stock import StockGP
 from ..core.view import SparseGP
 from ..merging.findings import Findings
+from ..optimise.driver import Settings
+from ..optimise.exact import ExactOptimiser
 from ..planning.build import require_model_room
 from ..planning.plan import require_count
-from ..planning.points import USUAL_POINTS
+from ..planning.points import POINTS_BESIDE_CELLS, USUAL_POINTS
 from ..sites.store import SiteStore, in_batches
 from ..structure import copied
+from ..threads import one_blas_thread
+from .exact_update import fold_surplus
 from .past import assume_past
+from .proposals import possible_values
 from .thesis import carry_latents
 from .view import StreamGP
 
@@ -49,6 +56,8 @@ def padded_copy(source: SparseGP, num_inducing: int | None) -> tuple[dict[str, A
     sets = inducing_sets(model.inducing_variable)
     frozen = not (source.points_are_rows or any(points.Z.trainable for points in sets))
     usual = M if frozen or source.levels else max(M, USUAL_POINTS)
+    if source.has_cells():
+        usual = max(M, POINTS_BESIDE_CELLS) if source.points_are_rows else M
     size = usual if num_inducing is None else num_inducing
     require_count("num_inducing", size)
     require_model_room(Q, size)
@@ -68,6 +77,46 @@ def padded_copy(source: SparseGP, num_inducing: int | None) -> tuple[dict[str, A
     parts = {"kernel": model.kernel, "likelihood": likelihood, "mean_function": model.mean_function}
     parts = copied(parts) | {"inducing_variable": inducing_variable, "num_latent_gps": Q}
     return parts | {"q_mu": np.pad(mean.T, ((0, size - M), (0, 0))), "q_sqrt": q_sqrt}, active
+
+
+def take_rows(gp: StreamGP, source: SparseGP, rows: Batch) -> None:
+    """Make some rows, and any sites that the source has beside them, a new stream's past."""
+    model, is_stream = gp.model, isinstance(source, StreamGP)
+    rows = rows._replace(Y=possible_values(gp.likelihood, rows.Y))
+    rows = rows.take(~np.isnan(gp.likelihood.values(rows.Y)).all(axis=1))
+    model.inherited = [SiteStore(batch) for batch in in_batches(source.sites())]
+    model.held_rows.append(rows)
+    counts = np.full(rows.X.shape[1], source.model.held_rows.input_counts if is_stream else 0.0)
+    for d, count in () if is_stream else source.input_counts().items():
+        counts[d] = count
+    model.held_rows.input_counts.assign(counts.astype(rows.X.dtype))
+    values = gp.likelihood.values(rows.Y).T
+    for p, (site, y) in enumerate(zip(model.memories, values, strict=True)):
+        if is_stream:
+            site.moments.assign(source.model.memories[p].moments)
+        elif not np.isnan(y).all():
+            site.count(y[~np.isnan(y)])
+    for level in gp.levels:
+        level.admit(rows.X, gp.schema)
+
+
+def go_on_from(gp: StreamGP, source: SparseGP, rows: Rows, learn: bool) -> None:
+    """Fit a new stream that has cells to a model's rows.
+
+    :param learn: whether its parameters are still to be learnt.
+    """
+    faded = source.held if source.sites_hold_all_data else None
+    take_rows(gp, source, faded.numpy() if faded else Batch.of(*rows))
+    gp.model.function_start.assign(np.array(gp.likelihood.function_start(*rows), rows[0].dtype))
+    optimiser, nothing = ExactOptimiser(gp, Compiler(gp)), Batch.of(*gp.no_rows())
+    with one_blas_thread():
+        if learn:
+            optimiser.run(nothing, Settings())
+        else:
+            optimiser.solve(nothing)
+        fold_surplus(gp)
+    gp.mark_reviewed()
+    gp.keep_copula(source.copula)
 
 
 def inherit(gp: StreamGP, module: Findings) -> None:

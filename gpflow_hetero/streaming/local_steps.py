@@ -65,7 +65,7 @@ def fit_own_cells(gp: StreamGP, batch: Batch) -> tf.Tensor:
     past, touched = gp.pseudo_rows.read(), [_cells_of(level, batch.X) for level in gp.levels]
     pairs = zip(gp.levels, touched, strict=True)
     near = sum(_weight_in(level, past.X, own) for level, own in pairs)
-    batch = gp.with_pseudo_rows(batch, near * sum(own.mass for own in past.outputs) > 0)
+    batch = gp.with_past(batch, near * sum(own.mass for own in past.outputs) > 0)
     X = batch.X
     prior, before = gp.prior(), [level.q() for level in gp.levels]
     shared = Conditional.at(prior, X)(gp.q(prior))

@@ -17,7 +17,7 @@ from . import local_steps
 from .points import place_points
 from .recycling import COSTLY, can_recycle, recycle_pseudo_rows, too_few_points
 from .restart import restart, restart_levels
-from .review import has_doubled, probe_sites, rows_to_start_from, stale_sites
+from .review import probe_sites, rows_to_start_from, stale_sites
 from .trainer import Trainer, chunks_of
 from .update import Update
 
@@ -49,11 +49,7 @@ class LocalUpdate(Update):
                 "they are remembered poorly. Mix the batches better, or build the stream without "
                 "detail and groups, since it can then review its past."
             )
-        if has_doubled(self.gp) and self.trainer.can_learn():
-            yield (
-                "The data has more than doubled while filtering held the hyperparameters still, so "
-                "the intervals may be too narrow. Absorb the next batch without filtering=True."
-            )
+        yield from self._if_outgrown()
         if self._model.active.numpy().all() and self._is_crowded(COSTLY):
             yield too_few_points(self.gp)
 

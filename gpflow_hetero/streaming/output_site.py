@@ -67,7 +67,7 @@ class OutputSite(CheckpointNames, SiteStore):
     :ivar mass: the rows that each point stands for. The points in use come first.
     :ivar moments: the number, mean and variance of the output's values.
     :ivar reviewed: their number and variance at the last review.
-    :ivar sketch: of the rows. A stream that lacks one gets it at its next update.
+    :ivar sketch: of the rows. A stream that holds no rows gets one at its next update.
     """
 
     checkpoint_names: ClassVar = {"log_value": "height"}
@@ -133,7 +133,8 @@ class OutputSite(CheckpointNames, SiteStore):
         self.log_value.assign(factor * self.log_value)
         self.moments.assign(self.moments * [factor, 1.0, 1.0])
         self.reviewed.assign(self.reviewed * [factor, 1.0])
-        self.sketch.fade(factor)
+        if self.sketch is not None:
+            self.sketch.fade(factor)
         # A point stays in use however old it is.
         self.mass.assign(tf.maximum(factor * self.mass, 1e-30 * tf.sign(self.mass)))
 

@@ -22,17 +22,26 @@ from .restart import restart
 from .trainer import Trainer
 from .view import StreamGP
 
+# A learnt kernel's knots lie at the rows' quantiles, so they must not fall as far behind.
+_GROWTH, _GROWTH_WITH_ROWS = 2.0, 1.5
 _FEWEST_FOR_AN_OUTPUT = 300
 # The likelihood's statistics from about this many first rows are discounted, as the fit was poor.
 _ROWS_FOR_A_FAIR_FIT = 100
 
 
-def has_doubled(gp: StreamGP) -> bool:
-    """Whether an output has twice the values, or twice their squares, that it was reviewed with."""
+def has_grown(gp: StreamGP) -> bool:
+    """Whether an output has far more values, or squares of them, than it was reviewed with."""
     counts, _, variances = gp.moments()
     then, spreads = np.transpose([site.reviewed.numpy() for site in gp.model.memories])
     now, before = np.stack([counts, counts * variances]), np.stack([then, then * spreads])
-    return bool(np.any((now >= 2 * before) & (now > 0)))
+    return bool(np.any((now >= (_GROWTH_WITH_ROWS if gp.held else _GROWTH) * before) & (now > 0)))
+
+
+def is_due_with(gp: StreamGP, values: np.ndarray) -> bool:
+    """Whether these further values [N, P] would bring a stream that holds rows to a review."""
+    then = np.array([site.reviewed[0] for site in gp.model.memories])
+    now = gp.moments()[0] + np.sum(~np.isnan(values), axis=0)
+    return bool(np.any((now >= _GROWTH_WITH_ROWS * then) & (now > 0)))
 
 
 def rows_to_start_from(gp: StreamGP, batch: Rows) -> Rows:

@@ -11,6 +11,7 @@ from ..core.batch import Batch, Rows
 from ..core.compiled import Compiler
 from ..core.prior import inducing_sets
 from ..optimise.driver import Optimiser, Settings
+from ..optimise.exact import ExactOptimiser
 from ..optimise.objectives import NaturalObjective
 from ..optimise.steps import Step
 from . import steps
@@ -94,6 +95,16 @@ class Trainer:
         optimiser = Optimiser(NaturalObjective(self.gp), self.compiler)
         observe = self._observe if effort else lambda *_: None
         self.bound = optimiser.run(Batch.of(*rows), settings, observe, 0.5 * effort).value
+
+    def exact(self) -> ExactOptimiser:
+        return ExactOptimiser(self.gp, self.compiler)
+
+    def learn_exact(self, rows: Rows, share: float) -> None:
+        """As `learn`, on blocks of these rows and of those that the stream holds."""
+        settings = dataclasses.replace(
+            self._settings, max_steps=self.max_steps or Settings.max_steps
+        )
+        self.exact().run(Batch.of(*rows), settings, self._observe, share)
 
     def _observe(self, step: Step, commit: Any) -> None:
         self.steps, self.bound, self.sizes = self.steps + 1, step.value, step.sizes

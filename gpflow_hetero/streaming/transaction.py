@@ -3,25 +3,28 @@
 import contextlib
 import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ..core.batch import Rows
 from ..core.compiled import Compiler
 from ..core.dependence import learn_copula
 from ..optimise.driver import Settings
 from ..optimise.steps import TrainingError
 from ..tables.data import split_pair
 from ..tables.data_checks import number_warnings
-from ..tables.frames import collected
 from ..tables.inputs import input_title
 from ..warning import DataWarning, FitWarning, warn_each
-from .data_checks import outgrown_proposals, surprises
+from .exact_update import ExactUpdate
 from .global_update import GlobalUpdate
 from .local_update import LocalUpdate
 from .past import add_sketches
+from .proposals import better_plan, encode_openly, open_outputs, outgrown_proposals, possible_values
 from .report import UpdateReport
+from .review import is_due_with
+from .screening import wild_values
 from .trainer import Trainer
 from .update import Update
 from .view import StreamGP
@@ -32,61 +35,128 @@ _FEWEST_FOR_COPULA = 10
 _updating: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
+class Request(NamedTuple):
+    """The arguments of `update`.
+
+    :ivar keeps_variables: whether a user's loop holds them, so that nothing may be built again.
+    """
+
+    batch_id: Any
+    force: bool
+    filtering: bool = False
+    settings: Settings = Settings()
+    max_steps: int | None = None
+    keeps_variables: bool = False
+
+
 @contextlib.contextmanager
 def transaction(
-    gp: StreamGP,
-    data: Any,
-    batch_id: Any,
-    filtering: bool,
-    settings: Settings,
-    max_steps: int | None = None,
+    model: Any, data: Any, request: Request
 ) -> Iterator[tuple[Update | None, UpdateReport]]:
     """An update that has begun, or None if the batch is to be skipped, and its report."""
-    model = gp.model
     if model in _updating:
         raise RuntimeError("The stream is already inside `updating`. End that block first.")
-    data = collected(*split_pair(data, "The batch"))
-    schema, gp.schema = gp.schema, gp.schema.admitting(data[0])
-    X, Y = gp.encode(data, "The batch")
-    values = gp.likelihood.values(Y)
-    useful = ~np.isnan(values).all(axis=1)
-    skipped = model.ledger.has(batch_id) or not useful.any()
+    gp, data = model.as_sparse_gp(), split_pair(data, "The batch")
+    gp.schema = gp.schema.admitting(data[0])
+    positions = [] if request.keeps_variables else open_outputs(gp)
+    given, Y = encode_openly(gp, data, positions)
+    X, values = gp.filled(given), gp.likelihood.values(Y)
+    skipped = model.ledger.has(request.batch_id) or np.isnan(values).all()
     report = UpdateReport(np.full(values.shape, np.nan), skipped, num_inducing=gp.points_in_use())
     add_sketches(gp)  # A restored checkpoint may have a past, but no sketch of it.
-    compiler = Compiler(gp, variant=gp.first_options is None, keep=True)
+    compiler, parts = _compiler(gp), dict(vars(model))
     before, abandoned_rows, succeeded = compiler.snapshot(), float(model.batch_rows), False
     try:
         _updating.add(model)
         gp.keep_schema(gp.schema)
         model.batch_rows.assign(max(len(X), 1))
-        if skipped:
-            yield None, report
-            return
-        _warn_of_markers(gp, X, values)
-        kind = LocalUpdate if gp.levels else GlobalUpdate
-        update = kind(Trainer(gp, compiler, settings, max_steps), (X[useful], Y[useful]))
-        report.log_density[useful] = update.log_density
-        warn_each(surprises(gp, update.log_density), DataWarning)
-        update.begin(filtering, abandoned_rows)
+        update = None
+        if not skipped:
+            _warn_of_markers(gp, X, values)
+            update = _screened(gp, compiler, (X, Y), positions, request, report)
+        if update is not None:
+            update.begin(request.filtering, abandoned_rows)
         yield update, report
-
-        if not all(np.isfinite(value).all() for value in compiler.snapshot()):
-            raise TrainingError("The update gave NaN or infinity, so it was undone.")
-        copula = gp.copula and gp.copula.faded(gp.fading(useful.sum()))
-        if copula is None or not filtering or useful.sum() >= _FEWEST_FOR_COPULA:
-            copula = learn_copula(gp, *update.rows, copula)
-        model.ledger.add(batch_id)
-        model.batch_rows.assign(0.0)
-        messages = [*update.warnings(), *(outgrown_proposals(gp) if update.is_due else ())]
-        warn_each(messages, FitWarning)
-        report.steps, report.approximation_cost = update.trainer.steps, update.cost
-        gp.keep_copula(copula)
-        report.num_inducing, succeeded = gp.points_in_use(), True
+        if update is not None:
+            _conclude(update, request, report, np.sum(~np.isnan(given), axis=0))
+        # A run of wild values is noted even if none of them is learnt.
+        parts["_suspects"] = vars(model)["_suspects"]
+        succeeded = update is not None
     finally:
         _updating.discard(model)
         if not succeeded:
+            vars(model).clear()
+            vars(model).update(parts)
             compiler.restore(before)
-            gp.keep_schema(schema)
+
+
+def _screened(
+    gp: StreamGP,
+    compiler: Compiler,
+    batch: Rows,
+    positions: list[int],
+    request: Request,
+    report: UpdateReport,
+) -> Update | None:
+    """The update for all but the wild values, on a stream whose likelihoods suit those.
+
+    :param positions: of the outputs whose likelihoods may change.
+    """
+    (X, Y), values = batch, gp.likelihood.values(batch[1]).copy()
+    possible = possible_values(gp.likelihood, Y) if positions else Y.copy()
+    update, useful = _update_for(gp, compiler, (X, possible), request)
+    report.log_density[~np.isnan(values)] = -np.inf
+    if update is not None:
+        report.log_density[useful] = np.fmax(report.log_density[useful], update.log_density)
+    if not request.force:
+        wild, gp.suspects = wild_values(gp, values, report.log_density, gp.suspects)
+        for columns, rows in zip(gp.likelihood.columns, wild.T, strict=True):
+            Y[np.ix_(rows, columns)] = np.nan
+    must_change = bool(np.any(np.isnan(possible) & ~np.isnan(Y)))
+    may_change = positions and not request.filtering and is_due_with(gp, values)
+    if (must_change or may_change) and (plan := better_plan(gp, (X, Y), positions)):
+        gp = gp.model.build_again(plan)
+        compiler = _compiler(gp)
+    elif np.array_equal(Y, possible, equal_nan=True):
+        return update
+    update = _update_for(gp, compiler, (X, Y), request)[0]
+    report.skipped = update is None
+    return update
+
+
+def _update_for(
+    gp: StreamGP, compiler: Compiler, batch: Rows, request: Request
+) -> tuple[Update | None, np.ndarray]:
+    """For the rows that observe anything, and which those are."""
+    useful = ~np.isnan(gp.likelihood.values(batch[1])).all(axis=1)
+    kind = ExactUpdate if gp.held else LocalUpdate if gp.levels else GlobalUpdate
+    trainer = Trainer(gp, compiler, request.settings, request.max_steps)
+    return kind(trainer, (batch[0][useful], batch[1][useful])) if useful.any() else None, useful
+
+
+def _compiler(gp: StreamGP) -> Compiler:
+    return Compiler(gp, variant=gp.first_options is None, keep=True)
+
+
+def _conclude(update: Update, request: Request, report: UpdateReport, inputs: np.ndarray) -> None:
+    """:param inputs: the batch's values of each input."""
+    gp, model, count = update.gp, update.gp.model, len(update.rows[0])
+    # Rows hold NaN for what they do not observe.
+    with_gaps = [owner.Y for owner in (gp.held, gp.cells) if owner is not None]
+    learnt = (v for v in update.trainer.compiler.variables if not any(v is Y for Y in with_gaps))
+    if not all(np.isfinite(variable).all() for variable in learnt):
+        raise TrainingError("The update gave NaN or infinity, so it was undone.")
+    copula = gp.copula and gp.copula.faded(gp.fading(count))
+    if copula is None or not request.filtering or count >= _FEWEST_FOR_COPULA:
+        copula = learn_copula(gp, *update.rows, copula)
+    if gp.held is not None:
+        model.held_rows.input_counts.assign_add(inputs.astype(gp.held.X.dtype.as_numpy_dtype))
+    model.ledger.add(request.batch_id)
+    model.batch_rows.assign(0.0)
+    warn_each([*update.warnings(), *(outgrown_proposals(gp) if update.is_due else ())], FitWarning)
+    report.steps, report.approximation_cost = update.trainer.steps, update.cost
+    gp.keep_copula(copula)
+    report.num_inducing = gp.points_in_use()
 
 
 def _warn_of_markers(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> None:

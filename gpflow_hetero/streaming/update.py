@@ -12,7 +12,7 @@ from ..core.batch import Rows
 from ..optimise.steps import TrainingError
 from . import steps
 from .recycling import clock_of
-from .review import has_doubled
+from .review import has_grown
 from .trainer import Trainer
 
 
@@ -44,7 +44,7 @@ class Update(abc.ABC):
         self._let_go()
         self._moments_before = [site.moments.read_value() for site in self._model.memories]
         self._count()
-        self.is_due = not filtering and has_doubled(self.gp)
+        self.is_due = not filtering and has_grown(self.gp)
         self._make_room(filtering)
 
     @contextlib.contextmanager
@@ -69,7 +69,7 @@ class Update(abc.ABC):
         X, Y = self.gp.schema.anonymous(self.rows[0]), self.rows[1]
         columns = self.gp.likelihood.columns
         for p, (output, site) in enumerate(self.gp.outputs_and_sites()):
-            if (seen := ~np.isnan(self._values[:, p])).any():
+            if site.sketch and (seen := ~np.isnan(self._values[:, p])).any():
                 observed, store = Y[seen][:, columns[p]], site.sketch
                 store.write(store.read().absorbing(output, X[seen], observed, store.slots))
 
@@ -98,6 +98,13 @@ class Update(abc.ABC):
 
     @abc.abstractmethod
     def _fold(self, is_fitted: bool) -> None: ...
+
+    def _if_outgrown(self) -> Iterator[str]:
+        if has_grown(self.gp) and self.trainer.can_learn() and not self.is_due:
+            yield (
+                "The data has grown much while filtering held the hyperparameters still, so the "
+                "intervals may be too narrow. Absorb the next batch without filtering=True."
+            )
 
     def _effort(self) -> float:
         """The hyperparameters should move by about the root of the batch's share of the data."""

@@ -25,6 +25,7 @@ class FirstOptions(NamedTuple):
     independent: bool
     seed: int
     proposed: bool
+    varying_noise: bool = False
 
 
 class SitePoints(NamedTuple):
@@ -105,11 +106,24 @@ class StreamGP(SparseGP):
 
     def stores(self) -> list[Any]:
         """All that holds the past, and so fades."""
-        model, rows = self.model, [self.pseudo_rows] if self.pseudo_rows else []
+        model, rows = self.model, filter(None, [self.pseudo_rows, self.held])
         return [*model.memories, *model.inherited, model.parameter_summary, *rows]
 
     def keep_schema(self, schema: InputSchema) -> None:
         self.model._schema = self.schema = schema  # noqa: SLF001 (the view speaks for the model)
+
+    @property
+    def suspects(self) -> Mapping[int, Sequence[float]]:
+        """See `wild_values`."""
+        return dict(self.model._suspects)  # noqa: SLF001 (as above)
+
+    @suspects.setter
+    def suspects(self, values: Mapping[int, Sequence[float]]) -> None:
+        self.model._suspects = tuple(values.items())  # noqa: SLF001 (as above)
+
+    def input_counts(self) -> dict[int, int]:
+        counts = self.model.held_rows.input_counts.numpy() if self.held else ()
+        return {d: int(n) for d, n in enumerate(counts) if d not in self.schema.group_positions}
 
     def mark_reviewed(self) -> None:
         for site in self.model.memories:

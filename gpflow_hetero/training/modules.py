@@ -16,7 +16,6 @@ from ..merging.making import MIN_ROWS, Sizes, make_module, require_standard_pred
 from ..merging.module import GPModule
 from ..optimise.driver import Settings
 from ..optimise.exact import optimiser_of
-from ..planning.options import planning_sparse_models
 from ..sites.from_rows import row_sites
 from ..tables.data import split_pair
 from ..warning import FitWarning, warn
@@ -131,7 +130,7 @@ def fit_modules(
 def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Summaries:
     """A partition's module, or summaries of its outputs if they still need a proposal."""
     data = split_pair(partition() if callable(partition) else partition, "A partition")
-    with agreeing_on(job.agreed) as summaries, planning_sparse_models():
+    with agreeing_on(job.agreed) as summaries:
         try:
             model = job.build(*data)
         except Exception:

@@ -7,13 +7,13 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ..core.copies import originals
 from ..core.mixture import has_gaps
 from ..core.sources import view_for_training
 from ..core.view import SparseGP
 from ..likelihoods.varying import VaryingGaussian
 from ..tables import require_observations
 from ..warning import DataWarning, warn_each
-from .copies import originals
 from .datasets import spill
 
 logger = logging.getLogger(__name__)

@@ -44,7 +44,7 @@ def natural_gradient_step(
     qs = gp.all_q(gp.prior())
     size = tf.cast(tf.convert_to_tensor(gamma, dtype_hint=dtype), dtype)
     weight = gp.row_weight(X)
-    batch = gp.with_pseudo_rows(Batch.of(X, Y, weight))
+    batch = gp.with_past(Batch.of(X, Y, weight))
     value, gradients, moved = minibatch_step(
         gp, model.log_prior_density, others, qs, batch, weight, size
     )

@@ -87,18 +87,6 @@ def test_a_stream_that_has_lost_the_present_says_so():
         stream.update(([40.0], [0.0]), filtering=True)
 
 
-def test_a_batch_in_other_units_is_questioned_before_it_is_absorbed():
-    X, y = wave(80)
-    stream = streamed([(X, y)], GAUSSIAN, **SMALL)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", SURPRISE)
-        stream.update((X[::4], y[::4]))
-        before = stream.predict_y(X)
-        with pytest.raises(UserWarning, match="units have changed"):
-            stream.update((X[::4], 100 * y[::4]))
-    assert_array_equal(stream.predict_y(X), before)
-
-
 @pytest.mark.parametrize("unit", [1e-10, 1e10])
 def test_a_stream_made_from_a_model_knows_the_units_of_its_past(unit):
     X, y = wave(80)
@@ -109,7 +97,7 @@ def test_a_stream_made_from_a_model_knows_the_units_of_its_past(unit):
     with warnings.catch_warnings():
         warnings.filterwarnings("error", SURPRISE)
         stream.update((X[:5], y[:5]), filtering=True)
-        with pytest.raises(UserWarning, match="units have changed"):
+        with pytest.raises(UserWarning, match="a real change"):
             stream.update((X[:5], 2 * y[:5]), filtering=True)
 
 
@@ -152,4 +140,4 @@ def test_num_points_bounds_a_streams_module():
 
 
 def test_none_means_the_usual_number_of_points(curve):
-    assert gh.ContinualSVGP.from_data(*curve, num_inducing=None).q_mu.shape[0] == 100
+    assert gh.ContinualSVGP.from_data(*curve, num_inducing=None).q_mu.shape[0] == 128

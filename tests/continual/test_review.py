@@ -1,4 +1,4 @@
-"""A stream undoes what misleading early batches did, from a sketch that holds no row."""
+"""A stream undoes what misleading early batches did, from a sketch of its rows."""
 
 import numpy as np
 import pytest
@@ -36,7 +36,7 @@ def test_an_input_that_seemed_not_to_matter_gets_another_chance():
 
 def test_a_likelihood_proposed_from_a_few_zeros_warns():
     with pytest.warns(UserWarning, match="'y0'.*outputs="):
-        gh.ContinualSVGP.from_data([1, 2, 3], [0, 0, 0], num_inducing=4)
+        gh.ContinualSVGP.from_data([1, 2, 3], [0, 0, 0], **SMALL)
 
 
 def test_a_proposal_that_later_rows_outgrow_is_questioned():

@@ -44,7 +44,7 @@ def test_bad_input_changes_nothing(stream):
     with pytest.raises(ValueError, match="'y1'.*row 0"):
         stream.update((X, -1 - Y), batch_id="second")
     with pytest.raises(gh.TrainingError):
-        stream.update((X, Y * [1e200, 1]), batch_id="second", filtering=True)
+        stream.update((X, Y * [1e200, 1]), batch_id="second", filtering=True, force=True)
     with pytest.raises(TypeError, match="batch_id"):
         stream.update((X, Y), batch_id=object())
     np.testing.assert_equal(state(stream), before)

@@ -59,7 +59,13 @@ def clinic(rng, rows=121, visits=1):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("source", "seed"),
-    [*itertools.product(["rows", "q", "stream", "ensemble"], [0, 1]), ("stream", 2), ("rows", 3)],
+    [
+        *itertools.product(["rows", "q", "stream", "ensemble"], [0, 1]),
+        ("stream", 2),
+        ("rows", 3),
+        ("stream", 4),
+        ("rows", 5),
+    ],
 )
 def test_no_row_of_a_random_table_is_in_the_file(source, seed, sent):
     rng = np.random.default_rng([seed, len(source)])
@@ -70,7 +76,7 @@ def test_no_row_of_a_random_table_is_in_the_file(source, seed, sent):
     X["dose"], Y["cost"] = (c.mask(rng.random(len(X)) < 0.2) for c in (X["dose"], Y["cost"]))
     outputs = [lk.Gaussian(), lk.Hurdle(lk.LogNormal()), lk.Gaussian()]
     options = {"groups": "patient" if is_grouped else False, "num_inducing": 12}
-    options["detail"] = ["age"] if has_detail else False
+    options["detail"] = [False, ["age"], "auto"][has_detail]
     if source == "stream":
         model = gh.ContinualSVGP.from_data(X, Y, outputs, **options)
         for rows in (slice(-2), slice(-2, None)):
@@ -90,7 +96,9 @@ def test_no_row_of_a_random_table_is_in_the_file(source, seed, sent):
         assert output.sketch is None or output.sketch.mass.min() > 4.999
     for output in module.detail.rows.outputs if module.detail else ():
         assert output.mass[output.mass > 0].min() > 4.999
-    assert max(each.points.shape[1] for each in module.sites) <= len(X) / 5
+    assert all(each.points.shape[1] <= len(X) / 5 for each in module.sites)
+    for table in module.tables:
+        assert table.sketch.mass.min() > 4.999 and len(table.points) <= len(X) / 5
     assert np.isfinite(gh.EnsembleSVGP([module], sites="plain").predict_y(X[:3])[0]).all()
 
 
@@ -99,7 +107,7 @@ def test_ids_that_nobody_declared_become_a_group(visits, rng, sent):
     X, Y = clinic(rng, 20 * visits, visits)
     module = from_model(fitted(X, Y, steps=2))
     assert b"MRN" not in sent(module) and held(X["age"], sent(module)) == 0
-    assert module.schema.columns[3].group and module.sites[0].points.shape[1] <= 20 * visits / 5
+    assert module.schema.columns[3].group and len(module.tables[0].sketch.mass) <= 20 / 5
 
 
 def test_a_stream_that_takes_ids_for_categories_is_refused(rng, eager):
@@ -229,9 +237,17 @@ def test_an_input_that_one_row_has_cannot_be_worked_out(curve, sent):
 
 
 def test_an_input_that_one_row_observes_is_refused(curve):
-    X = np.c_[curve[0], np.r_[41.2345, np.full(59, np.nan)]]
-    with pytest.raises(ValueError, match="'x1' of X has only 1 value"):
-        from_model(fitted(X, curve[1], steps=1, num_inducing=5, **PLAIN), (X, curve[1]))
+    X, y = np.c_[curve[0], np.r_[41.2345, np.full(59, np.nan)]], curve[1]
+    stream = gh.ContinualSVGP.from_data(X, y)
+    stream.update((X, y), filtering=True)
+    with_ids = pd.DataFrame({"x0": X[:, 0], "x1": X[:, 1], "id": np.arange(60).astype(str)})[:40]
+    for model, data in [
+        (fitted(X, y, steps=1, num_inducing=5, **PLAIN), (X, y)),
+        (fitted(with_ids, y[:40], steps=1, detail=False), (with_ids, y[:40])),
+        (stream, None),
+    ]:
+        with pytest.raises(ValueError, match="'x1' of X has only 1 value"):
+            from_model(model, data)
 
 
 def test_withheld_labels_do_not_bias_the_one_that_is_shown(rng):

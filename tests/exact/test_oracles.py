@@ -14,13 +14,13 @@ from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.core import partition as partitions
 from gpflow_hetero.core.batch import Batch
 from gpflow_hetero.core.compiled import Compiler
+from gpflow_hetero.core.copies import originals
 from gpflow_hetero.core.partition import nearest_cells, partition
 from gpflow_hetero.kernels.cityblock import calling_scipy, cityblock
 from gpflow_hetero.optimise import posterior
 from gpflow_hetero.optimise.blocks import Evidence
 from gpflow_hetero.optimise.objectives import Objective
 from gpflow_hetero.optimise.row_sites import SiteRefiner
-from gpflow_hetero.training.copies import originals
 
 pytestmark = pytest.mark.usefixtures("unchecked_shapes")
 

@@ -4,8 +4,7 @@ import warnings
 
 import pytest
 
-from gpflow_hetero.planning.options import planning_sparse_models
-from tests.fitting import fitted
+from tests.fitting import fit, fitted, without_cells
 from tests.local.problems import CLINIC, COHORT, CURVES, LAND, MARKER, draw_clinic, draw_land
 from tests.runs import streamed, take
 
@@ -17,9 +16,10 @@ def land():
 
 @pytest.fixture(scope="session")
 def land_model(land):
-    with warnings.catch_warnings(), planning_sparse_models():
+    with warnings.catch_warnings():
         warnings.filterwarnings("error", "The fit misses detail")
-        return fitted(*land[0], LAND)
+        fit(model := without_cells(*land[0], LAND), land[0])
+    return model
 
 
 @pytest.fixture(scope="session")

@@ -8,19 +8,13 @@ from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
-from gpflow_hetero.planning.options import planning_sparse_models
 from tests.fitting import fit_briefly, fitted
+from tests.fitting import without_cells as build
 from tests.local.problems import (
     LAND,
     after_passes,
 )
 from tests.plain import PLAIN
-
-
-def build(*data, **options):
-    """As for a module, whose detail is searched for and goes into levels."""
-    with planning_sparse_models():
-        return gh.HeterogeneousSVGP.from_data(*data, **options)
 
 
 def detail_of(model):

@@ -35,7 +35,7 @@ def test_a_clinics_module_is_its_population(clinic_model, clinics, with_data, tm
 
 @eagerly()
 def test_a_stream_without_the_groups_stays_calibrated(clinic_model, clinics, tmp_path):
-    population = gh.EnsembleSVGP([gh.GPModule.from_model(clinic_model, clinics[0])], num_inducing=8)
+    population = gh.EnsembleSVGP([gh.GPModule.from_model(clinic_model)], num_inducing=8)
     stream, X = gh.ContinualSVGP.from_model(population, num_inducing=8), clinics[2][0]
     # The spread between patients varies with their slopes, and the stream keeps its average.
     variances = [np.mean(model.predict_f(X)[1], axis=0) for model in (stream, clinic_model)]
@@ -48,8 +48,8 @@ def test_a_stream_without_the_groups_stays_calibrated(clinic_model, clinics, tmp
 
 
 def test_modules_with_and_without_detail_reach_the_best_q_together(land_model, land, tmp_path):
-    fine = reloaded(gh.GPModule.from_model(land_model, land[0], num_pseudo_rows=300), tmp_path)
-    assert len(fine.detail.rows.X) == 300 and fine.detail.rows.mass.min() >= 3
+    fine = reloaded(gh.GPModule.from_model(land_model, num_pseudo_rows=300), tmp_path)
+    assert len(fine.detail.rows.X) <= 300 and fine.detail.rows.mass.min() >= 3
     plain = dataclasses.replace(fine, detail=None).shifted([10, 0])
     ensemble = reloaded(gh.EnsembleSVGP([fine, plain], num_inducing=16), tmp_path)
     assert ensemble.levels

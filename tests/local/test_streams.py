@@ -131,12 +131,12 @@ def test_curves_that_were_straight_at_first_get_another_chance_to_bend():
     stream = streamed([take(data, data[0]["year"] == 0)], MARKER, **COHORT)
     share = stream.levels[0].groupings[0].curve_share
     share.assign(1e-30)
-    stream.update(take(data, data[0]["year"] > 0))
+    stream.update(take(data, data[0]["year"] > 0), force=True)
     assert share.numpy() > 1e-8
 
 
 def test_filtering_says_when_it_is_time_to_learn_again(stream, visits):
-    with pytest.warns(UserWarning, match="more than doubled while filtering"):
+    with pytest.warns(UserWarning, match="grown much while filtering"):
         stream.update(tuple(pd.concat([part] * 2) for part in visits), filtering=True)
 
 

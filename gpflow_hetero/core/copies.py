@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..core.points import first_and_repeats
-from ..core.view import SparseGP
+from .points import first_and_repeats
+from .view import SparseGP
 
 
 def originals(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> np.ndarray:

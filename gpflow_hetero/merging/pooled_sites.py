@@ -1,0 +1,135 @@
+"""The pooling of a module that holds sites."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..core.batch import Rows
+from ..core.level import groupings_of
+from ..core.pseudo_rows import PseudoRows
+from ..core.sites import Sites
+from ..core.view import SparseGP
+from ..likelihoods import OutputLikelihood
+from ..sites.condensing import places_of, summed_at
+from ..sites.pools import Census, moved_onto
+from ..sites.probe import Probe
+from ..sites.sketch import Sketch
+from .disclosure import OPT_OUT, Rule
+
+
+class SitePools:
+    """:param gp: the model, and `flat` the view of it whose `sites` are to be pooled.
+
+    :param rows: all those that the model has seen, if they are at hand. Otherwise its sites and
+        sketches must tell how many there were, and where.
+    """
+
+    def __init__(
+        self, gp: SparseGP, flat: SparseGP, sites: Sequence[Sites], rows: Rows | None, least: int
+    ) -> None:
+        self._gp, self._flat, self._sites, self._rows, self._per_row = gp, flat, sites, rows, 1.0
+        if rows is not None:
+            self.rule = Rule.of_rows(gp, gp.schema, rows, least)
+            return
+        counts = _estimated_counts(gp, flat, sites)
+        groups = max((each.count for each in groupings_of(gp.levels)), default=1)
+        self._per_row = min(groups / max(counts), 1.0) if groups > 1 else 1.0
+        census = Census.around(flat, sites, max(counts) * self._per_row)
+        telling = map(_fewest_in_sketch, gp.outputs, gp.sketches(), counts)
+        people = [math.ceil(count * self._per_row) for count in telling]
+        self.rule = Rule(gp, gp.schema, census, counts, people, least)
+
+    def sites(self, most: int) -> Iterator[Sites]:
+        """One for each mixing of the functions, whose points are the centres of pools."""
+        rule, alike = self.rule, defaultdict(list)
+        for batch in (each for each in self._sites if len(each.points)):
+            mixings, which = np.unique(batch.mixing, axis=0, return_inverse=True)
+            for number, mixing in enumerate(mixings):
+                alike[mixing.tobytes()].append(batch.take(which.ravel() == number))
+        for sites in alike.values():
+            used, indices = sites[0].mixing[0].any(axis=0), self._gp.likelihood.function_indices
+            outputs = [p for p in rule.outputs if rule.counts[p] and used[list(indices[p])].any()]
+            if not outputs:
+                continue
+            if self._rows is None:
+                count = min(rule.counts[p] for p in outputs) * self._per_row
+                census = Census.around(self._flat, sites, count)
+            else:
+                census = rule.census.take(~np.isnan(self._rows[1][:, outputs]).all(axis=1))
+            census = census._replace(X=rule.labels.blurred(census.X))
+            points = census.points(self._flat, most, rule.least, rule.labels.usable)
+            yield moved_onto(self._flat, sites, points, rule.labels.blurred)
+
+    def sketch(self, p: int, most: int) -> Sketch | None:
+        """A stream's own will do, unless its bins may each be one person's rows."""
+        gp, rule, own = self._gp, self.rule, self._gp.sketches()[p]
+        if p not in rule.outputs:
+            return None
+        if self._rows is not None and rule.counts[p]:
+            (X, Y), seen = self._rows, ~np.isnan(self._rows[1][:, p])
+            X, observed = gp.schema.anonymous(X[seen]), Y[seen][:, gp.likelihood.columns[p]]
+            people = rule.census.people[seen], rule.least
+            own = Sketch.of(gp.outputs[p], X, observed, gp.schema.label_counts, most, people)
+        elif own is not None and self._per_row == 1.0 and own.mass.sum() >= rule.least:
+            own = own.pooled(most, rule.least)
+        else:
+            return None
+        own = own.relabelled(rule.labels.places(), rule.labels.schema.label_counts)
+        return own.coarse(rule.least)
+
+    def pseudo_rows(
+        self, cells: SparseGP, rows: PseudoRows, most: int
+    ) -> tuple[PseudoRows, np.ndarray] | None:
+        """Outputs that were observed at different rows get pools of their own.
+
+        The fit's covariance [J, J] about the pools' centres comes too, as they cannot show it.
+        """
+        rule, alike, found, gaps = self.rule, defaultdict(list), [], []
+        for p in rule.outputs:
+            alike[(rows.outputs[p].mass > 0).tobytes()].append(p)
+        # Those of a stream are means already. Any others may each be at a real row.
+        are_means = cells.sites_hold_all_data and cells.pseudo_rows is not None
+        people = None if are_means else np.arange(len(rows.X))
+        for outputs in alike.values():
+            mass = self._per_row * np.min([rows.outputs[p].mass for p in outputs], axis=0)
+            if mass.sum() < rule.least:
+                continue
+            blank = PseudoRows.blank(rows.X, cells.likelihood.function_indices).outputs
+            own = [(rows.outputs if p in outputs else blank)[p] for p in range(len(blank))]
+            census = Census(rule.labels.blurred(rows.X), mass, people).take(mass > 0)
+            own_rows = PseudoRows(rows.X, own).take(mass > 0)
+            size = max(most // len(alike), 1)
+            owner = census.pools(places_of(cells, census.X), size, rule.least)
+            X = census.centres(cells, owner, rule.labels.usable)
+            found.append(summed_at(cells, own_rows, owner, X, cells.mean_at))
+            gaps.append(cells.mean_at(own_rows.X) - cells.mean_at(X)[owner])
+        if not found:
+            return None
+        missed = np.vstack(gaps)
+        return PseudoRows.concatenate(found), missed.T @ missed / len(missed)
+
+
+def _fewest_in_sketch(output: OutputLikelihood, sketch: Sketch | None, count: int) -> int:
+    """The number of `_telling` rows, as far as a sketch shows it."""
+    if sketch is None or output.kind != "continuous" or not len(output.atoms):
+        return count
+    return round(sketch.mass @ sketch.shares_of_numbers()) or count
+
+
+def _estimated_counts(gp: SparseGP, flat: SparseGP, sites: Sequence[Sites]) -> list[int]:
+    """Those that the model knows, or else the rows that would give its sites their precision."""
+    noted = getattr(gp.model, "input_gradients", None)
+    known = gp.counts() if noted is None or gp.sites_hold_all_data else noted.counts
+    X, found = np.vstack([np.concatenate(each.points) for each in sites]), []
+    for count, (output, own) in zip(known, gp.outputs_and_functions(), strict=True):
+        if count is None and not output.has_samples:
+            raise ValueError(f"The rows cannot be counted. Pass data=, or set num_data. {OPT_OUT}")
+        if count is None:
+            shifts = ((each.mixing[..., own[0]], each.precision) for each in sites)
+            total = sum(np.einsum("bk,bkslt,bl->", d, precision, d) for d, precision in shifts)
+            probe = Probe.of(output, np.zeros((len(own),) * 2), X, flat.mean_at(X)[:, own])
+            count = total / max(probe.curvature[:, 0, 0].mean(), 1e-300)
+        found.append(round(count))
+    return found

@@ -1,0 +1,71 @@
+"""A table's inputs as a sketch holds them, with no units and no long tails."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..sites.neighbourhoods import People
+from ..storage import INTEGER, saved
+from ..tables import InputSchema
+from .people import vary_widely
+from .quantiles import Quantiles
+
+_GRID = 200
+
+
+@saved(counts=[INTEGER], margins=[Quantiles | None])
+class RankedInputs(NamedTuple):
+    """A number becomes its level in its margin, or a label if it has only two values.
+
+    :ivar counts: each column's labels, or zero. That of a group has one, as its labels stay behind.
+    """
+
+    counts: Sequence[int]
+    margins: Sequence[Quantiles | None]
+
+    @classmethod
+    def of(cls, X: np.ndarray, schema: InputSchema, people: People) -> "RankedInputs":
+        X = np.where(vary_widely(X, people), X, np.median(X, axis=0))
+        margins = [
+            None if column.group or column.labels else Quantiles.of(x, people).joined()
+            for column, x in zip(schema.columns, X.T, strict=True)
+        ]
+        counts = (
+            max(count, 1) if margin is None else 0 if margin.pair is None else 2
+            for count, margin in zip(schema.label_counts, margins, strict=True)
+        )
+        return cls(tuple(counts), margins)
+
+    def ranked(self, X: np.ndarray) -> np.ndarray:
+        table = np.where(np.equal(self.counts, 1), 0.0, X)
+        for d, margin in self._numbers():
+            pair = margin.pair
+            table[:, d] = margin.level_of(X[:, d]) if pair is None else X[:, d] > pair.mean()
+        return table
+
+    def restored(self, table: np.ndarray) -> np.ndarray:
+        X = table.copy()
+        for d, margin in self._numbers():
+            pair = margin.pair
+            X[:, d] = margin.at(table[:, d]) if pair is None else pair[table[:, d].astype(int)]
+        return X
+
+    def grid(self) -> np.ndarray:
+        """Rows in which each number has its own distribution."""
+        columns = (np.zeros(_GRID) if each is None else each.evenly(_GRID) for each in self.margins)
+        return np.column_stack(list(columns))
+
+    def lines(self, X: np.ndarray, exposures: Sequence[int]) -> np.ndarray:
+        """The numbers without their units, each label's indicator, and the logs of exposures."""
+        grid, numbers = self.grid(), [d for d, _ in self._numbers()]
+        standard = (X - grid.mean(axis=0)) / np.where(
+            np.ptp(grid, axis=0), grid.std(axis=0), np.inf
+        )
+        labels = (d for d, count in enumerate(self.counts) if count > 1 and d not in numbers)
+        flags = (X[:, [d]] == np.arange(self.counts[d]) for d in labels)
+        logs = (np.log(X[:, [d]].clip(grid[0, d])) for d in exposures if grid[0, d] > 0)
+        return np.hstack([standard[:, numbers], *flags, *logs])
+
+    def _numbers(self) -> list[tuple[int, Quantiles]]:
+        return [(d, margin) for d, margin in enumerate(self.margins) if margin is not None]

@@ -1,0 +1,94 @@
+"""An output's values as a small regression on the inputs, and what that leaves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..sites.neighbourhoods import People
+from ..storage import INTEGER, NUMERIC, saved
+from .people import vary_widely
+from .quantiles import Quantiles
+
+ROWS_PER_PARAMETER = 3
+_RIDGE = 1e-6
+
+
+class Design(NamedTuple):
+    """Some rows' straight features [N, F], and their kernel with a few points [N, S]."""
+
+    lines: np.ndarray
+    curves: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "Design":
+        return Design(self.lines[rows], self.curves[rows])
+
+
+@saved(position=INTEGER, slopes=NUMERIC, weights=NUMERIC, residuals=Quantiles)
+class Regression(NamedTuple):
+    """Of the values that are no class of their own, on the real line.
+
+    The straight part has no prior. So stand-in rows can have the least-squares effects of the real.
+
+    :ivar position: of its output in the module.
+    :ivar slopes: of the lines, which is zero for any that too few people tell of.
+    """
+
+    position: int
+    slopes: np.ndarray
+    weights: np.ndarray
+    residuals: Quantiles
+
+    @classmethod
+    def of(
+        cls, position: int, design: Design, prior: np.ndarray, y: np.ndarray, people: People
+    ) -> "Regression":
+        """:param prior: the kernel between the points."""
+        slopes, weights = np.zeros(design.lines.shape[1]), np.zeros(len(prior))
+        count = len(np.unique(people[0]))
+        if count < people[1]:
+            return cls(position, slopes, weights, Quantiles(np.arange(2.0), np.zeros(2), False))
+        used = vary_widely(design.lines, people)
+        used &= ROWS_PER_PARAMETER * used.sum() <= count
+        lines, room = design.lines[:, used], count // ROWS_PER_PARAMETER - used.sum()
+        own = np.random.default_rng(0).permutation(len(prior))[:room]
+        bends, left = (_without(lines, each) for each in (design.curves[:, own], y))
+        if left.std() > 0 and prior[np.ix_(own, own)].any():
+            weights[own] = _posterior_weights(bends, prior[np.ix_(own, own)], left, y.var())
+        slopes[used] = _slopes(lines, y - design.curves @ weights)
+        residuals = y - design.curves @ weights - design.lines @ slopes
+        return cls(position, slopes, weights, Quantiles.of(residuals, people)._replace(whole=False))
+
+    def fit(self, design: Design) -> np.ndarray:
+        return np.asarray(design.curves @ self.weights + design.lines @ self.slopes)
+
+    def values(self, design: Design, residuals: np.ndarray) -> np.ndarray:
+        """With residuals that, like the real ones, have no straight effect left."""
+        left = _without(design.lines[:, self.slopes != 0], residuals)
+        return self.fit(design) + residuals.mean() + left * residuals.std() / (left.std() or 1.0)
+
+
+def _without(lines: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """What least squares leaves of the values [N, ...]."""
+    left = values - lines @ _slopes(lines, values - values.mean(axis=0))
+    return np.asarray(left - left.mean(axis=0))
+
+
+def _slopes(lines: np.ndarray, y: np.ndarray) -> np.ndarray:
+    lines = lines - lines.mean(axis=0)
+    gram = lines.T @ lines + _RIDGE * len(y) * np.eye(lines.shape[1])
+    return np.asarray(np.linalg.solve(gram, lines.T @ y))
+
+
+def _posterior_weights(
+    curves: np.ndarray, prior: np.ndarray, y: np.ndarray, variance: float
+) -> np.ndarray:
+    """Those of a sparse GP that has this variance, and whose noise is what its fit leaves."""
+    values, vectors = np.linalg.eigh(prior)
+    kept = values > 1e-9 * values[-1]
+    root = vectors[:, kept] / np.sqrt(values[kept] * prior.diagonal().mean())
+    features = curves @ root
+    gram, weights = features.T @ features, np.zeros(root.shape[1])
+    for _ in range(4):
+        noise = np.var(y - features @ weights) / variance + _RIDGE
+        weights = np.linalg.solve(gram + noise * np.eye(len(gram)), features.T @ y)
+    return np.asarray(root @ weights)

@@ -1,0 +1,60 @@
+"""Groups without their labels: how many there are, and how alike the rows of one are."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..sites.neighbourhoods import People, neighbourhoods, totals
+from ..storage import INTEGER, NUMERIC, saved
+
+_STEPS = 50  # That a share is rounded to.
+
+
+@saved(column=INTEGER, groups=INTEGER, shares=NUMERIC)
+class Likeness(NamedTuple):
+    """:ivar shares: of each of a sketch's coordinates' variance, that lies between the groups."""
+
+    column: int
+    groups: int
+    shares: np.ndarray
+
+    @classmethod
+    def of(cls, column: int, labels: np.ndarray, coordinates: np.ndarray) -> "Likeness":
+        groups = np.unique(labels, return_inverse=True)[1]
+        shares = np.round(_STEPS * _shares(coordinates, groups)) / _STEPS
+        return cls(column, int(groups.max()) + 1, shares)
+
+    def made_up(self, coordinates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A group [N] for each row, such that the rows of one are about as alike as real ones."""
+        N, shares, spreads = len(coordinates), self.shares, coordinates.std(axis=0)
+        own = coordinates / np.where(spreads > 0, spreads, 1.0)
+        blurred = np.sqrt(shares) * own + np.sqrt(1 - shares) * rng.normal(size=own.shape)
+        places = np.c_[np.sqrt(shares) * blurred, 0.01 * rng.normal(size=N)]
+        return neighbourhoods(places, np.ones(N), self.groups, N / self.groups / 2)
+
+
+def with_share(values: np.ndarray, groups: np.ndarray, share: float) -> np.ndarray:
+    """The values, with that share of their variance between the groups."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    sizes, centred = np.bincount(groups), values - values.mean()
+    means = (totals(centred, groups) / sizes)[groups]
+    inner = (1 - share) * (1 - len(sizes) / len(values))
+    if not (1 < len(sizes) < len(values) and means.any() and (centred - means).any()):
+        return values
+    parts = (1 - inner) ** 0.5 * means / means.std(), (centred - means) / (centred - means).std()
+    return np.asarray(values.mean() + values.std() * (parts[0] + inner**0.5 * parts[1]))
+
+
+def vary_widely(columns: np.ndarray, people: People) -> np.ndarray:
+    """Which columns have other values than their median for enough people."""
+    unusual = columns != np.quantile(columns, 0.5, axis=0, method="lower")
+    return np.array([len(np.unique(people[0][own])) >= people[1] for own in unusual.T], bool)
+
+
+def _shares(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    N, sizes = len(values), np.bincount(groups)
+    if len(sizes) in (1, N):
+        return np.zeros(values.shape[1])
+    means = totals(values, groups) / sizes[:, None]
+    within, total = np.square(values - means[groups]).sum(axis=0) / (N - len(sizes)), values.var(0)
+    return np.where(total > 0, 1 - within / np.where(total > 0, total, 1.0), 0.0).clip(0.0)

@@ -1,0 +1,133 @@
+"""The update of a stream that has exact cells, whose past is some rows and a site for the rest."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from ..core.batch import Batch, Rows
+from ..core.copies import originals
+from ..core.marginals import Conditional
+from ..core.sites import Sites
+from ..planning.build import pivots
+from ..sites.from_rows import observed_row_sites
+from . import local_steps
+from .absorb import fold_rows
+from .restart import move_points, restart, restart_levels
+from .trainer import Trainer, chunks_of
+from .update import Update
+from .view import StreamGP
+
+_FADED = 0.01  # The weight at which a row is let go.
+# Rows join the cells as those are, until they are this share of all, or the cells are too uneven.
+_UNSOLVED, _SLOTS_PER_ROW, _ADDED_AT_ONCE = 0.1, 1.5, 128
+_CANDIDATES = 600
+
+
+class ExactUpdate(Update):
+    def __init__(self, trainer: Trainer, rows: Rows) -> None:
+        super().__init__(trainer, rows)
+        previews = [trainer.run(local_steps.preview, chunk)[0] for chunk in chunks_of(rows)]
+        self.log_density = np.where(np.isnan(self._values), np.nan, np.vstack(previews))
+        self._store, self._is_restarted, self._is_solved = self._model.held_rows, False, False
+
+    def learn(self) -> None:
+        if self.trainer.can_learn() and not self._adds:
+            share = max(self._effort() ** 2, self._unsolved)
+            is_whole = self._is_restarted or self.trainer.max_steps
+            self.trainer.learn_exact(self.rows, 1.0 if is_whole else share)
+            self._is_solved = True
+
+    def warnings(self) -> Iterator[str]:
+        return self._if_outgrown()
+
+    def _let_go(self) -> None:
+        self._store.keep(self._store.weight.numpy() > _FADED)
+
+    def _make_room(self, filtering: bool) -> None:
+        gp, store, cells = self.gp, self._store, self._model.cells
+        for level in gp.levels:
+            level.admit(self.rows[0], gp.schema)
+        unsolved = float(store.unsolved) + len(self.rows[0])
+        self._unsolved = unsolved / (np.sum(store.weight) + len(self.rows[0]))
+        is_routine = not (self.is_due or self.trainer.max_steps) and self._unsolved <= _UNSOLVED
+        self._adds = is_routine and cells.num_cells > 1
+        store.unsolved.assign(self._adds * unsolved)
+        if self._adds:
+            return
+        # Of two copies, the later one stays, as it has faded less.
+        X, Y = (np.vstack(each) for each in zip(store.numpy()[:2], self.rows, strict=True))
+        kept = originals(gp, X[::-1], Y[::-1])[::-1]
+        old, new = np.split(kept, [len(X) - len(self.rows[0])])
+        store.keep(old)
+        self.rows = self.rows[0][new], self.rows[1][new]
+        # Fresh values need a whole fit.
+        self._is_restarted = self.is_due and self.trainer.max_steps is None
+        if self._is_restarted:
+            gp.mark_reviewed()
+            restart(gp, X[kept], Y[kept])
+            restart_levels(gp, X)
+        else:
+            _follow_time(gp, X)
+
+    def _fit_q(self) -> None:
+        """A user's loop starts from here."""
+        if self._is_restarted:
+            self.learn()
+        if not self._is_solved:
+            self.trainer.exact().solve(Batch.of(*self.rows))
+        self._is_solved = self._adds = False
+
+    def _fold(self, is_fitted: bool) -> None:
+        gp, store, batch = self.gp, self._store, Batch.of(*self.rows)
+        if not (self._add(batch) if self._adds else self._is_solved):
+            store.unsolved.assign(0.0)
+            self.trainer.exact().solve(batch)
+        store.append(batch)
+        fold_surplus(gp)
+
+    def _add(self, batch: Batch) -> bool:
+        """Say whether the cells had room for it all."""
+        cells, optimiser = self._model.cells, self.trainer.exact()
+        for start in range(0, len(batch.X), _ADDED_AT_ONCE):
+            optimiser.add(batch.take(slice(start, start + _ADDED_AT_ONCE)))
+            if np.prod(tf.shape(cells.points)[:2]) > _SLOTS_PER_ROW * len(cells.X.numpy()):
+                _follow_time(self.gp, np.vstack([self._store.X, batch.X]))
+                return False
+        return True
+
+
+def fold_surplus(gp: StreamGP) -> None:
+    """Move the rows that have no slot into the sites."""
+    store = gp.model.held_rows
+    if not (surplus := store.surplus()).any():
+        return
+    X, Y, weight, _ = store.numpy().take(surplus)
+    seen = ~np.isnan(gp.likelihood.values(Y).T)
+    for p, (own, sites) in enumerate(zip(seen, observed_row_sites(gp, X, Y), strict=True)):
+        if own.any():
+            fold_rows(gp, p, _without_cells(gp, sites, weight[own]))
+    store.keep(~surplus)
+
+
+def _without_cells(gp: StreamGP, rows: Sites, weight: np.ndarray) -> Sites:
+    """Rows' sites about the inducing points' fit. What their cells held now counts as noise."""
+    prior, X, mixing = gp.prior(), tf.constant(rows.points[:, 0]), rows.mixing[0]
+    f = Conditional.at(prior, X)
+    W, centre = mixing @ prior.W.numpy(), f(gp.q(prior)).mean.numpy() @ mixing.T
+    # The groups' effects stay out of the sites too.
+    groups = sum(each.conditional(X)(each.q()).mean.numpy() @ mixing.T for each in gp.levels)
+    rows = rows.recentred((centre + groups)[..., None])[0]
+    slope = weight[:, None, None] * rows.slope
+    precision = weight[:, None, None] * rows.precision[:, :, 0, :, 0]
+    missed = np.einsum("kq,lq,qn->nkl", W, W, f.residual_variance())
+    kept = np.linalg.inv(np.eye(len(W)) + precision @ missed)
+    precision = (kept @ precision)[:, :, None, :, None]
+    return rows._replace(centre=centre[..., None], slope=kept @ slope, precision=precision)
+
+
+def _follow_time(gp: StreamGP, X: np.ndarray) -> None:
+    if not gp.time_axes():
+        return
+    X, count = X[:: -1 - len(X) // _CANDIDATES], gp.model.q_mu.shape[0]
+    move_points(gp, X[pivots(gp.model.kernel.kernels[0], X, min(count, len(X)))])

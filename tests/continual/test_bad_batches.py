@@ -1,0 +1,60 @@
+"""Wild values are left out, wrong units are refused, and a real change is learnt."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+from tests.continual.problems import GAUSSIAN, SMALL, wave
+from tests.runs import reloaded, state, streamed
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*-999")
+
+
+@pytest.fixture
+def stream():
+    return streamed([wave(80)], GAUSSIAN, half_life=200, **SMALL)
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda y: 1000 * y, lambda y: 0 * y - 999, lambda y: 50 + y / 1000]
+)
+def test_a_batch_in_other_units_is_refused_unless_it_is_forced(stream, spoil):
+    before, (X, y) = state(stream), wave(20, 1)
+    with pytest.raises(ValueError, match="'y0'.*units have changed.*unchanged.*force=True"):
+        stream.update((X, spoil(y)), batch_id=1)
+    np.testing.assert_equal(state(stream), before)
+    stream.update((X, spoil(y)), batch_id=1, force=True, filtering=True)
+    assert np.abs(stream.predict_y(X)[0]).max() > 10
+
+
+@pytest.mark.parametrize("count", [1, 8])
+def test_wild_values_count_as_missing(stream, count, tmp_path):
+    twin, (X, y) = reloaded(stream, tmp_path), wave(20, 1)
+    y[:count] = -999
+    with pytest.warns(gh.DataWarning, match=f"{count} value.* of 'y0'.*left out.*force=True"):
+        report = stream.update((X, y))
+    twin.update((X[count:], y[count:]))
+    assert_allclose(stream.predict_y(X), twin.predict_y(X), rtol=1e-6)
+    assert report.log_density[0] < -1000
+
+
+def test_a_wild_count_is_left_out():
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(0, 6, 100), rng.poisson(4, 100)
+    stream = streamed([(x[:80], y[:80])], [lk.Poisson()], **SMALL)
+    with pytest.warns(gh.DataWarning, match="9999.*left out"):
+        stream.update((x[80:], np.r_[y[81:], 9999]))
+    assert_allclose(stream.predict_y(x)[0], 4, atol=1)
+
+
+@pytest.mark.parametrize("rows", [1, 50])
+def test_a_far_step_is_learnt(stream, rows):
+    X, y = wave(100, 1)
+    order = np.random.default_rng(0).permutation(100)
+    with pytest.warns(gh.DataWarning):
+        for own in np.split(order, 100 // rows):
+            stream.update((X[own], y[own] + 40), filtering=rows == 1)
+    # The rows before the step still have about a third of the weight.
+    assert np.mean(stream.predict_y(X)[0] - y) > 20
