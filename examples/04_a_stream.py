@@ -28,9 +28,9 @@ outputs = {"temp_max": lk.Gaussian(), "rain": lk.Bernoulli()}
 # ## An update for each quarter
 #
 # `from_data` only looks at the first batch's columns and scales, and `update` does the learning.
-# The saved file's size depends on `num_inducing`, and not on the rows seen. We take the
-# [plain model](../docs/model.md#the-plain-model), which has no seasons, so all that it knows of the
-# first winter is what it remembers.
+# We take the [plain model](../docs/model.md#the-plain-model), which holds no rows and has no
+# seasons. So its file's size depends only on `num_inducing`, and all that it knows of the first
+# winter is what its sites remember.
 
 # %%
 path = Path(tempfile.mkdtemp(), "weather.gph")

@@ -39,6 +39,8 @@ def correction(
     :param contrasts: [G, R], of the means at `points` [R, D], which differ in the input `d`.
     """
     gradients = _gradients(gp, len(X))
+    if gp.levels and gp.held is not None:
+        X = (gp.cells if gp.cells and gp.has_cells() else gp.held).X.numpy()
     if not gp.levels:
         is_few = 2 * len(X) < min(gradients.counts.max(), _ROWS_WITHOUT_LEVELS)
         X = gp.input_distribution().sample(_ROWS_WITHOUT_LEVELS, X.shape[1]) if is_few else X

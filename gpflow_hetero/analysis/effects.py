@@ -196,7 +196,7 @@ def _warn_of_absent_groups(gp: SparseGP, X: np.ndarray) -> None:
             "in all of a group's rows, such as a treatment, the interval is too narrow.",
             FitWarning,
         )
-    for grouping in groupings_of(gp.levels):
+    for grouping in groupings_of(() if gp.held else gp.levels):
         groups, known = (np.ravel(each) for each in grouping.locate(tf.constant(X)))
         if 2 * (present := len(set(groups[known > 0]))) < grouping.count:
             warn(

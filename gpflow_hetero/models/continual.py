@@ -349,7 +349,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
                 max_groups=max_groups,
                 num_pseudo_rows=slots,
             )
-        stream._merged_names = tuple(source.function_names)
+        stream._merged_names = tuple(source.function_names)  # noqa: SLF001 (it is of this class)
         if carry == "thesis":
             stream.update(rows, force=True)
         else:

@@ -80,7 +80,7 @@ class PlainTable(NamedTuple):
 class PooledTable(NamedTuple):
     """:ivar points: the centres of larger pools, on which the regressions' curves rest.
 
-    :ivar sketch: of the ranked inputs, and for each output its residual's level, class and flags.
+    :ivar sketch: of the ranked inputs, and for each output its scaled residual, class and flags.
     :ivar offset: what is added to the inputs that are drawn.
     """
 
@@ -122,8 +122,9 @@ class PooledTable(NamedTuple):
             prior, few = context.covariance(p, points, points), (people[0][is_number], least)
             regressions.append(Regression.of(p, design.take(is_number), prior, y[is_number], few))
             levels = regressions[-1].residuals.level_of(y - regressions[-1].fit(design))
-            # Random levels hide a lone amount among a pool's zeros.
-            columns += [np.where(is_number, levels, rng.random(N)), classes, own[:, 1:]]
+            # Random residuals hide a lone amount among a pool's zeros.
+            left = regressions[-1].residuals.at(np.where(is_number, levels, rng.random(N)))
+            columns += [left / (left.std() or 1.0), classes, own[:, 1:]]
             labels += labels_of_output(context.outputs[p])
             kinds = classes[:, None] == np.unique(classes)
             apart += [
@@ -193,7 +194,7 @@ def _design(
 def _traits(table: np.ndarray, labels: Sequence[int], inputs: int) -> np.ndarray:
     """Coordinates in which one person's rows are alike. There a zero is below every amount."""
     table, residuals = table.copy(), inputs + np.flatnonzero(np.equal(labels[inputs:], 0))
-    table[:, residuals] = np.where(table[:, residuals + 1], -0.5, table[:, residuals])
+    table[:, residuals] = np.where(table[:, residuals + 1], -3.0, table[:, residuals])
     return coordinates(table, labels)
 
 

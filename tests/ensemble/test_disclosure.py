@@ -107,7 +107,7 @@ def test_ids_that_nobody_declared_become_a_group(visits, rng, sent):
     X, Y = clinic(rng, 20 * visits, visits)
     module = from_model(fitted(X, Y, steps=2))
     assert b"MRN" not in sent(module) and held(X["age"], sent(module)) == 0
-    assert module.schema.columns[3].group and len(module.tables[0].sketch.mass) <= 20 / 5
+    assert module.schema.columns[3].group and module.tables[0].sketch.mass.min() >= 5
 
 
 def test_a_stream_that_takes_ids_for_categories_is_refused(rng, eager):
@@ -240,7 +240,7 @@ def test_an_input_that_one_row_observes_is_refused(curve):
     X, y = np.c_[curve[0], np.r_[41.2345, np.full(59, np.nan)]], curve[1]
     stream = gh.ContinualSVGP.from_data(X, y)
     stream.update((X, y), filtering=True)
-    with_ids = pd.DataFrame({"x0": X[:, 0], "x1": X[:, 1], "id": np.arange(60).astype(str)})[:40]
+    with_ids = pd.DataFrame({"x0": X[:, 0], "x1": X[:, 1], "id": [f"p{k}" for k in range(60)]})[:40]
     for model, data in [
         (fitted(X, y, steps=1, num_inducing=5, **PLAIN), (X, y)),
         (fitted(with_ids, y[:40], steps=1, detail=False), (with_ids, y[:40])),
