@@ -4,42 +4,56 @@ import functools
 
 import numpy as np
 import pandas as pd
+from numpy.random import default_rng
 
 import gpflow_hetero as gh
 
 from . import running, tasks
-from .fitting import fitted, merged_parts, streamed
+from .fitting import PLAIN, fitted, merged, modules_of, streamed
 
 GROUPS, LATE_VISITS = {"id": ["year"]}, 60
 
 
-def pooled(parts, outputs):
-    return fitted(tasks.pool(parts), outputs)
+def pooled(parts, outputs, **options):
+    return fitted(tasks.pool(parts), outputs, **options)
 
 
-def on_housing(data, method, cut, count):
+def on_housing(data, method, cut, count, options):
+    """:param cut: "by latitude", or the seed of a shuffle."""
     train, test, outputs = tasks.housing(data)
-    order = np.argsort(train[0][:, 1]) if cut == "by latitude" else np.arange(len(train[0]))
-    seconds, model = running.timed(method, tasks.divide(train, order, count), outputs)
-    return {"Seconds": seconds, "NLPD": tasks.nlpd(model, test)}
+    latitudes = train[0][:, 1]
+    order = np.argsort(
+        latitudes if cut == "by latitude" else default_rng(cut).random(len(latitudes))
+    )
+    parts, before = tasks.divide(train, order, count), 0.0
+    if method is merged:
+        before, modules = running.timed(modules_of, parts, outputs)
+        seconds, model = running.timed(merged, modules)
+    else:
+        seconds, model = running.timed(functools.partial(method, **options), parts, outputs)
+    return {"Seconds": seconds, "Before": before, "NLPD": tasks.nlpd(model, test)}
 
 
 def housing_in_parts(options):
     """Each runs in a fresh process, so that it pays for its own tracing."""
-    cases = {
-        "One fit": (pooled, "shuffled", 1),
-        "Streamed, ten shuffled": (streamed, "shuffled", 10),
-    }
-    for cut in () if options.quick else ("by latitude", "shuffled"):
-        cases[f"Merged, four {cut}"] = merged_parts, cut, 4
-        cases[f"Streamed, four {cut}"] = streamed, cut, 4
+    cases = {"One fit": (pooled, 0, 1, {})}
+    for seed in options.seeds(3):
+        cases[f"Streamed, ten shuffled, order {seed + 1}"] = streamed, seed, 10, {}
+    if not options.quick:
+        plain = PLAIN | {"num_latent_gps": 3, "num_inducing": 100}
+        cases["Merged, four by latitude"] = merged, "by latitude", 4, {}
+        cases["Merged, four shuffled"] = merged, 0, 4, {}
+        cases["Plain: one fit"] = pooled, 0, 1, plain
+        cases["Plain: streamed, ten shuffled"] = streamed, 0, 10, plain
     found = {
         name: running.resumed(options, name, running.in_a_process, on_housing, options.data, *case)
         for name, case in cases.items()
     }
     table = pd.DataFrame(found).T
-    table["Time over one fit's"] = table["Seconds"] / table["Seconds"].iloc[0]
-    return table[["NLPD", "Time over one fit's"]].map("{:.2f}".format)
+    one = table["Seconds"].groupby(table.index.str.startswith("Plain")).transform("first")
+    table["Time over one fit's"] = table["Seconds"] / one
+    table["With fitting the modules"] = (table["Seconds"] + table["Before"]) / one
+    return table.drop(columns=["Seconds", "Before"]).map("{:.2f}".format)
 
 
 def bikes_by_month(options):
@@ -77,7 +91,7 @@ def streamed_visits(options):
     X = train[0]
     is_latest = X.groupby("id").cumcount(ascending=False) == 0
     is_late = is_latest & X["id"].isin(last[0]["id"][:LATE_VISITS])
-    # A stream has one noise for all its rows.
+    # A stream with curves has one noise for all its rows.
     fit = functools.partial(fitted, outputs=outputs, groups=GROUPS, varying_noise=False)
 
     def scores(model):

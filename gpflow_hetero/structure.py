@@ -15,6 +15,7 @@ import tensorflow_probability as tfp
 from gpflow.likelihoods import HeteroskedasticTFPConditional
 
 from .internals import is_bookkeeping
+from .transforms import value_of
 
 T = TypeVar("T")
 
@@ -124,7 +125,9 @@ def averaged(first: T, leaves: Sequence[list[Any]], weights: Sequence[float]) ->
     """A copy of `first` that holds the weighted means of several lists of leaves of its form."""
     result = copied(first)
     for leaf, *others in zip(structure(result).leaves, *leaves, strict=True):
-        leaf.assign(np.average([other.numpy() for other in others], axis=0, weights=weights))
+        leaf.assign(
+            np.average([value_of(other).numpy() for other in others], axis=0, weights=weights)
+        )
     return result
 
 

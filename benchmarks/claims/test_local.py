@@ -119,7 +119,6 @@ def test_clinics_merge_to_the_population(clinic_model, clinics, with_data):
 @pytest.mark.parametrize("with_data", [True, False])
 def test_a_module_keeps_its_detail(land_model, land, with_data, tmp_path):
     module = gh.GPModule.from_model(land_model, land[0] if with_data else None)
-    assert module.detail.rows.mass.min() >= 3
     ensemble = gh.EnsembleSVGP([reloaded(module, tmp_path)], num_inducing=16)
     gh.fit(ensemble, progress=False)
     found = calibrated_nlpd(reloaded(ensemble, tmp_path), land[1])

@@ -14,8 +14,8 @@ from ..sites.probe import TOLERANCE
 from ..warning import FitWarning, warn
 from ..words import in_a_sentence
 from .alignment import Aligned
-from .part import Contribution, Part
-from .staleness import Loss, is_gaussian
+from .part import Part
+from .staleness import Loss
 
 _UNEQUAL = 0.15  # The nats that a row loses to one noise for all the modules.
 _BLIND = 1e-3  # Of the merged noise, below which a module's values do not vary.
@@ -24,9 +24,9 @@ _BLIND = 1e-3  # Of the merged noise, below which a module's values do not vary.
 def outgrown_noises(found: Sequence[Loss]) -> dict[int, float]:
     """For each output whose rows lie further from the merged fit than their noise, its variance."""
     by_output = defaultdict(list)
-    for part, output, by_site, _, chance, _ in found:
-        if is_gaussian(output) and output.own.observations:
-            rows, own = output.own.observations, _variance(part, output)
+    for _, output, by_site, _, chance, _ in found:
+        if output.noise is not None and output.own.observations:
+            rows, own = output.own.observations, output.noise
             by_output[output.position].append((rows, own, own * (1 + 2 * (by_site - chance))))
     noises = {}
     for position, each in by_output.items():
@@ -50,36 +50,39 @@ def with_pooled_noise(aligned: Aligned, variances: Mapping[int, float]) -> Align
 
 def without_blind_noise(aligned: Aligned) -> Aligned:
     """Equal values take the noise to be nothing, so a module of those gets the merged noise."""
-    parts = []
-    for part in aligned.parts:
-        variances = {}
-        for output in filter(is_gaussian, part.outputs):
-            noise = float(output.likelihood.gaussian_noise())  # type: ignore[arg-type]
-            spread = np.var(output.fit[1]) if output.fit else np.inf
-            if spread + _variance(part, output) < _BLIND * noise:
-                variances[output.position] = noise
-        parts.append(_at_noise(part, variances))
-    return aligned._replace(parts=parts)
+    outputs = enumerate(aligned.likelihood.outputs.values())
+    merged = {
+        p: float(noise) for p, each in outputs if (noise := each.gaussian_noise()) is not None
+    }
+
+    def blind(part: Part) -> dict[int, float]:
+        spreads = (
+            (o.position, np.var(o.fit[1]) + o.noise) for o in part.outputs if o.fit and o.noise
+        )
+        return {p: merged[p] for p, spread in spreads if spread < _BLIND * merged[p]}
+
+    return aligned._replace(parts=[_at_noise(part, blind(part)) for part in aligned.parts])
 
 
 def _at_noise(part: Part, variances: Mapping[int, float]) -> Part:
-    for output in (each for each in part.outputs if each.position in variances):
-        others, power = (
-            ~output.mixing.any(axis=0),
-            _variance(part, output) / variances[output.position],
-        )
+    outputs = list(part.outputs)
+    for k, output in enumerate(part.outputs):
+        if output.noise is None or (variance := variances.get(output.position)) is None:
+            continue
+        others, power = ~output.mixing.any(axis=0), output.noise / variance
         sites = [s if s.mixing[..., others].any() else s.tempered(power) for s in part.sites]
-        part = dataclasses.replace(part, sites=sites, detail=None)
+        outputs[k] = output._replace(noise=variance)
+        part = dataclasses.replace(part, outputs=outputs, sites=sites, detail=None)
     return part
 
 
 def warn_of_unequal_noise(aligned: Aligned, positions: set[int]) -> None:
     for position in sorted(positions):
         found = [
-            (_variance(part, output), output.own.observations or 1, part.title)
+            (output.noise, output.own.observations or 1, part.title)
             for part in aligned.parts
             for output in part.outputs
-            if output.position == position and output.fit and is_gaussian(output)
+            if output.position == position and output.fit and output.noise is not None
         ]
         if not found:
             continue
@@ -95,8 +98,3 @@ def warn_of_unequal_noise(aligned: Aligned, positions: set[int]) -> None:
                 "inputs, fit the modules with HetGaussian.",
                 FitWarning,
             )
-
-
-def _variance(part: Part, output: Contribution) -> float:
-    """Of a row about the module's function, with its nugget."""
-    return float(output.own.likelihood.gaussian_noise() + part.nugget(output).item())  # type: ignore[operator]

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.nugget import root_of
 from ..core.pseudo_rows import PseudoRows
 from ..core.sites import Sites
-from ..likelihoods import OutputLikelihood
+from ..likelihoods import Gaussian, OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..tables import InputSchema
 from .classes import function_map, places
@@ -27,6 +27,7 @@ class Contribution(NamedTuple):
     :ivar functions: those of the ensemble's output.
     :ivar mixing: gives the module's functions of this output from all the ensemble's.
     :ivar fit: the module's own posterior of them: points, and means and variances [S, K].
+    :ivar noise: the variance of a row about that fit, with any nugget, if the output is Gaussian.
     """
 
     position: int
@@ -35,6 +36,7 @@ class Contribution(NamedTuple):
     functions: tuple[int, ...]
     mixing: np.ndarray
     fit: tuple[np.ndarray, np.ndarray, np.ndarray] | None
+    noise: float | None
 
     @property
     def has_same_classes(self) -> bool:
@@ -93,7 +95,8 @@ class Part:
         rows, outputs = dict[int, np.ndarray](), []
         for p, own in zip(positions, module.outputs, strict=True):
             mixing = identity[list(indices := likelihood.function_indices[p])]
-            each = Contribution(p, own, common[p], indices, mixing, marks.jointly(own.functions))
+            fit, noise = marks.jointly(own.functions), _noise(module, own)
+            each = Contribution(p, own, common[p], indices, mixing, fit, noise)
             if not each.has_same_classes:
                 mixing = function_map(own.likelihood, common[p]) @ mixing  # type: ignore[arg-type]
             for function, row in zip(own.functions, mixing, strict=True):
@@ -161,6 +164,13 @@ class Part:
             landmarks=self.landmarks.take(~np.isin(self.landmarks.function, functions)),
             detail=None,
         )
+
+
+def _noise(module: GPModule, output: ModuleOutput) -> float | None:
+    own, j = output.likelihood, output.functions[0]
+    noise = own.gaussian_noise() if isinstance(own, Gaussian) else None
+    nugget = 0.0 if module.scatter is None else module.scatter[j, j]
+    return None if noise is None else float(noise) + nugget
 
 
 def _placed(marks: Landmarks, outputs: Sequence[Contribution]) -> Landmarks:

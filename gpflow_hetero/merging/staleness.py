@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.view import SparseGP
-from ..likelihoods import Gaussian
 from ..sites.probe import DRAWS, Probe, holds
 from .alignment import Aligned
 from .part import Contribution, Part
@@ -19,7 +18,8 @@ from .part import Contribution, Part
 class Loss(NamedTuple):
     """The nats that each row of one module's output loses under a merged fit, beside its own.
 
-    :ivar by_site: as its site has it, and `true` by the merged likelihood itself.
+    :ivar by_site: as its site has it, and `true` by the merged likelihood itself. A Gaussian's site
+        is exact.
     :ivar chance: the part of that which the module's own uncertainty accounts for.
     :ivar is_empty: whether its site has next to no curvature.
     """
@@ -34,13 +34,8 @@ class Loss(NamedTuple):
 
 def stale_ones(found: Sequence[Loss]) -> list[Loss]:
     """Those whose site is wrong about their loss, or would be. A Gaussian's never is."""
-    inexact = (loss for loss in found if not is_gaussian(loss.output))
+    inexact = (loss for loss in found if loss.output.noise is None)
     return [loss for loss in inexact if loss.is_empty or not holds(loss.by_site, loss.true)]
-
-
-def is_gaussian(output: Contribution) -> bool:
-    likelihood = output.likelihood
-    return isinstance(likelihood, Gaussian) and likelihood.gaussian_noise() is not None
 
 
 def losses(aligned: Aligned, gp: SparseGP, positions: set[int]) -> list[Loss]:
@@ -62,6 +57,11 @@ def losses(aligned: Aligned, gp: SparseGP, positions: set[int]) -> list[Loss]:
 def _loss(part: Part, output: Contribution, f: np.ndarray, nugget: np.ndarray | None) -> Loss:
     """:param f: the merged mean of all the functions, at the module's points."""
     assert output.fit is not None
+    if output.noise is not None:
+        _, mean, variance = output.fit
+        squares = np.mean(np.square(f @ output.mixing.T - mean))
+        by_site, chance = (each / (2 * output.noise) for each in (squares, variance.mean()))
+        return Loss(part, output, by_site, by_site, chance, False)
     rows = np.resize(np.random.default_rng(0).permutation(len(f)), DRAWS)
     f, (X, mean, variance) = f[rows], (array[rows].astype(f.dtype) for array in output.fit)
     probe = Probe.of(output.own.likelihood, part.nugget(output), X, mean)

@@ -33,7 +33,14 @@ from ..sites.store import SiteStore
 from ..state import state_variable
 from ..storage import NUMERIC, OPTIONAL, saved
 from ..streaming.batch_ids import BatchIds
-from ..streaming.inherit import go_on_from, inherit, padded_copy, padded_points, take_rows
+from ..streaming.inherit import (
+    go_on_from,
+    inherit,
+    padded_copy,
+    padded_points,
+    take_records,
+    take_rows,
+)
 from ..streaming.local_start import Capacity, can_carry, empty_store, inherit_rows
 from ..streaming.output_site import OutputSite
 from ..streaming.past import add_sketches
@@ -179,9 +186,9 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
     ) -> "ContinualSVGP":
         """Build a stream from a sample of its data, which it does not absorb.
 
-        The arguments are those of `HeterogeneousSVGP.from_data` and of the constructor.
-        The sample fixes the columns, and their labels unless they are groups. It
-        may be tiny or lack an output, as the starting values are chosen again while the stream
+        The arguments are those of `HeterogeneousSVGP.from_data` and of the constructor. The
+        sample fixes the columns, and their labels unless they are groups. It may be tiny, or lack
+        an output that `outputs` names, as the starting values are chosen again while the stream
         grows. A date gets a trend and every season that its spacing allows. Only inputs that
         `groups` names become groups.
 
@@ -316,7 +323,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
             inherit_rows(gp, source, rows)
         else:
             inherit(gp, module_of(source, rows))
-        gp.keep_copula(source.copula)
+        take_records(gp, source)
         return stream
 
     @classmethod
@@ -332,6 +339,8 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         slots: int | None,
     ) -> "ContinualSVGP":
         """It goes on from the model's parameters if it can, and otherwise learns the rows again."""
+        if carry == "thesis" and source.sites():
+            raise ValueError("The thesis's bound cannot go on from this stream. Leave out carry.")
         is_alike = source.has_cells() and carry == "sites"
         is_alike &= all(level.suits_a_stream() for level in source.levels)
         if is_alike:

@@ -48,6 +48,9 @@ class ExactUpdate(Update):
         gp, store, cells = self.gp, self._store, self._model.cells
         for level in gp.levels:
             level.admit(self.rows[0], gp.schema)
+        # A stream that has just been built again has no hyperparameters to hold still.
+        is_new = not any(site.reviewed[0] for site in self._model.memories)
+        self.is_due |= is_new or (not filtering and self._brings_a_class())
         unsolved = float(store.unsolved) + len(self.rows[0])
         self._unsolved = unsolved / (np.sum(store.weight) + len(self.rows[0]))
         is_routine = not (self.is_due or self.trainer.max_steps) and self._unsolved <= _UNSOLVED
@@ -70,6 +73,15 @@ class ExactUpdate(Update):
         else:
             _follow_time(gp, X)
 
+    def _brings_a_class(self) -> bool:
+        """Whether it has more rows of some class than all the past."""
+        past = self.gp.likelihood.values(self._store.Y.numpy())
+        for output, old, new in zip(self.gp.outputs, past.T, self._values.T, strict=True):
+            codes = getattr(output, "codes", ())
+            if any(np.sum(new == code) > np.sum(old == code) for code in codes):
+                return True
+        return False
+
     def _fit_q(self) -> None:
         """A user's loop starts from here."""
         if self._is_restarted:
@@ -80,6 +92,8 @@ class ExactUpdate(Update):
 
     def _fold(self, is_fitted: bool) -> None:
         gp, store, batch = self.gp, self._store, Batch.of(*self.rows)
+        if self._is_restarted and not is_fitted:
+            self.learn()
         if not (self._add(batch) if self._adds else self._is_solved):
             store.unsolved.assign(0.0)
             self.trainer.exact().solve(batch)

@@ -24,7 +24,6 @@ from ..structure import copied
 from ..threads import one_blas_thread
 from .exact_update import fold_surplus
 from .past import assume_past
-from .proposals import possible_values
 from .thesis import carry_latents
 from .view import StreamGP
 
@@ -82,8 +81,6 @@ def padded_copy(source: SparseGP, num_inducing: int | None) -> tuple[dict[str, A
 def take_rows(gp: StreamGP, source: SparseGP, rows: Batch) -> None:
     """Make some rows, and any sites that the source has beside them, a new stream's past."""
     model, is_stream = gp.model, isinstance(source, StreamGP)
-    rows = rows._replace(Y=possible_values(gp.likelihood, rows.Y))
-    rows = rows.take(~np.isnan(gp.likelihood.values(rows.Y)).all(axis=1))
     model.inherited = [SiteStore(batch) for batch in in_batches(source.sites())]
     model.held_rows.append(rows)
     counts = np.full(rows.X.shape[1], source.model.held_rows.input_counts if is_stream else 0.0)
@@ -95,7 +92,7 @@ def take_rows(gp: StreamGP, source: SparseGP, rows: Batch) -> None:
         if is_stream:
             site.moments.assign(source.model.memories[p].moments)
         elif not np.isnan(y).all():
-            site.count(y[~np.isnan(y)])
+            site.count(rows.X[~np.isnan(y)], y[~np.isnan(y)])
     for level in gp.levels:
         level.admit(rows.X, gp.schema)
 
@@ -116,7 +113,14 @@ def go_on_from(gp: StreamGP, source: SparseGP, rows: Rows, learn: bool) -> None:
             optimiser.solve(nothing)
         fold_surplus(gp)
     gp.mark_reviewed()
+    take_records(gp, source)
+
+
+def take_records(gp: StreamGP, source: SparseGP) -> None:
+    """The source's copula, and the ids of its batches if it is a stream."""
     gp.keep_copula(source.copula)
+    if isinstance(source, StreamGP):
+        gp.model.ledger = copied(source.model.ledger)
 
 
 def inherit(gp: StreamGP, module: Findings) -> None:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from ..core.sites import Sites
 from ..internals import CheckpointNames, is_under_xla
+from ..likelihoods.varying import is_wild
 from ..sites.sketch import Sketch
 from ..sites.store import SiteStore
 from ..state import state_variable
@@ -121,8 +122,9 @@ class OutputSite(CheckpointNames, SiteStore):
         site = Sites(points[:, kept], mixing, centre[..., kept], slope[..., kept], precision)
         self.replace(site, mass[kept], 0.0)
 
-    def count(self, y: np.ndarray) -> None:
-        """Add some values to the moments."""
+    def count(self, X: np.ndarray, y: np.ndarray) -> None:
+        """Add some values to the moments. A wild one would make every later one look usual."""
+        y = np.where(is_wild(X, y), np.median(y), y)
         old, mean, variance = self.moments.numpy()
         share, gap = len(y) / (old + len(y)), y.mean() - mean
         variance += share * (y.var() - variance + (1 - share) * gap**2)

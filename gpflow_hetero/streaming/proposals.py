@@ -14,7 +14,6 @@ from ..initialise.table import Table
 from ..initialise.tallies import Tally
 from ..likelihoods import Gaussian
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
-from ..likelihoods.varying import is_wild
 from ..planning.choose import choose
 from ..planning.inherit import with_terms_of
 from ..planning.plan import Plan
@@ -52,23 +51,22 @@ def better_plan(gp: StreamGP, batch: Rows, positions: list[int]) -> Plan | None:
         if not seen.any():
             continue
         y = Y[seen, p].astype(float)
-        better, reason = proposal_for(Tally.of(y[~is_wild(X[seen], y)]))
-        if not better.possible(y[: seen[: len(batch[0])].sum()]).all():
-            better, reason = proposal_for(Tally.of(y))
+        better, reason = proposal_for(Tally.of(y))
         # A few values are no reason to narrow the support.
         is_clear = len(y) >= _FEWEST_TO_PROPOSE or not outputs[name].possible(y).all()
         if is_clear and better.family_name != outputs[name].family_name:
             warn(
                 f"{name!r} now holds {reason}, so the stream is built again with "
                 f"{better.family_name} in place of {outputs[name].family_name}. Trace any "
-                "tf.function of it again, or name the likelihoods with outputs=.",
+                "tf.function of it again, and keep it with gh.save, as a checkpoint holds no "
+                "structure. To prevent this, name the likelihoods with outputs=.",
                 DataWarning,
             )
             outputs[name], is_new = better, True
     if not is_new:
         return None
     likelihood = HeterogeneousLikelihood(outputs)
-    likelihood.named, Y = gp.likelihood.named, possible_values(likelihood, Y)
+    likelihood.named = gp.likelihood.named
     for output, y in zip(likelihood.outputs.values(), Y.T, strict=True):
         output.bind_inputs(gp.schema.names)
         output.restart(X, y)

@@ -72,7 +72,6 @@ def transaction(
         model.batch_rows.assign(max(len(X), 1))
         update = None
         if not skipped:
-            _warn_of_markers(gp, X, values)
             update = _screened(gp, compiler, (X, Y), positions, request, report)
         if update is not None:
             update.begin(request.filtering, abandoned_rows)
@@ -112,6 +111,7 @@ def _screened(
         wild, gp.suspects = wild_values(gp, values, report.log_density, gp.suspects)
         for columns, rows in zip(gp.likelihood.columns, wild.T, strict=True):
             Y[np.ix_(rows, columns)] = np.nan
+    _warn_of_markers(gp, X, gp.likelihood.values(Y))
     must_change = bool(np.any(np.isnan(possible) & ~np.isnan(Y)))
     may_change = positions and not request.filtering and is_due_with(gp, values)
     if (must_change or may_change) and (plan := better_plan(gp, (X, Y), positions)):

@@ -30,6 +30,7 @@ class Update(abc.ABC):
     def __init__(self, trainer: Trainer, rows: Rows) -> None:
         self.trainer, self.gp, self.rows, self.cost = trainer, trainer.gp, rows, 0.0
         self._model, self._values = self.gp.model, self.gp.likelihood.values(rows[1])
+        self._inputs = rows[0]
         self._clock = clock_of(self.gp, rows[0])
 
     def begin(self, filtering: bool, faded_for: float) -> None:
@@ -113,8 +114,8 @@ class Update(abc.ABC):
 
     def _count(self) -> None:
         for site, y in zip(self._model.memories, self._values.T, strict=True):
-            if not np.isnan(y).all():
-                site.count(y[~np.isnan(y)])
+            if (seen := ~np.isnan(y)).any():
+                site.count(self._inputs[seen], y[seen])
 
     def _summarise(self, sites: Iterable[Iterable[Any]], chunks: list[Rows]) -> None:
         """Check the sites of some rows, and keep what the rows say about the likelihoods."""

@@ -193,7 +193,16 @@ def test_an_output_that_few_groups_observed_keeps_its_effect():
     assert ours["unshrunk"] == pytest.approx(theirs.params.iloc[1], abs=0.5 * theirs.bse.iloc[1])
 
 
-def test_an_ensemble_says_that_it_has_no_groups(trial, trial_model):
+def test_an_ensemble_knows_an_effect_only_as_well_as_its_patients_allow(trial, trial_model):
     ensemble = gh.EnsembleSVGP([gh.GPModule.from_model(trial_model, trial)])
+    gh.fit(ensemble, progress=False)
+    ours, theirs = (gh.effect(each, trial[0], "arm").iloc[1] for each in (ensemble, trial_model))
+    name = ours.index[0][0]
+    widths = [each[name, "upper"] - each[name, "lower"] for each in (ours, theirs)]
+    assert widths[0] == pytest.approx(widths[1], rel=0.3)
+
+
+def test_an_ensemble_of_sites_says_that_it_has_no_groups(trial, trial_model):
+    ensemble = gh.EnsembleSVGP([gh.GPModule.from_model(trial_model, sites="plain")])
     with pytest.warns(UserWarning, match="only the variance between its groups"):
         gh.effect(ensemble, trial[0], "arm")

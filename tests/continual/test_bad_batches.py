@@ -17,9 +17,7 @@ def stream():
     return streamed([wave(80)], GAUSSIAN, half_life=200, **SMALL)
 
 
-@pytest.mark.parametrize(
-    "spoil", [lambda y: 1000 * y, lambda y: 0 * y - 999, lambda y: 50 + y / 1000]
-)
+@pytest.mark.parametrize("spoil", [lambda y: 1000 * y, lambda y: 100 * (y + 3)])
 def test_a_batch_in_other_units_is_refused_unless_it_is_forced(stream, spoil):
     before, (X, y) = state(stream), wave(20, 1)
     with pytest.raises(ValueError, match="'y0'.*units have changed.*unchanged.*force=True"):
@@ -29,7 +27,7 @@ def test_a_batch_in_other_units_is_refused_unless_it_is_forced(stream, spoil):
     assert np.abs(stream.predict_y(X)[0]).max() > 10
 
 
-@pytest.mark.parametrize("count", [1, 8])
+@pytest.mark.parametrize("count", [1, 8, 20])
 def test_wild_values_count_as_missing(stream, count, tmp_path):
     twin, (X, y) = reloaded(stream, tmp_path), wave(20, 1)
     y[:count] = -999
@@ -38,6 +36,21 @@ def test_wild_values_count_as_missing(stream, count, tmp_path):
     twin.update((X[count:], y[count:]))
     assert_allclose(stream.predict_y(X), twin.predict_y(X), rtol=1e-6)
     assert report.log_density[0] < -1000
+
+
+@pytest.mark.filterwarnings("ignore:.*real change")
+@pytest.mark.parametrize("change", [lambda y: y + 273, lambda y: 9 + y / 100, lambda y: 0 * y])
+def test_a_change_that_is_no_change_of_units_is_never_refused(stream, change):
+    for seed in (1, 2, 3):
+        X, y = wave(20, seed)
+        assert not stream.update((X, change(y)), filtering=True).skipped
+
+
+def test_a_marker_in_the_first_batch_does_not_hide_wrong_units():
+    X, y = wave(80)
+    stream = streamed([(X, np.r_[y[1:40], [[-999]], y[40:]])])
+    with pytest.raises(ValueError, match="units have changed"):
+        stream.update((X, 100 * y))
 
 
 def test_a_wild_count_is_left_out():

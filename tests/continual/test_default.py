@@ -106,7 +106,7 @@ def test_mistakes_do_not_change_a_proposal(rng):
         stream.update((x[100:], (y[100:] + 1) / 1000))
     np.testing.assert_equal(state(stream), before)
     with pytest.warns(gh.DataWarning, match="left out"):
-        stream.update((x[100:], np.r_[y[101:], -999]))
+        stream.update((x[100:], np.r_[y[101:], -1]))
     assert isinstance(stream.likelihood.outputs["y0"], lk.NegativeBinomial)
 
 
@@ -121,6 +121,13 @@ def test_a_failed_update_undoes_a_new_proposal(rng):
         pass
     assert_allclose(stream.predict_y(x), before)
     assert all(a is b for a, b in zip(stream.variables, variables, strict=True))
+
+
+def test_a_class_that_comes_late_is_learnt_as_in_one_fit(rng):
+    x = np.r_[rng.uniform(0, 2, 160), rng.uniform(2, 3, 40)]
+    y = pd.Series(pd.Categorical.from_codes(x.astype(int), list("abc")))
+    stream = streamed([(x[:160], y[:160]), (x[160:], y[160:])])
+    assert nlpd(stream, (x, y)) == pytest.approx(nlpd(fitted(x, y), (x, y)), abs=0.02)
 
 
 def test_a_loop_that_is_traced_once_counts_the_rows_that_are_held():
@@ -144,8 +151,10 @@ def test_new_groups_get_their_own_levels_and_a_copy_goes_on_alike(rng, tmp_path)
     X = pd.DataFrame({"who": [f"p{k}" for k in who], "x": rng.uniform(0, 6, 160)})
     y = np.sin(X["x"]) + levels[who] + 0.2 * rng.normal(size=160)
     stream = streamed([(X[:120], y[:120])], GAUSSIAN, groups={"who": []}, max_groups=30)
+    stream.update((X[:1], y[:1] + 0.1), batch_id="late")
     copies = stream, reloaded(stream, tmp_path), gh.ContinualSVGP.from_model(stream)
     for each in copies:
+        assert each.update((X, y), batch_id="late").skipped
         each.update((X[120:], y[120:]), filtering=True)
         assert_allclose(each.predict_y(X), stream.predict_y(X), atol=1e-5)
     found = stream.group_effects("who")["x", "mean"][[f"p{k}" for k in range(20)]]

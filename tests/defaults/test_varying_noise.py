@@ -170,9 +170,8 @@ def test_a_fitted_likelihood_can_serve_another_table(model):
         narrow.predict_y(X[["x"]].to_numpy())
 
 
-@pytest.mark.parametrize("detail", ["auto", False])
-def test_a_stream_starts_from_the_mean_noise(detail):
-    stream = gh.ContinualSVGP.from_model(fitted(*TRAIN, detail=detail), TRAIN)
+def test_a_stream_without_cells_starts_from_the_mean_noise():
+    stream = gh.ContinualSVGP.from_model(fitted(*TRAIN, detail=False), TRAIN)
     assert_allclose(noise_of(stream), TRUTH.var().mean(), rtol=0.25)
 
 

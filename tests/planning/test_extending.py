@@ -80,7 +80,7 @@ def test_an_ensemble_averages_the_terms_of_its_modules_but_not_those_of_one_kern
         for term, at in zip(model.kernel.kernels[0].terms[-2:], places, strict=True):
             term.at.assign(at)
         gh.natural_gradient_step(model, (X, Y), gamma=1.0)
-        modules.append(gh.GPModule.from_model(model, (X, Y), num_points=6))
+        modules.append(gh.GPModule.from_model(model, num_points=6))
     terms = gh.EnsembleSVGP(modules, num_inducing=4, sites="plain").kernel.kernels[0].terms
     assert [term.kind for term in terms] == ["smooth", "linear", "threshold", "threshold"]
     assert_allclose([term.at.numpy() for term in terms[2:]], [-0.9, 0.7])

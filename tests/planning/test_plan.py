@@ -96,9 +96,9 @@ def test_a_stream_keeps_its_season_when_its_size_is_named(sales):
 
 def test_a_plan_for_a_stream_has_room_for_what_its_first_rows_do_not_show(sales):
     X, Y = sales[0][["day"]][:10], sales[1][:10]
-    plan = gh.plan(X, Y, [lk.Gaussian()], stream=True)
+    plan = gh.plan(X, Y, [lk.Gaussian()], stream=True, detail=False)
     assert (plan.num_inducing, plan.axes[0].periods) == (100 + 2 * 32, (7.0, 365.25))
-    assert gh.ContinualSVGP.from_plan(plan, num_site_points=5).q_mu.shape == (128, 1)
+    assert gh.ContinualSVGP.from_plan(plan, num_site_points=5).q_mu.shape == (164, 1)
     with pytest.raises(ValueError, match="stream=True"):
         gh.ContinualSVGP.from_plan(gh.plan(X, Y))
 

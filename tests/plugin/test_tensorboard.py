@@ -49,6 +49,7 @@ def test_the_last_scores_are_those_of_the_finished_model(tmp_path):
     x, noise = np.random.default_rng(0).normal(size=(2, 200))
     data = x, np.exp(x) * noise
     model = gh.HeterogeneousSVGP.from_data(*data, [gh.likelihoods.Gaussian()], varying_noise=True)
+    model.likelihood.outputs["y0"].profile.rises.assign(np.ones(6))
     fit_briefly(model, data, 6, log_dir=tmp_path, validation=data)
     assert "noise of" in repr(model.summary())
     *_, last = read(tmp_path)["held_out/nlpd/y0"].values()
