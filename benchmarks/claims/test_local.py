@@ -118,11 +118,22 @@ def test_clinics_merge_to_the_population(clinic_model, clinics, with_data):
 
 @pytest.mark.parametrize("with_data", [True, False])
 def test_a_module_keeps_its_detail(land_model, land, with_data, tmp_path):
-    module = gh.GPModule.from_model(land_model, land[0] if with_data else None)
+    module = gh.GPModule.from_model(land_model, land[0] if with_data else None, min_rows=1)
     ensemble = gh.EnsembleSVGP([reloaded(module, tmp_path)], num_inducing=16)
     gh.fit(ensemble, progress=False)
     found = calibrated_nlpd(reloaded(ensemble, tmp_path), land[1])
     assert found < calibrated_nlpd(land_model, land[1]) + 0.3
+
+
+@pytest.mark.parametrize("with_data", [True, False])
+def test_a_pooled_module_keeps_most_of_its_detail_and_its_coverage(land_model, land, with_data):
+    ensemble = gh.EnsembleSVGP([gh.GPModule.from_model(land_model, land[0] if with_data else None)])
+    gh.fit(ensemble, progress=False)
+    coarse, fine = (
+        nlpd(fitted(*land[0], LAND, **PLAIN, num_inducing=16), land[1]),
+        nlpd(land_model, land[1]),
+    )
+    assert calibrated_nlpd(ensemble, land[1]) < (coarse + 2 * fine) / 3
 
 
 def test_a_stream_of_visits_ends_near_one_fit(followed, visits, clinics):

@@ -19,7 +19,8 @@ _MOST_ROWS, _MOST_VALUES, _MOST_SCORES = 2000, 200, 64
 _EM_STEPS = 6
 # A row that lacks its group's label is a group of its own, with a code that counts down from here.
 _UNLABELLED_IN_TRAINING, _UNLABELLED_LATER = -(2**22), -(2**23)
-_MADE_UP = -3 * 2**22
+# Those of whole modules come first, and then those of the people who stand in for theirs.
+_MADE_UP_SITES, _MADE_UP_PEOPLE = -3 * 2**22, -13 * 2**20
 
 
 @saved(columns=[[INTEGER]], copulas=[TableCopula])
@@ -89,11 +90,16 @@ def is_unlabelled(labels: np.ndarray) -> np.ndarray:
 
 def is_made_up(labels: np.ndarray) -> np.ndarray:
     """Which are of the groups that stand in for a module's."""
-    return np.any(labels <= _MADE_UP, axis=1)
+    return np.any(labels <= _MADE_UP_SITES, axis=1)
 
 
-def made_up_labels(numbers: np.ndarray) -> np.ndarray:
-    return _MADE_UP - numbers
+def is_site(labels: np.ndarray) -> np.ndarray:
+    """Which labels [N] each stand for a whole module."""
+    return (labels <= _MADE_UP_SITES) & (labels > _MADE_UP_PEOPLE)
+
+
+def made_up_labels(numbers: np.ndarray, are_sites: bool) -> np.ndarray:
+    return (_MADE_UP_SITES if are_sites else _MADE_UP_PEOPLE) - numbers
 
 
 def spare_labels(count: int, width: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gpflow
 import numpy as np
@@ -15,7 +15,6 @@ from ..sites.condensing import condensed
 from ..sites.from_local_q import can_recover, recovered_pseudo_rows
 from ..sites.sketch import FEWEST_ROWS
 from ..storage import INTEGER, NUMERIC, saved
-from .pooled_sites import SitePools
 
 USUAL_PSEUDO_ROWS = 2048
 
@@ -25,7 +24,7 @@ class Detail(NamedTuple):
     """Pseudo-rows that each stand for several rows, with each site at its own noise.
 
     :ivar spaces: the sets of inputs that have fine structure.
-    :ivar nugget: the covariance [J, J] between groups and within pools, which counts as noise.
+    :ivar nugget: the covariance [J, J] between groups, which counts as noise.
     """
 
     rows: PseudoRows
@@ -47,23 +46,17 @@ def without_groups(gp: SparseGP) -> SparseGP:
     return flat
 
 
-def detail_of(gp: SparseGP, most: int | None, pools: SitePools | None) -> Detail | None:
-    """That of the levels of a model whose rows are not at hand, if it has any."""
+def detail_of(gp: SparseGP, most: int | None) -> Detail | None:
+    """That of the levels of a model whose rows are not at hand, if it has any. It is not pooled."""
     cells = without_groups(gp)
     if most == 0 or not cells.levels or (rows := _pseudo_rows(cells)) is None:
         return None
-    missed: Any = 0.0
-    if pools is None:
-        # A module says nothing about any one group.
-        rows = rows._replace(X=gp.schema.anonymous(rows.X))
-        rows = condensed(cells, rows, most or USUAL_PSEUDO_ROWS, FEWEST_ROWS)
-    elif (pooled := pools.pseudo_rows(cells, rows, most or USUAL_PSEUDO_ROWS)) is None:
-        return None
-    else:
-        rows, missed = pooled
+    # A module says nothing about any one group.
+    rows = rows._replace(X=gp.schema.anonymous(rows.X))
+    rows = condensed(cells, rows, most or USUAL_PSEUDO_ROWS, FEWEST_ROWS)
     root = np.zeros((gp.likelihood.latent_dim, 0)) if cells.nugget is None else cells.nugget
     spaces = list(dict.fromkeys(level.detail_columns for level in cells.levels))
-    return Detail(rows, spaces, np.inner(root, root) + missed)
+    return Detail(rows, spaces, np.inner(root, root))
 
 
 def _pseudo_rows(gp: SparseGP) -> PseudoRows | None:

@@ -3,6 +3,7 @@
 This is disclosure control, as networks of health data practise it. It is not differential privacy.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,7 +46,11 @@ class Rule:
         least: int,
     ) -> None:
         self.census, self.counts, self.least = census, counts, least
-        refuse_few(max(people), least)
+        if max(people) < least:
+            raise ValueError(
+                f"The data has too few rows or people to hide any one of them: {max(people)}, "
+                f"where min_rows is {least}. {OPT_OUT}"
+            )
         self.outputs = [p for p, count in enumerate(people) if not 0 < count < least]
         self.functions = sorted(
             {j for p in self.outputs for j in gp.likelihood.function_indices[p]}
@@ -84,12 +89,20 @@ class Rule:
         return cls(gp, schema, census, np.sum(~np.isnan(values), axis=1).tolist(), people, least)
 
 
-def refuse_few(people: int, least: int) -> None:
-    if people < least:
-        raise ValueError(
-            f"The data has too few rows or people to hide any one of them: {people}, where "
-            f"min_rows is {least}. {OPT_OUT}"
-        )
+def shared_rows(seen: np.ndarray, people: np.ndarray, least: int) -> np.ndarray:
+    """Of the rows [N, P] that observe each output, those that may be summed up for it.
+
+    Two outputs whose rows differ by a few people get their common rows, as subtracting their
+    summaries would give those people away.
+    """
+    seen = seen.copy()
+    while True:
+        patterns, which = np.unique(seen, axis=1, return_inverse=True)
+        pairs = itertools.combinations(np.flatnonzero(patterns.any(axis=0)), 2)
+        near = (p for p in pairs if len({*people[np.not_equal(*patterns.T[[*p]])]}) < least)
+        if (pair := next(near, None)) is None:
+            return seen
+        seen[:, np.isin(which.ravel(), pair)] = patterns[:, pair].all(axis=1, keepdims=True)
 
 
 def coarse_kernel(kernel: Any, points: np.ndarray, functions: Sequence[int] | None) -> Any:
@@ -123,5 +136,7 @@ def _start_from(features: Features, X: np.ndarray) -> None:
 
 def _telling(output: OutputLikelihood, y: np.ndarray) -> np.ndarray:
     """The rows that an output must have enough of: any that have amounts, or else all it has."""
-    amounts = ~np.isnan(y) & ~np.isin(y, output.atoms)
-    return amounts if output.kind == "continuous" and amounts.any() else ~np.isnan(y)
+    is_count = output.kind == "count"
+    amounts = ~np.isnan(y) & ~np.isin(y, 0 if is_count else output.atoms)
+    has_amounts = np.any(y > 1) if is_count else output.kind == "continuous" and amounts.any()
+    return amounts if has_amounts else ~np.isnan(y)

@@ -13,7 +13,6 @@ from ..core.batch import Batch, Rows
 from ..core.dependence import learn_copula
 from ..core.marginals import mean_at
 from ..core.points import spread_rows
-from ..core.pseudo_rows import PseudoRows
 from ..core.sites import Sites, SiteTerm
 from ..core.sources import view_of
 from ..core.view import SparseGP
@@ -24,11 +23,11 @@ from ..sites.recovery import recovered_sites
 from ..sites.sketch import Sketch
 from ..state import State
 from ..structure import copied, structure, variable_of
-from .detail import Detail, detail_of
+from .detail import detail_of
 from .disclosure import Rule, coarse_kernel
 from .findings import Findings, ModuleOutput, landmarks_of
 from .flattening import flattened, with_constant_noise
-from .pooled import module_of_tables, suits_tables
+from .pooled import module_of_tables, redrawn, suits_tables
 from .pooled_sites import SitePools
 from .withheld import without_people
 
@@ -102,6 +101,8 @@ def make_module(
         if model.copula is None and model.held is None:
             model.copula = learn_copula(model, *rows, None)
         return module_of_tables(model, rows, sizes.min_rows, sizes.points, sizes.pseudo_rows)
+    if rows is None and sizes.min_rows > 1 and kind != "plain" and (drawn := redrawn(model)):
+        return module_of_tables(model, drawn, sizes.min_rows, sizes.points, sizes.pseudo_rows)
     gp = with_constant_noise(model)
     flat, rows = flattened(gp), None if kind == "plain" else rows
     # Rows alone would not stand for all that a model with pseudo-rows has seen.
@@ -109,7 +110,7 @@ def make_module(
     compiled = compiled if flat is model else None
     if sizes.min_rows == 1:
         module = module_of(flat, own, kind, sizes.points, compiled)
-        detail = detail_of(gp, sizes.pseudo_rows, None)
+        detail = detail_of(gp, sizes.pseudo_rows)
         return dataclasses.replace(module, schema=without_people(gp.schema), detail=detail)
     if (own := _rows_for_sites(flat, own, kind)) is None:
         sites = _sites_of_posterior(flat, kind)
@@ -122,7 +123,7 @@ def make_module(
     most = sizes.points or usual_points(flat.model.q_mu.shape[0], math.inf)
     sketches = [pools.sketch(p, most) for p in range(len(gp.outputs))]
     module = _module(flat, list(pools.sites(most)), pools.rule.counts, sketches)
-    return _redacted(module, flat, pools.rule, detail_of(gp, sizes.pseudo_rows, pools))
+    return _redacted(module, flat, pools.rule)
 
 
 def _is_fitted(gp: SparseGP) -> bool:
@@ -135,7 +136,7 @@ def _is_fitted(gp: SparseGP) -> bool:
     return not is_start or is_finished or gp.held_data() is not None
 
 
-def _redacted(module: Findings, gp: SparseGP, rule: Rule, detail: Detail | None) -> Findings:
+def _redacted(module: Findings, gp: SparseGP, rule: Rule) -> Findings:
     """Without the outputs and the labels that are kept back.
 
     Each field is named here, so that a new one cannot travel unseen.
@@ -144,10 +145,6 @@ def _redacted(module: Findings, gp: SparseGP, rule: Rule, detail: Detail | None)
     outputs = (module.outputs[p] for p in rule.outputs)
     marks = module.landmarks.take(np.isin(module.landmarks.function, kept))
     is_whole, pairs = len(kept) == gp.likelihood.latent_dim, np.ix_(kept, kept)
-    if detail is not None:
-        X, each = detail.rows
-        rows = PseudoRows(recoded(X), [each[p] for p in rule.outputs])
-        detail = Detail(rows, detail.spaces, detail.nugget[pairs])
 
     def on_kept(site: Sites) -> Sites:
         """Any function that is left out is taken to be at its fit."""
@@ -170,7 +167,6 @@ def _redacted(module: Findings, gp: SparseGP, rule: Rule, detail: Detail | None)
         mean_function=module.mean_function if is_whole else gpflow.functions.Zero(),
         scatter=None if module.scatter is None else module.scatter[pairs],
         copula=module.copula and module.copula.among(rule.outputs, rule.least),
-        detail=detail,
     )
 
 

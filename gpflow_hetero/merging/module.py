@@ -70,7 +70,7 @@ class GPModule(Findings):
             part of the module stands for. Pass 1 for data that is not private.
         :param sites: without data, "recovered" finds from q where the data lay, and "plain" is
             the ratio q / p of Eq. 3.11.
-        :param num_points: the most points of a table, by default 256, or of a site. That has by
+        :param num_points: the most points of a table, by default 1,024, or of a site. That has by
             default three for each inducing point, from 12 to 500. With `min_rows=1`, it is above
             12 no more than half of the rows, and a stream's own sites are kept whole.
         :param num_pseudo_rows: the most pools of a table, by default 4,096, or the most that carry

@@ -3,11 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import gpflow
 import numpy as np
 import tensorflow as tf
 from gpflow.kernels import LinearCoregionalization
+from scipy.spatial import KDTree
 
 from ..core.batch import Rows
 from ..core.gaps import spare_labels
@@ -17,15 +19,20 @@ from ..likelihoods import OutputLikelihood
 from ..likelihoods.varying import is_wild
 from ..optimise.places import Places
 from ..pooling.inputs import RankedInputs
-from ..pooling.tables import Context, PlainTable, PooledTable
+from ..pooling.tables import Context, Limits, PlainTable, PooledTable
 from ..sites.condensing import places_of
+from ..sites.pools import Census
 from ..sites.values import value_and_class
 from ..structure import copied
-from .disclosure import Rule, coarse_kernel, refuse_few
+from ..tables import InputSchema
+from .disclosure import Rule, coarse_kernel, shared_rows
 from .findings import Findings, Landmarks, ModuleOutput
-from .withheld import columns_of_people, people_of, without_people
+from .pooled_sites import known_counts
+from .withheld import Labels, columns_of_people, people_of, without_people
 
-_USUAL_POINTS, _USUAL_POOLS = 256, 4096
+_USUAL_POINTS, _USUAL_POOLS = 1024, 4096
+_MOST_REDRAWN, _NEIGHBOURS = 20_000, 6
+_FEW = 256  # Of both, if detail is to be left out.
 
 
 def suits_tables(gp: SparseGP, X: np.ndarray, least: int) -> bool:
@@ -40,27 +47,44 @@ def suits_tables(gp: SparseGP, X: np.ndarray, least: int) -> bool:
     return bool(gp.held or table_kernels(kernel) or gp.levels or has_ids)
 
 
+def redrawn(gp: SparseGP) -> Rows | None:
+    """In place of the rows of a model that has detail, some that are drawn from its fit."""
+    levels: Any = [level for level in gp.levels if level.detail_columns]
+    if not (levels and all(output.has_samples for output in gp.outputs)):
+        return None
+    rng, counts, own = np.random.default_rng(0), known_counts(gp), list(levels[0].detail_columns)
+    sample = rng.permutation(np.unique(levels[0].sample.numpy(), axis=0))
+    total = max(filter(None, counts), default=len(sample))
+    rows = np.arange(int(min(total, _MOST_REDRAWN))) % len(sample)
+    # The level keeps a sample of the inputs, so further rows lie between neighbours in that.
+    space = places_of(gp, sample)
+    near = KDTree(space).query(space, range(2, 2 + _NEIGHBOURS))[1] % len(sample)
+    X, others = sample[rows], sample[near[rows, rng.integers(_NEIGHBOURS, size=len(rows))]]
+    X[:, own] += rng.uniform(0.1, 0.9, (len(X), 1)) * (others - X)[:, own]
+    Y = gp.draw_values(X, gp.mean_at(X), rng)
+    for columns, count in zip(gp.likelihood.columns, counts, strict=True):
+        if count is not None:
+            Y[math.ceil(count * len(X) / total) :, columns] = np.nan
+    return X, Y
+
+
 def module_of_tables(
     gp: SparseGP, rows: Rows, least: int, points: int | None, pools: int | None
 ) -> Findings:
-    """:param points: the most of each table, like `pools`."""
-    X, Y = (np.array(each, float) for each in rows)
-    schema, columns = gp.schema, gp.likelihood.columns
-    most = (
-        points or _USUAL_POINTS,
-        pools or points or (_USUAL_POOLS if pools is None else _USUAL_POINTS),
-    )
-    is_plain = least == 1 and len(X) <= most[1]
-    ids = columns_of_people(schema, X, np.ones(len(X)), least)
-    schema = schema.with_groups({*schema.group_positions, *ids})
-    for p, output in enumerate(() if is_plain else gp.outputs):
-        Y[_wild_rows(output, X, Y[:, p])[:, None], columns[p]] = np.nan
-    rule = Rule.of_rows(gp, schema, (X, Y), least)
-    labels, people = rule.labels, people_of(schema, X)
-    # A label that is both withheld and rare would single its rows out.
-    usable = np.flatnonzero(labels.are_usable(X))
-    refuse_few(len({*people[usable]}), least)
-    places, X, Y, people = _places(gp, X)[usable], X[usable], Y[usable], people[usable]
+    """:param points: the most of each table, like `pools`, as the caller gave them."""
+    if pools is None:
+        pools = points or _USUAL_POOLS
+    limits = Limits(points or (_USUAL_POINTS if pools else _FEW), pools or points or _FEW)
+    (X, Y), columns = (np.array(each, float) for each in rows), gp.likelihood.columns
+    is_plain = least == 1 and len(X) <= limits.pools
+    ids = columns_of_people(gp.schema, X, np.ones(len(X)), least)
+    schema = gp.schema.with_groups({*gp.schema.group_positions, *ids})
+    people = people_of(schema, X)
+    if not is_plain:
+        for own, shown in zip(columns, _shown_values(gp, schema, X, Y, least).T, strict=True):
+            Y[np.ix_(~shown, own)] = np.nan
+    rule, places = Rule.of_rows(gp, schema, (X, Y), least), _places(gp, X)
+    labels = rule.labels
     X = labels.recoded(labels.blurred(X))
     for d in schema.group_positions:
         X[:, d] = np.unique(X[:, d], return_inverse=True)[1]
@@ -70,22 +94,23 @@ def module_of_tables(
     likelihoods = copied([gp.outputs[p].portable() for p in rule.outputs])
     grid = RankedInputs.of(X, shown, (people, least)).grid()
     context = Context(shown, likelihoods, functions, coarse_kernel(gp.model.kernel, grid, kept))
+    _shorten(context.kernel, gp.levels)
     seen, alike = ~np.isnan(Y[:, rule.outputs]), defaultdict(list)
     for position, own in enumerate(seen.T):
         alike[own.tobytes()].append(position)
     tables: list[PlainTable | PooledTable] = []
     marks = [Landmarks(X[:0], np.zeros(0, int), np.zeros(0), np.zeros(0))]
     for positions in alike.values():
-        if len({*people[own := seen[:, positions[0]]]}) < least:
+        if not (own := seen[:, positions[0]]).any():
             continue
         observed = {p: Y[own][:, columns[rule.outputs[p]]] for p in positions}
         if is_plain:
             tables.append(PlainTable(X[own], positions, list(observed.values())))
-            centres = shown.anonymous(X[own][:: math.ceil(own.sum() / most[0])])
+            centres = shown.anonymous(X[own][:: math.ceil(own.sum() / limits.points)])
         else:
             crowd = people[own], least
             tables.append(
-                table := PooledTable.of(context, X[own], observed, places[own], crowd, most)
+                table := PooledTable.of(context, X[own], observed, places[own], crowd, limits)
             )
             centres = table.points
         wanted = sorted({j for p in positions for j in functions[p]})
@@ -109,6 +134,29 @@ def module_of_tables(
 def context_of(module: Findings) -> Context:
     _, likelihoods, functions, *_ = zip(*module.outputs, strict=True)
     return Context(module.schema, likelihoods, functions, module.kernel)
+
+
+def _shown_values(
+    gp: SparseGP, schema: InputSchema, X: np.ndarray, Y: np.ndarray, least: int
+) -> np.ndarray:
+    """Which values [N, P] may be pooled. A label that is withheld and rare singles its rows out."""
+    census = Census(X, np.ones(len(X)), people_of(schema, X))
+    shown = ~np.isnan(gp.likelihood.values(Y))
+    shown &= Labels.of(schema, census, least).are_usable(X)[:, None]
+    for p, output in enumerate(gp.outputs):
+        shown[_wild_rows(output, X, Y[:, p]), p] = False
+    return shared_rows(shown, census.people, least)
+
+
+def _shorten(kernel: LinearCoregionalization, levels: Sequence[Any]) -> None:
+    """Give the default kernel the scale of any detail, so that the regressions can follow that."""
+    for level in (each for each in levels if each.detail_columns):
+        reach = float(level.lengthscale.numpy()) * np.median(level.scales)
+        for own in table_kernels(kernel):
+            lengths = np.full(level.sample.shape[1], np.inf)
+            lengths[list(level.columns)] = reach / np.linalg.norm(level.axes, axis=1)
+            own.lengthscales.assign(np.minimum(own.lengthscales.numpy(), lengths[own.active_dims]))
+            own.weights.assign(np.ones(own.weights.shape))
 
 
 def _wild_rows(output: OutputLikelihood, X: np.ndarray, y: np.ndarray) -> np.ndarray:

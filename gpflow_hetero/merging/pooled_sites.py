@@ -8,15 +8,13 @@ import numpy as np
 
 from ..core.batch import Rows
 from ..core.level import groupings_of
-from ..core.pseudo_rows import PseudoRows
 from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..likelihoods import OutputLikelihood
-from ..sites.condensing import places_of, summed_at
 from ..sites.pools import Census, moved_onto
 from ..sites.probe import Probe
 from ..sites.sketch import Sketch
-from .disclosure import OPT_OUT, Rule
+from .disclosure import OPT_OUT, Rule, shared_rows
 
 
 class SitePools:
@@ -32,6 +30,8 @@ class SitePools:
         self._gp, self._flat, self._sites, self._rows, self._per_row = gp, flat, sites, rows, 1.0
         if rows is not None:
             self.rule = Rule.of_rows(gp, gp.schema, rows, least)
+            seen = ~np.isnan(gp.likelihood.values(rows[1]))
+            self._shared = shared_rows(seen, self.rule.census.people, least)
             return
         counts = _estimated_counts(gp, flat, sites)
         groups = max((each.count for each in groupings_of(gp.levels)), default=1)
@@ -68,7 +68,9 @@ class SitePools:
         if p not in rule.outputs:
             return None
         if self._rows is not None and rule.counts[p]:
-            (X, Y), seen = self._rows, ~np.isnan(self._rows[1][:, p])
+            (X, Y), seen = self._rows, self._shared[:, p]
+            if len({*rule.census.people[seen]}) < rule.least:
+                return None
             X, observed = gp.schema.anonymous(X[seen]), Y[seen][:, gp.likelihood.columns[p]]
             people = rule.census.people[seen], rule.least
             own = Sketch.of(gp.outputs[p], X, observed, gp.schema.label_counts, most, people)
@@ -79,37 +81,6 @@ class SitePools:
         own = own.relabelled(rule.labels.places(), rule.labels.schema.label_counts)
         return own.coarse(rule.least)
 
-    def pseudo_rows(
-        self, cells: SparseGP, rows: PseudoRows, most: int
-    ) -> tuple[PseudoRows, np.ndarray] | None:
-        """Outputs that were observed at different rows get pools of their own.
-
-        The fit's covariance [J, J] about the pools' centres comes too, as they cannot show it.
-        """
-        rule, alike, found, gaps = self.rule, defaultdict(list), [], []
-        for p in rule.outputs:
-            alike[(rows.outputs[p].mass > 0).tobytes()].append(p)
-        # Those of a stream are means already. Any others may each be at a real row.
-        are_means = cells.sites_hold_all_data and cells.pseudo_rows is not None
-        people = None if are_means else np.arange(len(rows.X))
-        for outputs in alike.values():
-            mass = self._per_row * np.min([rows.outputs[p].mass for p in outputs], axis=0)
-            if mass.sum() < rule.least:
-                continue
-            blank = PseudoRows.blank(rows.X, cells.likelihood.function_indices).outputs
-            own = [(rows.outputs if p in outputs else blank)[p] for p in range(len(blank))]
-            census = Census(rule.labels.blurred(rows.X), mass, people).take(mass > 0)
-            own_rows = PseudoRows(rows.X, own).take(mass > 0)
-            size = max(most // len(alike), 1)
-            owner = census.pools(places_of(cells, census.X), size, rule.least)
-            X = census.centres(cells, owner, rule.labels.usable)
-            found.append(summed_at(cells, own_rows, owner, X, cells.mean_at))
-            gaps.append(cells.mean_at(own_rows.X) - cells.mean_at(X)[owner])
-        if not found:
-            return None
-        missed = np.vstack(gaps)
-        return PseudoRows.concatenate(found), missed.T @ missed / len(missed)
-
 
 def _fewest_in_sketch(output: OutputLikelihood, sketch: Sketch | None, count: int) -> int:
     """The number of `_telling` rows, as far as a sketch shows it."""
@@ -118,12 +89,16 @@ def _fewest_in_sketch(output: OutputLikelihood, sketch: Sketch | None, count: in
     return round(sketch.mass @ sketch.shares_of_numbers()) or count
 
 
+def known_counts(gp: SparseGP) -> Sequence[float | None]:
+    """Of each output's values. `fit` notes them, where `num_data` tells only of the rows."""
+    noted = getattr(gp.model, "input_gradients", None)
+    return gp.counts() if noted is None or gp.sites_hold_all_data else noted.counts.tolist()
+
+
 def _estimated_counts(gp: SparseGP, flat: SparseGP, sites: Sequence[Sites]) -> list[int]:
     """Those that the model knows, or else the rows that would give its sites their precision."""
-    noted = getattr(gp.model, "input_gradients", None)
-    known = gp.counts() if noted is None or gp.sites_hold_all_data else noted.counts
     X, found = np.vstack([np.concatenate(each.points) for each in sites]), []
-    for count, (output, own) in zip(known, gp.outputs_and_functions(), strict=True):
+    for count, (output, own) in zip(known_counts(gp), gp.outputs_and_functions(), strict=True):
         if count is None and not output.has_samples:
             raise ValueError(f"The rows cannot be counted. Pass data=, or set num_data. {OPT_OUT}")
         if count is None:

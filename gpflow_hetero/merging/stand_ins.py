@@ -28,14 +28,14 @@ def stand_in_rows(aligned: Aligned) -> Rows:
     likelihood, found, taken = aligned.likelihood, [], 0
     total = sum(table.num_rows for module in aligned.modules for table in module.tables)
     groups = list(aligned.schema.group_positions)
-    for part in aligned.parts:
-        module, site = part.module, taken
+    for site, part in enumerate(aligned.parts):
+        module = part.module
         for table in module.tables:
             X, observed = table.draw(context_of(module), min(1.0, _MOST_ROWS / total))
             X = recoded(X, module.schema, aligned.schema)
             for d in groups:
                 own = np.unique(X[:, d], return_inverse=True)[1]
-                X[:, d] = made_up_labels(taken + 1 + own if own.any() else site + own)
+                X[:, d] = made_up_labels(own + (taken if own.any() else site), not own.any())
                 taken += own.max(initial=0) + 1
             Y = np.full((len(X), likelihood.observation_dim), np.nan)
             for p, values in observed.items():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.gaps import is_site
 from ..sites.neighbourhoods import totals
 from ..sites.pools import Census
 from ..tables import InputSchema
@@ -47,7 +48,8 @@ def people_of(schema: InputSchema, X: np.ndarray) -> np.ndarray:
 
     A group with one label is the site itself, so each row is then a person.
     """
-    groups = [np.unique(X[:, d], return_inverse=True)[1] for d in schema.group_positions]
+    columns = (X[:, d] for d in schema.group_positions if not is_site(X[:, d]).all())
+    groups = [np.unique(each, return_inverse=True)[1] for each in columns]
     return max((each for each in groups if each.any()), key=np.max, default=np.arange(len(X)))
 
 

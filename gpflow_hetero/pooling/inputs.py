@@ -8,7 +8,7 @@ import numpy as np
 from ..sites.neighbourhoods import People
 from ..storage import INTEGER, saved
 from ..tables import InputSchema
-from .people import vary_widely
+from .people import are_common, vary_widely
 from .quantiles import Quantiles
 
 _GRID = 200
@@ -26,7 +26,9 @@ class RankedInputs(NamedTuple):
 
     @classmethod
     def of(cls, X: np.ndarray, schema: InputSchema, people: People) -> "RankedInputs":
-        X = np.where(vary_widely(X, people), X, np.median(X, axis=0))
+        # A column that varies in too few rows would give those away.
+        usual = np.quantile(X, 0.5, axis=0, method="lower")
+        X = np.where(vary_widely(X, people) | ~are_common(np.equal(X, usual), people), X, usual)
         margins = [
             None if column.group or column.labels else Quantiles.of(x, people).joined()
             for column, x in zip(schema.columns, X.T, strict=True)
@@ -57,15 +59,16 @@ class RankedInputs(NamedTuple):
         return np.column_stack(list(columns))
 
     def lines(self, X: np.ndarray, exposures: Sequence[int]) -> np.ndarray:
-        """The numbers without their units, each label's indicator, and the logs of exposures."""
-        grid, numbers = self.grid(), [d for d, _ in self._numbers()]
-        standard = (X - grid.mean(axis=0)) / np.where(
+        """The numbers without their units, exposures as logs, and each label's indicator."""
+        both, numbers = np.vstack([X, self.grid()]), [d for d, _ in self._numbers()]
+        for d in (d for d in exposures if both[len(X), d] > 0):
+            both[:, d] = np.log(both[:, d].clip(both[len(X), d]))
+        own, grid = np.split(both[:, numbers], [len(X)])
+        standard = (own - grid.mean(axis=0)) / np.where(
             np.ptp(grid, axis=0), grid.std(axis=0), np.inf
         )
         labels = (d for d, count in enumerate(self.counts) if count > 1 and d not in numbers)
-        flags = (X[:, [d]] == np.arange(self.counts[d]) for d in labels)
-        logs = (np.log(X[:, [d]].clip(grid[0, d])) for d in exposures if grid[0, d] > 0)
-        return np.hstack([standard[:, numbers], *flags, *logs])
+        return np.hstack([standard, *(X[:, [d]] == np.arange(self.counts[d]) for d in labels)])
 
     def _numbers(self) -> list[tuple[int, Quantiles]]:
         return [(d, margin) for d, margin in enumerate(self.margins) if margin is not None]

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ..sites.neighbourhoods import People
 from ..storage import INTEGER, NUMERIC, saved
-from .people import vary_widely
+from .people import unusual, vary_widely
 from .quantiles import Quantiles
 
 ROWS_PER_PARAMETER = 3
@@ -23,7 +24,7 @@ class Design(NamedTuple):
         return Design(self.lines[rows], self.curves[rows])
 
 
-@saved(position=INTEGER, slopes=NUMERIC, weights=NUMERIC, residuals=Quantiles)
+@saved(position=INTEGER, slopes=NUMERIC, weights=NUMERIC, residuals=Quantiles, log_mean=NUMERIC)
 class Regression(NamedTuple):
     """Of the values that are no class of their own, on the real line.
 
@@ -31,32 +32,50 @@ class Regression(NamedTuple):
 
     :ivar position: of its output in the module.
     :ivar slopes: of the lines, which is zero for any that too few people tell of.
+    :ivar log_mean: of counts, whose logs alone would not keep their total. It is otherwise zero.
     """
 
     position: int
     slopes: np.ndarray
     weights: np.ndarray
     residuals: Quantiles
+    log_mean: float
 
     @classmethod
     def of(
-        cls, position: int, design: Design, prior: np.ndarray, y: np.ndarray, people: People
+        cls,
+        position: int,
+        design: Design,
+        prior: np.ndarray,
+        y: np.ndarray,
+        people: People,
+        is_count: bool,
     ) -> "Regression":
         """:param prior: the kernel between the points."""
         slopes, weights = np.zeros(design.lines.shape[1]), np.zeros(len(prior))
         count = len(np.unique(people[0]))
         if count < people[1]:
-            return cls(position, slopes, weights, Quantiles(np.arange(2.0), np.zeros(2), False))
-        used = vary_widely(design.lines, people)
-        used &= ROWS_PER_PARAMETER * used.sum() <= count
+            return cls(
+                position, slopes, weights, Quantiles(np.arange(2.0), np.zeros(2), False), 0.0
+            )
+        is_common = vary_widely(design.lines, people)
+        used = is_common & (ROWS_PER_PARAMETER * is_common.sum() <= count)
         lines, room = design.lines[:, used], count // ROWS_PER_PARAMETER - used.sum()
+        # The other labels together would single out a rare one, so its rows take no part.
+        rows = (
+            ~unusual(design.lines)[:, ~is_common].any(axis=1)
+            if used.any()
+            else np.ones(len(y), bool)
+        )
         own = np.random.default_rng(0).permutation(len(prior))[:room]
-        bends, left = (_without(lines, each) for each in (design.curves[:, own], y))
-        if left.std() > 0 and prior[np.ix_(own, own)].any():
-            weights[own] = _posterior_weights(bends, prior[np.ix_(own, own)], left, y.var())
-        slopes[used] = _slopes(lines, y - design.curves @ weights)
-        residuals = y - design.curves @ weights - design.lines @ slopes
-        return cls(position, slopes, weights, Quantiles.of(residuals, people)._replace(whole=False))
+        if len(np.unique(people[0][rows])) >= max(people[1], 2 * used.sum()):
+            bends, left = (_without(lines[rows], a[rows]) for a in (design.curves[:, own], y))
+            if left.std() > 0 and prior[np.ix_(own, own)].any():
+                weights[own] = _posterior_weights(bends, prior[np.ix_(own, own)], left, y.var())
+            slopes[used] = _slopes(lines[rows], (y - design.curves @ weights)[rows])
+        residuals = Quantiles.of(y - design.curves @ weights - design.lines @ slopes, people)
+        size = round(float(special.logsumexp(y) - np.log(len(y))), 2) if is_count else 0.0
+        return cls(position, slopes, weights, residuals._replace(whole=False), size)
 
     def fit(self, design: Design) -> np.ndarray:
         return np.asarray(design.curves @ self.weights + design.lines @ self.slopes)
@@ -64,7 +83,8 @@ class Regression(NamedTuple):
     def values(self, design: Design, residuals: np.ndarray) -> np.ndarray:
         """With residuals that, like the real ones, have no straight effect left."""
         left = _without(design.lines[:, self.slopes != 0], residuals)
-        return self.fit(design) + residuals.mean() + left * residuals.std() / (left.std() or 1.0)
+        y = self.fit(design) + residuals.mean() + left * residuals.std() / (left.std() or 1.0)
+        return y + self.log_mean - special.logsumexp(y) + np.log(len(y)) if self.log_mean else y
 
 
 def _without(lines: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Groups without their labels: how many there are, and how alike the rows of one are."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,26 +11,45 @@ from ..storage import INTEGER, NUMERIC, saved
 _STEPS = 50  # That a share is rounded to.
 
 
-@saved(column=INTEGER, groups=INTEGER, shares=NUMERIC)
+@saved(column=INTEGER, groups=INTEGER, within=[INTEGER], shares=NUMERIC)
 class Likeness(NamedTuple):
-    """:ivar shares: of each of a sketch's coordinates' variance, that lies between the groups."""
+    """:ivar within: the columns of any larger groups that these are nested in.
+
+    :ivar shares: of each of a sketch's coordinates' variance, that lies between the groups.
+    """
 
     column: int
     groups: int
+    within: Sequence[int]
     shares: np.ndarray
 
     @classmethod
-    def of(cls, column: int, labels: np.ndarray, coordinates: np.ndarray) -> "Likeness":
-        groups = np.unique(labels, return_inverse=True)[1]
-        shares = np.round(_STEPS * _shares(coordinates, groups)) / _STEPS
-        return cls(column, int(groups.max()) + 1, shares)
+    def of(
+        cls, column: int, X: np.ndarray, others: Sequence[int], coordinates: np.ndarray
+    ) -> "Likeness":
+        """:param others: the columns of all groups."""
+        groups = np.unique(X[:, column], return_inverse=True)[1]
+        count, shares = (
+            int(groups.max()) + 1,
+            np.round(_STEPS * _shares(coordinates, groups)) / _STEPS,
+        )
+        pairs = {d: len(np.unique(X[:, [column, d]], axis=0)) for d in others}
+        within = [d for d in others if len(np.unique(X[:, d])) < pairs[d] == count]
+        return cls(column, count, within, shares)
 
-    def made_up(self, coordinates: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A group [N] for each row, such that the rows of one are about as alike as real ones."""
+    def made_up(
+        self, coordinates: np.ndarray, outer: Sequence[np.ndarray], rng: np.random.Generator
+    ) -> np.ndarray:
+        """A group [N] for each row, such that the rows of one are about as alike as real ones.
+
+        :param outer: the made-up groups that they lie within.
+        """
         N, shares, spreads = len(coordinates), self.shares, coordinates.std(axis=0)
         own = coordinates / np.where(spreads > 0, spreads, 1.0)
         blurred = np.sqrt(shares) * own + np.sqrt(1 - shares) * rng.normal(size=own.shape)
-        places = np.c_[np.sqrt(shares) * blurred, 0.01 * rng.normal(size=N)]
+        places = np.column_stack(
+            [np.sqrt(shares) * blurred, 0.01 * rng.normal(size=N), *(1e3 * each for each in outer)]
+        )
         return neighbourhoods(places, np.ones(N), self.groups, N / self.groups / 2)
 
 
@@ -47,8 +67,16 @@ def with_share(values: np.ndarray, groups: np.ndarray, share: float) -> np.ndarr
 
 def vary_widely(columns: np.ndarray, people: People) -> np.ndarray:
     """Which columns have other values than their median for enough people."""
-    unusual = columns != np.quantile(columns, 0.5, axis=0, method="lower")
-    return np.array([len(np.unique(people[0][own])) >= people[1] for own in unusual.T], bool)
+    return are_common(unusual(columns), people)
+
+
+def unusual(columns: np.ndarray) -> np.ndarray:
+    return np.asarray(columns != np.quantile(columns, 0.5, axis=0, method="lower"))
+
+
+def are_common(flags: np.ndarray, people: People) -> np.ndarray:
+    """Which columns are true for enough people."""
+    return np.array([len(np.unique(people[0][own])) >= people[1] for own in flags.T], bool)
 
 
 def _shares(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -44,7 +44,11 @@ class Quantiles(NamedTuple):
         ends = self.values.reshape(-1, 2).copy()
         is_uniform = ends[:, 0] < ends[:, 1]
         (k,) = np.nonzero(is_uniform[:-1] & is_uniform[1:])
-        ends[k, 1] = ends[k + 1, 0] = (ends[k, 1] + ends[k + 1, 0]) / 2
+        # The lighter piece moves further, which keeps the mean.
+        shares = np.diff(self.levels)[::2]
+        ends[k, 1] = ends[k + 1, 0] = (shares[k] * ends[k, 1] + shares[k + 1] * ends[k + 1, 0]) / (
+            shares[k] + shares[k + 1]
+        )
         return self._replace(values=ends.ravel())
 
     @property

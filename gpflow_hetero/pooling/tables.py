@@ -5,7 +5,7 @@ carries the shape, and the pools carry what it leaves. Rows that are drawn from 
 means, noise and straight effects of the real ones, and any model can be fitted to them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gpflow
@@ -25,10 +25,19 @@ from .people import Likeness, with_share
 
 # Beside a spread of one in each input, these keep a pool to one class, and hardly to one label.
 _CLASS_WEIGHT, _SHARE_OF_RANKS = 4.0, 0.3
-_ROWS_AT_ONCE = 5000
+# The weight of y in pooling: for each unit of the variance within pools, and at most.
+_PER_WIDTH, _HEAVIEST = 3.0, 2.0
+_ROWS_AT_ONCE, _NUMBERS_HELD = 5000, 3e7
 
 # For some outputs by position, y and its censoring flags as columns.
 Observed = Mapping[int, np.ndarray]
+
+
+class Limits(NamedTuple):
+    """The most of each that a table may have."""
+
+    points: int
+    pools: int
 
 
 class Context(NamedTuple):
@@ -38,6 +47,10 @@ class Context(NamedTuple):
     outputs: Sequence[OutputLikelihood]
     functions: Sequence[Sequence[int]]
     kernel: gpflow.kernels.LinearCoregionalization
+
+    def columns_read(self, positions: Iterable[int]) -> list[int]:
+        """The inputs that those outputs' likelihoods read, such as exposures."""
+        return sorted({d for p in positions for d in self.outputs[p].input_columns})
 
     def covariance(self, p: int, X: np.ndarray, points: np.ndarray) -> np.ndarray:
         """[N, S], of the function that sets an output's location."""
@@ -99,50 +112,39 @@ class PooledTable(NamedTuple):
         observed: Observed,
         places: np.ndarray,
         people: People,
-        most: tuple[int, int],
+        limits: Limits,
     ) -> "PooledTable":
-        """:param places: coordinates in which the model takes near rows to be alike.
-        :param most: the points, and the pools.
-        """
-        (N, _), least, rng = X.shape, people[1], np.random.default_rng(0)
+        """:param places: coordinates in which the model takes near rows to be alike."""
+        (N, D), least = X.shape, people[1]
         inputs = RankedInputs.of(X, context.schema, people)
         ranked, labels = inputs.ranked(X), list(inputs.counts)
-        ranks = _unit_spread(coordinates(ranked, labels), X.shape[1])
-        places = np.c_[_unit_spread(places, X.shape[1]), _SHARE_OF_RANKS * ranks]
-        count = min(most[0], N // ROWS_PER_PARAMETER)
+        # No kernel sees an exposure or a known variance, but y depends on it.
+        read = context.columns_read(observed)
+        ranks = _SHARE_OF_RANKS * _unit_spread(coordinates(ranked, labels), D)
+        places = np.c_[_unit_spread(places, D), ranks, _unit_spread(ranked[:, read], D)]
+        count = int(min(limits.points, N / ROWS_PER_PARAMETER, _NUMBERS_HELD / N))
         owner = neighbourhoods(places, np.ones(N), count, least, people)
         centres = Sketch.of_table(ranked, labels).combined(owner).rounded(least).centres()
         points = np.unique(inputs.restored(centres), axis=0)
 
         # Each row counts where the margins put it, so that no far input can be worked out.
-        blurred, regressions, columns, apart = inputs.restored(ranked), [], [ranked], []
-        for p, own in observed.items():
-            y, classes = value_and_class(context.outputs[p], own[:, 0].astype(float))
-            design, is_number = _design(context, p, inputs, blurred, points), classes == 0
-            prior, few = context.covariance(p, points, points), (people[0][is_number], least)
-            regressions.append(Regression.of(p, design.take(is_number), prior, y[is_number], few))
-            levels = regressions[-1].residuals.level_of(y - regressions[-1].fit(design))
-            # Random residuals hide a lone amount among a pool's zeros.
-            left = regressions[-1].residuals.at(np.where(is_number, levels, rng.random(N)))
-            columns += [left / (left.std() or 1.0), classes, own[:, 1:]]
-            labels += labels_of_output(context.outputs[p])
-            kinds = classes[:, None] == np.unique(classes)
-            apart += [
-                12**0.5 * is_number * (levels - 0.5),
-                _CLASS_WEIGHT * np.c_[kinds, own[:, 1:]],
-            ]
-        # Wide pools gain from being narrow in y. Tight ones would lose the detail of a map.
-        width = (
-            np.square(places - (totals(places, owner) / np.bincount(owner)[:, None])[owner]).sum()
-            / N
+        rows = inputs.restored(ranked)
+        found = (
+            _regressed(context, p, inputs, points, rows, y, people) for p, y in observed.items()
         )
-        places = np.c_[places, min(3 * width, 2.0) * np.column_stack(apart) / len(observed) ** 0.5]
-        rows = Sketch.of_table(table := np.column_stack(columns), labels)
-        sketch = rows.combined(neighbourhoods(places, rows.mass, most[1], least, people))
+        regressions, columns, by_value = zip(*found, strict=True)
+        table = np.column_stack([ranked, *columns])
+        labels += [count for p in observed for count in labels_of_output(context.outputs[p])]
+        # Wide pools gain from being narrow in y. Tight ones would lose the detail of a map.
+        means = totals(places, owner) / np.bincount(owner)[:, None]
+        weight = min(_PER_WIDTH * np.square(places - means[owner]).sum() / N, _HEAVIEST)
+        space = np.c_[places, weight * np.hstack(by_value) / len(observed) ** 0.5]
+        pools = neighbourhoods(space, np.ones(N), limits.pools, least, people)
+        sketch = Sketch.of_table(table, labels).combined(pools)
         if ROWS_PER_PARAMETER * np.count_nonzero(sketch.gram.diagonal()) > N:
             sketch = sketch._replace(gram=np.diag(sketch.gram.diagonal()))
-        traits = _traits(table, labels, X.shape[1])
-        groups = [Likeness.of(d, X[:, d], traits) for d in context.schema.group_positions]
+        traits, ids = _traits(table, labels, D), context.schema.group_positions
+        groups = sorted((Likeness.of(d, X, ids, traits) for d in ids), key=lambda each: each.groups)
         return cls(inputs, points, regressions, sketch.rounded(least), groups)
 
     @property
@@ -156,12 +158,16 @@ class PooledTable(NamedTuple):
     def draw(self, context: Context, share: float) -> tuple[np.ndarray, Observed]:
         """`share` times as many rows as it stands for, with made-up groups numbered from zero."""
         rng, labels, D = np.random.default_rng(0), self.sketch.labels, len(self.inputs.counts)
-        table, members = self.sketch.table(share, rng), {}
+        table, members = self.sketch.table(share, rng), dict[int, np.ndarray]()
         for each in self.groups:
-            members[each.column] = own = each.made_up(_traits(table, labels, D), rng)
+            outer = [members[d] for d in each.within]
+            members[each.column] = own = each.made_up(_traits(table, labels, D), outer, rng)
             # What is fixed for a real person is fixed for a made-up one.
             fixed = [d for d in range(D) if self.sketch.of_column(each.shares, d).max() == 1]
             table[:, fixed] = table[np.unique(own, return_index=True)[1][own]][:, fixed]
+        # Exposures keep their total, so that counts keep their rate.
+        for d in (d for d in context.columns_read(self.positions) if not labels[d]):
+            table[:, d] = (table[:, d].argsort().argsort() + 0.5) / len(table)
         X, observed, start = self.inputs.restored(table[:, :D]), {}, D
         for regression in self.regressions:
             output = context.outputs[p := regression.position]
@@ -181,6 +187,29 @@ class PooledTable(NamedTuple):
         for d, own in members.items():
             X[:, d] = own
         return X + self.offset, observed
+
+
+def _regressed(
+    context: Context,
+    p: int,
+    inputs: RankedInputs,
+    points: np.ndarray,
+    X: np.ndarray,
+    observed: np.ndarray,
+    people: People,
+) -> tuple[Regression, np.ndarray, np.ndarray]:
+    """One output's regression, its columns of the sketch, and coordinates to pool its values in."""
+    output, flags = context.outputs[p], observed[:, 1:]
+    y, classes = value_and_class(output, observed[:, 0].astype(float))
+    design, rows = _design(context, p, inputs, X, points), classes == 0
+    prior, own = context.covariance(p, points, points), (people[0][rows], people[1])
+    regression = Regression.of(p, design.take(rows), prior, y[rows], own, output.kind == "count")
+    levels = regression.residuals.level_of(y - regression.fit(design))
+    # Random residuals hide a lone amount among a pool's zeros.
+    left = regression.residuals.at(np.where(rows, levels, np.random.default_rng(p).random(len(X))))
+    kinds = _CLASS_WEIGHT * np.c_[classes[:, None] == np.unique(classes), flags]
+    by_value = np.c_[12**0.5 * rows * (levels - 0.5), kinds]
+    return regression, np.c_[left / (left.std() or 1.0), classes, flags], by_value
 
 
 def _design(

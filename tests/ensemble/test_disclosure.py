@@ -94,8 +94,6 @@ def test_no_row_of_a_random_table_is_in_the_file(source, seed, sent):
     assert module.output_names == ["pressure", "cost"]
     for output in module.outputs:
         assert output.sketch is None or output.sketch.mass.min() > 4.999
-    for output in module.detail.rows.outputs if module.detail else ():
-        assert output.mass[output.mass > 0].min() > 4.999
     assert all(each.points.shape[1] <= len(X) / 5 for each in module.sites)
     for table in module.tables:
         assert table.sketch.mass.min() > 4.999 and len(table.points) <= len(X) / 5
@@ -257,6 +255,35 @@ def test_withheld_labels_do_not_bias_the_one_that_is_shown(rng):
         fit(merged := gh.EnsembleSVGP([from_model(fitted(X, y, detail=False), (X, y))]))
         errors = merged.predict_y(X)[0][:, 0] - y
     assert abs(np.mean(errors[:64])) < 0.1 and abs(np.mean(errors[64:])) < 0.4
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_one_value_that_a_label_has_is_not_fitted(rng):
+    X = pd.DataFrame({"x": rng.normal(size=200), "region": ["C"] * 8 + ["A", "B"] * 96})
+    Y = pd.DataFrame({"a": rng.normal(size=200), "b": rng.normal(size=200)})
+    Y.loc[0, "b"], Y.loc[1:7, "b"] = 6.0, np.nan
+    rows = gh.EnsembleSVGP([from_model(fitted(X, Y, steps=1))]).held_rows.numpy()
+    assert np.nanmax(rows.Y[rows.X[:, 1] == 2, 1]) < 4
+
+
+def test_five_people_do_not_show_the_median_one(rng, sent):
+    X = pd.DataFrame({"who": np.arange(100) // 20, "weight": rng.normal(70, 9, 5).repeat(20)})
+    model = fitted(X, rng.normal(size=100), groups="who", steps=1)
+    assert held(X["weight"], sent(from_model(model))) == 0
+
+
+@pytest.mark.parametrize("options", [{}, PLAIN])
+def test_outputs_whose_rows_differ_by_one_cannot_be_subtracted(options, rng):
+    X, Y = rng.normal(size=(100, 1)), rng.normal(size=(100, 2))
+    Y[7, 1] = np.nan
+    module = from_model(fitted(X, Y, steps=1, num_inducing=5, **options), (X, Y))
+    assert {each.sketch.mass.sum() for each in module.tables or module.outputs} == {99}
+
+
+def test_a_few_large_counts_among_zeros_are_refused(curve):
+    y = np.r_[40, 50, 60, 70, np.zeros(56)]
+    with pytest.raises(ValueError, match="too few rows or people.*: 4"):
+        from_model(fitted(curve[0], y, [lk.Poisson()], steps=1))
 
 
 def test_float32_needs_no_rows(curve):

@@ -47,13 +47,16 @@ def test_pooled_quantiles_follow_the_real_ones(draw, rng):
 
 
 def test_made_up_people_are_as_alike_as_real_ones(rng):
+    def likeness_of(groups, y):
+        return Likeness.of(0, groups[:, None], [0], y[:, None])
+
     who = np.repeat(np.arange(200), 5)
     y = rng.normal(size=200)[who] + rng.normal(size=1000)
-    likeness = Likeness.of(0, who, y[:, None])
+    likeness = likeness_of(who, y)
     assert likeness.groups == 200 and likeness.shares == pytest.approx([0.5], abs=0.07)
-    groups = likeness.made_up(y[:, None], rng)
-    assert Likeness.of(0, groups, y[:, None]).shares == pytest.approx(likeness.shares, abs=0.08)
-    assert Likeness.of(0, who, with_share(y, who, 0.8)[:, None]).shares == pytest.approx([0.8])
+    groups = likeness.made_up(y[:, None], [], rng)
+    assert likeness_of(groups, y).shares == pytest.approx(likeness.shares, abs=0.08)
+    assert likeness_of(who, with_share(y, who, 0.8)).shares == pytest.approx([0.8])
 
 
 def test_stand_in_rows_have_the_real_ones_least_squares_effects(rng):
@@ -128,6 +131,26 @@ def test_each_site_gets_its_own_level(rng):
     expected = np.linalg.lstsq(np.c_[treated, x, np.eye(3)[site]], y, rcond=None)[0][0]
     assert gh.effect(ensemble, X, "treated")["y0", "effect"][1] == pytest.approx(expected, abs=0.04)
     assert ensemble.group_effects("site").empty
+    assert from_model(ensemble).tables[0].groups[0].groups == 3
+
+
+def test_made_up_people_stay_within_their_hospitals(rng):
+    who = np.repeat(np.arange(60), 4)
+    X = pd.DataFrame({"hospital": who // 20, "who": who, "x": rng.normal(size=240)})
+    y = X["hospital"] + rng.normal(size=60)[who] + rng.normal(size=240)
+    model = fitted(X, y, GAUSSIAN, groups={"hospital": [], "who": []}, steps=1)
+    labels = pd.DataFrame(stand_ins(from_model(model))[0])
+    assert labels[0].nunique() == 3 and labels.groupby(1)[0].nunique().mean() < 1.1
+
+
+def test_counts_keep_their_rate_and_known_variances_their_meaning(rng):
+    X = pd.DataFrame({"x": rng.normal(size=600), "e": rng.lognormal(0, 1.5, 600)})
+    y = rng.poisson(0.4 * X["e"])
+    A, b = stand_ins(from_model(fitted(X, y, [lk.Poisson(exposure="e")], steps=1)))
+    assert b.sum() / A[:, 1].sum() == pytest.approx(y.sum() / X["e"].sum(), rel=0.08)
+    y = np.sqrt(X["e"]) * rng.normal(size=600)
+    A, b = stand_ins(from_model(fitted(X, y, [lk.Gaussian(known_variance="e")], steps=1)))
+    assert np.mean(b[:, 0] ** 2 / A[:, 1]) == pytest.approx(1, abs=0.3)
 
 
 def test_a_module_is_smaller_than_its_model(rng, tmp_path):

@@ -48,7 +48,7 @@ def test_a_stream_without_the_groups_stays_calibrated(clinic_model, clinics, tmp
 
 
 def test_modules_with_and_without_detail_reach_the_best_q_together(land_model, land, tmp_path):
-    fine = reloaded(gh.GPModule.from_model(land_model, num_pseudo_rows=300), tmp_path)
+    fine = reloaded(gh.GPModule.from_model(land_model, min_rows=1, num_pseudo_rows=300), tmp_path)
     assert len(fine.detail.rows.X) <= 300 and fine.detail.rows.mass.min() >= 3
     plain = dataclasses.replace(fine, detail=None).shifted([10, 0])
     ensemble = reloaded(gh.EnsembleSVGP([fine, plain], num_inducing=16), tmp_path)
