@@ -46,4 +46,4 @@ class Additive(DotProductTerm):
         return [Deviations(self.scales)]
 
     def inherited(self) -> None:
-        """A merged kernel does not learn its inputs."""
+        """It needs exact cells, so a plan that has those adds its own."""

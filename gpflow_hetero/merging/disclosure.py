@@ -18,6 +18,7 @@ from ..initialise.warps import choose_warps, warped
 from ..kernels.features import Features
 from ..kernels.learnt import LearntInputs
 from ..likelihoods import OutputLikelihood
+from ..pooling.people import are_common
 from ..sites.pools import Census
 from ..structure import copied
 from ..tables import InputSchema
@@ -98,7 +99,7 @@ def shared_rows(seen: np.ndarray, people: np.ndarray, least: int) -> np.ndarray:
     seen = seen.copy()
     while True:
         patterns, which = np.unique(seen, axis=1, return_inverse=True)
-        pairs = itertools.combinations(np.flatnonzero(patterns.any(axis=0)), 2)
+        pairs = itertools.combinations(np.flatnonzero(are_common(patterns, (people, least))), 2)
         near = (p for p in pairs if len({*people[np.not_equal(*patterns.T[[*p]])]}) < least)
         if (pair := next(near, None)) is None:
             return seen

@@ -141,8 +141,10 @@ def _shown_values(
 ) -> np.ndarray:
     """Which values [N, P] may be pooled. A label that is withheld and rare singles its rows out."""
     census = Census(X, np.ones(len(X)), people_of(schema, X))
-    shown = ~np.isnan(gp.likelihood.values(Y))
-    shown &= Labels.of(schema, census, least).are_usable(X)[:, None]
+    seen = ~np.isnan(gp.likelihood.values(Y))
+    shown = seen & Labels.of(schema, census, least).are_usable(X)[:, None]
+    # An output that would lose its few values keeps them, so that the rule leaves it out.
+    shown = np.where(shown.any(axis=0), shown, seen)
     for p, output in enumerate(gp.outputs):
         shown[_wild_rows(output, X, Y[:, p]), p] = False
     return shared_rows(shown, census.people, least)

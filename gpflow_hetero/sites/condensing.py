@@ -75,14 +75,6 @@ def _joined(gp: SparseGP, rows: PseudoRows, owner: np.ndarray, fit: Fit) -> Pseu
     numbers = sorted({*kernel_columns(gp.schema, gp.likelihood)} - {*gp.schema.category_positions})
     total = functools.partial(totals, owner=owner)
     X[:, numbers] = total(rows.mass[:, None] * rows.X[:, numbers]) / total(rows.mass)[:, None]
-    return summed_at(gp, rows, owner, X, fit)
-
-
-def summed_at(
-    gp: SparseGP, rows: PseudoRows, owner: np.ndarray, X: np.ndarray, fit: Fit
-) -> PseudoRows:
-    """One for each set of rows, at the inputs X."""
-    total = functools.partial(totals, owner=owner)
     at_rows, at_centroids = np.split(fit(np.vstack([rows.X, X])), [len(owner)])
     outputs = [
         own.recentred(at_rows[:, indices]).summed(total, at_centroids[:, indices])

@@ -1,7 +1,7 @@
 """Points that each stand for a pool of several people, and sites that are moved onto them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gpflow
 import numpy as np
@@ -26,12 +26,12 @@ class Census(NamedTuple):
     """Where some rows lay.
 
     :ivar mass: how many rows each of the inputs [N, D] counts as.
-    :ivar people: [N], whose row each one is, or None if each is a mean of different people's.
+    :ivar people: [N], whose row each one is.
     """
 
     X: np.ndarray
     mass: np.ndarray
-    people: Any
+    people: np.ndarray
 
     @classmethod
     def around(cls, gp: SparseGP, sites: Sequence[Sites], count: float) -> "Census":
@@ -50,12 +50,7 @@ class Census(NamedTuple):
         return cls(drawn, count * mass[own] / mass[own].sum(), np.arange(len(own)))
 
     def take(self, which: np.ndarray) -> "Census":
-        return Census(*(None if array is None else array[which] for array in self))  # type: ignore[arg-type]
-
-    def pools(self, space: np.ndarray, most: int, least: int) -> np.ndarray:
-        """The pool [N] of each row, given coordinates in which to find neighbours."""
-        people = None if self.people is None else (self.people, least)
-        return neighbourhoods(space, self.mass, most, least, people)
+        return Census(*(array[which] for array in self))
 
     def centres(self, gp: SparseGP, owner: np.ndarray, labels: Sequence[np.ndarray]) -> np.ndarray:
         """An input [S, D] for each pool, which is about its mean.
@@ -82,7 +77,8 @@ class Census(NamedTuple):
         own = self.take(np.sort(np.random.default_rng(0).permutation(len(self.X))[:_MOST_ROWS]))
         is_code = _codes(gp, own.X) & np.isin(range(self.X.shape[1]), _numbers(gp))
         codes = _APART * (own.X / input_scales(own.X))[:, is_code]
-        owner = own.pools(np.hstack([gp.kernel_space(own.X), codes]), most, least)
+        space = np.hstack([gp.kernel_space(own.X), codes])
+        owner = neighbourhoods(space, own.mass, most, least, (own.people, least))
         return np.unique(own.centres(gp, owner, labels), axis=0)
 
 

@@ -94,11 +94,13 @@ class ExactUpdate(Update):
         gp, store, batch = self.gp, self._store, Batch.of(*self.rows)
         if self._is_restarted and not is_fitted:
             self.learn()
-        if not (self._add(batch) if self._adds else self._is_solved):
+        is_added = self._adds and self._add(batch)
+        if not (is_added or self._is_solved):
             store.unsolved.assign(0.0)
             self.trainer.exact().solve(batch)
         store.append(batch)
-        fold_surplus(gp)
+        if not is_added:
+            fold_surplus(gp)
 
     def _add(self, batch: Batch) -> bool:
         """Say whether the cells had room for it all."""

@@ -13,7 +13,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 @saved(slots=INTEGER, serials=NUMERIC, input_counts=NUMERIC, unsolved=NUMERIC)
 class StreamRows(RowStore):
-    """Up to `slots` rows, the oldest first. Their weights fade with any half-life.
+    """About `slots` rows at most, the oldest first. Their weights fade with any half-life.
 
     :ivar serials: each row's place among all that the stream has had.
     :ivar input_counts: the values that each input has had, beside its gaps.

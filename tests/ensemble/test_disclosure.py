@@ -280,6 +280,12 @@ def test_outputs_whose_rows_differ_by_one_cannot_be_subtracted(options, rng):
     assert {each.sketch.mass.sum() for each in module.tables or module.outputs} == {99}
 
 
+@pytest.mark.filterwarnings("ignore:The module leaves out")
+def test_two_lone_values_are_both_left_out(curve):
+    Y = pd.DataFrame({"y": curve[1][:, 0], "a": pd.Series([3.3]), "b": pd.Series([4.4], [1])})
+    assert from_model(fitted(curve[0], Y, [lk.Gaussian()] * 3, steps=1)).output_names == ["y"]
+
+
 def test_a_few_large_counts_among_zeros_are_refused(curve):
     y = np.r_[40, 50, 60, 70, np.zeros(56)]
     with pytest.raises(ValueError, match="too few rows or people.*: 4"):
