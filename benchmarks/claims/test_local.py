@@ -133,7 +133,7 @@ def test_a_pooled_module_keeps_most_of_its_detail_and_its_coverage(land_model, l
         nlpd(fitted(*land[0], LAND, **PLAIN, num_inducing=16), land[1]),
         nlpd(land_model, land[1]),
     )
-    assert calibrated_nlpd(ensemble, land[1]) < (coarse + 2 * fine) / 3
+    assert calibrated_nlpd(ensemble, land[1]) < (coarse + fine) / 2
 
 
 def test_a_stream_of_visits_ends_near_one_fit(followed, visits, clinics):

@@ -31,7 +31,7 @@ class Quantiles(NamedTuple):
         mean = totals(x, owner) / mass
         spread = np.sqrt(totals(np.square(x - mean[owner]), owner) / mass)
         order, whole = np.argsort(mean), bool(np.all(x == np.round(x)))
-        mean, spread = (a[order, 0] for a in coarsened(mean[:, None], spread[:, None], mass))
+        mean, spread = (a[order, 0] for a in coarsened(mean[:, None], spread[:, None], mass, False))
         # An exposure must stay positive.
         floor = -np.inf if lowest < 0 else (lowest > 0) * (1.0 if whole else abs(mean[0]) / 10)
         gaps = np.diff(mean, prepend=floor, append=np.inf)

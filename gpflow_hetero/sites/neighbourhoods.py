@@ -92,12 +92,15 @@ def totals(values: np.ndarray, owner: np.ndarray) -> np.ndarray:
 
 
 def coarsened(
-    mean: np.ndarray, spread: np.ndarray, mass: np.ndarray
+    mean: np.ndarray, spread: np.ndarray, mass: np.ndarray, inwards: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The means and spreads [S, D] of some sets, rounded to about a third of each spread.
 
     Otherwise two sets that differ in one row would give that row away, as would a set whose other
     rows are all zero.
+
+    :param inwards: whether means move towards the overall one, and so stay within the data's range.
+        Otherwise they are unbiased.
     """
     centre = np.average(mean, 0, mass)
     unit = np.sqrt(np.average(np.square(mean - centre) + np.square(spread), 0, mass))
@@ -107,7 +110,8 @@ def coarsened(
     logs = np.log2(np.where(varies, spread, 1.0) / unit)
     spread = varies * unit * 2 ** (np.round(4 * logs) / 4)
     step = np.where(varies, spread / 3, 1.0)
-    return np.where(varies, centre + step * np.round((mean - centre) / step), mean), spread
+    steps = (np.trunc if inwards else np.round)((mean - centre) / step)
+    return np.where(varies, centre + step * steps, mean), spread
 
 
 def _best_cut(

@@ -60,7 +60,7 @@ class Census(NamedTuple):
         X, mass = self.X.astype(float), totals(self.mass, owner)[:, None]
         mean = totals(self.mass[:, None] * X, owner) / mass
         spread = np.sqrt(totals(self.mass[:, None] * np.square(X - mean[owner]), owner) / mass)
-        found = coarsened(mean, spread, mass[:, 0])[0]
+        found = coarsened(mean, spread, mass[:, 0], inwards=True)[0]
         # The kernel does not see exposures or trials, so one value serves every pool.
         unseen = sorted({*range(X.shape[1])} - {*kernel_columns(gp.schema, gp.likelihood)})
         found[:, unseen] = np.average(mean[:, unseen], 0, mass[:, 0]) if unseen else 0.0

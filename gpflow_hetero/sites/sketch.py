@@ -134,14 +134,15 @@ class Sketch(NamedTuple):
         # Where some rows have a special value, y's mean may be that of a few others.
         few = np.round(self.mass * (1 - self.shares_of_numbers())) > 0
         mean[few, A - 1], spread[few, A - 1] = min(mean[~few, A - 1], default=0.0), 0.0
-        found = self._replace(mean=mean, spread=spread).rounded(least)
+        found = self._replace(mean=mean, spread=spread).rounded(least, inwards=True)
         limits = np.outer([0.0, 1.0], np.subtract(self.labels[:D], 1))
         limits[:, ~is_label] = np.quantile(found.mean[:, : A - 1], [0, 1], axis=0)
         return found._replace(limits=np.where(self.whole[:D] > 0, np.round(limits), limits))
 
-    def rounded(self, least: int) -> "Sketch":
+    def rounded(self, least: int, inwards: bool = False) -> "Sketch":
+        """See `coarsened`."""
         A, mean, spread = self.labels.count(0), self.mean.copy(), self.spread.copy()
-        mean[:, :A], spread[:, :A] = coarsened(mean[:, :A], spread[:, :A], self.mass)
+        mean[:, :A], spread[:, :A] = coarsened(mean[:, :A], spread[:, :A], self.mass, inwards)
         # What varies in few bins would show how single rows differ from their bins.
         is_common = np.count_nonzero(spread, axis=0) >= least
         gram = self.gram * (np.outer(is_common, is_common) | np.eye(len(is_common), dtype=bool))

@@ -179,7 +179,7 @@ def test_two_pools_that_differ_in_one_row_do_not_give_it_away(rng):
     rows = rng.normal(size=(6, 500))
     pools = rows[:5], rows, rng.normal(3, 1, (5, 500))
     means, spreads = (np.array([f(each, 0) for each in pools]) for f in (np.mean, np.std))
-    found = coarsened(means, spreads, np.array([5, 6, 5]))[0]
+    found = coarsened(means, spreads, np.array([5, 6, 5]), inwards=True)[0]
     assert np.std(6 * found[1] - 5 * found[0] - rows[5]) > 0.5
     assert np.all(np.abs(found - means) < 0.4 * spreads)
 
