@@ -282,7 +282,7 @@ def test_outputs_whose_rows_differ_by_one_cannot_be_subtracted(options, rng):
 
 @pytest.mark.filterwarnings("ignore:The module leaves out")
 def test_two_lone_values_are_both_left_out(curve):
-    Y = pd.DataFrame({"y": curve[1][:, 0], "a": pd.Series([3.3]), "b": pd.Series([4.4], [1])})
+    Y = pd.DataFrame({"y": curve[1][:, 0]}).assign(a=pd.Series([3.3]), b=pd.Series([4.4], [1]))
     assert from_model(fitted(curve[0], Y, [lk.Gaussian()] * 3, steps=1)).output_names == ["y"]
 
 
