@@ -114,10 +114,11 @@ def coarse_kernel(kernel: Any, points: np.ndarray, functions: Sequence[int] | No
     kernel = copied(kernel)
     if functions is not None and isinstance(kernel, gpflow.kernels.LinearCoregionalization):
         kernel.W = gpflow.Parameter(tf.gather(kernel.W, functions))
-    owners = (each for each in (kernel, *kernel.submodules) if hasattr(each, "features"))
+    parts = kernel, *kernel.submodules
+    owners = (each for each in parts if isinstance(getattr(each, "features", None), Features))
+    # Latents share their features, so each is started once.
     for features, columns in {each.features: each.active_dims for each in owners}.items():
-        if isinstance(features, Features):
-            _start_from(features, points[:, columns])
+        _start_from(features, points[:, columns])
     return kernel
 
 

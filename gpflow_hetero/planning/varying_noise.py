@@ -37,9 +37,9 @@ def restart_noise(table: Table, axes: Sequence[TimeAxis]) -> None:
         seen = ~np.isnan(y)
         if isinstance(output, VaryingGaussian) and output.profile.rises.trainable and seen.any():
             old, new = map(structure, (output.profile, _profile(table, axes, table.X[seen])))
-            for leaf, start in zip(
-                old.leaves, new.leaves if old.form == new.form else (), strict=False
-            ):
+            if old.form != new.form:
+                continue
+            for leaf, start in zip(old.leaves, new.leaves, strict=True):
                 if leaf.trainable or isinstance(leaf, State):
                     leaf.assign(start)
 

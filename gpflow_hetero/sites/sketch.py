@@ -158,7 +158,7 @@ class Sketch(NamedTuple):
 
     def means_of(self, column: int) -> np.ndarray:
         """Of an input that holds numbers."""
-        return self.mean[:, self.labels[:column].count(0)]
+        return self.of_column(self.mean, column)[:, 0]
 
     def of_column(self, values: np.ndarray, column: int) -> np.ndarray:
         """The part of some values [..., W] that is for one column: its number, or its labels."""

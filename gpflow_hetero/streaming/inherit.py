@@ -83,10 +83,9 @@ def take_rows(gp: StreamGP, source: SparseGP, rows: Batch) -> None:
     model, is_stream = gp.model, isinstance(source, StreamGP)
     model.inherited = [SiteStore(batch) for batch in in_batches(source.sites())]
     model.held_rows.append(rows)
-    counts = np.full(rows.X.shape[1], source.model.held_rows.input_counts if is_stream else 0.0)
-    for d, count in () if is_stream else source.input_counts().items():
-        counts[d] = count
-    model.held_rows.input_counts.assign(counts.astype(rows.X.dtype))
+    known = source.input_counts()
+    counts = [known.get(d, 0) for d in range(rows.X.shape[1])]
+    model.held_rows.input_counts.assign(np.array(counts, rows.X.dtype))
     values = gp.likelihood.values(rows.Y).T
     for p, (site, y) in enumerate(zip(model.memories, values, strict=True)):
         if is_stream:

@@ -109,8 +109,9 @@ def outgrown_proposals(gp: StreamGP) -> Iterator[str]:
     """For each output that got a Gaussian, if its sketch's values would get something else."""
     if gp.first_options is None or not gp.first_options.proposed:
         return
+    sketches = gp.sketches()
     for p, (name, output) in enumerate(gp.likelihood.outputs.items()):
-        sketch = gp.sketches()[p]
+        sketch = sketches[p]
         if not sketch or type(output) is not Gaussian or sketch.mass.sum() < _FEWEST_TO_PROPOSE:
             continue
         y = drawn_from_sketch(gp, p, min(1.0, _ROWS_TO_JUDGE / sketch.mass.sum()))[1][:, p]
