@@ -87,6 +87,19 @@ def trial(person, seed, options):
     }
 
 
+def patchy_trial(seed):
+    """An irregular person, of whose days and hours 30% each have no row."""
+    rng = np.random.default_rng(seed)
+    steps = people.generated("irregular", rng)
+    kept = (rng.uniform(size=steps.shape) < 0.7) & (rng.uniform(size=(len(steps), 1)) < 0.7)
+    kept[0, 0] = True
+    halved = np.vstack([steps[:CHANGE], rng.binomial(steps, 0.5)[CHANGE : CHANGE + 21]])
+    quiet, changed = (frame(each)[kept.ravel()[: each.size]] for each in (steps, halved))
+    detector = learnt(quiet, CHANGE)
+    found = any(day >= CHANGE for day in alarm_days(detector, changed))
+    return [found, yearly([alarm_days(detector, quiet)], len(steps))]
+
+
 def yearly(alarms, days):
     return YEAR * np.mean([len(each) for each in alarms]) / (days - HISTORY)
 
@@ -130,15 +143,19 @@ def planted(person, options):
 
 
 def routines(options):
-    """The second table has the pedometer's record in its true order, and repeated alarms."""
+    """The second table has the pedometer's true record, repeated alarms and patchy records."""
     columns, thresholds, repeats = zip(*(planted(each, options) for each in TRIALS), strict=True)
     steps = people.pedometer(options.data)
     ours = alarm_days(learnt(frame(steps), CHANGE), frame(steps))
     theirs = cusum(total_scores(steps), thresholds[0])
+    patchy = [running.resumed(options, f"patchy {s}", patchy_trial, s) for s in options.seeds(60)]
+    found, false_alarms = np.mean(patchy, axis=0)
     others = {
         "Alarms a year on the pedometer's true record": yearly([ours], len(steps)),
         "The same for the CUSUM": yearly([theirs], len(steps)),
         "Largest share of trials in which a change drew two alarms": max(repeats),
+        "Share of halvings found within three weeks in a patchy record": found,
+        "False alarms a year in a patchy record": false_alarms,
     }
     return {
         "routines": pd.DataFrame(columns, [person.capitalize() for person in TRIALS]).T,

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.integrate import trapezoid
 
 from .results import Alarm
+from .validation import as_time
 
 DEFAULT_HORIZON = 30
 
@@ -123,14 +124,10 @@ def _numbers(positions: Iterable[Any], events: Iterable[Any]) -> tuple[np.ndarra
     if len(numeric) > 1:
         raise ValueError("Positions and events must both be numbers, or both be dates.")
     if numeric == {False}:
-        stamps = [list(map(_timestamp, part)) for part in both]
+        stamps = [list(map(as_time, part)) for part in both]
         zone = next((each.tz for part in stamps for each in part if each.tz is not None), None)
         both = [[_days(each, zone) for each in part] for part in stamps]
     return np.array(both[0], float), np.array(both[1], float)
-
-
-def _timestamp(time: Any) -> pd.Timestamp:
-    return time.start_time if isinstance(time, pd.Period) else pd.Timestamp(time)
 
 
 def _days(time: pd.Timestamp, zone: Any) -> float:

@@ -1,4 +1,4 @@
-"""Migrations of routine detectors and their results."""
+"""Migrations of detectors and their results."""
 
 import copy
 import dataclasses
@@ -7,12 +7,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..cpd import DayProfiles, Days, Detector, RoutineDetector, RoutineResult
+from ..cpd import DayProfiles, Days, Detector, RoutineDetector, RoutineResult, UnboundedClasses
 from ..cpd.routines.monitor import RoutineMonitor
 from ..cpd.routines.profiles.mixture import class_probabilities
 from ..cpd.routines.records.data_checks import warn_of_zero_days
 from ..cpd.routines.records.reader import Reader
 from ..cpd.routines.settings import Settings
+from ..cpd.series import values
 from ..storage import State, add_missing, migration, saved
 
 # It saves none of its base's fields, apart from the two that it sets.
@@ -61,7 +62,46 @@ def _detector(state: State) -> None:
         state["reader"] = Reader(kinds, profiles.hours, empty={}, worn=None, resent="add", busy={})
     held = state["_held_values"]
     if held.shape[1] == len(kinds):  # The first release had no column for wear.
-        state["_held_values"] = np.column_stack([held, np.full(len(held), np.nan)])
+        held = np.column_stack([held, np.full(len(held), np.nan)])
+    # Nor did any have one for what else a row held.
+    state["_held_values"] = np.column_stack([held, np.zeros(len(held))])
+
+
+class _Released:
+    """A segment model whose outliers lie about its centre, as the saved statistics assume."""
+
+    def read(self, context: Any, x: np.ndarray, time: int) -> tuple[Any, np.ndarray]:
+        return None, super().read(None, x, time)[1]  # type: ignore[misc]
+
+    def unchanged(self, context: Any) -> None:
+        return None
+
+    def _anchors(self, first: np.ndarray) -> np.ndarray:
+        return np.zeros_like(first)
+
+
+@saved("cpd.ReleasedReal")
+class Real(_Released, values.Real):
+    pass
+
+
+@saved("cpd.ReleasedCounts")
+class Counts(_Released, values.Counts):
+    def _outlier(self, x: np.ndarray, last: np.ndarray) -> np.ndarray:
+        a, b = self.prior(x)
+        return self._log_mass(a, b, x)
+
+
+@migration(values.Real, values.Counts, UnboundedClasses, to=2)
+def _segment_model(state: State) -> None:
+    add_missing(state, _columns=())
+
+
+@migration(Detector, to=2)
+def _series_detector(state: State) -> None:
+    model = state["model"]
+    if type(model) in (values.Real, values.Counts):
+        state["model"] = (Real if type(model) is values.Real else Counts)(**vars(model))
 
 
 @migration(RoutineResult, to=2)

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ..cpd import Alarm, DayProfiles, RoutineDetector, RoutineResult
 from ..cpd.routines.profiles.emissions import CountEmission, RealEmission
+from ..cpd.validation import as_time
 from .axes import axes_or_new, date_ticks, label, legend, panels_or_new
 from .changes import chosen_feature, hour_ticks, plot_run_lengths, slot_edges
 
@@ -169,7 +170,7 @@ def _draw_marks(ax: Axes, result: RoutineResult, events: Iterable[Any]) -> dict[
     kinds = {
         "alarm": ([alarm.raised_at for alarm in result.alarms], _ALARM, "-"),
         "change began": (_beginnings(result), "tab:orange", ":"),
-        "known event": (list(map(pd.Timestamp, events)), _EVENT, "--"),
+        "known event": (list(map(as_time, events)), _EVENT, "--"),
     }
     for name, (times, colour, style) in kinds.items():
         for time in times:

@@ -59,10 +59,9 @@ def test_too_few_days_draw_a_warning():
         cpd.RoutineDetector.from_data(walker(3), **QUICK)
 
 
-def test_daily_totals_are_pointed_to_daily_slots():
+def test_daily_totals_are_whole_days_in_any_slots():
     totals = walker(10).resample("D").sum()
-    with pytest.warns(gh.DataWarning, match="slots='1D'"):
-        steps(totals)
+    assert_array_equal(steps(totals)[:-1], np.pad(totals, [(0, 0), (0, 23)])[:-1])
     assert_array_equal(steps(totals, slots="1D"), totals)
 
 

@@ -128,8 +128,8 @@ def test_a_live_detector_that_is_saved_half_way_matches_the_batch(model, tmp_pat
     [
         (cpd.Real(), 1.0, np.inf, "Row 1 has inf"),
         (cpd.Real(), 1.0, "n/a", "'n/a' in row 1"),
-        (cpd.Counts(), 1, -2, "Row 1 has -2"),
-        (cpd.Binary(), 1, 2, "Row 1 has 2"),
+        (cpd.Counts(), 1, 2.5, "Row 1 has 2.5"),
+        (cpd.Binary(), 1, 0.5, "Row 1 has 0.5"),
         (cpd.Multinomial(), [0.5, 0.5], [0.5, 0.4], "row 1 sum to 0.9"),
         (cpd.Multinomial(), [0.5, 0.5], [1.0, np.nan], "Row 1 has nan in column 1"),
     ],

@@ -26,15 +26,14 @@ def steps(frame, **options):
     return cpd.to_days(frame, **STEPS, **options).values["steps"]
 
 
-def test_an_export_without_rest_equals_the_full_record_or_warns():
+def test_an_export_without_rest_equals_the_full_record():
     full = walker(100).tz_localize("UTC").tz_convert("Europe/Madrid")["2024-01-02":"2024-04-08"]
     full = full.drop(full["2024-02-01":"2024-02-02"].index)
     export = full[full["steps"] > 0]
     assert_array_equal(steps(export, empty="zero"), steps(full))
     assert not steps(export, empty="zero", worn=True)[30].any()
-    with pytest.warns(gh.DataWarning, match="never zero.*empty='zero'") as caught:
-        assert_array_equal(steps(export), steps(export, empty="missing"))
-    assert caught[0].filename == __file__
+    assert_array_equal(steps(export), steps(full))
+    assert_array_equal(steps(export, empty="missing"), steps(full.where(full > 0), empty="missing"))
 
 
 def test_empty_can_differ_by_column():

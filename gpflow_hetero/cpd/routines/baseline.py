@@ -62,15 +62,13 @@ class Baseline(NamedTuple):
     def score(self, days: Days) -> np.ndarray:
         """The last day's measures [D] given its past week: standard normal if nothing changed."""
         days = days.take(slice(-1 - WEEK, None))
-        pairs = [(self.usual[name], values) for name, values in days.values.items()]
-        measures = np.hstack([usual.measure(values) for usual, values in pairs])
-        coverage = np.repeat([usual.coverage(values)[-1] for usual, values in pairs], len(ASPECTS))
+        measures = np.hstack([self.usual[n].measure(v) for n, v in days.values.items()])
         residuals = (measures - self.centre[days.weekdays]) / self.spread[days.weekdays]
         before, today = residuals[:-1], residuals[-1]
         clipped = np.clip(np.nan_to_num(before), -_LARGEST_RESIDUAL, _LARGEST_RESIDUAL)
         weights, variance = forecast(self.correlation, ~np.isnan(before))
         expected = np.sum(weights * clipped, axis=0)
-        t_score = (today - expected) * np.sqrt(coverage / variance)
+        t_score = (today - expected) / np.sqrt(variance)
         return np.clip(ndtri(stdtr(self.dof, t_score)), -LARGEST_SCORE, LARGEST_SCORE)
 
     @property

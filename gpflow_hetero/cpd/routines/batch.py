@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 
 from ..series.classes import ClassModel
+from ..validation import as_time
 from .cohort import CohortResult, people_in
-from .monitor import RoutineMonitor, warn_of_short_history
+from .monitor import RoutineMonitor, warn_of_short_history, warn_of_wild_values
 from .profiles.mixture import DayProfiles
 from .records.days import Days
 from .records.frames import indexed_by_time, kinds_of
@@ -80,6 +81,7 @@ def detect_routine_changes(
         with _naming(person):
             profiles = shared or DayProfiles.fit(history, num_classes, seed=seed)
             monitor = RoutineMonitor.from_history(history, profiles, settings).extended(days)
+            warn_of_wild_values(days, monitor.days, _whose(person))
             results[person] = result_of(monitor, people[person].index.tz)
     return results[None] if by is None else CohortResult(results, by)
 
@@ -90,7 +92,7 @@ def _days_and_history(
     days = reader.first_days(records)
     known = days.index <= days.index[-1]
     if fit_until is not None:
-        last = pd.Timestamp(fit_until)
+        last = as_time(fit_until)
         if last.tz is not None and records.index.tz is not None:
             last = last.tz_convert(records.index.tz)
         known = days.index <= dates_of(last)
@@ -99,7 +101,7 @@ def _days_and_history(
             raise ValueError(
                 f"fit_until={fit_until!r} is before the first day, {days.index[0].date()}.{remedy}"
             )
-    days = reader.with_history(days.take(known)).days(records)
+    days = reader.with_history(records, known).days(records)
     return days, days.take(known)
 
 

@@ -39,6 +39,7 @@ class Estimate(NamedTuple):
 
 def compare(before: Days, after: Days) -> pd.DataFrame:
     """A row for each feature's whole day, timing and quarters. See `RoutineResult.explain`."""
+    before, after = before.without_wild(), after.without_wild()
     rows, measures = [], {"count": "total", "binary": "share", "real": "mean"}
     for name, kind in before.kinds.items():
         pair = before.values[name], after.values[name]

@@ -88,7 +88,8 @@ class RoutineMonitor:
         """A monitor that has seen no days, with its threshold set from these."""
         model = None
         if "mix" in settings.watch:
-            model = settings.model or Multinomial.from_data(class_probabilities(profiles, days))
+            classes = class_probabilities(profiles, days.without_wild())
+            model = settings.model or Multinomial.from_data(classes)
         width = len(days.values) * sum(aspect in settings.watch for aspect in ASPECTS)
         empty = np.zeros((0, width)), np.zeros((0, 2, settings.max_hypotheses)), np.zeros(0)
         threshold = float(logit(0.99))  # Until it is calibrated.
@@ -120,28 +121,31 @@ class RoutineMonitor:
         monitor.posterior = _padded(self.posterior, len(days), 0.0)
         monitor.log_density = _padded(self.log_density, len(days), 0.0)
         for day, observed in enumerate(days.observed, first):
+            monitor._blank_glitches(day)  # noqa: SLF001
             monitor._take(day, observed)  # noqa: SLF001
         return monitor
 
     def updated(self, days: Days) -> "RoutineMonitor":
         """`extended`, with a warning if these days complete a week of partly recorded ones."""
         monitor = self.extended(days)
+        warn_of_wild_values(days, monitor.days.take(slice(self.steps, None)))
         warn_of_partial_days(monitor.days, self.steps)
         return monitor
 
     def baseline(self, like: Days) -> Baseline | None:
         """Of the present routine, or None while it is too young.
 
-        :param like: only the slots that were seen on these days count, so that a partly recorded
-            day is compared with the same hours of the others.
+        :param like: the routine's days are cut down to the slots that were seen on these, so that
+            a partly recorded day is compared with the same hours of the others.
         """
         routine = self.confirmation.routine if self.confirmation else self.routine
         if len(routine) < WEEK:
             return None
         span = np.arange(routine[-_MEMORY:][0], routine[-1] + 1)
         others = ~np.isin(span, routine)[:, None]
-        unlike = {name: others | np.isnan(each).all(axis=0) for name, each in like.values.items()}
-        return Baseline.fit(self.days.take(span).blanked(unlike), self.correlation_prior)
+        days = self.days.take(span).blanked(dict.fromkeys(like.values, others)).without_wild()
+        unlike = {name: _unlike(each, like.values[name]) for name, each in days.values.items()}
+        return Baseline.fit(days.blanked(unlike), self.correlation_prior)
 
     def bootstrap(self, longest: bool = False) -> Bootstrap:
         """On the days of the present routine, or of the longest so far."""
@@ -159,7 +163,17 @@ class RoutineMonitor:
     def _calibrated_threshold(self, history: Days) -> float:
         # Find the history's clear changes first, so that they are not resampled as noise.
         bootstrap = self.extended(history).bootstrap(longest=True)
-        return bootstrap.threshold(self.settings.false_alarms_per_year)
+        # The bootstrap observes every day. The median week's share ignores a long silence.
+        weeks = np.convolve(history.observed, np.ones(WEEK), "valid")
+        share = np.median(weeks[weeks > 0]) / min(WEEK, len(history))
+        return bootstrap.threshold(self.settings.false_alarms_per_year / share)
+
+    def _blank_glitches(self, day: int) -> None:
+        """Drop a day's wild values in place, unless most of it is wild, as after a huge jump."""
+        for name, wild in self.days.take(slice(max(day - _MEMORY, 0), day + 1)).wild().items():
+            today = self.days.values[name][day]
+            if wild[-1].sum() <= np.count_nonzero(np.nan_to_num(today)) / 2:
+                today[wild[-1]] = np.nan
 
     def _take(self, day: int, observed: bool) -> None:
         if observed:
@@ -280,6 +294,33 @@ def warn_of_short_history(history: Days, record: Days | None = None, whose: str 
             "hold. Two months make a fair history.",
             DataWarning,
         )
+
+
+def warn_of_wild_values(read: Days, kept: Days, whose: str = "") -> None:
+    for name, values in read.values.items():
+        dropped = np.isnan(kept.values[name]) & ~np.isnan(values)
+        if dropped.any():
+            warn(
+                f"{whose}{dropped.sum()} slot(s) of {name!r} are far beyond its usual values and "
+                f"count as missing, starting with {values[dropped][0]:g} on "
+                f"{read.index[dropped.any(axis=1)][0].date()}.",
+                DataWarning,
+            )
+
+
+def _unlike(values: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """The cells [T, S] to leave out, so that days keep the slots that were seen in `like`.
+
+    A day that lacks some of those keeps as many of its nearest other slots. With only the shared
+    slots, the days of a patchy record would seem to vary more than they do.
+    """
+    wanted, seen = ~np.isnan(like).all(axis=0), ~np.isnan(values)
+    lacking, spare, slots = wanted & ~seen, seen & ~wanted, np.arange(len(wanted))
+    earlier = np.maximum.accumulate(np.where(lacking, slots, -np.inf), axis=1)
+    later = np.minimum.accumulate(np.where(lacking, slots, np.inf)[:, ::-1], axis=1)[:, ::-1]
+    distance = np.where(spare, np.minimum(slots - earlier, later - slots), np.inf)
+    rank = distance.argsort(axis=1, kind="stable").argsort(axis=1)
+    return ~wanted & (rank >= lacking.sum(axis=1, keepdims=True))
 
 
 def _padded(rows: np.ndarray, number: int, value: float) -> np.ndarray:

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ...tables.columns import as_frame, row_index
+from ...tables.columns import row_index
 from ...tables.frames import collected
 from ..results import Result, relabelled
+from ..validation import are_many, as_rows
+from ..wild import wild_cells
 from .classes import Multinomial
 from .detector import Detector
 from .filter import SegmentModel
@@ -29,11 +31,12 @@ def detect(
     those of `Detector`.
 
     :param model: by default `Real.from_data(series)`, so that only the units are known in advance,
-        or `Binary()` if every column is boolean.
+        or `Binary()` if every column holds zeros and ones.
     """
     (series,) = collected(series)
     index, times = row_index(series), ("datetime64", "datetime", "date", "period", "timedelta64")
-    if index is not None and index.inferred_type in times and not index.is_monotonic_increasing:
+    labelled = pd.Index([]) if index is None else index.dropna()
+    if labelled.inferred_type in times and not labelled.is_monotonic_increasing:
         raise ValueError("The series is not in time order. Sort it with sort_index().")
     model = _default_model(series) if model is None else model
     detector = Detector(
@@ -90,7 +93,11 @@ def detect_from_classes(
 
 
 def _default_model(series: Any) -> SegmentModel:
-    """`Binary` for booleans, since `Real` would make a segment of each run of equal values."""
-    real = Real.from_data(series)
-    kinds = {pd.api.types.infer_dtype(c) for _, c in as_frame(series, "The series").items()}
-    return Binary() if kinds == {"boolean"} else real
+    """`Binary` for zeros and ones, even with a lone code such as -999 here and there."""
+    rows = as_rows(series)
+    for column in rows.T:
+        other = ~np.isnan(column) & (column != 0) & (column != 1)
+        lone = wild_cells(column[:, None], count=False)[:, 0] & ~np.append(False, other[:-1])
+        if (other & ~lone).any() or are_many(other.sum(), np.sum(~np.isnan(column))):
+            return Real.from_data(series)
+    return Binary()

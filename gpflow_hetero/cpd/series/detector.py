@@ -10,7 +10,7 @@ import pandas as pd
 from ...storage import NUMERIC, saved
 from ...tables.frames import collected
 from ..results import Alarm
-from ..validation import as_rows, column_names
+from ..validation import as_rows, column_names, require_same_columns
 from .filter import FilterState, SegmentModel, step
 
 # A level, a slope and a noise fit any three values, so an outlier among them looks like a change.
@@ -63,7 +63,7 @@ class Detector:
         self.alarms: tuple[Alarm, ...] = ()
         self._state = FilterState()
         self._width: int | None = None
-        self._columns: tuple[str, ...] = ()
+        self._columns: tuple[str, ...] = getattr(model, "_columns", ())
         # The positions of the first few observations that were not missing, and of the latest.
         self._seen: tuple[int, ...] = ()
 
@@ -93,7 +93,6 @@ class Detector:
 
     def extend(self, series: Any) -> list[Alarm]:
         """Take in several observations, all or none, and return the new alarms."""
-        (series,) = collected(series)
         before = self._state, self.alarms, self._width, self._seen
         try:
             for _ in self.scan(series):
@@ -108,9 +107,12 @@ class Detector:
 
         The detector can be read between iterations. All the rows are checked before the first.
         """
-        for x in self._checked(series):
+        (series,) = collected(series)
+        rows = self._checked(series)
+        for x in rows:
             yield self._advance(x)
-        self._columns = self._columns or _names(series)
+        if len(rows):
+            self._columns = self._columns or column_names(series)
 
     @property
     def _allows_outliers(self) -> bool:
@@ -129,14 +131,9 @@ class Detector:
             raise ValueError(
                 f"Earlier rows had {self._width} columns, but these have {rows.shape[1]}."
             )
-        names = _names(series)
-        if names and self._columns and names != self._columns:
-            raise ValueError(
-                f"Earlier rows had the columns {list(self._columns)}, but these have "
-                f"{list(names)}. Pass the same ones, in the same order."
-            )
-        self.model.check(rows)
-        return rows
+        if len(rows):
+            require_same_columns(self._columns, series)
+        return self.model.usable(rows)
 
     def _step(self, x: np.ndarray) -> tuple[FilterState, float]:
         return step(self.model, 1.0 / self.expected_length, self.max_hypotheses, self._state, x)
@@ -165,15 +162,10 @@ class Detector:
 
 
 def _one_row(observation: Any) -> Any:
+    (observation,) = collected(observation)
     if np.ndim(observation) > 1:
         raise ValueError(
             f"An observation is a number or a vector, but this has the shape "
             f"{np.shape(observation)}. Pass a table of rows to extend."
         )
     return observation.to_frame().T if isinstance(observation, pd.Series) else [observation]
-
-
-def _names(series: Any) -> tuple[str, ...]:
-    """A table's column names. A single column is left out, as it cannot be out of order."""
-    names = column_names(series)
-    return names if len(names) > 1 and len(as_rows(series)) else ()

@@ -30,6 +30,15 @@ class SegmentModel(ABC):
     def check(self, rows: np.ndarray) -> None:  # noqa: B027
         """Raise a ValueError that names the first of `rows` [T, D] that cannot be observed."""
 
+    def usable(self, rows: np.ndarray) -> np.ndarray:
+        """The rows [T, D] to observe, once they are checked."""
+        self.check(rows)
+        return rows
+
+    def unchanged(self, context: Any) -> np.ndarray | None:
+        """The columns [D] whose statistics carry over to a segment that starts at this step."""
+        return None
+
     def read(self, context: Any, x: np.ndarray, time: int) -> tuple[Any, np.ndarray]:
         """Update the context that all hypotheses share, and transform x for `observe`."""
         return context, x
@@ -78,6 +87,8 @@ def step(
     if state.time:
         stay, change = math.log1p(-hazard), math.log(hazard)
         statistics = model.with_empty_segment(state.statistics, x)
+        if (kept := model.unchanged(context)) is not None:
+            statistics[-1][..., kept] = statistics[state.log_probability.argmax()][..., kept]
         log_probability = np.concatenate([state.log_probability + stay, [change]])
         best = np.concatenate([state.best + stay, [change]])
     else:

@@ -1,17 +1,25 @@
 """Classes that are discovered as the values arrive (Sec. 4.2.4, Alg. 4)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ...storage import saved
-from ..validation import as_rows, require_finite, require_one_per_column, require_positive
+from ...tables.frames import collected
+from ..validation import (
+    as_rows,
+    column_names,
+    require_finite,
+    require_one_per_column,
+    require_positive,
+    require_same_columns,
+)
 from .filter import SegmentModel
 from .values import scales
 
 
-@saved("cpd.UnboundedClasses")
+@saved("cpd.UnboundedClasses", _columns=[str])
 @dataclass(frozen=True, eq=False)
 class UnboundedClasses(SegmentModel):
     """Sorts real values into Gaussian classes, with no limit on their number, and watches the mix.
@@ -29,6 +37,7 @@ class UnboundedClasses(SegmentModel):
     spread: Any = 1.0
     noise: Any = 0.3
     concentration: float = 1.0
+    _columns: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         require_finite(centre=self.centre)
@@ -37,12 +46,14 @@ class UnboundedClasses(SegmentModel):
     @classmethod
     def from_data(cls, series: Any, *, concentration: float = 1.0) -> "UnboundedClasses":
         """A prior in the units of a series."""
-        return cls(*scales(as_rows(series)), concentration)
+        (series,) = collected(series)
+        return cls(*scales(as_rows(series), reach=50), concentration, column_names(series))
 
     def classify(self, series: Any) -> np.ndarray:
         """The class that each row joins as it arrives, or -1 if it is missing."""
-        rows, context, labels = as_rows(series), None, []
-        self.check(rows)
+        (series,) = collected(series)
+        rows, context, labels = self.usable(as_rows(series)), None, []
+        require_same_columns(self._columns, series)
         for time, x in enumerate(rows):
             context, chosen = self.read(context, x, time)
             labels.append(chosen.argmax() if chosen.any() else -1)
@@ -63,7 +74,14 @@ class UnboundedClasses(SegmentModel):
         options = np.concatenate([classes, [[0 * x + self.concentration, 0 * x, 4.0 + least]]])
         count, mean, variance = options.transpose(1, 0, 2)
         variance = variance * np.append(1 + 1 / np.maximum(count[:-1, 0], 1), 1)[:, None]
-        fit = -0.5 * (np.log(variance) + np.square(x - mean) / variance) @ seen
+        fit = -0.5 * (np.log(variance) + np.square(x - mean) / variance)
+        if len(classes):
+            # A constant column fits the largest class best, which must not rule out the others.
+            largest = count[:-1].max(axis=1).argmax()
+            constant = x == mean[largest]
+            alike = np.vstack([x == mean[:-1], constant]) & constant & ~constant.all()
+            fit = np.where(alike, fit[largest], fit)
+        fit = fit @ seen
         chosen = np.argmax(np.log(count.max(axis=1)) + fit)
 
         if chosen == len(classes):

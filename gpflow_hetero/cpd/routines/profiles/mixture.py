@@ -60,6 +60,7 @@ class DayProfiles:
         for name, values in days.values.items():
             if np.isnan(values).all():
                 raise ValueError(f"{name!r} is never observed. Leave it out of the features.")
+        days = days.without_wild()
         days = days.take(days.observed)
         if num_classes is None:
             counts = list(range(1, 1 + np.clip(len(days) // 8, 1, 8)))

@@ -7,7 +7,6 @@ import pandas as pd
 
 from ....warning import DataWarning, warn
 from .days import Days
-from .slots import WEEK
 
 _PERSON = re.compile(
     r"(person|people|user|subject|participant|patient|member|who)[\W_]*(id|name|no|number|code)?"
@@ -52,28 +51,6 @@ def _people_named(column: pd.Series) -> int:
             return 0
     # A label for nearly every row numbers the rows, and not the people.
     return labels.nunique() if labels.nunique() <= len(labels) / 2 else 0
-
-
-def warn_of_absent_rest(days: Days, names: list[str]) -> None:
-    """Warn of features that are never zero and often absent, as in a phone's export."""
-    for name in names:
-        values = days.values[name]
-        values = values[~np.isnan(values).all(axis=1)]
-        if len(values) < WEEK or (values == 0).any():
-            continue
-        if values.shape[1] > 1 and np.sum(~np.isnan(values), axis=1).max() == 1:
-            warn(
-                f"{name!r} has one value a day. If these are daily totals, pass slots='1D'. "
-                "Otherwise say what the other slots are, with empty='zero' or empty='missing'.",
-                DataWarning,
-            )
-        elif (empty := np.isnan(values).mean()) > 0.15:
-            warn(
-                f"{name!r} is never zero, and {empty:.0%} of its slots have no row. Phones write "
-                "no row for rest, and a fall in activity is then missed. If that is so here, pass "
-                "empty='zero'. If those slots were not measured, pass empty='missing'.",
-                DataWarning,
-            )
 
 
 def warn_of_running_totals(counts: pd.DataFrame) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ....storage import saved
+from ...wild import wild_cells
 from .slots import dates_of, slot_lengths, slots_of
 
 _MOST_DAYS = 20_000
@@ -50,6 +51,13 @@ class Days:
         """Without some of each feature's values. The cells are broadcast to [T, S]."""
         values = {name: np.where(cells[name], np.nan, each) for name, each in self.values.items()}
         return Days(self.index, values, self.kinds, self.hours)
+
+    def wild(self) -> dict[str, np.ndarray]:
+        """Each feature's cells [T, S] that lie far beyond these days' usual values."""
+        return {n: wild_cells(each, self.kinds[n] != "real") for n, each in self.values.items()}
+
+    def without_wild(self) -> "Days":
+        return self.blanked(self.wild())
 
     @classmethod
     def joined(cls, parts: Sequence["Days"]) -> "Days":

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ....tables.frames import as_foreign, to_pandas
-from ...validation import as_rows, reject_cells
+from ....warning import DataWarning, warn
+from ...validation import are_many, as_rows, possible_values
 
 
 def kinds_of(counts: Sequence[str], binary: Sequence[str], real: Sequence[str]) -> dict[str, str]:
@@ -23,10 +24,31 @@ def kinds_of(counts: Sequence[str], binary: Sequence[str], real: Sequence[str]) 
 
 
 def indexed_by_time(records: Any) -> Any:
-    """A polars or Arrow table as a DataFrame indexed by its column of times. Others are kept."""
-    if (foreign := as_foreign(records)) is None:
+    """Records as a DataFrame indexed by time, without the few rows that have none, as totals do."""
+    if (foreign := as_foreign(records)) is not None:
+        records = _by_time_column(to_pandas(foreign))
+    if not isinstance(records, pd.DataFrame) or records.index.nlevels > 1:
         return records
-    frame = to_pandas(foreign)
+    times = records.index
+    if pd.api.types.is_string_dtype(times.dtype):  # One label such as "Total" is enough for that.
+        times = pd.to_datetime(times, format="ISO8601", errors="coerce")
+    untimed = times.isna()
+    if (
+        not isinstance(times, pd.DatetimeIndex)
+        or untimed.all()
+        or are_many(untimed.sum(), len(times))
+    ):
+        return records
+    if untimed.any():
+        warn(
+            f"{untimed.sum()} row(s) have no time and are left out, starting with row "
+            f"{untimed.argmax()} ({records.index[untimed][0]}).",
+            DataWarning,
+        )
+    return records.set_axis(times)[~untimed]
+
+
+def _by_time_column(frame: pd.DataFrame) -> pd.DataFrame:
     times = [name for name in frame if pd.api.types.infer_dtype(frame[name]).startswith("date")]
     if len(times) != 1:
         raise ValueError(
@@ -40,9 +62,13 @@ def as_floats(frame: pd.DataFrame, kinds: dict[str, str]) -> pd.DataFrame:
     """The named columns, which must suit their kinds."""
     frame = indexed_by_time(frame)
     if not isinstance(frame, pd.DataFrame) or not isinstance(frame.index, pd.DatetimeIndex):
+        found = f"the type {type(frame).__name__}"
+        if isinstance(frame, pd.DataFrame):
+            found = f"the index {frame.index[:2].tolist()} and the columns {list(frame.columns)}"
         raise ValueError(
-            "Records must be a DataFrame with a DatetimeIndex. Use set_index(column), after "
-            "pandas.to_datetime if the times are text. If the index names people too, pass by=."
+            f"Records must be a DataFrame with a DatetimeIndex, but came with {found}. "
+            "Use set_index(column), after pandas.to_datetime if the times are text. If the index "
+            "names people too, pass by=."
         )
     if frame.index.hasnans:
         raise ValueError(f"Row {frame.index.isna().argmax()} has no time. Drop it.")
@@ -51,13 +77,22 @@ def as_floats(frame: pd.DataFrame, kinds: dict[str, str]) -> pd.DataFrame:
             raise ValueError(
                 f"The records need one column {name!r}, but have {list(frame.columns)}."
             )
-    table, kind = frame[list(kinds)], np.array(list(kinds.values()))
-    rows = as_rows(table)
     whole = "a whole number of at least 0. Round a count, or name a measurement in real="
-    reject_cells((kind == "count") & ((rows < 0) | (rows % 1 > 0)), rows, whole, table)
-    is_other = ~np.isnan(rows) & (rows != 0) & (rows != 1)
-    reject_cells((kind == "binary") & is_other, rows, "0 or 1", table)
-    return pd.DataFrame(rows, frame.index.as_unit("ns"), list(kinds))
+    limits, columns = {"count": (np.inf, whole), "binary": (1, "0 or 1")}, []
+    for name, kind in kinds.items():
+        rows = as_rows(table := frame[[name]])
+        columns.append(possible_values(rows, *limits[kind], table) if kind in limits else rows)
+    return pd.DataFrame(np.hstack(columns), frame.index.as_unit("ns"), list(kinds))
+
+
+def row_keys(others: pd.DataFrame) -> np.ndarray:
+    """A number [N] that tells rows apart by these columns, whatever their order and types."""
+    keys = np.zeros(len(others), np.uint64)
+    for name, column in others.items():
+        # One gap turns a portion's whole numbers into floats.
+        cells = f"{name}=" + column.astype(str).str.removesuffix(".0")
+        keys += pd.util.hash_array(cells.to_numpy(object)) * column.notna().to_numpy()
+    return (keys >> 11).astype(float)  # A float holds 53 bits.
 
 
 def in_order(records: pd.DataFrame) -> pd.DataFrame:

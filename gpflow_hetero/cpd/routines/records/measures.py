@@ -64,7 +64,9 @@ class UsualDay(NamedTuple):
         return ~np.isnan(values) @ weights / (weights.sum() or 1.0)
 
     def measure(self, values: np.ndarray, own: bool = False) -> np.ndarray:
-        """[T, 3], with NaN for a day that was mostly missed. A count's level is a logarithm.
+        """[T, 3], in which a count's level is a logarithm.
+
+        A day is NaN if under half as much of it was seen as of the last, or of a typical own day.
 
         :param own: whether these are the days that were averaged. Each is then left out in turn.
         """
@@ -76,7 +78,9 @@ class UsualDay(NamedTuple):
         timing = [_along(usual + departure, each) for each in (-1j * _FREQUENCIES * others, others)]
         measures = np.column_stack([level, *timing])
         measures[np.isnan(form).all(axis=1) | (len(self.hours) < 3), 1:] = np.nan
-        measures[self.coverage(values) < 0.5] = np.nan
+        coverage = self.coverage(values)
+        typical = np.median(coverage[coverage > 0]) if own and coverage.any() else coverage[-1]
+        measures[coverage < 0.5 * typical] = np.nan
         return measures
 
     @property

@@ -9,13 +9,12 @@ import pandas as pd
 
 from ....storage import saved
 from .data_checks import (
-    warn_of_absent_rest,
     warn_of_running_totals,
     warn_of_several_people,
     warn_of_zero_days,
 )
 from .days import Days, cut
-from .frames import as_floats, in_order, indexed_by_time, kinds_of
+from .frames import as_floats, in_order, indexed_by_time, kinds_of, row_keys
 from .measures import UsualDay
 from .slots import WEEK, Slots, dates_of, in_zone, slot_hours, slot_lengths, slot_starts, start_hour
 from .wear import busy_counts, without_unworn
@@ -24,7 +23,7 @@ Empty: TypeAlias = Literal["zero", "missing"] | Mapping[str, str] | None
 Worn: TypeAlias = str | pd.Series | bool | None
 Resent: TypeAlias = Literal["add", "replace"]
 
-WORN = "(worn)"
+WORN, KEY = "(worn)", "(other columns)"
 
 
 def to_days(
@@ -44,14 +43,14 @@ def to_days(
     A polars or Arrow table has no index, so it needs exactly one column of datetimes.
 
     Within a slot, counts are summed, real values are averaged, and a binary value is one if any
-    is. Rows may be in any order, and exact repeats count once.
+    is. Rows may be in any order. Those that are equal in every column count once.
 
     :param slots: their length, as text such as "30min", a timedelta or a pandas offset. Or the
         hours after the day's start at which they start, from 0.
     :param day_start: an hour, such as 12 or "04:30". A day has the date on which it starts.
     :param empty: what a slot without a value is: "missing", or "zero" for counts and binary
-        values. A dict gives it by column. By default it is missing, with a warning if the record
-        looks like an export without rows for rest. A day without any rows stays missing, unless
+        values. A dict gives it by column. By default it is zero in a column that lists only
+        active slots, and otherwise missing. A day without any rows stays missing, unless
         `worn` says that the device was worn. So do the hours before a record's first row and after
         its last, if its other days rarely start so late or end so early.
     :param worn: the name of a column that is false where the device was not worn, which makes
@@ -59,7 +58,8 @@ def to_days(
     :param resent: whether a row with the time of an earlier one adds to it or replaces it.
     """
     reader = Reader.checked(kinds_of(counts, binary, real), slots, day_start, empty, worn, resent)
-    days = reader.first_days(reader.records(frame, worn))
+    records = reader.records(frame, worn)
+    days = reader.with_rest(reader.first_days(records)).days(records)
     if worn is None:
         warn_of_zero_days(days)
     return days
@@ -67,9 +67,9 @@ def to_days(
 
 @saved("cpd.Reader", kinds=dict, hours=np.ndarray, empty=dict, busy=dict)
 class Reader(NamedTuple):
-    """Turns frames into records, with a column for each feature and one for wear, and then days.
+    """Turns frames into records, with a column for each feature, wear and key, and then days.
 
-    :ivar empty: what the caller said of each feature's empty slots.
+    :ivar empty: what each feature's empty slots are, as the caller said or the history showed.
     :ivar worn: a column's name, True, or None.
     :ivar busy: see `busy_counts`. Without any, no day is taken for unworn.
     """
@@ -107,20 +107,21 @@ class Reader(NamedTuple):
 
     @property
     def columns(self) -> list[str]:
-        return [*self.kinds, WORN]
+        return [*self.kinds, WORN, KEY]
 
     def records(self, frame: Any, worn: Worn = None) -> pd.DataFrame:
         frame = indexed_by_time(frame)
         records = as_floats(frame, self.kinds)
+        records[KEY] = row_keys(frame.loc[:, ~frame.columns.isin([*self.kinds, self.worn])])
         if isinstance(worn, pd.Series) and len(records):
             records = self._with_wear(records, worn)
         elif isinstance(self.worn, str):
             records[WORN] = as_floats(frame, {self.worn: "binary"}).to_numpy()
         else:
             records[WORN] = np.nan
-        records = self.merged(records)
+        records = self.merged(records[self.columns].fillna({KEY: 0.0}))
         remedy = "Split the rows by person, or name their column in detect_routine_changes(by=)."
-        warn_of_several_people(frame, records[list(self.kinds)], remedy)
+        warn_of_several_people(frame, in_order(records[list(self.kinds)]), remedy)
         return records
 
     def merged(self, records: pd.DataFrame) -> pd.DataFrame:
@@ -131,14 +132,11 @@ class Reader(NamedTuple):
         return dates_of(times, self.hours[0])
 
     def first_days(self, records: pd.DataFrame) -> Days:
-        """All the days of a new record, with warnings if its counts look misdescribed."""
+        """All the days of a new record, with a warning if its counts look misdescribed."""
         if records.empty:
             raise ValueError("There are no records.")
-        days = self.days(records)
-        unsaid = [n for n, kind in self.kinds.items() if kind == "count" and n not in self.empty]
-        warn_of_absent_rest(days, unsaid)
         warn_of_running_totals(records[[n for n, kind in self.kinds.items() if kind == "count"]])
-        return days
+        return self.days(records)
 
     def days(
         self,
@@ -170,9 +168,19 @@ class Reader(NamedTuple):
         days = replace(days, values=values, kinds=self.kinds)
         return without_unworn(days, self.busy, worn, quiet)
 
-    def with_history(self, history: Days) -> "Reader":
-        """A reader that blanks unworn days, by comparing them with a history's usual counts."""
-        return self._replace(busy=busy_counts(history))
+    def with_rest(self, history: Days) -> "Reader":
+        """A reader that takes empty slots for zeros in the columns that list only activity."""
+        whole = {n: v for n, v in history.values.items() if self.kinds[n] != "real"}
+        found = [name for name, values in whole.items() if _lists_only_activity(values)]
+        if len(found) < len(whole):
+            # Beside a column that records its rest, a flag that is always true is a constant.
+            found = [name for name in found if self.kinds[name] == "count"]
+        return self._replace(empty=dict.fromkeys(found, "zero") | self.empty)
+
+    def with_history(self, records: pd.DataFrame, known: Any = slice(None)) -> "Reader":
+        """A reader that fills in rest and blanks unworn days, as the `known` days suggest."""
+        reader = self.with_rest(self.days(records).take(known))
+        return reader._replace(busy=busy_counts(reader.days(records).take(known)))
 
     def _skipped(self, dates: pd.DatetimeIndex, zone: Any) -> np.ndarray:
         """The slots [T, S] that the clocks jumped over."""
@@ -185,7 +193,12 @@ class Reader(NamedTuple):
         if not isinstance(worn.index, pd.DatetimeIndex):
             raise ValueError("A Series given as worn= needs a DatetimeIndex.")
         flags, zone = as_floats(worn.to_frame("worn"), {"worn": "binary"})["worn"], records.index.tz
-        if flags.index.tz is not None and zone is not None:
+        if flags.index.tz is not None:
+            if zone is None:
+                raise ValueError(
+                    f"The times of worn= are in {flags.index.tz}, but the records have no time "
+                    "zone. Give them theirs with tz_localize."
+                )
             flags = flags.tz_convert(zone)
         flags = flags.tz_localize(None).groupby(level=0).min()
         dates, latest = self.dates(records.index), records.index.max().tz_localize(None)
@@ -193,6 +206,19 @@ class Reader(NamedTuple):
         clock = clock[clock <= latest].as_unit("ns")
         states = flags.reindex(clock, method="ffill").to_numpy()
         return pd.concat([records, pd.DataFrame({WORN: states}, in_zone(clock, zone))])
+
+
+def _lists_only_activity(values: np.ndarray) -> bool:
+    """Whether the empty slots of days [T, S] are rest, and not gaps in a record of every slot.
+
+    Zeros are then hardly ever written, and either some time of day is mostly empty, or the values
+    reach down to one.
+    """
+    values = values[~np.isnan(values).all(axis=1)]
+    empty = np.isnan(values)
+    if len(values) < WEEK or np.sum(values == 0) > 0.01 * empty.sum():
+        return False
+    return bool(empty.mean(axis=0).max() > 0.75 or np.mean(values == 1) > 0.01)
 
 
 def _before_the_record(rows: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from .slots import WEEK
 def busy_counts(history: Days) -> dict[str, UsualDay]:
     """The usual day of each count that a worn device rarely leaves at zero."""
     busy = {}
-    for name, values in history.values.items():
+    for name, values in history.without_wild().values.items():
         seen = values[~np.isnan(values).all(axis=1)]
         if history.kinds[name] != "count" or not len(seen):
             continue
@@ -51,7 +51,7 @@ def coverage(days: Days) -> pd.DataFrame:
     """The share of each feature's usual day that was recorded, by day."""
     shares = {
         name: UsualDay.fit(values, days.kinds[name], days.hours).coverage(values)
-        for name, values in days.values.items()
+        for name, values in days.without_wild().values.items()
         if len(values)
     }
     return pd.DataFrame(shares, days.index, list(days.values))
