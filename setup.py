@@ -65,7 +65,7 @@ setup(
             "vega_datasets>=0.9,<1",
         ],
         "dev": [
-            "import-linter>=2.18,<3",
+            "import-linter>=2.15,<3",
             "polars>=1.32,<3",
             "psutil>=5.9,<8",
             # From version 26, pyarrow cannot be imported with NumPy 1.

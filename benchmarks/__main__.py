@@ -22,6 +22,7 @@ MODULES = {
     "gap": ["gap"],
     "rows": ["seattle", "imputation", "missing_inputs"],
     "local": ["maps", "map_race", "a_pass", "visits", "ratings", "long_series", "large_map"],
+    "spoilt": ["spoilt_tables"],
     "divisions": ["divisions", "membership", "varying_noise"],
     "parts": ["housing_in_parts", "bikes_by_month", "streamed_visits"],
     "ensemble": ["modules_50", "modules_250", "modules_5000", "sunspot_modules", "banana_modules"],

@@ -44,7 +44,8 @@ def housing_in_parts(options):
         cases["Merged, four by latitude"] = merged, "by latitude", 4, {}
         cases["Merged, four shuffled"] = merged, 0, 4, {}
         cases["Plain: one fit"] = pooled, 0, 1, plain
-        cases["Plain: streamed, ten shuffled"] = streamed, 0, 10, plain
+        for seed in range(3):
+            cases[f"Plain: streamed, order {seed + 1}"] = streamed, seed, 10, plain
     found = {
         name: running.resumed(options, name, running.in_a_process, on_housing, options.data, *case)
         for name, case in cases.items()

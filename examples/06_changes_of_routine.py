@@ -43,13 +43,13 @@ records = records.tz_convert("Europe/Madrid")
 # %% [markdown]
 # ## Detect
 #
-# `empty="zero"` says that an hour without a row had no steps. The days up to `fit_until` are the
-# history, which sets the threshold for the rate of false alarms that we accept. At one a year,
-# about one record in three of this length has one. The seed above was chosen for having none, so
-# expect some with other seeds.
+# The export lists only hours with steps, so the others count as zero. The days up to `fit_until`
+# are the history, which sets the threshold for the rate of false alarms that we accept. At one a
+# year, about one record in three of this length has one. The seed above was chosen for having none,
+# so expect some with other seeds.
 
 # %%
-options = {"counts": ["steps"], "empty": "zero", "false_alarms_per_year": 1}
+options = {"counts": ["steps"], "false_alarms_per_year": 1}
 result = cpd.detect_routine_changes(records, fit_until="2024-02-29", **options)
 pd.DataFrame(result.alarms)
 

@@ -1,5 +1,6 @@
 """Keeping memory bounded: rows go through in chunks, and what cannot fit is refused."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,20 +10,25 @@ import tensorflow as tf
 
 from .autograph import map_fn
 
-_LIMIT = 4 * 2**30
+_SETTING, _USUAL_GIB = "GPFLOW_HETERO_MEMORY_GIB", 4
+
+
+def _limit() -> float:
+    """In bytes. It is read from the environment, which Dask's workers can be given too."""
+    return float(os.environ.get(_SETTING, _USUAL_GIB)) * 2**30
 
 
 def has_room(numbers: float) -> bool:
-    return bool(numbers * np.dtype(gpflow.default_float()).itemsize <= _LIMIT)
+    return bool(numbers * np.dtype(gpflow.default_float()).itemsize <= _limit())
 
 
 def require_room(what: str, numbers: float, remedy: str) -> None:
     """Refuse a request that needs this many floats at once, if they would be vast."""
     size = numbers * np.dtype(gpflow.default_float()).itemsize
-    if size > _LIMIT:
+    if size > _limit():
         raise ValueError(
-            f"{what} would take {size / 2**30:,.1f} GiB, and the limit is {_LIMIT // 2**30} GiB. "
-            + remedy
+            f"{what} would take {size / 2**30:,.1f} GiB, and the limit is {_limit() / 2**30:g} "
+            f"GiB. {remedy} Or raise the limit with the environment variable {_SETTING}."
         )
 
 

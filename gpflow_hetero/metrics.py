@@ -5,6 +5,7 @@ from typing import Any
 import gpflow
 import numpy as np
 import pandas as pd
+import tensorflow as tf
 
 from .core.dependence import predict_given
 from .core.sources import view_for_predictions
@@ -45,7 +46,7 @@ def score_outputs(
 ) -> dict[str, dict[str, Any]]:
     """The scores that suit each output, from encoded rows."""
     scores, sides = {}, gp.likelihood.censoring(Y)
-    predictives = predict_given(gp, X, Y) if given else gp.predict_outputs(X).values()
+    predictives = predict_given(gp, X, Y) if given else gp.predictives(tf.constant(X))
     for p, (name, predictive) in enumerate(zip(gp.output_names, predictives, strict=True)):
         seen = ~np.isnan(Y[:, p])
         cells = Y[seen, p], sides[seen, p]

@@ -16,6 +16,7 @@ from .optimise.driver import Settings
 from .structure import copied
 from .tables.columns import as_column, as_frame, has_column_names, own_columns, pick_columns
 from .tables.data_checks import label_warnings, lookalike
+from .tables.frames import collected
 from .tables.groups import named_as_groups, read_groups
 from .tables.inputs import InputColumn, InputSchema, input_title
 from .training.fit import fit
@@ -68,6 +69,7 @@ class _GPEstimator(BaseEstimator):
 
     def _inputs(self, X: Any, y: Any = "no_validation", reset: bool = False) -> Any:
         """A table keeps its types. Anything else becomes an array of numbers."""
+        X = collected(X)[0]
         if nw.dependencies.is_into_dataframe(X):
             validate_data(self, X, y, reset=reset, skip_check_array=True)
             return as_frame(X, "X").reset_index(drop=True)
@@ -109,7 +111,7 @@ class _GPEstimator(BaseEstimator):
 
     def _predictives(self, X: Any) -> list[Predictive]:
         check_is_fitted(self)
-        schema = self.model_.as_sparse_gp().schema
+        schema = self.model_.as_sparse_gp().schema.given
         # An array becomes columns too, since the model would take its labels for their codes.
         columns = pick_columns(self._inputs(X), schema.names, schema.named, "X")
         for column in schema.columns:

@@ -36,11 +36,13 @@ class Summary:
     :ivar shares: each part's share of each output's variance, with a column for each output. Its
         index has a kind ("input", "trend", "season", "detail", "group" or "noise") and a name.
     :ivar notes: the sentences above the table.
+    :ivar discounted: the `row`, `column` and `value` of each wild cell, up to 100 in a column.
     """
 
     outputs: pd.DataFrame
     shares: pd.DataFrame
     notes: list[str]
+    discounted: pd.DataFrame
 
     def __repr__(self) -> str:
         rows = [[*map(shortened, row[:2]), *row[2:]] for row in self._rows()]
@@ -87,7 +89,9 @@ def summarise(gp: SparseGP, X: Any) -> Summary:
     outputs = pd.DataFrame({"likelihood": families, "noise": noise}, names)
     parts = pd.MultiIndex.from_tuples(shares, names=NOISE._fields)
     table = pd.DataFrame(shares.values(), parts, names).sort_index()
-    return Summary(outputs, table, [*_notes(gp), *_notes_on_noise(gp, X)])
+    cells = pd.DataFrame([*gp.wild.cells, *gp.model.outliers], columns=["row", "column", "value"])
+    notes = [*_notes(gp), *_notes_on_noise(gp, X), *_notes_on_cells(cells)]
+    return Summary(outputs, table, notes, cells)
 
 
 def _typical_rows(gp: SparseGP, given: Any) -> np.ndarray:
@@ -136,6 +140,12 @@ def _notes_on_noise(gp: SparseGP, X: np.ndarray) -> Iterator[str]:
         yield f"The noise of {names} varies, most with {inputs}."
     if heavy:
         yield f"The noise of {_listed(heavy)} has heavy tails."
+
+
+def _notes_on_cells(cells: pd.DataFrame) -> Iterator[str]:
+    if len(cells):
+        named = (f"{shortened(name)} in row {shortened(str(row))}" for row, name, _ in cells.values)
+        yield f"It discounts the wild values of {listed(named, most=5)}. See .discounted."
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -99,7 +99,10 @@ class ConditionalPredictive(Predictive):
             lowest = self.values_at_levels(np.full((1, len(self)), _NEGLIGIBLE))[0]
             points = lowest + np.arange(_COUNTS_SUMMED)[:, None]
         else:
-            points = np.outer(self.likelihood.atoms, np.ones(len(self)))
+            points = np.outer(
+                np.intersect1d(self.likelihood.atoms, self.likelihood.support[0]),
+                np.ones(len(self)),
+            )
         levels = np.zeros((len(points) + 1, len(self)))
         for k, values in enumerate(points):
             rows, levels[k + 1] = np.flatnonzero(levels[k] < 1 - _NEGLIGIBLE), 1.0

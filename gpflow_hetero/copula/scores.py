@@ -57,8 +57,12 @@ def score_interval(
         ends = edges[rows, [classes, classes + 1]]
     else:
         ends = np.tile(to_scores(predictive.cdf_at(rows, y)), (2, 1))
-        if predictive.kind == "count":
-            ends[0] = to_scores(predictive.cdf_at(rows, y - 1))
+        at_top = y >= predictive.likelihood.support[1]
+        wide = at_top | (predictive.kind == "count")
+        ends[0, wide], ends[1, at_top] = (
+            to_scores(predictive.cdf_below(rows[wide], y[wide])),
+            np.inf,
+        )
         ends[0, y <= predictive.likelihood.support[0]] = -np.inf
     return np.array([np.where(sides < 0, -np.inf, ends[0]), np.where(sides > 0, np.inf, ends[1])])
 
@@ -73,7 +77,8 @@ def values_at(predictive: Predictive, scores: np.ndarray, **search: int) -> np.n
     if has_classes(predictive):
         return np.asarray(predictive.codes[classes_at(predictive.probabilities(), scores)])
     is_dense = predictive.kind == "continuous" and len(scores) > _TABLE_SIZE
-    find = _interpolated if is_dense else _searched
+    has_top = predictive.likelihood.support[1] in predictive.likelihood.atoms
+    find = _interpolated if is_dense and not has_top else _searched
     values = np.empty(scores.shape)
     for rows in chunks(len(predictive), _NUMBERS_IN_A_SEARCH * min(len(scores), _TABLE_SIZE)):
         values[:, rows] = find(predictive.take(rows), scores[:, rows], **search)

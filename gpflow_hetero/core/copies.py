@@ -1,26 +1,37 @@
 """Rows that were loaded more than once, which an exact GP would take for proof of no noise."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from ..likelihoods import OutputLikelihood
 from .points import first_and_repeats
-from .view import SparseGP
+
+_FEWEST_TO_SHOW_COPIES = 20
 
 
-def originals(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> np.ndarray:
+def originals(outputs: Sequence[OutputLikelihood], X: np.ndarray, Y: np.ndarray) -> np.ndarray:
     """Which rows to keep, so that the repeats of the values at each input have no common factor.
 
-    Only a continuous value can show a copy, and rounded ones also repeat by chance. So the whole
-    table must be repeated, or every input that has several rows, or else most inputs have one row.
+    Rounded values also repeat by chance. So the whole table must be repeated, or every input that
+    has several rows, or else most inputs have one row. Counts and classes repeat far more often,
+    so for them many inputs must show it, and none may differ.
     """
-    pairs = zip(gp.outputs, Y.T, strict=False)
+    pairs = zip(outputs, Y.T, strict=False)
     measured = [~np.isnan(y) & ~np.isin(y, o.atoms) for o, y in pairs if o.kind == "continuous"]
     first, repeats = first_and_repeats(np.hstack([X, Y]))
-    if not np.any(measured) or len(first) == len(X):
+    if len(first) == len(X):
         return np.ones(len(X), bool)
     counts, inputs = np.bincount(repeats), first_and_repeats(X[first])[1]
-    factors = np.zeros(inputs.max() + 1, int)
-    np.gcd.at(factors, inputs, np.where(np.any(measured, axis=0)[first], counts, 1))
     several, common = np.bincount(inputs, counts) > 1, np.gcd.reduce(counts)
+    if np.any(measured):
+        is_telling = np.any(measured, axis=0)[first]
+    elif several.sum() >= _FEWEST_TO_SHOW_COPIES:
+        is_telling = several.mean() < 0.5 and len(several) == len(first)
+    else:
+        return np.ones(len(X), bool)
+    factors = np.zeros(len(several), int)
+    np.gcd.at(factors, inputs, np.where(is_telling, counts, 1))
     if common > 1 or not (several.mean() < 0.5 or np.all(factors[several] > 1)):
         factors[:] = common
     order = np.argsort(repeats, kind="stable")

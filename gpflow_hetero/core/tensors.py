@@ -8,24 +8,25 @@ import numpy as np
 import tensorflow as tf
 
 from ..tables.data import split_pair
+from ..tables.inputs import Encoded, InputSchema
 
 
-def input_tensor(X: Any, encode: Callable[[Any], np.ndarray], names: tuple[str, ...]) -> tf.Tensor:
+def input_tensor(X: Any, encode: Callable[[Any], np.ndarray], schema: InputSchema) -> tf.Tensor:
     """X as [..., N, D]. A tensor stays connected, so that gradients reach it."""
     if _has_leading_axes(X):
         X = tf.constant(X)
     if not _is_tensor(X):
         return tf.constant(encode(X))
-    X = _as_columns(X, names, "X")
+    X = _as_inputs(X, schema)
     if tf.executing_eagerly():
-        encode(_as_rows(X.numpy()))
+        encode(_as_rows(X))
     return X
 
 
 def data_tensors(
     data: Any,
     encode: Callable[[Any], tuple[np.ndarray, np.ndarray]],
-    inputs: tuple[str, ...],
+    schema: InputSchema,
     outputs: tuple[str, ...],
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """X [..., N, D] and Y [..., N, P]. While tracing, only their shapes can be checked."""
@@ -33,15 +34,15 @@ def data_tensors(
     if tf.executing_eagerly() or not (_is_tensor(X) or _is_tensor(Y)):
         with tf.init_scope():
             X, Y = (tf.constant(a) if _has_leading_axes(a) else a for a in (X, Y))
-        values = [_as_rows(a.numpy()) if _is_tensor(a) else a for a in (X, Y)]
+        values = [_as_rows(a) if _is_tensor(a) else a for a in (X, Y)]
         with tf.init_scope():
             arrays = encode(values)
         if _is_tensor(X):
             # Encoding may fill in missing inputs.
-            X = _as_columns(X, inputs, "X")
+            X = _as_inputs(X, schema)
             X = tf.where(tf.math.is_nan(X), tf.reshape(tf.cast(arrays[0], X.dtype), tf.shape(X)), X)
         X, Y = (given if _is_tensor(given) else a for given, a in zip((X, Y), arrays, strict=True))
-    X, Y = _as_columns(X, inputs, "X"), _as_columns(Y, outputs, "Y")
+    X, Y = _as_inputs(X, schema), _as_columns(Y, outputs, "Y")
     if not X.shape[:-1].is_compatible_with(Y.shape[:-1]):
         raise ValueError(f"X has shape {X.shape} and Y {Y.shape}, but they need the same rows.")
     return X, Y
@@ -67,7 +68,17 @@ def _has_leading_axes(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.ndim > 2
 
 
-def _as_rows(array: np.ndarray) -> np.ndarray:
+def _as_inputs(values: Any, schema: InputSchema) -> tf.Tensor:
+    """With the flags of gaps, unless it has them."""
+    flagged = schema.flagged_positions
+    if not flagged or tf.convert_to_tensor(values).shape[-1:] != [len(schema.given.names)]:
+        return _as_columns(values, schema.names, "X")
+    X = _as_columns(values, schema.given.names, "X")
+    return tf.concat([X, tf.cast(tf.math.is_nan(tf.gather(X, flagged, axis=-1)), X.dtype)], -1)
+
+
+def _as_rows(tensor: tf.Tensor) -> np.ndarray:
+    array = np.asarray(tensor.numpy()).view(Encoded)
     return array.reshape(-1, array.shape[-1]) if _has_leading_axes(array) else array
 
 

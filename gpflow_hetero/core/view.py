@@ -20,6 +20,7 @@ from ..tables import InputSchema, encode_data, row_index
 from ..tables.data import split_pair
 from ..tables.frames import collected
 from ..tables.outputs import with_every_output
+from ..tables.wild import Wild
 from ..transforms import assign, value_of
 from ..warning import UsageWarning, warn
 from .batch import NO_SLOT, Batch, Rows
@@ -62,6 +63,7 @@ class SparseGP:
     :ivar pseudo_rows: None, or what stands for the rows that its local latents no longer have.
     :ivar held: None, or the rows that it keeps of its past or of its modules.
     :ivar copula: the dependence within a row, if it has been learnt.
+    :ivar wild: the values of its table that it reads as gaps.
     :param points_are_rows: whether we froze the inducing points, at all the distinct rows or at
         rows that cover a record's seasons.
     """
@@ -91,6 +93,7 @@ class SparseGP:
         self.pseudo_rows: PseudoRowStore | None = getattr(model, "pseudo_rows", None)
         self.held: RowStore | None = getattr(model, "held_rows", None)
         self.copula: Copula | None = getattr(model, "copula", None)
+        self.wild: Wild = getattr(model, "wild", None) or Wild()
 
     # The prior and q.
 
@@ -324,7 +327,9 @@ class SparseGP:
 
     def encode_inputs(self, X: Any) -> np.ndarray:
         """X for predictions, with NaN for what is missing."""
-        return as_default_float(self.schema.encode(X, gaps=self.inputs_with_gaps()))
+        return as_default_float(
+            self.schema.encode(X, False, self.inputs_with_gaps(), self.wild.inputs)
+        )
 
     def encode(self, data: Any, title: str = "The data", fill: bool = True) -> Rows:
         """A pair of tables, checked, as X [N, D] and Y [N, P].
@@ -336,7 +341,7 @@ class SparseGP:
             self.likelihood.outputs,
             self.likelihood.named,
         )
-        X, Y = encode_data(pair, self.schema, outputs, named, self.inputs_with_gaps())
+        X, Y = encode_data(pair, self.schema, outputs, named, self.inputs_with_gaps(), self.wild)
         return as_default_float(self.filled(X) if fill else X), as_default_float(Y)
 
     def filled(self, X: np.ndarray) -> np.ndarray:
@@ -365,11 +370,11 @@ class SparseGP:
     def tensors(self, data: Any, fill: bool = True) -> tuple[tf.Tensor, tf.Tensor]:
         """As `encode`, for data that may be tensors inside a `tf.function`."""
         encode = functools.partial(self.encode, fill=fill)
-        return data_tensors(data, encode, self.schema.names, tuple(self.likelihood.column_names))
+        return data_tensors(data, encode, self.schema, tuple(self.likelihood.column_names))
 
     def input_tensor(self, X: Any) -> tf.Tensor:
         """As `encode_inputs`, for an X that may be a tensor."""
-        return input_tensor(X, self.encode_inputs, self.schema.names)
+        return input_tensor(X, self.encode_inputs, self.schema)
 
     def without_gaps(self, X: Any) -> Any:
         """X with typical values for NaN, as for a likelihood that is a function of the inputs."""

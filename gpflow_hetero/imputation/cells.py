@@ -1,5 +1,6 @@
 """A table's cells as floats, and the way back to each column's own type."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,8 @@ import pandas as pd
 
 from ..tables.columns import first_bad
 from ..tables.contents import as_days, as_numbers, content_of, labels_of
-from ..tables.data_checks import is_identifier, label_warnings, number_warnings
+from ..tables.data_checks import is_identifier, label_warnings
+from ..tables.wild import wild_columns, wild_warning
 from ..warning import DataWarning, warn, warn_each
 
 
@@ -21,6 +23,11 @@ class CodedColumn(NamedTuple):
     values: np.ndarray
     labelled: bool
 
+    @property
+    def kind(self) -> str:
+        """NumPy's letter for its type."""
+        return str(self.series.dtype.kind)
+
     def filled(self, values: np.ndarray) -> pd.Series:
         """The series, with these values in its gaps."""
         if isinstance(self.series.dtype, pd.SparseDtype):
@@ -28,11 +35,11 @@ class CodedColumn(NamedTuple):
             return dense.filled(values).astype(self.series.dtype)
         gaps, result = np.isnan(self.values), self.series.copy()
         seen, wanted = np.flatnonzero(~gaps), values[gaps]
-        if self.series.dtype.kind in "iuf" and not isinstance(result.dtype, pd.CategoricalDtype):
+        if self.series.dtype.kind in "iuf":
             is_whole = not np.remainder(self.values[seen], 1).any()
             if result.dtype.kind != "f":
                 dtype = getattr(result.dtype, "numpy_dtype", result.dtype)
-                wanted = np.minimum(wanted, np.iinfo(dtype).max)
+                wanted = wanted.clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
             result.array[gaps] = pd.array(np.round(wanted) if is_whole else wanted, result.dtype)
             return result
         # Any other type is copied from the nearest cell, so that it is sure to be valid.
@@ -51,16 +58,32 @@ def read_column(series: pd.Series, title: str) -> CodedColumn | None:
         values = as_days(series) if content in ("datetime", "timedelta") else as_numbers(series)
         if np.isinf(values).any():
             raise ValueError(f"{title} has {first_bad(series, np.isinf(values))}. Replace it.")
-        column, check = CodedColumn(series, values, content == "bool"), number_warnings
-    elif is_identifier(series):
+        return CodedColumn(series, values, content == "bool")
+    if is_identifier(series):
         if series.isna().any():
             problem = f"{title} is text whose values are nearly all distinct, so its gaps are left."
             warn(problem, DataWarning)
         return None
-    else:
-        codes = pd.Categorical(series, categories=labels_of(series, title)).codes
-        ordered = content == "category" and series.cat.ordered
-        column = CodedColumn(series, np.where(codes < 0, np.nan, codes), not ordered)
-        check = label_warnings
-    warn_each(check(series, title), DataWarning)
-    return column
+    codes = pd.Categorical(series, categories=labels_of(series, title)).codes
+    ordered = content == "category" and series.cat.ordered
+    warn_each(label_warnings(series, title), DataWarning)
+    return CodedColumn(series, np.where(codes < 0, np.nan, codes), not ordered)
+
+
+def without_wild_cells(columns: Sequence[CodedColumn], titles: Sequence[str]) -> list[CodedColumn]:
+    """With gaps in their place, so that they mislead no filling."""
+    kinds = [
+        {"M": "datetime"}.get(c.kind, "number" if c.kind in "iuf" else "category") for c in columns
+    ]
+    found, table = [], np.transpose([column.values for column in columns])
+    for column, title, wild in zip(columns, titles, wild_columns(table, kinds).T, strict=True):
+        outcome = "That stays as it is, and no gap is filled from it."
+        warn_each(wild_warning(column.series, title, wild, outcome), DataWarning)
+        found.append(
+            column._replace(
+                series=column.series.mask(wild), values=np.where(wild, np.nan, column.values)
+            )
+            if wild.any()
+            else column
+        )
+    return found

@@ -62,7 +62,7 @@ def fit_curves(table: Sequence[CodedColumn], margins: Sequence[Margin], seed: in
         # A score's mean given its interval is shrunk to zero, so divide by the share explained.
         targets = alone[d][0] / information_of(alone[d][1])[0][seen].mean(axis=0)
         # What is linear in the scores of numbers is left to the copula, which extrapolates well.
-        linear = [alone[k][0] for k in others if not (table[k].labelled or _is_date(table[k]))]
+        linear = [alone[k][0] for k in others if not (table[k].labelled or table[k].kind == "M")]
         design = np.hstack([np.ones((len(values), 1)), *linear])
         ridge = design[seen].T @ design[seen] + np.eye(design.shape[1])
         targets -= design @ np.linalg.solve(ridge, design[seen].T @ targets[seen])
@@ -74,19 +74,15 @@ def fit_curves(table: Sequence[CodedColumn], margins: Sequence[Margin], seed: in
 
 def _is_source(column: CodedColumn, margin: Margin) -> bool:
     gaps = np.isnan(column.values).mean()
-    usable = not gaps or margin.shares_scores or (_is_date(column) and gaps <= _FEW_GAPS)
+    usable = not gaps or margin.shares_scores or (column.kind == "M" and gaps <= _FEW_GAPS)
     return bool(usable and np.ptp(margin.values))
-
-
-def _is_date(column: CodedColumn) -> bool:
-    return bool(column.series.dtype.kind == "M")
 
 
 def _curve(position: int, inputs: pd.DataFrame, y: np.ndarray, seed: int) -> Curve:
     # `read_column` has warned about the columns, and the caller cannot act on advice about a fit.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
-        options = Options(varying_noise=False, seed=seed, is_sparse=True)
+        options = Options(varying_noise=False, seed=seed, keep_wild=True, is_sparse=True)
         plan = read_and_choose(inputs, y, [Gaussian()], (), None, options)
         model = HeterogeneousSVGP.from_plan(plan)
         fit(model, (inputs, y), seed=seed, progress=False)

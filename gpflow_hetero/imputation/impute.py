@@ -10,10 +10,12 @@ from ..copula.margins import Margin
 from ..copula.table import TableCopula
 from ..planning.plan import require_count
 from ..tables.columns import as_frame
+from ..tables.contents import as_days, as_numbers
 from ..tables.frames import as_foreign, collected, with_cells_of
-from .cells import CodedColumn, read_column
+from .cells import CodedColumn, read_column, without_wild_cells
 from .corrections import CorrectedCopula, learn_corrections
 from .curves import fit_curves
+from .rules import Lines, constants_of
 
 _MOST_ROWS, _MOST_STEPS, _FILLINGS = 10_000, 12, 256
 _ROWS_FOR_MARGINS, _STEPS_FOR_MARGINS = 2000, 8
@@ -25,7 +27,8 @@ def impute(table: Any, *, draws: int | None = None, seed: int = 0) -> Any:
 
     Each column keeps its own distribution, a Gaussian copula joins them, and GPs add the curves
     and interactions that it misses. A gap gets its expected value given the rest of its row,
-    rounded if the column's values are whole, or else its likeliest label.
+    rounded if the column's values are whole, or else its likeliest label. Exact sums and lines are
+    kept, and so are values that never vary within a person. Dates in the index count as a column.
 
     :param draws: return a list of this many tables, each filled at random. They differ as much as
         the gaps are uncertain, so results from them can be pooled by Rubin's rules.
@@ -40,20 +43,63 @@ def impute(table: Any, *, draws: int | None = None, seed: int = 0) -> Any:
         d: read_column(frame.iloc[:, d], f"Column {name!r}") for d, name in enumerate(frame.columns)
     }
     columns = {d: column for d, column in read.items() if column is not None}
+    titles, index = [f"Column {frame.columns[d]!r}" for d in columns], _of_index(frame.index)
+    sources = [*without_wild_cells(list(columns.values()), titles), *index] if columns else []
+    names = (frame.iloc[:, d] for d, column in read.items() if column is None)
     results = []
-    for values in _fillings(list(columns.values()), draws, seed):
+    for values in _by_the_rules(sources, [pd.factorize(each)[0] for each in names], draws, seed):
         filled = frame.copy()
-        for (d, column), own in zip(columns.items(), values, strict=True):
+        for (d, column), own in zip(columns.items(), values.T, strict=False):
             filled.isetitem(d, column.filled(own))
         results.append(_like(table, filled))
     return results[0] if draws is None else results
 
 
-def _fillings(columns: Sequence[CodedColumn], draws: int | None, seed: int) -> list[np.ndarray]:
-    """The values [D, N] of each table that is asked for."""
+def _of_index(index: pd.Index) -> list[CodedColumn]:
+    """Its dates, and any labels that several rows share."""
+    found = []
+    for level in map(index.get_level_values, range(index.nlevels)):
+        series = pd.Series(level.to_timestamp() if isinstance(level, pd.PeriodIndex) else level)
+        if series.dtype.kind in "Mm" and series.notna().any():
+            found.append(CodedColumn(series, as_days(series), False))
+        elif level.name is not None and 0 < 2 * series.nunique() <= len(series):
+            codes, is_number = pd.factorize(series)[0], series.dtype.kind in "iuf"
+            values = as_numbers(series) if is_number else np.where(codes < 0, np.nan, codes)
+            found.append(
+                CodedColumn(
+                    series if is_number else series.astype("category"), values, not is_number
+                )
+            )
+    return found
+
+
+def _by_the_rules(
+    columns: Sequence[CodedColumn], names: Sequence[np.ndarray], draws: int | None, seed: int
+) -> list[np.ndarray]:
+    """The values [N, D] of each table that is asked for, which keep what the rows obey exactly.
+
+    :param names: the codes of any text that is too varied to be a column.
+    """
     values = np.array([column.values for column in columns]).T
     if not np.isnan(values).any():
-        return [values.T] * (draws or 1)
+        return [values] * (draws or 1)
+    keys = [np.where(each < 0, np.nan, each) for each in names]
+    constants = constants_of(values, [*keys, *(x for x in values.T if not np.nansum(x % 1))])
+    for each in constants:
+        values = each.shared(values)
+    lines = Lines.of(values, [d for d, column in enumerate(columns) if column.kind in "iuf"])
+    results = _fillings(
+        [c._replace(values=x) for c, x in zip(columns, values.T, strict=True)], draws, seed
+    )
+    for each in constants:
+        results = [each.agreed(filled, np.isnan(values), draws is not None) for filled in results]
+    return results if lines is None else [lines.obeyed(filled, values) for filled in results]
+
+
+def _fillings(columns: Sequence[CodedColumn], draws: int | None, seed: int) -> list[np.ndarray]:
+    values = np.array([column.values for column in columns]).T
+    if not np.isnan(values).any():
+        return [values] * (draws or 1)
     margins = [Margin.of(column.values, column.labelled, len(values)) for column in columns]
     (N, _), S = values.shape, sum(margin.width for margin in margins)
     if S > _MOST_SCORES:
@@ -72,7 +118,7 @@ def _fillings(columns: Sequence[CodedColumn], draws: int | None, seed: int) -> l
     copula = TableCopula.learn(values[rows], margins, _MOST_STEPS, shifts[rows])
     corrections = learn_corrections(copula, values, shifts, rng)
     if draws is None:
-        return [CorrectedCopula.of(copula, corrections).typical(values, _FILLINGS, shifts).T]
+        return [CorrectedCopula.of(copula, corrections).typical(values, _FILLINGS, shifts)]
     # Each table has a copula of its own, from a bootstrap sample, and its own draw of each GP.
     errors, results = [curve.errors(draws, rng) for curve in curves], []
     for k in range(draws):
@@ -82,7 +128,7 @@ def _fillings(columns: Sequence[CodedColumn], draws: int | None, seed: int) -> l
         for curve, own in zip(curves, errors, strict=True):
             moved[:, curve.position] += own[k]
         drawn = CorrectedCopula.of(copula, corrections).drawn(rng)
-        results.append(drawn.filled(values, rng.normal(size=(N, S, 1)), moved)[0].T)
+        results.append(drawn.filled(values, rng.normal(size=(N, S, 1)), moved)[0])
     return results
 
 

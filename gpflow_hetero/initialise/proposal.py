@@ -90,9 +90,13 @@ def proposal_for(y: Tally) -> tuple[lk.OutputLikelihood, str]:
     n = y.counts
     if n.zeros and n.ones and n.zeros + n.ones == n.size:
         return lk.Bernoulli(), "only 0 and 1"
+    for top, piled, inside in (1.0, n.ones, n.shares), (100.0, n.hundreds, n.percentages):
+        is_within = piled > 1 and n.zeros + inside + piled == n.size
+        if is_within and (_piles_up(y, piled, 1) or (n.fractions and _piles_up(y, n.zeros))):
+            return lk.Bounded(lk.Gaussian(), 0.0, top), f"numbers that pile up at 0 or {top:g}"
     # Skewness is undefined for a column that is constant to within rounding.
     if not n.negatives and y.moments.spread > 1e-10 * y.moments.mean:
-        if _has_mass_at_zero(y):
+        if _piles_up(y, n.zeros):
             if n.fractions or not n.small:
                 amounts = _for_amounts(y, _LEAN_IN_A_HURDLE)
                 return lk.Hurdle(amounts), "positive amounts and many exact zeros"
@@ -111,19 +115,18 @@ def _for_amounts(y: Tally, lean: float) -> lk.OutputLikelihood:
     return lk.Gamma() if y.logs.skew < lean else lk.LogNormal()
 
 
-def _has_mass_at_zero(y: Tally) -> bool:
-    """Whether zero is twice as common as any other value, by three standard errors."""
-    return (
-        y.distinct >= _FEWEST_AMOUNTS and y.counts.zeros**0.5 > (2 + 2 * y.repeats) ** 0.5 + 3 / 2
-    )
+def _piles_up(y: Tally, count: int, factor: int = 2) -> bool:
+    """Whether a value that occurs so often is `factor` times as common as any other, clearly."""
+    return y.distinct >= _FEWEST_AMOUNTS and count**0.5 > (factor * (1 + y.repeats)) ** 0.5 + 3 / 2
 
 
 def _looks_like_counts(y: Tally) -> bool:
     """Whole numbers that start near zero, lean right and vary about as much as a Poisson's."""
-    n, (_, mean, spread, skew) = y.counts, y.moments
+    n, (_, mean, spread, _), skew = y.counts, y.moments, y.bulk.skew
     return not n.fractions and n.zeros + n.small > 0 and skew > 0.2 and spread**2 > 0.7 * mean
 
 
 def _is_clearly_skewed(y: Tally) -> bool:
     """Whether the skewness is large, is beyond chance, and is mostly removed by a logarithm."""
-    return y.moments.skew > max(0.75, 3 * (6 / y.counts.size) ** 0.5, 2 * y.logs.skew)
+    is_large = y.bulk.skew > max(0.75, 3 * (6 / y.counts.size) ** 0.5)
+    return is_large and y.moments.skew > 2 * y.logs.skew

@@ -56,7 +56,7 @@ def additive_residuals(
     :param further: columns whose linear effects are taken out too.
     """
     pairs = zip(Y.T, outputs, strict=True)
-    parts = [_as_numbers(_per_unit(X, y, output), output) for y, output in pairs]
+    parts = [_as_numbers(per_unit(X, y, output), output) for y, output in pairs]
     targets = np.hstack(parts)
     seen, targets = ~np.isnan(targets), np.nan_to_num(targets)
     sample = np.random.default_rng(0).permutation(len(X))[:_ROWS_AT_ONCE]
@@ -95,7 +95,7 @@ def observed_alike(seen: np.ndarray) -> list[list[int]]:
     return list(sets.values())
 
 
-def _per_unit(X: np.ndarray, y: np.ndarray, output: OutputLikelihood) -> np.ndarray:
+def per_unit(X: np.ndarray, y: np.ndarray, output: OutputLikelihood) -> np.ndarray:
     """A count over its exposure or its trials."""
     amounts = X[:, list(output.input_columns if output.kind == "count" else ())].prod(axis=1)
     return np.asarray(y / np.where(amounts > 0, amounts, np.nan))
@@ -110,7 +110,7 @@ def _as_numbers(y: np.ndarray, output: OutputLikelihood) -> np.ndarray:
     if output.kind == "categorical":
         classes, counts = np.unique(values, return_counts=True)
         values = 1.0 * (values == classes[np.argsort(-counts)[:_MOST_CLASSES]])
-    elif output.support[0] == 0 and values.any():
+    elif output.support[0] == 0 and output.link != "identity" and values.any():
         values = np.log(values + values[values > 0].min() * (values.min() == 0))
     values = winsorised(values)
     spread = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)

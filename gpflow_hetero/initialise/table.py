@@ -22,17 +22,19 @@ from ..tables import (
     output_columns,
     require_observations,
 )
-from ..tables.columns import own_columns
+from ..tables.columns import own_columns, require_same_rows
 from ..tables.data import naming_output
-from ..tables.data_checks import label_warnings, leak_warnings, name_warnings, number_warnings
+from ..tables.data_checks import label_warnings, leak_warnings
 from ..tables.flags import flag_names, flag_warnings
 from ..tables.frames import collected
 from ..tables.groups import Groups, named_as_groups, read_groups
-from ..tables.inputs import input_title
+from ..tables.inputs import Encoded, input_title
+from ..tables.wild import Wild
 from ..warning import DataWarning, UsageWarning, warn, warn_each
 from .agreement import proposed
 from .periodicity import time_basis
 from .residuals import Residuals, additive_residuals
+from .wild_cells import Columns, WildCells
 
 
 class Table(NamedTuple):
@@ -43,6 +45,8 @@ class Table(NamedTuple):
     :ivar y_is_real: whether Y holds function values or residuals, in place of observations.
     :ivar inputs: the distribution from which X's gaps were filled, if it had any.
     :ivar dates: X's own columns of dates by name, which know their time zones.
+    :ivar gaps: which of X's cells were missing, if any was.
+    :ivar wild: the values that were read as gaps, or None if all are to be taken as real.
     """
 
     X: np.ndarray
@@ -55,6 +59,8 @@ class Table(NamedTuple):
     y_is_real: bool = False
     inputs: InputDistribution | None = None
     dates: Mapping[str, pd.Series] = {}
+    gaps: np.ndarray | None = None
+    wild: Wild | None = None
 
     @classmethod
     def of(
@@ -67,6 +73,21 @@ class Table(NamedTuple):
     @property
     def kernel_columns(self) -> list[int]:
         return kernel_columns(self.schema, self.likelihood)
+
+    def take(self, rows: np.ndarray) -> "Table":
+        gaps = None if self.gaps is None else self.gaps[rows]
+        return self._replace(X=self.X[rows], Y=self.Y[rows], gaps=gaps)
+
+    def with_gaps(self) -> np.ndarray:
+        """X before it was filled."""
+        return self.X if self.gaps is None else np.where(self.gaps, np.nan, self.X)
+
+    def read_as(self, schema: InputSchema) -> "Table":
+        """The same rows, if some inputs have been given other parts, or flags for their gaps."""
+        X = schema.encode(self.with_gaps().view(Encoded), gaps=range(len(schema.names)))
+        inputs, gaps = InputDistribution.of(X, schema), np.isnan(X)
+        X = inputs.typical(X) if gaps.any() else X
+        return self._replace(X=X, schema=schema, inputs=inputs, gaps=gaps if gaps.any() else None)
 
     def residuals(self, inputs: Sequence[int], axes: Sequence[TimeAxis] = ()) -> Residuals:
         """Y less an additive effect of some inputs, and the seasons and slopes of some axes."""
@@ -85,6 +106,7 @@ def read_table(
     groups: Any = None,
     is_sample: bool = False,
     kernels: Any = None,
+    keep_wild: bool = False,
 ) -> Table:
     """Check and encode the data, and fit the likelihoods to its labels and scale, in place.
 
@@ -96,64 +118,81 @@ def read_table(
     schema, inputs = InputSchema.from_data(X, named), own_columns(X, "X")
     read = columns_read(kernels, len(schema.names))
     groups = read_groups(groups, schema, range(len(schema.names)) if is_sample else read)
-    schema = schema.with_groups({d for key in groups for d in key})
+    schema = schema.replacing({d for key in groups for d in key}, group=True)
     for d in read.intersection(schema.group_positions, schema.category_positions):
         warn(
             f"The kernels read the group {schema.names[d]!r}, whose new and missing labels have "
             "codes far from the others. Leave it out of their active_dims.",
             UsageWarning,
         )
-    if isinstance(outputs, HeterogeneousLikelihood):
-        raise TypeError("from_data takes the outputs themselves, and builds their container.")
-    given = None if outputs is None else name_outputs(outputs)
-    by_name = isinstance(outputs, Mapping)
-    flags = flag_names(o for o in (given or {}).values() if isinstance(o, OutputLikelihood))
-    columns = output_columns(Y, list(given) if given and by_name else None, by_name, flags)
+    given, columns, flags = _read_outputs(Y, outputs)
+    require_same_rows({"X": X, "Y": Y})
     warn_each(leak_warnings(inputs, columns), DataWarning)
-    raw_flags = {name: columns[name] for name in flags}
-    columns = {n: y for n, y in columns.items() if n not in flags or n in (given or ())}
-    if given is None:
-        given = proposed(columns)
-    if len(given) != len(columns):
-        raise ValueError(
-            f"Y has {len(columns)} columns, but there are {len(given)} likelihoods. Give one for "
-            "each column, or a dictionary that names the columns to use."
-        )
-
+    cells = WildCells(schema, inputs, columns, not keep_wild)
+    if unchosen := {name: y for name, y in cells.tame_outputs().items() if given[name] is None}:
+        given |= proposed(unchosen)
     # A noise that varies does so over the inputs of another table.
     plain = {id(o): o.portable() for o in given.values() if isinstance(o, VaryingGaussian)}
     own = [plain.get(id(output), output) for output in given.values()]
     likelihood = HeterogeneousLikelihood(dict(zip(columns, own, strict=True)), shared=shared)
-    likelihood.named = by_name or has_column_names(Y)
+    likelihood.named = isinstance(outputs, Mapping) or has_column_names(Y)
     # Labels that the caller listed are meant as they stand.
-    unlisted = [n for n, o in likelihood.outputs.items() if outputs is None or o.labels is None]
+    unlisted = [n for n, o in likelihood.outputs.items() if n in unchosen or o.labels is None]
     for name, output in likelihood.outputs.items():
         with naming_output(name):
             output.bind_inputs(schema.names)
             output.adopt_labels(columns[name])
 
     gaps = columns_with_gaps(schema, likelihood)
-    X, Y = encode_data((X, Y), schema, likelihood.outputs, likelihood.named, gaps)
+    wild = cells.as_gaps(likelihood.outputs, unchosen, gaps)
+    X, Y = encode_data((X, Y), schema, likelihood.outputs, likelihood.named, gaps, wild)
     Y = likelihood.values(Y)
     seen = ~np.isnan(Y)
     for p, (name, output) in enumerate(likelihood.outputs.items()):
         for flag, side in output.censoring_flags.items():
-            warn_each(flag_warnings(raw_flags[flag], flag, side, name, seen[:, p]), DataWarning)
+            warn_each(flag_warnings(flags[flag], flag, side, name, seen[:, p]), DataWarning)
     if not is_sample or not seen.any():
         require_observations(Y, list(columns))
     warn_each(_input_warnings(schema, inputs, named), DataWarning)
-    for name in unlisted:
-        check = number_warnings if likelihood.outputs[name].labels is None else label_warnings
-        warn_each(check(columns[name], f"Output {name!r}"), DataWarning)
+    for name in (name for name in unlisted if likelihood.outputs[name].labels is not None):
+        warn_each(label_warnings(columns[name], f"Output {name!r}"), DataWarning)
     useful = seen.any(axis=1)
-    distribution = InputDistribution.of(X[useful], schema) if np.isnan(X).any() else None
+    missing = np.isnan(X[useful]) if np.isnan(X).any() else None
+    distribution = None if missing is None else InputDistribution.of(X[useful], schema)
     X = distribution.typical(X) if distribution else X
     for output, mine in zip(likelihood.outputs.values(), own, strict=True):
         rows, same = np.nonzero(seen & [other is mine for other in own])
         output.adapt(X[rows], Y[rows, same])
     dates = {c.name: inputs[c.name] for c in schema.columns if c.kind == "datetime"}
     table = Table(X[useful], Y[useful], len(X), schema, likelihood, likelihood.function_start(X, Y))
-    return table._replace(groups=groups, inputs=distribution, dates=dates)
+    return table._replace(
+        groups=groups,
+        inputs=distribution,
+        dates=dates,
+        gaps=missing,
+        wild=None if keep_wild else wild,
+    )
+
+
+def _read_outputs(Y: Any, outputs: Outputs | None) -> tuple[dict[str, Any], Columns, Columns]:
+    """Each output's likelihood or None, its column, and the columns of any censoring flags."""
+    if isinstance(outputs, HeterogeneousLikelihood):
+        raise TypeError("from_data takes the outputs themselves, and builds their container.")
+    given, by_name = {} if outputs is None else name_outputs(outputs), isinstance(outputs, Mapping)
+    flags = flag_names(o for o in given.values() if isinstance(o, OutputLikelihood))
+    read = output_columns(Y, list(given) if by_name else None, by_name, flags)
+    columns = {name: y for name, y in read.items() if name not in flags or name in given}
+    likelihoods = list(given.values()) or [None] * len(columns)
+    if len(likelihoods) != len(columns):
+        raise ValueError(
+            f"Y has {len(columns)} columns, but there are {len(given)} likelihoods. Give one for "
+            "each column, or a dictionary that names the columns to use."
+        )
+    return (
+        dict(zip(columns, likelihoods, strict=True)),
+        columns,
+        {name: read[name] for name in flags},
+    )
 
 
 def pseudo_table(
@@ -178,12 +217,8 @@ def pseudo_table(
 def _input_warnings(
     schema: InputSchema, inputs: Mapping[str, pd.Series], named: set[str]
 ) -> Iterator[str]:
-    for column in schema.columns:
-        yield from name_warnings(column.name, input_title(column.name))
-        messages = label_warnings if column.kind == "category" else number_warnings
-        if column.group and column.kind != "category":
-            continue
+    for column in (each for each in schema.columns if each.kind == "category"):
         # A group that the caller named is meant as labels, however few rows each has.
         values = inputs[column.name]
         values = values.astype("category") if column.name in named else values
-        yield from messages(values, input_title(column.name))
+        yield from label_warnings(values, input_title(column.name))

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..likelihoods.varying import beyond_the_fence
+
 # Whole numbers that all exceed this are taken for rounded measurements, such as prices or years.
 SMALL = 20
 
@@ -41,7 +43,9 @@ class Moments(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """:ivar small: of the values above zero and up to `SMALL`."""
+    """:ivar small: of the values above zero and up to `SMALL`.
+    :ivar shares: of those between 0 and 1, and `percentages` between 0 and 100.
+    """
 
     size: int
     negatives: int
@@ -49,17 +53,22 @@ class Counts(NamedTuple):
     ones: int
     small: int
     fractions: int
+    hundreds: int
+    shares: int
+    percentages: int
 
 
 class Tally(NamedTuple):
     """The last five describe the positive values alone.
 
-    :ivar repeats: how often the commonest occurs, less one.
+    :ivar bulk: the moments without any far values, which alone would make a column look skewed.
+    :ivar repeats: how often the commonest occurs, less one. A largest value of 1 or 100 is aside.
     :ivar step: the least difference between two.
     """
 
     counts: Counts
     moments: Moments
+    bulk: Moments
     logs: Moments
     distinct: int
     repeats: int
@@ -69,10 +78,13 @@ class Tally(NamedTuple):
     @classmethod
     def of(cls, y: np.ndarray) -> "Tally":
         kinds = y < 0, y == 0, y == 1, (y > 0) & (y <= SMALL), y != np.round(y)
+        limits = y == 100, (y > 0) & (y < 1), (y > 0) & (y < 100)
         amounts, repeats = np.unique(y[y > 0], return_counts=True)
+        repeats = repeats[:-1] if y.max(initial=0) in (1, 100) else repeats
         return cls(
-            counts=Counts(len(y), *(int(each.sum()) for each in kinds)),
+            counts=Counts(len(y), *(int(each.sum()) for each in (*kinds, *limits))),
             moments=Moments.of(y),
+            bulk=Moments.of(y[~beyond_the_fence(y)]),
             logs=Moments.of(np.log(y[y > 0])),
             distinct=len(amounts),
             repeats=int(repeats.max(initial=1)) - 1,
@@ -82,11 +94,12 @@ class Tally(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Tally"]) -> "Tally":
-        counts, moments, logs, distinct, repeats, least, step = zip(*parts, strict=True)
+        counts, moments, bulk, logs, distinct, repeats, least, step = zip(*parts, strict=True)
         total = Counts(*np.sum(counts, axis=0).tolist())
         return cls(
             counts=total,
             moments=Moments.joined(np.array(moments)),
+            bulk=Moments.joined(np.array(bulk)),
             logs=Moments.joined(np.array(logs)),
             # Partitions share their small whole numbers, but hardly any other values.
             distinct=sum(distinct) if total.fractions or not total.small else max(distinct),
@@ -98,8 +111,11 @@ class Tally(NamedTuple):
     def coarse(self, least: int) -> "Tally":
         """With no number from which a value could be worked out."""
         is_enough, others = self.logs.size >= least, self.counts.size - self.counts.zeros
+        # The difference of the two would tell of the few far values, so only one leaves.
+        moments = Moments() if 0 < others < least else self.bulk.coarse(least)
         return self._replace(
-            moments=Moments() if 0 < others < least else self.moments.coarse(least),
+            moments=moments,
+            bulk=moments,
             logs=self.logs.coarse(least),
             least=_rounded(self.least, 1) if is_enough else np.inf,
             step=_rounded(self.step, 1) if is_enough else np.inf,

@@ -93,7 +93,7 @@ class GroupLevel(Level):
             if strays := 1 - np.mean(grouping.locate(X)[1]):
                 yield (
                     f"{strays:.1%} of the rows have a label of "
-                    f"{_joined(list(map(repr, names)), grouping.key)} that from_data did not see. "
+                    f"{_joined(list(map(repr, names)), grouping.key)} that the plan did not see. "
                     "Such a group gets no effect of its own, and inflates the noise. Build the "
                     "model from rows of every group, or from a category that lists every label."
                 )

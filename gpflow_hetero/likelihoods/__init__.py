@@ -2,19 +2,23 @@
 
 from .adapter import FromDistribution
 from .base import OutputLikelihood
+from .bounded import Bounded
 from .censored import Censored
 from .columns import Column
-from .counts import Binomial, ChainedPoisson, NegativeBinomial, Poisson, ZeroInflatedPoisson
+from .counts import ChainedPoisson, NegativeBinomial, Poisson, ZeroInflatedPoisson
 from .discrete import Bernoulli, Categorical, Ordinal
 from .positive import Beta, Exponential, Gamma, LogNormal, Weibull
 from .predictive import Predictive
 from .real import Gaussian, HetGaussian, StudentT
+from .successes import BetaBinomial, Binomial
 from .zeros import Hurdle, ZeroInflated
 
 __all__ = [
     "Bernoulli",
     "Beta",
+    "BetaBinomial",
     "Binomial",
+    "Bounded",
     "Categorical",
     "Censored",
     "ChainedPoisson",

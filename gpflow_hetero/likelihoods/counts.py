@@ -194,7 +194,7 @@ class NegativeBinomial(RateLikelihood):
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         size, logit = self._size_and_logit(X, F[..., 0])
-        return _log_arrangements(y, size) + y * logit - (y + size) * tf.nn.softplus(logit)
+        return log_arrangements(y, size) + y * logit - (y + size) * tf.nn.softplus(logit)
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
         rate = tf.exp(F + self._log_exposure(X)[..., None])
@@ -205,7 +205,7 @@ class NegativeBinomial(RateLikelihood):
     ) -> tf.Tensor:
         size, logit = self._size_and_logit(X, mean[:, 0])
         softplus = quadrature.expect_scalar(tf.nn.softplus, logit, cov[:, 0, 0])
-        return _log_arrangements(y, size) + y * logit - (y + size) * softplus
+        return log_arrangements(y, size) + y * logit - (y + size) * softplus
 
     def _size_and_logit(self, X: tf.Tensor, f: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         size = 1.0 / self.dispersion
@@ -324,75 +324,6 @@ class ZeroInflatedPoisson(RateLikelihood):
         return [math.log(rate), special.logit(share)], [scale, 1.0]
 
 
-@saved(trials=columns.SAVED)
-class Binomial(OutputLikelihood):
-    """The number of successes in `trials` attempts, each with probability sigmoid(f).
-
-    :param trials: a number, the name of a column of X, or a `Column`.
-    """
-
-    link = "logit"
-    kind = "count"
-    support = (0.0, np.inf)
-    _sources = ("trials",)
-
-    def __init__(self, trials: columns.Source) -> None:
-        super().__init__(latent_dim=1)
-        self.trials = columns.as_source(trials, "trials")
-        if isinstance(self.trials, float) and not self.trials.is_integer():
-            raise ValueError(f"trials must be a whole number, but got {trials!r}.")
-
-    def _trials(self, X: tf.Tensor) -> tf.Tensor:
-        return tf.maximum(columns.read(self.trials, X, "trials"), 0.0)
-
-    def _trials_array(self, X: Array) -> Array:
-        return np.maximum(columns.read_array(self.trials, X, "trials"), 0.0)
-
-    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-        n, f = self._trials(X), F[..., 0]
-        return _log_arrangements(y, n - y + 1.0) + y * f - n * tf.nn.softplus(f)
-
-    def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
-        average = self._trials(X)[..., None] * tf.sigmoid(F)
-        return average, average * tf.sigmoid(-F)
-
-    def _expected_log_prob(
-        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
-    ) -> tf.Tensor:
-        n, m = self._trials(X), mean[:, 0]
-        softplus = quadrature.expect_scalar(tf.nn.softplus, m, cov[:, 0, 0])
-        return _log_arrangements(y, n - y + 1.0) + y * m - n * softplus
-
-    def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
-        trials = self._trials_array(X).astype(np.int64)
-        return np.asarray(rng.binomial(trials, special.expit(F[..., 0])), dtype=float)
-
-    def _cdf(self, X: Array, F: Array, y: Array) -> Array:
-        failures = self._trials_array(X) - y
-        below = special.betainc(np.maximum(failures, 1), y + 1, special.expit(-F[..., 0]))
-        return np.where(failures > 0, below, 1.0)
-
-    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
-        return tails.binomial(y, self._trials(X), F[..., 0], upper)
-
-    def largest_value(self, X: Array) -> Array:
-        return self._trials_array(X)
-
-    def _check(self, X: Array, y: Array) -> None:
-        observed, trials = ~np.isnan(y), columns.read_array(self.trials, X, "trials")
-        whole = "a whole number of at least 0"
-        remedy = "Give the number of successes, not their share, or use Beta for proportions."
-        reject(observed & ~self.possible(y), y, whole, remedy)
-        remedy = "Correct it, or set the row's successes to NaN."
-        reject(observed & ~self.possible(trials), trials, whole, remedy, "the number of trials")
-        if np.any(y > trials):
-            limit = f"a count of at most its {trials[np.argmax(y > trials)]:.12g} trials"
-            reject(y > trials, y, limit, "Check trials=, or set the row's successes to NaN.")
-
-    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
-        return [special.logit((y.sum() + 0.5) / (self._trials_array(X).sum() + 1))], [1.0]
-
-
 def _poisson_log_density(log_rate: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
     return y * log_rate - tf.exp(log_rate) - tf.math.lgamma(y + 1.0)
 
@@ -401,7 +332,7 @@ def _expected_poisson(mean: tf.Tensor, variance: tf.Tensor, y: tf.Tensor) -> tf.
     return y * mean - quadrature.expected_exp(mean, variance) - tf.math.lgamma(y + 1.0)
 
 
-def _log_arrangements(y: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+def log_arrangements(y: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     """log C(y + size − 1, y), in double precision because its terms nearly cancel."""
     k, r = tf.cast(y, tf.float64), tf.cast(size, tf.float64)
     return tf.cast(tf.math.lgamma(k + r) - tf.math.lgamma(r) - tf.math.lgamma(k + 1.0), y.dtype)

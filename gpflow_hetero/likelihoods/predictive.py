@@ -234,6 +234,13 @@ class Predictive:
         result[inside] = self._inner_cdf(rows, y)[repeats]
         return result
 
+    def cdf_below(self, rows: Array, y: Array) -> Array:
+        """P(Y < y), for numbers and counts.
+
+        :meta private:
+        """
+        return self.cdf_at(rows, np.nextafter(y.astype(float), -np.inf))
+
     def _quantile(self, p: float) -> Array:
         if self.kind in _CLASS_KINDS:
             below = self._probabilities.cumsum(1)[:, :-1]
@@ -254,8 +261,11 @@ class Predictive:
         :meta private:
         """
         result = np.full(len(rows), self.likelihood.support[0], float)
-        # The search cannot reach a point mass at the end of the support.
+        # The search cannot reach a point mass at an end of the support.
         above = self.cdf_at(rows, result) < levels
+        if (high := self.likelihood.support[1]) in self.likelihood.atoms:
+            at_top = self.cdf_below(rows, np.full(len(rows), high)) < levels
+            result[at_top], above = high, above & ~at_top
         if above.any():
             result[above] = self._search(rows[above], levels[above], pilot_draws)
         return result

@@ -23,7 +23,7 @@ from .noise_profile import NoiseProfile
 from .positive import LogNormal
 from .real import Gaussian
 
-_WILD_CHANCE = 1e-6
+WILD_CHANCE = 1e-6
 _FENCE = 5.0  # Times the range of the middle 80% of the values.
 _FAR_ROWS_TO_CHECK = 50
 # The variance of y grows as exp of that of log y, so one outlier could otherwise make it absurd.
@@ -109,6 +109,11 @@ class VaryingGaussian(Gaussian):
         slope, precision = tf.reduce_sum(weights * misfits, 1), tf.reduce_sum(weights, 1)
         return LeftOut(log_density, slope / scale, precision / scale)
 
+    def weights(self, X: Array, mean: Array, variance: Array, y: Array) -> Array:
+        """How much each value counts beside one that has the narrowest noise, given f's moments."""
+        precision = self.left_out(*map(as_tensor, (X, mean, variance, y))).precision
+        return as_array(precision * self._normals(X).variances[:, 0])
+
     def _normals(self, X: Any) -> Normals:
         X, variance = as_tensor(X), value_of(self.variance)
         if X.shape[-1] not in (None, len(self.profile.counts)):
@@ -193,7 +198,7 @@ class VaryingGaussian(Gaussian):
     def _adapt(self, X: Array, y: Array) -> None:
         (centre,), (spread,) = self._start(X, y)
         self._adapt_to_variance(spread**2)
-        self.wild.assign(as_tensor([math.log(_WILD_CHANCE), centre, spread]))
+        self.wild.assign(as_tensor([math.log(WILD_CHANCE), centre, spread]))
 
     def on_link_scale(self, y: Array) -> Array:
         return np.log(y) if self.link == "log" else y
@@ -225,12 +230,16 @@ def _mixture_cdf(y: Array, log_chances: Array, centres: Array, variances: Array)
     return np.asarray(special.ndtr(z) @ np.exp(log_chances))
 
 
-def is_wild(X: Array, y: Array) -> Array:
-    """The values far beyond the others, unless they lie together in X, as those of a peak do."""
+def beyond_the_fence(y: Array) -> Array:
     if not len(y):
         return np.zeros(0, bool)
     low, high = np.quantile(y, 0.1, method="higher"), np.quantile(y, 0.9, method="lower")
-    far = (np.abs(y - np.median(y)) > _FENCE * (high - low)) & (high > low)
+    return np.asarray((np.abs(y - np.median(y)) > _FENCE * (high - low)) & (high > low))
+
+
+def is_wild(X: Array, y: Array) -> Array:
+    """The values far beyond the others, unless they lie together in X, as those of a peak do."""
+    far = beyond_the_fence(y)
     if not len(rows := np.flatnonzero(far)[:_FAR_ROWS_TO_CHECK]):
         return far
     points = np.nan_to_num(X / np.maximum(np.nanstd(X, axis=0), 1e-300))

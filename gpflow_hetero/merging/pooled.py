@@ -78,7 +78,7 @@ def module_of_tables(
     (X, Y), columns = (np.array(each, float) for each in rows), gp.likelihood.columns
     is_plain = least == 1 and len(X) <= limits.pools
     ids = columns_of_people(gp.schema, X, np.ones(len(X)), least)
-    schema = gp.schema.with_groups({*gp.schema.group_positions, *ids})
+    schema = gp.schema.replacing(ids, group=True)
     people = people_of(schema, X)
     if not is_plain:
         for own, shown in zip(columns, _shown_values(gp, schema, X, Y, least).T, strict=True):

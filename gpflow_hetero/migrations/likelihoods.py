@@ -61,4 +61,4 @@ def _unordered(state: State) -> None:
 
 @migration(InputColumn, to=2)
 def _input_column(state: State) -> None:
-    add_missing(state, group=False)
+    add_missing(state, group=False, ignored=False, west=None, flags=None)

@@ -26,6 +26,7 @@ _UNSAID = np.True_
 def _model(state: State) -> None:
     add_missing(state, levels=(), cells=None, scatter=None, pseudo_rows=None, copula=None)
     add_missing(state, input_distribution=None, input_gradients=None, held_rows=None)
+    add_missing(state, wild=None, outliers=(), request=None)
 
 
 @migration(ContinualSVGP, to=2)

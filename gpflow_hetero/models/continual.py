@@ -177,6 +177,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         trend: Any = "auto",
         seasons: Any = "auto",
         varying_noise: Any = "auto",
+        keep_wild: bool = False,
         seed: int = 0,
         half_life: float | None = None,
         carry: Carry = "sites",
@@ -209,6 +210,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
             trend=trend,
             seasons=seasons,
             varying_noise=varying_noise,
+            keep_wild=keep_wild,
             seed=seed,
             is_sample=True,
         )

@@ -1,5 +1,6 @@
 """The heterogeneous multi-output GP of Moreno-Muñoz, Artés-Rodríguez and Álvarez (2018)."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
@@ -37,9 +38,13 @@ from ..planning.build import build
 from ..planning.choose import read_and_choose
 from ..planning.options import Options
 from ..planning.plan import Kernels, Plan
+from ..planning.request import Request
 from ..sites.gradients import InputGradients
 from ..storage import FLAG, OPTIONAL, saved
 from ..tables import InputSchema, row_index
+from ..tables.frames import collected
+from ..tables.inputs import Encoded
+from ..tables.wild import Cell, Wild
 from ..threads import one_blas_thread
 from .posterior import LatentPosterior
 
@@ -57,6 +62,9 @@ Model = TypeVar("Model", bound="HeterogeneousSVGP")
     copula=Copula | None,
     input_distribution=InputDistribution | None,
     input_gradients=InputGradients | None,
+    wild=Wild | None,
+    outliers=tuple,
+    request=Request | None,
 )
 class HeterogeneousSVGP(gpflow.models.SVGP):
     """A sparse variational GP whose outputs differ in type, and may be missing.
@@ -78,6 +86,9 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         "copula",
         "input_distribution",
         "input_gradients",
+        "outliers",
+        "request",
+        "wild",
     )
     levels: Sequence[Level] = ()
     """The local latents that `from_data` added for groups, or for a map's or series' detail."""
@@ -95,6 +106,12 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     """What `from_data` or `fit` learnt of X, which stands in for missing inputs."""
     input_gradients: InputGradients | None = None
     """What `fit` left unexplained along each input, from which `effect` undoes the priors' pull."""
+    wild: Wild | None = None
+    """The values of its table that it reads as gaps. `summary` names them."""
+    outliers: tuple[Cell, ...] = ()
+    """The values that `fit` all but ignored. `summary` names them too."""
+    request: Request | None = None
+    """What `from_data` was asked, by which `fit` builds it again for other rows."""
 
     def __init__(
         self,
@@ -151,12 +168,14 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         trend: Any = "auto",
         seasons: Any = "auto",
         varying_noise: Any = "auto",
+        keep_wild: bool = False,
         seed: int = 0,
     ) -> Model:
         """Build a model whose starting values suit the data. It still needs `fit`.
 
         :param outputs: a likelihood for each column of Y, by name or in a list. They are copied.
-            By default they are proposed from the columns, and the choice is logged.
+            By default they are proposed from the columns, and the choice is logged. So is one
+            that is given as None.
         :param num_latent_gps: by default one for each function, up to twelve. A lone
             `Categorical` gets one for each class.
         :param num_inducing: the points of each latent, or as many as X has distinct rows. By
@@ -173,8 +192,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             inputs, or levels of detail if the data is a large map or a long series.
         :param groups: inputs whose labels each get their own level, as in `["pupil", "teacher"]`,
             or their own curve, as in `{"patient": ["year"]}`. A tuple of names is one group,
-            nested. A text or category input with over 50 labels becomes a group too, unless this
-            is False.
+            nested. A text or category input with over 50 labels becomes a group too, and so do
+            numbers that are ids, unless this is False.
         :param trend: True, False, or the inputs that have a trend. "auto" gives one to a date
             where the data shows it.
         :param seasons: the periods of the date input, such as `["1D", "7D", "365.25D"]`, or those
@@ -182,6 +201,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             that the data shows, and True all that the record is long enough for.
         :param varying_noise: whether the noise of a `Gaussian` or `LogNormal` may vary between
             rows, and have heavy tails.
+        :param keep_wild: take every value as real. By default a marker such as -999, or a value
+            far beyond the rest of its column, is read as a gap.
         """
         options = Options(
             num_latent_gps=num_latent_gps,
@@ -192,9 +213,13 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             trend=trend,
             seasons=seasons,
             varying_noise=varying_noise,
+            keep_wild=keep_wild,
             seed=seed,
         )
-        return cls.from_plan(read_and_choose(X, Y, outputs, shared, groups, options))
+        data = X, Y = collected(X, Y)
+        model = cls.from_plan(read_and_choose(X, Y, outputs, shared, groups, options))
+        model.request = Request.of(model.as_sparse_gp(), data, options, outputs, shared, groups)
+        return model
 
     @classmethod
     def from_plan(cls: type[Model], plan: Plan) -> Model:
@@ -222,7 +247,9 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         With Y, missing inputs are filled in for training. Without it they stay NaN.
         """
         gp = self.as_sparse_gp()
-        return gp.encode_inputs(X) if Y is None else gp.encode((X, Y))
+        X, Y = (gp.encode_inputs(X), None) if Y is None else gp.encode((X, Y))
+        X = X.view(Encoded) if gp.schema.has_numbers_for_labels else X
+        return X if Y is None else (X, Y)
 
     @converted_only_for_user_code
     def elbo(self, data: Any) -> tf.Tensor:
@@ -391,10 +418,19 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         """
         return SparseGP(self, self._schema, self._points_are_rows)
 
+    def take_names_of(self, other: "HeterogeneousSVGP") -> None:
+        """Match columns by name or by position, as that model does.
+
+        :meta private:
+        """
+        self._schema = dataclasses.replace(self._schema, named=other.as_sparse_gp().schema.named)
+        self.likelihood.named = other.likelihood.named
+
     def _follow(self, plan: Plan, points_are_rows: bool) -> None:
         """Take what a plan has beyond the arguments of an SVGP."""
         table = plan.table
         self._schema, self._points_are_rows = table.schema, points_are_rows
+        self.wild = table.wild
         self.input_distribution = table.inputs or InputDistribution.of(table.X, table.schema)
         if plan.exact:
             self._add_cells()

@@ -7,12 +7,16 @@ from typing import Any
 import gpflow
 import numpy as np
 
+from ..core.copies import originals
+from ..initialise.identifiers import numbered_groups, without_row_numbers
 from ..initialise.metric import default_metric, time_columns
 from ..initialise.table import Table, read_table
+from ..initialise.telling_gaps import telling_gaps
 from ..kernels import Additive, Linear, Rough, Term, TimeAxis
 from ..kernels.table import usual_terms
 from ..likelihoods.heterogeneous import Outputs
 from ..structure import copied
+from ..tables.columns import listed_names
 from ..threads import one_blas_thread
 from .levels import choose_levels, need_inducing_points
 from .options import ARGUMENTS, Options, is_auto
@@ -51,8 +55,29 @@ def read_and_choose(
         (dict(outputs) if isinstance(outputs, Mapping) else outputs, asked.kernels)
     )
     with one_blas_thread():
-        table = read_table(X, Y, outputs, shared, groups, asked.is_sample, kernels)
+        table = read_table(X, Y, outputs, shared, groups, asked.is_sample, kernels, asked.keep_wild)
+        if kernels is None:
+            table = _as_it_is_meant(table, asked, groups is not False)
         return choose(table, dataclasses.replace(asked, kernels=kernels))
+
+
+def _as_it_is_meant(table: Table, options: Options, finds_groups: bool) -> Table:
+    """Without row numbers or copied rows, and with groups for ids and inputs for telling gaps."""
+    given = options.trend, options.seasons, options.detail
+    words = {
+        str(name) for each in given for names in listed_names(each) for name in listed_names(names)
+    }
+    named = {d for d, name in enumerate(table.schema.names) if {name, str(d)} & words}
+    named.update(d for over in table.groups.values() for d in over or ())
+    table = without_row_numbers(table, named)
+    kept = originals(list(table.likelihood.outputs.values()), table.X, table.Y)
+    once = table.take(kept)
+    ids = numbered_groups(once, named) if finds_groups and not options.is_sample else []
+    schema = table.schema.replacing(ids, group=True)
+    schema = schema.flagging(telling_gaps(once._replace(schema=schema)))
+    if schema != table.schema or not kept.all():
+        table = table.read_as(schema).take(kept)
+    return table._replace(groups=table.groups | {(d,): None for d in ids})
 
 
 def choose(table: Table, options: Options) -> Plan:

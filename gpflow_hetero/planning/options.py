@@ -28,6 +28,7 @@ class Options:
     trend: Any = "auto"
     seasons: Any = "auto"
     varying_noise: Any = "auto"
+    keep_wild: bool = False
     seed: int = 0
     terms: Sequence[Term] | None = None
     axes: Sequence[TimeAxis] = ()

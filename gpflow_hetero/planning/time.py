@@ -29,6 +29,9 @@ def time_axes(table: Table, trend: Any, seasons: Any, is_sample: bool) -> list[T
     schema, columns = table.schema, table.kernel_columns
     numeric = [d for d in columns if d not in schema.category_positions]
     dates = [d for d in numeric if schema.columns[d].kind == "datetime"]
+    if table.gaps is not None:
+        # A date that was filled in lies between the real ones, and would fake a season.
+        table = table.take(~table.gaps[:, dates].any(axis=1))
     seasons = bool(seasons) if isinstance(seasons, np.bool_) else seasons
     periods = _read_seasons(seasons, table, dates, numeric)
     phases = {

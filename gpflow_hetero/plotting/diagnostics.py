@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from ..core.correlation import output_correlation
 from ..core.sources import view_for_predictions
 from ..likelihoods import Predictive
+from ..tables.inputs import Encoded
 from ..training.history import History
 from .axes import axes_or_new, distinct_colours, label_ticks, side_legend
 
@@ -42,7 +43,7 @@ def plot_calibration(model: GPModel, data: Any, *, ax: Axes | None = None) -> Ax
     X, Y = gp.encode(data, fill=False)
     count, lines, sides = len(gp.output_names), {}, gp.likelihood.censoring(Y)
     ax, colours = axes_or_new(ax, (6.4, 4.0) if count <= 10 else (9, 5.5)), distinct_colours(count)
-    for p, (name, predictive) in enumerate(gp.predict_outputs(X).items()):
+    for p, (name, predictive) in enumerate(gp.predict_outputs(X.view(Encoded)).items()):
         if (seen := ~np.isnan(Y[:, p])).any():
             values = predictive.kind in ("continuous", "count") or sides[:, p].any()
             cells = predictive.take(seen), Y[seen, p]

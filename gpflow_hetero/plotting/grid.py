@@ -9,6 +9,7 @@ from matplotlib.axis import Axis
 
 from ..core.view import SparseGP
 from ..tables.columns import shortened
+from ..tables.inputs import Encoded
 from .axes import caption, date_ticks, label, label_ticks
 
 Along = str | int | Sequence[str | int] | None
@@ -33,7 +34,8 @@ class Grid:
         if along is None:
             offsets = [c for output in gp.outputs for c in output.input_columns]
             fixed = {*held, *offsets, *gp.schema.group_positions}
-            free = [d for d in range(len(names)) if d not in fixed] or [0]
+            given = enumerate(gp.schema.given.columns)
+            free = [d for d, column in given if not (d in fixed or column.ignored)] or [0]
             numeric = [d for d in free if d not in categories]
             along = numeric if len(free) == len(numeric) == 2 else (numeric or free)[:1]
         along = [along] if isinstance(along, str | int | np.integer) else along
@@ -59,7 +61,7 @@ class Grid:
             for d in self.positions
         ]
         mesh = np.stack(np.meshgrid(*self.ticks), -1).reshape(-1, len(along))
-        self.rows = np.tile(typical, (len(mesh), 1))
+        self.rows = np.tile(typical, (len(mesh), 1)).view(Encoded)
         self.rows[:, self.positions] = mesh
         held_first = dict.fromkeys([*held, *range(len(names))])
         self.others = [d for d in held_first if d not in self.positions]

@@ -60,7 +60,7 @@ class ExactUpdate(Update):
             return
         # Of two copies, the later one stays, as it has faded less.
         X, Y = (np.vstack(each) for each in zip(store.numpy()[:2], self.rows, strict=True))
-        kept = originals(gp, X[::-1], Y[::-1])[::-1]
+        kept = originals(gp.outputs, X[::-1], Y[::-1])[::-1]
         old, new = np.split(kept, [len(X) - len(self.rows[0])])
         store.keep(old)
         self.rows = self.rows[0][new], self.rows[1][new]

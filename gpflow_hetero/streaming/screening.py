@@ -8,10 +8,15 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 
+from ..core.batch import Rows
+from ..core.prior import inducing_sets
 from ..likelihoods import OutputLikelihood
 from ..likelihoods.varying import VaryingGaussian
-from ..warning import DataWarning, warn
+from ..tables.inputs import Encoded, input_title
+from ..tables.wild import markers, wild_columns, wild_warning
+from ..warning import DataWarning, warn, warn_each
 from .view import StreamGP
 
 # For each output by position, the last few values, if they were all far out.
@@ -59,6 +64,40 @@ def wild_values(
                 DataWarning,
             )
     return wild, suspects
+
+
+def without_markers(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> Rows:
+    """A batch with gaps for its wild inputs and for values such as -999, as in `from_data`.
+
+    A few rows are too few to judge an input by, so the inducing points stand for the past.
+    """
+    schema, past, inputs = gp.schema, inducing_sets(gp.model.inducing_variable)[0].Z.numpy(), {}
+    may_lack, outcome = (
+        gp.inputs_with_gaps() - {*schema.group_positions},
+        f"That is left out. {_INSIST}",
+    )
+    kinds = [c.kind if d in may_lack else "category" for d, c in enumerate(schema.columns)]
+    for d, wild in enumerate(wild_columns(np.c_[X, Y], kinds)[:, : len(kinds)].T):
+        if kinds[d] == "number":
+            wild |= markers(np.r_[X[:, d], past[:, d]])[: len(X)]
+        if wild.any():
+            inputs[schema.names[d]] = np.unique(X[wild, d])
+            title = input_title(schema.names[d])
+            warn_each(wild_warning(pd.Series(X[:, d]), title, wild, outcome), DataWarning)
+    for (name, output), columns in zip(
+        gp.likelihood.outputs.items(), gp.likelihood.columns, strict=True
+    ):
+        if (
+            output.labels is None
+            and len(columns) == 1
+            and (wild := markers(Y[:, columns[0]])).any()
+        ):
+            y = pd.Series(Y[:, columns[0]])
+            warn_each(wild_warning(y, f"Output {name!r}", wild, outcome), DataWarning)
+            Y[wild, columns[0]] = np.nan
+    if inputs:
+        X = schema.encode(X.view(Encoded), False, gp.inputs_with_gaps(), inputs).astype(X.dtype)
+    return X, Y
 
 
 def _refuse_other_units(name: str, y: np.ndarray, mean: float, scale: float) -> None:

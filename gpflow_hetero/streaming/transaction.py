@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ..core.batch import Rows
 from ..core.compiled import Compiler
@@ -14,9 +13,7 @@ from ..core.dependence import learn_copula
 from ..optimise.driver import Settings
 from ..optimise.steps import TrainingError
 from ..tables.data import split_pair
-from ..tables.data_checks import number_warnings
-from ..tables.inputs import input_title
-from ..warning import DataWarning, FitWarning, warn_each
+from ..warning import FitWarning, warn_each
 from .exact_update import ExactUpdate
 from .global_update import GlobalUpdate
 from .local_update import LocalUpdate
@@ -24,7 +21,7 @@ from .past import add_sketches
 from .proposals import better_plan, encode_openly, open_outputs, outgrown_proposals, possible_values
 from .report import UpdateReport
 from .review import is_due_with
-from .screening import wild_values
+from .screening import wild_values, without_markers
 from .trainer import Trainer
 from .update import Update
 from .view import StreamGP
@@ -60,6 +57,8 @@ def transaction(
     gp.schema = gp.schema.admitting(data[0])
     positions = [] if request.keeps_variables else open_outputs(gp)
     given, Y = encode_openly(gp, data, positions)
+    if not request.force:
+        given, Y = without_markers(gp, given, Y)
     X, values = gp.filled(given), gp.likelihood.values(Y)
     skipped = model.ledger.has(request.batch_id) or np.isnan(values).all()
     report = UpdateReport(np.full(values.shape, np.nan), skipped, num_inducing=gp.points_in_use())
@@ -111,7 +110,6 @@ def _screened(
         wild, gp.suspects = wild_values(gp, values, report.log_density, gp.suspects)
         for columns, rows in zip(gp.likelihood.columns, wild.T, strict=True):
             Y[np.ix_(rows, columns)] = np.nan
-    _warn_of_markers(gp, X, gp.likelihood.values(Y))
     must_change = bool(np.any(np.isnan(possible) & ~np.isnan(Y)))
     may_change = positions and not request.filtering and is_due_with(gp, values)
     if (must_change or may_change) and (plan := better_plan(gp, (X, Y), positions)):
@@ -157,13 +155,3 @@ def _conclude(update: Update, request: Request, report: UpdateReport, inputs: np
     report.steps, report.approximation_cost = update.trainer.steps, update.cost
     gp.keep_copula(copula)
     report.num_inducing = gp.points_in_use()
-
-
-def _warn_of_markers(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> None:
-    """Question values such as -999 in every batch, since what is absorbed cannot be taken out."""
-    for column, x in zip(gp.schema.columns, X.T, strict=True):
-        if column.kind == "number" and not column.group:
-            warn_each(number_warnings(pd.Series(x), input_title(column.name)), DataWarning)
-    for (name, output), y in zip(gp.likelihood.outputs.items(), Y.T, strict=True):
-        if output.labels is None:
-            warn_each(number_warnings(pd.Series(y), f"Output {name!r}"), DataWarning)

@@ -12,6 +12,7 @@ from .flags import Flagged, encode_flag, flag_names
 from .frames import collected
 from .inputs import InputSchema
 from .outputs import output_columns
+from .wild import Wild, blanked
 
 _FEWEST_IN_SAMPLE = 200
 
@@ -30,6 +31,7 @@ def encode_data(
     outputs: Mapping[str, Output],
     by_name: bool,
     gaps: Collection[int] = (),
+    wild: Wild | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The pair `data` as floats, X [N, D] and Y [N, P], with NaN in Y where not observed.
 
@@ -38,6 +40,7 @@ def encode_data(
     Any censoring flags are further columns of Y, which are NaN where their outputs are.
 
     :param gaps: the columns of X that may hold NaN too.
+    :param wild: the values to read as gaps.
     """
     raw_X, raw_Y = split_pair(data, "The data")
     flags = flag_names(outputs.values())
@@ -48,11 +51,13 @@ def encode_data(
     for p, (name, likelihood) in enumerate(outputs.items()):
         with naming_output(name):
             Y[:, p] = likelihood.encode(columns[name])
+    wild = wild or Wild()
+    blanked(Y, list(outputs), wild.outputs)
     position = {name: k for k, name in enumerate(columns)}
     for flag in flags:
         marked = [position[name] for name, each in outputs.items() if flag in each.censoring_flags]
         Y[:, position[flag]] = encode_flag(columns[flag], ~np.isnan(Y[:, marked]).all(axis=1))
-    X = schema.encode(raw_X, np.isnan(Y).all(axis=1), gaps)
+    X = schema.encode(raw_X, np.isnan(Y).all(axis=1), gaps, wild.inputs)
     for p, (name, likelihood) in enumerate(outputs.items()):
         marks = (Y[:, position[flag]] for flag in likelihood.censoring_flags)
         with naming_output(name):

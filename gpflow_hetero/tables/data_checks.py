@@ -1,6 +1,5 @@
 """Checks for likely mistakes in a table. Each check yields the messages of its warnings."""
 
-import itertools
 import re
 import unicodedata
 from collections import defaultdict
@@ -10,15 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .columns import first_bad, quote, show
-from .contents import as_days, as_numbers
+from .columns import first_bad, quote
+from .contents import as_numbers
 
 # Fewer distinct values than this can be all different, or equal another column's, by chance.
 _MANY = 10
 _ROWS_TO_COMPARE = 1000
 _MISSING_WORDS = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "-999", "-9999"}
 _AMOUNT = re.compile(r"\s*[-+−]?\d[\d.,]*\s*[^\d.,]+")
-_NINES = re.compile(r"-9+(\.9+)?|99+(\.9)?")
 
 
 def label_warnings(column: pd.Series, title: str) -> Iterator[str]:
@@ -86,42 +84,6 @@ def lookalike(known: Iterable[Any], new: Iterable[Any]) -> tuple[Any, Any] | Non
     return next(((each, spellings[plain(each)]) for each in new if plain(each) in spellings), None)
 
 
-def number_warnings(column: pd.Series, title: str) -> Iterator[str]:
-    """Warnings about values that look like markers for missing data, such as -999 or 1900-01-01."""
-    is_time = column.dtype.kind == "M"
-    values = as_days(column) if is_time else as_numbers(column)
-    distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
-    # Up to two markers at each end are set aside together, as they would hide each other.
-    for low, high in sorted(itertools.product(range(3), repeat=2), key=sum, reverse=True):
-        if low + high + 2 > len(distinct):
-            continue
-        rest = distinct[low : len(distinct) - high]
-        ends = [*range(low), *range(len(distinct) - high, len(distinct))]
-        if all(_is_far(distinct[end], rest) for end in ends):
-            first, last = (
-                show(column[values == edge].iloc[0]) if is_time else f"{edge:g}"
-                for edge in rest[[0, -1]]
-            )
-            # A zero far from the rest is a real value in zero-inflated data.
-            for end in (end for end in ends if (is_time or distinct[end]) and counts[end] > 1):
-                yield (
-                    f"{title} has {first_bad(column, values == distinct[end])} and in "
-                    f"{counts[end] - 1} more row(s), far outside the rest, which run from "
-                    f"{first} to {last}. It is taken for a real value. If it marks a "
-                    "missing one, replace it with NaN."
-                )
-            return
-
-
-def name_warnings(name: str, title: str) -> Iterator[str]:
-    """Warnings about a column that had no name in its file."""
-    if name.startswith("Unnamed: "):
-        yield (
-            f"{title} had no name in its file. If it holds row numbers, read the file with "
-            "index_col=0. If the names are in a later line, pass that line as header=."
-        )
-
-
 def leak_warnings(
     inputs: Mapping[str, pd.Series], outputs: Mapping[str, pd.Series]
 ) -> Iterator[str]:
@@ -138,18 +100,6 @@ def leak_warnings(
                     f"Output {output!r} is also the column {name!r} of X, so the model would "
                     "predict it from itself. Leave it out of X."
                 )
-
-
-def _is_far(value: float, rest: np.ndarray) -> bool:
-    """Whether `value` is beyond the tail of the sorted, distinct values `rest`."""
-    near, opposite = (rest[0], rest[-1]) if value < rest[0] else (rest[-1], rest[0])
-    # Distances are from the opposite end, in units of the range.
-    distance = (value - opposite) / (near - opposite)
-    if _NINES.fullmatch(f"{value:.7g}"):
-        return bool(distance > 2 or value < 0 <= near)
-    # A long tail may well reach further still. Without one, the median is half way along.
-    tail = (near - opposite) / (rest[len(rest) // 2] - opposite) if len(rest) >= 5 else np.inf
-    return bool(distance > max(tail, 2) ** 2)
 
 
 def _folded(label: str) -> str:

@@ -37,7 +37,9 @@ def has_names(foreign: Any) -> bool:
 def collected(*tables: Any) -> list[Any]:
     """The tables, with each lazy query run once. A second run may order its rows differently."""
     foreign = {id(table): as_foreign(table) for table in tables}
-    results = {key: f.collect() for key, f in foreign.items() if isinstance(f, nw.LazyFrame)}
+    results = {
+        key: f.collect().to_native() for key, f in foreign.items() if isinstance(f, nw.LazyFrame)
+    }
     return [results.get(id(table), table) for table in tables]
 
 
@@ -45,7 +47,7 @@ def to_pandas(foreign: Any) -> pd.DataFrame:
     """The result of `as_foreign` as a DataFrame, with its rows numbered from 0."""
     if isinstance(foreign, nw.Series):
         return _column(foreign).to_frame(foreign.name or 0)
-    (frame,) = collected(foreign)
+    frame = foreign.collect() if isinstance(foreign, nw.LazyFrame) else foreign
     names = [name for name in frame.columns if not _STORED_INDEX.fullmatch(str(name))]
     return pd.DataFrame({name: _column(frame.get_column(name)) for name in names})
 
@@ -69,17 +71,42 @@ def _column(series: nw.Series) -> pd.Series:
     return pd.Series(series.to_numpy())
 
 
+def with_categories(frame: nw.DataFrame) -> Any:
+    """In its own library's type, with text that keeps all its labels when some rows are taken."""
+
+    def listing(series: nw.Series) -> nw.Series:
+        values = _column(series).astype("category")
+        if series.implementation.is_polars():
+            return series.cast(nw.Enum(values.cat.categories))
+        return as_foreign(nw.dependencies.get_pyarrow().array(values)).alias(series.name)
+
+    kinds = (nw.String, nw.Categorical) if frame.implementation.is_polars() else (nw.String,)
+    return frame.with_columns(
+        listing(s) for s in frame.iter_columns() if s.dtype in kinds
+    ).to_native()
+
+
 def with_cells_of(foreign: Any, filled: pd.DataFrame) -> Any:
     """The result of `as_foreign` in its own library's type, with the gaps that `filled` closes."""
 
     def refilled(series: nw.Series, values: pd.Series) -> nw.Series:
-        if _column(series).count() == values.count():
+        old = _column(series)
+        if not len(rows := np.flatnonzero(old.isna() & values.notna())):
             return series
-        new = nw.new_series(series.name, values.tolist(), backend=series.implementation)
-        if series.implementation.is_pyarrow():
-            cast = new.to_native().cast(series.to_native().type)
-            return nw.from_native(cast, series_only=True).alias(series.name)
-        return new.cast(series.dtype)
+        if old.dtype.kind in "iuf":
+            new = list(map(int if series.dtype.is_integer() else float, values.iloc[rows]))
+            return series.scatter(
+                rows.tolist(), nw.new_series("", new, series.dtype, backend=series.implementation)
+            )
+        # Any other filling is a copy of a cell, which keeps a dictionary's order and a time's unit.
+        codes, seen, sources = (
+            pd.factorize(values)[0],
+            np.flatnonzero(old.notna()),
+            np.arange(len(old)),
+        )
+        distinct, first = np.unique(codes[seen], return_index=True)
+        sources[rows] = seen[first[np.searchsorted(distinct, codes[rows])]]
+        return series[sources]
 
     if isinstance(foreign, nw.Series):
         return refilled(foreign, filled.iloc[:, 0]).to_native()

@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 # those are to be found.
 Groups = dict[tuple[int, ...], tuple[int, ...] | None]
 
-_MOST_GLOBAL_LABELS = 50
+MOST_GLOBAL_LABELS = 50
 
 
 def read_groups(groups: Any, schema: InputSchema, taken: Collection[int] = ()) -> Groups:
@@ -35,7 +35,7 @@ def read_groups(groups: Any, schema: InputSchema, taken: Collection[int] = ()) -
                 "in groups=['school', ('school', 'room')]."
             )
     for d, column in enumerate(schema.columns):
-        if d not in {*named, *taken} and len(column.labels) > _MOST_GLOBAL_LABELS:
+        if d not in {*named, *taken} and len(column.labels) > MOST_GLOBAL_LABELS:
             logger.info("%r has %d labels, so it becomes a group.", column.name, len(column.labels))
             found[d,] = None
     return found

@@ -1,13 +1,14 @@
 """The schema of a model's inputs, which encodes every later X as it did the first."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import tensorflow as tf
 
-from ..storage import FLAG, saved
+from ..storage import FLAG, OPTIONAL, saved
 from ..warning import DataWarning, warn
 from .clocks import zone_of
 from .columns import (
@@ -22,14 +23,29 @@ from .columns import (
     quote,
     require_width,
 )
-from .contents import as_days, as_numbers, content_of, labels_of, non_numbers
+from .contents import as_days, as_numbers, content_of, is_number, labels_of, non_numbers
 from .data_checks import lookalike, name_spellings
+from .longitudes import east_of, western_edge
+from .wild import blanked
 
 # In a module, and so in an ensemble, this label stands for any that the module keeps back.
 WITHHELD = "(withheld)"
 
 
-@saved(name=str, kind=str, labels=tuple, zoned=FLAG, group=FLAG)
+class Encoded(np.ndarray):
+    """An array that is known to hold codes, and not labels that happen to be numbers."""
+
+
+@saved(
+    name=str,
+    kind=str,
+    labels=tuple,
+    zoned=FLAG,
+    group=FLAG,
+    ignored=FLAG,
+    west=OPTIONAL,
+    flags=str | None,
+)
 @dataclass(frozen=True)
 class InputColumn:
     """One column of X.
@@ -37,8 +53,11 @@ class InputColumn:
     A "number" is used as it is, with bools as 0 and 1 and durations in days. A "datetime" becomes
     days since 1970 in UTC. A "category" becomes the position of its value in `labels`.
 
-    :ivar zoned: whether its times had a zone. Those without one count as UTC.
+    :ivar zoned: whether its times had a zone.
     :ivar group: whether it says which group a row is in. Its unknown labels get negative codes.
+    :ivar ignored: whether it only numbers the rows, and so is read as zero.
+    :ivar west: for a longitude whose seam has been moved, the least value.
+    :ivar flags: if the user does not give this column, the one whose gaps it marks.
     """
 
     name: str
@@ -46,13 +65,21 @@ class InputColumn:
     labels: tuple[Any, ...] = ()
     zoned: bool = field(default=False, compare=False)
     group: bool = False
+    ignored: bool = False
+    west: float | None = None
+    flags: str | None = None
 
     def encode(self, values: Any) -> np.ndarray:
         """Some values that a user named, such as labels or dates."""
         series = pd.Series(listed_names(values))
         if self.kind == "datetime" and content_of(series, input_title(self.name)) == "text":
-            series = pd.to_datetime(series, format="ISO8601", utc=self.zoned)
-        return _encode(self, series, np.zeros(len(series), bool))
+            series = pd.to_datetime(series, format="ISO8601")
+        return self.adjusted(_encode(self, series, np.zeros(len(series), bool)))
+
+    def adjusted(self, x: np.ndarray) -> np.ndarray:
+        if self.ignored:
+            return np.zeros_like(x)
+        return x if self.west is None else east_of(x, self.west)
 
     def decode(self, values: np.ndarray) -> pd.Index:
         """Encoded values, as they were given."""
@@ -86,7 +113,7 @@ class InputSchema:
         for name in (name for name in labelled if name in columns):
             if content_of(columns[name], input_title(name)) == "text":
                 columns[name] = columns[name].astype("category")
-        described = tuple(_describe(name, values) for name, values in columns.items())
+        described = tuple(_describe(name, values, columns) for name, values in columns.items())
         return cls(described, named=has_column_names(X))
 
     @classmethod
@@ -99,8 +126,22 @@ class InputSchema:
         return tuple(column.name for column in self.columns)
 
     @property
+    def given(self) -> "InputSchema":
+        """Without the flags of gaps, which come last."""
+        return replace(self, columns=tuple(c for c in self.columns if c.flags is None))
+
+    @property
+    def flagged_positions(self) -> list[int]:
+        """The column whose gaps each flag marks."""
+        return [self.names.index(c.flags) for c in self.columns if c.flags is not None]
+
+    @property
     def category_positions(self) -> tuple[int, ...]:
         return tuple(d for d, column in enumerate(self.columns) if column.kind == "category")
+
+    @property
+    def has_numbers_for_labels(self) -> bool:
+        return any(c.labels and all(map(is_number, c.labels)) for c in self.columns)
 
     @property
     def label_counts(self) -> list[int]:
@@ -115,16 +156,29 @@ class InputSchema:
         """Encoded rows, with zero for the label of every group."""
         return np.where(np.isin(np.arange(X.shape[1]), self.group_positions), 0, X)
 
-    def with_groups(self, positions: Collection[int]) -> "InputSchema":
-        columns = (replace(c, group=d in positions) for d, c in enumerate(self.columns))
+    def replacing(self, positions: Collection[int], **fields: Any) -> "InputSchema":
+        columns = (
+            replace(c, **fields) if d in positions else c for d, c in enumerate(self.columns)
+        )
         return replace(self, columns=tuple(columns))
+
+    def flagging(self, names: Iterable[str]) -> "InputSchema":
+        flags = (InputColumn(f"{name} is missing", flags=name) for name in names)
+        return replace(self, columns=(*self.columns, *flags))
+
+    def adjusted(self, X: np.ndarray) -> np.ndarray:
+        """Move the longitudes of rows [..., D] about their seam, and clear what is ignored."""
+        for d, column in enumerate(self.columns):
+            if column.ignored or column.west is not None:
+                X[..., d] = column.adjusted(X[..., d])
+        return X
 
     def admitting(self, X: Any) -> "InputSchema":
         """With any new labels that a table has in the columns of groups."""
         growing = [d for d in self.group_positions if d in self.category_positions]
         if not growing or (is_array_like(X) and bare_values(X, "X").dtype.kind in "iuf"):
             return self
-        given, columns = pick_columns(X, self.names, self.named, "X"), list(self.columns)
+        given, columns = pick_columns(X, self.given.names, self.named, "X"), list(self.columns)
         for d in growing:
             values, title = given[self.names[d]], input_title(self.names[d])
             new = values[_encode_labels(values, columns[d], title) < 0].unique().tolist()
@@ -146,29 +200,43 @@ class InputSchema:
                 )
         return tuple(dict.fromkeys(found))
 
-    def encode(self, X: Any, unobserved: Any = False, gaps: Collection[int] = ()) -> np.ndarray:
+    def encode(
+        self,
+        X: Any,
+        unobserved: Any = False,
+        gaps: Collection[int] = (),
+        wild: Mapping[str, np.ndarray] = {},
+    ) -> np.ndarray:
         """X as a new array of floats, [N, D].
 
-        A numeric array or tensor counts as encoded already: it holds days for datetimes and
-        codes for categories. So encoding twice gives the same result as encoding once.
+        A numeric array or tensor holds days for datetimes and codes for categories, and may have
+        the flags of gaps already. So encoding twice gives the same result as encoding once.
 
         :param unobserved: [N], the rows that observe no output. Those whose inputs are all missing
             too get the inputs of another row, so that they are valid and add nothing.
         :param gaps: the columns that may have missing values, which become NaN.
+        :param wild: the values that become NaN too, by column.
         """
+        given, is_coded = self.given, isinstance(X, Encoded) or tf.is_tensor(X)
         if is_array_like(X):
             X = bare_values(X, "X")
         if isinstance(X, np.ndarray) and X.dtype.kind in "iuf":
-            require_width(X.shape, self.names, "X")
-            encoded = X.astype(np.float64)
-            empty = unobserved & np.isnan(encoded).all(axis=1)
+            if X.shape[1] != len(self.columns):
+                require_width(X.shape, given.names, "X")
+            encoded = np.pad(X.astype(np.float64), ((0, 0), (0, len(self.columns) - X.shape[1])))
+            empty = unobserved & np.isnan(X).all(axis=1)
+            for d in () if is_coded else self.category_positions:
+                encoded[:, d] = _as_codes(encoded[:, d], self.columns[d])
             self._check_encoded(encoded, empty, gaps)
         else:
-            columns = pick_columns(X, self.names, self.named, "X")
+            columns = pick_columns(X, given.names, self.named, "X")
             empty = unobserved & np.all([values.isna() for values in columns.values()], axis=0)
-            encoded = np.empty((len(empty), len(self.columns)))
-            for d, column in enumerate(self.columns):
+            encoded = np.zeros((len(empty), len(self.columns)))
+            for d, column in enumerate(given.columns):
                 encoded[:, d] = _encode(column, columns[column.name], empty | (d in gaps))
+        blanked(self.adjusted(encoded), self.names, wild)
+        flags = encoded[:, len(given.columns) :]
+        flags[np.isnan(encoded[:, self.flagged_positions])] = 1.0
         encoded[empty] = 0.0 if empty.all() else encoded[empty.argmin()]
         return encoded
 
@@ -194,17 +262,34 @@ def input_title(name: str) -> str:
     return f"Column {name!r} of X"
 
 
-def _describe(name: str, values: pd.Series) -> InputColumn:
+def _describe(name: str, values: pd.Series, names: Collection[str]) -> InputColumn:
     content = content_of(values, input_title(name))
     if content in ("text", "category"):
         return InputColumn(name, "category", labels_of(values, input_title(name)))
     if content == "datetime":
         return InputColumn(name, "datetime", zoned=zone_of(values) is not None)
-    return InputColumn(name)
+    return InputColumn(name, west=western_edge(name, as_numbers(values), names))
+
+
+def _as_codes(x: np.ndarray, column: InputColumn) -> np.ndarray:
+    """A column of an array, which may hold the codes or else labels that are numbers."""
+    values, labels = x[~np.isnan(x)], column.labels
+    if not (all(map(is_number, labels)) and np.isin(values, labels).all()):
+        return x
+    codes = np.where(np.isnan(x), np.nan, pd.Index(labels, float).get_indexer(x))
+    if np.isin(values, range(len(labels))).all() and not np.array_equal(codes, x, equal_nan=True):
+        raise ValueError(
+            f"{input_title(column.name)} has the labels {quote(column.labels)}, so it is unclear "
+            "whether an array holds those or their positions. Pass a DataFrame, or the result of "
+            "model.encode."
+        )
+    return codes
 
 
 def _encode(column: InputColumn, values: pd.Series, may_lack: np.ndarray) -> np.ndarray:
-    title, missing = input_title(column.name), values.isna()
+    # pandas does not count a NaN in an Arrow column as missing.
+    missing = np.isnan(as_numbers(values)) if values.dtype.kind == "f" else values.isna()
+    title = input_title(column.name)
     if (refused := missing & ~may_lack).any():
         raise ValueError(
             f"{title} has a missing value: {first_bad(values, refused)}. Drop such rows or fill "
@@ -261,10 +346,9 @@ def _encode_datetimes(values: pd.Series, column: InputColumn, title: str) -> np.
     zone = zone_of(values)
     if column.zoned != (zone is not None) and str(zone) != "UTC":
         now, then = ("no", "one") if column.zoned else ("a", "none")
-        warn(
-            f"{title} has {now} time zone, but had {then} when the model was built. Times without "
-            "a zone count as UTC. If they are local times, set or drop the zone with tz_localize.",
-            DataWarning,
+        raise ValueError(
+            f"{title} has {now} time zone, but had {then} when the model was built, so it is "
+            "unclear what moments it means. Set or drop the zone with .dt.tz_localize."
         )
     return as_days(values)
 
@@ -280,8 +364,7 @@ def _encode_numbers(values: pd.Series, title: str) -> np.ndarray:
             "model was built with, or build the model from a column of this type with from_data."
         )
     encoded = as_numbers(values)
-    # Arrow columns can hold a NaN that pandas does not count as missing.
-    if (bad := ~np.isfinite(encoded) & values.notna()).any():
+    if (bad := np.isinf(encoded)).any():
         raise ValueError(
             f"{title} has {first_bad(values, bad)}, but inputs must be finite. "
             "Drop such rows or replace the infinite values."

@@ -9,6 +9,7 @@ import pandas as pd
 import tensorflow as tf
 
 from ..tables.data import split_pair
+from ..tables.inputs import Encoded
 from ..warning import DataWarning, warn
 
 _ROWS_AT_ONCE = 50_000
@@ -90,4 +91,5 @@ def _as_table(part: Any) -> Any:
     if isinstance(part, Mapping):
         return pd.DataFrame({name: _as_table(column) for name, column in part.items()})
     # TensorFlow holds text as bytes.
-    return np.char.decode(part.astype(bytes), "utf-8") if part.dtype == object else part
+    is_text = part.dtype == object
+    return np.char.decode(part.astype(bytes), "utf-8") if is_text else part.view(Encoded)

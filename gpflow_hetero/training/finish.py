@@ -28,7 +28,7 @@ def finish(model: Any, data: Any = None) -> None:
     if not hasattr(model, "as_sparse_gp"):
         raise TypeError(f"finish is for this package's models, not a {type(model).__name__}.")
     with one_blas_thread():
-        gp, X, Y, _ = prepare(model, data)
+        gp, X, Y, *_ = prepare(model, data)
         if isinstance(optimiser := optimiser_of(gp, Compiler(gp), len(X)), ExactOptimiser):
             optimiser.solve(Batch.of(X, Y))
         finish_view(gp, X, Y, converged=True)
@@ -38,5 +38,5 @@ def finish_view(gp: SparseGP, X: np.ndarray, Y: np.ndarray, converged: bool) -> 
     gp.keep_copula(learn_copula(gp, X, Y, gp.copula_of_sites()))
     gp.model.input_gradients = input_gradients(gp, X, Y, converged)
     if gp.needs_rows and gp.model.input_distribution is None:
-        rows = sample_rows(X, Y, _ROWS_OF_INPUTS)[0]
-        gp.model.input_distribution = InputDistribution.of(rows, gp.schema)
+        sample = sample_rows(X, Y, _ROWS_OF_INPUTS)[0]
+        gp.model.input_distribution = InputDistribution.of(sample, gp.schema)

@@ -14,13 +14,15 @@ from ..logs import LogDir, open_log
 from ..optimise.driver import Settings
 from ..optimise.exact import optimiser_of
 from ..optimise.steps import Step
+from ..tables.data import split_pair
 from ..threads import one_blas_thread
 from ..warning import FitWarning, warn
 from .capacity import unlinked_outputs, warn_if_limited
 from .finish import finish_view
-from .gaps import train_with_gaps
 from .history import History
+from .outliers import outliers, train_robustly
 from .preparation import prepare
+from .rebuilding import rebuild_for
 
 
 def fit(
@@ -46,6 +48,9 @@ def fit(
     parameters stay as they are, and priors count. After an error or Ctrl-C, the model holds its
     last good state.
 
+    On other rows than `from_data` saw, the model is first built again, with the same arguments.
+    That is left out once you have frozen a parameter, or given one a prior.
+
     :param data: the whole data set `(X, Y)`, or a finite `tf.data.Dataset` of such rows or batches.
         NaN in Y means not observed. An ensemble needs none.
     :param max_steps: a warning says so if this ends the training.
@@ -68,7 +73,10 @@ def fit(
     settings = Settings(max_steps, batch_size, learning_rate, tolerance, seed, shrinkage)
     log = open_log(log_dir, validation)
     with one_blas_thread():
-        gp, X, Y, gaps = prepare(model, data)
+        if isinstance(data, tuple | list):
+            data = split_pair(data, "The data")
+            rebuild_for(model, data)
+        gp, X, Y, gaps, rows = prepare(model, data)
     gp.check_shapes(X, Y)
     optimiser = optimiser_of(gp, Compiler(gp, jit_compile=jit_compile), len(X))
     unlinked = None if isinstance(gp, StockGP) else unlinked_outputs(gp)
@@ -87,10 +95,11 @@ def fit(
                 commit()
                 monitor(number)
 
-        X, last = train_with_gaps(gp, optimiser, (X, Y), gaps, settings, observe)
+        X, kept, last = train_robustly(gp, optimiser, (X, Y), gaps, settings, observe)
         converged = last.converged
         if not isinstance(gp, StockGP):
-            finish_view(gp, X, Y, converged)
+            model.outliers = () if rows is None else outliers(gp, (X, Y), kept, rows)
+            finish_view(gp, X, kept, converged)
 
     log.end(len(records))
     if not converged:
@@ -100,6 +109,6 @@ def fit(
             FitWarning,
         )
     elif unlinked is not None:
-        warn_if_limited(gp, X, Y, unlinked)
+        warn_if_limited(gp, X, kept, unlinked)
     elbo, seconds, retries = np.transpose(records)
     return History(elbo, seconds, int(retries.sum()), converged)

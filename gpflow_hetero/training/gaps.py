@@ -29,7 +29,7 @@ def train_with_gaps(
     data: Rows,
     gaps: np.ndarray | None,
     settings: Settings,
-    observe: Callable[[Step, Callable[[], None]], None] = lambda step, commit: None,
+    observe: Callable[[Step, Callable[[], None]], None],
 ) -> tuple[np.ndarray, Step]:
     """The inputs as they were last filled, and the last step.
 

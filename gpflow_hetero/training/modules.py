@@ -20,7 +20,7 @@ from ..sites.from_rows import row_sites
 from ..tables.data import split_pair
 from ..warning import FitWarning, warn
 from .cluster import run_each
-from .gaps import train_with_gaps
+from .outliers import train_robustly
 from .preparation import prepare
 
 Build = Callable[[Any, Any], gpflow.models.SVGP]
@@ -139,7 +139,7 @@ def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Summaries:
                 raise
     if summaries:
         return coarse(summaries, job.sizes.min_rows)
-    (gp, X, Y, gaps), settings = prepare(model, data), job.settings
+    (gp, X, Y, gaps, _), settings = prepare(model, data), job.settings
     if obstacle := gp.obstacle():
         raise TypeError(obstacle)
     compiler = Compiler(gp, job=job.name)
@@ -147,7 +147,7 @@ def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Summaries:
     # The model is left as it was built, since it may share a kernel with the next.
     with compiler.undoing():
         optimiser = optimiser_of(gp, compiler, len(X))
-        X, last = train_with_gaps(gp, optimiser, (X, Y), gaps, settings)
+        X, Y, last = train_robustly(gp, optimiser, (X, Y), gaps, settings)
         gp.copula = learn_copula(gp, X, Y, gp.copula_of_sites())
         require_standard_predictions(gp)
         module = make_module(

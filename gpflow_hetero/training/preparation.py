@@ -1,18 +1,20 @@
 """Checking a model and its data before training."""
 
 import logging
-from typing import Any
+from typing import Any, NamedTuple
 
 import gpflow
 import numpy as np
+import pandas as pd
 import tensorflow as tf
 
 from ..core.copies import originals
 from ..core.mixture import has_gaps
 from ..core.sources import view_for_training
 from ..core.view import SparseGP
+from ..kernels.table import table_kernels
 from ..likelihoods.varying import VaryingGaussian
-from ..tables import require_observations
+from ..tables import require_observations, row_index
 from ..warning import DataWarning, warn_each
 from .datasets import spill
 
@@ -21,11 +23,21 @@ logger = logging.getLogger(__name__)
 _ROWS_TO_CHECK = 5000
 
 
-def prepare(model: Any, data: Any) -> tuple[SparseGP, np.ndarray, np.ndarray, np.ndarray | None]:
-    """The model's view, and the rows of `data` that observe anything, checked and encoded.
+class Prepared(NamedTuple):
+    """A model's view, and the rows that observe anything, checked and encoded.
 
-    Any missing inputs are filled in, and the last result says which they were.
+    :ivar gaps: which inputs were missing, and have been filled in, if any was.
+    :ivar rows: their index in the caller's table, unless that was a dataset.
     """
+
+    gp: SparseGP
+    X: np.ndarray
+    Y: np.ndarray
+    gaps: np.ndarray | None
+    rows: pd.Index | None
+
+
+def prepare(model: Any, data: Any) -> Prepared:
     if not isinstance(model, gpflow.models.SVGP):
         raise TypeError(
             f"fit trains an SVGP or one of this package's models, not a {type(model).__name__}. "
@@ -58,13 +70,14 @@ def prepare(model: Any, data: Any) -> tuple[SparseGP, np.ndarray, np.ndarray, np
         rows = tf.constant(X[:: 1 + len(X) // _ROWS_TO_CHECK])
         warn_each(level.stray_warnings(rows, gp.schema.names), DataWarning)
     if isinstance(X, np.memmap):
-        return gp, X, Y, gaps
+        return Prepared(gp, X, Y, gaps, None)
     useful = ~np.isnan(Y).all(axis=1)
-    if gp.cells is not None and not (kept := originals(gp, X, Y)).all():
+    if table_kernels(model.kernel) and not (kept := originals(gp.outputs, X, Y)).all():
         logger.info("%d rows are copies of others, and are left out.", np.sum(useful & ~kept))
         useful &= kept
         if isinstance(model.num_data, int):
             model.num_data = int(kept.sum())
+    rows = pd.RangeIndex(len(X)) if (index := row_index(data[0])) is None else index
     if useful.all():
-        return gp, X, Y, gaps
-    return gp, X[useful], Y[useful], None if gaps is None else gaps[useful]
+        return Prepared(gp, X, Y, gaps, rows)
+    return Prepared(gp, X[useful], Y[useful], None if gaps is None else gaps[useful], rows[useful])

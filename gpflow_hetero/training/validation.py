@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
@@ -21,6 +22,8 @@ from ..tables.columns import (
     require_same_rows,
 )
 from ..tables.data import split_pair
+from ..tables.frames import as_foreign, with_categories
+from ..tables.wild import Wild
 from .cluster import run_each
 from .fit import fit
 from .folds import Fold, forward_folds, group_folds, random_folds
@@ -28,11 +31,15 @@ from .modules import Build
 
 
 class Trial(NamedTuple):
-    """What the folds share. The likelihoods in `agreed` were proposed from all the rows."""
+    """What the folds share. The likelihoods in `agreed` were proposed from all the rows.
+
+    :ivar wild: the outputs' values that a model of all the rows reads as gaps, and are not scored.
+    """
 
     build: Build
     settings: Settings
     agreed: Mapping[str, OutputLikelihood]
+    wild: Mapping[str, np.ndarray] = {}
 
 
 def cross_validate(
@@ -73,7 +80,7 @@ def cross_validate(
     chosen = _folds(given, folds, groups, time, trial.settings.seed)
     trial = _checked(trial, given)
     tables = [_listing_labels(table, role) for table, role in zip(given, "XY", strict=True)]
-    splits = ([[table.take(rows, 0) for table in tables] for rows in fold] for fold in chosen)
+    splits = ([[_rows_of(table, rows) for table in tables] for rows in fold] for fold in chosen)
     results, scores = run_each(_score_fold, enumerate(splits), trial, client), {}
     for number, result in tqdm(results, "cross_validate", folds, disable=not progress):
         if isinstance(result, ValueError):
@@ -121,12 +128,14 @@ def _columns(given: Any, data: tuple[Any, Any], title: str) -> pd.DataFrame:
 def _checked(trial: Trial, data: tuple[Any, Any]) -> Trial:
     """With any likelihoods that a model of all the rows needs proposed, once that can be built."""
     with agreeing_on({}) as summaries:
-        trial.build(*data)
-    return trial._replace(agreed=propose_for_all([summaries]))
+        wild = getattr(trial.build(*data), "wild", None) or Wild()
+    return trial._replace(agreed=propose_for_all([summaries]), wild=wild.outputs)
 
 
 def _listing_labels(table: Any, role: str) -> Any:
     """A table whose rows can be taken, and whose text keeps all its labels in any of them."""
+    if isinstance(foreign := as_foreign(table), nw.DataFrame):
+        return with_categories(foreign)
     frame = as_frame(table, role)
     if not has_column_names(table):
         if all(dtype.kind in "biuf" for dtype in frame.dtypes):
@@ -136,11 +145,18 @@ def _listing_labels(table: Any, role: str) -> Any:
     return frame.astype(dict.fromkeys(texts, "category"))
 
 
+def _rows_of(table: Any, rows: np.ndarray) -> Any:
+    foreign = as_foreign(table)
+    return table.take(rows, 0) if foreign is None else foreign[rows].to_native()
+
+
 def _score_fold(name: str, split: Any, trial: Trial) -> pd.DataFrame:
     train, test = split
     with agreeing_on(trial.agreed):
         model = trial.build(*train)
     fit(model, train, progress=False, **dataclasses.asdict(trial.settings))
+    if trial.wild:
+        model.wild = dataclasses.replace(model.wild, outputs=trial.wild)
     return evaluate(model, test)
 
 

@@ -155,7 +155,7 @@ def test_a_day_follows_the_local_clock_and_may_differ_at_weekends(rng):
     assert rms(mean - f[~past]) < 0.25  # An hour's shift would give 0.8.
     in_tokyo = X[~past]["when"].dt.tz_convert("Asia/Tokyo").to_frame()
     assert_allclose(model.predict_outputs(in_tokyo)["y0"].mean(), mean)
-    with pytest.warns(UserWarning, match="has no time zone, but had one"):
+    with pytest.raises(ValueError, match="has no time zone, but had one"):
         model.predict_outputs(X["when"].dt.tz_localize(None).to_frame())
 
 

@@ -237,7 +237,7 @@ def test_a_blocks_gradient_is_that_of_its_bound(rng, monkeypatch):
         ("000011112222", "555555556677", [2, 3, 6, 7, 9, 11]),
     ],
 )
-def test_repeats_are_copies_only_where_chance_cannot_explain_them(x, y, copies, eight_cells):
+def test_repeats_are_copies_only_where_chance_cannot_explain_them(x, y, copies):
     x, y = (np.array(list(each), float)[:, None] for each in (x, y))
-    kept = originals(eight_cells.as_sparse_gp(), np.c_[x, x], y)
+    kept = originals([lk.Gaussian()], np.c_[x, x], y)
     assert np.flatnonzero(~kept).tolist() == copies

@@ -165,6 +165,11 @@ OURS = {
         1e-4,
     ),
     "Binomial": Case(lambda: lk.Binomial(COLUMN), lambda f: stats.binom(SIZE, expit(f)), COUNT),
+    "BetaBinomial": Case(
+        lambda: lk.BetaBinomial(COLUMN, 0.25),
+        lambda f: stats.betabinom(SIZE, 4 * expit(f), 4 * expit(-f)),
+        COUNT,
+    ),
     "Bernoulli": Case(lk.Bernoulli, lambda f: stats.bernoulli(expit(f)), BINARY),
     "Categorical2": Case(lambda: lk.Categorical(2), categorical, BINARY),
     "Categorical3": Case(lambda: lk.Categorical(["a", "b", "c"]), categorical, (0, 2, 1, 2)),

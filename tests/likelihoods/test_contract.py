@@ -58,7 +58,8 @@ def test_every_likelihood_has_a_case():
     # MultiClass keeps GPflow's approximations, so test_stock.py compares it with GPflow.
     # Censored is put around every case, below.
     # The varying noises are integrated numerically in defaults/test_varying_noise.py.
-    elsewhere = {"StockMultiClass", "Censored", "VaryingGaussian", "VaryingLogNormal"}
+    # Bounded has point masses at both ends, and test_limits.py to itself.
+    elsewhere = {"StockMultiClass", "Censored", "Bounded", "VaryingGaussian", "VaryingLogNormal"}
     assert {c.__name__ for c in ours} - shared_bases - covered == elsewhere
 
 

@@ -77,8 +77,9 @@ def test_a_label_of_another_type_or_spelling_is_not_silently_new(later):
 
 def test_labels_that_from_data_never_saw_are_learnt_if_listed_and_named_if_not(clinics):
     X, Y = clinics[0]
-    with pytest.warns(UserWarning, match="label of 'patient' that from_data did not see"):
-        fit_briefly(build(X[:300], Y[:300], CLINIC, **CURVES), (X, Y))
+    planned = gh.HeterogeneousSVGP.from_plan(gh.plan(X[:300], Y[:300], CLINIC, **CURVES))
+    with pytest.warns(UserWarning, match="label of 'patient' that the plan did not see"):
+        fit_briefly(planned, (X, Y))
     X = X.astype({"patient": "category"})
     model = after_passes(build(X[:300], Y[:300], CLINIC, **CURVES), (X, Y), passes=6)
     assert gh.evaluate(model, (X[300:], Y[300:])).loc["marker", "rmse"] < 0.35

@@ -13,7 +13,7 @@ from vega_datasets import local_data
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.initialise.table import read_table
-from gpflow_hetero.tables.data_checks import number_warnings
+from gpflow_hetero.tables.wild import wild_cells
 
 N = 60
 x = np.linspace(0, 6, N)
@@ -96,8 +96,9 @@ def test_errors_name_spellings():
 def test_markers_for_missing_values(values, markers):
     values = values.copy()
     values[3 : 3 + 2 * len(markers)] = np.repeat(markers, 2)
-    for message in on_both_sides(values):
-        assert all(f"has {marker}" in message for marker in markers) and "at row 3" in message
+    with pytest.warns(gh.DataWarning, match=f"has {markers[0]}.* at row 3"):
+        table = read_table(pd.DataFrame({"odd": values}), y)
+    assert np.flatnonzero(table.gaps).tolist() == list(range(3, 3 + 2 * len(markers)))
 
 
 REAL = {
@@ -106,7 +107,6 @@ REAL = {
     "a rare flag": lambda r: 100 * (r.uniform(size=500) < 0.01),
     "doses": lambda r: r.choice([0, 0.1, 1, 10, 100, 1000], 500),
     "a long tail, repeated": lambda r: np.repeat(r.lognormal(0, 2, 50), 10),
-    "one outlier": lambda r: [*r.normal(size=500), 1000],
     "frost": lambda r: r.integers(-1, 30, 500),
 }
 
@@ -114,13 +114,13 @@ REAL = {
 @pytest.mark.parametrize("draw", REAL.values(), ids=REAL)
 def test_real_values_are_not_taken_for_markers(draw):
     for seed in range(20):
-        assert not list(number_warnings(pd.Series(draw(np.random.default_rng(seed))), "y"))
+        assert not wild_cells(np.asarray(draw(np.random.default_rng(seed)), float)).any()
 
 
 def test_real_tables_have_no_markers():
     for table in (load_penguins(), local_data.cars(), local_data.seattle_weather()):
-        for name, column in table.select_dtypes("number").items():
-            assert not list(number_warnings(column, name))
+        for _, column in table.select_dtypes("number").items():
+            assert not wild_cells(column.to_numpy(float)).any()
 
 
 def test_an_output_among_the_inputs():
@@ -129,10 +129,6 @@ def test_an_output_among_the_inputs():
     assert "'sky' is also the column 'sky'" in warned(table, table["sky"])
     assert "'y0' is also the column 'x1'" in warned(np.c_[x, y], y)
     assert not warned(table.shift(1).bfill(), table)
-
-
-def test_row_numbers_from_a_file():
-    assert "index_col=0" in warned({"Unnamed: 0": range(N), "x": x}, y)
 
 
 def test_a_warning_comes_once_and_points_at_the_caller():
@@ -194,7 +190,7 @@ def test_a_row_that_is_only_partly_empty_is_kept(tables):
 def test_a_date_that_marks_missing_ones_is_named(marker):
     days = pd.Series(DAYS).mask(np.arange(N) % 15 == 3, pd.Timestamp(marker))
     message = warned(days.to_frame("day"), y, [lk.Gaussian()])
-    assert f"{marker} 00:00:00 at row 3" in message and "from 2023-01-01" in message
+    assert f"{marker} 00:00:00 at row 3" in message and "read as a gap" in message
 
 
 def test_a_stream_questions_each_batch():

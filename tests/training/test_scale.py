@@ -42,7 +42,7 @@ def test_a_dataset_gives_the_same_fit_as_its_arrays(curve):
 def test_a_dataset_of_named_columns_may_hold_text():
     X = pd.DataFrame({"x": np.linspace(0, 1, 40), "town": ["Ávila", "Burgos"] * 20})
     Y = pd.DataFrame({"y": 3.0 * (X["town"] == "Ávila") + 0.1 * np.sin(50 * X["x"])})
-    model = gh.HeterogeneousSVGP.from_data(X[:20], Y[:20], num_inducing=8)
+    model = gh.HeterogeneousSVGP.from_plan(gh.plan(X[:20], Y[:20], num_inducing=8))
     twin = copy.deepcopy(model)
     columns = tuple({name: list(part[name]) for name in part} for part in (X, Y))
     fit_briefly(model, Dataset.from_tensor_slices(columns).batch(16))
@@ -117,7 +117,7 @@ def test_many_rows_in_chunks_equal_few_at_a_time(curve):
 
 
 def test_what_cannot_fit_in_memory_is_refused_with_its_size(curve):
-    model = gh.HeterogeneousSVGP.from_data(*curve, num_inducing=50, detail=False)
+    model = gh.HeterogeneousSVGP.from_plan(gh.plan(*curve, num_inducing=50, detail=False))
     X = np.linspace(0, 5, 1_000_000)[:, None]
     for request in [
         lambda: model.predict_f(X, full_cov=True),
@@ -128,7 +128,7 @@ def test_what_cannot_fit_in_memory_is_refused_with_its_size(curve):
         lambda: gh.HeterogeneousSVGP.from_data(X, X, [lk.Gaussian()], num_inducing=50_000),
         lambda: gh.ContinualSVGP.from_data(*curve, num_inducing=10**6),
         lambda: gh.ContinualSVGP.from_data(*curve, num_site_points=10**6),
-        lambda: gh.fit(model, (np.tile(X, (3, 1)),) * 2, batch_size=3 * 10**6, progress=False),
+        lambda: gh.fit(model, (np.r_[X, X + 6, X + 12],) * 2, batch_size=3 * 10**6, progress=False),
     ]:
         with pytest.raises(ValueError, match=r"would take [\d,.]+ GiB"):
             request()

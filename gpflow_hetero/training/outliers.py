@@ -1,0 +1,92 @@
+"""Values that are wild for their inputs, though their column alone would not show it.
+
+A Gaussian's noise discounts them by itself. Any other likelihood would bend to meet one, so its far
+values are held out of the fit, which then judges them.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from ..core.batch import Batch, Rows
+from ..core.view import SparseGP
+from ..initialise.residuals import per_unit
+from ..kernels.table import table_kernels
+from ..likelihoods import Gaussian
+from ..likelihoods.varying import WILD_CHANCE, VaryingGaussian, is_wild
+from ..optimise.driver import Optimiser, Settings
+from ..optimise.exact import ExactOptimiser
+from ..optimise.steps import Step
+from ..tables.wild import Cell, listed_cells
+from .gaps import train_with_gaps
+
+_LEAST_WEIGHT = 0.01
+
+
+def train_robustly(
+    gp: SparseGP,
+    optimiser: Optimiser | ExactOptimiser,
+    data: Rows,
+    gaps: np.ndarray | None,
+    settings: Settings,
+    observe: Callable[[Step, Callable[[], None]], None] = lambda step, commit: None,
+) -> tuple[np.ndarray, np.ndarray, Step]:
+    """The inputs as they were last filled, Y without what was wild, and the last step."""
+    (X, Y), taken = data, 0
+
+    def count(step: Step, commit: Callable[[], None]) -> None:
+        nonlocal taken
+        taken += 1
+        observe(step, commit)
+
+    suspects = _suspects(gp, X, Y)
+    rest = Y.copy() if suspects else Y
+    for p, rows in suspects.items():
+        rest[rows, p] = np.nan
+    X, last = train_with_gaps(gp, optimiser, (X, rest), gaps, settings, count)
+    cleared = 0
+    for p, rows in suspects.items():
+        chances = gp.predictives(tf.constant(X[rows]))[p].log_prob(Y[rows, p], censoring=1)
+        real = rows[chances > math.log(WILD_CHANCE)]
+        rest[real, p], cleared = Y[real, p], cleared + len(real)
+    if cleared:
+        left = dataclasses.replace(settings, max_steps=max(settings.max_steps - taken, 1))
+        last = optimiser.run(Batch.of(X, rest), left, count)
+    return X, rest, last
+
+
+def _suspects(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> dict[int, np.ndarray]:
+    """For each count or amount by position, the rows of any values far above the rest."""
+    found = {}
+    is_wanted = getattr(gp.model, "wild", None) is not None and table_kernels(gp.model.kernel)
+    for p, output in enumerate(gp.outputs if is_wanted and not isinstance(Y, np.memmap) else ()):
+        is_open = output.kind in ("count", "continuous") and output.support == (0, np.inf)
+        if is_open and not (isinstance(output, Gaussian) or output.censoring_flags):
+            (rows,) = np.nonzero(Y[:, p] > 0)
+            y = per_unit(X[rows], Y[rows, p], output)
+            is_normal = any(isinstance(each, Gaussian) for each in output.nested_likelihoods)
+            far = is_wild(X[rows], np.log(y) if is_normal else y)
+            if far.any() and output.has_tails:
+                found[p] = rows[far]
+    return found
+
+
+def outliers(gp: SparseGP, data: Rows, kept: np.ndarray, rows: pd.Index) -> tuple[Cell, ...]:
+    """The values that `kept` lacks, or that count for under a hundredth of a usual one."""
+    (X, Y), found, f = data, [], gp.fitted
+    for p, (output, own) in enumerate(gp.outputs_and_functions()):
+        seen = ~np.isnan(Y[:, p])
+        wild = seen & np.isnan(kept[:, p])
+        if isinstance(output, VaryingGaussian) and seen.any():
+            rows_seen = np.flatnonzero(seen)
+            f = f or gp.predictor().marginals(tf.constant(X))
+            mean, variance = (
+                np.asarray(each)[rows_seen, own[0]] for each in (f.mean, f.variance())
+            )
+            wild[seen] = output.weights(X[seen], mean, variance, Y[seen, p]) < _LEAST_WEIGHT
+        found += listed_cells(pd.Series(Y[:, p], rows), gp.output_names[p], wild)
+    return tuple(found)

@@ -1,0 +1,124 @@
+"""Markers, typing errors and totals rows, in inputs and in outputs."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
+from gpflow_hetero.tables.wild import wild_cells
+from tests.fitting import fit, fitted
+
+pytestmark = pytest.mark.filterwarnings("ignore::gpflow_hetero.DataWarning")
+
+N = 200
+COLUMNS = {
+    "Gaussian": lambda r: r.normal(10, 2, N),
+    "LogNormal": lambda r: r.lognormal(1, 0.7, N),
+    "Gamma": lambda r: r.gamma(0.5, 2, N),
+    "NegativeBinomial": lambda r: r.negative_binomial(2, 0.3, N),
+    "Bernoulli": lambda r: r.integers(2, size=N),
+    "Hurdle(LogNormal)": lambda r: r.lognormal(1, 0.5, N) * r.integers(2, size=N),
+    "Bounded(Gaussian)": lambda r: r.normal(0.7, 0.3, N).clip(0, 1),
+}
+
+
+@pytest.mark.parametrize("wild", [[-999], [1e7, 3e8], [-999, 1e7, -4e7]])
+@pytest.mark.parametrize("family", COLUMNS)
+def test_they_do_not_change_the_proposal_or_the_start(family, wild):
+    rng = np.random.default_rng(1)
+    x, y = rng.uniform(size=N), COLUMNS[family](rng).astype(float)
+    dirty, clean = (
+        gh.plan(x, np.r_[first, y[len(wild) :]]).table for first in (wild, np.nan * np.array(wild))
+    )
+    assert dirty.likelihood.outputs["y0"].family_name == family
+    assert_allclose(dirty.start, clean.start, rtol=0.05)
+
+
+def test_a_far_cluster_is_real_if_its_rows_are_alike():
+    rng = np.random.default_rng(0)
+    x, other = np.r_[rng.normal(size=N), 500 + rng.normal(size=8)], rng.normal(size=(N + 8, 1))
+    assert np.flatnonzero(wild_cells(x, other)).tolist() == list(range(N, N + 8))
+    other[N:] += 5
+    assert not wild_cells(x, other).any()
+
+
+def test_a_wild_input_is_a_gap_in_later_tables_too():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"a": rng.normal(size=N), "day": pd.date_range("2024", periods=N)})
+    X.loc[3, "a"], X.loc[5, "day"] = -999, pd.Timestamp("1900")
+    with pytest.warns(gh.DataWarning, match=r"'a' of X has -999.0 at row 3.*keep_wild=True"):
+        model = gh.HeterogeneousSVGP.from_data(X, y := rng.normal(size=N))
+    assert np.argwhere(np.isnan(model.encode(X[:9]))).tolist() == [[3, 0], [5, 1]]
+    kept = gh.HeterogeneousSVGP.from_data(X, y, keep_wild=True)
+    assert kept.encode(X)[3, 0] == -999
+
+
+def test_counts_are_fitted_as_if_clean_and_the_summary_names_the_rows(tmp_path):
+    rng, grid = np.random.default_rng(0), pd.DataFrame({"x": np.linspace(0.1, 0.9, 5)})
+    table = pd.DataFrame({"x": rng.uniform(size=N)}, [f"shop {n}" for n in range(N)])
+    table["sold"] = rng.negative_binomial(8, 8 / (8 + 5 + 10 * table["x"]))
+    table.loc[["shop 4", "shop 9"], "sold"] = -999, 90
+    model = fitted(table[["x"]], table[["sold"]])
+    gh.save(model, tmp_path / "model")
+    summary = gh.load(tmp_path / "model").summary()
+    assert summary.discounted.values.tolist() == [["shop 4", "sold", -999], ["shop 9", "sold", 90]]
+    assert "sold in row shop 4 and sold in row shop 9" in summary.notes[-1]
+    clean = table.drop(["shop 4", "shop 9"])
+    theirs = fitted(clean[["x"]], clean[["sold"]]).predict_outputs(grid)["sold"]
+    ours = model.predict_outputs(grid)["sold"]
+    assert_allclose([ours.mean(), ours.stddev()], [theirs.mean(), theirs.stddev()], rtol=0.03)
+    assert gh.evaluate(model, (table, table))["n"].item() == N - 1
+
+
+def test_a_real_far_count_comes_back():
+    rng = np.random.default_rng(2)
+    x, y = rng.uniform(size=N), rng.negative_binomial(0.15, 0.01, N)
+    assert y.max() > 5 * np.quantile(y[y > 0], 0.5)
+    y[0] = 650
+    model = fitted(x, y, [lk.NegativeBinomial()])
+    assert not model.outliers and np.nanmax(model.cells.Y) == 650
+
+
+def test_the_summary_names_what_a_gaussian_discounts():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 6, N)
+    y = 3 * np.sin(x) + rng.normal(0, 0.2, N)
+    y[[7, 11]] += 1e5, 9
+    assert fitted(x, y).summary().discounted["row"].tolist() == [7, 11]
+
+
+def test_a_stream_reads_them_as_gaps():
+    rng = np.random.default_rng(0)
+    X, y = rng.uniform(size=(60, 2)), rng.poisson(4, 60).astype(float)
+    X[2, 1], y[5] = 1e8, -999
+    stream = gh.ContinualSVGP.from_data(X, y)
+    stream.update((X, y), max_steps=1)
+    stream.update(([[-999, 0.5]], [3]), filtering=True)
+    assert stream.as_sparse_gp().outputs[0].family_name == "NegativeBinomial"
+    held = stream.held_rows.X.numpy()
+    assert len(held) == 60 and held.min() >= 0 and held.max() <= 1
+
+
+def test_a_marker_in_the_held_out_fold_is_not_scored():
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(size=60), np.r_[-999, rng.negative_binomial(2, 0.3, 59)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", gh.FitWarning)
+        scores = gh.cross_validate(
+            gh.HeterogeneousSVGP.from_data, (x, y), 2, progress=False, max_steps=2
+        )
+    assert scores["n"].item() == 59 and scores["rmse"].item() < 1.2 * y[1:].std()
+
+
+def test_no_module_holds_one(tmp_path):
+    rng = np.random.default_rng(0)
+    X, y = rng.uniform(size=(N, 2)), rng.poisson(4, N).astype(float)
+    X[2, 1], y[5] = 123456789.0, 987654321.0
+    model = gh.HeterogeneousSVGP.from_data(X, y)
+    fit(model, (X, y))
+    (table,) = (module := gh.GPModule.from_model(model, (X, y))).tables
+    assert table.num_rows == N - 1 and np.abs(module.landmarks.points).max() <= 1
