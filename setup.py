@@ -6,7 +6,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 ROOT = Path(__file__).parent
-PLOT = ["matplotlib>=3.7,<4"]
+PLOT = ["matplotlib>=3.8,<4"]
 SKLEARN = "scikit-learn>=1.6,<2"
 
 

@@ -7,15 +7,15 @@ import numpy as np
 from ..likelihoods import OutputLikelihood
 from .points import first_and_repeats
 
-_FEWEST_TO_SHOW_COPIES = 20
+_FEWEST_TO_SHOW_COPIES, _MOST_COPIES, _MOST = 20, 3, 0.7
 
 
 def originals(outputs: Sequence[OutputLikelihood], X: np.ndarray, Y: np.ndarray) -> np.ndarray:
     """Which rows to keep, so that the repeats of the values at each input have no common factor.
 
-    Rounded values also repeat by chance. So the whole table must be repeated, or every input that
-    has several rows, or else most inputs have one row. Counts and classes repeat far more often,
-    so for them many inputs must show it, and none may differ.
+    Rounded values also repeat by chance. So the whole table must be repeated, or most inputs that
+    have several rows, or else most inputs have one row. Counts and classes repeat far more often,
+    so for them many inputs must show it, each with a few rows that agree far beyond chance.
     """
     pairs = zip(outputs, Y.T, strict=False)
     measured = [~np.isnan(y) & ~np.isin(y, o.atoms) for o, y in pairs if o.kind == "continuous"]
@@ -27,12 +27,15 @@ def originals(outputs: Sequence[OutputLikelihood], X: np.ndarray, Y: np.ndarray)
     if np.any(measured):
         is_telling = np.any(measured, axis=0)[first]
     elif several.sum() >= _FEWEST_TO_SHOW_COPIES:
-        is_telling = several.mean() < 0.5 and len(several) == len(first)
+        agrees = np.bincount(inputs) == 1
+        chance = np.square(np.bincount(first_and_repeats(Y[first])[1]) / len(first)).sum()
+        are_few = np.bincount(inputs, counts)[several].mean() <= _MOST_COPIES
+        is_telling = agrees[inputs] & (are_few and np.mean(~agrees[several]) < 0.1 * (1 - chance))
     else:
         return np.ones(len(X), bool)
     factors = np.zeros(len(several), int)
     np.gcd.at(factors, inputs, np.where(is_telling, counts, 1))
-    if common > 1 or not (several.mean() < 0.5 or np.all(factors[several] > 1)):
+    if common > 1 or not (several.mean() < 0.5 or np.mean(factors[several] > 1) > _MOST):
         factors[:] = common
     order = np.argsort(repeats, kind="stable")
     ranks = np.empty(len(X), int)

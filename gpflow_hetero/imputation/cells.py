@@ -61,6 +61,7 @@ def read_column(series: pd.Series, title: str) -> CodedColumn | None:
         return CodedColumn(series, values, content == "bool")
     if is_identifier(series):
         if series.isna().any():
+            labels_of(series, title)  # It refuses text that looks like numbers or dates.
             problem = f"{title} is text whose values are nearly all distinct, so its gaps are left."
             warn(problem, DataWarning)
         return None

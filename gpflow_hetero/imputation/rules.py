@@ -55,7 +55,7 @@ class Lines(NamedTuple):
             if d is not None:
                 rows = np.flatnonzero(free[:, d])
                 x[rows, d], free[rows, d] = np.round(x[rows, d]), False
-            # Amounts move in proportion to their size, and so keep their sign.
+            # Amounts move in proportion to their size, and so keep their sign if they can.
             sizes = np.where(is_signed, self.scales, np.abs(x[rows]) + 1e-3 * self.scales)
             pulls = (free[rows] * sizes * self.scales)[..., None] * self.weights
             totals = self.weights.T @ pulls + np.diag(np.square(self.errors))

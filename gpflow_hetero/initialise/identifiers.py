@@ -19,9 +19,10 @@ from .table import Table
 logger = logging.getLogger(__name__)
 
 _ID = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z]I[Dd]")
-# What pandas, R, polars and Spark call a saved index. The second kind may mean something else.
+# What pandas, R, polars and Spark call a saved index. The later kinds may mean something else.
 _SAVED_INDEX = re.compile(r"|Unnamed: 0.*|rownames|\.\.\.1|_c0")
 _INDEX = re.compile(r"(?i)index|level_0|row[\W_]?(nr|no|num\w*)?|#")
+_COUNTER = re.compile(r"X|X\.1|V1|(?i:no\.?|nr|obs|case|rank)")
 _UNIT = re.compile(
     r"(?i)(subject|subj|patient|person|participant|individual|respondent|child|pupil|student|user"
     r"|customer|household|family|animal|plot|site|school|centre|center|clinic|hospital|firm|store"
@@ -40,9 +41,15 @@ def without_row_numbers(table: Table, named: Collection[int]) -> Table:
     found, rows = [], functools.cache(lambda: len(distinct_rows(table.X)))
     for d in _whole_columns(table, named) if table.schema.named else ():
         name, x = table.schema.names[d], table.X[:, d]
-        is_called_so = _INDEX.fullmatch(name) or _ID.fullmatch(name)
-        is_likely = is_called_so or (not _TIME.fullmatch(name) and _sorts_an_output(x, table.Y))
-        if _SAVED_INDEX.fullmatch(name) or (is_likely and len(np.unique(x)) == rows()):
+        # A saved index may have started again in each of several files, but it starts low.
+        is_saved = _SAVED_INDEX.fullmatch(name)
+        is_likely = (
+            is_saved
+            or _INDEX.fullmatch(name)
+            or _ID.fullmatch(name)
+            or (_COUNTER.fullmatch(name) and _sorts_an_output(x, table.Y))
+        )
+        if (is_saved and x.min() <= np.ptp(x)) or (is_likely and len(np.unique(x)) == rows()):
             found.append(d)
     if not found or len(found) == len(table.kernel_columns) + len(table.groups):
         return table

@@ -53,7 +53,10 @@ def _first_harmonics(cycles: np.ndarray, Y: np.ndarray) -> np.ndarray:
     for k in range(1, _HARMONICS + 1):
         beside = _Fit(Y, slow, *harmonics, waves(cycles, [*(k - steps), *(k + steps)]))
         each.append(_chance(nested[k - 1] - nested[k], nested[-1] - beside))
-    return np.asarray(stats.combine_pvalues(np.maximum(each, 1e-300)).pvalue)
+    # Fisher's method. Before SciPy 1.13, its own takes only one column.
+    return np.asarray(
+        stats.chi2.sf(-2 * np.log(np.maximum(each, 1e-300)).sum(axis=0), 2 * len(each))
+    )
 
 
 def _all_harmonics(cycles: np.ndarray, Y: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 _MAX_TEXT_LABELS = 50
 # Fewer different values than this are more likely the steps of a scale than amounts.
 _FEWEST_AMOUNTS = 10
+_STRAY = 0.025
 # The skewness of log y below which it is a Gamma. A log-normal's varying noise can lean a little.
 _LEAN, _LEAN_IN_A_HURDLE = -0.75, -0.4
 
@@ -102,12 +103,28 @@ def proposal_for(y: Tally) -> tuple[lk.OutputLikelihood, str]:
                 return lk.Hurdle(amounts), "positive amounts and many exact zeros"
             if 2 * n.small < n.size - n.zeros:
                 return lk.ZeroInflated(lk.NegativeBinomial()), "large counts and many zeros"
+        # If rounded values come within a few steps of zero, a new one could be zero.
+        are_amounts = y.least > 3 * y.step and _is_clearly_skewed(y)
+        if are_amounts and n.zeros and (n.fractions or not n.small):
+            return lk.Hurdle(_for_amounts(y, _LEAN_IN_A_HURDLE)), "positive amounts and some zeros"
         if _looks_like_counts(y):
             return lk.NegativeBinomial(), "whole numbers that look like counts"
-        # If rounded values come within a few steps of zero, a new one could be zero.
-        if not n.zeros and y.least > 3 * y.step and _is_clearly_skewed(y):
+        if are_amounts and not n.zeros:
             return _for_amounts(y, _LEAN), "positive numbers with a long right tail"
     return lk.Gaussian(), "numbers with no clear sign of a narrower family"
+
+
+def stray_values(y: np.ndarray) -> np.ndarray:
+    """The few that alone would rule out counts or a limit: a -1 for no answer, or 110%."""
+    seen = np.isfinite(y)
+    negative = (y < 0) & (len(np.unique(y[y < 0])) == 1)
+    kinds = lk.NegativeBinomial | lk.ZeroInflated | lk.Hurdle | lk.Bounded
+    for stray, kind in (negative, kinds), (y > 100, lk.Bounded), (y > 1, lk.Bounded):
+        if 0 < stray.sum() <= _STRAY * seen.sum():
+            likelihood = proposal_for(Tally.of(y[seen & ~stray]))[0]
+            if isinstance(likelihood, kind) and not likelihood.possible(y[stray]).any():
+                return np.asarray(stray)
+    return np.zeros(len(y), bool)
 
 
 def _for_amounts(y: Tally, lean: float) -> lk.OutputLikelihood:

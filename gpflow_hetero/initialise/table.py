@@ -32,9 +32,9 @@ from ..tables.inputs import Encoded, input_title
 from ..tables.wild import Wild
 from ..warning import DataWarning, UsageWarning, warn, warn_each
 from .agreement import proposed
+from .discounting import Columns, WildCells
 from .periodicity import time_basis
 from .residuals import Residuals, additive_residuals
-from .wild_cells import Columns, WildCells
 
 
 class Table(NamedTuple):
@@ -129,7 +129,7 @@ def read_table(
     require_same_rows({"X": X, "Y": Y})
     warn_each(leak_warnings(inputs, columns), DataWarning)
     cells = WildCells(schema, inputs, columns, not keep_wild)
-    if unchosen := {name: y for name, y in cells.tame_outputs().items() if given[name] is None}:
+    if unchosen := cells.for_proposals([name for name in given if given[name] is None]):
         given |= proposed(unchosen)
     # A noise that varies does so over the inputs of another table.
     plain = {id(o): o.portable() for o in given.values() if isinstance(o, VaryingGaussian)}

@@ -63,7 +63,7 @@ class Tally(NamedTuple):
 
     :ivar bulk: the moments without any far values, which alone would make a column look skewed.
     :ivar repeats: how often the commonest occurs, less one. A largest value of 1 or 100 is aside.
-    :ivar step: the least difference between two.
+    :ivar step: about the unit that they are rounded to.
     """
 
     counts: Counts
@@ -89,7 +89,7 @@ class Tally(NamedTuple):
             distinct=len(amounts),
             repeats=int(repeats.max(initial=1)) - 1,
             least=float(amounts.min(initial=np.inf)),
-            step=float(np.diff(amounts).min(initial=np.inf)),
+            step=_step(amounts),
         )
 
     @classmethod
@@ -120,6 +120,13 @@ class Tally(NamedTuple):
             least=_rounded(self.least, 1) if is_enough else np.inf,
             step=_rounded(self.step, 1) if is_enough else np.inf,
         )
+
+
+def _step(amounts: np.ndarray) -> float:
+    """Few values may all be several units apart, but their distances then differ by one."""
+    gaps = np.sort(np.diff(amounts))
+    finer = np.diff(gaps)
+    return float(np.append(gaps[:1], finer[finer > 1e-2 * gaps[:1].sum()]).min(initial=np.inf))
 
 
 def _rounded(size: float, steps: int) -> float:

@@ -5,19 +5,29 @@ import logging
 import numpy as np
 from scipy import stats
 
+from ..tables.inputs import flag_name
 from .table import Table
 
 logger = logging.getLogger(__name__)
 
-_FEWEST, _CHANCE = 5, 0.005
+_FEWEST, _CHANCE, _MOST_ROWS = 5, 0.005, 10_000
 
 
 def telling_gaps(table: Table) -> list[str]:
     """Those inputs, chosen in turn by what the others and their gaps leave unexplained."""
-    gaps, found = table.gaps, list[str]()
-    if gaps is None:
-        return found
-    candidates = [d for d in table.kernel_columns if gaps[:, d].sum() >= _FEWEST]
+    if table.gaps is None or table.inputs is None:
+        return []
+    rng, found = np.random.default_rng(0), []
+    table = table.take(rng.permutation(len(table.X))[:_MOST_ROWS])
+    # Typical values lie together, so an input's own curve would absorb what its gaps say.
+    fillings, rows = table.inputs.spread(table.with_gaps()), np.arange(len(table.X))
+    table = table._replace(X=fillings[rng.integers(len(fillings), size=len(rows)), rows])
+    gaps, names = np.asarray(table.gaps), table.schema.names
+    candidates = [
+        d
+        for d in table.kernel_columns
+        if gaps[:, d].sum() >= _FEWEST and flag_name(names[d]) not in names
+    ]
     while candidates:
         residuals = table.residuals(table.kernel_columns)
         columns = list(zip(residuals.values.T, residuals.seen.T, strict=True))

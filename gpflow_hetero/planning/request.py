@@ -10,22 +10,23 @@ import numpy as np
 import pandas as pd
 
 from ..core.view import SparseGP
-from ..storage import FLAG, NUMERIC, saved
+from ..likelihoods.heterogeneous import name_outputs
+from ..storage import NUMERIC, saved
 from ..tables.durations import Duration, duration_in_days
 from ..warning import DataWarning
 from .options import ARGUMENTS, Options
 
 
-@saved(arguments={str: object}, proposed=FLAG, totals=NUMERIC, parameters=tuple)
+@saved(arguments={str: object}, proposed=[str], totals=NUMERIC, parameters=tuple)
 @dataclass(frozen=True, eq=False)
 class Request:
     """:ivar arguments: all but the likelihoods and kernels, which the model itself holds.
-    :ivar proposed: whether the likelihoods were left to `from_data`.
+    :ivar proposed: the outputs whose likelihoods were left to `from_data`.
     :ivar totals: those of its table, and `parameters` the settings of the model as it was built.
     """
 
     arguments: Mapping[str, Any]
-    proposed: bool
+    proposed: tuple[str, ...]
     totals: np.ndarray
     parameters: tuple[tuple[bool, bool], ...]
 
@@ -36,7 +37,11 @@ class Request:
         asked = {name: getattr(options, name) for name in sorted(ARGUMENTS)}
         kernels = options.kernels and ("objects" if options.own_kernels else "class")
         arguments = _plain(asked | {"kernels": kernels, "shared": shared, "groups": groups})
-        return cls(arguments, outputs is None, totals_of(gp, data), settings_of(gp.model))
+        given = [None] * len(gp.outputs) if outputs is None else name_outputs(outputs).values()
+        proposed = tuple(
+            name for name, each in zip(gp.output_names, given, strict=True) if each is None
+        )
+        return cls(arguments, proposed, totals_of(gp, data), settings_of(gp.model))
 
 
 def _plain(value: Any) -> Any:
@@ -56,7 +61,9 @@ def totals_of(gp: SparseGP, data: Any) -> np.ndarray:
         warnings.simplefilter("ignore", DataWarning)
         X, Y = gp.encode(data, fill=False)
     useful = ~np.isnan(Y).all(axis=1)
-    return np.r_[useful.sum(), np.nansum(np.abs(np.c_[X, Y][useful]), axis=0, dtype=float)]
+    table = np.c_[X, Y][useful]
+    sums = (np.nansum(np.maximum(each, 0), axis=0, dtype=float) for each in (table, -table))
+    return np.hstack([len(table), *sums])
 
 
 def settings_of(model: gpflow.Module) -> tuple[tuple[bool, bool], ...]:

@@ -13,7 +13,7 @@ _TICK = "15min"  # Clocks change on the quarter hour.
 
 def zone_of(column: pd.Series) -> tzinfo | None:
     """The time zone of a column's first time."""
-    return getattr(column.iloc[column.notna().argmax()], "tzinfo", None)
+    return getattr(next(iter(column.dropna().iloc[:1]), None), "tzinfo", None)
 
 
 def has_several_zones(column: pd.Series) -> bool:

@@ -163,7 +163,7 @@ class InputSchema:
         return replace(self, columns=tuple(columns))
 
     def flagging(self, names: Iterable[str]) -> "InputSchema":
-        flags = (InputColumn(f"{name} is missing", flags=name) for name in names)
+        flags = (InputColumn(flag_name(name), flags=name) for name in names)
         return replace(self, columns=(*self.columns, *flags))
 
     def adjusted(self, X: np.ndarray) -> np.ndarray:
@@ -221,7 +221,10 @@ class InputSchema:
         if is_array_like(X):
             X = bare_values(X, "X")
         if isinstance(X, np.ndarray) and X.dtype.kind in "iuf":
-            if X.shape[1] != len(self.columns):
+            flags = X[:, len(given.columns) :]
+            if X.shape[1] != len(self.columns) or np.any(
+                (flags != 0) & (flags != 1) & ~np.isnan(flags)
+            ):
                 require_width(X.shape, given.names, "X")
             encoded = np.pad(X.astype(np.float64), ((0, 0), (0, len(self.columns) - X.shape[1])))
             empty = unobserved & np.isnan(X).all(axis=1)
@@ -255,6 +258,10 @@ class InputSchema:
                     f"numeric array it must hold the codes 0 to {len(column.labels) - 1}, which "
                     f"stand for {quote(column.labels)}. Pass a DataFrame to use the labels."
                 )
+
+
+def flag_name(name: str) -> str:
+    return f"{name} is missing"
 
 
 def input_title(name: str) -> str:

@@ -12,11 +12,13 @@ from scipy import stats
 from ..storage import NUMERIC, saved
 from .columns import first_bad
 
-_NINES = re.compile(r"-9+(\.9+)?|99+(\.9)?")
-_RARE = 0.05  # Of the rows. One or two different values may be wild however often they occur.
+_MARKER = re.compile(r"-9+(\.9+)?|99+(\.9)?|-?(99+[5-8]|66+6|7+7|8+8)")
+_RARE = 0.05  # Of the rows. Only markers, and one or two dates, may be wild more often.
 # A wild value is this many times as far out as any other, and more if those are few or coarse.
-_GAP, _GAP_BESIDE_ONE_VALUE, _ODDS = 4.0, 100.0, 1e6
+_GAP, _GAP_BESIDE_ONE_VALUE, _ODDS = 4.0, 25.0, 1e6
+_PILE = 5  # Times as common as its neighbours.
 _CHANCE, _MOST_COMPARED = 0.01, 5000
+_TOTAL = 0.01  # How near a total is to the sum of the others.
 _MOST_LISTED = 100
 
 # The row, by its index, and the column and the value.
@@ -37,39 +39,41 @@ class Wild:
 
 
 def markers(x: np.ndarray) -> np.ndarray:
-    """Which cells are all nines, and lie far from the others or have a sign that those lack."""
-    distinct = np.unique(x[np.isfinite(x)])
-    found = [v for v in {*distinct[:2], *distinct[-2:]} if _NINES.fullmatch(f"{v:.7g}")]
+    """Which cells hold a usual code, and lie far from the others or have a sign that those lack."""
+    distinct, counts = np.unique(x[np.isfinite(x)], return_counts=True)
+    found = [v for v in {*distinct[:3], *distinct[-3:]} if _MARKER.fullmatch(f"{v:.7g}")]
+    # Markers would hide each other, so all are set aside, and then the real ones come back.
     for _ in range(len(found)):
-        if len(rest := np.setdiff1d(distinct, found)) < 2:
-            return np.zeros(len(x), bool)
-        margin = 2 * np.ptp(rest)
+        rest = ~np.isin(distinct, found)
         found = [
-            v for v in found if v < 0 <= rest[0] or v != v.clip(*rest[[0, -1]] + [-margin, margin])
+            v
+            for v in found
+            if rest.sum() > 1
+            and _stands_apart(v, counts[distinct == v][0], distinct[rest], counts[rest])
         ]
     return np.isin(x, found)
 
 
-def wild_cells(
-    x: np.ndarray, others: np.ndarray | None = None, is_time: bool = False
-) -> np.ndarray:
-    """Which cells are markers, or lie beyond a gap that the column's own tail could not bridge.
-
-    :param others: the rest of each row [N, D]. Far cells whose rows are alike there are real.
-    """
-    marked = np.zeros(len(x), bool) if is_time else markers(x)
-    # Amounts may well be zero, and dates may come in bursts.
-    far = np.isin(x, _beyond_a_gap(x[np.isfinite(x) & ~marked], 0.0 if is_time else _RARE))
-    far &= is_time | (x != 0)
-    return marked | (far & (is_time or others is None or not _are_alike(others, far)))
-
-
 def wild_columns(table: np.ndarray, kinds: Sequence[str]) -> np.ndarray:
-    """`wild_cells` [N, D] for each of the first columns that holds a "number" or a "datetime"."""
-    wild = np.zeros(table.shape, bool)
-    for d, kind in enumerate(kinds):
-        if kind != "category" and wild_cells(table[:, d], None, kind == "datetime").any():
-            wild[:, d] = wild_cells(table[:, d], np.delete(table, d, 1), kind == "datetime")
+    """Which cells [N, D] are wild, in the first columns whose kind is "number" or "datetime".
+
+    A number that lies beyond a gap is real if the rest of its row vouches for it.
+    """
+    wild, far = np.zeros((2, *table.shape), bool)
+    for d, (kind, x) in enumerate(zip(kinds, table.T, strict=False)):
+        if kind == "datetime":
+            wild[:, d] = _beyond_a_gap(x, are_times=True)
+        elif kind == "number":
+            wild[:, d] = markers(x)
+            x = np.where(wild[:, d], np.nan, x)
+            # Amounts may well be zero.
+            far[:, d] = _beyond_a_gap(x, are_times=False) & (x != 0)
+            wild[:, d] |= far[:, d] & np.isclose(2 * x, np.nansum(x), rtol=_TOTAL, atol=0)
+    # A giant is far out in several columns. So is a row of totals, which has just been found.
+    is_giant = (far.sum(axis=1) > 1) & ~(far & wild).any(axis=1)
+    for d in np.flatnonzero(far.any(axis=0)):
+        if not _are_alike(np.delete(table, d, 1), far[:, d]):
+            wild[:, d] |= far[:, d] & ~is_giant
     return wild
 
 
@@ -94,25 +98,38 @@ def blanked(table: np.ndarray, names: Sequence[str], wild: Mapping[str, np.ndarr
     return table
 
 
-def _beyond_a_gap(x: np.ndarray, share: float) -> np.ndarray:
-    """The distinct values. A long tail needs a wider gap, as its last values lie far apart."""
+def _stands_apart(marker: float, count: int, rest: np.ndarray, counts: np.ndarray) -> bool:
+    """:param rest: the column's other values, sorted and distinct, and `counts` their rows."""
+    gap, span = max(rest[0] - marker, marker - rest[-1]), np.ptp(rest)
+    is_lone_negative = marker < 0 <= rest[0] and gap > 3 * np.diff(rest).min()
+    is_pile = count >= _PILE * (counts[:3] if marker < rest[0] else counts[-3:]).max()
+    is_far = gap > span * max(_GAP / 2, 2 * _GAP_BESIDE_ONE_VALUE / len(rest))
+    return bool(is_lone_negative or is_far or (is_pile and gap > span / _GAP))
+
+
+def _beyond_a_gap(column: np.ndarray, are_times: bool) -> np.ndarray:
+    """Which cells do. A long tail needs a wider gap, as its last values lie far apart."""
+    x, none = column[np.isfinite(column)], np.zeros(len(column), bool)
     distinct, counts = np.unique(x, return_counts=True)
     if len(distinct) < 3:
-        return distinct[:0]
+        return none
     low, high = np.quantile(x, [_RARE, 1 - _RARE], method="nearest")
     core = distinct[(low <= distinct) & (distinct <= high)]
     distances = np.abs(distinct - np.median(core))
     if not (usual := np.median(np.abs(core - np.median(core)))):
-        return distinct[:0]
+        return none
     order = np.argsort(distances)
     near, beyond = distances[order[:-1]], distances[order[1:]]
     kept, rows = np.arange(1, len(distinct)), len(x) - counts[order].cumsum()[:-1]
     # Among a handful of rows, a wide gap comes by chance.
     by_chance = _ODDS ** (1 / np.maximum(len(x) - rows - 1, 1))
     factors = np.max([near / usual, _GAP_BESIDE_ONE_VALUE / kept, by_chance], axis=0).clip(_GAP)
-    are_few = (rows <= share * len(x)) | ((kept[::-1] <= 2) & (2 * rows < len(x)))
+    # Real dates come in bursts, whereas a placeholder is one date.
+    are_few = (
+        (kept[::-1] <= 2) & (2 * rows < len(x)) if are_times else rows <= max(_RARE * len(x), 2)
+    )
     cuts = are_few & (near > 0) & (beyond > factors * near)
-    return np.asarray(distinct[distances >= beyond[cuts].min(initial=np.inf)])
+    return np.isin(column, distinct[distances >= beyond[cuts].min(initial=np.inf)])
 
 
 def _are_alike(others: np.ndarray, rows: np.ndarray) -> bool:

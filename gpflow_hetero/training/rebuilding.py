@@ -12,6 +12,7 @@ import pandas as pd
 from ..core.prior import latent_kernels
 from ..core.view import SparseGP
 from ..kernels import CategoryMatern32
+from ..likelihoods import OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..planning.request import Request, settings_of, totals_of
 from ..storage.declarations import fields_of
@@ -25,20 +26,18 @@ logger = logging.getLogger(__name__)
 
 
 def rebuild_for(model: Any, data: Any) -> None:
-    """Make it what `from_data` would for these rows, unless its owner has altered it."""
+    """Make it what `from_data` would for these rows, unless its Parameters have other settings."""
     request: Request | None = getattr(model, "request", None)
     if request is None or request.parameters != settings_of(model):
         return
-    gp, has_grown = model.as_sparse_gp(), True
+    gp = model.as_sparse_gp()
     # New labels, or values outside a proposed likelihood, are changes too.
     with contextlib.suppress(ValueError):
-        totals = totals_of(gp, data)
-        if np.allclose(totals, request.totals, rtol=1e-6, atol=0):
+        if np.allclose(totals_of(gp, data), request.totals, rtol=1e-6, atol=0):
             return
-        has_grown = totals[0] > request.totals[0]
     logger.info("These are not the rows that the model was built on, so it is built again.")
     X, Y = _own_columns(gp.schema, gp.likelihood, *data)
-    arguments = _arguments(gp, request, request.proposed and has_grown)
+    arguments = _arguments(gp, request, Y)
     fresh = type(model).from_data(X, Y, **arguments)
     # Its likelihoods are copies, which still hold what was learnt from the old rows.
     X, Y = fresh.encode(X, Y)
@@ -79,20 +78,24 @@ def _decoded(column: InputColumn, x: np.ndarray) -> pd.Series:
     return (values.astype(object) if column.labels else values).reindex(range(len(x)))
 
 
-def _arguments(gp: SparseGP, request: Request, proposes: bool) -> dict[str, Any]:
-    """:param proposes: whether to choose again the likelihoods of numbers.
-
-    On fewer rows they stay, as the others may be kept for a test.
-    """
-    arguments, outputs = dict(request.arguments), dict(gp.likelihood.outputs)
-    arguments["outputs"] = {
-        name: None if proposes and output.labels is None else output
-        for name, output in outputs.items()
-    }
+def _arguments(gp: SparseGP, request: Request, Y: pd.DataFrame) -> dict[str, Any]:
+    """A proposed likelihood stays on fewer rows that it suits, as the others may be a test's."""
+    outputs: dict[str, Any] = dict(gp.likelihood.outputs)
+    has_grown = len(Y.dropna(how="all")) > request.totals[0]
+    for name in request.proposed:
+        if (has_grown and outputs[name].labels is None) or not _suits(outputs[name], Y[name]):
+            outputs[name] = None
+    arguments = {**request.arguments, "outputs": outputs}
     kernels = list(latent_kernels(gp.model.kernel, gp.model.num_latent_gps))
     kind = gpflow.kernels.Matern32 if type(kernels[0]) is CategoryMatern32 else type(kernels[0])
     arguments["kernels"] = {None: None, "class": kind, "objects": kernels}[arguments["kernels"]]
     return arguments
+
+
+def _suits(output: OutputLikelihood, column: pd.Series) -> bool:
+    with contextlib.suppress(ValueError):
+        return bool(output.possible(output.encode(column.dropna())).all())
+    return False
 
 
 def _become(model: Any, fresh: Any) -> None:

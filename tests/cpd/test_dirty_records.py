@@ -195,3 +195,11 @@ def test_times_that_could_be_read_in_two_ways_are_refused():
         cpd.detect_routine_changes(frame, **STEPS, fit_until="02/01/2024")
     with pytest.raises(ValueError, match="day or its month"):
         cpd.score_alarms([day(3)], ["02.01.2024"])
+
+
+def test_the_dropouts_of_a_daytime_sensor_that_writes_zeros_are_gaps():
+    rng, hours = np.random.default_rng(0), pd.date_range("2024", periods=24 * 200, freq="h")
+    is_kept = (hours.hour >= 8) & (hours.hour < 18) & (rng.random(len(hours)) < 0.8)
+    records = pd.DataFrame({"cars": rng.poisson(5, len(hours))}, hours)[is_kept]
+    days = cpd.to_days(records, counts=["cars"])
+    assert np.nanmean(days.values["cars"]) == pytest.approx(records["cars"].mean())

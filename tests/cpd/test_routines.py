@@ -198,8 +198,8 @@ def test_results_can_be_saved(fall, tmp_path):
     gh.save([fall, *plain], tmp_path / "results")
     loaded = gh.load(tmp_path / "results")
     for again, result in zip(loaded, [fall, *plain], strict=True):
-        assert again.alarms == result.alarms != () and again.index.equals(result.index)
-        assert again.change_probability().equals(result.change_probability())
+        assert again.alarms == result.alarms != () and all(again.index == result.index)
+        assert np.array_equal(again.change_probability(), result.change_probability())
     assert loaded[0].explain(0).equals(fall.explain(0))
     assert loaded[0].probabilities.equals(fall.probabilities)
 

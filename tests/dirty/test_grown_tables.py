@@ -61,6 +61,13 @@ def test_fewer_rows_keep_the_likelihood_and_the_labels():
     assert model.num_data == 60 and np.isfinite(gh.evaluate(model, (X, Y))["nlpd"].item())
 
 
+def test_a_new_class_is_taken():
+    outputs = {"shop": None, "sold": lk.Gaussian()}
+    model = gh.HeterogeneousSVGP.from_data(TABLE[["x"]][:60], TABLE[:60], outputs)
+    fit_briefly(model, (TABLE, TABLE))
+    assert list(model.likelihood.outputs["shop"].labels) == ["b", "c", "d"]
+
+
 def test_the_same_rows_or_a_frozen_parameter_leave_the_model_alone():
     model = gh.HeterogeneousSVGP.from_data(X, Y)
     kernel, request = model.kernel, model.request

@@ -59,7 +59,7 @@ def test_which_whole_numbers_are_ids(rng, name, count, levels, is_group):
         ("id", False, True),
         ("X", True, True),
         ("X", False, False),
-        ("day", True, False),
+        ("km", True, False),
     ],
 )
 def test_which_columns_only_number_the_rows(rng, recwarn, name, is_sorted, is_ignored):
@@ -83,13 +83,21 @@ def test_a_map_is_read_whole_across_its_seam(rng, name, west, seam):
 
 def test_copies_of_classes_count_once_but_trials_all_count(rng):
     X, Y = rng.normal(size=(100, 1)), 1.0 * rng.integers(2, size=(100, 1))
-    for rows in (np.tile(range(100), 2), np.r_[:100, :30]):
+    for rows in (np.tile(range(100), 2), np.r_[:100, :30], np.r_[:100, :80]):
         assert (
             originals([lk.Bernoulli()], X[rows], Y[rows]).tolist()
             == (np.arange(len(rows)) < 100).tolist()
         )
     doses = np.repeat(np.arange(25.0), 10)[:, None]
     assert originals([lk.Bernoulli()], doses, 1.0 * (rng.uniform(0, 25, doses.shape) < doses)).all()
+
+
+def test_exports_that_mostly_overlap_count_once(rng):
+    X, Y = rng.normal(size=(2, 100, 1))
+    X[90:], rows = X[80:90], np.r_[:100, :70]
+    assert originals([lk.Gaussian()], X[rows], Y[rows]).sum() == 100
+    pairs, rare = np.repeat(X[:80], 2, axis=0), 1.0 * (rng.random((160, 1)) < 0.04)
+    assert originals([lk.Bernoulli()], pairs, rare).all()
 
 
 def test_undated_rows_fake_no_season(rng):
@@ -121,7 +129,18 @@ def test_only_a_telling_gap_becomes_an_input(rng, tmp_path):
     for each in (model, gh.load(tmp_path / "model"), merged):
         for table in (new, new.to_numpy(), model.encode(new), tf.constant(new)):
             assert_allclose(each.predict_y(table)[0][:, 0], [0.5, 4.5], atol=0.3)
+    with pytest.raises(ValueError, match=r"4 column\(s\), but 3"):
+        model.encode(np.c_[new, [5, 6]])
     assert_allclose(tf.function(model.predict_y)(tf.constant(new[:1]))[0], [[0.5]], atol=0.3)
+
+
+def test_a_small_shift_is_found_beside_the_inputs_own_effect(rng):
+    found = 0
+    for _ in range(5):
+        a, lab, gap = *rng.normal(size=(2, 300)), rng.random(300) < 0.3
+        y = np.sin(a) + lab + gap + rng.normal(0, 0.2, 300)
+        found += len(gh.plan(np.c_[a, np.where(gap, np.nan, lab)], y).kernel_inputs) == 3
+    assert found == 5
 
 
 def test_numbers_in_an_array_are_labels_or_codes_or_else_refused(rng):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
-from gpflow_hetero.tables.wild import wild_cells
+from gpflow_hetero.tables.wild import wild_columns
 from tests.fitting import fit, fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::gpflow_hetero.DataWarning")
@@ -38,12 +38,45 @@ def test_they_do_not_change_the_proposal_or_the_start(family, wild):
     assert_allclose(dirty.start, clean.start, rtol=0.05)
 
 
+@pytest.mark.parametrize(
+    ("family", "slips"),
+    [
+        ("Bernoulli", [9] * 4),
+        ("NegativeBinomial", [-1] * 4),
+        ("NegativeBinomial", [99] * 12),
+        ("Bounded(Gaussian)", [1.1]),
+        ("LogNormal", [3e3, 4e3, 2e3]),
+    ],
+)
+def test_a_slip_near_the_range_is_left_out_too(family, slips):
+    rng = np.random.default_rng(1)
+    table = gh.plan(rng.uniform(size=N), np.r_[slips, COLUMNS[family](rng)[len(slips) :]]).table
+    assert table.likelihood.outputs["y0"].family_name == family
+    assert len(table.Y) == N - len(slips)
+
+
+def test_a_zero_does_not_make_counts_of_prices():
+    rng = np.random.default_rng(0)
+    plan = gh.plan(rng.uniform(size=N), np.r_[0, rng.lognormal(11, 0.5, N - 1).round(-2)])
+    assert plan.table.likelihood.outputs["y0"].family_name == "Hurdle(LogNormal)"
+
+
 def test_a_far_cluster_is_real_if_its_rows_are_alike():
     rng = np.random.default_rng(0)
     x, other = np.r_[rng.normal(size=N), 500 + rng.normal(size=8)], rng.normal(size=(N + 8, 1))
-    assert np.flatnonzero(wild_cells(x, other)).tolist() == list(range(N, N + 8))
+    assert np.flatnonzero(wild_columns(np.c_[x, other], ["number"])[:, 0]).tolist() == list(
+        range(N, N + 8)
+    )
     other[N:] += 5
-    assert not wild_cells(x, other).any()
+    assert not wild_columns(np.c_[x, other], ["number"]).any()
+
+
+def test_a_giant_is_real_but_a_row_of_totals_is_not():
+    table = np.random.default_rng(0).uniform(1, 10, (60, 1)) * [1, 2]
+    assert not wild_columns(np.r_[table, [[80, 160], [120, 240]]], ["number"] * 2).any()
+    assert wild_columns(np.r_[table, [table.sum(axis=0)]], ["number"] * 2).sum(axis=1).tolist() == [
+        0
+    ] * 60 + [2]
 
 
 def test_a_wild_input_is_a_gap_in_later_tables_too():

@@ -13,7 +13,7 @@ from vega_datasets import local_data
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.initialise.table import read_table
-from gpflow_hetero.tables.wild import wild_cells
+from gpflow_hetero.tables.wild import wild_columns
 
 N = 60
 x = np.linspace(0, 6, N)
@@ -107,6 +107,9 @@ REAL = {
     "a rare flag": lambda r: 100 * (r.uniform(size=500) < 0.01),
     "doses": lambda r: r.choice([0, 0.1, 1, 10, 100, 1000], 500),
     "a long tail, repeated": lambda r: np.repeat(r.lognormal(0, 2, 50), 10),
+    "prices": lambda r: r.choice([9, 19, 29, 99], 120),
+    "prizes": lambda r: r.choice([0, 1, 2, 5, 100], 200),
+    "offsets": lambda r: r.choice([-9, 0, 3, 6, 9], 200),
     "frost": lambda r: r.integers(-1, 30, 500),
 }
 
@@ -114,13 +117,13 @@ REAL = {
 @pytest.mark.parametrize("draw", REAL.values(), ids=REAL)
 def test_real_values_are_not_taken_for_markers(draw):
     for seed in range(20):
-        assert not wild_cells(np.asarray(draw(np.random.default_rng(seed)), float)).any()
+        assert not wild_columns(1.0 * draw(np.random.default_rng(seed))[:, None], ["number"]).any()
 
 
 def test_real_tables_have_no_markers():
     for table in (load_penguins(), local_data.cars(), local_data.seattle_weather()):
         for _, column in table.select_dtypes("number").items():
-            assert not wild_cells(column.to_numpy(float)).any()
+            assert not wild_columns(column.to_numpy(float)[:, None], ["number"]).any()
 
 
 def test_an_output_among_the_inputs():

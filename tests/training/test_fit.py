@@ -8,6 +8,7 @@ from gpflow.monitor import ExecuteCallback, Monitor, MonitorTaskGroup
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from tests.fitting import fit, fit_briefly, small
+from tests.plain import PLAIN
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:fit stopped"),
@@ -181,7 +182,8 @@ def test_steps_that_overflow_are_undone_and_retried(curve, batch_size):
 def test_a_minibatch_with_a_far_off_row_takes_a_small_step(curve):
     """A full step would fit q to that row alone."""
     X, y = (np.tile(part, (10, 1)) for part in curve)
-    model, largest = small(X, y), []
+    plan = gh.plan(X, y, [lk.Gaussian()], num_inducing=10, **PLAIN)
+    model, largest = gh.HeterogeneousSVGP.from_plan(plan), []
     y[0] = 1e4
     watch = every_step(lambda: largest.append(np.abs(model.q_mu).max()))
     history = fit(model, (X, y), batch_size=20, max_steps=35, monitor=watch)

@@ -216,9 +216,12 @@ def _lists_only_activity(values: np.ndarray) -> bool:
     """
     values = values[~np.isnan(values).all(axis=1)]
     empty = np.isnan(values)
-    if len(values) < WEEK or np.sum(values == 0) > 0.01 * empty.sum():
+    if len(values) < WEEK:
         return False
-    return bool(empty.mean(axis=0).max() > 0.75 or np.mean(values == 1) > 0.01)
+    is_idle = empty.mean(axis=0) > 0.75
+    if np.sum(values == 0) > 0.01 * empty[:, ~is_idle].sum():
+        return False
+    return bool(is_idle.any() or np.mean(values == 1) > 0.01)
 
 
 def _before_the_record(rows: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from ..tables.contents import as_numbers, content_of
 from ..tables.inputs import input_title
 from ..tables.wild import Wild, listed_cells, markers, wild_columns, wild_warning
 from ..warning import DataWarning, warn_each
+from .proposal import stray_values
 
 Columns = Mapping[str, pd.Series]
 
@@ -29,6 +30,9 @@ class WildCells:
         self._schema, self._inputs, self._outputs = schema, inputs, outputs
         self._X = schema.encode(inputs, gaps=range(len(schema.names)))
         numbers = [content_of(y, f"Output {name!r}") == "number" for name, y in outputs.items()]
+        self._is_number = {
+            name: is_wanted and own for name, own in zip(outputs, numbers, strict=True)
+        }
         self._Y = np.transpose(
             [
                 as_numbers(y) if own else pd.factorize(y)[0]
@@ -40,9 +44,16 @@ class WildCells:
         wild = wild_columns(np.c_[self._X, self._Y], kinds if is_wanted else [])
         self._in_X, self._in_Y = np.split(wild, [len(schema.names)], axis=1)
 
-    def tame_outputs(self) -> dict[str, pd.Series]:
-        pairs = zip(self._outputs.items(), self._in_Y.T, strict=True)
-        return {name: y[~wild] for (name, y), wild in pairs}
+    def for_proposals(self, names: Collection[str]) -> dict[str, pd.Series]:
+        """Those outputs without their wild cells, which now include any that are merely stray."""
+        found = {}
+        for (name, column), y, wild in zip(
+            self._outputs.items(), self._Y.T, self._in_Y.T, strict=True
+        ):
+            if name in names:
+                wild |= self._is_number[name] and stray_values(np.where(wild, np.nan, y))
+                found[name] = column[~wild]
+        return found
 
     def as_gaps(
         self,
@@ -66,7 +77,7 @@ class WildCells:
         for (name, output), y, wild in zip(
             likelihoods.items(), self._Y.T, self._in_Y.T, strict=True
         ):
-            wild = wild & _cannot_judge(output, y, name in proposed)
+            wild = wild & _left_to_screening(output, y, name in proposed)
             if wild.any():
                 outputs[name] = np.unique(y[wild])
                 cells += listed_cells(self._outputs[name], name, wild)
@@ -77,13 +88,14 @@ class WildCells:
         return Wild(inputs, outputs, tuple(cells))
 
 
-def _cannot_judge(output: OutputLikelihood, y: np.ndarray, is_proposed: bool) -> np.ndarray:
+def _left_to_screening(output: OutputLikelihood, y: np.ndarray, is_proposed: bool) -> np.ndarray:
     """The values that must be left out if they are wild.
 
     A Gaussian's noise judges a value by its inputs, which is better. An exposure may explain one.
     """
     if output.censoring_flags or not (is_proposed or output.kind in ("continuous", "count")):
         return np.zeros(len(y), bool)
-    if isinstance(output, Gaussian) or output.heavy_tailed or output.input_columns:
+    judges = isinstance(output, Gaussian) and output.link == "identity"
+    if judges or output.heavy_tailed or output.input_columns:
         return np.asarray(markers(y) | (is_proposed & ~output.possible(y)))
     return np.ones(len(y), bool)
