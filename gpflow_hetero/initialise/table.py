@@ -182,7 +182,7 @@ def _read_outputs(Y: Any, outputs: Outputs | None) -> tuple[dict[str, Any], Colu
     flags = flag_names(o for o in given.values() if isinstance(o, OutputLikelihood))
     read = output_columns(Y, list(given) if by_name else None, by_name, flags)
     columns = {name: y for name, y in read.items() if name not in flags or name in given}
-    likelihoods = list(given.values()) or [None] * len(columns)
+    likelihoods: list[Any] = [None] * len(columns) if outputs is None else list(given.values())
     if len(likelihoods) != len(columns):
         raise ValueError(
             f"Y has {len(columns)} columns, but there are {len(given)} likelihoods. Give one for "

@@ -15,12 +15,12 @@ _FEWEST, _CHANCE, _MOST_ROWS = 5, 0.005, 10_000
 
 def telling_gaps(table: Table) -> list[str]:
     """Those inputs, chosen in turn by what the others and their gaps leave unexplained."""
-    if table.gaps is None or table.inputs is None:
+    if table.gaps is None or (inputs := table.inputs) is None:
         return []
     rng, found = np.random.default_rng(0), []
     table = table.take(rng.permutation(len(table.X))[:_MOST_ROWS])
     # Typical values lie together, so an input's own curve would absorb what its gaps say.
-    fillings, rows = table.inputs.spread(table.with_gaps()), np.arange(len(table.X))
+    fillings, rows = inputs.spread(table.with_gaps()), np.arange(len(table.X))
     table = table._replace(X=fillings[rng.integers(len(fillings), size=len(rows)), rows])
     gaps, names = np.asarray(table.gaps), table.schema.names
     candidates = [

@@ -122,6 +122,14 @@ class BetaBinomial(Binomial):
         chances = rng.beta(*map(as_array, self._shapes(F)))
         return np.asarray(rng.binomial(self._trials_array(X).astype(np.int64), chances), float)
 
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        """A sum over the counts, so censoring takes time in proportion to the trials."""
+        n = self._trials(X) + tf.zeros_like(y)
+        counts = tf.reshape(tf.range(tf.reduce_max(n) + 1.0), [-1, *[1] * (F.shape.rank - 1)])
+        is_inside = (counts <= n) & (counts >= y if upper else counts <= y)
+        terms = self._log_density(X, F, tf.minimum(counts, n))
+        return tf.reduce_logsumexp(tf.where(is_inside, terms, as_tensor(-np.inf)), 0)
+
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
         """There are at most y successes if the chance is below a draw of Beta(y + 1, n - y)."""
         failures = self._trials_array(X) - y

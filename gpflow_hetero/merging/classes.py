@@ -92,7 +92,8 @@ def _union(name: str, lists: Mapping[Key, tuple[Any, ...]]) -> tuple[Any, ...]:
 
 def _in_order(name: str, lists: Mapping[Key, tuple[Any, ...]]) -> tuple[Any, ...]:
     """The only order that agrees with every list, or with its reverse."""
-    sorter, first = graphlib.TopologicalSorter[Any](), max(lists.values(), key=len)
+    sorter: graphlib.TopologicalSorter[Any] = graphlib.TopologicalSorter()
+    first = max(lists.values(), key=len)
     for labels in lists.values():
         shared = [first.index(label) for label in labels if label in first]
         rising = labels if shared == sorted(shared) else labels[::-1]

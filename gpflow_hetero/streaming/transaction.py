@@ -57,11 +57,16 @@ def transaction(
     gp.schema = gp.schema.admitting(data[0])
     positions = [] if request.keeps_variables else open_outputs(gp)
     given, Y = encode_openly(gp, data, positions)
+    offered = ~np.isnan(gp.likelihood.values(Y))
     if not request.force:
         given, Y = without_markers(gp, given, Y)
     X, values = gp.filled(given), gp.likelihood.values(Y)
     skipped = model.ledger.has(request.batch_id) or np.isnan(values).all()
-    report = UpdateReport(np.full(values.shape, np.nan), skipped, num_inducing=gp.points_in_use())
+    report = UpdateReport(
+        np.where(offered & np.isnan(values), -np.inf, np.nan),
+        skipped,
+        num_inducing=gp.points_in_use(),
+    )
     add_sketches(gp)  # A restored checkpoint may have a past, but no sketch of it.
     compiler, parts = _compiler(gp), dict(vars(model))
     before, abandoned_rows, succeeded = compiler.snapshot(), float(model.batch_rows), False

@@ -64,7 +64,7 @@ def _suspects(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> dict[int, np.ndarra
     found = {}
     is_wanted = getattr(gp.model, "wild", None) is not None and table_kernels(gp.model.kernel)
     for p, output in enumerate(gp.outputs if is_wanted and not isinstance(Y, np.memmap) else ()):
-        is_open = output.kind in ("count", "continuous") and output.support == (0, np.inf)
+        is_open = output.support == (0, np.inf) and output.link != "logit"
         if is_open and not (isinstance(output, Gaussian) or output.censoring_flags):
             (rows,) = np.nonzero(Y[:, p] > 0)
             y = per_unit(X[rows], Y[rows, p], output)

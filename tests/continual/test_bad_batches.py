@@ -31,7 +31,7 @@ def test_a_batch_in_other_units_is_refused_unless_it_is_forced(stream, spoil):
 def test_wild_values_count_as_missing(stream, count, tmp_path):
     twin, (X, y) = reloaded(stream, tmp_path), wave(20, 1)
     y[:count] = -999
-    with pytest.warns(gh.DataWarning, match=f"{count} value.* of 'y0'.*left out.*force=True"):
+    with pytest.warns(gh.DataWarning, match=r"'y0'.* -999.*left out.*force=True"):
         report = stream.update((X, y))
     twin.update((X[count:], y[count:]))
     assert_allclose(stream.predict_y(X), twin.predict_y(X), rtol=1e-6)
