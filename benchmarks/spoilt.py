@@ -89,6 +89,10 @@ def measure(method, name, ways=WAYS):
             if method != "Ours":
                 # A log or a Poisson loss takes no negative value, so their user drops those rows.
                 train = [part[train[1].iloc[:, 0] != -999] for part in train]
+                # LightGBM takes no colon in a name.
+                train, test = (
+                    (X.rename(columns={"Unnamed: 0": "row"}), Y) for X, Y in (train, test)
+                )
             runs.append(scores_and_seconds(method, source, train, test)[1].iloc[0])
         scores = pd.DataFrame(runs)
         found[way] = [np.sqrt(np.mean(scores["rmse"] ** 2)), scores["coverage90"].mean()]

@@ -9,8 +9,10 @@ import pandas as pd
 from ..tables.columns import first_bad
 from ..tables.contents import as_days, as_numbers, content_of, labels_of
 from ..tables.data_checks import is_identifier, label_warnings
-from ..tables.wild import wild_columns, wild_warning
+from ..tables.wild import warn_of_wild, wild_columns
 from ..warning import DataWarning, warn, warn_each
+
+_KINDS = {"M": "datetime", "i": "number", "u": "number", "f": "number"}
 
 
 class CodedColumn(NamedTuple):
@@ -73,18 +75,11 @@ def read_column(series: pd.Series, title: str) -> CodedColumn | None:
 
 def without_wild_cells(columns: Sequence[CodedColumn], titles: Sequence[str]) -> list[CodedColumn]:
     """With gaps in their place, so that they mislead no filling."""
-    kinds = [
-        {"M": "datetime"}.get(c.kind, "number" if c.kind in "iuf" else "category") for c in columns
-    ]
-    found, table = [], np.transpose([column.values for column in columns])
-    for column, title, wild in zip(columns, titles, wild_columns(table, kinds).T, strict=True):
-        outcome = "That stays as it is, and no gap is filled from it."
-        warn_each(wild_warning(column.series, title, wild, outcome), DataWarning)
-        found.append(
-            column._replace(
-                series=column.series.mask(wild), values=np.where(wild, np.nan, column.values)
-            )
-            if wild.any()
-            else column
-        )
+    kinds = [_KINDS.get(column.kind, "category") for column in columns]
+    found = list(columns)
+    for d, wild in enumerate(wild_columns(np.transpose([c.values for c in columns]), kinds).T):
+        if wild.any():
+            series, values, labelled = columns[d]
+            warn_of_wild(series, titles[d], wild, "That stays as it is, and fills no gap.")
+            found[d] = CodedColumn(series.mask(wild), np.where(wild, np.nan, values), labelled)
     return found

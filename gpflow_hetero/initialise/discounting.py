@@ -9,8 +9,7 @@ from ..likelihoods import Gaussian, OutputLikelihood
 from ..tables import InputSchema
 from ..tables.contents import as_numbers, content_of
 from ..tables.inputs import input_title
-from ..tables.wild import Wild, listed_cells, markers, wild_columns, wild_warning
-from ..warning import DataWarning, warn_each
+from ..tables.wild import Wild, listed_cells, markers, warn_of_wild, wild_columns
 from .proposal import stray_values
 
 Columns = Mapping[str, pd.Series]
@@ -71,20 +70,13 @@ class WildCells:
             if wild.any():
                 inputs[name] = np.unique(self._X[wild, d])
                 cells += listed_cells(self._inputs[name], name, wild)
-                warn_each(
-                    wild_warning(self._inputs[name], input_title(name), wild, _OUTCOME), DataWarning
-                )
-        for (name, output), y, wild in zip(
-            likelihoods.items(), self._Y.T, self._in_Y.T, strict=True
-        ):
-            wild = wild & _left_to_screening(output, y, name in proposed)
-            if wild.any():
+                warn_of_wild(self._inputs[name], input_title(name), wild, _OUTCOME)
+        for p, (name, output) in enumerate(likelihoods.items()):
+            y = self._Y[:, p]
+            if (wild := self._in_Y[:, p] & _left_to_screening(output, y, name in proposed)).any():
                 outputs[name] = np.unique(y[wild])
                 cells += listed_cells(self._outputs[name], name, wild)
-                warn_each(
-                    wild_warning(self._outputs[name], f"Output {name!r}", wild, _OUTCOME),
-                    DataWarning,
-                )
+                warn_of_wild(self._outputs[name], f"Output {name!r}", wild, _OUTCOME)
         return Wild(inputs, outputs, tuple(cells))
 
 

@@ -76,10 +76,8 @@ def _imitation(gp: SparseGP, X: np.ndarray) -> tuple[SparseGP, np.ndarray]:
 
     # Like a group's column, one of exposures or trials is kept from the kernel.
     others = {*range(X.shape[1])} - {*kernel_columns(gp.schema, gp.likelihood)}
-    table, kernel = (
-        Table.of(X, F, gp.schema.replacing(others, group=True), likelihood),
-        gp.model.kernel,
-    )
+    table = Table.of(X, F, gp.schema.replacing(others, group=True), likelihood)
+    kernel = gp.model.kernel
     kinds = set(map(type, kernel.kernels))
     is_ours = kinds == {TableKernel} or kinds <= {gpflow.kernels.Matern32, CategoryMatern32}
     options = dataclasses.replace(

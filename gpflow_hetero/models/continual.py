@@ -195,6 +195,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
 
         :param num_inducing: the most points of each latent. By default 128 beside exact cells,
             and otherwise 100, more for seasons, and fewer beside detail or groups.
+        :param keep_wild: for the sample alone. For a batch, pass `force` to `update`.
         :param max_groups: the most labels that each kind of group may come to have. By default
             1,000, or twice as many as it has.
         :param num_pseudo_rows: the most rows that it holds beside exact cells, by default 20,000.
@@ -268,6 +269,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
             stream._take_cells(table.schema, levels, num_pseudo_rows)
         else:
             stream._take_shape(table.schema, active, levels, capacity)
+        stream.wild = table.wild
         stream.function_start.assign(np.asarray(table.start, active.dtype))
         for site, y in zip(stream.memories, table.Y.T, strict=True):
             if not np.isnan(y).all():

@@ -15,8 +15,8 @@ from ..core.prior import inducing_sets
 from ..likelihoods import OutputLikelihood
 from ..likelihoods.varying import VaryingGaussian
 from ..tables.inputs import Encoded, input_title
-from ..tables.wild import markers, wild_columns, wild_warning
-from ..warning import DataWarning, warn, warn_each
+from ..tables.wild import markers, warn_of_wild, wild_columns
+from ..warning import DataWarning, warn
 from .view import StreamGP
 
 # For each output by position, the last few values, if they were all far out.
@@ -29,6 +29,7 @@ _ASTONISHING, _MOST = 10.0, 0.8
 _FAR, _FAR_FOR_VARYING_NOISE = 10.0, 30.0
 _OTHER_UNITS = 5.0
 _INSIST = "If that is real, pass force=True."
+_LEFT_OUT = f"That is left out. {_INSIST}"
 
 
 def wild_values(
@@ -71,30 +72,20 @@ def without_markers(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> Rows:
 
     A few rows are too few to judge an input by, so the inducing points stand for the past.
     """
-    schema, past, inputs = gp.schema, inducing_sets(gp.model.inducing_variable)[0].Z.numpy(), {}
-    may_lack, outcome = (
-        gp.inputs_with_gaps() - {*schema.group_positions},
-        f"That is left out. {_INSIST}",
-    )
+    schema, inputs = gp.schema, {}
+    past = inducing_sets(gp.model.inducing_variable)[0].Z.numpy()
+    may_lack = gp.inputs_with_gaps() - {*schema.group_positions}
     kinds = [c.kind if d in may_lack else "category" for d, c in enumerate(schema.columns)]
     for d, wild in enumerate(wild_columns(np.c_[X, Y], kinds)[:, : len(kinds)].T):
         if kinds[d] == "number":
             wild |= markers(np.r_[X[:, d], past[:, d]])[: len(X)]
         if wild.any():
             inputs[schema.names[d]] = np.unique(X[wild, d])
-            title = input_title(schema.names[d])
-            warn_each(wild_warning(pd.Series(X[:, d]), title, wild, outcome), DataWarning)
-    for (name, output), columns in zip(
-        gp.likelihood.outputs.items(), gp.likelihood.columns, strict=True
-    ):
-        if (
-            output.labels is None
-            and len(columns) == 1
-            and (wild := markers(Y[:, columns[0]])).any()
-        ):
-            y = pd.Series(Y[:, columns[0]])
-            warn_each(wild_warning(y, f"Output {name!r}", wild, outcome), DataWarning)
-            Y[wild, columns[0]] = np.nan
+            warn_of_wild(pd.Series(X[:, d]), input_title(schema.names[d]), wild, _LEFT_OUT)
+    for (name, output), y in zip(gp.likelihood.outputs.items(), Y.T, strict=False):
+        if output.labels is None and not output.censoring_flags and (wild := markers(y)).any():
+            warn_of_wild(pd.Series(y), f"Output {name!r}", wild, _LEFT_OUT)
+            y[wild] = np.nan
     if inputs:
         X = schema.encode(X.view(Encoded), False, gp.inputs_with_gaps(), inputs).astype(X.dtype)
     return X, Y

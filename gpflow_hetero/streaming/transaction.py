@@ -62,11 +62,8 @@ def transaction(
         given, Y = without_markers(gp, given, Y)
     X, values = gp.filled(given), gp.likelihood.values(Y)
     skipped = model.ledger.has(request.batch_id) or np.isnan(values).all()
-    report = UpdateReport(
-        np.where(offered & np.isnan(values), -np.inf, np.nan),
-        skipped,
-        num_inducing=gp.points_in_use(),
-    )
+    log_density = np.where(offered & np.isnan(values), -np.inf, np.nan)
+    report = UpdateReport(log_density, skipped, num_inducing=gp.points_in_use())
     add_sketches(gp)  # A restored checkpoint may have a past, but no sketch of it.
     compiler, parts = _compiler(gp), dict(vars(model))
     before, abandoned_rows, succeeded = compiler.snapshot(), float(model.batch_rows), False

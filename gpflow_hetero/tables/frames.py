@@ -99,11 +99,8 @@ def with_cells_of(foreign: Any, filled: pd.DataFrame) -> Any:
                 rows.tolist(), nw.new_series("", new, series.dtype, backend=series.implementation)
             )
         # Any other filling is a copy of a cell, which keeps a dictionary's order and a time's unit.
-        codes, seen, sources = (
-            pd.factorize(values)[0],
-            np.flatnonzero(old.notna()),
-            np.arange(len(old)),
-        )
+        codes, seen = pd.factorize(values)[0], np.flatnonzero(old.notna())
+        sources = np.arange(len(old))
         distinct, first = np.unique(codes[seen], return_index=True)
         sources[rows] = seen[first[np.searchsorted(distinct, codes[rows])]]
         return series[sources]

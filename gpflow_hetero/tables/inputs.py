@@ -221,10 +221,8 @@ class InputSchema:
         if is_array_like(X):
             X = bare_values(X, "X")
         if isinstance(X, np.ndarray) and X.dtype.kind in "iuf":
-            flags = X[:, len(given.columns) :]
-            if X.shape[1] != len(self.columns) or np.any(
-                (flags != 0) & (flags != 1) & ~np.isnan(flags)
-            ):
+            are_flags = np.isin(np.nan_to_num(X[:, len(given.columns) :]), (0, 1)).all()
+            if X.shape[1] != len(self.columns) or not are_flags:
                 require_width(X.shape, given.names, "X")
             encoded = np.pad(X.astype(np.float64), ((0, 0), (0, len(self.columns) - X.shape[1])))
             empty = unobserved & np.isnan(X).all(axis=1)

@@ -1,7 +1,7 @@
 """Finding the cells of a table that are mistakes, or that mark a missing value as -999 does."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from ..storage import NUMERIC, saved
+from ..warning import DataWarning, warn
 from .columns import first_bad
 
 _MARKER = re.compile(r"-9+(\.9+)?|99+(\.9)?|-?(99+[5-8]|66+6|7+7|8+8)")
@@ -84,10 +85,10 @@ def listed_cells(column: pd.Series, name: str, wild: np.ndarray) -> list[Cell]:
     return [(plain(row), name, plain(v)) for row, v in column[wild].iloc[:_MOST_LISTED].items()]
 
 
-def wild_warning(column: pd.Series, title: str, wild: np.ndarray, outcome: str) -> Iterator[str]:
-    if wild.any():
-        more = f" and {wild.sum() - 1:,} more such value(s)" if wild.sum() > 1 else ""
-        yield f"{title} has {first_bad(column, wild)}{more}, far outside the rest. {outcome}"
+def warn_of_wild(column: pd.Series, title: str, wild: np.ndarray, outcome: str) -> None:
+    more = f" and {wild.sum() - 1:,} more such value(s)" if wild.sum() > 1 else ""
+    found = f"{title} has {first_bad(column, wild)}{more}"
+    warn(f"{found}, far outside the rest. {outcome}", DataWarning)
 
 
 def blanked(table: np.ndarray, names: Sequence[str], wild: Mapping[str, np.ndarray]) -> np.ndarray:
