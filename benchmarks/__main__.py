@@ -19,6 +19,8 @@ MODULES = {
     "amounts": ["amounts"],
     "survival": ["survival"],
     "effects": ["effects"],
+    "effect_curves": ["effect_curves"],
+    "real_studies": ["real_effects"],
     "gap": ["gap"],
     "rows": ["seattle", "imputation", "missing_inputs"],
     "local": ["maps", "map_race", "a_pass", "visits", "ratings", "long_series", "large_map"],

@@ -1,70 +1,78 @@
-"""How often the 90% intervals of `effect` hold the true effect, on generated tables."""
+"""Whether `effect` is unbiased, and its 90% intervals hold the truth, in generated studies."""
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy import stats
 
 import gpflow_hetero as gh
-from gpflow_hetero import likelihoods as lk
 
 from . import running
 from .fitting import fitted
+from .studies import SETTINGS
 
-SEEDS, QUICK_SEEDS, ROWS = 20, 2, (100, 400)
-VALUES = {"curved": [-1.5, -0.75, 0.75, 1.5], "weak": [-1.5, 1.5], "arm": ["b", "c"]}
-REFERENCES = {"curved": 0.0, "weak": 0.0, "arm": "a"}
-# Each has a likelihood, its mean given f, and a way to draw y about that mean.
-FAMILIES = {
-    "Values": (lk.Gaussian, lambda f: f, lambda rng, mean: rng.normal(mean, 0.7)),
-    "Counts": (lk.Poisson, lambda f: np.exp(1 + f / 2), lambda rng, mean: rng.poisson(mean)),
-    "Yes or no": (lk.Bernoulli, lambda f: expit(1.5 * f), lambda rng, p: rng.binomial(1, p)),
-    "Values in groups": (lk.Gaussian, lambda f: f, lambda rng, mean: rng.normal(mean, 0.7)),
-    "Faint values": (lk.Gaussian, lambda f: f / 5, lambda rng, mean: rng.normal(mean, 0.7)),
-}
+STUDIES, QUICK_STUDIES = 100, 2
+Z90 = stats.norm.ppf(0.95)
 
 
-def function(X):
-    shift = X["arm"].map({"a": 0.0, "b": 0.8, "c": -0.3})
-    return np.sin(1.5 * X["curved"]) * (1 + 0.3 * X["other"]) + 0.15 * X["weak"] + shift
+def model_of(study):
+    """One fit, or an ensemble of default modules."""
+    outputs = study.likelihood and {"y": study.likelihood}
+
+    def fit(table):
+        data = table[study.inputs.columns], table.filter(["y", "alive"])
+        return fitted(data, outputs, groups=study.groups)
+
+    if study.sites is None:
+        return fit(study.table)
+    parts = (table for _, table in study.table.groupby(study.sites))
+    ensemble = gh.EnsembleSVGP([gh.GPModule.from_model(fit(table)) for table in parts])
+    gh.fit(ensemble, progress=False)
+    return ensemble
 
 
-def trial(family, seed):
-    """For each input, the share of its values at which the interval holds the truth."""
-    rng, rows, (likelihood, mean, draw) = (
-        np.random.default_rng(seed),
-        ROWS[seed % 2],
-        FAMILIES[family],
-    )
-    X = pd.DataFrame(rng.normal(size=(rows, 4)), columns=["curved", "weak", "other", "idle"])
-    X["arm"], offsets, groups = rng.choice(list("abc"), rows), 0.0, None
-    if family == "Values in groups":
-        X["patient"], groups = np.arange(rows) // 5, "patient"
-        X["arm"], offsets = (
-            np.array(list("abc"))[X["patient"] % 3],
-            rng.normal(size=rows)[X["patient"]],
-        )
-    data = X, draw(rng, mean(function(X) + offsets))
-    model = fitted(data, [likelihood()], groups=groups)
+def ours(study, model):
+    """The estimate and its standard error. With subgroups, those of the last."""
+    X = None if study.sites else study.inputs
+    found = gh.effect(model, X, "treated", scale=study.scale, by=study.by)["y"].iloc[-1]
+    effect, upper = found[["effect", "upper"]]
+    if study.scale != "difference":
+        effect, upper = np.log([effect, upper])
+    return effect, (upper - effect) / Z90
 
-    found = {}
-    for name, values in VALUES.items():
-        table = gh.effect(model, X, name, values=values, reference=REFERENCES[name])["y0"].loc[
-            values
-        ]
-        base, *means = (
-            mean(function(X.assign(**{name: v}))).mean() for v in [REFERENCES[name], *values]
-        )
-        true = np.array(means) - base
-        found[name] = np.mean((table["lower"] <= true) & (true <= table["upper"]))
-    return found
+
+def theirs(study):
+    table, terms = study.table, list(study.inputs.columns)
+    if study.by:
+        table = table.assign(others=table.treated * (1 - table[study.by]))
+        table, terms = table.assign(treated=table.treated * table[study.by]), [*terms, "others"]
+    model = study.peer("y ~ " + " + ".join(terms), table)
+    result, k = model.fit(disp=False), model.exog_names.index("treated")
+    return np.asarray(result.params)[k], np.asarray(result.bse)[k]
+
+
+def trial(setting, seed):
+    study = SETTINGS[setting](np.random.default_rng(seed))
+    found = ours(study, model_of(study)), theirs(study)
+    return [[float(estimate - study.truth), float(error)] for estimate, error in found]
+
+
+def scores(trials):
+    """From each study's miss and standard error, for us and for the regression."""
+    misses, errors = np.moveaxis(trials, 2, 0)
+    coverage = np.mean(np.abs(misses) < Z90 * errors, axis=0)
+    bias = misses.mean(axis=0) / errors.mean(axis=0)
+    return {
+        "Coverage": coverage[0],
+        "Bias / SE": bias[0],
+        "Width / regression's": np.divide(*errors.mean(axis=0)),
+        "Regression: coverage": coverage[1],
+        "Regression: bias / SE": bias[1],
+    }
 
 
 def effects(options):
-    seeds = range(QUICK_SEEDS if options.quick else SEEDS)
-    cases = {f"{family} {seed}": (family, seed) for family in FAMILIES for seed in seeds}
-    found = pd.DataFrame(running.in_parallel(options, trial, cases).values())
-    table = found.groupby(np.repeat(list(FAMILIES), len(seeds)), sort=False).mean()
-    table.columns = ["A curve", "A weak slope", "Labels"]
-    table["All"] = table.mean(axis=1)
-    table.loc["All"] = table.mean()
-    return table.map("{:.2f}".format)
+    seeds = range(QUICK_STUDIES if options.quick else STUDIES)
+    cases = {f"{setting} {seed}": (setting, seed) for setting in SETTINGS for seed in seeds}
+    found = running.in_parallel(options, trial, cases)
+    rows = {name: scores([found[f"{name} {seed}"] for seed in seeds]) for name in SETTINGS}
+    return pd.DataFrame(rows).T.map("{:.2f}".format)

@@ -1,5 +1,7 @@
 """Scores of a model's predictions on held-out data."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import gpflow
@@ -7,15 +9,19 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from .core.batch import Batch
 from .core.dependence import predict_given
 from .core.sources import view_for_predictions
 from .core.view import SparseGP
 from .likelihoods import Predictive
+from .tables.weights import counted_rows
 
 _COLUMNS = ["n", "nlpd", "rmse", "mae", "coverage90", "accuracy"]
 
 
-def evaluate(model: gpflow.models.GPModel, data: Any, *, given: bool = False) -> pd.DataFrame:
+def evaluate(
+    model: gpflow.models.GPModel, data: Any, *, given: bool = False, weights: Any = None
+) -> pd.DataFrame:
     """Score each output on the rows of `data = (X, Y)` that observe it.
 
     The result has a row for each output. A score that does not suit its type is NaN, and so is one
@@ -29,44 +35,62 @@ def evaluate(model: gpflow.models.GPModel, data: Any, *, given: bool = False) ->
     - `accuracy`: the share of labels that were the most probable one.
 
     A censored value counts in `nlpd` by the probability of its side of the limit. The other scores
-    need exact values, and those alone are a biased sample, so they are NaN if any is censored.
+    need exact values, and those alone are a biased sample, so they are NaN if any is censored or
+    entered late.
 
     :param given: predict each cell from the other cells of its row, as well as from its inputs.
+    :param weights: of the rows in every mean, as a column of X or Y or a number for each row.
     """
     if not isinstance(given, bool | np.bool_):
         raise TypeError("given must be True or False. The cells come from the Y in `data`.")
-    gp = view_for_predictions(model)
-    scores = score_outputs(gp, *gp.encode(data, fill=False), given=given)
+    return scores_with_weight(model, data, weights, given).drop(columns="weight")
+
+
+def scores_with_weight(model: Any, data: Any, weights: Any, given: bool = False) -> pd.DataFrame:
+    """`evaluate`, with the total weight of each output's values."""
+    gp, (data, weight) = view_for_predictions(model), counted_rows(data, weights)
+    rows = Batch.of(*gp.encode(data, fill=False), 1.0 if weight is None else weight.to_numpy())
     index = pd.Index(gp.output_names, name="output")
-    return pd.DataFrame(scores.values(), index=index, columns=_COLUMNS)
+    table = pd.DataFrame(score_outputs(gp, rows, given=given).values(), index, _COLUMNS)
+    return table.assign(weight=rows.weight @ ~np.isnan(gp.likelihood.values(rows.Y)))
 
 
 def score_outputs(
-    gp: SparseGP, X: np.ndarray, Y: np.ndarray, coverage: bool = True, given: bool = False
+    gp: SparseGP, rows: Batch, coverage: bool = True, given: bool = False
 ) -> dict[str, dict[str, Any]]:
     """The scores that suit each output, from encoded rows."""
-    scores, sides = {}, gp.likelihood.censoring(Y)
+    scores: dict[str, dict[str, Any]] = {}
+    (X, Y), sides = rows.rows, gp.likelihood.censoring(rows.Y)
     predictives = predict_given(gp, X, Y) if given else gp.predictives(tf.constant(X))
     for p, (name, predictive) in enumerate(zip(gp.output_names, predictives, strict=True)):
-        seen = ~np.isnan(Y[:, p])
-        cells = Y[seen, p], sides[seen, p]
-        own = _score(predictive.take(seen), *cells, coverage) if seen.any() else {}
-        scores[name] = {"n": int(seen.sum()), **own}
+        seen, output = ~np.isnan(Y[:, p]), gp.outputs[p]
+        scores[name] = {"n": int(seen.sum())}
+        if not seen.any():
+            continue
+        mean = functools.partial(np.average, weights=rows.weight[seen])
+        if output.censoring_times:
+            blocks = gp.predict_blocks(tf.constant(X))
+            densities = gp.likelihood.predictive_log_probs(gp.without_gaps(X), blocks, Y)
+            scores[name]["nlpd"] = -mean(densities.numpy()[seen, p])
+        else:
+            scores[name] |= _score(
+                predictive.take(seen), Y[seen, p], sides[seen, p], coverage, mean
+            )
     return scores
 
 
 def _score(
-    predictive: Predictive, y: np.ndarray, sides: np.ndarray, coverage: bool
+    predictive: Predictive, y: np.ndarray, sides: np.ndarray, coverage: bool, mean: Callable
 ) -> dict[str, Any]:
-    scores = {"nlpd": -np.mean(predictive.log_prob(y, sides))}
+    scores = {"nlpd": -mean(predictive.log_prob(y, sides))}
     if sides.any():
         return scores
     if predictive.kind != "categorical" and predictive.has_mean:
         errors = y - predictive.mean()
-        scores |= {"rmse": np.sqrt(np.mean(errors**2)), "mae": np.mean(np.abs(errors))}
+        scores |= {"rmse": np.sqrt(mean(errors**2)), "mae": mean(np.abs(errors))}
     if predictive.kind not in ("continuous", "count"):
-        scores["accuracy"] = np.mean(predictive.mode() == y)
+        scores["accuracy"] = mean(predictive.mode() == y)
     elif coverage and predictive.has_cdf:
         inside = (predictive.quantile(0.05) <= y) & (y <= predictive.quantile(0.95))
-        scores["coverage90"] = np.mean(inside)
+        scores["coverage90"] = mean(inside)
     return scores

@@ -11,6 +11,7 @@ import tensorflow as tf
 from gpflow.monitor import Monitor, MonitorTaskGroup, ToTensorBoard
 
 from . import logs
+from .core.batch import Batch
 from .core.sources import view_for_predictions
 from .core.view import SparseGP
 from .extras import require_extra
@@ -122,7 +123,7 @@ class ScoresToTensorBoard(_EagerTask):
 
     def _values(self) -> Iterator[tuple[str, Any]]:
         X, Y = self._data
-        for output, scores in score_outputs(self._gp, X, Y, coverage=False).items():
+        for output, scores in score_outputs(self._gp, Batch.of(X, Y), coverage=False).items():
             for score, value in scores.items():
                 if score != "n":
                     yield f"{self._name}/{score}/{output}", value

@@ -19,6 +19,7 @@ from .tables.data_checks import label_warnings, lookalike
 from .tables.frames import collected
 from .tables.groups import named_as_groups, read_groups
 from .tables.inputs import InputColumn, InputSchema, input_title
+from .tables.weights import counted_rows
 from .training.fit import fit
 from .warning import DataWarning, warn, warn_each
 
@@ -77,8 +78,15 @@ class _GPEstimator(BaseEstimator):
         validate_data(self, X, y, reset=reset, skip_check_array=True)
         return X.astype(float)
 
-    def _fit(self, X: Any, Y: pd.DataFrame) -> None:
+    def _fit(self, X: Any, Y: pd.DataFrame, sample_weight: Any) -> None:
         check_consistent_length(X, Y)
+        if sample_weight is not None:
+            # scikit-learn pairs rows by position.
+            sample_weight = np.asarray(sample_weight)
+            sample_weight = (
+                np.full(len(Y), sample_weight) if not sample_weight.ndim else sample_weight
+            )
+        (X, Y), weight = counted_rows((X, Y), sample_weight)
         if isinstance(X, pd.DataFrame):
             X = _with_room_for_new_labels(X, self.groups, self.kernels)
         seed = self.random_state
@@ -106,7 +114,8 @@ class _GPEstimator(BaseEstimator):
                     "numbers."
                 )
         settings: Any = {n: getattr(self, n) for n in ("max_steps", "tolerance", "shrinkage")}
-        fit(model, (X, Y), seed=seed, progress=False, **settings)
+        weights = None if weight is None else weight.to_numpy()
+        fit(model, (X, Y), weights=weights, seed=seed, progress=False, **settings)
         self.model_ = model
 
     def _predictives(self, X: Any) -> list[Predictive]:
@@ -139,13 +148,13 @@ class GPRegressor(RegressorMixin, _GPEstimator):
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> "GPRegressor":
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "GPRegressor":
         X = self._inputs(X, y, reset=True)
         values = check_array(
             y, dtype=float, ensure_2d=False, ensure_all_finite="allow-nan", input_name="y"
         )
         names = list(own_columns(y if has_column_names(y) else values, "Y"))
-        self._fit(X, pd.DataFrame(values, columns=names))
+        self._fit(X, pd.DataFrame(values, columns=names), sample_weight)
         self._target_shape = values.shape[1:]
         return self
 
@@ -167,7 +176,7 @@ class GPClassifier(ClassifierMixin, _GPEstimator):
 
     _unsuitable_kinds = ("continuous", "count")
 
-    def fit(self, X: Any, y: Any) -> "GPClassifier":
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "GPClassifier":
         X = self._inputs(X, y, reset=True)
         labels = column_or_1d(y, warn=True)
         checked = check_array(labels, dtype=None, ensure_2d=False, input_name="y")
@@ -178,7 +187,7 @@ class GPClassifier(ClassifierMixin, _GPEstimator):
         column = as_column(y, "y")
         is_category = isinstance(column.dtype, pd.CategoricalDtype)
         target = pd.Categorical(column if is_category else labels).remove_unused_categories()
-        self._fit(X, pd.DataFrame({column.name or "y": target}))
+        self._fit(X, pd.DataFrame({column.name or "y": target}), sample_weight)
         self.classes_ = classes
         return self
 

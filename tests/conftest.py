@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.core import compiled
+from gpflow_hetero.storage import load, save
 from tests.fitting import fitted
 from tests.plain import PLAIN
 from tests.settings import eagerly, optimise_graphs
@@ -48,6 +49,20 @@ def unchecked_shapes():
     """For a test whose oracle is a stock model, which GPflow's shape checks slow severalfold."""
     with disable_check_shapes():
         yield
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "saved"
+
+
+@pytest.fixture
+def round_trip(path):
+    def run(obj):
+        save(obj, path)
+        return load(path)
+
+    return run
 
 
 def _shop(rows, seed):

@@ -1,7 +1,7 @@
-"""The average effect of an input on each output's mean."""
+"""The average effect of an input on each output."""
 
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import gpflow
 import numpy as np
@@ -10,21 +10,22 @@ import tensorflow as tf
 from scipy import sparse, stats
 
 from ..core.correlation import names_with_classes
-from ..core.level import groupings_of
 from ..core.sources import view_of
 from ..core.view import SparseGP
-from ..tables.columns import listed_names
-from ..tables.frames import collected
-from ..warning import FitWarning, UsageWarning, warn
-from .correction import correction
+from ..likelihoods import OutputLikelihood
+from ..threads import one_blas_thread
+from .adjustment import Estimate, adjusted, as_predicted
+from .confounding import free_terms
+from .evidence import Evidence, evidence_of
+from .grid import values_to_try
 from .means import require_means
+from .populations import Population, population_of
+from .scales import NEEDS, Scale, log_hazard, log_odds, require_scale, suits
 
-_USUAL_VALUES, _MOST_VALUES, _FEWEST_IN_A_CYCLE = 25, 400, 6
-_DRAWS, _FEWEST_ROWS = 1000, 4
-# The points at which the means are predicted, and the rows that stand for the training data.
-_MOST_POINTS, _MOST_ROWS = 10_000, 50_000
-# The numbers in the latents' joint covariances, which decides at how many points they are drawn.
-_JOINT_NUMBERS, _MOST_JOINT_POINTS = 5e6, 1000
+# The points at which the functions are estimated, and the rows that may stand in for the data.
+_MOST_POINTS, _FEWEST_ROWS, _MOST_ROWS = 10_000, 4, 50_000
+_GOLDEN = (5**0.5 - 1) / 2
+_COLUMNS = ["mean", "effect", "lower", "upper", "contrast", "contrast_lower", "contrast_upper"]
 
 
 def effect(
@@ -34,173 +35,165 @@ def effect(
     *,
     values: Any = None,
     reference: Any = None,
+    by: Any = None,
+    scale: Scale = "difference",
+    weights: Any = None,
     level: float = 0.9,
 ) -> pd.DataFrame:
-    """How each output's mean changes with one input, on average over the rows of X.
+    """How each output changes with one input, on average over the rows of X.
 
     The input is set to each value in turn, in every row, and the other inputs stay as they are.
-    The result has a row for each value, and for each output these columns, in the output's units:
+    The estimate is adjusted for all of them, and is not shrunk as predictions are. The result has
+    a row for each value, and for each output these columns:
 
     - `mean`: the output's mean, averaged over the rows. For a yes/no, that is a probability.
-    - `effect`: that mean, less the one at the reference value.
-    - `unshrunk`: the effect if the priors did not pull it towards zero. It differs
-      where the evidence is weak, and is then the one to compare with a linear or mixed model.
-    - `lower`, `upper`: an interval around that, which always holds `effect` too. It leaves out the
-      noise of a new observation.
+    - `effect`: the change from the reference value, on the `scale`.
+    - `lower`, `upper`: an interval for the effect. It leaves out the noise of a new observation.
 
     So `effects["price"]` is the table of one output. A `Categorical` has one for each class, called
     "species=Adelie" and so on.
 
-    :param X: the rows to average over. With groups or detail, these must be the training rows.
+    :param X: the rows to average over, or None for those that the model has learnt from.
     :param input: its name or position.
     :param values: by default the labels that X holds, or up to 25 numbers that span its values, and
         more for an input that has seasons.
     :param reference: by default the first label, the lower of two numbers, or else the median.
+    :param by: an input, or bands of one as a column of X or a label for each row. The result
+        then has a row for each subgroup and value. `contrast`, `contrast_lower` and
+        `contrast_upper` compare each subgroup's effect with the first's, on the same scale.
+    :param scale: "difference" or "ratio" of the means. "odds" and "hazard" are exp of the average
+        change in the log odds or the log hazard. Outputs that have no such scale are left out.
+    :param weights: of the rows in the average, as a column of X or a number for each row.
     :param level: the probability inside the interval.
     """
     if not isinstance(level, Real) or not 0 < level < 1:
         raise ValueError(f"level must be a probability, such as 0.9, not {level!r}.")
-    gp, rng = view_of(model), np.random.default_rng(0)
+    require_scale(scale)
+    gp = view_of(model)
     require_means(gp.likelihood, "effect")
-    (d,), X = gp.schema.positions([input], "effect"), gp.encode_inputs(*collected(X))
-    grid, base = _grid(gp, X[:, d], d, values, reference)
-    rows = gp.filled(X[rng.permutation(len(X))[:_MOST_ROWS]])
-    _warn_of_absent_groups(gp, rows)
+    (d,) = gp.schema.positions([input], "effect")
+    population = population_of(gp, X, by, weights)
+    grid, base = values_to_try(gp, population.X[:, d], d, values, reference)
+    population = population._replace(X=gp.filled(population.X))
+    averages = Averages.of(population, d, grid, base)
+    points = np.concatenate(averages.points)
 
-    points = _crossed(rows, d, grid, _MOST_POINTS)
-    means = _predicted_means(gp, points)
-    changes = means - means[base]
-    centre = changes.mean(axis=1)
-    # The rows that were left out of the average might have moved it.
-    variance = changes.var(axis=1) * (1 / changes.shape[1] - 1 / len(X))
+    found, evidence = {}, None
+    with one_blas_thread():
+        if gp.uses_shrinkage and not gp.has_own_predictions():
+            evidence = evidence_of(gp, population.X[:_MOST_ROWS])
+            subgroups = [
+                (population.X[own], population.weight[own]) for own in population.members()
+            ]
+            terms = free_terms(gp, evidence.X, evidence.weight, averages.points, d, subgroups)
+            estimates = adjusted(gp, evidence, points, averages.rows, terms)
+        else:
+            estimates = as_predicted(gp, points)
+        names = iter(names_with_classes(gp.likelihood))
+        for p, (output, estimate) in enumerate(zip(gp.outputs, estimates, strict=True)):
+            own = [next(names) for _ in range(output.moment_dim)]
+            if suits(scale, output):
+                times = _event_times(gp, p, evidence) if scale == "hazard" else None
+                columns = _columns(output, estimate, averages, scale, times, level)
+                found |= dict(zip(own, columns, strict=False))
+    if not found:
+        raise ValueError(f"scale={scale!r} is for outputs {NEEDS[scale]}, and the model has none.")
 
-    joint = (_JOINT_NUMBERS / gp.predictor().joint_matrices()) ** 0.5
-    points = _crossed(rows, d, grid, int(min(joint, _MOST_JOINT_POINTS)))
-    errors = _drawn_errors(gp, points, base, len(X), rng)
-    unshrunk = centre
-    if gp.uses_shrinkage:
-        differences = np.eye(len(grid)) - np.eye(len(grid))[base]
-        contrasts = sparse.kron(differences, np.full(points.shape[1], 1 / points.shape[1]))
-        shift, added = correction(gp, rows, d, np.concatenate(points), contrasts)
-        unshrunk, variance = centre + shift, variance + added
-    normal = stats.norm.ppf((np.arange(_DRAWS) + 0.5) / _DRAWS)
-    errors += normal[:, None, None] * np.sqrt(variance)
-    lower, upper = unshrunk + np.quantile(errors, [(1 - level) / 2, (1 + level) / 2], axis=0)
-
-    parts = {"mean": means.mean(axis=1), "effect": centre, "unshrunk": unshrunk}
-    parts |= {"lower": np.minimum(lower, centre), "upper": np.maximum(upper, centre)}
     column, index = gp.schema.columns[d], gp.schema.columns[d].decode(grid)
-    table = pd.DataFrame(
-        np.stack(list(parts.values()), axis=-1).reshape(len(grid), -1),
-        pd.CategoricalIndex(index, index) if column.kind == "category" else index,
-        pd.MultiIndex.from_product([names_with_classes(gp.likelihood), list(parts)]),
-    )
+    index = pd.CategoricalIndex(index, index) if column.kind == "category" else index
+    if population.labels is not None:
+        index = pd.MultiIndex.from_product([population.labels, index])
+    wanted = slice(4 if by is None else None)
+    table = pd.concat({n: own.set_axis(index).iloc[:, wanted] for n, own in found.items()}, axis=1)
     outputs = gp.likelihood.outputs.items()
     positives = {name: o.labels[1] for name, o in outputs if o.kind == "binary" and o.labels}
-    table.attrs = {"level": level, "probability of": positives}
+    table.attrs = {"level": level, "scale": scale, "probability of": positives}
     return table
 
 
-def _grid(
-    gp: SparseGP, x: np.ndarray, d: int, values: Any, reference: Any
-) -> tuple[np.ndarray, int]:
-    """The encoded values, in order, and the position of the reference among them."""
-    column, x = gp.schema.columns[d], x[~np.isnan(x)]
-    if column.group:
-        raise ValueError(
-            f"{column.name!r} says which group a row is in. For each group's own departure, call "
-            "model.group_effects. To have its effect as well as a group such as (block, variety), "
-            "give that group a column of its own."
-        )
-    if not len(x):
-        raise ValueError(f"X has no value of {column.name!r}. Pass the training rows.")
-    distinct = np.unique(x)
-    if values is not None and pd.isna(listed_names(values)).any():
-        raise ValueError("values has a missing value. Leave it out.")
-    if values is not None:
-        grid = column.encode(values)
-    elif column.kind == "category" or len(distinct) <= _USUAL_VALUES:
-        grid = distinct
-    elif (axis := gp.time_axes().get(d)) is not None and axis.periods:
-        grid = _through_seasons(distinct, min(axis.periods), column.name)
-    else:
-        # Half lie where the rows are dense, and half are even, so that a long tail is followed too.
-        usual = np.quantile(x, np.linspace(0.01, 0.99, _USUAL_VALUES // 2 + 1), method="nearest")
-        grid = np.append(usual, np.linspace(usual[0], usual[-1], _USUAL_VALUES // 2 + 2)[1:-1])
-    if reference is not None:
-        (base,) = column.encode([reference])
-    elif column.kind == "category" or len(distinct) == 2:
-        base = distinct[0]
-    else:
-        base = np.quantile(x, 0.5, method="nearest")
-    base = x.dtype.type(base)
-    grid = np.union1d(grid.astype(x.dtype), base)
-    if len(grid) > _MOST_VALUES + 1:
-        raise ValueError(
-            f"That is {len(grid):,} values of {column.name!r}, and effect takes {_MOST_VALUES} at "
-            "a time. Choose some with values=."
-        )
-    return grid, int(np.searchsorted(grid, base))
+class Averages(NamedTuple):
+    """Some `rows` of each of S subgroups, and the `points` [G, n, D] that give them each value.
+
+    :ivar shares: [S, n], of the rows in each subgroup's average.
+    :ivar left_out: [S], one over the rows that it takes less one over those that it has.
+    :ivar base: the position of the reference among the values.
+    """
+
+    rows: np.ndarray
+    points: np.ndarray
+    shares: np.ndarray
+    left_out: np.ndarray
+    base: int
+
+    @classmethod
+    def of(cls, population: Population, d: int, grid: np.ndarray, base: int) -> "Averages":
+        members, weight = population.members(), population.weight
+        most = max(_MOST_POINTS // (len(grid) * len(members)), _FEWEST_ROWS)
+        chosen = np.concatenate([own[:most] for own in members])
+        shares = weight[chosen] * (population.subgroup[chosen] == np.arange(len(members))[:, None])
+        shares /= shares.sum(axis=1, keepdims=True)
+        wholes = [np.square(weight[own] / weight[own].sum()).sum() for own in members]
+        points = np.tile(population.X[chosen], (len(grid), 1, 1))
+        points[..., d] = grid[:, None]
+        left_out = (np.square(shares).sum(axis=1) - wholes).clip(0)
+        return cls(population.X[chosen], points, shares, left_out, base)
 
 
-def _through_seasons(distinct: np.ndarray, period: float, name: str) -> np.ndarray:
-    """Enough values to follow the shortest season, as fewer would show a false one."""
-    cycles = np.ptp(distinct) / period
-    if min(_FEWEST_IN_A_CYCLE * cycles, len(distinct)) > _MOST_VALUES:
-        warn(
-            f"{name!r} has more cycles than {_MOST_VALUES} values can follow, so the curve skips "
-            "some. Choose a shorter span with values=, or use plotting.plot_components.",
-            UsageWarning,
-        )
-    count = min(int(_USUAL_VALUES * max(cycles, 1)), _MOST_VALUES)
-    return np.quantile(distinct, np.linspace(0, 1, count), method="nearest")
+def _columns(
+    output: OutputLikelihood,
+    estimate: Estimate,
+    averages: Averages,
+    scale: Scale,
+    times: np.ndarray | None,
+    level: float,
+) -> list[pd.DataFrame]:
+    """A table for each of the output's means, or none if they cannot have a ratio."""
+    (G, n, _), X, shares = averages.points.shape, np.concatenate(averages.points), averages.shares
+    F = tf.constant(estimate.mean.astype(X.dtype))
+    with tf.GradientTape(persistent=True, watch_accessed_variables=False) as tape:
+        tape.watch(F)
+        values = means = output.predictive_moments(X, F, estimate.cov)[0]
+        if scale == "odds":
+            values = log_odds(output, X, F, estimate.scatter)
+        elif scale == "hazard":
+            times = np.mean(means, axis=0) if times is None else times
+            turns = (len(times) * ((0.5 + np.arange(n) * _GOLDEN) % 1)).astype(int)
+            values = log_hazard(output, X, F, estimate.scatter, np.tile(times[turns], G))
+        by_class = tf.unstack(values, axis=1)
+
+    S, found = len(shares), []
+    # Each value's effect in each subgroup, and then each of those less the first subgroup's.
+    against_first = np.eye(S) - np.eye(S)[0]
+    changes = np.eye(G) - np.eye(G)[averages.base]
+    contrasts = sparse.kron(np.vstack([np.eye(S), against_first]), changes, "csr")
+    averaging = sparse.vstack([sparse.kron(sparse.identity(G), own[None]) for own in shares])
+    for own, mean in zip(by_class, np.asarray(means, float).T, strict=True):
+        rows = own.numpy().astype(float)
+        totals, slopes = averaging @ rows, np.ones(S * G)
+        if scale == "ratio":
+            if np.any(totals <= 0):
+                return []
+            totals, slopes = np.log(totals), 1 / totals
+        linear = contrasts @ sparse.diags(slopes) @ averaging
+        gradient = tf.convert_to_tensor(tape.gradient(own, F, unconnected_gradients="zero")).numpy()
+        variance = estimate.variance([linear @ sparse.diags(each) for each in gradient.T])
+        # The rows that were left out of an average might have moved it.
+        by_row = changes @ (slopes.reshape(S, G, 1) * rows.reshape(G, n))
+        spreads = (np.square(by_row - by_row @ shares[..., None]) @ shares[..., None])[..., 0]
+        sampled = averages.left_out[:, None] * spreads
+        variance += np.vstack([sampled, np.square(against_first) @ sampled]).ravel()
+
+        reach = stats.norm.ppf((1 + level) / 2) * np.sqrt(variance.clip(0))
+        ends = contrasts @ totals + np.outer([0, -1, 1], reach)
+        effects, between = np.split(ends if scale == "difference" else np.exp(ends), 2, axis=1)
+        columns = np.vstack([averaging @ mean, effects, between]).T
+        found.append(pd.DataFrame(columns, columns=_COLUMNS))
+    return found
 
 
-def _crossed(rows: np.ndarray, d: int, grid: np.ndarray, most: int) -> np.ndarray:
-    """[G, N, D]: the first rows, with each value in turn. There are about `most` in all."""
-    points = np.tile(rows[: max(most // len(grid), _FEWEST_ROWS)], (len(grid), 1, 1))
-    points[..., d] = grid[:, None]
-    return points
-
-
-def _predicted_means(gp: SparseGP, points: np.ndarray) -> np.ndarray:
-    """[G, N, C]."""
-    X = tf.constant(np.concatenate(points))
-    means = gp.likelihood.predictive_moments(X, gp.predict_blocks(X))[0]
-    return np.reshape(means, (*points.shape[:2], -1)).astype(float)
-
-
-def _drawn_errors(
-    gp: SparseGP, points: np.ndarray, base: int, total: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Draws [S, G, C] of the error in the effect, as an average over `total` such rows has it."""
-    X, count = np.concatenate(points), points.shape[1]
-    F, found = gp.draw_functions(X, _DRAWS, rng), []
-    for output, own in gp.outputs_and_functions():
-        means = output.conditional_mean(X, F[..., own]).numpy()
-        means = means.reshape(_DRAWS, *points.shape[:2], -1)
-        errors = means - means[:, [base]]
-        errors -= errors.mean(axis=0)
-        # Of an average's variance, the part that rows do not share falls with their number.
-        average, each = errors.mean(axis=2), errors.var(axis=0).mean(axis=1)
-        variance = average.var(axis=0)
-        wanted = variance - (each - variance) * (1 - count / total) / max(count - 1, 1)
-        found.append(average * np.sqrt(wanted.clip(0) / np.where(variance > 0, variance, 1.0)))
-    return np.concatenate(found, axis=-1)
-
-
-def _warn_of_absent_groups(gp: SparseGP, X: np.ndarray) -> None:
-    if gp.schema.group_positions and not groupings_of(gp.levels):
-        warn(
-            "This model keeps only the variance between its groups. For an input that is the same "
-            "in all of a group's rows, such as a treatment, the interval is too narrow.",
-            FitWarning,
-        )
-    for grouping in groupings_of(() if gp.held else gp.levels):
-        groups, known = (np.ravel(each) for each in grouping.locate(tf.constant(X)))
-        if 2 * (present := len(set(groups[known > 0]))) < grouping.count:
-            warn(
-                f"X holds only {present:,} of the model's {grouping.count:,} groups, so the "
-                "interval may be too narrow. Pass the training rows.",
-                UsageWarning,
-            )
+def _event_times(gp: SparseGP, p: int, evidence: Evidence | None) -> np.ndarray | None:
+    """In order. A hazard ratio that changes with time is averaged over them, as Cox's is."""
+    if evidence is None or evidence.Y is None:
+        return None
+    y = evidence.Y[:, p][gp.likelihood.censoring(evidence.Y)[:, p] == 0]
+    return np.sort(y[~np.isnan(y)]) if np.isfinite(y).any() else None

@@ -12,6 +12,7 @@ from ..core.gaps import InputDistribution, columns_with_gaps
 from ..core.mixture import MixturePredictor, has_gaps
 from ..core.sources import view_of
 from ..core.view import SparseGP
+from ..sites.neighbourhoods import totals
 from ..tables.columns import listed_names
 from ..tables.data import require_observations, sample_rows
 
@@ -24,6 +25,9 @@ def importance(
     """The nats that each value of held-out `data = (X, Y)` loses when an input is not known.
 
     The result has a row for each input, the most important first, and a column for each output.
+    Their standard errors follow, as "price_se" and so on. Those allow for the rows of a group being
+    alike, and take the fit as given.
+
     An unknown input is inferred from the others, as a missing one is. So an input that the others
     give away scores near zero, much as it would if the model were fitted again without it. An
     unknown group is a new one. Exposures and the like must be known, and get no row.
@@ -47,22 +51,38 @@ def importance(
         raise ValueError(f"A likelihood reads {names[d]!r}, so it must be known. Leave it out.")
 
     distribution = getattr(model, "input_distribution", None) or InputDistribution.of(X, gp.schema)
-    whole = _mean_log_densities(gp, distribution, X, Y)
+    whole, seen = _log_densities(gp, distribution, X, Y), ~np.isnan(gp.likelihood.values(Y))
+    clusters = [np.arange(len(X))]
+    clusters += [
+        pd.factorize(x)[0] for x in distribution.typical(X).T[list(gp.schema.group_positions)]
+    ]
     losses = {}
     for columns in sets:
         hidden = np.where(np.isin(range(len(names)), columns), np.nan, X)
-        without = _mean_log_densities(gp, distribution, hidden, Y)
-        losses[" and ".join(names[d] for d in columns)] = whole - without
-    table = pd.DataFrame.from_dict(losses, "index", columns=gp.output_names)
-    order = table.sum(axis=1).sort_values(ascending=False, kind="stable").index
+        each = whole - _log_densities(gp, distribution, hidden, Y)
+        mean = each.sum(axis=0) / seen.sum(axis=0)
+        errors = [_standard_error(seen * (each - mean), seen, own) for own in clusters]
+        losses[" and ".join(names[d] for d in columns)] = [*mean, *np.fmax.reduce(errors)]
+    titles = [*gp.output_names, *(f"{name}_se" for name in gp.output_names)]
+    table = pd.DataFrame.from_dict(losses, "index", columns=titles)
+    sums = table.iloc[:, : len(gp.outputs)].sum(axis=1)
+    order = sums.sort_values(ascending=False, kind="stable").index
     return table.loc[order].rename_axis(index="input", columns="output")
 
 
-def _mean_log_densities(
+def _log_densities(
     gp: SparseGP, distribution: InputDistribution, X: np.ndarray, Y: np.ndarray
 ) -> np.ndarray:
-    """Of each output's observed values, [P]."""
+    """[N, P], with zero for what is not observed."""
     predictor = MixturePredictor(gp.predictor(), distribution) if has_gaps(X) else gp.predictor()
     blocks = gp.blocks_of(predictor.marginals(tf.constant(X)))
-    densities = gp.likelihood.predictive_log_probs(distribution.typical(X), blocks, Y)
-    return np.sum(densities, axis=0) / np.sum(~np.isnan(gp.likelihood.values(Y)), axis=0)
+    return gp.likelihood.predictive_log_probs(distribution.typical(X), blocks, Y).numpy()
+
+
+def _standard_error(departures: np.ndarray, seen: np.ndarray, cluster: np.ndarray) -> np.ndarray:
+    """Of each column's mean, if the clusters of rows are independent. One cluster gives NaN."""
+    count = np.count_nonzero(totals(seen * 1.0, cluster), axis=0)
+    squares = np.square(totals(departures, cluster)).sum(axis=0)
+    return np.asarray(
+        np.sqrt(squares * count / np.where(count > 1, count - 1, np.nan)) / seen.sum(0)
+    )

@@ -17,7 +17,7 @@ _TABLE_SIZE, _NUMBERS_IN_A_SEARCH = 24, 64
 def count_scores(likelihood: OutputLikelihood) -> int:
     if likelihood.kind == "categorical":
         return likelihood.moment_dim
-    return int(likelihood.has_cdf)
+    return int(likelihood.has_cdf and not likelihood.censoring_times)
 
 
 def has_classes(predictive: Predictive) -> bool:

@@ -1,5 +1,6 @@
 """Rows as the bound takes them."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +33,15 @@ class Batch(NamedTuple):
         # Broadcasting takes no memory, which matters for rows that are mapped from a file.
         columns = np.asarray(weight, X.dtype), np.int32(NO_SLOT)
         return cls(X, Y, *(np.broadcast_to(column, len(X)) for column in columns))
+
+    @property
+    def rows(self) -> Rows:
+        return self.X, self.Y
+
+    @classmethod
+    def stacked(cls, several: Iterable["Batch"]) -> "Batch":
+        """Of arrays."""
+        return cls(*map(np.concatenate, zip(*several, strict=True)))
 
     def take(self, rows: Any) -> "Batch":
         """Some of the rows of arrays."""

@@ -1,6 +1,6 @@
 """Exact cells, which keep all that the inducing points miss among neighbouring rows."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gpflow
 import numpy as np
@@ -9,10 +9,11 @@ import tensorflow as tf
 from ..kernels.features import Coordinates, Features
 from ..state import state_variable
 from ..storage import INTEGER, NUMERIC, saved
+from .batch import Batch
 from .cell_posterior import CellPosterior
 from .partition import Partition
 
-_ARRAYS = "X", "Y", "points", "precisions", "targets", "projection", "planes"
+_ARRAYS = "X", "Y", "weight", "points", "precisions", "targets", "projection", "planes"
 
 
 class Layout(NamedTuple):
@@ -36,7 +37,7 @@ class ExactCells(gpflow.Module):
     ) -> None:
         super().__init__()
         self.features, self.columns = features, tuple(columns)
-        self.X, self.Y = _empty(None, inputs), _empty(None, outputs)
+        self.X, self.Y, self.weight = _empty(None, inputs), _empty(None, outputs), _empty(None)
         self.points = _empty(None, None, inputs)
         self.precisions, self.targets = _empty(None, latents, None), _empty(None, latents, None)
         self.projection, self.planes = _empty(None, None), _empty(None, None)
@@ -55,19 +56,19 @@ class ExactCells(gpflow.Module):
         """Leave one point with no site, since XLA compiles even a branch that it does not take."""
         for variable in (self.points, self.precisions, self.targets):
             variable.assign(tf.zeros([size or 1 for size in variable.shape], variable.dtype))
-        for variable in (self.X, self.Y):
+        for variable in (self.X, self.Y, self.weight):
             variable.assign(variable[:0])
         self.projection.assign(0.0 * tf.transpose(self.basis(self.points[0])))
         self.planes.assign(tf.zeros([0, 2], self.planes.dtype))
 
-    def hold(self, rows: Any, layout: Layout, points: np.ndarray, sites: np.ndarray) -> None:
+    def hold(self, rows: Batch, layout: Layout, points: np.ndarray, sites: np.ndarray) -> None:
         """:param sites: the precisions and the targets."""
-        values = *rows, points, *sites, layout.projection, layout.tree.planes
+        values = *rows[:3], points, *sites, layout.projection, layout.tree.planes
         for name, value in zip(_ARRAYS, values, strict=True):
             getattr(self, name).assign(np.asarray(value, self.X.dtype.as_numpy_dtype))
 
     def add(
-        self, rows: Any, cells: np.ndarray, precisions: np.ndarray, targets: np.ndarray
+        self, rows: Batch, cells: np.ndarray, precisions: np.ndarray, targets: np.ndarray
     ) -> None:
         """Give each row a new point in its cell, with these sites [Q, N]."""
         points, sites = self.points.numpy(), np.stack([self.precisions, self.targets])
@@ -76,11 +77,14 @@ class ExactCells(gpflow.Module):
         )
         no, extra = (0, 0), (0, max(slots.max() + 1 - points.shape[1], 0))
         points, sites = np.pad(points, (no, extra, no), "edge"), np.pad(sites, (no, no, no, extra))
-        points[cells, slots] = rows[0]
+        points[cells, slots] = rows.X
         sites[:, cells, :, slots] = np.transpose([precisions, targets], (2, 0, 1))
-        rows = map(np.vstack, zip((self.X, self.Y), rows, strict=True))
+        rows = Batch.stacked([self.rows(), rows])
         tree = Partition(self.planes.numpy(), np.zeros(0))
         self.hold(rows, Layout(self.projection.numpy(), tree), points, sites)
+
+    def rows(self) -> Batch:
+        return Batch.of(self.X.numpy(), self.Y.numpy(), self.weight.numpy())
 
     def basis(self, X: tf.Tensor) -> tf.Tensor:
         return Coordinates(self.features, tf.gather(X, self.columns, axis=1), None).basis

@@ -1,13 +1,18 @@
-"""Rows that were loaded more than once, which an exact GP would take for proof of no noise."""
+"""Rows that count more than once, which an exact GP would take for proof of no noise."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..likelihoods import OutputLikelihood
+from ..storage import NUMERIC, saved
+from ..warning import DataWarning, warn
+from .batch import Batch
 from .points import first_and_repeats
 
 _FEWEST_TO_SHOW_COPIES, _MOST_COPIES, _MOST = 20, 3, 0.7
+_MOST_REPEATS = 10.0
 
 
 def originals(outputs: Sequence[OutputLikelihood], X: np.ndarray, Y: np.ndarray) -> np.ndarray:
@@ -41,3 +46,49 @@ def originals(outputs: Sequence[OutputLikelihood], X: np.ndarray, Y: np.ndarray)
     ranks = np.empty(len(X), int)
     ranks[order] = np.arange(len(X)) - np.repeat(counts.cumsum() - counts, counts)
     return np.asarray(ranks < (counts // factors[inputs])[repeats])
+
+
+def counted_once(rows: Batch) -> Batch:
+    """For learning a kernel, whose rough term would take a heavy row's noise for signal.
+
+    That would undo the weights. So no row counts more than once, unless the table is a tally.
+    """
+    if rows.weight.max(initial=0) <= 1 or _is_a_tally(rows):
+        return rows
+    ordered = np.sort(rows.weight)
+    usual = ordered[np.searchsorted(ordered.cumsum(), ordered.sum() / 2)]
+    return rows._replace(weight=np.minimum(rows.weight / max(usual, 1.0), 1.0))
+
+
+@saved(unit=NUMERIC, largest=NUMERIC)
+@dataclass(frozen=True)
+class Weighing:
+    """How a model has taken weights.
+
+    :ivar unit: the weight that counts as one row.
+    :ivar largest: the most rows that any one has counted as.
+    """
+
+    unit: float = 1.0
+    largest: float = 1.0
+
+    @classmethod
+    def of(cls, rows: Batch, has_default_kernel: bool) -> "Weighing":
+        mean = float(rows.weight.mean())
+        if not has_default_kernel or mean <= _MOST_REPEATS or _is_a_tally(rows):
+            return cls().after(rows)
+        warn(
+            f"The weights average {mean:,.0f}, but rows that all differ cannot each have been seen "
+            "so often. They are taken for sampling weights, and are divided by that.",
+            DataWarning,
+        )
+        return cls(mean).after(rows)
+
+    def after(self, rows: Batch) -> "Weighing":
+        return Weighing(self.unit, max(self.largest, float(rows.weight.max()) / self.unit))
+
+
+def _is_a_tally(rows: Batch) -> bool:
+    """Whether most of the weight is at inputs that several rows share."""
+    inputs = first_and_repeats(rows.X)[1]
+    return bool(np.average(np.bincount(inputs)[inputs] > 1, weights=rows.weight) > 0.5)

@@ -141,8 +141,8 @@ def _copula_for(gp: SparseGP, Y: np.ndarray) -> Copula | None:
     copula = gp.copula or independent_copula(gp)
     if unscored := [n for n, K in zip(gp.output_names, copula.widths, strict=True) if not K]:
         warn(
-            f"The likelihood of {unscored[0]!r} has no cdf, so that output neither informs the "
-            "others of its row nor gains from them.",
+            f"The likelihood of {unscored[0]!r} has no cdf, or has entry= or since=, so that "
+            "output neither informs the others of its row nor gains from them.",
             UsageWarning,
         )
     return copula if np.count_nonzero(copula.widths) > 1 else None

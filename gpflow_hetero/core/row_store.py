@@ -1,5 +1,7 @@
 """Rows that a stream or an ensemble keeps, and that count in its bound beside any new ones."""
 
+from typing import Any
+
 import gpflow
 import numpy as np
 import tensorflow as tf
@@ -13,10 +15,10 @@ from .batch import Batch
 class RowStore(gpflow.Module):
     """Encoded rows. Their number may change, and a traced function follows that."""
 
-    def __init__(self, X: np.ndarray, Y: np.ndarray) -> None:
+    def __init__(self, X: np.ndarray, Y: np.ndarray, weight: Any = 1.0) -> None:
         super().__init__()
         self.X, self.Y = (state_variable(each, shape=(None, each.shape[1])) for each in (X, Y))
-        self.weight = state_variable(np.ones(len(X)), shape=(None,))
+        self.weight = state_variable(weight * np.ones(len(X)), shape=(None,))
 
     def read(self) -> Batch:
         return Batch.of(*map(tf.convert_to_tensor, (self.X, self.Y, self.weight)))

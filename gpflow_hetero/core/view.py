@@ -26,6 +26,7 @@ from ..warning import UsageWarning, warn
 from .batch import NO_SLOT, Batch, Rows
 from .cell_posterior import CellPosterior
 from .cells import ExactCells
+from .copies import Weighing
 from .gaps import InputDistribution, columns_with_gaps
 from .level import Level
 from .marginals import Blocks, Marginals
@@ -93,6 +94,7 @@ class SparseGP:
         self.pseudo_rows: PseudoRowStore | None = getattr(model, "pseudo_rows", None)
         self.held: RowStore | None = getattr(model, "held_rows", None)
         self.copula: Copula | None = getattr(model, "copula", None)
+        self.weighing: Weighing | None = getattr(model, "weighing", None)
         self.wild: Wild = getattr(model, "wild", None) or Wild()
 
     # The prior and q.
@@ -279,6 +281,13 @@ class SparseGP:
     def held_data(self) -> Rows | None:
         """The rows that the model itself holds, as GPR, SGPR and VGP do."""
         return None
+
+    def own_rows(self) -> Batch | None:
+        """Those in its exact cells, or that a stream or an ensemble keeps, if there are any."""
+        if self.cells is not None and self.has_cells() and not self.sites_hold_all_data:
+            return self.cells.rows()
+        rows = self.held and self.held.numpy()
+        return rows if rows and len(rows.X) else None
 
     def input_counts(self) -> dict[int, int]:
         """The values that some inputs had beside their gaps, as far as they were few."""

@@ -85,7 +85,7 @@ def _left_to_screening(output: OutputLikelihood, y: np.ndarray, is_proposed: boo
 
     A Gaussian's noise judges a value by its inputs, which is better. An exposure may explain one.
     """
-    if output.censoring_flags or not (is_proposed or output.kind in ("continuous", "count")):
+    if output.censoring_columns or not (is_proposed or output.kind in ("continuous", "count")):
         return np.zeros(len(y), bool)
     judges = isinstance(output, Gaussian) and output.link == "identity"
     if judges or output.heavy_tailed or output.input_columns:

@@ -25,7 +25,7 @@ from ..tables import (
 from ..tables.columns import own_columns, require_same_rows
 from ..tables.data import naming_output
 from ..tables.data_checks import label_warnings, leak_warnings
-from ..tables.flags import flag_names, flag_warnings
+from ..tables.flags import flag_names, flag_warnings, since_warnings
 from ..tables.frames import collected
 from ..tables.groups import Groups, named_as_groups, read_groups
 from ..tables.inputs import Encoded, input_title
@@ -151,6 +151,8 @@ def read_table(
     for p, (name, output) in enumerate(likelihood.outputs.items()):
         for flag, side in output.censoring_flags.items():
             warn_each(flag_warnings(flags[flag], flag, side, name, seen[:, p]), DataWarning)
+        for column in (n for n, role in output.censoring_times.items() if role == "since"):
+            warn_each(since_warnings(flags[column], name, seen[:, p]), DataWarning)
     if not is_sample or not seen.any():
         require_observations(Y, list(columns))
     warn_each(_input_warnings(schema, inputs, named), DataWarning)

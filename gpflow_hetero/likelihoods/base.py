@@ -105,6 +105,16 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         return {}
 
     @property
+    def censoring_times(self) -> dict[str, str]:
+        """The columns of Y that hold times before the value, each with "entry" or "since"."""
+        return {}
+
+    @property
+    def censoring_columns(self) -> list[str]:
+        """The flags and then the times, which follow y wherever a method takes it."""
+        return [*self.censoring_flags, *self.censoring_times]
+
+    @property
     def nested_likelihoods(self) -> tuple["OutputLikelihood", ...]:
         """This likelihood, and any that it is built around."""
         return (self,)
@@ -459,7 +469,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         X = as_tensor(X)
         parts = [(X, "X", X.shape[-1])] + [(as_tensor(F), "F", self.latent_dim) for F in functions]
         if Y is not None:
-            parts.append((as_tensor(Y), "Y", 1 + len(self.censoring_flags)))
+            parts.append((as_tensor(Y), "Y", 1 + len(self.censoring_columns)))
         batch = tf.shape(X)[:-1]
         for tensor, name, width in parts[1:]:
             if tensor.shape[-1] not in (None, width):

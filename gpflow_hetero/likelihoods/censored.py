@@ -1,7 +1,8 @@
 """A likelihood some of whose values are only limits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import gpflow
@@ -16,18 +17,25 @@ from .base import Moments, reject
 from .wrapping import Wrapper
 
 _FLAG = (str, type(None))
+# log P(Y ≥ limit) if the bool is true, or else log P(Y ≤ limit).
+Tail = Callable[[tf.Tensor, bool], tf.Tensor]
 
 
-@saved(left=_FLAG, right=_FLAG)
+@saved(left=_FLAG, right=_FLAG, entry=_FLAG, since=_FLAG)
 class Censored(Wrapper):
     """Values of which some are limits, as survival times and readings at a detection limit are.
 
-    A flag is a column of Y that is true where the value is a limit. In an array, flags follow the
-    outputs' columns, `left` first. Predictions are of the value itself, and need no flags.
+    A flag is a column of Y that is true where the value is a limit. `entry` and `since` are columns
+    of Y too, with gaps where they do not apply. In an array, all four follow the outputs' columns,
+    in the order below. Predictions are of the value itself, and need none of them.
 
     :param likelihood: that of the values themselves, ours or GPflow's.
     :param left: the name of the flag for "at most this".
     :param right: the name of the flag for "at least this".
+    :param entry: that of the time at which each row came under observation. One whose value was
+        lower would never have been seen.
+    :param since: that of the last time before the value at which the event had not happened. The
+        value is then known only to lie between the two, unless `right` marks it.
     """
 
     def __init__(
@@ -36,6 +44,8 @@ class Censored(Wrapper):
         *,
         left: str | None = None,
         right: str | None = None,
+        entry: str | None = None,
+        since: str | None = None,
     ) -> None:
         super().__init__(likelihood, extra_functions=0)
         if not (isinstance(left, _FLAG) and isinstance(right, _FLAG)):
@@ -43,67 +53,109 @@ class Censored(Wrapper):
                 "left= and right= take the name of a column of Y that is true on the censored "
                 "rows. The limits themselves go in the output's own column."
             )
-        if left == right:
+        names = [name for name in (left, right, entry, since) if name is not None]
+        if not all(isinstance(name, str) for name in names) or not 0 < len({*names}) == len(names):
             raise ValueError(
-                "Censored needs left=, right= or both, each the name of a different column of Y."
+                "Censored needs left=, right= or both, or entry= or since=, each the name of a "
+                "different column of Y."
+            )
+        if (entry or since) and (self.kind != "continuous" or len(self.inner.atoms)):
+            raise ValueError(
+                f"entry= and since= are for continuous values, which {self.inner.family_name}'s "
+                "are not."
             )
         if not self.inner.has_tails:
             raise ValueError(
                 f"{self.inner.family_name} has no differentiable distribution function, so it "
                 "cannot be censored. A likelihood of your own gets one by defining _log_tail."
             )
-        self.left, self.right = left, right
-        self.observation_dim = 1 + len(self.censoring_flags)
+        self.left, self.right, self.entry, self.since = left, right, entry, since
+        self.observation_dim = 1 + len(names)
 
     @property
     def censoring_flags(self) -> dict[str, int]:
         return {name: side for name, side in ((self.left, -1), (self.right, 1)) if name is not None}
 
-    # What the flags change. Each is `[N]`, ordered as `censoring_flags`. With none, y is exact.
+    @property
+    def censoring_times(self) -> dict[str, str]:
+        roles = (self.entry, "entry"), (self.since, "since")
+        return {name: role for name, role in roles if name is not None}
+
+    # What the `censoring_columns` change. Each is `[N]`. With none, y is exact.
 
     def expected_log_prob(
-        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor, *flags: tf.Tensor
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor, *columns: tf.Tensor
     ) -> tf.Tensor:
         X, mean, cov, y = map(as_tensor, (X, mean, cov, y))
 
-        def tail(limit: tf.Tensor, upper: bool) -> tf.Tensor:
-            return quadrature.expect(lambda F: self.log_tail(X, F, limit, upper), mean, cov)
+        def average(term: Callable[[Tail], tf.Tensor]) -> tf.Tensor:
+            return quadrature.expect(lambda F: term(partial(self.log_tail, X, F)), mean, cov)
 
-        return self._by_side(super().expected_log_prob(X, mean, cov, y), tail, y, flags)
+        return self._censored(super().expected_log_prob(X, mean, cov, y), average, y, columns)
 
     def predictive_log_prob(
-        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor, *flags: tf.Tensor
+        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor, *columns: tf.Tensor
     ) -> tf.Tensor:
         exact = super().predictive_log_prob(X, mean, cov, y)
-        return self._by_side(exact, partial(self.predictive_log_tail, X, mean, cov), y, flags)
+        tail = partial(self.predictive_log_tail, X, mean, cov)
+        return self._censored(exact, lambda term: term(tail), y, columns)
 
-    def conditional_log_prob(self, X: Any, F: Any, y: Any, *flags: tf.Tensor) -> tf.Tensor:
+    def conditional_log_prob(self, X: Any, F: Any, y: Any, *columns: tf.Tensor) -> tf.Tensor:
         exact = super().conditional_log_prob(X, F, y)
-        return self._by_side(exact, partial(self.log_tail, X, F), y, flags)
+        return self._censored(exact, lambda term: term(partial(self.log_tail, X, F)), y, columns)
 
-    def _by_side(
-        self,
-        exact: tf.Tensor,
-        tail: Callable[[tf.Tensor, bool], tf.Tensor],
-        y: tf.Tensor,
-        flags: tuple[tf.Tensor, ...],
+    def _censored(
+        self, exact: tf.Tensor, with_tail: Callable[..., tf.Tensor], y: Any, columns: Sequence[Any]
     ) -> tf.Tensor:
-        """`exact`, with `tail(y, upper)` on the rows that are flagged."""
-        if not flags:
+        """`exact`, or the log probability of a row's limits, less that of reaching its entry.
+
+        :param with_tail: evaluates a function of a `Tail`.
+        """
+        if not columns:
             return exact
-        marks = [as_tensor(flag) for flag in flags]
-        result, count = exact, tf.add_n(marks)
-        for mark, side in zip(marks, self.censoring_flags.values(), strict=True):
-            limit = tf.where(mark == 1, as_tensor(y), as_tensor(self.safe_value))
-            result = tf.where(mark == 1, tail(limit, side > 0), result)
-        # Inside tf.function nothing has checked the flags, and a bad one must not pass for false.
-        valid = tf.reduce_all([(each == 0) | (each == 1) for each in (*marks, count)], 0)
+        y, safe, low = as_tensor(y), as_tensor(self.safe_value), as_tensor(self.support[0])
+        given: dict[Any, Any] = dict(
+            zip(self.censoring_columns, map(as_tensor, columns), strict=True)
+        )
+        left, right = (given.get(name, 0.0 * y) for name in (self.left, self.right))
+        entry, since = (given.get(name, np.nan * y) for name in (self.entry, self.since))
+        is_late, is_above = entry > low, right == 1
+        is_below = (left == 1) | ((since < y) & ~is_above)
+        start = tf.maximum(tf.where(is_late, entry, low), tf.where(since < y, since, low))
+        is_between = is_below & (start > low)
+
+        def term(tail: Tail) -> tf.Tensor:
+            def where(rows: tf.Tensor, limit: tf.Tensor, upper: bool) -> tf.Tensor:
+                return tf.where(rows, tail(tf.where(rows, limit, safe), upper), as_tensor(0.0))
+
+            total: Any = where(is_above, y, True) if self.right else 0.0
+            if self.left or self.since:
+                below = where(is_below, y, False)
+                if self.censoring_times:
+                    tails = (
+                        where(is_between, *each) for each in product((start, y), (True, False))
+                    )
+                    below = tf.where(is_between, _log_between(*tails), below)
+                total += below
+            return total - where(is_late, entry, True) if self.entry else total
+
+        result = tf.where(is_above | is_below, as_tensor(0.0), exact) + with_tail(term)
+        # Inside tf.function nothing has checked the columns, and a bad one must not pass for none.
+        valid = tf.reduce_all(
+            [(each == 0) | (each == 1) for each in (left, right, left + right)], 0
+        )
+        valid &= ~((entry > y) | (since > y))
         return result * tf.where(valid, as_tensor(1.0), as_tensor(np.nan))
 
     def check(self, X: Array, y: Array, *flags: Array) -> None:
         super().check(X, y)
         y = as_array(y)
-        if len(flags) == 2:
+        for name, times in zip(
+            self.censoring_times, flags[len(self.censoring_flags) :], strict=False
+        ):
+            remedy = f"Correct it, or leave {name!r} empty where it does not apply."
+            reject(times > y, y, f"one of at least its {name!r}", remedy)
+        if flags and self.left and self.right:
             remedy = f"Only one of {self.left!r} and {self.right!r} may be true on a row."
             both = (flags[0] == 1) & (flags[1] == 1) & ~np.isnan(y)
             reject(both, y, "one flag", remedy, "both flags on the value")
@@ -199,3 +251,14 @@ class Censored(Wrapper):
 
     def _adapt(self, X: Array, y: Array) -> None:
         self.inner.adapt(X, y)
+
+
+def _log_between(above_start: Any, below_start: Any, above_end: Any, below_end: Any) -> tf.Tensor:
+    """From the log tails at an interval's ends. The smaller pair keeps its digits."""
+    is_high = above_start < below_end
+    larger, smaller = (
+        tf.where(is_high, above_start, below_end),
+        tf.where(is_high, above_end, below_start),
+    )
+    gap = tf.minimum(smaller - larger, -np.finfo(larger.dtype.as_numpy_dtype).eps)
+    return larger + tf.math.log(-tf.math.expm1(gap))

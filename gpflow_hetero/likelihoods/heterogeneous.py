@@ -85,7 +85,7 @@ class HeterogeneousLikelihood(Likelihood):
         """
         position = {name: k for k, name in enumerate(self.column_names)}
         return [
-            [position[k] for k in (name, *out.censoring_flags)]
+            [position[k] for k in (name, *out.censoring_columns)]
             for name, out in self.outputs.items()
         ]
 
@@ -99,7 +99,9 @@ class HeterogeneousLikelihood(Likelihood):
         self._require_width(Y)
         sides = np.zeros(self.values(Y).shape, int)
         for output, (p, *flags) in zip(self.outputs.values(), self.columns, strict=True):
-            for side, k in zip(output.censoring_flags.values(), flags, strict=True):
+            for name, role in output.censoring_times.items():
+                sides[(Y[:, self.column_names.index(name)] < Y[:, p]) & (role == "since"), p] = -1
+            for side, k in zip(output.censoring_flags.values(), flags, strict=False):
                 sides[(Y[:, k] == 1) & ~np.isnan(Y[:, p]), p] = side
         return sides
 
@@ -107,8 +109,8 @@ class HeterogeneousLikelihood(Likelihood):
         """The encoded Y in which all the `values` [N, P] are exact."""
         Y = np.full((len(values), self.observation_dim), np.nan, values.dtype)
         Y[:, : len(self.outputs)] = values
-        for p, *flags in self.columns:
-            Y[np.ix_(~np.isnan(values[:, p]), flags)] = 0.0
+        for output, (p, *flags) in zip(self.outputs.values(), self.columns, strict=True):
+            Y[np.ix_(~np.isnan(values[:, p]), flags[: len(output.censoring_flags)])] = 0.0
         return Y
 
     def observations(self, Y: tf.Tensor) -> list[list[tf.Tensor]]:

@@ -17,7 +17,7 @@ class Wrapper(OutputLikelihood):
 
     def __init__(self, likelihood: gpflow.likelihoods.Likelihood, extra_functions: int) -> None:
         inner = as_output(likelihood)
-        if inner.censoring_flags:
+        if inner.censoring_columns:
             raise ValueError(
                 f"{type(self).__name__} cannot take a likelihood that is censored already. Put one "
                 "Censored around everything else, with both left= and right= if it needs them."

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import gpflow
 import numpy as np
 
-from ..core.batch import Batch, Rows
+from ..core.batch import Batch
 from ..core.dependence import learn_copula
 from ..core.marginals import mean_at
 from ..core.points import spread_rows
@@ -23,6 +23,7 @@ from ..sites.recovery import recovered_sites
 from ..sites.sketch import Sketch
 from ..state import State
 from ..structure import copied, structure, variable_of
+from ..tables.weights import counted_rows
 from .detail import detail_of
 from .disclosure import Rule, coarse_kernel
 from .findings import Findings, ModuleOutput, landmarks_of
@@ -65,27 +66,26 @@ def checked_view(model: Any, every_row: bool = False) -> SparseGP:
     return gp
 
 
-def rows_of(gp: SparseGP, data: Any) -> Rows | None:
-    """The encoded rows that a model was fitted to, if the caller or the model has them.
-
-    Those that have faded in a stream are thinned.
-    """
+def rows_of(gp: SparseGP, data: Any, weights: Any = None) -> Batch | None:
+    """The encoded rows that a model was fitted to, if the caller or the model has them."""
     if data is not None and gp.sites_hold_all_data:
         raise ValueError("A stream already holds what its data said. Leave out data=.")
-    if data is None and gp.cells and gp.has_cells() and not gp.sites_hold_all_data:
-        return gp.cells.X.numpy(), gp.cells.Y.numpy()
-    if gp.held is None:
-        return None if data is None else gp.encode(data)
-    X, Y, weight, _ = gp.for_training(
-        Batch.of(*(gp.no_rows() if data is None else gp.encode(data)))
-    )
-    kept = np.random.default_rng(0).random(len(X)) < weight
-    return X[kept], Y[kept]
+    lacks_weights = weights is None and gp.weighing is not None
+    if (data is None or lacks_weights) and weights is None and (own := gp.own_rows()) is not None:
+        return own
+    if data is not None and lacks_weights:
+        raise ValueError("The model was fitted with weights. Pass them too, as weights=.")
+    data, weight = counted_rows(data, weights)
+    if data is None:
+        return None
+    unit = gp.weighing.unit if gp.weighing else 1.0
+    rows = Batch.of(*gp.encode(data), 1.0 if weight is None else weight.to_numpy() / unit)
+    return rows if gp.held is None else gp.for_training(rows)
 
 
 def make_module(
     model: SparseGP,
-    rows: Rows | None,
+    rows: Batch | None,
     sizes: Sizes,
     kind: SiteKind = "recovered",
     compiled: RowSites | None = None,
@@ -96,13 +96,15 @@ def make_module(
     """
     if not _is_fitted(model):
         raise ValueError("The model has not been fitted, so it has nothing to put in a module.")
-    if kind != "plain" and rows is not None and suits_tables(model, rows[0], sizes.min_rows):
+    if kind != "plain" and rows is not None and suits_tables(model, rows.X, sizes.min_rows):
         _require_values(rows)
         if model.copula is None and model.held is None:
-            model.copula = learn_copula(model, *rows, None)
+            model.copula = learn_copula(model, *rows.rows, None)
         return module_of_tables(model, rows, sizes.min_rows, sizes.points, sizes.pseudo_rows)
     if rows is None and sizes.min_rows > 1 and kind != "plain" and (drawn := redrawn(model)):
-        return module_of_tables(model, drawn, sizes.min_rows, sizes.points, sizes.pseudo_rows)
+        return module_of_tables(
+            model, Batch.of(*drawn), sizes.min_rows, sizes.points, sizes.pseudo_rows
+        )
     gp = with_constant_noise(model)
     flat, rows = flattened(gp), None if kind == "plain" else rows
     # Rows alone would not stand for all that a model with pseudo-rows has seen.
@@ -115,14 +117,14 @@ def make_module(
     if (own := _rows_for_sites(flat, own, kind)) is None:
         sites = _sites_of_posterior(flat, kind)
     else:
-        X = gp.schema.anonymous(own[0])
-        sites = [*flat.sites(), *observed_row_sites(flat, X, own[1], compiled)]
+        anonymous = own._replace(X=gp.schema.anonymous(own.X))
+        sites = [*flat.sites(), *observed_row_sites(flat, anonymous, compiled)]
     if rows is None and kind == "recovered" and gp.held_data() is not None:
         rows = own
     pools = SitePools(gp, flat, sites, rows if gp.needs_rows else None, sizes.min_rows)
     most = sizes.points or usual_points(flat.model.q_mu.shape[0], math.inf)
     sketches = [pools.sketch(p, most) for p in range(len(gp.outputs))]
-    module = _module(flat, list(pools.sites(most)), pools.rule.counts, sketches)
+    module = _module(flat, list(pools.sites(most)), pools.counts, sketches)
     return _redacted(module, flat, pools.rule)
 
 
@@ -172,7 +174,7 @@ def _redacted(module: Findings, gp: SparseGP, rule: Rule) -> Findings:
 
 def module_of(
     gp: SparseGP,
-    rows: Rows | None,
+    rows: Batch | None,
     kind: SiteKind = "recovered",
     num_points: int | None = None,
     compiled: RowSites | None = None,
@@ -187,32 +189,31 @@ def module_of(
     return _module(gp, sites, gp.counts(), sketches)
 
 
-def _rows_for_sites(gp: SparseGP, rows: Rows | None, kind: SiteKind) -> Rows | None:
+def _rows_for_sites(gp: SparseGP, rows: Batch | None, kind: SiteKind) -> Batch | None:
     """Those that are given, or that the model holds. It learns its copula from them if need be."""
     if rows is None and kind == "recovered" and (held := gp.held_data()) is not None:
-        rows = gp.encode(held)
+        rows = Batch.of(*gp.encode(held))
     if rows is not None:
         _require_values(rows)
-        gp.copula = gp.copula or learn_copula(gp, *rows, None)
+        gp.copula = gp.copula or learn_copula(gp, *rows.rows, None)
     return rows
 
 
-def _require_values(rows: Rows) -> None:
-    if np.isnan(rows[1]).all():
+def _require_values(rows: Batch) -> None:
+    if np.isnan(rows.Y).all():
         raise ValueError("The data observes nothing. Pass the rows that the model was fitted to.")
 
 
 def _from_rows(
-    gp: SparseGP, data: Rows, num_points: int | None, compiled: RowSites | None = None
+    gp: SparseGP, data: Batch, num_points: int | None, compiled: RowSites | None = None
 ) -> Findings:
     """The module of a model that was fitted to these rows, beside any sites that it carries."""
-    X, Y = data
     # A module says nothing about any one group.
-    X = gp.schema.anonymous(X)
+    X, Y, weight, _ = data = data._replace(X=gp.schema.anonymous(data.X))
     prior, rng, space = gp.prior(), np.random.default_rng(0), gp.kernel_space(X)
     earlier = gp.sites()
     counts: list[int | None] = gp.counts() if earlier else [0] * len(gp.output_names)
-    by_output = observed_row_sites(gp, X, Y, compiled)
+    by_output = observed_row_sites(gp, data, compiled)
     sites, sketches = list(earlier), list[Sketch | None]([None] * len(counts))
     for p, (output, rows) in enumerate(zip(gp.outputs, by_output, strict=True)):
         if not (seen := ~np.isnan(Y[:, p])).any():
@@ -221,9 +222,11 @@ def _from_rows(
         sites.append(site_of_rows(gp, prior, rows, spread_rows(space[seen], size, rng)))
         if not earlier:
             observed = Y[seen][:, gp.likelihood.columns[p]]
-            sketches[p] = Sketch.of(output, X[seen], observed, gp.schema.label_counts, size)
+            sketches[p] = Sketch.of(
+                output, X[seen], observed, gp.schema.label_counts, size, weight=weight[seen]
+            )
         if (before := counts[p]) is not None:
-            counts[p] = before + len(rows.points)
+            counts[p] = before + math.ceil(weight[seen].sum())
     return _module(gp, sites, counts, sketches)
 
 

@@ -56,6 +56,7 @@ class GPModule(Findings):
         model: gpflow.models.GPModel,
         data: Any = None,
         *,
+        weights: Any = None,
         min_rows: int = MIN_ROWS,
         sites: SiteKind = "recovered",
         num_points: int | None = None,
@@ -66,6 +67,7 @@ class GPModule(Findings):
 
         :param data: the `(X, Y)` that it was fitted to, which gives the best module. A model that
             holds its rows uses those.
+        :param weights: those that `data` was fitted with.
         :param min_rows: the fewest rows, and the fewest people where there are groups, that any
             part of the module stands for. Pass 1 for data that is not private.
         :param sites: without data, "recovered" finds from q where the data lay, and "plain" is
@@ -82,7 +84,7 @@ class GPModule(Findings):
             raise ValueError("Plain sites do not use data. Leave out data= or sites='plain'.")
         gp = checked_view(model, every_row=sites == "plain")
         sizes = Sizes(min_rows, num_points, 0 if sites == "plain" else num_pseudo_rows)
-        module = cls(**vars(make_module(gp, rows_of(gp, data), sizes, sites)))
+        module = cls(**vars(make_module(gp, rows_of(gp, data, weights), sizes, sites)))
         return module if output_names is None else _renamed(module, output_names)
 
     @property
@@ -156,7 +158,7 @@ def as_modules(given: Iterable[Any], sites: SiteKind) -> dict[str, GPModule]:
 def _whole(model: Any, sites: SiteKind) -> GPModule:
     gp = checked_view(model, every_row=sites == "plain")
     rows = rows_of(gp, None)
-    sizes = Sizes(1, None, 0 if sites == "plain" else rows and len(rows[0]))
+    sizes = Sizes(1, None, 0 if sites == "plain" else rows and len(rows.X))
     return GPModule(**vars(make_module(gp, rows, sizes, sites)))
 
 

@@ -12,6 +12,7 @@ from ..core.pseudo_rows import PseudoRows
 from ..core.sites import Sites
 from ..likelihoods import Gaussian, OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
+from ..sites.values import as_exact
 from ..tables import InputSchema
 from .classes import function_map, places
 from .detail import Detail
@@ -136,8 +137,7 @@ class Part:
             rows = np.resize(rng.permutation(len(output.fit[0])), round(share * own.observations))
             X, mean, _ = (array[rows] for array in output.fit)
             F = mean + rng.normal(size=mean.shape) @ root_of(self.nugget(output)).T
-            observed = np.zeros((len(X), 1 + len(own.likelihood.censoring_flags)))
-            observed[:, 0] = own.likelihood.sample(X, F, rng)
+            observed = as_exact(own.likelihood, own.likelihood.sample(X, F, rng))
         observed[:, 0] = output.translated(observed[:, 0])
         return X, observed
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import gpflow
 import numpy as np
@@ -27,6 +28,7 @@ def pilot_fit(
     options: Options,
     nugget: np.ndarray | None = None,
     fixed: Sequence[gpflow.Parameter] = (),
+    weight: Any = 1.0,
 ) -> SparseGP:
     """Fit a model to the table, and with it the table's own likelihood.
 
@@ -43,5 +45,5 @@ def pilot_fit(
     # Which parameters are fixed is no part of a form, but decides what a step computes.
     variant = "pilot", *(any(p is each for each in fixed) for p in model.parameters)
     optimiser = Optimiser(NaturalObjective(gp, fixed), Compiler(gp, variant))
-    optimiser.run(Batch.of(table.X, Y), Settings(_MOST_STEPS))
+    optimiser.run(Batch.of(table.X, Y, weight), Settings(_MOST_STEPS))
     return gp

@@ -11,7 +11,7 @@ import tensorflow as tf
 from gpflow.kernels import LinearCoregionalization
 from scipy.spatial import KDTree
 
-from ..core.batch import Rows
+from ..core.batch import Batch, Rows
 from ..core.gaps import spare_labels
 from ..core.view import SparseGP
 from ..kernels.table import table_kernels
@@ -69,13 +69,13 @@ def redrawn(gp: SparseGP) -> Rows | None:
 
 
 def module_of_tables(
-    gp: SparseGP, rows: Rows, least: int, points: int | None, pools: int | None
+    gp: SparseGP, rows: Batch, least: int, points: int | None, pools: int | None
 ) -> Findings:
     """:param points: the most of each table, like `pools`, as the caller gave them."""
     if pools is None:
         pools = points or _USUAL_POOLS
     limits = Limits(points or (_USUAL_POINTS if pools else _FEW), pools or points or _FEW)
-    (X, Y), columns = (np.array(each, float) for each in rows), gp.likelihood.columns
+    (X, Y, weight), columns = (np.array(each, float) for each in rows[:3]), gp.likelihood.columns
     is_plain = least == 1 and len(X) <= limits.pools
     ids = columns_of_people(gp.schema, X, np.ones(len(X)), least)
     schema = gp.schema.replacing(ids, group=True)
@@ -105,12 +105,14 @@ def module_of_tables(
             continue
         observed = {p: Y[own][:, columns[rule.outputs[p]]] for p in positions}
         if is_plain:
-            tables.append(PlainTable(X[own], positions, list(observed.values())))
+            tables.append(PlainTable(X[own], positions, list(observed.values()), weight[own]))
             centres = shown.anonymous(X[own][:: math.ceil(own.sum() / limits.points)])
         else:
             crowd = people[own], least
             tables.append(
-                table := PooledTable.of(context, X[own], observed, places[own], crowd, limits)
+                table := PooledTable.of(
+                    context, X[own], observed, weight[own], places[own], crowd, limits
+                )
             )
             centres = table.points
         wanted = sorted({j for p in positions for j in functions[p]})

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..core.batch import Rows
+from ..core.batch import Batch
 from ..core.level import groupings_of
 from ..core.sites import Sites
 from ..core.view import SparseGP
@@ -22,18 +22,22 @@ class SitePools:
 
     :param rows: all those that the model has seen, if they are at hand. Otherwise its sites and
         sketches must tell how many there were, and where.
+    :ivar counts: of each output's values, each by its weight.
     """
 
     def __init__(
-        self, gp: SparseGP, flat: SparseGP, sites: Sequence[Sites], rows: Rows | None, least: int
+        self, gp: SparseGP, flat: SparseGP, sites: Sequence[Sites], rows: Batch | None, least: int
     ) -> None:
         self._gp, self._flat, self._sites, self._rows, self._per_row = gp, flat, sites, rows, 1.0
         if rows is not None:
-            self.rule = Rule.of_rows(gp, gp.schema, rows, least)
-            seen = ~np.isnan(gp.likelihood.values(rows[1]))
+            self.rule = Rule.of_rows(gp, gp.schema, rows.rows, least)
+            seen = ~np.isnan(gp.likelihood.values(rows.Y))
+            self.counts = np.ceil(rows.weight @ seen).astype(int).tolist()
             self._shared = shared_rows(seen, self.rule.census.people, least)
             return
-        counts = _estimated_counts(gp, flat, sites)
+        self.counts = counts = _estimated_counts(gp, flat, sites)
+        # Only weights are known, and one row may have had the largest.
+        least *= math.ceil(gp.weighing.largest) if gp.weighing else 1
         groups = max((each.count for each in groupings_of(gp.levels)), default=1)
         self._per_row = min(groups / max(counts), 1.0) if groups > 1 else 1.0
         census = Census.around(flat, sites, max(counts) * self._per_row)
@@ -57,7 +61,7 @@ class SitePools:
                 count = min(rule.counts[p] for p in outputs) * self._per_row
                 census = Census.around(self._flat, sites, count)
             else:
-                census = rule.census.take(~np.isnan(self._rows[1][:, outputs]).all(axis=1))
+                census = rule.census.take(~np.isnan(self._rows.Y[:, outputs]).all(axis=1))
             census = census._replace(X=rule.labels.blurred(census.X))
             points = census.points(self._flat, most, rule.least, rule.labels.usable)
             yield moved_onto(self._flat, sites, points, rule.labels.blurred)
@@ -68,8 +72,9 @@ class SitePools:
         if p not in rule.outputs:
             return None
         if self._rows is not None and rule.counts[p]:
-            (X, Y), seen = self._rows, self._shared[:, p]
-            if len({*rule.census.people[seen]}) < rule.least:
+            (X, Y, weight, _), seen = self._rows, self._shared[:, p]
+            # One heavy row would show through its bin's mean.
+            if len({*rule.census.people[seen]}) < rule.least or np.any(weight != 1):
                 return None
             X, observed = gp.schema.anonymous(X[seen]), Y[seen][:, gp.likelihood.columns[p]]
             people = rule.census.people[seen], rule.least

@@ -3,7 +3,7 @@
 import gpflow
 import numpy as np
 
-from ..likelihoods import Gaussian, LogNormal
+from ..likelihoods import Censored, Gaussian, LogNormal
 from ..likelihoods.noise_profile import NoiseProfile
 from ..likelihoods.stock import StockMultiClass, StockOrdered, StockSoftmax
 from ..likelihoods.stock.wrapper import Stock
@@ -11,6 +11,11 @@ from ..likelihoods.varying import VaryingGaussian, VaryingLogNormal
 from ..state import state_variable
 from ..storage import State, add_missing, migration
 from ..tables import InputColumn
+
+
+@migration(Censored, to=2)
+def _censored(state: State) -> None:
+    add_missing(state, entry=None, since=None)
 
 
 @migration(NoiseProfile, to=2)

@@ -15,6 +15,7 @@ from ..merging.module import GPModule
 from ..models.continual import ContinualSVGP
 from ..models.ensemble import EnsembleSVGP
 from ..models.heterogeneous import HeterogeneousSVGP
+from ..sites.gradients import InputGradients
 from ..storage import State, add_missing, migration
 from ..streaming.output_site import OutputSite
 
@@ -26,7 +27,12 @@ _UNSAID = np.True_
 def _model(state: State) -> None:
     add_missing(state, levels=(), cells=None, scatter=None, pseudo_rows=None, copula=None)
     add_missing(state, input_distribution=None, input_gradients=None, held_rows=None)
-    add_missing(state, wild=None, outliers=(), request=None)
+    add_missing(state, wild=None, outliers=(), request=None, weighing=None)
+
+
+@migration(InputGradients, to=2)
+def _gradients(state: State) -> None:
+    add_missing(state, information=None)
 
 
 @migration(ContinualSVGP, to=2)

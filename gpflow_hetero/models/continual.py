@@ -10,7 +10,7 @@ import gpflow
 import numpy as np
 from gpflow.base import TensorType
 
-from ..core.batch import Rows
+from ..core.batch import Batch
 from ..core.level import Level
 from ..core.nugget import root_of
 from ..core.prior import LatentPrior
@@ -282,6 +282,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         model: gpflow.models.GPModel,
         data: Any = None,
         *,
+        weights: Any = None,
         num_inducing: int | None = None,
         half_life: float | None = None,
         carry: Carry = "sites",
@@ -293,13 +294,14 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
 
         :param model: anything that `GPModule.from_model` accepts.
         :param data: the rows that it was fitted to, if they are at hand. They make a better prior.
+        :param weights: those that they were fitted with.
         :param num_inducing: by default the model's own number, or 100 if that is more and its
             points are free to move.
 
         The other arguments are those of `from_data`.
         """
         source = checked_view(model)
-        rows = rows_of(source, data)
+        rows = rows_of(source, data, weights)
         if rows is not None and table_kernels(model.kernel) and (source.has_cells() or source.held):
             sizes = num_site_points, max_groups, num_pseudo_rows
             return cls._from_rows(source, rows, num_inducing, half_life, carry, *sizes)
@@ -334,7 +336,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
     def _from_rows(
         cls,
         source: SparseGP,
-        rows: Rows,
+        rows: Batch,
         num_inducing: int | None,
         half_life: float | None,
         carry: Carry,
@@ -355,7 +357,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         else:
             detail, likelihood = "auto" if carry == "sites" else False, copied(source.likelihood)
             stream = cls.from_plan(
-                plan_like(source, likelihood, rows, detail=detail, num_inducing=num_inducing),
+                plan_like(source, likelihood, rows.rows, detail=detail, num_inducing=num_inducing),
                 half_life=half_life,
                 carry=carry,
                 num_site_points=num_site_points,
@@ -364,7 +366,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
             )
         stream._merged_names = tuple(source.function_names)  # noqa: SLF001 (it is of this class)
         if carry == "thesis":
-            stream.update(rows, force=True)
+            stream.update(rows.rows, weights=rows.weight if source.weighing else None, force=True)
         else:
             go_on_from(stream.as_sparse_gp(), source, rows, learn=not is_alike)
         return stream
@@ -373,6 +375,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         self,
         data: Any,
         *,
+        weights: Any = None,
         batch_id: Any = None,
         filtering: bool = False,
         force: bool = False,
@@ -406,10 +409,10 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
                 "and any prior on q. To use those, train inside `with stream.updating(...)`.",
                 UsageWarning,
             )
-        request = Request(batch_id, force, filtering, settings, max_steps)
+        request = Request(batch_id, force, filtering, settings, max_steps, weights=weights)
         with one_blas_thread(), transaction(self, data, request) as (update, report):
             if update is not None:
-                log.start(self, *update.rows)
+                log.start(self, *update.batch.rows)
                 if not filtering:
                     update.learn()
                 trainer = update.trainer
@@ -451,7 +454,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         take_rows(new.as_sparse_gp(), old, self.held_rows.numpy())
         for site in new.memories:
             site.reviewed.assign(0 * site.reviewed)
-        for name in ("ledger", "batch_rows", "_first_options", "_suspects"):
+        for name in ("ledger", "batch_rows", "_first_options", "_suspects", "weighing"):
             setattr(new, name, getattr(self, name))
         self.__dict__.clear()
         self.__dict__.update(new.__dict__)

@@ -12,6 +12,7 @@ from ..copula.statistics import Copula
 from ..core.batch import Batch
 from ..core.bound import Bound
 from ..core.compiled import Compiler
+from ..core.gaps import is_site
 from ..core.pseudo_rows import PseudoRowStore
 from ..core.row_store import RowStore
 from ..merging.alignment import Aligned, align
@@ -92,7 +93,6 @@ class EnsembleSVGP(HeterogeneousSVGP):
             seed=seed,
         )
         choices = Choices(options, Z, mean_function)
-        warn_of_contradictions(aligned)
         self._merged_names = tuple(aligned.function_names)
         self._merged_counts = tuple(aligned.counts)
         if has_tables:
@@ -101,6 +101,10 @@ class EnsembleSVGP(HeterogeneousSVGP):
         else:
             self._start_from_sites(aligned, choices, sites)
         self.copula = self.merged_copula = aligned.copula
+        # Modules that each have their own level are expected to differ.
+        groups = list(aligned.schema.group_positions)
+        if self.held_rows is None or not is_site(self.held_rows.X.numpy()[:, groups]).any():
+            warn_of_contradictions(aligned)
 
     @classmethod
     def from_data(cls, *args: Any, **kwargs: Any) -> NoReturn:
@@ -128,10 +132,10 @@ class EnsembleSVGP(HeterogeneousSVGP):
         parts = choices.applied_to(build(plan))
         super().__init__(**parts.arguments())
         self.sites, self.log_normaliser = list[SiteStore](), state_variable(0.0)
-        self._function_scales, self.held_rows = plan.table.start[1], RowStore(*rows)
+        self._function_scales, self.held_rows = plan.table.start[1], RowStore(*rows[:3])
         self._follow(plan, parts.points_are_rows)
         gp = self.as_sparse_gp()
-        optimiser = optimiser_of(gp, Compiler(gp), len(rows[0]))
+        optimiser = optimiser_of(gp, Compiler(gp), len(rows.X))
         optimiser.run(Batch.of(*gp.no_rows()), Settings(_FIRST_STEPS))
 
     def _start_from_sites(self, aligned: Aligned, choices: Choices, sites: SiteKind) -> None:

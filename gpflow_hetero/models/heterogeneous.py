@@ -19,6 +19,7 @@ from ..core import dependence
 from ..core.batch import Batch
 from ..core.bound import ROWS_AT_ONCE, Bound
 from ..core.cells import ExactCells
+from ..core.copies import Weighing
 from ..core.correlation import output_correlation
 from ..core.gaps import InputDistribution
 from ..core.level import Level
@@ -65,6 +66,7 @@ Model = TypeVar("Model", bound="HeterogeneousSVGP")
     wild=Wild | None,
     outliers=tuple,
     request=Request | None,
+    weighing=Weighing | None,
 )
 class HeterogeneousSVGP(gpflow.models.SVGP):
     """A sparse variational GP whose outputs differ in type, and may be missing.
@@ -88,6 +90,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         "input_gradients",
         "outliers",
         "request",
+        "weighing",
         "wild",
     )
     levels: Sequence[Level] = ()
@@ -112,6 +115,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     """The values that `fit` all but ignored. `summary` names them too."""
     request: Request | None = None
     """What `from_data` was asked, by which `fit` builds it again for other rows."""
+    weighing: Weighing | None = None
+    """How it has taken the rows' weights, if any were given."""
 
     def __init__(
         self,

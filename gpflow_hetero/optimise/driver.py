@@ -132,7 +132,7 @@ class Optimiser:
         objective, N = self._objective, len(data.X)
         # Without rows, the inducing values measure how much the sites can say.
         num_values = count_values(data) or self._q_size
-        tolerance = settings.tolerance * num_values
+        tolerance = settings.tolerance * num_values * (np.mean(data.weight) if N else 1.0)
 
         def lbfgs(start: Iterate) -> Iterator[Step]:
             batch = data.tensors() if N else None

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.batch import Batch
 from ..core.compiled import Compiler
+from ..core.copies import counted_once
 from ..core.gram import TableBank
 from ..core.prior import inducing_sets
 from ..core.view import SparseGP
@@ -112,7 +113,7 @@ class ExactOptimiser:
         gp, objective, refiner = self._gp, self._objective, self._refiner(data)
         frame, start = objective.start(data.X, data.Y, settings.shrinkage)
         rng, last = np.random.default_rng(settings.seed), Step(start, -math.inf)
-        sample = data.take(rng.permutation(len(data.X))[:_MOST_ROWS])
+        sample = counted_once(data).take(rng.permutation(len(data.X))[:_MOST_ROWS])
         size = min(settings.batch_size or _BLOCK, _LARGEST_BLOCK)
         evidence = Evidence(objective, self._compiler, refiner, frame, sample)
         blocks = Blocks(gp, sample.X, size, rng)

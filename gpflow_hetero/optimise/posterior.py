@@ -60,7 +60,7 @@ def solve_cells(gp: SparseGP, refiner: SiteRefiner, data: Batch) -> tuple[float,
         found, beliefs = _settle(gp, refiner, RowPrior(batch, [exact], W, offset), beliefs)
         mean[rows], variance[rows] = offset + found.posterior.mean @ W.T, found.posterior.variance
         sites[:, cells], bound = exact.sites(found.posterior.moves[0]), bound + found.bound
-    gp.cells.hold((data.X, data.Y), layout, points, sites)
+    gp.cells.hold(data, layout, points, sites)
     gp.assign_all_q([belief.q(prior.W.dtype) for belief in beliefs])
     return bound, Marginals(mean, variance, W.astype(mean.dtype))
 
@@ -76,7 +76,7 @@ def add_to_cells(gp: SparseGP, compiler: Compiler, refiner: SiteRefiner, batch: 
     rows = RowPrior(batch, [exact], _loadings(gp, prior), offset + means.T @ prior.W.numpy().T)
     settled, beliefs = _settle(gp, refiner, rows, beliefs)
     precisions, targets = exact.sites(settled.posterior.moves[0])[:, 0]
-    gp.cells.add((batch.X, batch.Y), cells, precisions, targets + means)
+    gp.cells.add(batch, cells, precisions, targets + means)
     gp.assign_all_q([belief.q(prior.W.dtype) for belief in beliefs])
 
 

@@ -38,13 +38,14 @@ def plot_calibration(model: GPModel, data: Any, *, ax: Axes | None = None) -> Ax
     For values and counts, that is the share inside each central interval, so a line below the
     diagonal means overconfidence. For classes, it is how often those of each probability occurred.
     A censored value takes a random place beyond its limit, which flatters a model where many are.
+    An output that has `entry` or `since` is left out.
     """
     gp = view_for_predictions(model)
     X, Y = gp.encode(data, fill=False)
     count, lines, sides = len(gp.output_names), {}, gp.likelihood.censoring(Y)
     ax, colours = axes_or_new(ax, (6.4, 4.0) if count <= 10 else (9, 5.5)), distinct_colours(count)
     for p, (name, predictive) in enumerate(gp.predict_outputs(X.view(Encoded)).items()):
-        if (seen := ~np.isnan(Y[:, p])).any():
+        if (seen := ~np.isnan(Y[:, p])).any() and not gp.outputs[p].censoring_times:
             values = predictive.kind in ("continuous", "count") or sides[:, p].any()
             cells = predictive.take(seen), Y[seen, p]
             curve = _coverage(*cells, sides[seen, p]) if values else _reliability(*cells)

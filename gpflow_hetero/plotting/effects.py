@@ -6,12 +6,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from ..tables.columns import listed_names
-from .axes import caption, date_ticks, label, label_ticks, panels_or_new
+from .axes import (
+    caption,
+    date_ticks,
+    distinct_colours,
+    label,
+    label_ticks,
+    panels_or_new,
+    side_legend,
+)
 from .grid import position_of
 
 _MOST_MARKED = 12
+_NUMBERS = "effect", "lower", "upper"
+_TITLES = {
+    "difference": "effect on",
+    "ratio": "ratio of",
+    "odds": "odds ratio of",
+    "hazard": "hazard ratio of",
+}
 
 
 def plot_effect(
@@ -20,7 +37,9 @@ def plot_effect(
     *,
     ax: Axes | Sequence[Axes] | None = None,
 ) -> Any:
-    """Draw the result of `gpflow_hetero.effect`: a curve with a band, or labels with bars.
+    """Draw the result of `gpflow_hetero.effect`: a curve with a band, or a forest plot.
+
+    Labels, and an input that has two values, get the forest plot. Ratios have a logarithmic axis.
 
     :param output: one or several, by name or position. By default all, each on its own axes.
     :return: the axes, or an array of them unless one output was named.
@@ -31,30 +50,80 @@ def plot_effect(
         )
     names = list(effects.columns.unique(0))
     chosen = [names[position_of(each, names, "output")] for each in listed_names(output)] or names
+    values, scale = effects.index.unique(-1), effects.attrs.get("scale", "difference")
+    is_forest = isinstance(values, pd.CategoricalIndex) or len(values) <= 2
     height = 3.5 if len(chosen) == 1 else 2.4
+    height = np.clip(1.0 + 0.3 * len(effects), 1.8, 3 * height) if is_forest else height
     panels = panels_or_new(ax, len(chosen), "outputs", height, stacked=False)  # type: ignore[arg-type]
     for name, panel in zip(chosen, panels, strict=True):
-        _draw(panel, effects[name])
+        axis = (_forest if is_forest else _curves)(
+            panel, effects[name], float(scale != "difference")
+        )
+        if scale != "difference":
+            (panel.set_xscale if is_forest else panel.set_yscale)("log")
+            _ratio_ticks(axis)
         positive = effects.attrs.get("probability of", {}).get(name)
-        label(panel.yaxis, f"effect on {name if positive is None else f'P({name} = {positive})'}")
+        if positive is not None:
+            name = f"{name} = {positive}" if scale == "odds" else f"P({name} = {positive})"
+        label(axis, f"{_TITLES[scale]} {name}")
         if level := effects.attrs.get("level"):
-            caption(panel, "", [f"{100 * level:g}% interval; grey: unshrunk"])
+            caption(panel, "", [f"{100 * level:g}% interval"])
     return panels[0] if np.isscalar(output) else panels
 
 
-def _draw(ax: Axes, table: pd.DataFrame) -> None:
-    x, zone = table.index, getattr(table.index, "tz", None)
-    ax.axhline(0, color="0.6", linewidth=0.8)
-    label(ax.xaxis, f"{x.name} (UTC)" if zone else x.name)
-    if isinstance(x, pd.CategoricalIndex) or len(x) <= 2:
-        (dots,) = ax.plot(range(len(x)), table["effect"], "o")
-        ax.vlines(range(len(x)), table["lower"], table["upper"], color=dots.get_color())
-        ax.plot(range(len(x)), table["unshrunk"], "_", color="0.4", markersize=10)
-        ax.set_xlim(-0.5, len(x) - 0.5)
-        label_ticks(ax.xaxis, x)
-        return
-    (line,) = ax.plot(x, table["effect"], "o-" if len(x) <= _MOST_MARKED else "-", markersize=4)
-    ax.fill_between(x, table["lower"], table["upper"], color=line.get_color(), alpha=0.25, lw=0)
-    ax.plot(x, table["unshrunk"], ":", color="0.4", linewidth=1)
+def _forest(ax: Axes, table: pd.DataFrame, none: float) -> Axis:
+    """A line for each row, with its numbers. It gives the effects' axis.
+
+    :param none: the effect of the reference, whose line comes only once among subgroups.
+    """
+    is_reference = (table["lower"] == none) & (table["upper"] == none)
+    *by, name = table.index.names
+    if by and not is_reference.all():
+        reference, table = table.index[is_reference][:1], table[~is_reference]
+        name = " vs ".join([str(name), *(str(value) for _, value in reference)])
+        texts = [f"{by[0]} {subgroup}: {value}" for subgroup, value in table.index]
+    else:
+        texts = list(table.index)
+    places, (effect, lower, upper) = range(len(table)), (table[c] for c in _NUMBERS)
+    ax.axvline(none, color="0.6", linewidth=0.8)
+    (dots,) = ax.plot(effect, places, "s")
+    ax.hlines(places, lower, upper, color=dots.get_color())
+    ax.set_ylim(len(table) - 0.5, -0.5)
+    label_ticks(ax.yaxis, texts)
+    label(ax.yaxis, name)
+    numbers = [
+        "reference" if low == high == none else f"{middle:.3g} ({low:.3g} to {high:.3g})"
+        for middle, low, high in zip(effect, lower, upper, strict=True)
+    ]
+    right = ax.secondary_yaxis("right")
+    ticks = ax.get_yticks().astype(int)
+    right.set_ticks(ticks, [numbers[k] for k in ticks], fontsize="small")
+    right.tick_params(length=0)
+    return ax.xaxis
+
+
+def _curves(ax: Axes, table: pd.DataFrame, none: float) -> Axis:
+    """One for each subgroup. It gives the effects' axis."""
+    *by, name = table.index.names
+    parts = {k: table.loc[k] for k in table.index.unique(0)} if by else {"": table}
+    x, lines = table.index.unique(-1), []
+    ax.axhline(none, color="0.6", linewidth=0.8)
+    label(ax.xaxis, f"{name} (UTC)" if getattr(x, "tz", None) else name)
+    for own, colour in zip(parts.values(), distinct_colours(len(parts)), strict=True):
+        style = "o-" if len(x) <= _MOST_MARKED else "-"
+        lines += ax.plot(x, own["effect"], style, color=colour, markersize=4)
+        ax.fill_between(x, own["lower"], own["upper"], color=colour, alpha=0.25, lw=0)
+    if by:
+        side_legend(ax, lines, parts, str(by[0]))
     if isinstance(x, pd.DatetimeIndex):
         date_ticks(ax.xaxis)
+    return ax.yaxis
+
+
+def _ratio_ticks(axis: Axis) -> None:
+    """Plain numbers, since a ratio seldom spans the decade that the usual ticks need."""
+    low, high = sorted(axis.get_view_interval())
+    steps = (1, 2, 5) if high < 1e3 * low else (1,)
+    axis.set_major_locator(MaxNLocator(5) if high < 5 * low else LogLocator(subs=steps))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(NullLocator())

@@ -1,9 +1,11 @@
 """A table's inputs as a sketch holds them, with no units and no long tails."""
 
 from collections.abc import Sequence
+from itertools import chain, combinations, islice
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from ..sites.neighbourhoods import People
 from ..storage import INTEGER, saved
@@ -12,6 +14,7 @@ from .people import are_common, vary_widely
 from .quantiles import Quantiles
 
 _GRID = 200
+_WAVES, _MOST_WAVES, _TAIL = 3, 128, 0.005
 
 
 @saved(counts=[INTEGER], margins=[Quantiles | None])
@@ -69,6 +72,19 @@ class RankedInputs(NamedTuple):
         )
         labels = (d for d, count in enumerate(self.counts) if count > 1 and d not in numbers)
         return np.hstack([standard, *(X[:, [d]] == np.arange(self.counts[d]) for d in labels)])
+
+    def waves(self, X: np.ndarray, most: int) -> np.ndarray:
+        """Up to `most` columns for each number's own curve, and then for simple interactions.
+
+        They are functions of the numbers' levels, so no row is far out. Each has its prior's scale.
+        """
+        levels = [m.level_of(X[:, d]) for d, m in self._numbers() if m.pair is None]
+        scores = [special.ndtri(own.clip(_TAIL, 1 - _TAIL)) for own in levels]
+        cosines = (2 * np.cos(k * np.pi * own) / k for k in range(1, _WAVES + 1) for own in levels)
+        products = (one * other / 2 for one, other in combinations(scores, 2))
+        columns = chain((np.square(own) / 2 for own in scores), cosines, products)
+        found = np.column_stack([X[:, :0], *islice(columns, min(most, _MOST_WAVES))])
+        return np.asarray(found / np.sqrt(max(len(levels), 1)))
 
     def _numbers(self) -> list[tuple[int, Quantiles]]:
         return [(d, margin) for d, margin in enumerate(self.margins) if margin is not None]

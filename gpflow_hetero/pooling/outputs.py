@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from ..sites.neighbourhoods import People
 from ..storage import INTEGER, NUMERIC, saved
@@ -15,13 +15,18 @@ _RIDGE = 1e-6
 
 
 class Design(NamedTuple):
-    """Some rows' straight features [N, F], and their kernel with a few points [N, S]."""
+    """Some rows' straight features [N, F], kernel with a few points [N, S], and `waves`."""
 
     lines: np.ndarray
     curves: np.ndarray
+    waves: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Design":
-        return Design(self.lines[rows], self.curves[rows])
+        return Design(*(each[rows] for each in self))
+
+    @property
+    def bends(self) -> np.ndarray:
+        return np.c_[self.waves, self.curves]
 
 
 @saved(position=INTEGER, slopes=NUMERIC, weights=NUMERIC, residuals=Quantiles, log_mean=NUMERIC)
@@ -52,6 +57,12 @@ class Regression(NamedTuple):
         is_count: bool,
     ) -> "Regression":
         """:param prior: the kernel between the points."""
+        waves, size = design.waves.shape[1], prior.diagonal().mean() or 1.0
+        order = np.r_[:waves, waves + np.random.default_rng(0).permutation(len(prior))]
+        prior, units = (
+            linalg.block_diag(size * np.eye(waves), prior),
+            np.where(np.arange(len(order)) < waves, size, 1.0),
+        )
         slopes, weights = np.zeros(design.lines.shape[1]), np.zeros(len(prior))
         count = len(np.unique(people[0]))
         if count < people[1]:
@@ -67,18 +78,22 @@ class Regression(NamedTuple):
             if used.any()
             else np.ones(len(y), bool)
         )
-        own = np.random.default_rng(0).permutation(len(prior))[:room]
+        own = order[:room]
         if len(np.unique(people[0][rows])) >= max(people[1], 2 * used.sum()):
-            bends, left = (_without(lines[rows], a[rows]) for a in (design.curves[:, own], y))
+            bends, left = (
+                _without(lines[rows], a[rows]) for a in ((design.bends * units)[:, own], y)
+            )
             if left.std() > 0 and prior[np.ix_(own, own)].any():
-                weights[own] = _posterior_weights(bends, prior[np.ix_(own, own)], left, y.var())
-            slopes[used] = _slopes(lines[rows], (y - design.curves @ weights)[rows])
-        residuals = Quantiles.of(y - design.curves @ weights - design.lines @ slopes, people)
-        size = round(float(special.logsumexp(y) - np.log(len(y))), 2) if is_count else 0.0
-        return cls(position, slopes, weights, residuals._replace(whole=False), size)
+                weights[own] = units[own] * _posterior_weights(
+                    bends, prior[np.ix_(own, own)], left, y.var()
+                )
+            slopes[used] = _slopes(lines[rows], (y - design.bends @ weights)[rows])
+        residuals = Quantiles.of(y - design.bends @ weights - design.lines @ slopes, people)
+        total = round(float(special.logsumexp(y) - np.log(len(y))), 2) if is_count else 0.0
+        return cls(position, slopes, weights, residuals._replace(whole=False), total)
 
     def fit(self, design: Design) -> np.ndarray:
-        return np.asarray(design.curves @ self.weights + design.lines @ self.slopes)
+        return np.asarray(design.bends @ self.weights + design.lines @ self.slopes)
 
     def values(self, design: Design, residuals: np.ndarray) -> np.ndarray:
         """With residuals that, like the real ones, have no straight effect left."""

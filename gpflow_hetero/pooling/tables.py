@@ -16,12 +16,13 @@ from ..core.gram import KernelBank
 from ..likelihoods import OutputLikelihood
 from ..sites.neighbourhoods import People, neighbourhoods, totals
 from ..sites.sketch import Sketch, coordinates, labels_of_output
-from ..sites.values import from_value_and_class, value_and_class
+from ..sites.values import censoring_classes, from_value_and_class, value_and_class, with_censoring
 from ..storage import INTEGER, NUMERIC, saved
 from ..tables import InputSchema
 from .inputs import RankedInputs
 from .outputs import ROWS_PER_PARAMETER, Design, Regression
 from .people import Likeness, with_share
+from .quantiles import Quantiles
 
 # Beside a spread of one in each input, these keep a pool to one class, and hardly to one label.
 _CLASS_WEIGHT, _SHARE_OF_RANKS = 4.0, 0.3
@@ -29,7 +30,7 @@ _CLASS_WEIGHT, _SHARE_OF_RANKS = 4.0, 0.3
 _PER_WIDTH, _HEAVIEST = 3.0, 2.0
 _ROWS_AT_ONCE, _NUMBERS_HELD = 5000, 3e7
 
-# For some outputs by position, y and its censoring flags as columns.
+# For some outputs by position, y and what censors it, as columns.
 Observed = Mapping[int, np.ndarray]
 
 
@@ -61,25 +62,26 @@ class Context(NamedTuple):
         return np.hstack([np.tensordot(shares, bank.matrix(Z[None], x), 1) for x in chunks]).T
 
 
-@saved(X=NUMERIC, positions=[INTEGER], observed=[NUMERIC], offset=NUMERIC)
+@saved(X=NUMERIC, positions=[INTEGER], observed=[NUMERIC], weight=NUMERIC, offset=NUMERIC)
 class PlainTable(NamedTuple):
     """Rows that are not private, as they are. Groups are numbered from zero."""
 
     X: np.ndarray
     positions: Sequence[int]
     observed: Sequence[np.ndarray]
+    weight: np.ndarray
     offset: Any = 0.0
 
     @property
     def num_rows(self) -> int:
         return len(self.X)
 
-    def draw(self, context: Context, share: float) -> tuple[np.ndarray, Observed]:
+    def draw(self, context: Context, share: float) -> tuple[np.ndarray, Observed, np.ndarray]:
         rows = np.sort(
             np.random.default_rng(0).permutation(len(self.X))[: round(share * len(self.X))]
         )
         pairs = zip(self.positions, self.observed, strict=True)
-        return self.X[rows] + self.offset, {p: own[rows] for p, own in pairs}
+        return self.X[rows] + self.offset, {p: own[rows] for p, own in pairs}, self.weight[rows]
 
 
 @saved(
@@ -88,12 +90,15 @@ class PlainTable(NamedTuple):
     regressions=[Regression],
     sketch=Sketch,
     groups=[Likeness],
+    weights=NUMERIC,
     offset=NUMERIC,
 )
 class PooledTable(NamedTuple):
     """:ivar points: the centres of larger pools, on which the regressions' curves rest.
 
     :ivar sketch: of the ranked inputs, and for each output its scaled residual, class and flags.
+    :ivar weights: those that its rows have. If there are several, the sketch's last column says
+        which.
     :ivar offset: what is added to the inputs that are drawn.
     """
 
@@ -102,6 +107,7 @@ class PooledTable(NamedTuple):
     regressions: Sequence[Regression]
     sketch: Sketch
     groups: Sequence[Likeness]
+    weights: np.ndarray
     offset: Any = 0.0
 
     @classmethod
@@ -110,6 +116,7 @@ class PooledTable(NamedTuple):
         context: Context,
         X: np.ndarray,
         observed: Observed,
+        weight: np.ndarray,
         places: np.ndarray,
         people: People,
         limits: Limits,
@@ -135,17 +142,22 @@ class PooledTable(NamedTuple):
         regressions, columns, by_value = zip(*found, strict=True)
         table = np.column_stack([ranked, *columns])
         labels += [count for p in observed for count in labels_of_output(context.outputs[p])]
+        weights = Quantiles.of(weight, people).means() if np.ptp(weight) else weight[:1]
+        if len(weights) > 1:
+            table = np.c_[table, np.searchsorted((weights[1:] + weights[:-1]) / 2, weight)]
+            labels.append(len(weights))
         # Wide pools gain from being narrow in y. Tight ones would lose the detail of a map.
         means = totals(places, owner) / np.bincount(owner)[:, None]
-        weight = min(_PER_WIDTH * np.square(places - means[owner]).sum() / N, _HEAVIEST)
-        space = np.c_[places, weight * np.hstack(by_value) / len(observed) ** 0.5]
+        share = min(_PER_WIDTH * np.square(places - means[owner]).sum() / N, _HEAVIEST)
+        space = np.c_[places, share * np.hstack(by_value) / len(observed) ** 0.5]
+        space = np.c_[space, _unit_spread(table[:, -1:], 1)] if len(weights) > 1 else space
         pools = neighbourhoods(space, np.ones(N), limits.pools, least, people)
         sketch = Sketch.of_table(table, labels).combined(pools)
         if ROWS_PER_PARAMETER * np.count_nonzero(sketch.gram.diagonal()) > N:
             sketch = sketch._replace(gram=np.diag(sketch.gram.diagonal()))
         traits, ids = _traits(table, labels, D), context.schema.group_positions
         groups = sorted((Likeness.of(d, X, ids, traits) for d in ids), key=lambda each: each.groups)
-        return cls(inputs, points, regressions, sketch.rounded(least), groups)
+        return cls(inputs, points, regressions, sketch.rounded(least), groups, weights)
 
     @property
     def positions(self) -> list[int]:
@@ -155,7 +167,7 @@ class PooledTable(NamedTuple):
     def num_rows(self) -> int:
         return round(self.sketch.mass.sum())
 
-    def draw(self, context: Context, share: float) -> tuple[np.ndarray, Observed]:
+    def draw(self, context: Context, share: float) -> tuple[np.ndarray, Observed, np.ndarray]:
         """`share` times as many rows as it stands for, with made-up groups numbered from zero."""
         rng, labels, D = np.random.default_rng(0), self.sketch.labels, len(self.inputs.counts)
         table, members = self.sketch.table(share, rng), dict[int, np.ndarray]()
@@ -180,13 +192,16 @@ class PooledTable(NamedTuple):
                 for each in self.groups:
                     between = self.sketch.of_column(each.shares, start).item()
                     residuals = with_share(residuals, members[each.column][rows], between)
-                design = _design(context, p, self.inputs, X[rows], self.points)
+                waves = len(regression.weights) - len(self.points)
+                design = _design(context, p, self.inputs, X[rows], self.points, waves)
                 y[rows] = regression.values(design, residuals)
-            observed[p] = np.c_[from_value_and_class(output, X, y, classes), own[:, 2:]]
+            observed[p] = with_censoring(
+                output, from_value_and_class(output, X, y, classes), own[:, 2:]
+            )
             start += own.shape[1]
         for d, own in members.items():
             X[:, d] = own
-        return X + self.offset, observed
+        return X + self.offset, observed, self.weights[table[:, start:].sum(axis=1).astype(int)]
 
 
 def _regressed(
@@ -199,25 +214,28 @@ def _regressed(
     people: People,
 ) -> tuple[Regression, np.ndarray, np.ndarray]:
     """One output's regression, its columns of the sketch, and coordinates to pool its values in."""
-    output, flags = context.outputs[p], observed[:, 1:]
+    output, flags = context.outputs[p], censoring_classes(context.outputs[p], observed)
     y, classes = value_and_class(output, observed[:, 0].astype(float))
-    design, rows = _design(context, p, inputs, X, points), classes == 0
+    rows = classes == 0
+    # The waves may take half of the parameters that are allowed.
+    waves = len(np.unique(people[0][rows])) // (2 * ROWS_PER_PARAMETER)
+    design = _design(context, p, inputs, X, points, waves)
     prior, own = context.covariance(p, points, points), (people[0][rows], people[1])
     regression = Regression.of(p, design.take(rows), prior, y[rows], own, output.kind == "count")
     levels = regression.residuals.level_of(y - regression.fit(design))
     # Random residuals hide a lone amount among a pool's zeros.
     left = regression.residuals.at(np.where(rows, levels, np.random.default_rng(p).random(len(X))))
-    kinds = _CLASS_WEIGHT * np.c_[classes[:, None] == np.unique(classes), flags]
-    by_value = np.c_[12**0.5 * rows * (levels - 0.5), kinds]
+    marks, gaps = np.split(flags, [len(output.censoring_flags)], axis=1)
+    kinds = _CLASS_WEIGHT * np.c_[classes[:, None] == np.unique(classes), marks]
+    by_value = np.c_[12**0.5 * rows * (levels - 0.5), kinds, _unit_spread(gaps, gaps.shape[1])]
     return regression, np.c_[left / (left.std() or 1.0), classes, flags], by_value
 
 
 def _design(
-    context: Context, p: int, inputs: RankedInputs, X: np.ndarray, points: np.ndarray
+    context: Context, p: int, inputs: RankedInputs, X: np.ndarray, points: np.ndarray, waves: int
 ) -> Design:
-    return Design(
-        inputs.lines(X, context.outputs[p].input_columns), context.covariance(p, X, points)
-    )
+    lines = inputs.lines(X, context.outputs[p].input_columns)
+    return Design(lines, context.covariance(p, X, points), inputs.waves(X, waves))
 
 
 def _traits(table: np.ndarray, labels: Sequence[int], inputs: int) -> np.ndarray:

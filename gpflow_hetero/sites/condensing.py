@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ..core.batch import Batch
 from ..core.gaps import is_unlabelled
 from ..core.level import groupings_of
 from ..core.points import kernel_columns
@@ -20,16 +21,17 @@ from .sketch import FEWEST_ROWS
 Fit = Callable[[np.ndarray], np.ndarray]
 
 
-def as_pseudo_rows(
-    gp: SparseGP, X: np.ndarray, Y: np.ndarray, compiled: RowSites | None = None
-) -> PseudoRows:
+def as_pseudo_rows(gp: SparseGP, rows: Batch, compiled: RowSites | None = None) -> PseudoRows:
     """One for each row."""
-    found = PseudoRows.blank(X, gp.likelihood.function_indices)
-    observed = ~np.isnan(gp.likelihood.values(Y).T)
-    kept = map(in_kept_form, observed_row_sites(gp, X, Y, compiled), gp.outputs, gp.noises())
+    found = PseudoRows.blank(rows.X, gp.likelihood.function_indices)
+    observed = ~np.isnan(gp.likelihood.values(rows.Y).T)
+    weights = [rows.weight[seen] for seen in observed]
+    kept = map(
+        in_kept_form, observed_row_sites(gp, rows, compiled), weights, gp.outputs, gp.noises()
+    )
     for own, seen, (sites, log_values) in zip(found.outputs, observed, kept, strict=True):
         own.log_value[seen] = log_values
-        own.mass[seen], own.precision[seen] = 1.0, sites.precision[:, :, 0, :, 0]
+        own.mass[seen], own.precision[seen] = rows.weight[seen], sites.precision[:, :, 0, :, 0]
         own.slope[seen], own.centre[seen] = sites.slope[..., 0], sites.centre[..., 0]
     return found
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ..core.batch import Batch
 from ..core.marginals import Conditional
 from ..core.newton import Expansion, Quadratic, Vectors, conjugate_gradients
 from ..core.pseudo_rows import PseudoRows
@@ -46,7 +47,7 @@ def _inputs(gp: SparseGP) -> tuple[np.ndarray, np.ndarray] | None:
 def _typical_sites(gp: SparseGP, X: np.ndarray) -> PseudoRows:
     """The mean site of a row that is drawn from the fit at each of the inputs."""
     many, F = np.tile(X, (_DRAWS, 1)), np.tile(gp.mean_at(X), (_DRAWS, 1))
-    rows = as_pseudo_rows(gp, many, gp.draw_values(many, F, np.random.default_rng(0)))
+    rows = as_pseudo_rows(gp, Batch.of(many, gp.draw_values(many, F, np.random.default_rng(0))))
     owner = np.arange(len(many)) % len(X)
     means = [
         own.summed(lambda array: totals(array, owner) / _DRAWS, own.centre[: len(X)])

@@ -53,8 +53,7 @@ def row_sites(gp: SparseGP, batch: Batch, f: Marginals | None = None) -> list[Si
 
 def observed_row_sites(
     gp: SparseGP,
-    X: np.ndarray,
-    Y: np.ndarray,
+    batch: Batch,
     compiled: RowSites | None = None,
     f: Marginals | None = None,
 ) -> list[Sites]:
@@ -62,30 +61,31 @@ def observed_row_sites(
 
     :param f: the marginals at the rows, if they are known.
     """
-    of_chunk, batch = compiled or functools.partial(row_sites, gp), Batch.of(X, Y)
+    of_chunk = compiled or functools.partial(row_sites, gp)
     chunks = [
         of_chunk(batch.tensors(rows))
         if f is None
         else row_sites(gp, batch.tensors(rows), f.take(rows))
-        for rows in _chunks(len(X))
+        for rows in _chunks(len(batch.X))
     ]
     whole = tf.nest.map_structure(lambda *parts: np.concatenate(parts), *chunks)
-    return [sites.take(~np.isnan(Y[:, p])) for p, sites in enumerate(whole)]
+    return [sites.take(~np.isnan(batch.Y[:, p])) for p, sites in enumerate(whole)]
 
 
 def in_kept_form(
-    rows: Sites, output: OutputLikelihood, noise: tf.Tensor | None
+    rows: Sites, weight: np.ndarray, output: OutputLikelihood, noise: tf.Tensor | None
 ) -> tuple[Sites, np.ndarray]:
     """Rows' own sites as they are kept while training goes on, and the log of each at its centre.
 
+    :param weight: of each row, which its site already has.
     :param noise: that of a Gaussian output whose sites are kept at a noise of one.
     """
     if noise is not None:
         rows = rows.tempered(float(noise))
-        return rows, -0.5 * np.square(rows.slope.ravel())
+        return rows, -0.5 * np.square(rows.slope.ravel()) / weight
     if output.latent_dim == 1:
         # An outlier has a slope but no curvature, so its site would reward W for growing for ever.
-        floor = np.square(rows.slope[..., None, None]) / (2 * _MOST_GAIN)
+        floor = (np.square(rows.slope.T) / (2 * _MOST_GAIN * weight)).T[..., None, None]
         flat = output.heavy_tailed | (rows.precision <= 0)
         rows = rows._replace(precision=np.maximum(rows.precision, floor * flat))
     return rows, np.zeros(len(rows.points))

@@ -9,7 +9,7 @@ import abc
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..core.batch import Rows
+from ..core.batch import Batch, Rows
 from ..core.sites import Sites
 from ..core.view import SparseGP
 from .from_rows import observed_row_sites
@@ -40,7 +40,7 @@ class Repair(abc.ABC):
             count = self.count(key)
             X, Y = self.draw(key, min(_ROWS_FOR_A_SITE / max(count, 1), _MOST_COPIES))
             if len(X):
-                sites = observed_row_sites(pilot, X, Y)[key.position]
+                sites = observed_row_sites(pilot, Batch.of(X, Y))[key.position]
                 self.replace(key, pilot, (X, Y), sites, count / len(X))
         return True
 

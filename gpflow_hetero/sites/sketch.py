@@ -5,7 +5,7 @@ to any fit. Rows that are drawn from it look like the data, so a stale site can 
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, special, stats
@@ -15,7 +15,14 @@ from ..core.nugget import root_of
 from ..likelihoods import OutputLikelihood
 from ..storage import INTEGER, NUMERIC, saved
 from .neighbourhoods import People, coarsened, neighbourhoods, totals
-from .values import from_value_and_class, special_values, value_and_class
+from .values import (
+    GAP_CLASSES,
+    censoring_classes,
+    from_value_and_class,
+    special_values,
+    value_and_class,
+    with_censoring,
+)
 
 FEWEST_ROWS, _MOST_ROWS = 3, 20_000
 # Beside an input's spread of one, these keep a neighbourhood narrow in y, and to one class.
@@ -29,7 +36,7 @@ _HALF_MEAN = (2 / np.pi) ** 0.5  # Of one side of a standard normal.
     **dict.fromkeys(["mass", "mean", "spread", "gram", "limits", "whole"], NUMERIC),
 )
 class Sketch(NamedTuple):
-    """C bins. The columns are the inputs, y, y's class and any censoring flags.
+    """C bins. The columns are the inputs, y, y's class and any censoring's classes.
 
     A column of labels is an indicator for each, so its means are their shares. These W coordinates
     have the A numbers first.
@@ -59,11 +66,12 @@ class Sketch(NamedTuple):
         input_labels: Sequence[int],
         most: int,
         people: People | None = None,
+        weight: Any = 1.0,
     ) -> "Sketch":
         """:param observed: y and its censoring flags, as columns."""
-        rows = _single_rows(output, X, observed, input_labels).filled()
+        rows = _single_rows(output, X, observed, input_labels, weight).filled()
         people = people and (people[0][_sample(len(X))], people[1])
-        least = (people[1] if people else FEWEST_ROWS) * rows.mass[0]
+        least = (people[1] if people else FEWEST_ROWS) * np.median(rows.mass)
         return rows.combined(neighbourhoods(rows.points(), rows.mass, most, least, people))
 
     @classmethod
@@ -81,16 +89,16 @@ class Sketch(NamedTuple):
         return cls(labels, mass, none, none, gram, np.zeros((2, D)), np.ones(D + 1))
 
     def absorbing(
-        self, output: OutputLikelihood, X: np.ndarray, observed: np.ndarray, most: int
+        self, output: OutputLikelihood, X: np.ndarray, observed: np.ndarray, weight: Any, most: int
     ) -> "Sketch":
         """With more rows, which form bins of their own or join the nearest old ones."""
         old, input_labels = len(self.mass), self.labels[: X.shape[1]]
         if not old:
-            return self.of(output, X, observed, input_labels, most)
-        both = self.beside(_single_rows(output, X, observed, input_labels)).filled()
+            return self.of(output, X, observed, input_labels, most, weight=weight)
+        both = self.beside(_single_rows(output, X, observed, input_labels, weight)).filled()
         points, owner = both.points(), np.arange(len(both.mass))
         near = np.append(np.unique(vq(points[old:], points[:old])[0]), owner[old:])
-        least = FEWEST_ROWS * both.mass[-1]
+        least = FEWEST_ROWS * np.median(both.mass[old:])
         # They get the slots that are free, or else their fair share.
         fair = np.ceil(_WHEN_FULL * most * both.mass[near].sum() / both.mass.sum())
         sets = int(max(most - (len(owner) - len(near)), fair))
@@ -181,7 +189,7 @@ class Sketch(NamedTuple):
         table, D = self.table(share, rng), self.limits.shape[1]
         X = np.where(self.whole[:D] > 0, np.round(table[:, :D]), table[:, :D]).clip(*self.limits)
         y = from_value_and_class(output, X, table[:, D], table[:, D + 1].astype(int))
-        return X, np.column_stack([y, table[:, D + 2 :]])
+        return X, with_censoring(output, y, table[:, D + 2 :])
 
     def table(self, share: float, rng: np.random.Generator) -> np.ndarray:
         """`share` times as many rows as it stands for, in its own columns."""
@@ -269,15 +277,20 @@ class Sketch(NamedTuple):
 
 
 def _single_rows(
-    output: OutputLikelihood, X: np.ndarray, observed: np.ndarray, input_labels: Sequence[int]
+    output: OutputLikelihood,
+    X: np.ndarray,
+    observed: np.ndarray,
+    input_labels: Sequence[int],
+    weight: Any,
 ) -> Sketch:
     sample = _sample(len(X))
-    weight, X, observed = len(X) / len(sample), X[sample].astype(float), observed[sample]
+    mass = np.broadcast_to(weight, len(X))[sample].astype(float) * (len(X) / len(sample))
+    X, observed = X[sample].astype(float), observed[sample]
     y, empty = observed[:, 0].astype(float), Sketch.empty(output, input_labels)
-    table = np.column_stack([X, *value_and_class(output, y), observed[:, 1:]])
+    table = np.column_stack([X, *value_and_class(output, y), censoring_classes(output, observed)])
     rows, values = coordinates(table, empty.labels), np.column_stack([X, y])
     return empty._replace(
-        mass=np.full(len(X), weight),
+        mass=mass,
         mean=rows,
         spread=0 * rows,
         limits=np.stack([X.min(axis=0), X.max(axis=0)]),
@@ -290,8 +303,13 @@ def _sample(rows: int) -> np.ndarray:
 
 
 def labels_of_output(output: OutputLikelihood) -> tuple[int, ...]:
-    """Of its columns: y, y's class and any censoring flags."""
-    return 0, 1 + len(special_values(output)), *[2] * len(output.censoring_flags)
+    """Of its columns: y, y's class and any censoring's classes."""
+    return (
+        0,
+        1 + len(special_values(output)),
+        *[2] * len(output.censoring_flags),
+        *[GAP_CLASSES] * len(output.censoring_times),
+    )
 
 
 def coordinates(table: np.ndarray, labels: Sequence[int]) -> np.ndarray:

@@ -27,21 +27,23 @@ Absorbed = tuple[Sites, np.ndarray, float]
 
 
 def fold_rows(
-    gp: StreamGP, p: int, rows: Sites, weight: float = 1.0, slots: int | None = None
+    gp: StreamGP, p: int, rows: Sites, weight: np.ndarray, slots: int | None = None
 ) -> None:
     """Add some rows' own sites to that of the output at `p`.
 
-    :param weight: how many times each row counts. It must be one unless the site is empty.
+    :param weight: of each row, which its site already has.
     :param slots: how many of the site's to use, if not all.
     """
     output, store = gp.outputs_and_sites()[p]
-    rows, log_values = in_kept_form(rows, output, gp.noises()[p])
-    arguments = store.in_use(), store.locations()[1], rows, slots or store.slots
+    rows, log_values = in_kept_form(rows, weight, output, gp.noises()[p])
+    arguments = store.in_use(), store.locations()[1], rows, weight, slots or store.slots
     site, mass, log_value = append_rows(*arguments) or merge_rows(gp, *arguments)
-    store.replace(site.tempered(weight), weight * mass, weight * (log_value + log_values.sum()))
+    store.replace(site, mass, log_value + log_values.sum())
 
 
-def append_rows(site: Sites, mass: np.ndarray, rows: Sites, slots: int) -> Absorbed | None:
+def append_rows(
+    site: Sites, mass: np.ndarray, rows: Sites, weight: np.ndarray, slots: int
+) -> Absorbed | None:
     """Add each row's own site at its input, or return None if the slots are too few."""
     X, used = rows.points[:, 0], len(mass)
     slot_of = {point.tobytes(): slot for slot, point in enumerate(site.points[0])}
@@ -62,14 +64,16 @@ def append_rows(site: Sites, mass: np.ndarray, rows: Sites, slots: int) -> Absor
     rows, log_value = rows.recentred(centre.T[slot, :, None])
     np.add.at(slope.T, slot, rows.slope[..., 0])
     np.add.at(precision.transpose(1, 3, 0, 2), (slot, slot), rows.precision[:, :, 0, :, 0])
-    mass = np.pad(mass, (0, len(newcomers))) + np.bincount(slot, minlength=len(points))
+    mass = np.pad(mass, (0, len(newcomers))) + np.bincount(slot, weight, len(points))
     return total, mass, log_value
 
 
-def merge_rows(gp: SparseGP, site: Sites, mass: np.ndarray, rows: Sites, slots: int) -> Absorbed:
+def merge_rows(
+    gp: SparseGP, site: Sites, mass: np.ndarray, rows: Sites, weight: np.ndarray, slots: int
+) -> Absorbed:
     """Choose points that span the site and the rows, and interpolate both onto them."""
     old = site.points[0]
-    points, mass = _choose_points(gp, old, mass, rows.points[:, 0], slots)
+    points, mass = _choose_points(gp, old, mass, rows.points[:, 0], weight, slots)
     prior, functions = gp.prior(), site.mixing[0].argmax(axis=1)
     mean = mean_at(prior, gp.q(prior), np.vstack([old, points]))
     old_centre, centre = np.split(mean[:, functions].T, [len(old)], axis=1)
@@ -87,7 +91,7 @@ def merge_rows(gp: SparseGP, site: Sites, mass: np.ndarray, rows: Sites, slots: 
 
 
 def _choose_points(
-    gp: SparseGP, old: np.ndarray, mass: np.ndarray, X: np.ndarray, slots: int
+    gp: SparseGP, old: np.ndarray, mass: np.ndarray, X: np.ndarray, weight: np.ndarray, slots: int
 ) -> tuple[np.ndarray, np.ndarray]:
     # Frozen inducing points are the only places where the site will be evaluated, so they stay.
     frozen = [s.Z.numpy() for s in inducing_sets(gp.model.inducing_variable) if not s.Z.trainable]
@@ -97,7 +101,7 @@ def _choose_points(
     everything, first_row = np.vstack([anchors, old, X]), len(anchors) + len(old)
     space = gp.kernel_space(everything)
     centres = first_row + spread_rows(space[first_row:], slots, np.random.default_rng(0))
-    counts = np.bincount(vq(space[first_row:], space[centres])[0], minlength=len(centres))
+    counts = np.bincount(vq(space[first_row:], space[centres])[0], weight, len(centres))
     pool = np.concatenate([np.arange(first_row), centres])
     mass = np.concatenate([np.full(len(anchors), _TINY_MASS), mass, counts + _TINY_MASS])
     size = slots - (round(_HEADROOM * slots) if len(X) < _HEADROOM * slots else 0)

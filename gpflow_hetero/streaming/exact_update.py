@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from ..core.batch import Batch, Rows
+from ..core.batch import Batch
 from ..core.copies import originals
 from ..core.marginals import Conditional
 from ..core.sites import Sites
@@ -25,9 +25,9 @@ _CANDIDATES = 600
 
 
 class ExactUpdate(Update):
-    def __init__(self, trainer: Trainer, rows: Rows) -> None:
-        super().__init__(trainer, rows)
-        previews = [trainer.run(local_steps.preview, chunk)[0] for chunk in chunks_of(rows)]
+    def __init__(self, trainer: Trainer, batch: Batch) -> None:
+        super().__init__(trainer, batch)
+        previews = [trainer.run(local_steps.preview, chunk)[0] for chunk in chunks_of(batch)]
         self.log_density = np.where(np.isnan(self._values), np.nan, np.vstack(previews))
         self._store, self._is_restarted, self._is_solved = self._model.held_rows, False, False
 
@@ -35,35 +35,39 @@ class ExactUpdate(Update):
         if self.trainer.can_learn() and not self._adds:
             share = max(self._effort() ** 2, self._unsolved)
             is_whole = self._is_restarted or self.trainer.max_steps
-            self.trainer.learn_exact(self.rows, 1.0 if is_whole else share)
+            self.trainer.learn_exact(self.batch, 1.0 if is_whole else share)
             self._is_solved = True
 
     def warnings(self) -> Iterator[str]:
         return self._if_outgrown()
 
     def _let_go(self) -> None:
-        self._store.keep(self._store.weight.numpy() > _FADED)
+        serials, half_life = self._store.serials.numpy(), self._model.half_life or np.inf
+        # A row may also be light because it came so.
+        is_recent = 0.5 ** ((serials.max(initial=0) - serials) / half_life) > _FADED
+        self._store.keep(is_recent | (self._store.weight.numpy() > _FADED))
 
     def _make_room(self, filtering: bool) -> None:
         gp, store, cells = self.gp, self._store, self._model.cells
         for level in gp.levels:
-            level.admit(self.rows[0], gp.schema)
+            level.admit(self.batch.X, gp.schema)
         # A stream that has just been built again has no hyperparameters to hold still.
         is_new = not any(site.reviewed[0] for site in self._model.memories)
         self.is_due |= is_new or (not filtering and self._brings_a_class())
-        unsolved = float(store.unsolved) + len(self.rows[0])
-        self._unsolved = unsolved / (np.sum(store.weight) + len(self.rows[0]))
+        unsolved = float(store.unsolved) + (added := self.batch.weight.sum())
+        self._unsolved = unsolved / (np.sum(store.weight) + added)
         is_routine = not (self.is_due or self.trainer.max_steps) and self._unsolved <= _UNSOLVED
         self._adds = is_routine and cells.num_cells > 1
         store.unsolved.assign(self._adds * unsolved)
         if self._adds:
             return
         # Of two copies, the later one stays, as it has faded less.
-        X, Y = (np.vstack(each) for each in zip(store.numpy()[:2], self.rows, strict=True))
-        kept = originals(gp.outputs, X[::-1], Y[::-1])[::-1]
-        old, new = np.split(kept, [len(X) - len(self.rows[0])])
+        X, Y = Batch.stacked([store.numpy(), self.batch]).rows
+        is_weighted = self._model.weighing is not None
+        kept = is_weighted | originals(gp.outputs, X[::-1], Y[::-1])[::-1]
+        old, new = np.split(kept, [len(X) - len(self.batch.X)])
         store.keep(old)
-        self.rows = self.rows[0][new], self.rows[1][new]
+        self.batch = self.batch.take(new)
         # Fresh values need a whole fit.
         self._is_restarted = self.is_due and self.trainer.max_steps is None
         if self._is_restarted:
@@ -87,11 +91,11 @@ class ExactUpdate(Update):
         if self._is_restarted:
             self.learn()
         if not self._is_solved:
-            self.trainer.exact().solve(Batch.of(*self.rows))
+            self.trainer.exact().solve(self.batch)
         self._is_solved = self._adds = False
 
     def _fold(self, is_fitted: bool) -> None:
-        gp, store, batch = self.gp, self._store, Batch.of(*self.rows)
+        gp, store, batch = self.gp, self._store, self.batch
         if self._is_restarted and not is_fitted:
             self.learn()
         is_added = self._adds and self._add(batch)
@@ -118,15 +122,15 @@ def fold_surplus(gp: StreamGP) -> None:
     store = gp.model.held_rows
     if not (surplus := store.surplus()).any():
         return
-    X, Y, weight, _ = store.numpy().take(surplus)
-    seen = ~np.isnan(gp.likelihood.values(Y).T)
-    for p, (own, sites) in enumerate(zip(seen, observed_row_sites(gp, X, Y), strict=True)):
+    rows = store.numpy().take(surplus)
+    seen = ~np.isnan(gp.likelihood.values(rows.Y).T)
+    for p, (own, sites) in enumerate(zip(seen, observed_row_sites(gp, rows), strict=True)):
         if own.any():
-            fold_rows(gp, p, _without_cells(gp, sites, weight[own]))
+            fold_rows(gp, p, _without_cells(gp, sites), rows.weight[own])
     store.keep(~surplus)
 
 
-def _without_cells(gp: StreamGP, rows: Sites, weight: np.ndarray) -> Sites:
+def _without_cells(gp: StreamGP, rows: Sites) -> Sites:
     """Rows' sites about the inducing points' fit. What their cells held now counts as noise."""
     prior, X, mixing = gp.prior(), tf.constant(rows.points[:, 0]), rows.mixing[0]
     f = Conditional.at(prior, X)
@@ -134,8 +138,7 @@ def _without_cells(gp: StreamGP, rows: Sites, weight: np.ndarray) -> Sites:
     # The groups' effects stay out of the sites too.
     groups = sum(each.conditional(X)(each.q()).mean.numpy() @ mixing.T for each in gp.levels)
     rows = rows.recentred((centre + groups)[..., None])[0]
-    slope = weight[:, None, None] * rows.slope
-    precision = weight[:, None, None] * rows.precision[:, :, 0, :, 0]
+    slope, precision = rows.slope, rows.precision[:, :, 0, :, 0]
     missed = np.einsum("kq,lq,qn->nkl", W, W, f.residual_variance())
     kept = np.linalg.inv(np.eye(len(W)) + precision @ missed)
     precision = (kept @ precision)[:, :, None, :, None]

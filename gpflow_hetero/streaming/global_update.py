@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.batch import Rows
+from ..core.batch import Batch
 from ..core.sites import Sites
 from ..sites.from_rows import observed_row_sites
 from . import steps
@@ -23,10 +23,10 @@ _BADLY_COVERED = 5.0
 
 
 class GlobalUpdate(Update):
-    def __init__(self, trainer: Trainer, rows: Rows) -> None:
-        super().__init__(trainer, rows)
+    def __init__(self, trainer: Trainer, batch: Batch) -> None:
+        super().__init__(trainer, batch)
         self._is_fitted = False
-        previews = [trainer.run(steps.preview, chunk) for chunk in chunks_of(rows)]
+        previews = [trainer.run(steps.preview, chunk) for chunk in chunks_of(batch)]
         densities, worst, usual = zip(*previews, strict=True)
         self.log_density = np.where(np.isnan(self._values), np.nan, np.vstack(densities))
         full = self._model.active.numpy().all(axis=1)
@@ -36,9 +36,9 @@ class GlobalUpdate(Update):
     def learn(self) -> None:
         if self._is_fitted or not self.trainer.can_learn():
             return
-        self.trainer.learn(self.rows, self._effort())
+        self.trainer.learn(self.batch, self._effort())
         if self._review_if_stale():
-            self.trainer.learn(self.rows, self._effort())
+            self.trainer.learn(self.batch, self._effort())
 
     def warnings(self) -> Iterator[str]:
         if not self._model.active.numpy().all():
@@ -53,41 +53,42 @@ class GlobalUpdate(Update):
         if self._clock is None or not can_recycle(self.gp):
             return
         is_crowded = self._for_each_value(self.trainer.run(steps.fit_q_to_sites)) > COSTLY / 2
-        if is_crowded and recycle(self.gp, self.rows[0], self._clock):
+        if is_crowded and recycle(self.gp, self.batch.X, self._clock):
             self.trainer.run(steps.fit_q_to_sites)
             self._covered = False
 
     def _make_room(self, filtering: bool) -> None:
         if not self._covered:
-            self.trainer.place_points(self.rows)
+            self.trainer.place_points(self.batch)
         self._probes = {} if filtering else probe_sites(self.gp)
         if self.is_due:
-            self._is_fitted = review(self.trainer, self.rows, self._probes, set())
+            self._is_fitted = review(self.trainer, self.batch, self._probes, set())
 
     def _fit_q(self) -> None:
-        self.trainer.fit_q(self.rows)
+        self.trainer.fit_q(self.batch)
         if self._review_if_stale():
-            self.trainer.fit_q(self.rows)
+            self.trainer.fit_q(self.batch)
 
     def _fold(self, is_fitted: bool) -> None:
-        gp, trainer, chunks = self.gp, self.trainer, chunks_of(self.rows)
+        gp, trainer, chunks = self.gp, self.trainer, chunks_of(self.batch)
         if is_fitted and len(chunks) > 1:
-            self._add(observed_row_sites(gp, *self.rows), chunks)
+            self._add(observed_row_sites(gp, self.batch), chunks)
             cost = trainer.run(steps.fit_q_to_sites)
         else:
             for chunk in chunks:
                 bound, cost, sites = trainer.run(steps.fit_q, chunk)
-                trainer.bound, observed = float(bound), ~np.isnan(gp.likelihood.values(chunk[1]).T)
+                trainer.bound, observed = float(bound), ~np.isnan(gp.likelihood.values(chunk.Y).T)
                 pairs = zip(sites, observed, strict=True)
                 self._add([own.numpy().take(seen) for own, seen in pairs], [chunk])
         self.cost = self._for_each_value(cost)
 
-    def _add(self, by_output: list[Sites], chunks: list[Rows]) -> None:
+    def _add(self, by_output: list[Sites], chunks: list[Batch]) -> None:
         """Add the sites of the rows in `chunks` to each output's."""
         self._summarise(by_output, chunks)
+        _, Y, weight, _ = Batch.stacked(chunks)
         for p, rows in enumerate(by_output):
             if len(rows.points):
-                fold_rows(self.gp, p, rows)
+                fold_rows(self.gp, p, rows, weight[~np.isnan(Y[:, p])])
         if self._model.carry == "thesis":
             carry_latents(self.gp)
 
@@ -95,7 +96,7 @@ class GlobalUpdate(Update):
         """Whether the batch comes after all the others, and no inducing point has followed it."""
         if self._clock is None:
             return False
-        preview = self.trainer.run(steps.preview, sample_of(self.rows))
+        preview = self.trainer.run(steps.preview, sample_of(self.batch))
         return bool(np.min(preview.worst_residual) > _LOST)
 
     def _for_each_value(self, cost: Any) -> float:
@@ -104,5 +105,5 @@ class GlobalUpdate(Update):
     def _review_if_stale(self) -> bool:
         if self.is_due or not (stale := stale_sites(self.gp, self._probes)):
             return False
-        review(self.trainer, self.rows, self._probes, stale)
+        review(self.trainer, self.batch, self._probes, stale)
         return True

@@ -6,7 +6,7 @@ import gpflow
 import numpy as np
 from gpflow import inducing_variables as giv
 
-from ..core.batch import Batch, Rows
+from ..core.batch import Batch
 from ..core.compiled import Compiler
 from ..core.points import spread_rows
 from ..core.prior import inducing_sets
@@ -91,19 +91,18 @@ def take_rows(gp: StreamGP, source: SparseGP, rows: Batch) -> None:
         if is_stream:
             site.moments.assign(source.model.memories[p].moments)
         elif not np.isnan(y).all():
-            site.count(rows.X[~np.isnan(y)], y[~np.isnan(y)])
+            site.count(rows.take(~np.isnan(y)), y[~np.isnan(y)])
     for level in gp.levels:
         level.admit(rows.X, gp.schema)
 
 
-def go_on_from(gp: StreamGP, source: SparseGP, rows: Rows, learn: bool) -> None:
+def go_on_from(gp: StreamGP, source: SparseGP, rows: Batch, learn: bool) -> None:
     """Fit a new stream that has cells to a model's rows.
 
     :param learn: whether its parameters are still to be learnt.
     """
-    faded = source.held if source.sites_hold_all_data else None
-    take_rows(gp, source, faded.numpy() if faded else Batch.of(*rows))
-    gp.model.function_start.assign(np.array(gp.likelihood.function_start(*rows), rows[0].dtype))
+    take_rows(gp, source, rows)
+    gp.model.function_start.assign(np.array(gp.likelihood.function_start(*rows.rows), rows.X.dtype))
     optimiser, nothing = ExactOptimiser(gp, Compiler(gp)), Batch.of(*gp.no_rows())
     with one_blas_thread():
         if learn:
@@ -116,7 +115,8 @@ def go_on_from(gp: StreamGP, source: SparseGP, rows: Rows, learn: bool) -> None:
 
 
 def take_records(gp: StreamGP, source: SparseGP) -> None:
-    """The source's copula, and the ids of its batches if it is a stream."""
+    """The source's copula and weighing, and the ids of its batches if it is a stream."""
+    gp.model.weighing = source.weighing
     gp.keep_copula(source.copula)
     if isinstance(source, StreamGP):
         gp.model.ledger = copied(source.model.ledger)

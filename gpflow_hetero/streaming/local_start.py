@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.batch import Rows
+from ..core.batch import Batch
 from ..core.level import Level, grouped
 from ..core.pseudo_rows import PseudoRows, PseudoRowStore
 from ..core.view import SparseGP
@@ -64,14 +64,14 @@ def empty_store(gp: StreamGP, capacity: Capacity) -> PseudoRowStore:
     return PseudoRowStore(PseudoRows.blank(filler, gp.function_indices))
 
 
-def inherit_rows(gp: StreamGP, source: SparseGP, data: Rows | None) -> None:
+def inherit_rows(gp: StreamGP, source: SparseGP, data: Batch | None) -> None:
     """Make the source's rows the past of a stream that predicts as it does."""
     assert gp.pseudo_rows is not None
     parts, sketches = list[PseudoRows](), source.sketches()
     if source.pseudo_rows is not None:
         parts.append(_at_unit_noise(gp, source.pseudo_rows.in_use(), source))
     if data is not None:
-        parts.append(as_pseudo_rows(gp, *data))
+        parts.append(as_pseudo_rows(gp, data))
     parts = parts or [_at_unit_noise(gp, recovered_pseudo_rows(source), source)]
     rows = PseudoRows.concatenate(parts)
     rows = condensed(gp, rows.take(rows.mass > 0), gp.pseudo_rows.slots, least_mass(gp))

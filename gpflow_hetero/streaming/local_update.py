@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..core.batch import Batch, Rows
+from ..core.batch import Batch
 from ..core.level import grouped
 from ..core.pseudo_rows import PseudoRows
 from ..core.sites import Sites
@@ -27,10 +27,10 @@ _GROWTH, _UNRESOLVED = 1.1, 0.5
 
 
 class LocalUpdate(Update):
-    def __init__(self, trainer: Trainer, rows: Rows) -> None:
-        super().__init__(trainer, rows)
+    def __init__(self, trainer: Trainer, batch: Batch) -> None:
+        super().__init__(trainer, batch)
         self._store, self._stale = self._model.pseudo_rows, set[int]()
-        previews = [trainer.run(local_steps.preview, chunk) for chunk in chunks_of(rows)]
+        previews = [trainer.run(local_steps.preview, chunk) for chunk in chunks_of(batch)]
         densities, unresolved = map(np.concatenate, zip(*previews, strict=True))
         self.log_density = np.where(np.isnan(self._values), np.nan, densities)
         self._is_covered, self._is_restarted = unresolved.mean() < _UNRESOLVED, False
@@ -38,7 +38,7 @@ class LocalUpdate(Update):
     def learn(self) -> None:
         if self.trainer.can_learn():
             probes = probe_sites(self.gp) if self._refits else {}
-            self.trainer.learn_local(self.rows, 1.0 if self._is_restarted else self._effort())
+            self.trainer.learn_local(self.batch, 1.0 if self._is_restarted else self._effort())
             self._stale = stale_sites(self.gp, probes, GROSS)
 
     def warnings(self) -> Iterator[str]:
@@ -54,10 +54,10 @@ class LocalUpdate(Update):
             yield too_few_points(self.gp)
 
     def _let_go(self) -> None:
-        count = self._store.in_use().mass.sum() + len(self._values)
+        count = self._store.in_use().mass.sum() + self.batch.weight.sum()
         self._refits = count >= _GROWTH * float(self._store.solved) or not self._is_covered
         if self._clock is not None and can_recycle(self.gp) and self._is_crowded(COSTLY / 2):
-            recycle_pseudo_rows(self.gp, self.rows[0], self._clock)
+            recycle_pseudo_rows(self.gp, self.batch.X, self._clock)
 
     def _is_crowded(self, cost: float) -> bool:
         """Whether time has spread the global points that thinly. Only a whole fit asks."""
@@ -65,10 +65,10 @@ class LocalUpdate(Update):
         return bool(is_asked and self.trainer.run(local_steps.cost_of_gaps) > cost)
 
     def _make_room(self, filtering: bool) -> None:
-        gp, (X, _), past = self.gp, self.rows, self._store.in_use()
+        gp, X, past = self.gp, self.batch.X, self._store.in_use()
         for level in gp.levels:
             level.admit(X, gp.schema)
-        count, everything = past.mass.sum() + len(X), np.vstack([past.X, X])
+        count, everything = past.mass.sum() + self.batch.weight.sum(), np.vstack([past.X, X])
         if self.is_due:
             gp.mark_reviewed()
             # Fresh values need a whole fit.
@@ -80,7 +80,7 @@ class LocalUpdate(Update):
             for levels in grouped(gp.levels, type):
                 levels[0].lay_out(levels, table)
         if self._is_restarted:
-            restart(gp, *rows_to_start_from(gp, self.rows))
+            restart(gp, *rows_to_start_from(gp, self.batch))
             restart_levels(gp, everything)
         for level in gp.levels:
             level.follow(everything, X)
@@ -93,15 +93,15 @@ class LocalUpdate(Update):
     def _fit_q(self) -> None:
         if self._refits:
             effort = float(self._is_restarted and self.trainer.can_learn())
-            self.trainer.learn_local(self.rows, effort)
+            self.trainer.learn_local(self.batch, effort)
         else:
-            self.trainer.run(local_steps.fit_own_cells, self.rows)
+            self.trainer.run(local_steps.fit_own_cells, self.batch)
 
     def _fold(self, is_fitted: bool) -> None:
         if not is_fitted:
             self._fit_q()
         gp, new = self.gp, self._as_pseudo_rows()
-        self._summarise(new.outputs, chunks_of(self.rows))
+        self._summarise(new.outputs, chunks_of(self.batch))
 
         past, least = self._store.in_use(), least_mass(gp)
         past = self._shared_out(past) if least else past
@@ -119,18 +119,19 @@ class LocalUpdate(Update):
             self.cost += float(loss) / np.sum(~np.isnan(self._values))
             return found
 
-        return as_pseudo_rows(self.gp, *self.rows, sites)
+        return as_pseudo_rows(self.gp, self.batch, sites)
 
     def _shared_out(self, past: PseudoRows) -> PseudoRows:
         """With each heavy pseudo-row that a new row may join in halves, so that they multiply."""
         if not len(past.X):
             return past
-        old, new = np.split(places_of(self.gp, np.vstack([past.X, self.rows[0]])), [len(past.X)])
+        old, new = np.split(places_of(self.gp, np.vstack([past.X, self.batch.X])), [len(past.X)])
         near = np.isin(np.arange(len(old)), KDTree(old).query(new)[1])
         heavy = near & (past.mass >= 2 * FEWEST_ROWS)
         halved = past.weighted(np.where(heavy, 0.5, 1.0))
         return PseudoRows.concatenate([halved, halved.take(heavy)])
 
     def _fit(self, X: np.ndarray) -> np.ndarray:
-        X = X.astype(self.rows[0].dtype)
-        return np.vstack([self.trainer.run(local_steps.mean, each) for each in chunks_of((X, X))])
+        X = X.astype(self.batch.X.dtype)
+        chunks = chunks_of(Batch.of(X, X))
+        return np.vstack([self.trainer.run(local_steps.mean, each) for each in chunks])

@@ -7,6 +7,7 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ..core.batch import Batch
 from ..core.sites import Sites
 from ..internals import CheckpointNames, is_under_xla
 from ..likelihoods.varying import is_wild
@@ -122,13 +123,14 @@ class OutputSite(CheckpointNames, SiteStore):
         site = Sites(points[:, kept], mixing, centre[..., kept], slope[..., kept], precision)
         self.replace(site, mass[kept], 0.0)
 
-    def count(self, X: np.ndarray, y: np.ndarray) -> None:
+    def count(self, rows: Batch, y: np.ndarray) -> None:
         """Add some values to the moments. A wild one would make every later one look usual."""
-        y = np.where(is_wild(X, y), np.median(y), y)
-        old, mean, variance = self.moments.numpy()
-        share, gap = len(y) / (old + len(y)), y.mean() - mean
-        variance += share * (y.var() - variance + (1 - share) * gap**2)
-        self.moments.assign([old + len(y), mean + share * gap, variance])
+        y, new = np.where(is_wild(rows.X, y), np.median(y), y), rows.weight.sum()
+        (old, mean, variance), centre = self.moments.numpy(), np.average(y, weights=rows.weight)
+        share, gap = new / (old + new), centre - mean
+        spread = np.average(np.square(y - centre), weights=rows.weight)
+        variance += share * (spread - variance + (1 - share) * gap**2)
+        self.moments.assign([old + new, mean + share * gap, variance])
 
     def fade(self, factor: float) -> None:
         super().fade(factor)

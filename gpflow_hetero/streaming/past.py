@@ -4,33 +4,29 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from ..core.batch import Rows
+from ..core.batch import Batch
 from ..sites.probe import Probe, drawn_about
 from ..sites.sketch import Sketch
-from ..sites.values import rows_observing
+from ..sites.values import as_exact, rows_observing
 from .output_site import SketchStore
 from .view import StreamGP
 
 _SLOTS, _ROWS_TO_SKETCH = 500, 1000
 
 
-def drawn_from_sketch(gp: StreamGP, p: int, share: float) -> Rows:
+def drawn_from_sketch(gp: StreamGP, p: int, share: float) -> Batch:
     """`share` times as many rows as the output at `p` has had."""
     output, store = gp.outputs_and_sites()[p]
     drawn = store.sketch.read().draw(output, share, np.random.default_rng(0))
-    return rows_observing(gp.likelihood, p, *drawn)
+    return Batch.of(*rows_observing(gp.likelihood, p, *drawn))
 
 
-def probe_rows(gp: StreamGP, p: int, probe: Probe, share: float) -> Rows:
+def probe_rows(gp: StreamGP, p: int, probe: Probe, share: float) -> Batch:
     """The same from a probe of the output's site."""
     count = round(share * gp.model.memories[p].mass.numpy().sum())
     chosen = np.resize(np.random.default_rng(0).permutation(len(probe.X)), count)
-    return rows_observing(gp.likelihood, p, probe.X[chosen], _uncensored(gp, p, probe.y[chosen]))
-
-
-def stacked(several: Sequence[Rows]) -> Rows:
-    X, Y = zip(*several, strict=True)
-    return np.vstack(X), np.vstack(Y)
+    observed = as_exact(gp.outputs[p], probe.y[chosen])
+    return Batch.of(*rows_observing(gp.likelihood, p, probe.X[chosen], observed))
 
 
 def recentre(gp: StreamGP, positions: Iterable[int]) -> None:
@@ -54,7 +50,7 @@ def add_sketches(gp: StreamGP, known: Sequence[Sketch | None] = ()) -> None:
             store.sketch.write(known[p])
         elif output.has_samples:
             X, fit = gp.site_points()[p].rows(_ROWS_TO_SKETCH)
-            observed = _uncensored(gp, p, drawn_about(output, gp.nugget_of(p), X, fit))
+            observed = as_exact(output, drawn_about(output, gp.nugget_of(p), X, fit))
             X = gp.schema.anonymous(X)
             store.sketch.write(Sketch.of(output, X, observed, gp.schema.label_counts, _SLOTS))
             store.sketch.fade(count / len(X))
@@ -66,14 +62,10 @@ def assume_past(gp: StreamGP, counts: Sequence[float], known: Sequence[Sketch | 
     for p, (store, count) in enumerate(zip(gp.model.memories, counts, strict=True)):
         moments = [0.0, float(count > 0)]
         if sketched := store.sketch.mass.numpy().sum():
-            y = gp.likelihood.values(drawn_from_sketch(gp, p, _ROWS_TO_SKETCH / sketched)[1])[:, p]
+            y = gp.likelihood.values(drawn_from_sketch(gp, p, _ROWS_TO_SKETCH / sketched).Y)[:, p]
             moments = [y.mean(), y.var()]
         store.moments.assign([count, *moments])
     gp.mark_reviewed()
     # A row gives about half a unit of curvature in a log scale.
     curvature = gp.model.parameter_summary.curvature
     curvature.assign(curvature + 0.5 * min(filter(None, counts), default=0))
-
-
-def _uncensored(gp: StreamGP, p: int, y: np.ndarray) -> np.ndarray:
-    return np.pad(y[:, None], ((0, 0), (0, len(gp.likelihood.columns[p]) - 1)))

@@ -114,7 +114,7 @@ def outgrown_proposals(gp: StreamGP) -> Iterator[str]:
         sketch = sketches[p]
         if not sketch or type(output) is not Gaussian or sketch.mass.sum() < _FEWEST_TO_PROPOSE:
             continue
-        y = drawn_from_sketch(gp, p, min(1.0, _ROWS_TO_JUDGE / sketch.mass.sum()))[1][:, p]
+        y = drawn_from_sketch(gp, p, min(1.0, _ROWS_TO_JUDGE / sketch.mass.sum())).Y[:, p]
         # Drawn values spill over the ends that the real ones have.
         y = np.maximum(y, sketch.means_of(len(gp.schema.names)).min())
         better, reason = proposal_for(Tally.of(np.round(y) if sketch.whole[-1] else y))

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ..core.batch import Rows
+from ..core.batch import Batch, Rows
 from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..optimise.steps import TrainingError
@@ -17,7 +17,7 @@ from ..sites.probe import DRAWS, TOLERANCE, Probe, holds
 from ..sites.repair import PILOT_ROWS, Key, Repair
 from . import steps
 from .absorb import fold_rows
-from .past import drawn_from_sketch, probe_rows, recentre, stacked
+from .past import drawn_from_sketch, probe_rows, recentre
 from .restart import restart
 from .trainer import Trainer
 from .view import StreamGP
@@ -44,10 +44,10 @@ def is_due_with(gp: StreamGP, values: np.ndarray) -> bool:
     return bool(np.any((now >= _GROWTH_WITH_ROWS * then) & (now > 0)))
 
 
-def rows_to_start_from(gp: StreamGP, batch: Rows) -> Rows:
+def rows_to_start_from(gp: StreamGP, batch: Batch) -> Rows:
     """A few thousand that stand for the past and the batch."""
     shares = _shares(gp)
-    return stacked([*_drawn(gp, shares), _thinned(gp, batch, shares)])
+    return Batch.stacked([*_drawn(gp, shares), _thinned(gp, batch, shares)]).rows
 
 
 def probe_sites(gp: StreamGP) -> dict[int, Probe]:
@@ -74,7 +74,7 @@ def stale_sites(
     return stale
 
 
-def review(trainer: Trainer, batch: Rows, probes: Mapping[int, Probe], stale: set[int]) -> bool:
+def review(trainer: Trainer, batch: Batch, probes: Mapping[int, Probe], stale: set[int]) -> bool:
     """Review the past, and say whether that has fitted the stream to its sites and the batch.
 
     :param stale: the outputs that are known to need new sites.
@@ -108,7 +108,7 @@ class _StreamRepair(Repair):
     """:ivar loose: the outputs whose sites the pilot does without, and the share of their rows."""
 
     def __init__(
-        self, trainer: Trainer, batch: Rows, probes: Mapping[int, Probe], start: Rows
+        self, trainer: Trainer, batch: Batch, probes: Mapping[int, Probe], start: Rows
     ) -> None:
         self._trainer, self._batch, self._probes, self._start = trainer, batch, probes, start
         self._gp = gp = trainer.gp
@@ -138,21 +138,22 @@ class _StreamRepair(Repair):
         return float(self._gp.model.memories[key.position].sketch.read().mass.sum())
 
     def draw(self, key: Key, share: float) -> Rows:
-        return drawn_from_sketch(self._gp, key.position, share)
+        return drawn_from_sketch(self._gp, key.position, share).rows
 
     def replace(self, key: Key, pilot: SparseGP, rows: Rows, sites: Sites, weight: float) -> None:
         gp, run = self._gp, self._trainer.run
         (output, store), variables = gp.outputs_and_sites()[key.position], gp.summarised_variables()
         gp.model.parameter_summary.forget(variables, output.variables)
         gp.model.parameter_summary.absorb(
-            variables, lambda: weight * float(run(steps.expected_log_likelihood, rows))
+            variables, lambda: weight * float(run(steps.expected_log_likelihood, Batch.of(*rows)))
         )
         store.clear()
-        fold_rows(gp, key.position, sites, weight, min(store.slots // 2, int(self.count(key))) + 1)
+        slots = min(store.slots // 2, int(self.count(key))) + 1
+        fold_rows(gp, key.position, sites.tempered(weight), np.full(len(rows[0]), weight), slots)
 
 
 def _fit_pilot(
-    trainer: Trainer, batch: Rows, shares: Mapping[int, float], start: Rows, recalled: list[Rows]
+    trainer: Trainer, batch: Batch, shares: Mapping[int, float], start: Rows, recalled: list[Batch]
 ) -> bool:
     """Fit afresh, with a share of some outputs' rows for their sites, unless that does worse.
 
@@ -160,8 +161,8 @@ def _fit_pilot(
     :param recalled: rows from the sites' own fits. The two fits are compared on those, since a
         sketch blurs sharp edges.
     """
-    gp, test, learns = trainer.gp, stacked([*recalled, batch]), trainer.can_learn()
-    rows = stacked([*_drawn(gp, shares), batch])
+    gp, test, learns = trainer.gp, Batch.stacked([*recalled, batch]), trainer.can_learn()
+    rows = Batch.stacked([*_drawn(gp, shares), batch])
     before = trainer.compiler.snapshot()
     trainer.fit_q(batch)
     with _without_sites(gp, list(shares)):
@@ -172,7 +173,7 @@ def _fit_pilot(
             trainer.run(steps.fit_q_to_sites)
         with contextlib.suppress(TrainingError):
             trainer.learn(rows, 1.0) if learns else trainer.fit_q(rows)
-        is_better = _bound(trainer, test) + TOLERANCE * (len(test[0]) - len(batch[0])) > present
+        is_better = _bound(trainer, test) + TOLERANCE * (len(test.X) - len(batch.X)) > present
     if not is_better:
         trainer.compiler.restore(before)
     return is_better
@@ -191,7 +192,7 @@ def _without_sites(gp: StreamGP, positions: Sequence[int]) -> Iterator[None]:
         variable.assign(value)
 
 
-def _bound(trainer: Trainer, rows: Rows) -> float:
+def _bound(trainer: Trainer, rows: Batch) -> float:
     return np.nan_to_num(float(trainer.run(steps.bound_at_q, rows)), nan=-np.inf)
 
 
@@ -202,15 +203,15 @@ def _shares(gp: StreamGP) -> dict[int, float]:
     return dict(enumerate(most / np.maximum(counts, most)))
 
 
-def _drawn(gp: StreamGP, shares: Mapping[int, float]) -> list[Rows]:
+def _drawn(gp: StreamGP, shares: Mapping[int, float]) -> list[Batch]:
     return [drawn_from_sketch(gp, p, share) for p, share in shares.items()]
 
 
-def _thinned(gp: StreamGP, batch: Rows, shares: Mapping[int, float]) -> Rows:
+def _thinned(gp: StreamGP, batch: Batch, shares: Mapping[int, float]) -> Batch:
     """The batch, with only a share of some outputs' values."""
-    X, Y = batch[0], batch[1].copy()
+    X, Y = batch.X, batch.Y.copy()
     places = np.random.default_rng(0).permutation(len(X)) / len(X)
     for p, share in shares.items():
         Y[np.flatnonzero(places >= share)[:, None], gp.likelihood.columns[p]] = np.nan
     useful = ~np.isnan(gp.likelihood.values(Y)).all(axis=1)
-    return X[useful], Y[useful]
+    return batch._replace(Y=Y).take(useful)

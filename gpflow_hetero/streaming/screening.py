@@ -83,7 +83,7 @@ def without_markers(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> Rows:
             inputs[schema.names[d]] = np.unique(X[wild, d])
             warn_of_wild(pd.Series(X[:, d]), input_title(schema.names[d]), wild, _LEFT_OUT)
     for (name, output), y in zip(gp.likelihood.outputs.items(), Y.T, strict=False):
-        if output.labels is None and not output.censoring_flags and (wild := markers(y)).any():
+        if output.labels is None and not output.censoring_columns and (wild := markers(y)).any():
             warn_of_wild(pd.Series(y), f"Output {name!r}", wild, _LEFT_OUT)
             y[wild] = np.nan
     if inputs:

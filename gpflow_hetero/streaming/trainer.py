@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core.batch import Batch, Rows
+from ..core.batch import Batch
 from ..core.compiled import Compiler
 from ..core.prior import inducing_sets
 from ..optimise.driver import Optimiser, Settings
@@ -41,19 +41,19 @@ class Trainer:
         self.steps, self.bound = 0, math.nan
         self.sizes: dict[str, float] | None = None
 
-    def run(self, function: Callable[..., T], rows: Rows | None = None) -> T:
-        data = None if rows is None else Batch.of(*rows).tensors()
+    def run(self, function: Callable[..., T], rows: Batch | None = None) -> T:
+        data = None if rows is None else rows.tensors()
         return self.compiler.run(function, self.gp, data=data)
 
-    def fit_q(self, rows: Rows) -> None:
+    def fit_q(self, rows: Batch) -> None:
         """Make q the best for the sites and these rows, or for a sample of very many."""
         self.run(steps.fit_q, sample_of(rows))
 
-    def place_points(self, rows: Rows) -> bool:
+    def place_points(self, rows: Batch) -> bool:
         """Move the inducing points to cover the past and these rows, and say if any moved."""
         gp, before = self.gp, self.gp.prior()
         q = gp.q(before)
-        if not place_points(gp, rows[0], gp.likelihood.values(rows[1])):
+        if not place_points(gp, rows.X, gp.likelihood.values(rows.Y)):
             return False
         if gp.model.carry == "thesis":
             carry_latents(gp, (before, q))
@@ -64,7 +64,7 @@ class Trainer:
         counts, _, variances = self.gp.moments()
         return bool(np.any((counts >= _FEWEST_TO_LEARN) & (variances > 0)))
 
-    def learn(self, rows: Rows, effort: float) -> None:
+    def learn(self, rows: Batch, effort: float) -> None:
         """Climb the bound.
 
         :param effort: the share of a whole fit's steps to take, and of their length.
@@ -74,12 +74,12 @@ class Trainer:
         # The thesis's site sits at the new inducing points, so they stay where they were put.
         fixed = [points.Z for points in inducing_sets(model.inducing_variable) if is_thesis]
         optimiser = Optimiser(NaturalObjective(self.gp, fixed), self.compiler, _FULL_BATCH_LIMIT)
-        usual = _FULL_STEPS if optimiser.is_full_batch(len(rows[0]), settings) else _MINIBATCH_STEPS
+        usual = _FULL_STEPS if optimiser.is_full_batch(len(rows.X), settings) else _MINIBATCH_STEPS
         count = self.max_steps or 2 + round(usual * effort)
         settings = dataclasses.replace(settings, max_steps=count)
 
         for _ in range(3):
-            optimiser.run(Batch.of(*rows), settings, self._observe, 0.5 * effort)
+            optimiser.run(rows, settings, self._observe, 0.5 * effort)
             # Shorter lengthscales may call for more points, and those for shorter lengthscales.
             in_use = model.active.numpy()
             if effort < 0.3 or in_use.all() or is_thesis or not self.place_points(rows):
@@ -88,33 +88,31 @@ class Trainer:
             if model.active.numpy().sum() < 1.2 * in_use.sum():
                 break
 
-    def learn_local(self, rows: Rows, effort: float) -> None:
+    def learn_local(self, rows: Batch, effort: float) -> None:
         """As `learn`, in passes over the rows and pseudo-rows. With no effort it fits q alone."""
         count = _PASSES_FOR_Q + (effort and (self.max_steps or round(_PASSES * effort)))
         settings = dataclasses.replace(self._settings, max_steps=int(count))
         optimiser = Optimiser(NaturalObjective(self.gp), self.compiler)
         observe = self._observe if effort else lambda *_: None
-        self.bound = optimiser.run(Batch.of(*rows), settings, observe, 0.5 * effort).value
+        self.bound = optimiser.run(rows, settings, observe, 0.5 * effort).value
 
     def exact(self) -> ExactOptimiser:
         return ExactOptimiser(self.gp, self.compiler)
 
-    def learn_exact(self, rows: Rows, share: float) -> None:
+    def learn_exact(self, rows: Batch, share: float) -> None:
         """As `learn`, on blocks of these rows and of those that the stream holds."""
         settings = dataclasses.replace(
             self._settings, max_steps=self.max_steps or Settings.max_steps
         )
-        self.exact().run(Batch.of(*rows), settings, self._observe, share)
+        self.exact().run(rows, settings, self._observe, share)
 
     def _observe(self, step: Step, commit: Any) -> None:
         self.steps, self.bound, self.sizes = self.steps + 1, step.value, step.sizes
 
 
-def sample_of(rows: Rows) -> Rows:
-    chosen = np.random.default_rng(0).permutation(len(rows[0]))[:ROWS_AT_ONCE]
-    return rows[0][chosen], rows[1][chosen]
+def sample_of(rows: Batch) -> Batch:
+    return rows.take(np.random.default_rng(0).permutation(len(rows.X))[:ROWS_AT_ONCE])
 
 
-def chunks_of(rows: Rows) -> list[Rows]:
-    starts = range(0, len(rows[0]), ROWS_AT_ONCE)
-    return [(rows[0][at : at + ROWS_AT_ONCE], rows[1][at : at + ROWS_AT_ONCE]) for at in starts]
+def chunks_of(rows: Batch) -> list[Batch]:
+    return [rows.take(slice(at, at + ROWS_AT_ONCE)) for at in range(0, len(rows.X), ROWS_AT_ONCE)]

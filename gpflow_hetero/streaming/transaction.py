@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.batch import Rows
+from ..core.batch import Batch
 from ..core.compiled import Compiler
+from ..core.copies import Weighing
 from ..core.dependence import learn_copula
 from ..optimise.driver import Settings
 from ..optimise.steps import TrainingError
 from ..tables.data import split_pair
+from ..tables.weights import read_weights
 from ..warning import FitWarning, warn_each
 from .exact_update import ExactUpdate
 from .global_update import GlobalUpdate
@@ -44,6 +46,7 @@ class Request(NamedTuple):
     settings: Settings = Settings()
     max_steps: int | None = None
     keeps_variables: bool = False
+    weights: Any = None
 
 
 @contextlib.contextmanager
@@ -54,9 +57,11 @@ def transaction(
     if model in _updating:
         raise RuntimeError("The stream is already inside `updating`. End that block first.")
     gp, data = model.as_sparse_gp(), split_pair(data, "The batch")
+    weight = read_weights(request.weights, dict(zip("XY", data, strict=True)))
     gp.schema = gp.schema.admitting(data[0])
     positions = [] if request.keeps_variables else open_outputs(gp)
     given, Y = encode_openly(gp, data, positions)
+    Y[weight == 0] = np.nan
     offered = ~np.isnan(gp.likelihood.values(Y))
     if not request.force:
         given, Y = without_markers(gp, given, Y)
@@ -73,7 +78,9 @@ def transaction(
         model.batch_rows.assign(max(len(X), 1))
         update = None
         if not skipped:
-            update = _screened(gp, compiler, (X, Y), positions, request, report)
+            batch = Batch.of(X, Y, weight)
+            batch = batch if request.weights is None else _weighed(gp, batch)
+            update = _screened(gp, compiler, batch, positions, request, report)
         if update is not None:
             update.begin(request.filtering, abandoned_rows)
         yield update, report
@@ -90,10 +97,19 @@ def transaction(
             compiler.restore(before)
 
 
+def _weighed(gp: StreamGP, batch: Batch) -> Batch:
+    """The first batch fixes the unit of all the weights."""
+    if any(gp.counts()):
+        gp.model.weighing = (gp.weighing or Weighing()).after(batch)
+    else:
+        gp.model.weighing = Weighing.of(batch, gp.held is not None)
+    return batch.scaled(1 / gp.model.weighing.unit)
+
+
 def _screened(
     gp: StreamGP,
     compiler: Compiler,
-    batch: Rows,
+    batch: Batch,
     positions: list[int],
     request: Request,
     report: UpdateReport,
@@ -102,9 +118,9 @@ def _screened(
 
     :param positions: of the outputs whose likelihoods may change.
     """
-    (X, Y), values = batch, gp.likelihood.values(batch[1]).copy()
+    Y, values = batch.Y, gp.likelihood.values(batch.Y).copy()
     possible = possible_values(gp.likelihood, Y) if positions else Y.copy()
-    update, useful = _update_for(gp, compiler, (X, possible), request)
+    update, useful = _update_for(gp, compiler, batch._replace(Y=possible), request)
     report.log_density[~np.isnan(values)] = -np.inf
     if update is not None:
         report.log_density[useful] = np.fmax(report.log_density[useful], update.log_density)
@@ -114,24 +130,24 @@ def _screened(
             Y[np.ix_(rows, columns)] = np.nan
     must_change = bool(np.any(np.isnan(possible) & ~np.isnan(Y)))
     may_change = positions and not request.filtering and is_due_with(gp, values)
-    if (must_change or may_change) and (plan := better_plan(gp, (X, Y), positions)):
+    if (must_change or may_change) and (plan := better_plan(gp, batch.rows, positions)):
         gp = gp.model.build_again(plan)
         compiler = _compiler(gp)
     elif np.array_equal(Y, possible, equal_nan=True):
         return update
-    update = _update_for(gp, compiler, (X, Y), request)[0]
+    update = _update_for(gp, compiler, batch, request)[0]
     report.skipped = update is None
     return update
 
 
 def _update_for(
-    gp: StreamGP, compiler: Compiler, batch: Rows, request: Request
+    gp: StreamGP, compiler: Compiler, batch: Batch, request: Request
 ) -> tuple[Update | None, np.ndarray]:
     """For the rows that observe anything, and which those are."""
-    useful = ~np.isnan(gp.likelihood.values(batch[1])).all(axis=1)
+    useful = ~np.isnan(gp.likelihood.values(batch.Y)).all(axis=1)
     kind = ExactUpdate if gp.held else LocalUpdate if gp.levels else GlobalUpdate
     trainer = Trainer(gp, compiler, request.settings, request.max_steps)
-    return kind(trainer, (batch[0][useful], batch[1][useful])) if useful.any() else None, useful
+    return kind(trainer, batch.take(useful)) if useful.any() else None, useful
 
 
 def _compiler(gp: StreamGP) -> Compiler:
@@ -140,7 +156,7 @@ def _compiler(gp: StreamGP) -> Compiler:
 
 def _conclude(update: Update, request: Request, report: UpdateReport, inputs: np.ndarray) -> None:
     """:param inputs: the batch's values of each input."""
-    gp, model, count = update.gp, update.gp.model, len(update.rows[0])
+    gp, model, count = update.gp, update.gp.model, len(update.batch.X)
     # Rows hold NaN for what they do not observe.
     with_gaps = [owner.Y for owner in (gp.held, gp.cells) if owner is not None]
     learnt = (v for v in update.trainer.compiler.variables if not any(v is Y for Y in with_gaps))
@@ -148,7 +164,7 @@ def _conclude(update: Update, request: Request, report: UpdateReport, inputs: np
         raise TrainingError("The update gave NaN or infinity, so it was undone.")
     copula = gp.copula and gp.copula.faded(gp.fading(count))
     if copula is None or not request.filtering or count >= _FEWEST_FOR_COPULA:
-        copula = learn_copula(gp, *update.rows, copula)
+        copula = learn_copula(gp, *update.batch.rows, copula)
     if gp.held is not None:
         model.held_rows.input_counts.assign_add(inputs.astype(gp.held.X.dtype.as_numpy_dtype))
     model.ledger.add(request.batch_id)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.batch import Rows
+from ..core.batch import Batch
 from ..optimise.steps import TrainingError
 from . import steps
 from .recycling import clock_of
@@ -27,11 +27,10 @@ class Update(abc.ABC):
     log_density: np.ndarray
     is_due: bool
 
-    def __init__(self, trainer: Trainer, rows: Rows) -> None:
-        self.trainer, self.gp, self.rows, self.cost = trainer, trainer.gp, rows, 0.0
-        self._model, self._values = self.gp.model, self.gp.likelihood.values(rows[1])
-        self._inputs = rows[0]
-        self._clock = clock_of(self.gp, rows[0])
+    def __init__(self, trainer: Trainer, batch: Batch) -> None:
+        self.trainer, self.gp, self.batch, self.cost = trainer, trainer.gp, batch, 0.0
+        self._model, self._values = self.gp.model, self.gp.likelihood.values(batch.Y)
+        self._given, self._clock = batch, clock_of(self.gp, batch.X)
 
     def begin(self, filtering: bool, faded_for: float) -> None:
         """Fade the past, count the batch and make room for it.
@@ -67,12 +66,13 @@ class Update(abc.ABC):
         :param is_fitted: whether q has been fitted to the batch already.
         """
         self._fold(is_fitted)
-        X, Y = self.gp.schema.anonymous(self.rows[0]), self.rows[1]
+        X, Y, weight = self.gp.schema.anonymous(self.batch.X), self.batch.Y, self.batch.weight
         columns = self.gp.likelihood.columns
         for p, (output, site) in enumerate(self.gp.outputs_and_sites()):
             if site.sketch and (seen := ~np.isnan(self._values[:, p])).any():
                 observed, store = Y[seen][:, columns[p]], site.sketch
-                store.write(store.read().absorbing(output, X[seen], observed, store.slots))
+                rows = X[seen], observed, weight[seen]
+                store.write(store.read().absorbing(output, *rows, store.slots))
 
     @abc.abstractmethod
     def warnings(self) -> Iterator[str]:
@@ -109,15 +109,15 @@ class Update(abc.ABC):
 
     def _effort(self) -> float:
         """The hyperparameters should move by about the root of the batch's share of the data."""
-        added = np.sum(~np.isnan(self._values), axis=0)
+        added = self._given.weight @ ~np.isnan(self._values)
         return math.sqrt(np.max(added / np.maximum(self.gp.moments()[0], 1.0)))
 
     def _count(self) -> None:
         for site, y in zip(self._model.memories, self._values.T, strict=True):
             if (seen := ~np.isnan(y)).any():
-                site.count(self._inputs[seen], y[seen])
+                site.count(self._given.take(seen), y[seen])
 
-    def _summarise(self, sites: Iterable[Iterable[Any]], chunks: list[Rows]) -> None:
+    def _summarise(self, sites: Iterable[Iterable[Any]], chunks: list[Batch]) -> None:
         """Check the sites of some rows, and keep what the rows say about the likelihoods."""
         if not all(np.isfinite(array).all() for own in sites for array in own):
             raise TrainingError(

@@ -87,6 +87,15 @@ def as_column(values: Any, role: str) -> pd.Series:
     return frame.iloc[:, 0]
 
 
+def take_rows(table: Any, rows: np.ndarray) -> Any:
+    """The rows at some positions, of a table that has names or else of bare values."""
+    if (foreign := as_foreign(table)) is not None:
+        return foreign[rows].to_native()
+    if is_array_like(table):
+        return (table if isinstance(table, np.ndarray) else bare_values(table, "The table"))[rows]
+    return (table if isinstance(table, pd.Series) else as_frame(table, "The table")).take(rows)
+
+
 def own_columns(table: Any, role: str) -> dict[str, pd.Series]:
     """Every column, under its own name as text, or else "x0", "x1", ... for the role "X"."""
     frame = as_frame(table, role)

@@ -55,11 +55,16 @@ def encode_data(
     blanked(Y, list(outputs), wild.outputs)
     position = {name: k for k, name in enumerate(columns)}
     for flag in flags:
-        marked = [position[name] for name, each in outputs.items() if flag in each.censoring_flags]
-        Y[:, position[flag]] = encode_flag(columns[flag], ~np.isnan(Y[:, marked]).all(axis=1))
+        owners = {name: each for name, each in outputs.items() if flag in each.censoring_columns}
+        needed = ~np.isnan(Y[:, [position[name] for name in owners]]).all(axis=1)
+        if flag in (owner := next(iter(owners.values()))).censoring_flags:
+            Y[:, position[flag]] = encode_flag(columns[flag], needed)
+        else:
+            with naming_output(flag):
+                Y[:, position[flag]] = np.where(needed, owner.encode(columns[flag]), np.nan)
     X = schema.encode(raw_X, np.isnan(Y).all(axis=1), gaps, wild.inputs)
     for p, (name, likelihood) in enumerate(outputs.items()):
-        marks = (Y[:, position[flag]] for flag in likelihood.censoring_flags)
+        marks = (Y[:, position[flag]] for flag in likelihood.censoring_columns)
         with naming_output(name):
             likelihood.check(X, Y[:, p], *marks)
     return X, Y

@@ -1,7 +1,7 @@
 """Reads the columns of Y that say which values are censored."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -22,10 +22,13 @@ class Flagged(Protocol):
     @property
     def censoring_flags(self) -> Mapping[str, int]: ...
 
+    @property
+    def censoring_columns(self) -> Sequence[str]: ...
+
 
 def flag_names(outputs: Iterable[Flagged]) -> list[str]:
-    """The flags, each once, in the order in which they follow the outputs in an encoded Y."""
-    return list(dict.fromkeys(name for output in outputs for name in output.censoring_flags))
+    """The flags and times, each once, in the order in which they follow the outputs in Y."""
+    return list(dict.fromkeys(name for output in outputs for name in output.censoring_columns))
 
 
 def encode_flag(column: pd.Series, needed: np.ndarray) -> np.ndarray:
@@ -44,6 +47,15 @@ def encode_flag(column: pd.Series, needed: np.ndarray) -> np.ndarray:
             "value to NaN."
         )
     return np.where(needed, values, np.nan)
+
+
+def since_warnings(column: pd.Series, output: str, seen: np.ndarray) -> Iterator[str]:
+    if count := np.sum(column.notna().to_numpy() & ~seen):
+        yield (
+            f"{output!r} is missing on {count:,} row(s) that have {column.name!r}, so those say "
+            "nothing about it. If the event had not happened by then, put that time in as their "
+            "value, and mark them with right=."
+        )
 
 
 def flag_warnings(

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from ..core.batch import Batch
 from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..sites.from_rows import observed_row_sites
@@ -39,7 +40,7 @@ def warn_if_limited(gp: SparseGP, X: np.ndarray, Y: np.ndarray, unlinked: set[st
         return
     chosen, Y = sample_rows(np.arange(len(X)), Y, _MOST_ROWS)
     X, f = X[chosen], gp.fitted and gp.fitted.take(chosen)
-    space, by_output = gp.kernel_space(X), observed_row_sites(gp, X, Y, f=f)
+    space, by_output = gp.kernel_space(X), observed_row_sites(gp, Batch.of(X, Y), f=f)
     observed = ~np.isnan(gp.likelihood.values(Y).T)
     each = zip(gp.output_names, observed, by_output, strict=True)
     poor = [name for name, seen, rows in each if _neighbours_agree(space[seen], rows)]

@@ -15,6 +15,7 @@ from ..optimise.driver import Settings
 from ..optimise.exact import optimiser_of
 from ..optimise.steps import Step
 from ..tables.data import split_pair
+from ..tables.weights import counted_rows
 from ..threads import one_blas_thread
 from ..warning import FitWarning, warn
 from .capacity import unlinked_outputs, warn_if_limited
@@ -29,6 +30,7 @@ def fit(
     model: gpflow.models.SVGP,
     data: Any = None,
     *,
+    weights: Any = None,
     max_steps: int = Settings.max_steps,
     batch_size: int | None = None,
     learning_rate: float = Settings.learning_rate,
@@ -53,6 +55,8 @@ def fit(
 
     :param data: the whole data set `(X, Y)`, or a finite `tf.data.Dataset` of such rows or batches.
         NaN in Y means not observed. An ensemble needs none.
+    :param weights: a column of X or Y, or a number for each row, which multiplies its log
+        likelihood. So a row of weight three counts as three rows.
     :param max_steps: a warning says so if this ends the training.
     :param batch_size: the rows in a block, 256 by default, or in a minibatch, about 500.
     :param learning_rate: Adam's step, as a fraction of each parameter's natural scale.
@@ -73,10 +77,12 @@ def fit(
     settings = Settings(max_steps, batch_size, learning_rate, tolerance, seed, shrinkage)
     log = open_log(log_dir, validation)
     with one_blas_thread():
+        data, weight = counted_rows(data, weights)
         if isinstance(data, tuple | list):
             data = split_pair(data, "The data")
             rebuild_for(model, data)
-        gp, X, Y, gaps, rows = prepare(model, data)
+        gp, batch, gaps, rows = prepare(model, data, weight)
+    X, Y = batch.rows
     gp.check_shapes(X, Y)
     optimiser = optimiser_of(gp, Compiler(gp, jit_compile=jit_compile), len(X))
     unlinked = None if isinstance(gp, StockGP) else unlinked_outputs(gp)
@@ -95,11 +101,11 @@ def fit(
                 commit()
                 monitor(number)
 
-        X, kept, last = train_robustly(gp, optimiser, (X, Y), gaps, settings, observe)
+        kept, last = train_robustly(gp, optimiser, batch, gaps, settings, observe)
         converged = last.converged
         if not isinstance(gp, StockGP):
-            model.outliers = () if rows is None else outliers(gp, (X, Y), kept, rows)
-            finish_view(gp, X, kept, converged)
+            model.outliers = () if rows is None else outliers(gp, (kept.X, Y), kept.Y, rows)
+            finish_view(gp, kept, converged)
 
     log.end(len(records))
     if not converged:
@@ -109,6 +115,6 @@ def fit(
             FitWarning,
         )
     elif unlinked is not None:
-        warn_if_limited(gp, X, kept, unlinked)
+        warn_if_limited(gp, *kept.rows, unlinked)
     elbo, seconds, retries = np.transpose(records)
     return History(elbo, seconds, int(retries.sum()), converged)

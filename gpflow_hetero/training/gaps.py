@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from ..core.batch import Batch, Rows
+from ..core.batch import Batch
 from ..core.points import first_and_repeats
 from ..core.predict import Predictor
 from ..core.view import SparseGP
@@ -26,7 +26,7 @@ _WORTH_ANOTHER = 0.1
 def train_with_gaps(
     gp: SparseGP,
     optimiser: Optimiser | ExactOptimiser,
-    data: Rows,
+    data: Batch,
     gaps: np.ndarray | None,
     settings: Settings,
     observe: Callable[[Step, Callable[[], None]], None],
@@ -35,14 +35,14 @@ def train_with_gaps(
 
     :param gaps: [N, D], which of the inputs were missing, or None if none was.
     """
-    (X, Y), rng, taken = data, np.random.default_rng(settings.seed), 0
+    (X, Y), rng, taken = data.rows, np.random.default_rng(settings.seed), 0
 
     def count(step: Step, commit: Callable[[], None]) -> None:
         nonlocal taken
         taken += 1
         observe(step, commit)
 
-    last = optimiser.run(Batch.of(X, Y), settings, count)
+    last = optimiser.run(data, settings, count)
     # A row without a group's label is a group of its own, so there is nothing to draw.
     is_group = np.isin(range(X.shape[1]), gp.schema.group_positions)
     if gaps is None or not (gaps := gaps & ~is_group).any():
@@ -52,8 +52,8 @@ def train_with_gaps(
             break
         X, before = redrawn(gp, X, Y, gaps, rng), last.value
         rest = dataclasses.replace(settings, max_steps=settings.max_steps - taken)
-        last = optimiser.run(Batch.of(X, Y), rest, count)
-        if last.value - before < _WORTH_ANOTHER * len(X):
+        last = optimiser.run(data._replace(X=X), rest, count)
+        if last.value - before < _WORTH_ANOTHER * data.weight.sum():
             break
     return X, last
 

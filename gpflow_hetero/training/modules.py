@@ -18,6 +18,7 @@ from ..optimise.driver import Settings
 from ..optimise.exact import optimiser_of
 from ..sites.from_rows import row_sites
 from ..tables.data import split_pair
+from ..tables.weights import counted_rows, without_weights
 from ..warning import FitWarning, warn
 from .cluster import run_each
 from .outliers import train_robustly
@@ -37,6 +38,7 @@ class Job(NamedTuple):
     sizes: Sizes
     name: str
     agreed: Mapping[str, OutputLikelihood]
+    weights: str | None
 
 
 class PartitionError(RuntimeError):
@@ -62,6 +64,7 @@ def fit_modules(
     partitions: Iterable[Any] | Mapping[Any, Any],
     build: Build,
     *,
+    weights: str | None = None,
     client: Any = None,
     min_rows: int = MIN_ROWS,
     num_points: int | None = None,
@@ -78,6 +81,7 @@ def fit_modules(
     :param build: returns a new `HeterogeneousSVGP` or stock `SVGP`. If it leaves the likelihoods
         to `from_data`, its first model is dropped. It is called again once they are proposed from
         rounded summaries of each partition's outputs.
+    :param weights: the column of each partition that holds them. `build` does not get it.
     :param client: a `distributed.Client`, whose workers must have this package installed. They
         use the caller's GPflow settings, and their warnings are raised here.
     :param min_rows: see `GPModule.from_model`, also for `num_points` and `num_pseudo_rows`.
@@ -86,8 +90,10 @@ def fit_modules(
     :raises PartitionError: after trying all the partitions, if any failed. After Ctrl-C, the
         `KeyboardInterrupt` has the same `.modules`.
     """
+    if not isinstance(weights, str | None):
+        raise TypeError("weights must be the name of a column that every partition has.")
     sizes = Sizes(min_rows, num_points, num_pseudo_rows)
-    job = Job(build, Settings(**settings), sizes, uuid.uuid4().hex, {})
+    job = Job(build, Settings(**settings), sizes, uuid.uuid4().hex, {}, weights)
     by_name, given = isinstance(partitions, Mapping), {}
     keys: list[Any] = []
 
@@ -130,6 +136,8 @@ def fit_modules(
 def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Summaries:
     """A partition's module, or summaries of its outputs if they still need a proposal."""
     data = split_pair(partition() if callable(partition) else partition, "A partition")
+    data, weight = counted_rows(data, job.weights)
+    data = tuple(without_weights(table, job.weights) for table in data)
     with agreeing_on(job.agreed) as summaries:
         try:
             model = job.build(*data)
@@ -139,7 +147,8 @@ def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Summaries:
                 raise
     if summaries:
         return coarse(summaries, job.sizes.min_rows)
-    (gp, X, Y, gaps, _), settings = prepare(model, data), job.settings
+    (gp, batch, gaps, _), settings = prepare(model, data, weight), job.settings
+    X, Y = batch.rows
     if obstacle := gp.obstacle():
         raise TypeError(obstacle)
     compiler = Compiler(gp, job=job.name)
@@ -147,11 +156,11 @@ def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Summaries:
     # The model is left as it was built, since it may share a kernel with the next.
     with compiler.undoing():
         optimiser = optimiser_of(gp, compiler, len(X))
-        X, Y, last = train_robustly(gp, optimiser, (X, Y), gaps, settings)
-        gp.copula = learn_copula(gp, X, Y, gp.copula_of_sites())
+        batch, last = train_robustly(gp, optimiser, batch, gaps, settings)
+        gp.copula = learn_copula(gp, *batch.rows, gp.copula_of_sites())
         require_standard_predictions(gp)
         module = make_module(
-            gp, (X, Y), job.sizes, compiled=lambda rows: compiler.run(row_sites, gp, data=rows)
+            gp, batch, job.sizes, compiled=lambda rows: compiler.run(row_sites, gp, data=rows)
         )
     if not last.converged:
         stopped = f"A partition's fit stopped at max_steps={settings.max_steps}"

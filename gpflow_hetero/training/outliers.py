@@ -30,13 +30,13 @@ _LEAST_WEIGHT = 0.01
 def train_robustly(
     gp: SparseGP,
     optimiser: Optimiser | ExactOptimiser,
-    data: Rows,
+    data: Batch,
     gaps: np.ndarray | None,
     settings: Settings,
     observe: Callable[[Step, Callable[[], None]], None] = lambda step, commit: None,
-) -> tuple[np.ndarray, np.ndarray, Step]:
-    """The inputs as they were last filled, Y without what was wild, and the last step."""
-    (X, Y), taken = data, 0
+) -> tuple[Batch, Step]:
+    """The rows as they were last filled and without what was wild, and the last step."""
+    (X, Y), taken = data.rows, 0
 
     def count(step: Step, commit: Callable[[], None]) -> None:
         nonlocal taken
@@ -47,16 +47,16 @@ def train_robustly(
     rest = Y.copy() if suspects else Y
     for p, rows in suspects.items():
         rest[rows, p] = np.nan
-    X, last = train_with_gaps(gp, optimiser, (X, rest), gaps, settings, count)
-    cleared = 0
+    X, last = train_with_gaps(gp, optimiser, data._replace(Y=rest), gaps, settings, count)
+    data, cleared = data._replace(X=X, Y=rest), 0
     for p, rows in suspects.items():
         chances = gp.predictives(tf.constant(X[rows]))[p].log_prob(Y[rows, p], censoring=1)
         real = rows[chances > math.log(WILD_CHANCE)]
         rest[real, p], cleared = Y[real, p], cleared + len(real)
     if cleared:
         left = dataclasses.replace(settings, max_steps=max(settings.max_steps - taken, 1))
-        last = optimiser.run(Batch.of(X, rest), left, count)
-    return X, rest, last
+        last = optimiser.run(data, left, count)
+    return data, last
 
 
 def _suspects(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> dict[int, np.ndarray]:
@@ -65,7 +65,7 @@ def _suspects(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> dict[int, np.ndarra
     is_wanted = getattr(gp.model, "wild", None) is not None and table_kernels(gp.model.kernel)
     for p, output in enumerate(gp.outputs if is_wanted and not isinstance(Y, np.memmap) else ()):
         is_open = output.support == (0, np.inf) and output.link != "logit"
-        if is_open and not (isinstance(output, Gaussian) or output.censoring_flags):
+        if is_open and not (isinstance(output, Gaussian) or output.censoring_columns):
             (rows,) = np.nonzero(Y[:, p] > 0)
             y = per_unit(X[rows], Y[rows, p], output)
             is_normal = any(isinstance(each, Gaussian) for each in output.nested_likelihoods)

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from ..initialise.agreement import agreeing_on, propose_for_all
 from ..likelihoods import OutputLikelihood
-from ..metrics import evaluate
+from ..metrics import scores_with_weight
 from ..optimise.driver import Settings
 from ..tables.columns import (
     as_frame,
@@ -20,9 +20,11 @@ from ..tables.columns import (
     listed_names,
     quote,
     require_same_rows,
+    take_rows,
 )
 from ..tables.data import split_pair
 from ..tables.frames import as_foreign, with_categories
+from ..tables.weights import counted_rows, read_weights, without_weights
 from ..tables.wild import Wild
 from .cluster import run_each
 from .fit import fit
@@ -49,6 +51,7 @@ def cross_validate(
     *,
     groups: Any = None,
     time: Any = None,
+    weights: Any = None,
     by_fold: bool = False,
     client: Any = None,
     progress: bool = True,
@@ -66,6 +69,7 @@ def cross_validate(
         held out together, which scores predictions for new groups.
     :param time: a column, or a date or number for each row. The record is cut into `folds` + 1
         spans, and each but the first is forecast from all those before it.
+    :param weights: as for `fit`. They weigh the scores too. `build` does not get their column.
     :param by_fold: give each fold's own scores, indexed by fold and output.
     :param client: a `distributed.Client`, which fits the folds side by side.
     :param settings: those of `fit`, as for `fit_modules`. `seed` also chooses the folds.
@@ -78,9 +82,16 @@ def cross_validate(
     given, trial = split_pair(data, "The data"), Trial(build, Settings(**settings), {})
     require_same_rows(dict(zip("XY", given, strict=True)))
     chosen = _folds(given, folds, groups, time, trial.settings.seed)
-    trial = _checked(trial, given)
+    weight = read_weights(weights, dict(zip("XY", given, strict=True)))
+    given = without_weights(given[0], weights), without_weights(given[1], weights)
+    trial = _checked(trial, given if weights is None else counted_rows(given, weight)[0])
     tables = [_listing_labels(table, role) for table, role in zip(given, "XY", strict=True)]
-    splits = ([[_rows_of(table, rows) for table in tables] for rows in fold] for fold in chosen)
+
+    def part(rows: np.ndarray) -> tuple[list[Any], np.ndarray | None]:
+        rows = rows[weight[rows] > 0]
+        return [take_rows(t, rows) for t in tables], None if weights is None else weight[rows]
+
+    splits = (list(map(part, fold)) for fold in chosen)
     results, scores = run_each(_score_fold, enumerate(splits), trial, client), {}
     for number, result in tqdm(results, "cross_validate", folds, disable=not progress):
         if isinstance(result, ValueError):
@@ -90,7 +101,7 @@ def cross_validate(
         scores[number] = result
     table = pd.concat(dict(sorted(scores.items())), names=["fold"])
     if by_fold:
-        return table
+        return table.drop(columns="weight")
     return table.groupby("output", sort=False).apply(_pooled).astype({"n": int})
 
 
@@ -145,26 +156,21 @@ def _listing_labels(table: Any, role: str) -> Any:
     return frame.astype(dict.fromkeys(texts, "category"))
 
 
-def _rows_of(table: Any, rows: np.ndarray) -> Any:
-    foreign = as_foreign(table)
-    return table.take(rows, 0) if foreign is None else foreign[rows].to_native()
-
-
 def _score_fold(name: str, split: Any, trial: Trial) -> pd.DataFrame:
-    train, test = split
+    (train, weight), test = split
     with agreeing_on(trial.agreed):
         model = trial.build(*train)
-    fit(model, train, progress=False, **dataclasses.asdict(trial.settings))
+    fit(model, train, weights=weight, progress=False, **dataclasses.asdict(trial.settings))
     if trial.wild:
         model.wild = dataclasses.replace(model.wild, outputs=trial.wild)
-    return evaluate(model, test)
+    return scores_with_weight(model, *test)
 
 
 def _pooled(folds: pd.DataFrame) -> pd.Series:
     """One output's scores over all its held-out values."""
     folds = folds[folds["n"] > 0]
-    weights = folds["n"] / folds["n"].sum()
-    squared = folds.assign(rmse=folds["rmse"] ** 2)
+    weights = folds["weight"] / folds["weight"].sum()
+    squared = folds.drop(columns="weight").assign(rmse=folds["rmse"] ** 2)
     scores = squared.mul(weights, axis=0).sum(skipna=False, min_count=1)
     scores["n"], scores["rmse"] = folds["n"].sum(), np.sqrt(scores["rmse"])
     spread = weights @ np.square(folds["nlpd"] - scores["nlpd"])

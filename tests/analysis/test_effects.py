@@ -15,14 +15,16 @@ from tests.plain import PLAIN, PLAIN_STREAM
 Z90 = stats.norm.ppf(0.95)
 
 
-def test_the_effect_is_the_change_in_the_average_prediction(shop_model, shop_train):
+def test_a_clear_effect_is_near_the_change_in_the_average_prediction(shop_model, shop_train):
     X = shop_train[0]
     effects = gh.effect(shop_model, X, "x", values=[1.0, 7.5], reference=4)
     assert list(effects.index) == [1, 4, 7.5]
-    means = np.array([np.mean(shop_model.predict_y(X.assign(x=x))[0], 0) for x in effects.index])
-    assert_allclose(effects.xs("mean", axis=1, level=1), means, rtol=1e-6)
-    assert_allclose(effects.xs("effect", axis=1, level=1), means - means[1], atol=1e-6)
+    assert list(effects["price"]) == ["mean", "effect", "lower", "upper"]
     assert list(effects.columns.unique(0))[2:4] == ["visits", "colour=red"]
+    means, found, upper = (effects.xs(c, axis=1, level=1) for c in ("mean", "effect", "upper"))
+    assert_allclose(found, means - means.iloc[1], atol=1e-9)
+    plain = np.array([np.mean(shop_model.predict_y(X.assign(x=x))[0], 0) for x in effects.index])
+    assert np.all(np.abs(found - (plain - plain[1])) <= upper - found + 1e-9)
 
 
 def test_labels_are_contrasts_whose_interval_holds_the_truth(shop_model, shop_train):
@@ -60,9 +62,10 @@ def test_an_effect_between_groups_is_as_uncertain_as_a_mixed_models(trial, trial
     assert dose["upper"] - dose["lower"] < 2.5 * np.ptp(2 * theirs.loc["dose"].to_numpy())
 
 
-def test_rows_of_other_groups_draw_a_warning(trial, trial_model):
+def test_a_model_that_holds_no_rows_warns_of_rows_of_other_groups(trial):
+    model = fitted(*trial, groups="patient", detail=False, steps=1)
     with pytest.warns(UserWarning, match="only 2 of the model's 40 groups"):
-        gh.effect(trial_model, trial[0][:12], "dose")
+        gh.effect(model, trial[0][:12], "dose")
 
 
 def test_a_date_follows_its_season():
@@ -87,6 +90,12 @@ def test_gaps_in_the_rows_are_filled(shop_model, shop_train):
         ({"input": "patient"}, "group_effects"),
         ({"input": "arm", "reference": "placebo"}, "unknown label 'placebo'"),
         ({"input": "dose", "values": np.arange(500)}, "takes 400 at a time"),
+        ({"input": "arm", "scale": "risk"}, "scale must be one of"),
+        ({"input": "arm", "scale": "odds"}, "for outputs of classes"),
+        ({"input": "arm", "scale": "hazard"}, "times to an event"),
+        ({"input": "arm", "by": "dose"}, "240 subgroups"),
+        ({"input": "arm", "by": np.arange(240) % 2}, "cannot tell the subgroups"),
+        ({"input": "arm", "weights": -np.ones(240)}, "zero or more"),
         ({"input": "dose", "level": 90}, "must be a probability"),
     ],
 )
@@ -101,8 +110,8 @@ def test_the_plot_draws_the_table(trial, trial_model):
         plotting.plot_effect(curve, "score").lines[1].get_ydata(), curve["score", "effect"]
     )
     (ax,) = plotting.plot_effect(contrast)
-    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["control", "treated"]
-    bar = ax.collections[0].get_segments()[1][:, 1]
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["control", "treated"]
+    bar = ax.collections[0].get_segments()[1][:, 0]
     assert_allclose(bar, contrast["score"].loc["treated", ["lower", "upper"]])
     plt.close("all")
 
@@ -124,8 +133,8 @@ def test_a_weak_effect_is_not_shrunk_to_a_confident_zero(groups, seed):
     formula = "y ~ arm + age"
     theirs = (mixedlm(formula, table, groups=groups) if groups else ols(formula, table)).fit()
     estimate, error = theirs.params["arm[T.b]"], theirs.bse["arm[T.b]"]
-    assert found["unshrunk"] == pytest.approx(estimate, abs=0.3 * error)
-    assert found["upper"] - found["unshrunk"] == pytest.approx(Z90 * error, rel=0.2)
+    assert found["effect"] == pytest.approx(estimate, abs=0.3 * error)
+    assert found["upper"] - found["effect"] == pytest.approx(Z90 * error, rel=0.2)
 
 
 def test_a_bend_that_the_kernel_cannot_follow_is_recovered(rng):
@@ -138,8 +147,9 @@ def test_a_bend_that_the_kernel_cannot_follow_is_recovered(rng):
     assert fit_briefly(model, data).converged
     found = gh.effect(model, x, 0, values=values, reference=0.0)["y0"].loc[values]
     true = 0.5 * np.sin(2 * values)
-    assert np.abs(found["effect"] - true).max() > 0.35
-    assert np.corrcoef(found["unshrunk"], true)[0, 1] > 0.9
+    plain = model.predict_f(np.r_[values, 0.0])[0].numpy()[:, 0]
+    assert np.abs(plain[:-1] - plain[-1] - true).max() > 0.35
+    assert np.corrcoef(found["effect"], true)[0, 1] > 0.9
 
 
 def test_ensembles_streams_and_files_undo_the_shrinkage_too(tmp_path):
@@ -153,15 +163,16 @@ def test_ensembles_streams_and_files_undo_the_shrinkage_too(tmp_path):
     expected = ols("y ~ arm + age", table).fit().params["arm[T.b]"]
     for each in (stream, ensemble, gh.load(tmp_path / "model.gph")):
         found = gh.effect(each, data[0], "arm")["y"].loc["b"]
-        assert abs(found["effect"] - expected) > 0.1
-        assert found["unshrunk"] == pytest.approx(expected, abs=0.1)
+        plain = [each.predict_f(data[0].assign(arm=arm))[0] for arm in "ab"]
+        assert abs(np.mean(plain[1] - plain[0]) - expected) > 0.1
+        assert found["effect"] == pytest.approx(expected, abs=0.1)
 
 
 def test_pooled_modules_keep_an_effect():
     table = faint_trial(6)
     data = table[["arm", "age"]], table["y"]
     fit(ensemble := gh.EnsembleSVGP([gh.GPModule.from_model(fitted(*data, **PLAIN), data)]))
-    found = gh.effect(ensemble, data[0], "arm")["y"].loc["b", "unshrunk"]
+    found = gh.effect(ensemble, data[0], "arm")["y"].loc["b", "effect"]
     assert found == pytest.approx(ols("y ~ arm + age", table).fit().params["arm[T.b]"], abs=0.1)
 
 
@@ -190,7 +201,7 @@ def test_an_output_that_few_groups_observed_keeps_its_effect():
     Y = pd.DataFrame({"rare": np.where(patient < 14, y, np.nan), "other": rng.normal(size=240)})
     ours = gh.effect(fitted(X, Y, groups="patient"), X, "arm")["rare"].loc["treated"]
     theirs = mixedlm("rare ~ arm", X.join(Y).dropna(), groups="patient").fit()
-    assert ours["unshrunk"] == pytest.approx(theirs.params.iloc[1], abs=0.5 * theirs.bse.iloc[1])
+    assert ours["effect"] == pytest.approx(theirs.params.iloc[1], abs=0.5 * theirs.bse.iloc[1])
 
 
 def test_an_ensemble_knows_an_effect_only_as_well_as_its_patients_allow(trial, trial_model):

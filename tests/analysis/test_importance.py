@@ -33,7 +33,7 @@ def test_it_is_stable_between_held_out_sets(shop_model, shop_test):
     halves = [tuple(part[k::2] for part in shop_test) for k in (0, 1)]
     one, other = (gh.importance(shop_model, half) for half in halves)
     assert list(one.index) == list(other.index) == ["x", "region"]
-    assert list(one.columns) == shop_model.output_names
+    assert list(one.columns) == [n + end for end in ("", "_se") for n in shop_model.output_names]
     assert_allclose(one, other, atol=0.15, rtol=0.2)
 
 
@@ -60,3 +60,17 @@ def test_a_stock_model_is_scored_too():
     data = X[:, :3], y[:, None]
     model = gpflow.models.GPR(data, gpflow.kernels.Linear())
     assert_allclose(gh.importance(model, data)["y0"], 0.5 * np.log([5, 2, 1]), atol=0.1)
+
+
+def test_the_standard_error_is_that_of_the_rows_or_of_their_groups(model, trial, trial_model):
+    def losses(model, X, y, name):
+        hidden = X.assign(**{name: np.nan})
+        return pd.Series(model.predict_log_density((X, y)) - model.predict_log_density((hidden, y)))
+
+    X, y = linear(200, 1)
+    found = gh.importance(model, (X, y), "weak").loc["weak", "y_se"]
+    assert found == pytest.approx(losses(model, X, y, "weak").sem())
+    each = losses(trial_model, *trial, "patient")
+    found = gh.importance(trial_model, trial, "patient").loc["patient", "score_se"]
+    assert found == pytest.approx(each.groupby(trial[0]["patient"]).mean().sem())
+    assert found > 1.2 * each.sem()

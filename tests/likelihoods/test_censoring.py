@@ -162,7 +162,7 @@ def test_scores_and_plots_respect_the_censoring(fitted):
 
 def test_a_dataset_keeps_the_flags_with_their_rows(model):
     dataset = tf.data.Dataset.from_tensor_slices(model.encode(X, Y))
-    assert_array_equal(prepare(model, dataset)[2], ENCODED)
+    assert_array_equal(prepare(model, dataset).batch.Y, ENCODED)
 
 
 @pytest.mark.filterwarnings("ignore::gpflow_hetero.FitWarning")

@@ -18,7 +18,12 @@ pytestmark = [pytest.mark.filterwarnings("ignore:fit stopped"), pytest.mark.usef
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([GPRegressor(max_steps=1, **PLAIN), GPClassifier(max_steps=1, **PLAIN)])
+@parametrize_with_checks(
+    [GPRegressor(max_steps=1, **PLAIN), GPClassifier(max_steps=1, **PLAIN)],
+    expected_failed_checks=lambda estimator: {
+        "check_sample_weight_equivalence_on_dense_data": "Starting values differ for repeated rows."
+    },
+)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

@@ -72,7 +72,8 @@ def _model(model):
         found["residual_correlation"] = model.residual_correlation().to_numpy()
     if model.input_gradients is not None:
         effects = gh.effect(model, X, "x", values=X["x"], reference=X["x"].min())
-        found["unshrunk effect"] = effects.xs("unshrunk", axis=1, level=1).to_numpy()
+        for name in ("effect", "upper"):
+            found[name] = effects.xs(name, axis=1, level=1).to_numpy()
     for name, output in model.likelihood.outputs.items():
         found[f"{name}: class"] = type(getattr(output, "wrapped", output)).__name__
         found[f"{name}: labels"] = output.labels

@@ -4,27 +4,13 @@ import zipfile
 import gpflow
 import pytest
 
-from gpflow_hetero.storage import archive, load, registry, save
+from gpflow_hetero.storage import archive, registry, save
 
 
 @pytest.fixture(autouse=True)
 def _own_registry(monkeypatch):
     monkeypatch.setattr(registry, "_by_name", dict(registry._by_name))
     monkeypatch.setattr(registry, "_by_id", dict(registry._by_id))
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "saved"
-
-
-@pytest.fixture
-def round_trip(path):
-    def run(obj):
-        save(obj, path)
-        return load(path)
-
-    return run
 
 
 @pytest.fixture
