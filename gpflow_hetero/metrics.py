@@ -35,8 +35,8 @@ def evaluate(
     - `accuracy`: the share of labels that were the most probable one.
 
     A censored value counts in `nlpd` by the probability of its side of the limit. The other scores
-    need exact values, and those alone are a biased sample, so they are NaN if any is censored or
-    entered late.
+    need exact values, and those alone are a biased sample, so they are NaN if any is censored, or
+    if the output has `entry` or `since`.
 
     :param given: predict each cell from the other cells of its row, as well as from its inputs.
     :param weights: of the rows in every mean, as a column of X or Y or a number for each row.
@@ -69,9 +69,10 @@ def score_outputs(
             continue
         mean = functools.partial(np.average, weights=rows.weight[seen])
         if output.censoring_times:
-            blocks = gp.predict_blocks(tf.constant(X))
-            densities = gp.likelihood.predictive_log_probs(gp.without_gaps(X), blocks, Y)
-            scores[name]["nlpd"] = -mean(densities.numpy()[seen, p])
+            observed = Y[seen][:, gp.likelihood.columns[p]].T
+            block = (np.asarray(each)[seen] for each in gp.predict_blocks(tf.constant(X))[p])
+            densities = output.predictive_log_prob(gp.filled(X)[seen], *block, *observed)
+            scores[name]["nlpd"] = -mean(densities)
         else:
             scores[name] |= _score(
                 predictive.take(seen), Y[seen, p], sides[seen, p], coverage, mean

@@ -18,6 +18,7 @@ from scipy.sparse.linalg import splu
 
 from ..core.level import Level
 from ..core.view import SparseGP
+from ..likelihoods import OutputLikelihood
 from .confounding import Terms
 from .evidence import Evidence
 
@@ -66,23 +67,21 @@ def adjusted(
     # An effect is the population's, so a group keeps its own level whatever the treatment.
     as_given = np.vstack([evidence.X, np.tile(factual, (copies, 1))])
     local = [_local_prior(level, as_given if level.groupings else X) for level in gp.levels]
-    W, (among, across, variances) = (
-        np.square(prior.W.numpy(), dtype=float),
-        _kernel_columns(gp, X, N),
-    )
+    W = np.square(prior.W.numpy(), dtype=float)
+    among, across, variances = _kernel_columns(gp, X, N)
     is_whole = evidence.Y is not None
     start = prior.mean_function(tf.constant(X)) if is_whole else gp.mean_at(X)
     start = np.broadcast_to(start, (len(X), len(W))).astype(float)
     f = gp.predictor().marginals(tf.constant(factual))
 
-    for p, (_, own) in enumerate(gp.outputs_and_functions()):
+    for p, (output, own) in enumerate(gp.outputs_and_functions()):
         curvature, fit, functions = evidence.curvatures[p], evidence.fit[:, own], []
         information = np.einsum("nkk->k", curvature) / evidence.weight.sum()
         # An output that no row has told of has only the scale of its prior.
-        noises = np.divide(
-            1, information, out=W[own] @ variances.mean(axis=1), where=information > 0
-        )
-        for j, spread in zip(own, np.sqrt(fit.var(axis=0) + noises), strict=True):
+        noises = W[own] @ variances.mean(axis=1)
+        np.divide(1, information, out=noises, where=information > 0)
+        spreads = np.sqrt(fit.var(axis=0) + noises) * _moves_the_mean(output)
+        for j, spread in zip(own, spreads, strict=True):
             features = _features(np.tensordot(W[j], among, 1), np.tensordot(W[j], across, 1))
             rest = (W[j] @ variances - np.square(features).sum(axis=1)).clip(0)
             designs = [sparse.csr_matrix((len(X), 1))]
@@ -99,6 +98,14 @@ def adjusted(
         scatter = np.median(evidence.variance[:, own] / (1 - narrowed.clip(0, 0.9)), axis=0)
         cov = np.tile(f.block(own)[1], (copies, 1, 1))
         yield Estimate(start[N:, own] + regression.at_points(), cov, scatter, regression.variance)
+
+
+def _moves_the_mean(output: OutputLikelihood) -> np.ndarray:
+    """Which functions get free terms. A spread's would run wild on a few rows."""
+    free, inner = np.ones(output.latent_dim, bool), output.nested_likelihoods[-1]
+    if inner.latent_dim == 2 and (inner.starts_with_location or inner.spread_needs_both):
+        free[int(inner.starts_with_location)] = False
+    return free
 
 
 class _Regression:

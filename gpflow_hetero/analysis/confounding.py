@@ -13,13 +13,15 @@ from scipy.spatial.distance import cdist
 
 from ..core.points import first_and_repeats, input_scales, kernel_columns, matern32
 from ..core.view import SparseGP
+from ..initialise.evidence import best_ridge
 from ..sites.gradients import ENDS, HALF_WAVES, curve_features
 from ..tables import InputColumn
 
 # Prior standard deviations, in those of the output for one of the input. Shorter waves than the
 # longest are smaller in proportion.
 _WIDE, _BEND = 2.5, 0.4
-_CENTRES, _RATIOS = 150, np.r_[0, np.geomspace(1e-2, 1e3, 26)]
+_SUBGROUP = 0.5  # The share of those by which a subgroup may depart.
+_CENTRES = 150
 _CHANCE = 1e-3
 # With less of the treatment's variance within groups, the effect must come from comparing them.
 _WITHIN = 0.25
@@ -62,7 +64,7 @@ def free_terms(
         groups = [both[:, c] for c in gp.schema.group_positions]
         scores = _propensities(line[:N], lines, curves, groups, weight)[spread]
         ratios = [_density_ratio(gp, both, weight, others, *each)[spread] for each in populations]
-        for ratio in (ones, *(each for each in ratios if each.std() > 1e-6)):
+        for ratio in (ones, *(_SUBGROUP * each for each in ratios if each.std() > 1e-6)):
             wide += [ratio, ratio * line, ratio * scores]
             waves.append(ratio * bends)
     columns = np.hstack([_WIDE * np.hstack(wide), _BEND * np.hstack(waves)])
@@ -138,16 +140,8 @@ def _ridge(
         roots * (y - known[:N] @ slopes[:, : y.shape[1]]),
         features - known @ slopes[:, y.shape[1] :],
     )
-    design = roots * left[:N]
-    spectrum, basis = np.linalg.eigh(design.T @ design)
-    if spectrum.sum() <= 1e-10 * N or not y.any():
-        return np.zeros((len(features), y.shape[1]))
-    ratios, pulls = _RATIOS[:, None] * counts.sum() / spectrum.sum(), basis.T @ (design.T @ y)
-    gains = ratios / (1 + ratios * spectrum.clip(0))
-    unexplained = np.maximum(1 - gains @ np.square(pulls).sum(axis=1) / np.square(y).sum(), 1e-12)
     spare = max(counts.sum() - known.shape[1], 0)
-    costs = spare * np.log(unexplained) + np.log1p(ratios * spectrum.clip(0)).sum(axis=1)
-    return np.asarray(left @ (basis @ (gains[costs.argmin(), :, None] * pulls)))
+    return np.asarray(left @ best_ridge(roots * left[:N], y, spare)[0])
 
 
 def _density_ratio(
@@ -175,4 +169,5 @@ def _density_ratio(
     gram = features[:N].T @ (weight[:, None] * features[:N]) / weight.sum()
     wanted = np.average(features[len(X) :], 0, shares)
     ratio = features[: len(X)] @ np.linalg.solve(gram + 1e-6 * np.eye(len(gram)), wanted)
-    return np.asarray(ratio[:, None] / max(ratio[:N].std(), 1.0))
+    # It rises by about one inside the population, however small that is.
+    return np.asarray(ratio[:, None] / (1 + ratio[:N].var()))

@@ -9,6 +9,7 @@ from ..core.batch import Batch
 from ..core.level import groupings_of
 from ..core.marginals import Marginals
 from ..core.view import SparseGP
+from ..likelihoods.varying import VaryingGaussian, is_wild
 from ..sites.from_rows import observed_row_sites
 from ..sites.gradients import InputGradients, curve_features, input_gradients
 from ..sites.probe import Probe
@@ -49,7 +50,24 @@ def evidence_of(gp: SparseGP, X: np.ndarray) -> Evidence:
         slopes.append(np.zeros((len(own), K)))
         curvatures.append(np.zeros((len(own), K, K)))
         slopes[-1][own], curvatures[-1][own] = sites.slope[..., 0], sites.precision[:, :, 0, :, 0]
-    return Evidence(*rows[:3], *_moments(gp, f), slopes, curvatures)
+    F, variance = _moments(gp, f)
+    for p, (output, (j, *_)) in enumerate(gp.outputs_and_functions()):
+        if isinstance(output, VaryingGaussian) and output.link == "identity" and seen[p].any():
+            fit = F[seen[p], j], variance[seen[p], j]
+            found = _least_squares(output, rows.take(seen[p]), rows.Y[seen[p], p], *fit)
+            slopes[p][seen[p], 0], curvatures[p][seen[p], 0, 0] = found
+    return Evidence(*rows[:3], F, variance, slopes, curvatures)
+
+
+def _least_squares(
+    output: VaryingGaussian, rows: Batch, y: np.ndarray, fit: np.ndarray, variance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Slopes and curvatures for the mean. Heavy tails would discount the large values in it."""
+    noise = output.conditional_variance(rows.X, fit[:, None]).numpy()[:, 0]
+    counts, errors = rows.weight * ~is_wild(rows.X, y), y - fit
+    dispersion = np.average((np.square(errors) + variance) / noise, weights=counts)
+    precision = counts / (noise * max(dispersion, 1.0))
+    return precision * errors, precision
 
 
 def _inferred(gp: SparseGP, X: np.ndarray) -> Evidence:

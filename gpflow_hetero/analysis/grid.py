@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.view import SparseGP
-from ..tables.columns import listed_names
+from ..tables.columns import listed_names, quote
 from ..warning import UsageWarning, warn
 
 _USUAL_VALUES, _MOST_VALUES, _FEWEST_IN_A_CYCLE = 25, 400, 6
@@ -25,6 +25,12 @@ def values_to_try(
         )
     if not len(x):
         raise ValueError(f"X has no value of {column.name!r}. Pass the training rows.")
+    if not np.ptp(x):
+        # These are the rows of one treatment, such as the treated, so the others are the model's.
+        rows = gp.own_rows()
+        x = (rows.X if rows else gp.input_distribution().sample(1000, len(gp.schema.names)))[
+            :, d
+        ].astype(x.dtype)
     distinct = np.unique(x)
     if values is not None and pd.isna(listed_names(values)).any():
         raise ValueError("values has a missing value. Leave it out.")
@@ -39,6 +45,11 @@ def values_to_try(
         usual = np.quantile(x, np.linspace(0.01, 0.99, _USUAL_VALUES // 2 + 1), method="nearest")
         grid = np.append(usual, np.linspace(usual[0], usual[-1], _USUAL_VALUES // 2 + 2)[1:-1])
     if reference is not None:
+        if column.labels and reference not in column.labels:
+            raise ValueError(
+                f"reference is the unknown label {reference!r}. The labels of {column.name!r} are "
+                f"{quote(column.labels)}."
+            )
         (base,) = column.encode([reference])
     elif column.kind == "category" or len(distinct) == 2:
         base = distinct[0]

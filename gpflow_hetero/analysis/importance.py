@@ -15,12 +15,17 @@ from ..core.view import SparseGP
 from ..sites.neighbourhoods import totals
 from ..tables.columns import listed_names
 from ..tables.data import require_observations, sample_rows
+from ..tables.weights import counted_rows
 
 _MOST_ROWS = 2000
 
 
 def importance(
-    model: gpflow.models.GPModel, data: Any, inputs: Iterable[Any] | None = None
+    model: gpflow.models.GPModel,
+    data: Any,
+    inputs: Iterable[Any] | None = None,
+    *,
+    weights: Any = None,
 ) -> pd.DataFrame:
     """The nats that each value of held-out `data = (X, Y)` loses when an input is not known.
 
@@ -35,6 +40,7 @@ def importance(
     :param data: up to about 2,000 of its rows are used.
     :param inputs: those to score, by default all. A list among them is hidden together, as in
         `["age", ["lon", "lat"]]`.
+    :param weights: of the rows in the mean, as for `evaluate`.
     """
     gp = view_of(model)
     if gp.has_own_predictions():
@@ -42,7 +48,10 @@ def importance(
             f"importance needs the model's kernel and q to give its predictions, but "
             f"{type(model).__name__} has its own predict_f."
         )
-    X, Y = sample_rows(*gp.encode(data, fill=False), _MOST_ROWS)
+    data, weight = counted_rows(data, weights)
+    X, Y = gp.encode(data, fill=False)
+    rows, Y = sample_rows(np.arange(len(X)), Y, _MOST_ROWS)
+    X, weight = X[rows], 1.0 if weight is None else weight.to_numpy()[rows, None]
     require_observations(Y, gp.output_names)
     names, can_lack = gp.schema.names, columns_with_gaps(gp.schema, gp.likelihood)
     inputs = [names[d] for d in sorted(can_lack)] if inputs is None else listed_names(inputs)
@@ -51,7 +60,10 @@ def importance(
         raise ValueError(f"A likelihood reads {names[d]!r}, so it must be known. Leave it out.")
 
     distribution = getattr(model, "input_distribution", None) or InputDistribution.of(X, gp.schema)
-    whole, seen = _log_densities(gp, distribution, X, Y), ~np.isnan(gp.likelihood.values(Y))
+    whole, seen = (
+        _log_densities(gp, distribution, X, Y),
+        weight * ~np.isnan(gp.likelihood.values(Y)),
+    )
     clusters = [np.arange(len(X))]
     clusters += [
         pd.factorize(x)[0] for x in distribution.typical(X).T[list(gp.schema.group_positions)]
@@ -60,7 +72,7 @@ def importance(
     for columns in sets:
         hidden = np.where(np.isin(range(len(names)), columns), np.nan, X)
         each = whole - _log_densities(gp, distribution, hidden, Y)
-        mean = each.sum(axis=0) / seen.sum(axis=0)
+        mean = np.average(each, 0, seen)
         errors = [_standard_error(seen * (each - mean), seen, own) for own in clusters]
         losses[" and ".join(names[d] for d in columns)] = [*mean, *np.fmax.reduce(errors)]
     titles = [*gp.output_names, *(f"{name}_se" for name in gp.output_names)]
@@ -81,7 +93,7 @@ def _log_densities(
 
 def _standard_error(departures: np.ndarray, seen: np.ndarray, cluster: np.ndarray) -> np.ndarray:
     """Of each column's mean, if the clusters of rows are independent. One cluster gives NaN."""
-    count = np.count_nonzero(totals(seen * 1.0, cluster), axis=0)
+    count = np.count_nonzero(totals(seen, cluster), axis=0)
     squares = np.square(totals(departures, cluster)).sum(axis=0)
     return np.asarray(
         np.sqrt(squares * count / np.where(count > 1, count - 1, np.nan)) / seen.sum(0)

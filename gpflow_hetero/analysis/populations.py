@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from ..core.gaps import is_made_up, is_unlabelled
 from ..core.level import groupings_of
 from ..core.view import SparseGP
 from ..tables.columns import as_column, as_frame, require_same_rows
@@ -38,6 +39,8 @@ def population_of(gp: SparseGP, table: Any, by: Any, weights: Any) -> Population
             raise ValueError("weights are for the rows of X, so X must be given too.")
         X, weight = _own_rows(gp)
     else:
+        if isinstance(table, tuple) and len(table) == 2 and np.ndim(table[0]) == 2:
+            raise TypeError("effect takes X alone, and not the pair (X, Y).")
         (table,) = collected(table)
         X, weight = gp.encode_inputs(table), read_weights(weights, {"X": table})
         _warn_of_absent_groups(gp, X)
@@ -64,36 +67,39 @@ def _subgroups(
     labels = _labels(gp, table, X, by)
     codes, found = pd.factorize(labels.where(counts), sort=True)
     name = "subgroup" if labels.name in (None, 0) else labels.name
-    if not 0 < len(found) <= _MOST_SUBGROUPS:
+    if len(found) > _MOST_SUBGROUPS:
         raise ValueError(
-            f"by= gives {len(found):,} subgroups, and effect takes 1 to {_MOST_SUBGROUPS}. Put a "
+            f"by= gives {len(found):,} subgroups, and effect takes up to {_MOST_SUBGROUPS}. Put a "
             "number into bands first, as in by=pandas.cut(X['age'], [0, 60, 120])."
         )
     rows = gp.own_rows()
     for c, (x, column) in enumerate(zip(X.T, gp.schema.columns, strict=True)):
         is_known = not column.group or rows is None or np.isin(x, rows.X[:, c]).any()
-        if is_known and _decides(
-            x[codes >= 0], codes[codes >= 0], bool(column.labels) or column.group
+        if (
+            len(found)
+            and is_known
+            and _decides(x[codes >= 0], codes[codes >= 0], bool(column.labels) or column.group)
         ):
             return codes, pd.Index(found, name=name)
     raise ValueError(
-        f"The model cannot tell the subgroups of {name!r} apart. by= takes an input, or bands of "
-        "one. An ensemble knows no labels of groups, so make such a column an ordinary input of "
-        "its modules."
+        f"The model cannot tell the subgroups of {name!r} apart. by= takes an input, or unbroken "
+        "bands of one. Make anything else an input of its own. An ensemble knows no labels of "
+        "groups, so make those an ordinary input of its modules."
     )
 
 
 def _labels(gp: SparseGP, table: Any, X: np.ndarray, by: Any) -> pd.Series:
     if not np.isscalar(by):
-        if table is None:
-            raise ValueError("Without X, by= takes the name of an input.")
+        if table is None or (isinstance(by, list | tuple) and len(by) != len(X)):
+            raise ValueError("by= takes the name of one input, or a label for each row of X.")
         require_same_rows({"X": table, "by": by})
         return as_column(by, "by")
     if table is not None and isinstance(by, str) and by in (frame := as_frame(table, "X")):
         return as_column(frame[by], "by")
     (c,) = gp.schema.positions([by], "by")
     column, x = gp.schema.columns[c], pd.Series(X[:, c])
-    values = np.unique(x[x >= 0] if column.labels else x.dropna())
+    has_none = column.group and (is_unlabelled(X[:, [c]]) | is_made_up(X[:, [c]]))
+    values = np.unique(x[x >= 0] if column.labels else x[~(x.isna() | has_none)])
     codes = pd.Index(values).get_indexer(x)
     return pd.Series(pd.Categorical.from_codes(codes, column.decode(values)), name=column.name)
 

@@ -78,8 +78,8 @@ class Weighing:
         if not has_default_kernel or mean <= _MOST_REPEATS or _is_a_tally(rows):
             return cls().after(rows)
         warn(
-            f"The weights average {mean:,.0f}, but rows that all differ cannot each have been seen "
-            "so often. They are taken for sampling weights, and are divided by that.",
+            f"The weights average {mean:,.0f}, but the table is no tally of how often each row was "
+            "seen. They are taken for sampling weights, and are divided by that.",
             DataWarning,
         )
         return cls(mean).after(rows)
@@ -89,6 +89,10 @@ class Weighing:
 
 
 def _is_a_tally(rows: Batch) -> bool:
-    """Whether most of the weight is at inputs that several rows share."""
-    inputs = first_and_repeats(rows.X)[1]
-    return bool(np.average(np.bincount(inputs)[inputs] > 1, weights=rows.weight) > 0.5)
+    """Whether it seems to count how often each of a few values was seen at each input."""
+    inputs, values, cells = (first_and_repeats(each)[1] for each in (*rows.rows, np.c_[rows.rows]))
+    are_shared = (
+        np.average(np.bincount(own)[own] > 1, weights=rows.weight) > 0.5
+        for own in (inputs, values, cells)
+    )
+    return list(are_shared) == [True, True, False]

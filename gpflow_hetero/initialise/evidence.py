@@ -6,6 +6,8 @@ import numpy as np
 
 from ..core.points import matern32
 
+_RIDGE_RATIOS = np.r_[0, np.geomspace(1e-2, 1e3, 26)]
+
 
 class Evidence:
     """Of a Matérn 3/2 GP on M points and N rows, or of C independent ones, with a leading axis.
@@ -46,3 +48,18 @@ class Evidence:
         """That of Titsias (2009), which charges for what the points miss."""
         missed = (rows - self.spectrum.sum()) / self.ratios
         return np.asarray(self.log_evidence(unexplained, rows) - 0.5 * missed)
+
+
+def best_ridge(design: np.ndarray, Y: np.ndarray, rows: float) -> tuple[np.ndarray, float]:
+    """The weights [F, T] under the penalty of best evidence, and the nats that a column gains.
+
+    :param rows: how many independent ones there are.
+    """
+    spectrum, basis = np.linalg.eigh(design.T @ design)
+    if spectrum.sum() <= 1e-10 * len(Y) or not Y.any():
+        return np.zeros((len(spectrum), Y.shape[1])), 0.0
+    ratios, pulls = _RIDGE_RATIOS[:, None] * rows / spectrum.sum(), basis.T @ (design.T @ Y)
+    gains = ratios / (1 + ratios * spectrum.clip(0))
+    unexplained = np.maximum(1 - gains @ np.square(pulls).sum(axis=1) / np.square(Y).sum(), 1e-12)
+    nats = -(rows * np.log(unexplained) + np.log1p(ratios * spectrum.clip(0)).sum(axis=1)) / 2
+    return basis @ (gains[nats.argmax(), :, None] * pulls), float(nats.max())

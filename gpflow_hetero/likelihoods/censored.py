@@ -153,8 +153,8 @@ class Censored(Wrapper):
         for name, times in zip(
             self.censoring_times, flags[len(self.censoring_flags) :], strict=False
         ):
-            remedy = f"Correct it, or leave {name!r} empty where it does not apply."
-            reject(times > y, y, f"one of at least its {name!r}", remedy)
+            remedy = "Both must be on one clock, such as age, and not a length of follow-up."
+            reject(times > y, y, f"a time no earlier than its {name!r}", remedy)
         if flags and self.left and self.right:
             remedy = f"Only one of {self.left!r} and {self.right!r} may be true on a row."
             both = (flags[0] == 1) & (flags[1] == 1) & ~np.isnan(y)

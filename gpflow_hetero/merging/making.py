@@ -70,14 +70,14 @@ def rows_of(gp: SparseGP, data: Any, weights: Any = None) -> Batch | None:
     """The encoded rows that a model was fitted to, if the caller or the model has them."""
     if data is not None and gp.sites_hold_all_data:
         raise ValueError("A stream already holds what its data said. Leave out data=.")
-    lacks_weights = weights is None and gp.weighing is not None
-    if (data is None or lacks_weights) and weights is None and (own := gp.own_rows()) is not None:
+    own = gp.own_rows() if weights is None else None
+    if data is None and weights is None:
         return own
-    if data is not None and lacks_weights:
-        raise ValueError("The model was fitted with weights. Pass them too, as weights=.")
+    if weights is None and gp.weighing is not None:
+        if own is None or len(own.X) != len(gp.encode(data)[0]):
+            raise ValueError("The model was fitted with weights. Pass them too, as weights=.")
+        return own
     data, weight = counted_rows(data, weights)
-    if data is None:
-        return None
     unit = gp.weighing.unit if gp.weighing else 1.0
     rows = Batch.of(*gp.encode(data), 1.0 if weight is None else weight.to_numpy() / unit)
     return rows if gp.held is None else gp.for_training(rows)
@@ -101,6 +101,10 @@ def make_module(
         if model.copula is None and model.held is None:
             model.copula = learn_copula(model, *rows.rows, None)
         return module_of_tables(model, rows, sizes.min_rows, sizes.points, sizes.pseudo_rows)
+    if rows is None and sizes.min_rows > 1 and model.weighing:
+        # Only weights are known, and one row may have had the largest.
+        least = sizes.min_rows * math.ceil(model.weighing.largest)
+        sizes = dataclasses.replace(sizes, min_rows=least)
     if rows is None and sizes.min_rows > 1 and kind != "plain" and (drawn := redrawn(model)):
         return module_of_tables(
             model, Batch.of(*drawn), sizes.min_rows, sizes.points, sizes.pseudo_rows

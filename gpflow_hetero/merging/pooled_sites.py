@@ -36,8 +36,6 @@ class SitePools:
             self._shared = shared_rows(seen, self.rule.census.people, least)
             return
         self.counts = counts = _estimated_counts(gp, flat, sites)
-        # Only weights are known, and one row may have had the largest.
-        least *= math.ceil(gp.weighing.largest) if gp.weighing else 1
         groups = max((each.count for each in groupings_of(gp.levels)), default=1)
         self._per_row = min(groups / max(counts), 1.0) if groups > 1 else 1.0
         census = Census.around(flat, sites, max(counts) * self._per_row)

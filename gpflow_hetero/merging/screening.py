@@ -25,11 +25,11 @@ def screened(modules: Titled) -> Titled:
     empty, repeats = [], {}
     for title, module in modules.items():
         arrays = [array for sites in module.sites for array in sites]
-        parts = [part for part in tf.nest.flatten(module.tables) if part is not None]
-        arrays += map(np.asarray, parts)
+        parts = tf.nest.flatten(module.tables)
+        arrays += [np.asarray(part) for part in parts if part is not None]
         # A row that is kept as it is may lack a censoring time.
-        times = {id(own) for table in module.tables for own in getattr(table, "observed", ())}
-        checked = (a[:, 0] if id(a) in times else a for a in arrays)
+        has_gaps = any(output.likelihood.censoring_times for output in module.outputs)
+        checked = (a[~np.isnan(a)] if has_gaps and module.tables else a for a in arrays)
         if not all(np.isfinite(a).all() for a in (*checked, module.log_normaliser)):
             raise ValueError(f"{title} holds NaN or infinity. Fit its model again, or drop it.")
         labels = tuple(str(output.likelihood.labels) for output in module.outputs)

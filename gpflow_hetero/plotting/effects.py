@@ -25,9 +25,9 @@ _MOST_MARKED = 12
 _NUMBERS = "effect", "lower", "upper"
 _TITLES = {
     "difference": "effect on",
-    "ratio": "ratio of",
-    "odds": "odds ratio of",
-    "hazard": "hazard ratio of",
+    "ratio": "ratio of means:",
+    "odds": "odds ratio:",
+    "hazard": "hazard ratio:",
 }
 
 
@@ -77,13 +77,13 @@ def _forest(ax: Axes, table: pd.DataFrame, none: float) -> Axis:
     :param none: the effect of the reference, whose line comes only once among subgroups.
     """
     is_reference = (table["lower"] == none) & (table["upper"] == none)
-    *by, name = table.index.names
-    if by and not is_reference.all():
-        reference, table = table.index[is_reference][:1], table[~is_reference]
-        name = " vs ".join([str(name), *(str(value) for _, value in reference)])
-        texts = [f"{by[0]} {subgroup}: {value}" for subgroup, value in table.index]
-    else:
-        texts = list(table.index)
+    (*by, name), texts = table.index.names, list(table.index)
+    if by and is_reference.any() and len(values := table.index.unique(-1)) > 1:
+        reference = table.index[is_reference][0][-1]
+        table, others = table.drop(index=reference, level=-1), values.drop(reference)
+        is_pair = len(others) == 1
+        name = f"{name}: {f'{others[0]} ' if is_pair else ''}vs {reference}"
+        texts = [f"{by[0]} {k}" if is_pair else f"{by[0]} {k}: {v}" for k, v in table.index]
     places, (effect, lower, upper) = range(len(table)), (table[c] for c in _NUMBERS)
     ax.axvline(none, color="0.6", linewidth=0.8)
     (dots,) = ax.plot(effect, places, "s")
@@ -91,10 +91,18 @@ def _forest(ax: Axes, table: pd.DataFrame, none: float) -> Axis:
     ax.set_ylim(len(table) - 0.5, -0.5)
     label_ticks(ax.yaxis, texts)
     label(ax.yaxis, name)
+    # All have the decimals that give the narrowest interval two digits.
+    widths = (upper - lower)[upper > lower]
+    digits = int(np.clip(1 - np.floor(np.log10(widths.min())), 0, 9)) if len(widths) else 0
     numbers = [
-        "reference" if low == high == none else f"{middle:.3g} ({low:.3g} to {high:.3g})"
-        for middle, low, high in zip(effect, lower, upper, strict=True)
+        "reference"
+        if row[1] == row[2] == none
+        else ""
+        if np.isnan(row[0])
+        else "{} ({} to {})".format(*(f"{each:,.{digits}f}" for each in row))
+        for row in zip(effect, lower, upper, strict=True)
     ]
+    ax.locator_params(axis="x", nbins=5)
     right = ax.secondary_yaxis("right")
     ticks = ax.get_yticks().astype(int)
     right.set_ticks(ticks, [numbers[k] for k in ticks], fontsize="small")

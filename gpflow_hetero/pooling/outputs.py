@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, special
 
+from ..initialise.evidence import best_ridge
 from ..sites.neighbourhoods import People
 from ..storage import INTEGER, NUMERIC, saved
 from .people import unusual, vary_widely
@@ -12,6 +13,7 @@ from .quantiles import Quantiles
 
 ROWS_PER_PARAMETER = 3
 _RIDGE = 1e-6
+_CLEAR = 1.0  # The nats that waves must gain, as they otherwise only blur the lines.
 
 
 class Design(NamedTuple):
@@ -27,6 +29,11 @@ class Design(NamedTuple):
     @property
     def bends(self) -> np.ndarray:
         return np.c_[self.waves, self.curves]
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        """The curve that has these weights for its first waves, and then for the points."""
+        waves = len(weights) - self.curves.shape[1]
+        return np.asarray(self.waves[:, :waves] @ weights[:waves] + self.curves @ weights[waves:])
 
 
 @saved(position=INTEGER, slopes=NUMERIC, weights=NUMERIC, residuals=Quantiles, log_mean=NUMERIC)
@@ -57,12 +64,6 @@ class Regression(NamedTuple):
         is_count: bool,
     ) -> "Regression":
         """:param prior: the kernel between the points."""
-        waves, size = design.waves.shape[1], prior.diagonal().mean() or 1.0
-        order = np.r_[:waves, waves + np.random.default_rng(0).permutation(len(prior))]
-        prior, units = (
-            linalg.block_diag(size * np.eye(waves), prior),
-            np.where(np.arange(len(order)) < waves, size, 1.0),
-        )
         slopes, weights = np.zeros(design.lines.shape[1]), np.zeros(len(prior))
         count = len(np.unique(people[0]))
         if count < people[1]:
@@ -78,22 +79,26 @@ class Regression(NamedTuple):
             if used.any()
             else np.ones(len(y), bool)
         )
-        own = order[:room]
         if len(np.unique(people[0][rows])) >= max(people[1], 2 * used.sum()):
-            bends, left = (
-                _without(lines[rows], a[rows]) for a in ((design.bends * units)[:, own], y)
-            )
-            if left.std() > 0 and prior[np.ix_(own, own)].any():
-                weights[own] = units[own] * _posterior_weights(
-                    bends, prior[np.ix_(own, own)], left, y.var()
-                )
-            slopes[used] = _slopes(lines[rows], (y - design.bends @ weights)[rows])
-        residuals = Quantiles.of(y - design.bends @ weights - design.lines @ slopes, people)
+            waves, left = (_without(lines[rows], a[rows]) for a in (design.waves[:, :room], y))
+            count = waves.shape[1] * (best_ridge(waves, left[:, None], len(left))[1] > _CLEAR)
+            design = design._replace(waves=design.waves[:, :count])
+            points = np.random.default_rng(0).permutation(len(prior))[: room - count]
+            weights, own = np.zeros(count + len(prior)), np.r_[:count, count + points]
+            # A wave is a point of its own, with the variance of any other.
+            size = prior.diagonal().mean() or 1.0
+            prior = linalg.block_diag(size * np.eye(count), prior[np.ix_(points, points)])
+            units = np.where(own < count, size, 1.0)
+            if left.std() > 0 and prior.any():
+                bends = _without(lines[rows], design.bends[rows][:, own] * units)
+                weights[own] = units * _posterior_weights(bends, prior, left, y.var())
+            slopes[used] = _slopes(lines[rows], (y - design.times(weights))[rows])
+        residuals = Quantiles.of(y - design.times(weights) - design.lines @ slopes, people)
         total = round(float(special.logsumexp(y) - np.log(len(y))), 2) if is_count else 0.0
         return cls(position, slopes, weights, residuals._replace(whole=False), total)
 
     def fit(self, design: Design) -> np.ndarray:
-        return np.asarray(design.bends @ self.weights + design.lines @ self.slopes)
+        return np.asarray(design.times(self.weights) + design.lines @ self.slopes)
 
     def values(self, design: Design, residuals: np.ndarray) -> np.ndarray:
         """With residuals that, like the real ones, have no straight effect left."""

@@ -59,10 +59,6 @@ class Quantiles(NamedTuple):
             values if len(values) == 2 and not np.ptp(self.values.reshape(-1, 2), 1).any() else None
         )
 
-    def means(self) -> np.ndarray:
-        """Of its pieces, in order."""
-        return np.unique(self.values.reshape(-1, 2).mean(axis=1))
-
     def at(self, levels: np.ndarray) -> np.ndarray:
         values = np.interp(levels, self.levels, self.values)
         return np.round(values) if self.whole else values

@@ -22,12 +22,12 @@ from ..tables import InputSchema
 from .inputs import RankedInputs
 from .outputs import ROWS_PER_PARAMETER, Design, Regression
 from .people import Likeness, with_share
-from .quantiles import Quantiles
 
 # Beside a spread of one in each input, these keep a pool to one class, and hardly to one label.
 _CLASS_WEIGHT, _SHARE_OF_RANKS = 4.0, 0.3
 # The weight of y in pooling: for each unit of the variance within pools, and at most.
 _PER_WIDTH, _HEAVIEST = 3.0, 2.0
+_WEIGHTS = 32
 _ROWS_AT_ONCE, _NUMBERS_HELD = 5000, 3e7
 
 # For some outputs by position, y and what censors it, as columns.
@@ -142,15 +142,15 @@ class PooledTable(NamedTuple):
         regressions, columns, by_value = zip(*found, strict=True)
         table = np.column_stack([ranked, *columns])
         labels += [count for p in observed for count in labels_of_output(context.outputs[p])]
-        weights = Quantiles.of(weight, people).means() if np.ptp(weight) else weight[:1]
-        if len(weights) > 1:
-            table = np.c_[table, np.searchsorted((weights[1:] + weights[:-1]) / 2, weight)]
-            labels.append(len(weights))
+        weights, classes = _weight_classes(weight, people)
         # Wide pools gain from being narrow in y. Tight ones would lose the detail of a map.
         means = totals(places, owner) / np.bincount(owner)[:, None]
         share = min(_PER_WIDTH * np.square(places - means[owner]).sum() / N, _HEAVIEST)
         space = np.c_[places, share * np.hstack(by_value) / len(observed) ** 0.5]
-        space = np.c_[space, _unit_spread(table[:, -1:], 1)] if len(weights) > 1 else space
+        if len(weights) > 1:
+            # Within a pool, weights are drawn without regard to the classes of y.
+            table, labels = np.c_[table, classes], [*labels, len(weights)]
+            space = np.c_[places, _HEAVIEST * np.hstack(by_value), _unit_spread(table[:, -1:], 1)]
         pools = neighbourhoods(space, np.ones(N), limits.pools, least, people)
         sketch = Sketch.of_table(table, labels).combined(pools)
         if ROWS_PER_PARAMETER * np.count_nonzero(sketch.gram.diagonal()) > N:
@@ -229,6 +229,17 @@ def _regressed(
     kinds = _CLASS_WEIGHT * np.c_[classes[:, None] == np.unique(classes), marks]
     by_value = np.c_[12**0.5 * rows * (levels - 0.5), kinds, _unit_spread(gaps, gaps.shape[1])]
     return regression, np.c_[left / (left.std() or 1.0), classes, flags], by_value
+
+
+def _weight_classes(weight: np.ndarray, people: People) -> tuple[np.ndarray, np.ndarray]:
+    """A few weights in order, each the mean of enough people's, and which one each row has."""
+    if not np.ptp(weight):
+        return weight[:1], np.zeros(len(weight))
+    owner = neighbourhoods(
+        np.log(weight)[:, None], np.ones(len(weight)), _WEIGHTS, people[1], people
+    )
+    means = totals(weight, owner) / np.bincount(owner)
+    return np.unique(np.exp(np.log(means).round(2))[owner], return_inverse=True)
 
 
 def _design(

@@ -44,7 +44,8 @@ class ExactUpdate(Update):
     def _let_go(self) -> None:
         serials, half_life = self._store.serials.numpy(), self._model.half_life or np.inf
         # A row may also be light because it came so.
-        is_recent = 0.5 ** ((serials.max(initial=0) - serials) / half_life) > _FADED
+        ages = serials.max(initial=0) - serials + len(self._values)
+        is_recent = (0.5 ** (ages / half_life) > _FADED) & (self._model.weighing is not None)
         self._store.keep(is_recent | (self._store.weight.numpy() > _FADED))
 
     def _make_room(self, filtering: bool) -> None:

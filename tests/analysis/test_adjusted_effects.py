@@ -40,7 +40,7 @@ def uneven():
     """The old gain 1, and the others 0.5."""
     X, rng = study()
     y = (X["a"] + X["treated"] * (0.5 + 0.5 * X["old"]) + rng.normal(size=400)).rename("y")
-    peer = smf.ols("y ~ a + b + old * treated", X.join(y)).fit()
+    peer = smf.ols("y ~ b + old * (a + treated)", X.join(y)).fit()
     return X, y, fitted(X, y), peer
 
 
@@ -92,13 +92,46 @@ def test_subgroups_are_drawn_as_a_forest_or_as_curves(uneven):
         model, X.assign(kind=X["old"].map({0: "$a$", 1: "b"})), "treated", by="kind"
     )
     ax = gh.plotting.plot_effect(effects, "y")
-    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["kind $a$: 1", "kind b: 1"]
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == ["kind $a$", "kind b"]
+    assert ax.get_ylabel() == "treated: 1 vs 0"
     bars = [segment[:, 0] for segment in ax.collections[0].get_segments()]
     assert_allclose(bars, effects["y"].xs(1, level="treated")[["lower", "upper"]])
     curves = gh.effect(model, X, "a", values=[-1, 1], by="old")
     ax = gh.plotting.plot_effect(curves, "y")
     assert_allclose(ax.lines[2].get_ydata(), curves.loc[1]["y", "effect"])
     plt.close("all")
+
+
+def test_the_treated_alone_give_the_effect_on_the_treated(uneven):
+    X, _, model, _ = uneven
+    found = gh.effect(model, X[X["treated"] == 1], "treated")
+    assert list(found.index) == [0, 1]
+    assert_allclose(last(found), last(gh.effect(model, X, "treated", by="treated")), atol=0.03)
+
+
+def test_a_subgroup_that_lacks_a_treatment_has_no_effect(uneven):
+    X, _, model, _ = uneven
+    with pytest.warns(gh.DataWarning, match=r"No row has \(1, 0\)"):
+        found = gh.effect(model, X[X["treated"] >= X["old"]], "treated", by="old")["y"]
+    assert found.loc[1, "effect"].isna().all() and found.loc[0].notna().all(axis=None)
+
+
+def test_small_subgroups_stay_within_reason(rng):
+    X = pd.DataFrame({"s": pd.Categorical(rng.integers(30, size=400))})
+    X["treated"] = np.arange(400) % 2
+    y = pd.Series(rng.gamma(2, 1 + X["treated"]), name="y")
+    found = gh.effect(fitted(X, y, [lk.Gamma()]), X, "treated", by="s")["y"].xs(1, level=1)
+    assert found["effect"].abs().max() < y.max()
+    assert np.mean((found["lower"] < 2) & (found["upper"] > 2)) >= 0.75
+
+
+def test_a_skewed_outputs_effect_is_on_its_mean():
+    X, rng = study()
+    X["treated"] = np.arange(400) % 2
+    y = np.where(X["treated"], rng.lognormal(0, 1, 400) - 1.65, rng.normal(size=400))
+    peer = smf.ols("y ~ a + b + old + treated", X.assign(y=y)).fit(cov_type="HC1")
+    found = last(gh.effect(fitted(X, pd.Series(y, name="y"), [lk.Gaussian()]), X, "treated"))
+    assert_like(found, peer.params["treated"], peer.bse["treated"], within=0.5)
 
 
 @pytest.mark.parametrize("finished", [True, False])

@@ -58,7 +58,7 @@ def test_rows_that_come_in_batches_leave_their_exact_moments(inputs, batch):
     output, y = lk.Gaussian(), np.sin(3 * inputs[:, :1])
     sketch = Sketch.empty(output, [0, 3, 0, 0])
     for rows in np.array_split(np.arange(600), 600 // batch):
-        sketch = sketch.absorbing(output, inputs[rows], y[rows], 60)
+        sketch = sketch.absorbing(output, inputs[rows], y[rows], 1.0, 60)
     assert 50 <= len(sketch.mass) <= 60 and sketch.mass.min() >= FEWEST_ROWS
     numbers, whole = (
         np.hstack([inputs[:, [0, 2, 3]], y]),

@@ -95,7 +95,7 @@ def test_a_sketch_keeps_the_times_to_within_a_fifth():
 
 def test_bad_times_are_named(cohort):
     X, Y = cohort
-    with pytest.raises(ValueError, match="row 0 .* at least its 'entry'"):
+    with pytest.raises(ValueError, match="row 0 .* no earlier than its 'entry'"):
         gh.HeterogeneousSVGP.from_data(X, Y.assign(entry=9.0), {"y": survival(entry="entry")})
     with pytest.raises(ValueError, match="Y has no column 'age'"):
         gh.HeterogeneousSVGP.from_data(X, Y, {"y": survival(entry="age")})

@@ -114,6 +114,22 @@ def test_a_tally_gives_the_odds_ratio_of_its_people():
     assert_allclose(np.log(found), peer.fit().conf_int(0.1).loc["arm"], atol=0.04)
 
 
+def test_a_survey_of_labels_is_no_tally(rng):
+    X, y = pd.DataFrame({"town": rng.choice(list("abc"), 60)}), rng.random(60) < 0.5
+    with pytest.warns(gh.DataWarning, match="sampling weights"):
+        fit_briefly(gh.HeterogeneousSVGP.from_data(X, y), (X, y), weights=np.arange(60) + 100)
+
+
+def test_a_module_keeps_the_total_weight_and_no_lone_one(survey):
+    X, Y, _ = survey
+    w = np.r_[400, np.ones(239)]
+    fit_briefly(model := gh.HeterogeneousSVGP.from_data(X, Y), (X, Y), weights=w)
+    drawn = gh.EnsembleSVGP([gh.GPModule.from_model(model)]).held_rows.weight.numpy()
+    assert drawn.sum() == pytest.approx(w.sum(), rel=0.02) and np.sum(drawn > 1) >= 5
+    with pytest.raises(ValueError, match="fitted with weights"):
+        gh.GPModule.from_model(model, (X[:100], Y[:100]))
+
+
 def test_rows_of_no_weight_are_not_there(survey):
     X, Y, _ = survey
     spoilt, kept = Y.assign(y=Y["y"] + 50 * (X.index < 40)), X.index >= 40
@@ -130,6 +146,9 @@ def test_scores_are_weighted_means(shop_model, shop_test):
     found = gh.evaluate(shop_model, (X, Y.assign(w=w)), weights="w")
     assert_allclose(found.iloc[:, 1:], repeated.iloc[:, 1:], rtol=1e-6)
     assert (found["n"] == np.count_nonzero(w)).all()
+    repeated = gh.importance(shop_model, (X.loc[X.index.repeat(w)], Y.loc[Y.index.repeat(w)]))
+    found = gh.importance(shop_model, shop_test, weights=w)
+    assert_allclose(found.iloc[:, :4], repeated.iloc[:, :4], atol=1e-3)
 
 
 @pytest.mark.filterwarnings("ignore:fit stopped")
