@@ -11,6 +11,8 @@ from .fitting import fitted
 from .studies import SETTINGS
 
 STUDIES, QUICK_STUDIES = 100, 2
+# Each study across sites takes five fits, so these two have fewer.
+FEWER = {"Four sites, curved": 24, "Four sites, yes or no": 24}
 Z90 = stats.norm.ppf(0.95)
 
 
@@ -71,8 +73,11 @@ def scores(trials):
 
 
 def effects(options):
-    seeds = range(QUICK_STUDIES if options.quick else STUDIES)
-    cases = {f"{setting} {seed}": (setting, seed) for setting in SETTINGS for seed in seeds}
+    counts = {n: QUICK_STUDIES if options.quick else FEWER.get(n, STUDIES) for n in SETTINGS}
+    cases = {f"{name} {seed}": (name, seed) for name in SETTINGS for seed in range(counts[name])}
     found = running.in_parallel(options, trial, cases)
-    rows = {name: scores([found[f"{name} {seed}"] for seed in seeds]) for name in SETTINGS}
-    return pd.DataFrame(rows).T.map("{:.2f}".format)
+    rows = {
+        name: scores([found[f"{name} {seed}"] for seed in range(n)]) for name, n in counts.items()
+    }
+    table = pd.DataFrame(rows).T.map("{:.2f}".format)
+    return pd.concat([pd.Series(counts, name="Studies"), table], axis=1)

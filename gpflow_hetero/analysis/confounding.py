@@ -21,7 +21,7 @@ from ..tables import InputColumn
 # longest are smaller in proportion.
 _WIDE, _BEND = 2.5, 0.4
 _SUBGROUP = 0.5  # The share of those by which a subgroup may depart.
-_CENTRES = 150
+_CENTRES, _MOST_PAIRED = 150, 20
 _CHANCE = 1e-3
 # With less of the treatment's variance within groups, the effect must come from comparing them.
 _WITHIN = 0.25
@@ -104,8 +104,10 @@ def _propensities(
 
     centres = known[np.random.default_rng(0).permutation(first)[:_CENTRES]]
     smooth = matern32(cdist(known, centres) / np.sqrt(max(lines.shape[1], 1)))
-    for features, before in (lines, known[:, :1]), (curves, known), (smooth, known):
-        found.append(_ridge(features, before, left, counts))
+    strongest = np.argsort(-np.square(treatment.T @ lines[:N]).sum(axis=0))[:_MOST_PAIRED]
+    one, other = (lines[:, strongest[each]] for each in np.triu_indices(len(strongest)))
+    for features in lines, one * other, curves, smooth:
+        found.append(_ridge(features, known[:, :1] if features is lines else known, left, counts))
         left = left - found[-1][:N]
     # Mundlak's term, which keeps the differences between groups out of the effect.
     for own in owners:
