@@ -11,8 +11,8 @@ from .fitting import fitted
 from .studies import SETTINGS
 
 STUDIES, QUICK_STUDIES = 100, 2
-# Each study across sites takes five fits, so these two have fewer.
-FEWER = {"Four sites, curved": 24, "Four sites, yes or no": 24}
+# A study across sites takes five fits. The first 100 of survival left its coverage in doubt.
+OTHER_COUNTS = {"Survival": 300, "Four sites, curved": 24, "Four sites, yes or no": 24}
 Z90 = stats.norm.ppf(0.95)
 
 
@@ -73,7 +73,7 @@ def scores(trials):
 
 
 def effects(options):
-    counts = {n: QUICK_STUDIES if options.quick else FEWER.get(n, STUDIES) for n in SETTINGS}
+    counts = {n: QUICK_STUDIES if options.quick else OTHER_COUNTS.get(n, STUDIES) for n in SETTINGS}
     cases = {f"{name} {seed}": (name, seed) for name in SETTINGS for seed in range(counts[name])}
     found = running.in_parallel(options, trial, cases)
     rows = {
