@@ -29,7 +29,7 @@ lint: $(INSTALLED)
 install: $(INSTALLED)
 
 $(INSTALLED): requirements.txt setup.py | $(BIN)/python
-	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[dask,dev,docs,examples,sklearn,tensorboard]"
+	$(BIN)/python -m pip install --disable-pip-version-check --editable ".[dask,dev,docs,examples,holidays,sklearn,tensorboard]"
 	touch $@
 
 $(BIN)/python:

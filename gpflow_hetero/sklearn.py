@@ -51,6 +51,7 @@ class _GPEstimator(BaseEstimator):
         groups: Any = None,
         trend: Any = "auto",
         seasons: Any = "auto",
+        holidays: str | None = None,
         varying_noise: Any = "auto",
         max_steps: int = Settings.max_steps,
         tolerance: float = Settings.tolerance,
@@ -61,7 +62,7 @@ class _GPEstimator(BaseEstimator):
         self.num_latent_gps, self.num_inducing = num_latent_gps, num_inducing
         self.detail, self.groups, self.trend, self.seasons = detail, groups, trend, seasons
         self.max_steps, self.tolerance, self.shrinkage = max_steps, tolerance, shrinkage
-        self.varying_noise, self.random_state = varying_noise, random_state
+        self.holidays, self.varying_noise, self.random_state = holidays, varying_noise, random_state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -103,6 +104,7 @@ class _GPEstimator(BaseEstimator):
             groups=self.groups,
             trend=self.trend,
             seasons=self.seasons,
+            holidays=self.holidays,
             varying_noise=self.varying_noise,
             seed=seed,
         )

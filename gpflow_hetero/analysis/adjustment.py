@@ -64,8 +64,11 @@ def adjusted(
     """
     X, N, prior = np.vstack([evidence.X, points]), len(evidence.X), gp.prior()
     copies = len(points) // len(factual)
-    # An effect is the population's, so a group keeps its own level whatever the treatment.
+    # An effect is the population's, so a group keeps its own curve whatever the treatment. But
+    # the label of a panel's series may be the treatment itself.
+    labels = gp.schema.category_positions
     as_given = np.vstack([evidence.X, np.tile(factual, (copies, 1))])
+    as_given = np.where(np.isin(range(X.shape[1]), labels), X, as_given)
     local = [_local_prior(level, as_given if level.groupings else X) for level in gp.levels]
     W = np.square(prior.W.numpy(), dtype=float)
     among, across, variances = _kernel_columns(gp, X, N)

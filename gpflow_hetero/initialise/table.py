@@ -74,6 +74,11 @@ class Table(NamedTuple):
     def kernel_columns(self) -> list[int]:
         return kernel_columns(self.schema, self.likelihood)
 
+    @property
+    def has_links(self) -> bool:
+        """Whether a straight line in some function would be an exponential in its output."""
+        return any(output.link != "identity" for output in self.likelihood.outputs.values())
+
     def take(self, rows: np.ndarray) -> "Table":
         gaps = None if self.gaps is None else self.gaps[rows]
         return self._replace(X=self.X[rows], Y=self.Y[rows], gaps=gaps)

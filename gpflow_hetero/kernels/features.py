@@ -18,9 +18,18 @@ _NAMES = {DAY: "daily season", WEEK: "weekly season", YEAR: "yearly season"}
 
 # Saved models depend on this. Beyond so many standard deviations, linear effects grow as a log.
 _LINEAR_RANGE = 30.0
+_HALF_RECORD = math.sqrt(3)  # In standard deviations of even times.
 
 
-@saved(column=INTEGER, trend=FLAG, periods=[NUMERIC], cyclic=FLAG, dated=FLAG, clock=NUMERIC)
+@saved(
+    column=INTEGER,
+    trend=FLAG,
+    periods=[NUMERIC],
+    cyclic=FLAG,
+    dated=FLAG,
+    clock=NUMERIC,
+    damped=FLAG,
+)
 class TimeAxis(gpflow.Module):
     """An input that may have a trend and seasons.
 
@@ -28,6 +37,8 @@ class TimeAxis(gpflow.Module):
     :param cyclic: whether only its phase matters, as for the number of a month.
     :param dated: whether it is in days since 1970.
     :param clock: [2, C], the times from which a local clock is ahead of UTC, and by how many days.
+    :param damped: whether its trend grows only as a logarithm beyond the record. Under a log link,
+        an exponential then becomes a power.
     """
 
     def __init__(
@@ -38,10 +49,11 @@ class TimeAxis(gpflow.Module):
         cyclic: bool = False,
         dated: bool = False,
         clock: np.ndarray | None = None,
+        damped: bool = False,
     ) -> None:
         super().__init__()
         self.column, self.trend, self.cyclic, self.dated = column, trend, cyclic, dated
-        self.periods = tuple(map(float, periods))
+        self.periods, self.damped = tuple(map(float, periods)), damped
         self.clock = state_variable(np.zeros((2, 1)) if clock is None else clock)
 
     @property
@@ -58,6 +70,13 @@ class TimeAxis(gpflow.Module):
             return times + self.clock[1, 0]
         changes = tf.searchsorted(self.clock[0, 1:], tf.reshape(times, [-1]), side="right")
         return times + tf.reshape(tf.gather(self.clock[1], changes), tf.shape(times))
+
+    def elapsed(self, standard: tf.Tensor) -> tf.Tensor:
+        """Standardised times, as the trend sees them."""
+        if not self.damped:
+            return standard
+        within = tf.clip_by_value(standard, -_HALF_RECORD, _HALF_RECORD)
+        return within + tf.asinh(standard - within)
 
     def phases(self, times: tf.Tensor) -> list[tf.Tensor]:
         """A point on the unit circle for each season, and then any flag for weekends."""
@@ -154,6 +173,9 @@ class Features(gpflow.Module):
         cyclic = {axis.column for axis in self.axes if axis.cyclic}
         return [d for d, count in enumerate(self.labels) if not (count or d in cyclic)]
 
+    def axis(self, column: int) -> TimeAxis:
+        return next(axis for axis in self.axes if axis.column == column)
+
     def make_room(self, counts: Sequence[int]) -> None:
         """Tell this many labels of each category apart, if that is more than before."""
         pairs = zip(self.labels, counts, strict=True)
@@ -226,6 +248,19 @@ class Coordinates:
             each[..., None] for axis in axes for each in axis.phases(self.X[..., axis.column])
         ]
         return tf.concat([self.smooth, *phases], -1)
+
+    def local(self, column: int) -> tf.Tensor:
+        """[..., N, 1], an axis's times by its local clock."""
+        return self.features.axis(column).local(self.X[..., column, None])
+
+    def elapsed(self, column: int) -> tf.Tensor:
+        """[..., N, 1]. See `TimeAxis.elapsed`. A user may give a slope to any other column too."""
+        standard = self.standard[..., column, None]
+        return (
+            self.features.axis(column).elapsed(standard)
+            if column in self.features.trends
+            else standard
+        )
 
     @property
     def _learnt(self) -> LearntInputs:

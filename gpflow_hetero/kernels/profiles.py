@@ -46,3 +46,8 @@ def squared_distances(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
 def log_cauchy(values: tf.Tensor) -> tf.Tensor:
     """The summed log density of standard Cauchy values, up to a constant."""
     return -tf.reduce_sum(tf.math.log1p(tf.square(values)))
+
+
+def matern12_between(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+    """The correlation [..., M, N] of a walk at times [..., M, 1] and [..., N, 1], in lengthscales."""
+    return tf.exp(-tf.abs(left - tf.linalg.matrix_transpose(right)))

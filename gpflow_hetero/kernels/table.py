@@ -21,7 +21,7 @@ from .linear import Linear
 from .profiles import log_cauchy
 from .season import Season
 from .smooth import Smooth
-from .term import Term
+from .term import EventTerm, Term
 from .trend import Bend, Slope, Walk
 
 _POOLING = 5.0
@@ -73,6 +73,20 @@ class TableKernel(CategoryMatern32):
 
     def K_diag(self, X: TensorType) -> tf.Tensor:
         return tf.add_n(TableStack([self]).diagonals(tf.convert_to_tensor(X)[None]))[0]
+
+    def rows_of_events(self, X: np.ndarray) -> np.ndarray:
+        """The last of the rows X that each of the terms' events touches.
+
+        :meta private:
+        """
+        terms = [term for term in self.terms if isinstance(term, EventTerm) and term.events]
+        found = [np.zeros(0, int)]
+        for term in terms:
+            own = X[:, self.active_dims].astype(gpflow.default_float())
+            latest = np.unique(-own[:, term.columns[0]], return_index=True)[1]
+            effects = term.effects(Coordinates(self.features, tf.constant(own[latest]), None))
+            found.append(latest[np.argmax(effects, axis=0)])
+        return np.concatenate(found)
 
     def check_terms(self, row: np.ndarray) -> None:
         """Try the user's terms on copies of one row, in the active columns.
@@ -207,7 +221,7 @@ class TableStack:
         rank = rows.X.shape.rank
         if self._kernels[0].growth is None:
             return tf.ones([1] * rank, rows.X.dtype)
-        time = rows.standard[..., self._features.trends[0], None]
+        time = rows.elapsed(self._features.trends[0])
         return tf.nn.softplus(math.log(math.e - 1) + _stacked(self._kernels, "growth", rank) * time)
 
 

@@ -126,3 +126,24 @@ class DotProductTerm(Term):
 
     def variance(self, points: tf.Tensor) -> Any:
         return tf.reduce_sum(tf.square(points), -1)
+
+
+class EventTerm(Term):
+    """Effects at a few times, which are found in the rows before the fit.
+
+    :meta private:
+    """
+
+    weight = 1.0
+
+    @property
+    @abc.abstractmethod
+    def events(self) -> Sequence[Any]:
+        """Those that were found. There is room for a fixed number."""
+
+    @abc.abstractmethod
+    def effects(self, rows: Coordinates) -> tf.Tensor:
+        """[..., N, room], the size of each event at the rows that it touches."""
+
+    def extra_points(self, label_counts: Sequence[int]) -> int:
+        return len(self.events)

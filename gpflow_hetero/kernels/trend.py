@@ -8,6 +8,7 @@ import tensorflow as tf
 from ..storage import saved
 from ..tables import InputSchema
 from .features import Coordinates
+from .profiles import matern12_between
 from .term import DotProductTerm, MaternTerm, Term
 
 # Saved models depend on this: the lengthscale of a trend, in standard deviations of its input.
@@ -22,9 +23,12 @@ class TrendTerm(Term):
 
 @saved()
 class Slope(TrendTerm, DotProductTerm):
-    """A constant slope."""
+    """A constant slope, which levels off beyond the record if its axis is `damped`."""
 
     kind = "slope"
+
+    def coordinates(self, rows: Coordinates) -> tf.Tensor:
+        return rows.elapsed(self.columns[0])
 
 
 @saved()
@@ -46,7 +50,7 @@ class Walk(TrendTerm):
     grows = is_local = True
 
     def covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
-        return tf.exp(tf.abs(left - tf.linalg.matrix_transpose(right)) / -_RECORD)
+        return matern12_between(left / _RECORD, right / _RECORD)
 
     def variance(self, points: tf.Tensor) -> Any:
         return 1.0

@@ -1,5 +1,7 @@
 """One kind of group, in which each label has its own offset or its own curve."""
 
+from collections.abc import Sequence
+
 import gpflow
 import numpy as np
 import pandas as pd
@@ -10,11 +12,13 @@ from ..core.gaps import is_unlabelled
 from ..core.level import matern32_between, whitened_features
 from ..core.members import Members
 from ..core.points import input_scales, winsorised
+from ..initialise.tiling import place_points
 from ..state import state_variable
 from ..storage import INTEGER, NUMERIC, OPTIONAL, saved
 from ..transforms import value_of
+from ..words import counted
 
-STARTING_SHAPE = {"curve_share": 0.5, "slope_share": 0.2, "pivots": 0.0}
+_STARTING_SHAPE = {"curve_share": 0.5, "slope_share": 0.2, "pivots": 0.0}
 
 
 @saved(
@@ -47,6 +51,9 @@ class Grouping(gpflow.Module):
     :ivar room: the most groups in any cell.
     """
 
+    # How many labels there can be, or zero for no limit.
+    most = 0
+
     def __init__(
         self,
         key: tuple[int, ...],
@@ -68,7 +75,7 @@ class Grouping(gpflow.Module):
         if columns:
             positive = gpflow.utilities.positive(lower=0.0)
             self.lengthscales = gpflow.Parameter(lengthscales, transform=positive)
-            curve, slope, pivot = STARTING_SHAPE.values()
+            curve, slope, pivot = _STARTING_SHAPE.values()
             self.curve_share = gpflow.Parameter(curve, transform=tfp.bijectors.Sigmoid())
             self.slope_share = gpflow.Parameter(slope, transform=tfp.bijectors.Sigmoid())
             self.pivots = gpflow.Parameter(np.full(len(columns), pivot))
@@ -82,6 +89,11 @@ class Grouping(gpflow.Module):
     def count(self) -> int:
         """Of the groups that have a label, which a stream's spare ones do not."""
         return int(np.sum(~is_unlabelled(self.labels.numpy())))
+
+    def title(self, names: Sequence[str]) -> str:
+        key, over = (" and ".join(names[d] for d in each) for each in (self.key, self.columns))
+        curves = f", each with a curve over {over}" if over else ""
+        return f"{counted(self.count, 'group')} of {key}{curves}"
 
     def locate(self, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Each row's group [N, 1], and its weight there, which is zero for an unknown label."""
@@ -140,9 +152,14 @@ class Grouping(gpflow.Module):
         own = X[:, self.columns]
         self.moments.assign([winsorised(own).mean(axis=0), input_scales(own)])
         self.lengthscales.assign(2 * input_scales(own))
-        for name, start in STARTING_SHAPE.items():
+        for name, start in _STARTING_SHAPE.items():
             if (parameter := getattr(self, name)).trainable:
                 parameter.assign(np.full(parameter.shape, start))
+
+    def placed(self, X: np.ndarray, groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Inducing points [G, M, len(columns)] for the rows of some groups, numbered from zero."""
+        scales = self.moments.numpy()[1]
+        return scales * place_points(X[:, self.columns] / scales, groups, self.Z.shape[1], rng)
 
     def _covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
         scale, share = value_of(self.lengthscales), value_of(self.curve_share)

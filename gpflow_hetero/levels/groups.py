@@ -10,12 +10,12 @@ from ..core.gaps import is_made_up, is_unlabelled, spare_labels
 from ..core.level import Level, padded_q
 from ..core.members import Members
 from ..core.variational import Whitened
-from ..initialise.tiling import place_points
+from ..state import state_variable
 from ..storage import OPTIONAL, saved
+from ..structure import copied
 from ..tables import InputSchema
 from ..transforms import value_of
-from ..words import counted
-from .grouping import STARTING_SHAPE, Grouping
+from .grouping import Grouping
 
 _STREAM_CURVE_POINTS = 8
 
@@ -73,12 +73,7 @@ class GroupLevel(Level):
         return tf.einsum("gq,gnm->qnm", self.deviations() ** 2, parts * self.groupings[0].alike(X))
 
     def titles(self, names: Sequence[str]) -> list[str]:
-        found = []
-        for each in self.groupings:
-            over = _joined(names, each.columns)
-            curves = f", each with a curve over {over}" if each.columns else ""
-            found.append(f"{counted(each.count, 'group')} of {_joined(names, each.key)}{curves}")
-        return found
+        return [each.title(names) for each in self.groupings]
 
     def variances(
         self, X: tf.Tensor, loadings: np.ndarray, names: Sequence[str]
@@ -156,9 +151,8 @@ class GroupLevel(Level):
         if not chosen.any():
             return
         present, own = np.unique(groups[chosen], return_inverse=True)
-        scales, rng = grouping.moments.numpy()[1], np.random.default_rng(0)
-        points, Z = everything[chosen][:, grouping.columns] / scales, grouping.Z.numpy()
-        Z[present] = scales * place_points(points, own, self.num_inducing, rng)
+        Z = grouping.Z.numpy()
+        Z[present] = grouping.placed(everything[chosen], own, np.random.default_rng(0))
         grouping.Z.assign(Z)
         mean, root = (array.numpy() for array in self.q())
         mean[present], root[present] = 0.0, np.eye(self.num_inducing)
@@ -172,15 +166,15 @@ def _joined(names: Sequence[str], columns: Sequence[int]) -> str:
 def _with_room(level: GroupLevel, groups: int, keep: bool) -> GroupLevel:
     """A copy of a level of one kind of group, with room for that many."""
     (old,), q = level.groupings, level.q()
+    groups = min(groups, old.most or groups)
     count = level.num_cells if keep else 0
     M = max(level.num_inducing, _STREAM_CURVE_POINTS if old.columns else 0)
     labels, Z = spare_labels(groups, len(old.key)), np.zeros((groups, M, len(old.columns)))
     labels[:count] = old.labels.numpy()[:count]
     Z[:count] = np.pad(old.Z, ((0, 0), (0, M - level.num_inducing), (0, 0)), "edge")[:count]
-    scales, cells = np.asarray(old.lengthscales), np.arange(groups)
-    new = Grouping(old.key, labels, old.columns, Z, scales, cells, old.moments.numpy())
-    for name in STARTING_SHAPE if old.columns else ():
-        getattr(new, name).assign(getattr(old, name))
+    new = copied(old)
+    new.labels, new.Z = state_variable(labels), state_variable(Z)
+    new.places = state_variable(np.c_[np.arange(groups), np.zeros(groups)])
     roomy = GroupLevel([new], level.W.numpy())
     roomy.assign_q(padded_q(Whitened(q.mean[:count], q.root[:count]), groups, M))
     _sort(roomy, labels)

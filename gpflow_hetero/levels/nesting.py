@@ -48,10 +48,10 @@ def survey_groups(
     X: np.ndarray, schema: InputSchema, groups: Groups, residuals: Residuals, numeric: Sequence[int]
 ) -> tuple[list[Kind], Residuals]:
     """Each kind of group, those with the fewest labels first, and what their means leave."""
-    kinds, labelled = [], {key: _labels(X, schema, key) for key in groups}
+    kinds, labelled = [], {key: labels_of(X, schema, key) for key in groups}
     for key in sorted(groups, key=lambda key: len(labelled[key][0])):
         (labels, own), over = labelled[key], groups[key]
-        residuals, spreads = _take_out(residuals, own)
+        residuals, spreads = take_out(residuals, own)
         if over is None:
             over = _curve_inputs(X, own, residuals, numeric)
             names = [schema.names[d] for d in over] or "no input"
@@ -143,7 +143,7 @@ def _curve_inputs(
     return tuple(d for d in best if scores[d] > _DEVIATIONS)
 
 
-def _labels(
+def labels_of(
     X: np.ndarray, schema: InputSchema, key: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The labels [C, len(key)] in lexical order, with any that a category lists, and each row's."""
@@ -170,7 +170,7 @@ def _count_points(X: np.ndarray, groups: np.ndarray, over: tuple[int, ...]) -> i
     return int(min(wanted, sizes.max()))
 
 
-def _take_out(residuals: Residuals, groups: np.ndarray) -> tuple[Residuals, np.ndarray]:
+def take_out(residuals: Residuals, groups: np.ndarray) -> tuple[Residuals, np.ndarray]:
     """The residuals less their groups' shrunken means, and the spread [T] of those means."""
     values, spreads = residuals.values.copy(), []
     for y, seen in zip(values.T, residuals.seen.T, strict=True):

@@ -1,6 +1,7 @@
 """How a noise varies between rows, and how heavy its tails are."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 
 import gpflow
 import numpy as np
@@ -11,14 +12,14 @@ from ..state import state_variable
 from ..storage import INTEGER, NUMERIC, saved
 from ..transforms import is_free, value_of
 
-_RAMPS = 6
+_RAMPS, _PEAKS = 6, 7  # A week has a peak for each day.
 _ROWS_AT_ONCE = 20_000
 _ENDS = 0.01, 0.99  # The quantiles of a number beyond which g is level.
 _LEVELS = np.array([0.0, 2.0, 4.0, 6.0])
 # The prior of the wider levels' log odds. A wider level adds less variance in all.
 _USUAL_ODDS, _SPREAD_OF_ODDS = -2.0 * _LEVELS[1:], 2.0
 _SPREAD_OF_SKEW = 0.5
-_ARRAYS = "starts", "widths", "means", "rises", "levels", "odds", "skew"
+_ARRAYS = "starts", "widths", "periods", "means", "rises", "levels", "odds", "skew"
 
 
 @saved(counts=[INTEGER], **dict.fromkeys(_ARRAYS, NUMERIC))
@@ -26,24 +27,27 @@ class NoiseProfile(gpflow.Module):
     """Multiplies a noise variance by exp(g(x) + one of a few levels).
 
     g is a sum of ramps, each in one input. A ramp rises from its start over its width, and then
-    stays level. One of width zero is raised at its start alone, which suits a label.
+    stays level. One of width zero is raised at its start alone, which suits a label. One that has
+    a period is a peak at its start, which falls to zero a width away and comes back in every cycle.
 
     :param X: rows, at whose quantiles the ramps go.
     :param labels: for each column its number of labels, zero for a number, or None to leave it out.
+    :param seasons: the periods of any columns.
     :ivar counts: the number of ramps in each column.
     :ivar odds: the log odds of each level against the first.
     :ivar skew: how far a level's centre moves as its standard deviation grows by one.
     """
 
-    def __init__(self, X: np.ndarray, labels: Sequence[int | None]) -> None:
+    def __init__(
+        self,
+        X: np.ndarray,
+        labels: Sequence[int | None],
+        seasons: Mapping[int, Sequence[float]] = {},
+    ) -> None:
         super().__init__()
-        self.counts = tuple(0 if count is None else int(count) or _RAMPS for count in labels)
-        starts, widths = [], []
-        for x, count, own in zip(X.T, self.counts, labels, strict=True):
-            knots = np.arange(count + 1) if own else np.quantile(x, np.linspace(*_ENDS, count + 1))
-            starts.append(knots[:-1])
-            widths.append(np.zeros(count) if own else np.diff(knots))
-        self.starts, self.widths = (state_variable(np.hstack(each)) for each in (starts, widths))
+        ramps = [_ramps_of(x, labels[d], seasons.get(d, ())) for d, x in enumerate(X.T)]
+        self.counts = tuple(map(len, ramps))
+        self.starts, self.widths, self.periods = map(state_variable, np.vstack(ramps).T)
         self.means = state_variable(np.mean(self._ramps(tf.constant(X, self.starts.dtype)), 0))
         self.rises = gpflow.Parameter(np.zeros(sum(self.counts)))
         self.levels, self.odds = state_variable(_LEVELS), gpflow.Parameter(_USUAL_ODDS)
@@ -100,4 +104,19 @@ class NoiseProfile(gpflow.Module):
         """[N, F], from 0 to 1."""
         offsets = tf.gather(X, self.columns, axis=-1) - self.starts
         ramps = tf.clip_by_value(tf.math.divide_no_nan(offsets, self.widths), 0.0, 1.0)
-        return tf.where(self.widths > 0.0, ramps, tf.cast(offsets == 0.0, X.dtype))
+        ramps = tf.where(self.widths > 0.0, ramps, tf.cast(offsets == 0.0, X.dtype))
+        offsets -= self.periods * tf.round(tf.math.divide_no_nan(offsets, self.periods))
+        peaks = tf.nn.relu(1.0 - tf.math.divide_no_nan(tf.abs(offsets), self.widths))
+        return tf.where(self.periods > 0.0, peaks, ramps)
+
+
+def _ramps_of(x: np.ndarray, labels: int | None, periods: Sequence[float]) -> np.ndarray:
+    """The start, the width and the period of each of a column's ramps, [F, 3]."""
+    ramps = [(label, 0.0, 0.0) for label in range(labels or 0)]
+    if labels == 0:
+        knots = np.quantile(x, np.linspace(*_ENDS, _RAMPS + 1))
+        ramps = [(start, end - start, 0.0) for start, end in itertools.pairwise(knots)]
+    for period in periods:
+        width = period / _PEAKS
+        ramps += [(k * width, width, period) for k in range(_PEAKS)]
+    return np.reshape(ramps, (-1, 3))

@@ -15,8 +15,10 @@ from ..core.batch import Rows
 from ..core.points import input_scales
 from ..core.view import SparseGP
 from ..initialise.warps import choose_warps, warped
+from ..kernels import TableKernel
 from ..kernels.features import Features
 from ..kernels.learnt import LearntInputs
+from ..kernels.term import EventTerm
 from ..likelihoods import OutputLikelihood
 from ..pooling.people import are_common
 from ..sites.pools import Census
@@ -119,6 +121,8 @@ def coarse_kernel(kernel: Any, points: np.ndarray, functions: Sequence[int] | No
     # Latents share their features, so each is started once.
     for features, columns in {each.features: each.active_dims for each in owners}.items():
         _start_from(features, points[:, columns])
+    for own in (each for each in parts if isinstance(each, TableKernel)):
+        own.terms = [t.inherited() if isinstance(t, EventTerm) else t for t in own.terms]
     return kernel
 
 

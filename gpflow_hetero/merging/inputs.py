@@ -39,6 +39,7 @@ def common_schema(modules: Titled) -> InputSchema:
             columns[name] = dataclasses.replace(
                 known,
                 group=known.group or column.group,
+                series=False,
                 ignored=known.ignored or column.ignored,
                 west=column.west if known.west is None else known.west,
             )

@@ -26,6 +26,7 @@ def _profile(state: State) -> None:
     inputs = max(np.count_nonzero(state["counts"]), 1)
     state["means"] = state_variable(np.zeros(state["rises"].shape))
     state["rises"] = gpflow.Parameter(np.asarray(state["rises"]) * inputs**0.5)
+    state["periods"] = state_variable(np.zeros(state["rises"].shape))
     state["skew"] = gpflow.Parameter(0.0)
     del state["ceiling"]
 
@@ -67,3 +68,4 @@ def _unordered(state: State) -> None:
 @migration(InputColumn, to=2)
 def _input_column(state: State) -> None:
     add_missing(state, group=False, ignored=False, west=None, flags=None)
+    add_missing(state, series=False, stamps=None)

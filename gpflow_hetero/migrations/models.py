@@ -4,7 +4,7 @@ import gpflow
 import numpy as np
 
 from ..core.pseudo_rows import Quadratics
-from ..kernels import Season, TableKernel
+from ..kernels import Season, TableKernel, TimeAxis
 from ..kernels.features import Features
 from ..kernels.table import usual_terms
 from ..likelihoods import Gaussian
@@ -85,6 +85,11 @@ def _output_site(state: State) -> None:
 @migration(Features, to=2)
 def _features(state: State) -> None:
     add_missing(state, learnt=None)
+
+
+@migration(TimeAxis, to=2)
+def _axis(state: State) -> None:
+    add_missing(state, damped=False)
 
 
 @migration(TableKernel, to=2)

@@ -176,6 +176,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         groups: Any = None,
         trend: Any = "auto",
         seasons: Any = "auto",
+        holidays: str | None = None,
         varying_noise: Any = "auto",
         keep_wild: bool = False,
         seed: int = 0,
@@ -210,6 +211,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
             detail=False if carry == "thesis" and is_auto(detail) else detail,
             trend=trend,
             seasons=seasons,
+            holidays=holidays,
             varying_noise=varying_noise,
             keep_wild=keep_wild,
             seed=seed,
@@ -462,7 +464,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
 
     def _take_cells(self, schema: InputSchema, levels: list[Level], slots: int | None) -> None:
         """:param slots: the most rows to hold, as the caller gave it."""
-        self._schema, self.levels = schema, levels
+        self._schema, self.levels = schema.closed(), levels
         self.held_rows = StreamRows(*self.as_sparse_gp().no_rows(), int(slots or USUAL_ROWS))
         self._add_cells()
         # The rows are the record of the noise, and need no sketch.
@@ -476,7 +478,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         """:param active: which of the inducing points are in use."""
         if levels and self.carry == "thesis":
             raise ValueError("The thesis's bound has no detail or groups. Leave out carry.")
-        self._schema = schema
+        self._schema = schema.closed()
         self.active.assign(active)
         for site in self.memories:
             site.sketch = None

@@ -172,6 +172,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         groups: Any = None,
         trend: Any = "auto",
         seasons: Any = "auto",
+        holidays: str | None = None,
         varying_noise: Any = "auto",
         keep_wild: bool = False,
         seed: int = 0,
@@ -198,12 +199,15 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         :param groups: inputs whose labels each get their own level, as in `["pupil", "teacher"]`,
             or their own curve, as in `{"patient": ["year"]}`. A tuple of names is one group,
             nested. A text or category input with over 50 labels becomes a group too, and so do
-            numbers that are ids, unless this is False.
+            numbers that are ids. Labels beside a date name the series of a panel. False stops all
+            three.
         :param trend: True, False, or the inputs that have a trend. "auto" gives one to a date
             where the data shows it.
         :param seasons: the periods of the date input, such as `["1D", "7D", "365.25D"]`, or those
             of any inputs, such as `{"month": [12]}`, or False. "auto" takes those of the three
             that the data shows, and True all that the record is long enough for.
+        :param holidays: the code of a country, such as "US", or of a part of one, such as "DE-BY".
+            Its public holidays and the days around them then get effects of their own.
         :param varying_noise: whether the noise of a `Gaussian` or `LogNormal` may vary between
             rows, and have heavy tails.
         :param keep_wild: take every value as real. By default a marker such as -999, or a value
@@ -217,6 +221,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             detail=detail,
             trend=trend,
             seasons=seasons,
+            holidays=holidays,
             varying_noise=varying_noise,
             keep_wild=keep_wild,
             seed=seed,

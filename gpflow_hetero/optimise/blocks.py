@@ -36,7 +36,10 @@ class Blocks:
         if len(X) > size:
             self._places = Places(gp, X)
             cells = (level.locate(tf.constant(X))[0][:, 0].numpy() for level in gp.levels)
-            self._cells = [np.unique(own, return_inverse=True)[1] for own in cells]
+            self._cells = [
+                (np.unique(own, return_inverse=True)[1], any(g.columns for g in level.groupings))
+                for own, level in zip(cells, gp.levels, strict=True)
+            ]
 
     def __call__(self) -> np.ndarray:
         N, size, rng = len(self._X), self._size, self._rng
@@ -49,11 +52,14 @@ class Blocks:
         count = max(size, int(size * (N / size) ** min(1.0, 1.5 * rng.random())))
         pool = (rng.integers(N) + np.arange(count)) % N
         if self._cells and self._count % 2:
-            cells = self._cells[self._count // 2 % len(self._cells)]
-            distances = rng.random(cells.max() + 1)[cells[pool]]
-        else:
-            offsets = self._points.take(pool, axis=0) - self._points[pool[0]]
-            distances = np.einsum("nd,nd->n", offsets, offsets)
+            cells, has_curves = self._cells[self._count // 2 % len(self._cells)]
+            # Curves show best where all the rows of a few groups lie side by side.
+            pool = np.arange(N) if has_curves else pool
+            ranks = rng.random(cells.max() + 1)[cells[pool]]
+            count = min(size * 2 ** rng.integers(4), N) if has_curves else size
+            pool = pool[np.argpartition(ranks, count - 1)[:count]]
+        offsets = self._points.take(pool, axis=0) - self._points[pool[0]]
+        distances = np.einsum("nd,nd->n", offsets, offsets)
         return pool[np.argpartition(distances, size - 1)[:size]]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from ..core.level import groupings_of
 from ..deviations import COST_OF_SPREAD
 from ..likelihoods import Gaussian
 from ..likelihoods.varying import VaryingGaussian
@@ -122,7 +123,8 @@ def _loadings(objective: Objective) -> Iterator[Any]:
 
 def _variances(objective: Objective) -> Iterator[Any]:
     """These may have to change by many orders of magnitude."""
-    for owner in (*objective.gp.prior().kernels.kernels, *objective.gp.outputs):
+    gp = objective.gp
+    for owner in (*gp.prior().kernels.kernels, *gp.outputs, *groupings_of(gp.levels)):
         yield from (getattr(owner, name, None) for name in ("variance", "weights"))
         if isinstance(owner, VaryingGaussian):
             yield owner.profile.odds

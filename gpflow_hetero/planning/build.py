@@ -186,14 +186,13 @@ def _spreads(kernels: list[Kernel], Z: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _rows_over_time(plan: Plan, metric: Metric, rng: np.random.Generator) -> np.ndarray:
-    """Rows that cover the seasons as well as the record, and hold both of its ends."""
+    """Rows that cover the seasons as well as the record, and hold its events and both its ends."""
     X, distinct = metric.rest.X, np.unique(metric.points, axis=0, return_index=True)[1]
     columns = plan.table.kernel_columns
     times = X[:, [columns[axis.column] for axis in plan.axes if axis.trend]]
-    rows = np.union1d(
-        rng.permutation(distinct)[:_CANDIDATES], [*times.argmin(0), *times.argmax(0)]
-    ).astype(int)
-    kernel = _default_kernel(plan, metric, np.sqrt(metric.points.shape[1]))
+    kernel: Any = _default_kernel(plan, metric, np.sqrt(metric.points.shape[1]))
+    wanted = [*times.argmin(0), *times.argmax(0), *kernel.rows_of_events(X)]
+    rows = np.union1d(rng.permutation(distinct)[:_CANDIDATES], wanted).astype(int)
     return rows[pivots(kernel, X[rows], min(plan.num_inducing, len(rows)))]
 
 

@@ -12,17 +12,19 @@ from ..initialise.identifiers import numbered_groups, without_row_numbers
 from ..initialise.metric import default_metric, time_columns
 from ..initialise.table import Table, read_table
 from ..initialise.telling_gaps import telling_gaps
-from ..kernels import Additive, Linear, Rough, Term, TimeAxis
+from ..kernels import Additive, Drift, Linear, Rough, Term, TimeAxis
 from ..kernels.table import usual_terms
 from ..likelihoods.heterogeneous import Outputs
 from ..structure import copied
 from ..tables.columns import listed_names
 from ..threads import one_blas_thread
+from .events import with_events_found
 from .levels import choose_levels, need_inducing_points
 from .options import ARGUMENTS, Options, is_auto
+from .panels import find_panel
 from .plan import Plan, is_classes, require_count
-from .points import POINTS_BESIDE_CELLS, USUAL_POINTS, count_points, warn_of_few_points
-from .time import time_axes
+from .points import USUAL_POINTS, count_points, points_beside_cells, warn_of_few_points
+from .time import plan_time
 from .varying_noise import vary_noise
 
 _MOST_DEFAULT_LATENTS, _MOST_CLASSES = 12, 40
@@ -57,6 +59,7 @@ def read_and_choose(
     with one_blas_thread():
         table = read_table(X, Y, outputs, shared, groups, asked.is_sample, kernels, asked.keep_wild)
         if kernels is None:
+            asked = dataclasses.replace(asked, finds_panels=groups is not False)
             table = _as_it_is_meant(table, asked, groups is not False)
         return choose(table, dataclasses.replace(asked, kernels=kernels))
 
@@ -77,7 +80,10 @@ def _as_it_is_meant(table: Table, options: Options, finds_groups: bool) -> Table
     schema = schema.flagging(telling_gaps(once._replace(schema=schema)))
     if schema != table.schema or not kept.all():
         table = table.read_as(schema).take(kept)
-    return table._replace(groups=table.groups | {(d,): None for d in ids})
+    table = table._replace(groups=table.groups | {(d,): None for d in ids})
+    if finds_groups and not options.is_sample and (panel := find_panel(table)):
+        return table._replace(schema=schema.replacing(panel.key, series=True))
+    return table
 
 
 def choose(table: Table, options: Options) -> Plan:
@@ -105,10 +111,12 @@ def choose(table: Table, options: Options) -> Plan:
         # An input whose phase alone matters gives a rough term nothing to compare.
         has_places = len(table.kernel_columns) > sum(axis.cyclic for axis in axes)
         terms = [*terms, *([Additive()] if linear else []), *([Rough()] if has_places else [])]
+        names = [table.schema.names[d] for d in table.kernel_columns]
+        terms += [Drift(names[a.column], p) for a in axes if not a.cyclic for p in a.periods]
     chosen = Plan(
         table,
         num_latents,
-        options.num_inducing or (POINTS_BESIDE_CELLS if exact else USUAL_POINTS),
+        options.num_inducing or (points_beside_cells(terms) if exact else USUAL_POINTS),
         tuple(terms),
         tuple(axes),
         kernels,
@@ -148,17 +156,20 @@ def _terms(table: Table, options: Options) -> tuple[Sequence[Term], Sequence[Tim
     """Those of the default kernel, with its axes, or none if the caller has replaced it."""
     if options.kernels is not None:
         trend, seasons = (not is_auto(each) and each for each in (options.trend, options.seasons))
-        if time_axes(table, trend, seasons, options.is_sample):
+        if plan_time(table, dataclasses.replace(options, trend=trend, seasons=seasons))[0]:
             raise ValueError(
-                "trend= and seasons= add terms to the default kernel, so they cannot go with "
-                "kernels=. Add a Linear or a Periodic kernel to your own."
+                "trend=, seasons= and holidays= add terms to the default kernel, so they cannot go "
+                "with kernels=. Add a Linear or a Periodic kernel to your own."
             )
         return [], []
     columns = [table.schema.columns[d] for d in table.kernel_columns]
     terms, axes = options.terms, options.axes
     if terms is None:
-        axes = time_axes(table, options.trend, options.seasons, options.is_sample)
+        axes, found = plan_time(table, options)
         terms = [term.renamed(lambda d: columns[d].name) for term in usual_terms(axes, True)]
+        terms += found
+    else:
+        terms = with_events_found(terms, axes, table)
     if len(time_columns(columns, axes)) == len(columns):
         terms = [term for term in terms if not isinstance(term, Linear)]
     return terms, axes

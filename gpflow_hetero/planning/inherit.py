@@ -14,6 +14,7 @@ from ..initialise.table import Table
 from ..kernels import CategoryMatern32, Linear, Smooth, TableKernel, Term, TimeAxis
 from ..kernels.features import DAY, WEEK, YEAR
 from ..kernels.table import table_kernels, time_terms
+from ..kernels.term import EventTerm
 from ..structure import averaged, copied, structure
 from ..tables import InputSchema
 from .options import Options
@@ -39,8 +40,13 @@ def plan_of(gp: SparseGP) -> Plan:
         return plan
     options = with_terms_of([(gp.schema, kernel)], table)
     plan = dataclasses.replace(plan, kernels=None, terms=options.terms or (), axes=options.axes)
-    own = [term for term in table_kernels(kernel)[0].terms if term.inherited() is None]
-    return dataclasses.replace(plan.adding(*own), exact=gp.cells is not None)
+    own = [
+        term.renamed(plan.kernel_inputs.__getitem__)
+        for term in table_kernels(kernel)[0].terms
+        if term.inherited() is None or isinstance(term, EventTerm)
+    ]
+    others = [term for term in plan.terms if not isinstance(term, EventTerm)]
+    return dataclasses.replace(plan, terms=(*others, *own), exact=gp.cells is not None)
 
 
 def like_model(gp: SparseGP, table: Table, keep_kernels: bool) -> Options:
@@ -118,7 +124,9 @@ def with_whole_record(options: Options, table: Table, spans: Sequence[np.ndarray
         rises = np.ptp(t) >= FEWEST_CYCLES * longest and shows_trend(t, possible, residuals)
         if new or rises:
             clock = own[0].clock.numpy() if own else None
-            added = TimeAxis(column, bool(rises), new, dated=True, clock=clock)
+            added = TimeAxis(
+                column, bool(rises), new, dated=True, clock=clock, damped=table.has_links
+            )
             axes = [axis for axis in axes if axis not in own] + [_joined(column, [*own, added])]
     axes.sort(key=lambda axis: axis.column)
     of_time = [t.renamed(lambda d: table.schema.names[columns[d]]) for t in time_terms(axes)]
@@ -154,4 +162,5 @@ def _joined(column: int, axes: Sequence[TimeAxis]) -> TimeAxis:
         axes[0].dated,
         # Sources in different time zones have only UTC in common.
         clocks[0] if all(np.array_equal(clock, clocks[0]) for clock in clocks) else None,
+        any(axis.damped for axis in axes),
     )

@@ -17,10 +17,13 @@ from ..initialise.spaces import find_spaces, space_of
 from ..initialise.table import Table
 from ..kernels import TimeAxis
 from ..levels.cells import CellLevel
-from ..levels.nesting import group_levels, survey_groups
+from ..levels.groups import GroupLevel
+from ..levels.nesting import group_levels, labels_of, survey_groups, take_out
+from ..levels.series import Series
 from ..tables.columns import listed_names
 from .loadings import starting_loadings
 from .options import Options, is_auto
+from .panels import find_panel, series_of
 from .points import is_short
 
 logger = logging.getLogger(__name__)
@@ -33,15 +36,17 @@ _LEAST_SPREAD = 0.1  # Of a function's spread, that a level starts with.
 def choose_levels(
     table: Table, options: Options, num_latents: int, axes: Sequence[TimeAxis] = ()
 ) -> list[Level]:
-    """Those of the groups, and then of the detail.
+    """Those of the groups and of a panel, and then of the detail.
 
     Exact cells resolve most detail better than levels do. So where a model may have them, the
-    search for detail only counts if it finds a map or a long series. A stream always has them.
+    search for detail only counts if it finds a map or a long series that has no dates. A stream
+    always has them.
     """
     X, schema, seed, rng = table.X, table.schema, options.seed, np.random.default_rng(options.seed)
     numeric = [d for d in table.kernel_columns if d not in schema.category_positions]
     named = _read_detail(options.detail, table)
-    if not (table.groups or named or named is None):
+    panel = find_panel(table) if options.finds_panels else None
+    if not (table.groups or panel or named or named is None):
         return []
     inputs = [d for d in range(X.shape[1]) if d not in schema.group_positions]
     residuals = table.residuals(inputs, axes)
@@ -51,16 +56,22 @@ def choose_levels(
             table, residuals, spreads, num_latents, None if options.independent else rng
         )
 
-    kinds, residuals = survey_groups(X, schema, table.groups, residuals, numeric)
+    groups = {key: over for key, over in table.groups.items() if not panel or key != panel.key}
+    kinds, residuals = survey_groups(X, schema, groups, residuals, numeric)
     # A stream cannot tell which groups will stay within others, so none share a level.
     families = [[kind] for kind in kinds] if options.is_sample else [kinds]
     levels: list[Level] = [
         level for each in families for level in group_levels(X, each, loadings, num_latents, seed)
     ]
+    if panel:
+        own = take_out(table.residuals([], axes), labels_of(X, schema, panel.key)[1])[1]
+        series = series_of(panel, table, options, axes, num_latents)
+        levels.append(GroupLevel([series], loadings(own)))
 
     may_have_cells = options.allows_cells and not need_inducing_points(levels)
     if named is None and (
-        is_short(table, axes, num_latents) or (may_have_cells and options.is_sample)
+        is_short(table, axes, num_latents)
+        or (may_have_cells and (options.is_sample or any(axis.dated for axis in axes)))
     ):
         spaces = []
     elif named is None and may_have_cells:
@@ -87,7 +98,7 @@ def choose_levels(
 
 def need_inducing_points(levels: Sequence[Level]) -> bool:
     """Whether any has detail or curves. Those fit better and sooner without exact cells."""
-    curves = (each.columns for each in groupings_of(levels))
+    curves = (each.columns for each in groupings_of(levels) if not isinstance(each, Series))
     return any(level.detail_columns for level in levels) or any(curves)
 
 

@@ -18,6 +18,7 @@ class Options:
     :ivar is_sample: whether the rows are the first of a stream, which will go on.
     :ivar is_pilot: whether the rows only stand in for the data, and so have no finer structure.
     :ivar is_sparse: whether any detail must go into levels, and not into exact cells.
+    :ivar finds_panels: whether labels beside a date get series of their own.
     """
 
     num_latent_gps: int | None = None
@@ -27,6 +28,7 @@ class Options:
     detail: Any = "auto"
     trend: Any = "auto"
     seasons: Any = "auto"
+    holidays: str | None = None
     varying_noise: Any = "auto"
     keep_wild: bool = False
     seed: int = 0
@@ -35,6 +37,7 @@ class Options:
     is_sample: bool = False
     is_pilot: bool = False
     is_sparse: bool = False
+    finds_panels: bool = False
 
     def __post_init__(self) -> None:
         for name in ("num_latent_gps", "num_inducing"):
@@ -62,7 +65,7 @@ class Options:
         return is_open and not self.is_sparse
 
 
-_INTERNAL = {"terms", "axes", "is_sample", "is_pilot", "is_sparse"}
+_INTERNAL = {"terms", "axes", "is_sample", "is_pilot", "is_sparse", "finds_panels"}
 ARGUMENTS = {field.name for field in fields(Options)} - _INTERNAL
 
 

@@ -9,7 +9,8 @@ from ..core.points import distinct_rows, spread_rows
 from ..initialise.metric import plain_metric, search
 from ..initialise.resolution import POINTS
 from ..initialise.table import Table
-from ..kernels import TimeAxis
+from ..kernels import Term, TimeAxis
+from ..kernels.term import EventTerm
 from ..warning import FitWarning, warn
 from .plan import Plan
 
@@ -46,6 +47,12 @@ def count_points(plan: Plan, is_pilot: bool) -> int:
         if has_use and _are_worth_it(table, points, fewer, more, np.random.default_rng(0)):
             return _MOST_FOR_ONE
     return count
+
+
+def points_beside_cells(terms: Sequence[Term]) -> int:
+    """An event's effect passes from one cell to another only through a point of its own."""
+    events = sum(len(term.events) for term in terms if isinstance(term, EventTerm))
+    return POINTS_BESIDE_CELLS + _POINTS_STEP * (events // _POINTS_STEP)
 
 
 def warn_of_few_points(plan: Plan) -> None:

@@ -11,21 +11,28 @@ import pandas as pd
 from ..initialise.periodicity import shows_season, shows_trend
 from ..initialise.residuals import Residuals
 from ..initialise.table import Table
+from ..kernels import Term, WorkingDays
 from ..kernels.features import DAY, WEEK, YEAR, TimeAxis
 from ..likelihoods import OutputLikelihood
 from ..tables.clocks import clock_of, has_several_zones
 from ..tables.columns import listed_names, quote
 from ..tables.durations import duration_in_days
 from ..warning import DataWarning, UsageWarning, warn
-from .options import is_auto
+from .events import Timeline, find_events, without_shocks
+from .holidays import calendar_of
+from .options import Options, is_auto
 
 logger = logging.getLogger(__name__)
 
 FEWEST_CYCLES = 1.5
 
 
-def time_axes(table: Table, trend: Any, seasons: Any, is_sample: bool) -> list[TimeAxis]:
-    """:param is_sample: whether the record will go on. It then gets all that it may show."""
+def plan_time(table: Table, options: Options) -> tuple[list[TimeAxis], list[Term]]:
+    """The axes, and the terms of their calendars and shocks, which name their inputs.
+
+    A record that will go on gets all that it may come to show.
+    """
+    trend, seasons, is_sample = options.trend, options.seasons, options.is_sample
     schema, columns = table.schema, table.kernel_columns
     numeric = [d for d in columns if d not in schema.category_positions]
     dates = [d for d in numeric if schema.columns[d].kind == "datetime"]
@@ -40,15 +47,29 @@ def time_axes(table: Table, trend: Any, seasons: Any, is_sample: bool) -> list[T
     running = sorted({*dates, *(periods or ())} - phases)
     trends = _read_trend(trend, table, running, numeric, phases)
     times = sorted({*dates, *(periods or ()), *(trends or ())})
-    if not times or (periods == {} and trends == []):
-        return []
+    calendar = calendar_of(options.holidays)
+    if options.holidays is not None and not dates:
+        raise ValueError(
+            f"holidays= needs an input of dates, and none of {quote(schema.names)} is one. "
+            "Convert it with pd.to_datetime."
+        )
+    if not times or (periods == {} and trends == [] and options.holidays is None):
+        return [], []
 
-    residuals, axes = _evidence(table, [d for d in columns if d not in times]), []
+    everything, axes, terms = _evidence(table, [d for d in columns if d not in times]), [], []
     for d in times:
         name, t = schema.names[d], table.X[:, d]
         clock = clock_of(table.dates[name]) if d in dates else None
-        if clock is not None:
-            t = t + clock[1, np.searchsorted(clock[0, 1:], t, side="right")]
+        cyclic = d in phases and d not in (trends or ())
+        bare = TimeAxis(
+            columns.index(d), False, (periods or {}).get(d, ()), cyclic, d in dates, clock
+        )
+        timeline = Timeline.of(table, bare)
+        has_days = d in dates and (periods != {} or options.holidays is not None)
+        has_shocks = not cyclic and (trends is None or d in trends)
+        events = find_events(timeline, calendar if has_days else None, has_shocks)
+        # A shock would hide the seasons, and pass for a trend.
+        t, residuals = timeline.local, without_shocks(everything, t, events)
         possible = [p for p in (DAY, WEEK, YEAR) if d in dates and can_show(t, p)]
         if periods is not None:
             own = periods.get(d, [])
@@ -57,6 +78,8 @@ def time_axes(table: Table, trend: Any, seasons: Any, is_sample: bool) -> list[T
             own = [p for p in (DAY, WEEK, YEAR) if d in dates and _is_dense(t, p)]
         else:
             own = [p for p in possible if seasons is True or shows_season(t, p, residuals)]
+            # A weekend may change only the shape of the day, which the test cannot see.
+            own = [p for p in possible if p in own or (p == WEEK and DAY in own)]
         if DAY in own and d in dates and has_several_zones(table.dates[name]):
             warn(
                 f"Input {name!r} has several offsets from UTC, and its daily season follows only "
@@ -64,25 +87,34 @@ def time_axes(table: Table, trend: Any, seasons: Any, is_sample: bool) -> list[T
                 ".dt.tz_convert('Europe/Paris').",
                 DataWarning,
             )
-        cyclic = d in phases and d not in (trends or ())
         # A season that the record does not repeat could pass for its trend.
         repeated = [p for p in sorted({*own, *possible}) if can_show(t, p)]
         if trends is None:
             rises = not cyclic and (is_sample or bool(shows_trend(t, repeated, residuals)))
         else:
             rises = d in trends
-        if rises or own:
-            axes.append(TimeAxis(columns.index(d), rises, own, cyclic, d in dates, clock))
-            found = ["a trend"] if rises else []
-            found += [f"a {axes[-1].name_of(p)}" for p in own]
-            logger.info("Input %r gets %s.", name, " and ".join(found))
+        found: list[Term] = [term for term in events if term.events or is_sample]
+        if rises or own or found:
+            axes.append(
+                TimeAxis(columns.index(d), rises, own, cyclic, d in dates, clock, table.has_links)
+            )
+            parts = ["a trend"] * rises + [f"a {axes[-1].name_of(p)}" for p in own]
+            logger.info(
+                "Input %r gets %s.", name, " and ".join(parts + [f.title(schema) for f in found])
+            )
+            terms += [WorkingDays(name)] * (has_days and _is_monthly(t)) + found
     if seasons is True and not any(axis.periods for axis in axes):
         raise ValueError(
             "seasons=True needs a date input that covers a day, a week or a year at least "
             f"{FEWEST_CYCLES} times. Name the periods, as in seasons=['365.25D'] or "
             "seasons={'month': [12]}."
         )
-    return axes
+    return axes, terms
+
+
+def _is_monthly(t: np.ndarray) -> bool:
+    steps = np.diff(np.unique(t))
+    return bool(len(steps) and 27 < steps.min() <= np.median(steps) < 32)
 
 
 def _evidence(table: Table, others: list[int]) -> Residuals:

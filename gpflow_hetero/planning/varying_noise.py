@@ -51,4 +51,5 @@ def _profile(table: Table, axes: Sequence[TimeAxis], X: np.ndarray) -> NoiseProf
         None if each.group or each.kind == "datetime" or d in trends else len(each.labels)
         for d, each in enumerate(table.schema.columns)
     ]
-    return NoiseProfile(X[:: 1 + len(X) // _ROWS_FOR_RAMPS], labels)
+    seasons = {table.kernel_columns[axis.column]: axis.periods for axis in axes if not axis.cyclic}
+    return NoiseProfile(X[:: 1 + len(X) // _ROWS_FOR_RAMPS], labels, seasons)

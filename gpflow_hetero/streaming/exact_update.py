@@ -7,9 +7,13 @@ import tensorflow as tf
 
 from ..core.batch import Batch
 from ..core.copies import originals
+from ..core.level import groupings_of
 from ..core.marginals import Conditional
 from ..core.sites import Sites
+from ..initialise.table import Table
+from ..kernels import Shocks, SpecialDays
 from ..planning.build import pivots
+from ..planning.events import Timeline
 from ..sites.from_rows import observed_row_sites
 from . import local_steps
 from .absorb import fold_rows
@@ -58,7 +62,9 @@ class ExactUpdate(Update):
         unsolved = float(store.unsolved) + (added := self.batch.weight.sum())
         self._unsolved = unsolved / (np.sum(store.weight) + added)
         is_routine = not (self.is_due or self.trainer.max_steps) and self._unsolved <= _UNSOLVED
-        self._adds = is_routine and cells.num_cells > 1
+        # A series' points must follow its latest rows.
+        has_curves = any(each.columns for each in groupings_of(gp.levels))
+        self._adds = is_routine and cells.num_cells > 1 and not has_curves
         store.unsolved.assign(self._adds * unsolved)
         if self._adds:
             return
@@ -69,6 +75,7 @@ class ExactUpdate(Update):
         old, new = np.split(kept, [len(X) - len(self.batch.X)])
         store.keep(old)
         self.batch = self.batch.take(new)
+        self.is_due |= not filtering and _has_other_shocks(gp, X[kept], Y[kept])
         # Fresh values need a whole fit.
         self._is_restarted = self.is_due and self.trainer.max_steps is None
         if self._is_restarted:
@@ -77,6 +84,8 @@ class ExactUpdate(Update):
             restart_levels(gp, X)
         else:
             _follow_time(gp, X)
+        for level in gp.levels:
+            level.follow(X, X)
 
     def _brings_a_class(self) -> bool:
         """Whether it has more rows of some class than all the past."""
@@ -146,8 +155,30 @@ def _without_cells(gp: StreamGP, rows: Sites) -> Sites:
     return rows._replace(centre=centre[..., None], slope=kept @ slope, precision=precision)
 
 
+def _has_other_shocks(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> bool:
+    """Whether these rows show more steps and bursts than the kernel has, or fewer."""
+    kernel = gp.model.kernel.kernels[0]
+    for term in (each for each in kernel.terms if isinstance(each, Shocks)):
+        axis, table = (
+            kernel.features.axis(term.columns[0]),
+            Table.of(X, Y, gp.schema, gp.likelihood),
+        )
+        timeline = Timeline.of(table, axis)
+        for days in (
+            t for t in kernel.terms if isinstance(t, SpecialDays) and t.columns == term.columns
+        ):
+            timeline = timeline.without(days)
+        found = timeline.shock_term().events
+        if sorted(s.start > -np.inf for s in found) != sorted(
+            s.start > -np.inf for s in term.events
+        ):
+            return True
+    return False
+
+
 def _follow_time(gp: StreamGP, X: np.ndarray) -> None:
     if not gp.time_axes():
         return
-    X, count = X[:: -1 - len(X) // _CANDIDATES], gp.model.q_mu.shape[0]
-    move_points(gp, X[pivots(gp.model.kernel.kernels[0], X, min(count, len(X)))])
+    kernel, count = gp.model.kernel.kernels[0], gp.model.q_mu.shape[0]
+    X = np.vstack([X[:: -1 - len(X) // _CANDIDATES], X[kernel.rows_of_events(X)]])
+    move_points(gp, X[pivots(kernel, X, min(count, len(X)))])

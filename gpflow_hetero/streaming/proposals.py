@@ -12,6 +12,7 @@ from ..core.tensors import as_default_float
 from ..initialise.proposal import proposal_for
 from ..initialise.table import Table
 from ..initialise.tallies import Tally
+from ..levels.series import Series
 from ..likelihoods import Gaussian
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..planning.choose import choose
@@ -78,9 +79,16 @@ def better_plan(gp: StreamGP, batch: Rows, positions: list[int]) -> Plan | None:
 def plan_like(gp: Any, likelihood: HeterogeneousLikelihood, rows: Rows, **given: Any) -> Plan:
     """For a stream of those rows that has a model's terms, points and groups."""
     groups: Any = {tuple(each.key): () for each in groupings_of(gp.levels)}
+    groups = {key: () for key in groups if {*key} <= {*gp.schema.group_positions}}
     table = Table.of(*rows, gp.schema, likelihood)._replace(groups=groups)
     options = with_terms_of([(gp.schema, gp.model.kernel)], table, linear=True)
-    usual = {"detail": "auto", "is_sample": True, "num_inducing": gp.model.q_mu.shape[0]}
+    has_series = any(isinstance(each, Series) for each in groupings_of(gp.levels))
+    usual = {
+        "finds_panels": has_series,
+        "detail": "auto",
+        "is_sample": True,
+        "num_inducing": gp.model.q_mu.shape[0],
+    }
     return choose(table, dataclasses.replace(options, **usual | given))
 
 

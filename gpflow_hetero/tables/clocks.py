@@ -22,6 +22,13 @@ def has_several_zones(column: pd.Series) -> bool:
     return len({str(time.tzinfo) for time in times if hasattr(time, "tzinfo")}) > 1
 
 
+def end_of_month(column: pd.Series) -> str | None:
+    """ "start" or "end", if every time is on that day of its month by the local clock."""
+    times = pd.to_datetime(as_days(column.dropna()), unit="D", utc=True).round("s")
+    times = times.tz_convert(zone_of(column) or "UTC")
+    return "start" if (times.day == 1).all() else "end" if times.is_month_end.all() else None
+
+
 def clock_of(column: pd.Series) -> np.ndarray | None:
     """[2, C]: the times at which the column's zone changes its offset from UTC, and each offset.
 

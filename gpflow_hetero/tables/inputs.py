@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from ..storage import FLAG, OPTIONAL, saved
 from ..warning import DataWarning, warn
-from .clocks import zone_of
+from .clocks import end_of_month, zone_of
 from .columns import (
     bare_values,
     default_names,
@@ -45,6 +45,8 @@ class Encoded(np.ndarray):
     ignored=FLAG,
     west=OPTIONAL,
     flags=str | None,
+    series=FLAG,
+    stamps=str | None,
 )
 @dataclass(frozen=True)
 class InputColumn:
@@ -58,6 +60,8 @@ class InputColumn:
     :ivar ignored: whether it only numbers the rows, and so is read as zero.
     :ivar west: for a longitude whose seam has been moved, the least value.
     :ivar flags: if the user does not give this column, the one whose gaps it marks.
+    :ivar series: whether it names the series of a panel. An unknown label is then a new series.
+    :ivar stamps: "start" or "end", if every date was at that end of its month.
     """
 
     name: str
@@ -68,6 +72,8 @@ class InputColumn:
     ignored: bool = False
     west: float | None = None
     flags: str | None = None
+    series: bool = field(default=False, compare=False)
+    stamps: str | None = field(default=None, compare=False)
 
     def encode(self, values: Any) -> np.ndarray:
         """Some values that a user named, such as labels or dates."""
@@ -162,6 +168,10 @@ class InputSchema:
         )
         return replace(self, columns=tuple(columns))
 
+    def closed(self) -> "InputSchema":
+        """For a stream, which could not learn a new series whose label is not a group's."""
+        return self.replacing(range(len(self.columns)), series=False)
+
     def flagging(self, names: Iterable[str]) -> "InputSchema":
         flags = (InputColumn(flag_name(name), flags=name) for name in names)
         return replace(self, columns=(*self.columns, *flags))
@@ -249,8 +259,8 @@ class InputSchema:
         for d in self.category_positions:
             column = self.columns[d]
             bad = ~(np.isnan(X[:, d]) | np.isin(X[:, d], np.arange(len(column.labels))))
-            bad &= ~(column.group & ((X[:, d] < 0) | (WITHHELD in column.labels)))
-            if bad.any():
+            bad &= ~((column.group or column.series) & (X[:, d] < 0))
+            if bad.any() and not (column.group and WITHHELD in column.labels):
                 raise ValueError(
                     f"{input_title(column.name)} has {first_bad(pd.Series(X[:, d]), bad)}. In a "
                     f"numeric array it must hold the codes 0 to {len(column.labels) - 1}, which "
@@ -272,7 +282,8 @@ def _describe(name: str, values: pd.Series, names: Collection[str]) -> InputColu
     if content in ("text", "category"):
         return InputColumn(name, "category", labels_of(values, input_title(name)))
     if content == "datetime":
-        return InputColumn(name, "datetime", zoned=zone_of(values) is not None)
+        stamps = end_of_month(values) if values.nunique() > 2 else None
+        return InputColumn(name, "datetime", zoned=zone_of(values) is not None, stamps=stamps)
     return InputColumn(name, west=western_edge(name, as_numbers(values), names))
 
 
@@ -325,7 +336,7 @@ def _encode_labels(values: pd.Series, column: InputColumn, title: str) -> np.nda
             DataWarning,
         )
         return np.where(unknown, code_of[WITHHELD], codes)
-    if unknown.any() and not column.group:
+    if unknown.any() and not (column.group or column.series):
         raise ValueError(
             f"{title} has the unknown label {first_bad(values, unknown)}. The model knows "
             f"{quote(labels)}. Correct or drop such rows, or build the model from a category "
@@ -354,6 +365,13 @@ def _encode_datetimes(values: pd.Series, column: InputColumn, title: str) -> np.
         raise ValueError(
             f"{title} has {now} time zone, but had {then} when the model was built, so it is "
             "unclear what moments it means. Set or drop the zone with .dt.tz_localize."
+        )
+    if column.stamps and (given := end_of_month(values)) not in (None, column.stamps):
+        moved = "- pd.offsets.MonthBegin()" if given == "end" else "+ pd.offsets.MonthEnd()"
+        raise ValueError(
+            f"{title} has dates at the {given} of each month, but the model learnt from dates at the "
+            f"{column.stamps}. So each would be taken for the month next to its own. Date them "
+            f"alike. For monthly rows that is: column {moved}"
         )
     return as_days(values)
 

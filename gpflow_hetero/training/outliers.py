@@ -1,12 +1,12 @@
 """Values that are wild for their inputs, though their column alone would not show it.
 
 A Gaussian's noise discounts them by itself. Any other likelihood would bend to meet one, so its far
-values are held out of the fit, which then judges them.
+values are held out of the fit, which then judges them. So are a record's far last values.
 """
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,14 @@ import tensorflow as tf
 from ..core.batch import Batch, Rows
 from ..core.view import SparseGP
 from ..initialise.residuals import per_unit
+from ..initialise.table import Table
 from ..kernels.table import table_kernels
 from ..likelihoods import Gaussian
 from ..likelihoods.varying import WILD_CHANCE, VaryingGaussian, is_wild
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.exact import ExactOptimiser
 from ..optimise.steps import Step
+from ..planning.events import Timeline
 from ..tables.wild import Cell, listed_cells
 from .gaps import train_with_gaps
 
@@ -44,13 +46,16 @@ def train_robustly(
         observe(step, commit)
 
     suspects = _suspects(gp, X, Y)
+    for p, rows in _last_suspects(gp, X, Y):
+        suspects[p] = np.union1d(suspects.get(p, rows), rows)
     rest = Y.copy() if suspects else Y
     for p, rows in suspects.items():
         rest[rows, p] = np.nan
     X, last = train_with_gaps(gp, optimiser, data._replace(Y=rest), gaps, settings, count)
     data, cleared = data._replace(X=X, Y=rest), 0
     for p, rows in suspects.items():
-        chances = gp.predictives(tf.constant(X[rows]))[p].log_prob(Y[rows, p], censoring=1)
+        predictive = gp.predictives(tf.constant(X[rows]))[p]
+        chances = np.minimum(*(predictive.log_prob(Y[rows, p], censoring=s) for s in (1, -1)))
         real = rows[chances > math.log(WILD_CHANCE)]
         rest[real, p], cleared = Y[real, p], cleared + len(real)
     if cleared:
@@ -73,6 +78,23 @@ def _suspects(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> dict[int, np.ndarra
             if far.any() and output.has_tails:
                 found[p] = rows[far]
     return found
+
+
+def _last_suspects(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Outputs, and any last rows of their records that are far off, as a part-filled day is.
+
+    Nothing comes after those, so any likelihood would let them bend the trend.
+    """
+    if getattr(gp.model, "wild", None) is None or isinstance(Y, np.memmap):
+        return
+    for axis in (each for each in gp.time_axes().values() if not each.cyclic):
+        table = Table.of(X, Y, gp.schema, gp.likelihood)
+        t = X[:, table.kernel_columns[axis.column]]
+        for p, shocks in enumerate(Timeline.of(table, axis).shocks()):
+            output, starts = gp.outputs[p], [s.start for s in shocks if s.end == np.inf]
+            is_number = output.kind in ("continuous", "count") and not output.censoring_columns
+            if starts and is_number and output.has_tails:
+                yield p, np.flatnonzero((t >= min(starts)) & ~np.isnan(Y[:, p]))
 
 
 def outliers(gp: SparseGP, data: Rows, kept: np.ndarray, rows: pd.Index) -> tuple[Cell, ...]:

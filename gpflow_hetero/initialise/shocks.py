@@ -1,0 +1,100 @@
+"""Finding the steps and the bursts of a record.
+
+A shock stands apart from everything else of its kind in the record. So a series whose nature is
+to jump about has none, and its intervals go on allowing for jumps.
+"""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import signal
+
+from ..kernels.features import DAY, YEAR
+from ..kernels.shocks import MOST_SHOCKS, Shock
+from .record import Record, robust_spread, running_median
+
+_DEVIATIONS, _GAP = 5.0, 1.5
+# In distinct times. A shorter stretch is left to the likelihood, as wild values.
+SHORTEST, _USUAL_WINDOW = 3, 15
+_LONGEST_BURST = 0.25  # Of the record.
+
+
+def find_shocks(record: Record, periods: Sequence[float]) -> list[Shock]:
+    """With signed sizes. A last stretch that is too short for a step ends at infinity."""
+    # Too few years are in most records for a median of each of their days.
+    times, y = record.without_seasons([p for p in periods if p < YEAR or record.step > 6])
+    T, per_day = len(y), round(DAY / record.step) if DAY in periods else 0
+    k = int(np.clip(T // 12, SHORTEST, max(_USUAL_WINDOW, per_day)))
+    y = y - np.arange(T) * np.median(y[k:] - y[:-k]) / k
+    level, edges, found = running_median(y, 2 * k + 1), np.append(times, np.inf), []
+    for start, end, size in _far_runs(y - level, robust_spread(np.diff(y)) / np.sqrt(2)):
+        if end - start >= SHORTEST:
+            is_step = end == T
+            found.append(
+                Shock(
+                    *((-np.inf, edges[start], -size) if is_step else (*edges[[start, end]], size))
+                )
+            )
+        elif end == T or end == T - 1:
+            found.append(Shock(edges[start], np.inf, size))
+        y[start:end] = level[start:end]
+    found += _paired([(times[at], size) for at, size in _steps(y, k)], np.ptp(times))
+    if YEAR in periods:
+        found = [a for a in found if not any(_recurs(a, b, k * record.step) for b in found)]
+    return found
+
+
+def _far_runs(errors: np.ndarray, noise: float) -> list[tuple[int, int, float]]:
+    """The start, the end and the mean of those runs of errors that stand apart."""
+    sides = np.sign(errors) * (np.abs(errors) > noise * _DEVIATIONS / 2)
+    bounds = np.flatnonzero(np.diff(sides, prepend=0, append=0))
+    runs = [(a, b, errors[a:b].mean()) for a, b in itertools.pairwise(bounds) if sides[a]]
+    heights = np.array([np.abs(errors[a:b]).max() for a, b, _ in runs])
+    # Where most values are equal, as among rare sales, the others are no faults.
+    return [runs[n] for n in _standing_apart(heights, noise)] if noise > 1e-9 else []
+
+
+def _steps(y: np.ndarray, k: int) -> list[tuple[int, float]]:
+    """Where the mean of the next k values stands apart from that of the last k, and by how much."""
+    sums, at = np.append(0, y.cumsum()), np.arange(SHORTEST, len(y) - SHORTEST + 1)
+    before, after = np.minimum(at, k), np.minimum(len(y) - at, k)
+    rises = (sums[at + after] - sums[at]) / after - (sums[at] - sums[at - before]) / before
+    scores = rises / np.sqrt(1 / before + 1 / after)
+    peaks = signal.find_peaks(np.pad(np.abs(scores), 1), distance=k + 1)[0] - 1
+    # A step raises the scores all round it, which would hide it in a short record.
+    others = np.abs(at - at[np.abs(scores).argmax()]) >= k
+    apart = peaks[_standing_apart(np.abs(scores[peaks]), robust_spread(scores[others]))]
+    return [(at[n], rises[n]) for n in np.sort(apart)]
+
+
+def _standing_apart(heights: np.ndarray, noise: float) -> np.ndarray:
+    """The positions of the few that are far above the noise, and well above all the others."""
+    order = np.argsort(-heights)
+    ranked = np.append(heights[order], 0.0)[: MOST_SHOCKS + 1]
+    is_gap = ranked[:-1] > np.maximum(_DEVIATIONS * noise + 1e-6, _GAP * ranked[1:])
+    return order[: np.flatnonzero(is_gap).max(initial=-1) + 1]
+
+
+def _paired(steps: list[tuple[float, float]], length: float) -> list[Shock]:
+    """A step that is soon undone is a burst."""
+    found = []
+    while steps:
+        (time, rise), *steps = steps
+        end, fall = steps[0] if steps else (np.inf, 0.0)
+        if end - time < _LONGEST_BURST * length and abs(rise + fall) < abs(rise - fall) / 4:
+            found.append(Shock(time, end, (rise - fall) / 2))
+            del steps[0]
+        else:
+            found.append(Shock(-np.inf, time, -rise))
+    return found
+
+
+def _recurs(a: Shock, b: Shock, slack: float) -> bool:
+    """Whether they are alike and whole years apart, and so belong to the season."""
+    if not np.isfinite(apart := abs(a.end - b.end)):
+        return False
+    is_alike = 0.5 < a.size / b.size < 2 and np.isinf(a.start) == np.isinf(b.start)
+    return bool(
+        is_alike and apart > YEAR / 2 and abs(apart - YEAR * round(apart / YEAR)) < min(slack, 20)
+    )

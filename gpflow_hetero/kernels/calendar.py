@@ -1,0 +1,133 @@
+"""The terms for the calendar: special days, and the working days of a month."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+
+from ..state import state_variable
+from ..storage import NUMERIC, saved
+from ..tables import InputSchema
+from ..words import counted
+from .dates import FIRST_HOLIDAY, MONTH_STARTS, Calendar, month_of, weekday_of
+from .features import DAY, Coordinates
+from .profiles import matern32_profile, squared_distances
+from .term import EventTerm, Term
+
+MOST_DAYS = 96
+
+
+class SpecialDay(NamedTuple):
+    """The days on which one of the `Calendar.fields` and the weekday both lie within limits.
+
+    :ivar size: about how far they differ from other days, in the output's spreads.
+    """
+
+    field: int
+    least: int
+    most: int
+    first_weekday: int = 0
+    last_weekday: int = 6
+    size: float = 1.0
+
+
+def effects_on(days: tf.Tensor, calendar: Calendar, table: tf.Tensor) -> tf.Tensor:
+    """[..., E], for a `table` [E, 6] of special days."""
+    field, least, most, first, last, size = tf.unstack(table, 6, axis=1)
+    values = tf.gather(calendar.fields(days), tf.cast(field, tf.int32), axis=-1)
+    weekday = weekday_of(days)[..., None]
+    inside = (least <= values) & (values <= most) & (first <= weekday) & (weekday <= last)
+    return size * tf.cast(inside, days.dtype)
+
+
+@saved(calendar=Calendar, table=NUMERIC)
+class Almanac(gpflow.Module):
+    """Some special days. It keeps them apart from their term, whose arrays latents would stack."""
+
+    def __init__(self, calendar: Calendar, days: Sequence[SpecialDay]) -> None:
+        super().__init__()
+        table = np.zeros((MOST_DAYS, len(SpecialDay._fields)))
+        table[: len(days)] = np.reshape(days, (-1, table.shape[1]))
+        self.calendar, self.table = calendar, state_variable(table)
+
+
+@saved(almanac=Almanac)
+class SpecialDays(EventTerm):
+    """An effect for each of some days of the month, days of the year and holidays.
+
+    Beside a daily season, half of each effect may change with the time of day.
+    """
+
+    kind = "calendar"
+
+    def __init__(self, column: Any, calendar: Calendar, days: Sequence[SpecialDay] = ()) -> None:
+        super().__init__(column)
+        self.almanac = Almanac(calendar, days)
+
+    @property
+    def events(self) -> list[SpecialDay]:
+        rows = self.almanac.table.numpy().tolist()
+        return [SpecialDay._make([*map(int, row[:-1]), row[-1]]) for row in rows if row[-1]]
+
+    def effects(self, rows: Coordinates) -> tf.Tensor:
+        days = tf.stop_gradient(tf.floor(rows.local(self.columns[0])[..., 0]))
+        return effects_on(days, self.almanac.calendar, self.almanac.table)
+
+    def coordinates(self, rows: Coordinates) -> tf.Tensor:
+        if DAY not in rows.features.axis(self.columns[0]).periods:
+            return self.effects(rows)
+        angle = 2 * math.pi * rows.local(self.columns[0])
+        return tf.concat([self.effects(rows), 2.0 * tf.cos(angle), 2.0 * tf.sin(angle)], -1)
+
+    def covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+        shared = tf.matmul(left[..., :MOST_DAYS], right[..., :MOST_DAYS], transpose_b=True)
+        if left.shape[-1] == MOST_DAYS:
+            return shared
+        apart = squared_distances(left[..., MOST_DAYS:], right[..., MOST_DAYS:])
+        return shared * (1.0 + matern32_profile(apart)) / 2
+
+    def variance(self, points: tf.Tensor) -> Any:
+        return tf.reduce_sum(tf.square(points[..., :MOST_DAYS]), -1)
+
+    def inherited(self) -> "SpecialDays":
+        """They are found again in the merged rows. Their sizes could give rows away."""
+        return SpecialDays(self.columns[0], self.almanac.calendar)
+
+    def title(self, schema: InputSchema) -> str:
+        holidays = sum(day.field >= FIRST_HOLIDAY for day in self.events)
+        if not self.events:
+            return "room for special days"
+        return counted(len(self.events), "special day") + (
+            f" ({holidays} at holidays)" if holidays else ""
+        )
+
+
+@saved()
+class WorkingDays(Term):
+    """For monthly totals: how many of each weekday a month has, and any leap day."""
+
+    kind = "working days"
+    weight = 0.01
+    grows = may_vanish = True
+
+    def coordinates(self, rows: Coordinates) -> tf.Tensor:
+        table = tf.constant(_days_of_months(), rows.X.dtype)
+        return tf.gather(table, month_of(rows.local(self.columns[0])[..., 0]))
+
+    def covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+        return tf.matmul(left, right, transpose_b=True)
+
+    def title(self, schema: InputSchema) -> str:
+        return "each month's working days"
+
+
+def _days_of_months() -> np.ndarray:
+    """A row for each month: its surplus of each weekday, of weekend days, and of days."""
+    lengths = np.diff(MONTH_STARTS)[:, None]
+    surplus = 1.0 * ((np.arange(7) - weekday_of(MONTH_STARTS[:-1, None])) % 7 < lengths - 28)
+    surplus -= surplus.mean(axis=1, keepdims=True)
+    leap = np.where(lengths < 30, lengths - 28.25, 0.0)
+    return np.hstack([0.5 * surplus, surplus[:, 5:].sum(axis=1, keepdims=True), 1.5 * leap])

@@ -1,0 +1,119 @@
+"""The shocks and the special days of a table's record, as terms of the default kernel."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+
+from ..initialise.record import records
+from ..initialise.residuals import Residuals
+from ..initialise.shocks import find_shocks
+from ..initialise.special_days import find_special_days
+from ..initialise.table import Table
+from ..kernels import Shocks, SpecialDays, Term, TimeAxis
+from ..kernels.calendar import MOST_DAYS, SpecialDay, effects_on
+from ..kernels.dates import Calendar
+from ..kernels.features import DAY, WEEK, YEAR
+from ..kernels.shocks import MOST_SHOCKS, Shock
+from ..kernels.term import EventTerm
+
+
+class Timeline(NamedTuple):
+    """A table's times in one input, and its values [N, P] less what other inputs and groups add."""
+
+    name: str
+    t: np.ndarray
+    local: np.ndarray
+    values: np.ndarray
+    periods: Sequence[float]
+
+    @classmethod
+    def of(cls, table: Table, axis: TimeAxis) -> "Timeline":
+        d = table.kernel_columns[axis.column]
+        if table.gaps is not None:
+            table = table.take(~table.gaps[:, d])
+        kinds = [column.kind for column in table.schema.columns]
+        others = [c for c in table.kernel_columns if c != d and kinds[c] != "datetime"]
+        residuals, t = table.residuals(others), table.X[:, d]
+        first = np.searchsorted(residuals.outputs, range(table.Y.shape[1]))
+        values = pd.DataFrame(np.where(residuals.seen, residuals.values, np.nan)[:, first])
+        for group in table.schema.group_positions:
+            values -= values.groupby(table.X[:, group]).transform("mean")
+        local = axis.local(tf.constant(t, axis.clock.dtype)).numpy().astype(float)
+        periods = {*axis.periods, *((DAY, WEEK, YEAR) if axis.dated else ())}
+        return cls(table.schema.names[d], t, local, values.to_numpy(), sorted(periods))
+
+    def special_days(self, calendar: Calendar) -> SpecialDays:
+        found: dict[SpecialDay, float] = {}
+        for record in records(np.floor(self.local), self.values):
+            for day in find_special_days(record, calendar):
+                key = day._replace(size=1.0)
+                found[key] = max(found.get(key, 0.0), day.size)
+        days = [day._replace(size=size) for day, size in found.items()]
+        return SpecialDays(self.name, calendar, days[:MOST_DAYS])
+
+    def without(self, term: SpecialDays) -> "Timeline":
+        """With gaps on the special days that are rare enough to pass for shocks."""
+        days, rows = np.unique(np.floor(self.local), return_inverse=True)
+        table = term.almanac.table
+        inside = (
+            effects_on(tf.constant(days, table.dtype), term.almanac.calendar, table).numpy() > 0
+        )
+        is_special = inside[:, inside.mean(axis=0) < 0.02].any(axis=1)[rows]
+        return self._replace(values=np.where(is_special[:, None], np.nan, self.values))
+
+    def shocks(self) -> Iterator[list[Shock]]:
+        """Those of each output in turn. See `find_shocks`."""
+        for values in self.values.T:
+            yield [
+                s
+                for own in records(self.t, values[:, None])
+                for s in find_shocks(own, self.periods)
+            ]
+
+    def shock_term(self) -> Shocks:
+        found: dict[tuple[float, float], float] = {}
+        for start, end, size in (shock for own in self.shocks() for shock in own):
+            if end < np.inf:
+                found[start, end] = max(found.get((start, end), 0.0), abs(size))
+        largest = sorted(found, key=found.__getitem__, reverse=True)[:MOST_SHOCKS]
+        return Shocks(self.name, [Shock(*span, found[span]) for span in sorted(largest)])
+
+
+def find_events(timeline: Timeline, calendar: Calendar | None, has_shocks: bool) -> list[EventTerm]:
+    """:param calendar: None if no special days are wanted."""
+    found: list[EventTerm] = []
+    if calendar is not None:
+        found.append(days := timeline.special_days(calendar))
+        timeline = timeline.without(days)
+    return [*found, timeline.shock_term()] if has_shocks else found
+
+
+def without_shocks(residuals: Residuals, t: np.ndarray, terms: Iterable[EventTerm]) -> Residuals:
+    """Without the rows of bursts, and less the mean of each stretch between steps."""
+    shocks = [shock for term in terms if isinstance(term, Shocks) for shock in term.events]
+    if not shocks:
+        return residuals
+    seen = residuals.seen.copy()
+    for start, end, _ in (shock for shock in shocks if shock.start > -np.inf):
+        seen[(start <= t) & (t < end)] = False
+    values = pd.DataFrame(np.where(seen, residuals.values, np.nan))
+    stretches = sum((t < shock.end for shock in shocks if shock.start == -np.inf), 0 * t)
+    values -= values.groupby(stretches).transform("mean")
+    return residuals._replace(values=values.fillna(0.0).to_numpy(), seen=seen)
+
+
+def with_events_found(terms: Iterable[Term], axes: Sequence[TimeAxis], table: Table) -> list[Term]:
+    """Terms that come from other models, with the shocks and special days of these rows."""
+    terms = list(terms)
+    for axis in axes:
+        name = table.schema.names[table.kernel_columns[axis.column]]
+        own = [term for term in terms if isinstance(term, EventTerm) and term.columns == (name,)]
+        if own:
+            calendars = [term.almanac.calendar for term in own if isinstance(term, SpecialDays)]
+            calendar = max(calendars, key=lambda each: len(each.names), default=None)
+            found = find_events(Timeline.of(table, axis), calendar, len(own) > len(calendars))
+            terms = [term for term in terms if term not in own] + found
+    return terms
