@@ -13,7 +13,11 @@ from . import publishing, running
 MODULES = {
     "strong": ["strong_signals", "every_split"],
     "scoreboard": ["scoreboard", "new_strong_tables", "wide_table"],
-    "defaults": ["small_tables", "series", "years_ahead"],
+    "small_tables": ["small_tables"],
+    "forecasts": [
+        *("series", "spoilt_series", "further_records", "house_sales", "trains"),
+        *("many_series", "years_ahead"),
+    ],
     "calibration": ["calibration"],
     "robustness": ["awkward"],
     "amounts": ["amounts"],

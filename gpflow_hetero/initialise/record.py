@@ -21,7 +21,7 @@ class Record(NamedTuple):
         return float(np.median(np.diff(self.times)))
 
     def without_seasons(self, periods: Sequence[float]) -> "Record":
-        """Less the median at the same phase of nearby cycles, for the longest period that allows."""
+        """Less the median at the same phase of nearby cycles, in the longest period that can."""
         for period in sorted(periods, reverse=True):
             phases = round(period / self.step)
             if 1 < phases <= len(self.times) / _FEWEST_CYCLES:

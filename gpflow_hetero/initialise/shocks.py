@@ -30,13 +30,9 @@ def find_shocks(record: Record, periods: Sequence[float]) -> list[Shock]:
     level, edges, found = running_median(y, 2 * k + 1), np.append(times, np.inf), []
     for start, end, size in _far_runs(y - level, robust_spread(np.diff(y)) / np.sqrt(2)):
         if end - start >= SHORTEST:
-            is_step = end == T
-            found.append(
-                Shock(
-                    *((-np.inf, edges[start], -size) if is_step else (*edges[[start, end]], size))
-                )
-            )
-        elif end == T or end == T - 1:
+            burst, step = Shock(edges[start], edges[end], size), Shock(-np.inf, edges[start], -size)
+            found.append(step if end == T else burst)
+        elif end >= T - 1:
             found.append(Shock(edges[start], np.inf, size))
         y[start:end] = level[start:end]
     found += _paired([(times[at], size) for at, size in _steps(y, k)], np.ptp(times))
@@ -94,7 +90,7 @@ def _recurs(a: Shock, b: Shock, slack: float) -> bool:
     """Whether they are alike and whole years apart, and so belong to the season."""
     if not np.isfinite(apart := abs(a.end - b.end)):
         return False
-    is_alike = 0.5 < a.size / b.size < 2 and np.isinf(a.start) == np.isinf(b.start)
+    is_alike = 0.5 < a.size / b.size < 2 and a.is_step == b.is_step
     return bool(
         is_alike and apart > YEAR / 2 and abs(apart - YEAR * round(apart / YEAR)) < min(slack, 20)
     )

@@ -93,16 +93,14 @@ class SpecialDays(EventTerm):
         return tf.reduce_sum(tf.square(points[..., :MOST_DAYS]), -1)
 
     def inherited(self) -> "SpecialDays":
-        """They are found again in the merged rows. Their sizes could give rows away."""
         return SpecialDays(self.columns[0], self.almanac.calendar)
 
     def title(self, schema: InputSchema) -> str:
-        holidays = sum(day.field >= FIRST_HOLIDAY for day in self.events)
         if not self.events:
             return "room for special days"
-        return counted(len(self.events), "special day") + (
-            f" ({holidays} at holidays)" if holidays else ""
-        )
+        holidays = sum(day.field >= FIRST_HOLIDAY for day in self.events)
+        among = f" ({holidays} at holidays)" if holidays else ""
+        return counted(len(self.events), "special day") + among
 
 
 @saved()

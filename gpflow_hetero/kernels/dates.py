@@ -49,9 +49,8 @@ class Calendar(gpflow.Module):
             return found
         moved = tf.cast(days[..., None], tf.float64) + _APART * np.arange(len(self.names))
         nearest = _positions((self.holidays[1:] + self.holidays[:-1]) / 2, moved)
-        return tf.concat(
-            [found, tf.cast(moved - tf.gather(self.holidays, nearest), days.dtype)], -1
-        )
+        since = tf.cast(moved - tf.gather(self.holidays, nearest), days.dtype)
+        return tf.concat([found, since], -1)
 
 
 def _positions(edges: tf.Tensor, values: tf.Tensor) -> tf.Tensor:

@@ -255,12 +255,8 @@ class Coordinates:
 
     def elapsed(self, column: int) -> tf.Tensor:
         """[..., N, 1]. See `TimeAxis.elapsed`. A user may give a slope to any other column too."""
-        standard = self.standard[..., column, None]
-        return (
-            self.features.axis(column).elapsed(standard)
-            if column in self.features.trends
-            else standard
-        )
+        standard, is_axis = self.standard[..., column, None], column in self.features.trends
+        return self.features.axis(column).elapsed(standard) if is_axis else standard
 
     @property
     def _learnt(self) -> LearntInputs:

@@ -49,5 +49,5 @@ def log_cauchy(values: tf.Tensor) -> tf.Tensor:
 
 
 def matern12_between(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
-    """The correlation [..., M, N] of a walk at times [..., M, 1] and [..., N, 1], in lengthscales."""
+    """A walk's correlation [..., M, N] at times [..., M, 1] and [..., N, 1], in lengthscales."""
     return tf.exp(-tf.abs(left - tf.linalg.matrix_transpose(right)))

@@ -27,6 +27,10 @@ class Shock(NamedTuple):
     end: float
     size: float
 
+    @property
+    def is_step(self) -> bool:
+        return self.start == -np.inf
+
 
 @saved(starts=NUMERIC, ends=NUMERIC, sizes=NUMERIC)
 class Shocks(EventTerm):
@@ -71,16 +75,13 @@ class Shocks(EventTerm):
         return tf.reduce_sum(tf.square(points[..., :-1]), -1)
 
     def inherited(self) -> "Shocks":
-        """They are found again in the merged rows. Their dates and sizes could give rows away."""
         return Shocks(self.columns[0])
 
     def title(self, schema: InputSchema) -> str:
         column, found = schema.columns[schema.names.index(self.columns[0])], []
-        for start, end, _ in sorted(self.events, key=lambda shock: shock.end):
-            first, last = column.decode(np.array([start if start > -np.inf else end, end])).astype(
-                str
-            )
+        for shock in sorted(self.events, key=lambda shock: shock.end):
+            times = column.decode(np.array(shock[shock.is_step : 2])).astype(str)
             found.append(
-                f"a burst from {first} until {last}" if start > -np.inf else f"a step at {last}"
+                ("a step at {}" if shock.is_step else "a burst from {} until {}").format(*times)
             )
         return listed(found) if found else "room for steps and bursts"

@@ -82,7 +82,7 @@ class TableKernel(CategoryMatern32):
         terms = [term for term in self.terms if isinstance(term, EventTerm) and term.events]
         found = [np.zeros(0, int)]
         for term in terms:
-            own = X[:, self.active_dims].astype(gpflow.default_float())
+            own: np.ndarray = X[:, self.active_dims].astype(gpflow.default_float())
             latest = np.unique(-own[:, term.columns[0]], return_index=True)[1]
             effects = term.effects(Coordinates(self.features, tf.constant(own[latest]), None))
             found.append(latest[np.argmax(effects, axis=0)])

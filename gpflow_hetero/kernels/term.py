@@ -145,5 +145,9 @@ class EventTerm(Term):
     def effects(self, rows: Coordinates) -> tf.Tensor:
         """[..., N, room], the size of each event at the rows that it touches."""
 
+    @abc.abstractmethod
+    def inherited(self) -> "EventTerm":
+        """Without its events, which could give rows away. They are found again in the new rows."""
+
     def extra_points(self, label_counts: Sequence[int]) -> int:
         return len(self.events)

@@ -73,23 +73,16 @@ class Series(Grouping):
         return np.array(found)[..., None]
 
     def _covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
-        weights, (short, long, *reaches) = (
-            value_of(self.weights),
-            tf.unstack(value_of(self.reaches)),
-        )
+        short, long, *reaches = tf.unstack(value_of(self.reaches))
         a, b = ((times - self.moments[0]) / self.moments[1] for times in (left, right))
-        parts, lasting = (
-            [1.0, matern12_between(a / short, b / short)],
-            matern12_between(a / long, b / long),
-        )
+        parts = [1.0, matern12_between(a / short, b / short)]
         if self.axis.trend:
-            parts += [
-                tf.matmul(self.axis.elapsed(a), self.axis.elapsed(b), transpose_b=True),
-                lasting,
-            ]
+            parts.append(tf.matmul(self.axis.elapsed(a), self.axis.elapsed(b), transpose_b=True))
+            parts.append(matern12_between(a / long, b / long))
         phases = [tf.concat(self.axis.phases(times) or [times], -1) for times in (left, right)]
         for k, reach in enumerate(reaches):
             circles = (each[..., 2 * k : 2 * k + 2] / reach for each in phases)
             parts.append(matern32_between(*circles))
+        weights = value_of(self.weights)
         shares = tf.unstack(weights / tf.reduce_sum(weights))
         return sum(share * part for share, part in zip(shares, parts, strict=True))

@@ -112,7 +112,7 @@ class NoiseProfile(gpflow.Module):
 
 def _ramps_of(x: np.ndarray, labels: int | None, periods: Sequence[float]) -> np.ndarray:
     """The start, the width and the period of each of a column's ramps, [F, 3]."""
-    ramps = [(label, 0.0, 0.0) for label in range(labels or 0)]
+    ramps = [(float(label), 0.0, 0.0) for label in range(labels or 0)]
     if labels == 0:
         knots = np.quantile(x, np.linspace(*_ENDS, _RAMPS + 1))
         ramps = [(start, end - start, 0.0) for start, end in itertools.pairwise(knots)]

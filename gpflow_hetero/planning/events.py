@@ -12,7 +12,7 @@ from ..initialise.residuals import Residuals
 from ..initialise.shocks import find_shocks
 from ..initialise.special_days import find_special_days
 from ..initialise.table import Table
-from ..kernels import Shocks, SpecialDays, Term, TimeAxis
+from ..kernels import Shocks, SpecialDays, TableKernel, Term, TimeAxis
 from ..kernels.calendar import MOST_DAYS, SpecialDay, effects_on
 from ..kernels.dates import Calendar
 from ..kernels.features import DAY, WEEK, YEAR
@@ -57,21 +57,16 @@ class Timeline(NamedTuple):
     def without(self, term: SpecialDays) -> "Timeline":
         """With gaps on the special days that are rare enough to pass for shocks."""
         days, rows = np.unique(np.floor(self.local), return_inverse=True)
-        table = term.almanac.table
-        inside = (
-            effects_on(tf.constant(days, table.dtype), term.almanac.calendar, table).numpy() > 0
-        )
+        calendar, table = term.almanac.calendar, term.almanac.table
+        inside = effects_on(tf.constant(days, table.dtype), calendar, table).numpy() > 0
         is_special = inside[:, inside.mean(axis=0) < 0.02].any(axis=1)[rows]
         return self._replace(values=np.where(is_special[:, None], np.nan, self.values))
 
     def shocks(self) -> Iterator[list[Shock]]:
         """Those of each output in turn. See `find_shocks`."""
         for values in self.values.T:
-            yield [
-                s
-                for own in records(self.t, values[:, None])
-                for s in find_shocks(own, self.periods)
-            ]
+            record = next(records(self.t, values[:, None]), None)
+            yield find_shocks(record, self.periods) if record else []
 
     def shock_term(self) -> Shocks:
         found: dict[tuple[float, float], float] = {}
@@ -97,10 +92,10 @@ def without_shocks(residuals: Residuals, t: np.ndarray, terms: Iterable[EventTer
     if not shocks:
         return residuals
     seen = residuals.seen.copy()
-    for start, end, _ in (shock for shock in shocks if shock.start > -np.inf):
+    for start, end, _ in (shock for shock in shocks if not shock.is_step):
         seen[(start <= t) & (t < end)] = False
     values = pd.DataFrame(np.where(seen, residuals.values, np.nan))
-    stretches = sum((t < shock.end for shock in shocks if shock.start == -np.inf), 0 * t)
+    stretches = sum((t < shock.end for shock in shocks if shock.is_step), 0 * t)
     values -= values.groupby(stretches).transform("mean")
     return residuals._replace(values=values.fillna(0.0).to_numpy(), seen=seen)
 
@@ -117,3 +112,16 @@ def with_events_found(terms: Iterable[Term], axes: Sequence[TimeAxis], table: Ta
             found = find_events(Timeline.of(table, axis), calendar, len(own) > len(calendars))
             terms = [term for term in terms if term not in own] + found
     return terms
+
+
+def shows_other_shocks(kernel: TableKernel, table: Table) -> bool:
+    """Whether the rows show more steps or bursts than the kernel has, or fewer."""
+    for term in (each for each in kernel.terms if isinstance(each, Shocks)):
+        timeline = Timeline.of(table, kernel.features.axis(term.columns[0]))
+        for days in kernel.terms:
+            if isinstance(days, SpecialDays) and days.columns == term.columns:
+                timeline = timeline.without(days)
+        old, new = (sorted(s.is_step for s in t.events) for t in (term, timeline.shock_term()))
+        if old != new:
+            return True
+    return False

@@ -39,14 +39,9 @@ def _codes(place: str) -> tuple[str, str | None]:
         known = {code: code for code in countries}
         known |= {name.upper(): code for name, code, *_ in holidays.registry.COUNTRIES.values()}
         near = difflib.get_close_matches(country.upper(), known, 5, 0.4)
-        raise ValueError(
-            f"holidays names {place!r}, which is no country's code. "
-            + (
-                f"Did you mean {quote(list(dict.fromkeys(known[n] for n in near)))}?"
-                if near
-                else "Give one such as 'US'."
-            )
-        )
+        codes = list(dict.fromkeys(known[name] for name in near))
+        advice = f"Did you mean {quote(codes)}?" if codes else "Give one such as 'US'."
+        raise ValueError(f"holidays names {place!r}, which is no country's code. {advice}")
     parts = {code.upper(): code for code in countries[country.upper()]}
     if part and part.upper() not in parts:
         near = difflib.get_close_matches(part.upper(), parts, len(parts) or 1, 0.0)

@@ -67,10 +67,8 @@ def series_of(panel: Panel, table: Table, options: Options, axes: Any, latents: 
     affordable = np.sqrt(_NUMBERS_HELD / (len(labels) * latents))
     points = int(min(longest, np.clip(affordable, _FEWEST_POINTS, _MOST_POINTS)))
     most = int(np.prod([schema.label_counts[c] for c in key]))
-    series, (present, own) = (
-        Series(key, labels, axis, points, most),
-        np.unique(groups, return_inverse=True),
-    )
+    series = Series(key, labels, axis, points, most)
+    present, own = np.unique(groups, return_inverse=True)
     series.restart(X)
     # A listed label that has no rows yet borrows the points of another.
     Z = np.resize(placed := series.placed(X, own, np.random.default_rng(0)), series.Z.shape)

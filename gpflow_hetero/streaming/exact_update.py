@@ -11,9 +11,8 @@ from ..core.level import groupings_of
 from ..core.marginals import Conditional
 from ..core.sites import Sites
 from ..initialise.table import Table
-from ..kernels import Shocks, SpecialDays
 from ..planning.build import pivots
-from ..planning.events import Timeline
+from ..planning.events import shows_other_shocks
 from ..sites.from_rows import observed_row_sites
 from . import local_steps
 from .absorb import fold_rows
@@ -75,7 +74,9 @@ class ExactUpdate(Update):
         old, new = np.split(kept, [len(X) - len(self.batch.X)])
         store.keep(old)
         self.batch = self.batch.take(new)
-        self.is_due |= not filtering and _has_other_shocks(gp, X[kept], Y[kept])
+        if not (filtering or self.is_due):
+            table = Table.of(X[kept], Y[kept], gp.schema, gp.likelihood)
+            self.is_due = shows_other_shocks(gp.model.kernel.kernels[0], table)
         # Fresh values need a whole fit.
         self._is_restarted = self.is_due and self.trainer.max_steps is None
         if self._is_restarted:
@@ -153,27 +154,6 @@ def _without_cells(gp: StreamGP, rows: Sites) -> Sites:
     kept = np.linalg.inv(np.eye(len(W)) + precision @ missed)
     precision = (kept @ precision)[:, :, None, :, None]
     return rows._replace(centre=centre[..., None], slope=kept @ slope, precision=precision)
-
-
-def _has_other_shocks(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> bool:
-    """Whether these rows show more steps and bursts than the kernel has, or fewer."""
-    kernel = gp.model.kernel.kernels[0]
-    for term in (each for each in kernel.terms if isinstance(each, Shocks)):
-        axis, table = (
-            kernel.features.axis(term.columns[0]),
-            Table.of(X, Y, gp.schema, gp.likelihood),
-        )
-        timeline = Timeline.of(table, axis)
-        for days in (
-            t for t in kernel.terms if isinstance(t, SpecialDays) and t.columns == term.columns
-        ):
-            timeline = timeline.without(days)
-        found = timeline.shock_term().events
-        if sorted(s.start > -np.inf for s in found) != sorted(
-            s.start > -np.inf for s in term.events
-        ):
-            return True
-    return False
 
 
 def _follow_time(gp: StreamGP, X: np.ndarray) -> None:

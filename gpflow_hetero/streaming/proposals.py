@@ -82,13 +82,8 @@ def plan_like(gp: Any, likelihood: HeterogeneousLikelihood, rows: Rows, **given:
     groups = {key: () for key in groups if {*key} <= {*gp.schema.group_positions}}
     table = Table.of(*rows, gp.schema, likelihood)._replace(groups=groups)
     options = with_terms_of([(gp.schema, gp.model.kernel)], table, linear=True)
-    has_series = any(isinstance(each, Series) for each in groupings_of(gp.levels))
-    usual = {
-        "finds_panels": has_series,
-        "detail": "auto",
-        "is_sample": True,
-        "num_inducing": gp.model.q_mu.shape[0],
-    }
+    usual = {"detail": "auto", "is_sample": True, "num_inducing": gp.model.q_mu.shape[0]}
+    usual["finds_panels"] = any(isinstance(each, Series) for each in groupings_of(gp.levels))
     return choose(table, dataclasses.replace(options, **usual | given))
 
 

@@ -23,7 +23,7 @@ def has_several_zones(column: pd.Series) -> bool:
 
 
 def end_of_month(column: pd.Series) -> str | None:
-    """ "start" or "end", if every time is on that day of its month by the local clock."""
+    """Either "start" or "end", if every time is on that day of its month by the local clock."""
     times = pd.to_datetime(as_days(column.dropna()), unit="D", utc=True).round("s")
     times = times.tz_convert(zone_of(column) or "UTC")
     return "start" if (times.day == 1).all() else "end" if times.is_month_end.all() else None

@@ -369,9 +369,9 @@ def _encode_datetimes(values: pd.Series, column: InputColumn, title: str) -> np.
     if column.stamps and (given := end_of_month(values)) not in (None, column.stamps):
         moved = "- pd.offsets.MonthBegin()" if given == "end" else "+ pd.offsets.MonthEnd()"
         raise ValueError(
-            f"{title} has dates at the {given} of each month, but the model learnt from dates at the "
-            f"{column.stamps}. So each would be taken for the month next to its own. Date them "
-            f"alike. For monthly rows that is: column {moved}"
+            f"{title} has dates at the {given} of each month, but the model learnt from dates "
+            f"at the {column.stamps}. So each would be taken for the month next to its own. Date "
+            f"them alike. For monthly rows that is: column {moved}"
         )
     return as_days(values)
 
