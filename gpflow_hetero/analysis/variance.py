@@ -96,6 +96,8 @@ def _parts_of_time(
         Part("season", f"{axis.name_of(period)} in {name}"): season
         for period, season in found.seasons.items()
     }
+    if found.calendar is not None:
+        curves[Part("season", f"calendar of {name}")] = found.calendar
     if axis.trend:
         curves[Part("trend", f"trend in {name}")] = found.trend
     curves[Part("input", name)] = found.rest if axis.trend else found.rest + found.trend

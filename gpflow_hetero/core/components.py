@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 from scipy import ndimage
 
-from ..kernels import Season, Term
+from ..kernels import Season, Shocks, SpecialDays, Term, WorkingDays
 from ..kernels.features import TimeAxis
 from ..kernels.table import table_kernels
 from ..memory import in_chunks
@@ -23,6 +23,7 @@ class Components(NamedTuple):
 
     trend: np.ndarray
     seasons: dict[float, np.ndarray]
+    calendar: np.ndarray | None
     rest: np.ndarray
 
 
@@ -34,6 +35,7 @@ def fine_times(axis: TimeAxis, first: float, last: float) -> np.ndarray:
     """Times that resolve the seasons, with margins for the running averages."""
     margin = sum(axis.periods) / 2
     steps = _STEPS_PER_PERIOD * (last - first + 2 * margin) / min(axis.periods, default=np.inf)
+    steps = max(steps, axis.dated * (last - first + 2 * margin))  # A special day must show.
     count = int(np.clip(steps, _FEWEST_STEPS, _MOST_STEPS))
     return np.linspace(first - margin, last + margin, count)
 
@@ -46,6 +48,7 @@ def components(
     The kernel's seasons have a level of their own, which the data cannot tell from the trend's. So
     each passes its running average on to the next. The trend is the average over the longest
     period of all else that the global latents hold, and is only right half a period from the ends.
+    Steps and bursts join it as they are.
     """
     if not has_components(gp):
         raise ValueError("Only the default kernel, on every latent, can be split into components.")
@@ -59,10 +62,14 @@ def components(
         level = _running_average(own, period / step)
         seasons[period] = own - level
 
+    own_terms = [term for term in terms if term.columns == (axis.column,)]
+    days = [terms.pop(t) for t in own_terms if isinstance(t, SpecialDays | WorkingDays)]
+    level += sum(terms.pop(term) for term in own_terms if isinstance(term, Shocks))
     offset = np.broadcast_to(gp.prior().mean_function(inputs), (len(X), gp.likelihood.latent_dim))
     others = offset @ mixing.T + sum(terms.values())
     trend = level + _running_average(others, max(axis.periods, default=step) / step)
-    return Components(trend, seasons, whole - trend - sum(seasons.values()))
+    rest = whole - trend - sum(seasons.values()) - sum(days)
+    return Components(trend, seasons, np.sum(days, axis=0) if days else None, rest)
 
 
 def _terms(gp: SparseGP, mixing: np.ndarray, X: tf.Tensor) -> dict[Term, np.ndarray]:

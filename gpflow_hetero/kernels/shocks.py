@@ -37,6 +37,8 @@ class Shocks(EventTerm):
     """A level of its own before each step, and a walk of its own during each burst.
 
     So neither passes for a slope, a season or noise, and neither adds anything to a forecast.
+
+    :ivar starts: a step's is its end, as Variables are to be finite.
     """
 
     kind = "shocks"
@@ -44,17 +46,18 @@ class Shocks(EventTerm):
     def __init__(self, column: Any, shocks: Sequence[Shock] = ()) -> None:
         super().__init__(column)
         table = np.zeros((MOST_SHOCKS, 3))
-        table[: len(shocks)] = np.reshape(shocks, (-1, 3))
+        for row, shock in zip(table, shocks, strict=False):
+            row[:] = shock._replace(start=shock.end) if shock.is_step else shock
         self.starts, self.ends, self.sizes = map(state_variable, table.T)
 
     @property
     def events(self) -> list[Shock]:
-        rows = zip(self.starts.numpy(), self.ends.numpy(), self.sizes.numpy(), strict=True)
-        return [Shock(*map(float, row)) for row in rows if row[2]]
+        rows = np.c_[self._since(), self.ends, self.sizes].tolist()
+        return [Shock(*row) for row in rows if row[2]]
 
     def effects(self, rows: Coordinates) -> tf.Tensor:
         t = rows.X[..., self.columns[0], None]
-        return self.sizes * tf.cast((self.starts <= t) & (t < self.ends), t.dtype)
+        return self.sizes * tf.cast((self._since() <= t) & (t < self.ends), t.dtype)
 
     def coordinates(self, rows: Coordinates) -> tf.Tensor:
         """The effects, and then the share of any burst that is still to come."""
@@ -64,7 +67,7 @@ class Shocks(EventTerm):
         return tf.concat([effects, left], -1)
 
     def covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
-        is_burst = tf.cast(tf.math.is_finite(self.starts), left.dtype)
+        is_burst = tf.cast(self.starts < self.ends, left.dtype)
         steps, bursts = (
             tf.matmul(left[..., :-1] * own, right[..., :-1], transpose_b=True)
             for own in (1.0 - is_burst, is_burst)
@@ -85,3 +88,6 @@ class Shocks(EventTerm):
                 ("a step at {}" if shock.is_step else "a burst from {} until {}").format(*times)
             )
         return listed(found) if found else "room for steps and bursts"
+
+    def _since(self) -> tf.Tensor:
+        return tf.where(self.starts < self.ends, self.starts, -np.inf)

@@ -54,7 +54,7 @@ def plan_for(aligned: Aligned, rows: Batch, options: Options) -> Plan:
     table = _table(aligned, rows)._replace(
         groups={(d,): () for d in aligned.schema.group_positions}
     )
-    options = like_its_modules(aligned, table, options)
+    options = dataclasses.replace(like_its_modules(aligned, table, options), finds_panels=True)
     return choose(table, dataclasses.replace(options, detail="auto", varying_noise="auto"))
 
 

@@ -26,7 +26,7 @@ def plot_components(
     at: Mapping[str, Any] | None = None,
     axes: Sequence[Axes] | None = None,
 ) -> Any:
-    """Draw an output over time, and below it its trend, each of its seasons and the rest.
+    """Draw an output over time, and below it its trend, its seasons, its calendar and the rest.
 
     Those add up to the output's location, and are in the units of its functions: the log of the
     mean for a count or a Gamma, say. A season is drawn over its last cycles.
@@ -59,6 +59,8 @@ def plot_components(
     for period, season in found.seasons.items():
         shown = WEEK if axis.has_weekends and period == DAY else _CYCLES_SHOWN * period
         curves.append((axis.name_of(period), season, max(first, last - shown)))
+    if found.calendar is not None:
+        curves.append(("calendar", found.calendar, first))
     curves.append(("the rest", found.rest, first))
     panels = panels_or_new(axes, 1 + len(curves), "panels", 1.6)
     plot_output(model, p, data, along=d, at=at, ax=panels[0])

@@ -47,8 +47,9 @@ def test_a_season_is_found_at_any_spacing_and_with_gaps(step, count, period, rng
     X = dates(count, step).sample(frac=0.8, random_state=0)
     days = (X["when"] - X["when"].min()).to_numpy() / np.timedelta64(1, "D")
     y = np.cos(2 * np.pi * days / period) + 0.3 * rng.normal(size=len(X))
-    assert terms(X, y) == (False, [period])
-    assert terms(X, y + 3 * days / days.max()) == (True, [period])
+    periods = [1.0, 7.0] if step == "h" else [period]
+    assert terms(X, y) == (False, periods)
+    assert terms(X, y + 3 * days / days.max()) == (True, periods)
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_a_plan_says_what_it_has_found(default):
         "A plan for sales (Gaussian).",
         f"It has 1 latent GP on up to {default.num_inducing} inducing points, with exact cells.",
         "Its kernel has a smooth term, a linear term, a trend in day, a weekly season in day, "
-        "an additive term and a rough term.",
+        "an additive term, a rough term and seasons that drift.",
         "Its local latents are for 60 groups of shop.",
         "Its noise may vary between rows.",
     ]
