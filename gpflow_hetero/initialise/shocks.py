@@ -25,7 +25,9 @@ def find_shocks(record: Record, periods: Sequence[float]) -> list[Shock]:
     # Too few years are in most records for a median of each of their days.
     times, y = record.without_seasons([p for p in periods if p < YEAR or record.step > 6])
     T, per_day = len(y), round(DAY / record.step) if DAY in periods else 0
-    k = int(np.clip(T // 12, SHORTEST, max(_USUAL_WINDOW, per_day)))
+    # Over more than a year, a changing slope would hide a step.
+    per_year = round(YEAR / record.step) if YEAR in periods else T
+    k = max(min(T // 12, max(_USUAL_WINDOW, per_day), per_year), SHORTEST)
     y = y - np.arange(T) * np.median(y[k:] - y[:-k]) / k
     level, edges, found = running_median(y, 2 * k + 1), np.append(times, np.inf), []
     for start, end, size in _far_runs(y - level, robust_spread(np.diff(y)) / np.sqrt(2)):

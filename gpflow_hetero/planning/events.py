@@ -1,5 +1,6 @@
 """The shocks and the special days of a table's record, as terms of the default kernel."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -68,27 +69,35 @@ class Timeline(NamedTuple):
             record = next(records(self.t, values[:, None]), None)
             yield find_shocks(record, self.periods) if record else []
 
-    def shock_term(self) -> Shocks:
-        found: dict[tuple[float, float], float] = {}
-        for start, end, size in (shock for own in self.shocks() for shock in own):
-            if end < np.inf:
-                found[start, end] = max(found.get((start, end), 0.0), abs(size))
-        largest = sorted(found, key=found.__getitem__, reverse=True)[:MOST_SHOCKS]
-        return Shocks(self.name, [Shock(*span, found[span]) for span in sorted(largest)])
+
+def shock_term(name: str, shocks: Iterable[Shock]) -> Shocks:
+    """For the largest of those that have ended."""
+    found: dict[tuple[float, float], float] = {}
+    for start, end, size in (shock for shock in shocks if shock.end < np.inf):
+        found[start, end] = max(found.get((start, end), 0.0), abs(size))
+    largest = sorted(found, key=found.__getitem__, reverse=True)[:MOST_SHOCKS]
+    return Shocks(name, [Shock(*span, found[span]) for span in sorted(largest)])
 
 
-def find_events(timeline: Timeline, calendar: Calendar | None, has_shocks: bool) -> list[EventTerm]:
-    """:param calendar: None if no special days are wanted."""
-    found: list[EventTerm] = []
+def find_events(
+    timeline: Timeline, calendar: Calendar | None, has_shocks: bool
+) -> tuple[list[EventTerm], list[Shock]]:
+    """The terms, and the shocks of all the outputs.
+
+    :param calendar: None if no special days are wanted.
+    """
+    terms: list[EventTerm] = []
     if calendar is not None:
-        found.append(days := timeline.special_days(calendar))
+        terms.append(days := timeline.special_days(calendar))
         timeline = timeline.without(days)
-    return [*found, timeline.shock_term()] if has_shocks else found
+    if not has_shocks:
+        return terms, []
+    shocks = list(itertools.chain(*timeline.shocks()))
+    return [*terms, shock_term(timeline.name, shocks)], shocks
 
 
-def without_shocks(residuals: Residuals, t: np.ndarray, terms: Iterable[EventTerm]) -> Residuals:
+def without_shocks(residuals: Residuals, t: np.ndarray, shocks: Sequence[Shock]) -> Residuals:
     """Without the rows of bursts, and less the mean of each stretch between steps."""
-    shocks = [shock for term in terms if isinstance(term, Shocks) for shock in term.events]
     if not shocks:
         return residuals
     seen = residuals.seen.copy()
@@ -109,7 +118,7 @@ def with_events_found(terms: Iterable[Term], axes: Sequence[TimeAxis], table: Ta
         if own:
             calendars = [term.almanac.calendar for term in own if isinstance(term, SpecialDays)]
             calendar = max(calendars, key=lambda each: len(each.names), default=None)
-            found = find_events(Timeline.of(table, axis), calendar, len(own) > len(calendars))
+            found, _ = find_events(Timeline.of(table, axis), calendar, len(own) > len(calendars))
             terms = [term for term in terms if term not in own] + found
     return terms
 
@@ -121,7 +130,8 @@ def shows_other_shocks(kernel: TableKernel, table: Table) -> bool:
         for days in kernel.terms:
             if isinstance(days, SpecialDays) and days.columns == term.columns:
                 timeline = timeline.without(days)
-        old, new = (sorted(s.is_step for s in t.events) for t in (term, timeline.shock_term()))
+        found = shock_term(timeline.name, itertools.chain(*timeline.shocks()))
+        old, new = (sorted(shock.is_step for shock in each.events) for each in (term, found))
         if old != new:
             return True
     return False

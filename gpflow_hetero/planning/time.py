@@ -67,9 +67,10 @@ def _plan_axis(
     has_days = dated and (periods != {} or options.holidays is not None)
 
     timeline = Timeline.of(table, TimeAxis(column, False, own, cyclic, dated, clock))
-    events = find_events(timeline, calendar_of(options.holidays) if has_days else None, may_rise)
+    calendar = calendar_of(options.holidays) if has_days else None
+    events, shocks = find_events(timeline, calendar, may_rise)
     # A shock would hide the seasons, and pass for a trend.
-    t, residuals = timeline.local, without_shocks(residuals, timeline.t, events)
+    t, residuals = timeline.local, without_shocks(residuals, timeline.t, shocks)
     _warn_of_short_periods(name, t, own, dated)
     if dated and periods is None:
         own = _seasons(t, residuals, options)
