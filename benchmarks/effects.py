@@ -11,7 +11,7 @@ from .fitting import fitted
 from .studies import SETTINGS
 
 STUDIES, QUICK_STUDIES = 100, 2
-# A study across sites takes five fits. The first 100 of survival left its coverage in doubt.
+# A study across sites takes five fits.
 OTHER_COUNTS = {"Four sites, curved": 24, "Four sites, yes or no": 24}
 Z90 = stats.norm.ppf(0.95)
 
