@@ -16,7 +16,7 @@ import tensorflow as tf
 from scipy import linalg, sparse, special
 from scipy.sparse.linalg import splu
 
-from ..core.level import Level
+from ..core.level import Level, groupings_of
 from ..core.view import SparseGP
 from ..likelihoods import OutputLikelihood
 from .confounding import Terms
@@ -66,7 +66,7 @@ def adjusted(
     copies = len(points) // len(factual)
     # An effect is the population's, so a group keeps its own curve whatever the treatment. But
     # the label of a panel's series may be the treatment itself.
-    labels = gp.schema.category_positions
+    labels = [d for each in groupings_of(gp.levels) for d in each.key]
     as_given = np.vstack([evidence.X, np.tile(factual, (copies, 1))])
     as_given = np.where(np.isin(range(X.shape[1]), labels), X, as_given)
     local = [_local_prior(level, as_given if level.groupings else X) for level in gp.levels]

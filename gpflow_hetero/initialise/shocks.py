@@ -29,7 +29,9 @@ def find_shocks(record: Record, periods: Sequence[float]) -> list[Shock]:
     per_year = round(YEAR / record.step) if YEAR in periods else T
     k = max(min(T // 12, max(_USUAL_WINDOW, per_day), per_year), SHORTEST)
     y = y - np.arange(T) * np.median(y[k:] - y[:-k]) / k
-    level, edges, found = running_median(y, 2 * k + 1), np.append(times, np.inf), []
+    # Mirrored, so that a late step is either all in the level, or all a far run.
+    level = running_median(np.pad(y, k, "symmetric"), 2 * k + 1)[k:-k]
+    edges, found = np.append(times, np.inf), []
     for start, end, size in _far_runs(y - level, robust_spread(np.diff(y)) / np.sqrt(2)):
         if end - start >= SHORTEST:
             burst, step = Shock(edges[start], edges[end], size), Shock(-np.inf, edges[start], -size)
@@ -37,10 +39,11 @@ def find_shocks(record: Record, periods: Sequence[float]) -> list[Shock]:
         elif end >= T - 1:
             found.append(Shock(edges[start], np.inf, size))
         y[start:end] = level[start:end]
-    found += _paired([(times[at], size) for at, size in _steps(y, k)], np.ptp(times))
+    found += [Shock(-np.inf, times[at], -rise) for at, rise in _steps(y, k)]
     if YEAR in periods:
         found = [a for a in found if not any(_recurs(a, b, k * record.step) for b in found)]
-    return found
+    steps = sorted((shock.end, -shock.size) for shock in found if shock.is_step)
+    return [shock for shock in found if not shock.is_step] + _paired(steps, np.ptp(times))
 
 
 def _far_runs(errors: np.ndarray, noise: float) -> list[tuple[int, int, float]]:

@@ -15,6 +15,7 @@ from ..kernels.dates import (
     FIRST_HOLIDAY,
     MONTH_STARTS,
     Calendar,
+    weekday_of,
 )
 from ..kernels.features import WEEK, YEAR
 from .periodicity import shows_season
@@ -28,7 +29,7 @@ _NATS = 11.0  # About the log of the number of candidates, with a margin.
 
 
 def find_special_days(record: Record, calendar: Calendar) -> list[SpecialDay]:
-    """Those that the record bears out, the clearest first, and then every holiday.
+    """Every holiday, and then the days that the record bears out, the clearest first.
 
     :param record: of whole days, by the local clock.
     """
@@ -36,15 +37,54 @@ def find_special_days(record: Record, calendar: Calendar) -> list[SpecialDay]:
     days, y = record.without_seasons([WEEK] if step < WEEK else [YEAR] if step > WEEK else [])
     errors = y - running_median(y, max(31 // step, 9) | 1)
     days, errors = days[-_MOST_SEARCHED:], errors[-_MOST_SEARCHED:]
-    holidays = list(_holidays(calendar, days, step))
+    holidays = list(_holidays(calendar, days, step)) if step < YEAR / 2 else []
     costs = dict(_candidates(calendar, step)) | dict.fromkeys(holidays, _NATS / 2)
     if not costs:
         return []
-    search = _Search(days, errors, calendar, costs)
-    found = search.run()
-    if step <= WEEK and (ramps := _over_the_month(days, errors)):
-        found = ramps + found + search.run()
-    return found + list(map(search.sized, holidays))
+    before, search = errors.copy(), _Search(days, errors, calendar, costs)
+    found, ramps = search.run(), _over_the_month(days, errors) if step <= WEEK else []
+    found = [*map(search.sized, holidays), *found, *(search.run() if ramps else ())]
+    return (
+        _at_weekends(found, Record(days, before), _weekend_dip(record), calendar)
+        if step < WEEK
+        else found
+    ) + ramps
+
+
+def _at_weekends(
+    found: list[SpecialDay], errors: Record, dip: float, calendar: Calendar
+) -> list[SpecialDay]:
+    """With the share of each yearly day's effect that is left at weekends.
+
+    Until the record shows otherwise, a quiet day is no quieter for falling on a quiet weekend.
+    """
+    (days, y), is_weekend = errors, weekday_of(errors.times) > 4
+    yearly = [day for day in found if day.field >= DAY_OF_YEAR and day[3:5] == _WEEKDAYS[0]]
+    weight, usual, products = _NATS * _noise(y) ** 2, {}, np.zeros(2)
+    for day, own in zip(yearly, _inside(yearly, days, calendar).T, strict=True):
+        if own[~is_weekend].any():
+            usual[day] = effect = np.median(y[own & ~is_weekend])
+            products += effect * y[own & is_weekend].sum(), effect**2 * np.sum(own & is_weekend)
+
+    def share(effect: float) -> float:
+        expected = max(1 + dip / effect, 0.0) if effect < 0 else 1.0
+        return float(np.clip((products[0] + weight * expected) / (products[1] + weight), 0, 1))
+
+    return [day._replace(at_weekends=share(usual[day])) if day in usual else day for day in found]
+
+
+def _weekend_dip(record: Record) -> float:
+    means = pd.Series(record.values).groupby(weekday_of(record.times) > 4).mean()
+    return float(max(means.iloc[0] - means.iloc[-1], 0.0))
+
+
+def _inside(special: list[SpecialDay], days: np.ndarray, calendar: Calendar) -> np.ndarray:
+    table = tf.constant(np.reshape(special, (-1, len(SpecialDay._fields))), tf.float32)
+    return np.asarray(effects_on(tf.constant(days, tf.float32), calendar, table) > 0)
+
+
+def _noise(errors: np.ndarray) -> float:
+    return robust_spread(errors) or errors.std() or 1.0
 
 
 class _Search:
@@ -58,14 +98,13 @@ class _Search:
         costs: dict[SpecialDay, float],
     ) -> None:
         self._errors, self._days = errors, list(costs)
-        table = tf.constant(self._days, tf.float32)
-        inside = effects_on(tf.constant(days, tf.float32), calendar, table).numpy()
+        inside = _inside(self._days, days, calendar)
         self._rows, self._owners = np.nonzero(inside)
         self._costs = np.where(inside.sum(axis=0) > 1, list(costs.values()), np.inf)
 
     def run(self) -> list[SpecialDay]:
         rows, owners, count, found = self._rows, self._owners, len(self._days), []
-        noise = self._noise()
+        noise = _noise(self._errors)
         for _ in range(MOST_DAYS // 2):
             own = self._errors[rows] / noise
             medians = pd.Series(own).groupby(owners).median().reindex(range(count)).to_numpy()
@@ -80,10 +119,9 @@ class _Search:
     def sized(self, day: SpecialDay) -> SpecialDay:
         """With the size of the noise and of what is left on its days."""
         own = self._errors[self._rows[self._owners == self._days.index(day)]]
-        return day._replace(size=np.hypot(self._noise(), np.median(own) if len(own) else 0.0))
-
-    def _noise(self) -> float:
-        return robust_spread(self._errors) or self._errors.std() or 1.0
+        return day._replace(
+            size=np.hypot(_noise(self._errors), np.median(own) if len(own) else 0.0)
+        )
 
 
 def _over_the_month(days: np.ndarray, errors: np.ndarray) -> list[SpecialDay]:
@@ -128,9 +166,15 @@ def _candidates(calendar: Calendar, step: int) -> Iterator[tuple[SpecialDay, flo
         for weekdays in _WEEKDAYS if step < WEEK else _WEEKDAYS[:1]:
             cost = _NATS * (0.75 if field in holidays else 1.0) + (weekdays != _WEEKDAYS[0])
             yield SpecialDay(field, least, least + step - 1, *weekdays), cost
+    # A day that would fall on a weekend may move to the Friday before, or to the Monday after.
+    for day in range(1, 32) if step < WEEK else ():
+        yield SpecialDay(DAY_OF_MONTH, day - 2, day - 1, 4, 4), _NATS + 1.0
+        yield SpecialDay(DAY_OF_MONTH, day + 1, day + 2, 0, 0), _NATS + 1.0
+    if step < WEEK:
+        yield SpecialDay(DAYS_LEFT, 2, 3, 4, 4), _NATS + 0.5
     # Such as the fourth Thursday of November, and the day after it.
     for end, length in zip(np.cumsum(_MONTH_LENGTHS), _MONTH_LENGTHS, strict=True):
         weeks = {*range(end - length, end - 6, 7), end - 7} if step < WEEK else ()
         for least, shift, weekday in itertools.product(weeks, (-1, 0, 1), range(7)):
-            day = SpecialDay(DAY_OF_YEAR, least + shift, least + shift + 6, weekday, weekday)
-            yield day, _NATS + 1.0 + abs(shift)
+            nth = SpecialDay(DAY_OF_YEAR, least + shift, least + shift + 6, weekday, weekday)
+            yield nth, _NATS + 1.0 + abs(shift)

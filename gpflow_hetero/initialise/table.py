@@ -75,9 +75,9 @@ class Table(NamedTuple):
         return kernel_columns(self.schema, self.likelihood)
 
     @property
-    def has_links(self) -> bool:
-        """Whether a straight line in some function would be an exponential in its output."""
-        return any(output.link != "identity" for output in self.likelihood.outputs.values())
+    def log_links(self) -> list[bool]:
+        """For each output, whether a straight line in its function would be an exponential."""
+        return [output.link == "log" for output in self.likelihood.outputs.values()]
 
     def take(self, rows: np.ndarray) -> "Table":
         gaps = None if self.gaps is None else self.gaps[rows]

@@ -12,7 +12,7 @@ from ..state import state_variable
 from ..storage import NUMERIC, saved
 from ..tables import InputSchema
 from ..words import counted
-from .dates import FIRST_HOLIDAY, MONTH_STARTS, Calendar, month_of, weekday_of
+from .dates import DAY_OF_YEAR, FIRST_HOLIDAY, MONTH_STARTS, Calendar, month_of, weekday_of
 from .features import DAY, Coordinates
 from .profiles import matern32_profile, squared_distances
 from .term import EventTerm, Term
@@ -24,6 +24,7 @@ class SpecialDay(NamedTuple):
     """The days on which one of the `Calendar.fields` and the weekday both lie within limits.
 
     :ivar size: about how far they differ from other days, in the output's spreads.
+    :ivar at_weekends: the share of their effect that is left on a Saturday or a Sunday.
     """
 
     field: int
@@ -31,16 +32,23 @@ class SpecialDay(NamedTuple):
     most: int
     first_weekday: int = 0
     last_weekday: int = 6
+    at_weekends: float = 1.0
     size: float = 1.0
 
 
 def effects_on(days: tf.Tensor, calendar: Calendar, table: tf.Tensor) -> tf.Tensor:
-    """[..., E], for a `table` [E, 6] of special days."""
-    field, least, most, first, last, size = tf.unstack(table, 6, axis=1)
+    """[..., E], for a `table` [E, 7] of special days.
+
+    Holidays and dates that fall on one day share it. A shop that is shut twice over is only shut.
+    """
+    field, least, most, first, last, at_weekends, size = tf.unstack(table, 7, axis=1)
     values = tf.gather(calendar.fields(days), tf.cast(field, tf.int32), axis=-1)
     weekday = weekday_of(days)[..., None]
     inside = (least <= values) & (values <= most) & (first <= weekday) & (weekday <= last)
-    return size * tf.cast(inside, days.dtype)
+    yearly = inside & (field >= DAY_OF_YEAR) & ((least == most) | (first == last))
+    sharers = tf.reduce_sum(tf.cast(yearly, days.dtype), -1, keepdims=True)
+    shares = tf.where(yearly, 1.0 / tf.maximum(sharers, 1.0), tf.cast(inside, days.dtype))
+    return shares * tf.where(weekday > 4, at_weekends * size, size)
 
 
 @saved(calendar=Calendar, table=NUMERIC)
@@ -70,7 +78,7 @@ class SpecialDays(EventTerm):
     @property
     def events(self) -> list[SpecialDay]:
         rows = self.almanac.table.numpy().tolist()
-        return [SpecialDay._make([*map(int, row[:-1]), row[-1]]) for row in rows if row[-1]]
+        return [SpecialDay._make([*map(int, row[:5]), *row[5:]]) for row in rows if row[-1]]
 
     def effects(self, rows: Coordinates) -> tf.Tensor:
         days = tf.stop_gradient(tf.floor(rows.local(self.columns[0])[..., 0]))

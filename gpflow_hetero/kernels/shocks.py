@@ -32,47 +32,55 @@ class Shock(NamedTuple):
         return self.start == -np.inf
 
 
+def table_of(shocks: Sequence[Shock], room: int) -> np.ndarray:
+    """[room, 3]. A step starts at its end there, as Variables are to be finite."""
+    table = np.zeros((room, 3))
+    for row, shock in zip(table, shocks, strict=False):
+        row[:] = shock._replace(start=shock.end) if shock.is_step else shock
+    return table
+
+
+def shock_coordinates(t: tf.Tensor, starts: Any, ends: Any, sizes: Any) -> tf.Tensor:
+    """At times [..., 1]: each step's effect, each burst's, and the share of a burst to come."""
+    steps = sizes * tf.cast((starts == ends) & (t < ends), t.dtype)
+    within = tf.cast((starts <= t) & (t < ends), t.dtype)
+    left = within * (ends - t) * tf.math.reciprocal_no_nan(ends - starts)
+    return tf.concat([steps, sizes * within, tf.reduce_sum(left, -1, keepdims=True)], -1)
+
+
+def shock_covariance(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
+    pairs = zip(tf.split(left[..., :-1], 2, -1), tf.split(right[..., :-1], 2, -1), strict=True)
+    steps, bursts = (tf.matmul(*pair, transpose_b=True) for pair in pairs)
+    return steps + bursts * matern12_between(left[..., -1:], right[..., -1:])
+
+
 @saved(starts=NUMERIC, ends=NUMERIC, sizes=NUMERIC)
 class Shocks(EventTerm):
     """A level of its own before each step, and a walk of its own during each burst.
 
     So neither passes for a slope, a season or noise, and neither adds anything to a forecast.
-
-    :ivar starts: a step's is its end, as Variables are to be finite.
     """
 
     kind = "shocks"
 
     def __init__(self, column: Any, shocks: Sequence[Shock] = ()) -> None:
         super().__init__(column)
-        table = np.zeros((MOST_SHOCKS, 3))
-        for row, shock in zip(table, shocks, strict=False):
-            row[:] = shock._replace(start=shock.end) if shock.is_step else shock
-        self.starts, self.ends, self.sizes = map(state_variable, table.T)
+        self.starts, self.ends, self.sizes = map(state_variable, table_of(shocks, MOST_SHOCKS).T)
 
     @property
     def events(self) -> list[Shock]:
-        rows = np.c_[self._since(), self.ends, self.sizes].tolist()
-        return [Shock(*row) for row in rows if row[2]]
+        starts = np.where(self.starts < self.ends, self.starts, -np.inf)
+        return [Shock(*row) for row in np.c_[starts, self.ends, self.sizes].tolist() if row[2]]
 
     def effects(self, rows: Coordinates) -> tf.Tensor:
-        t = rows.X[..., self.columns[0], None]
-        return self.sizes * tf.cast((self._since() <= t) & (t < self.ends), t.dtype)
+        return self.coordinates(rows)[..., :-1]
 
     def coordinates(self, rows: Coordinates) -> tf.Tensor:
-        """The effects, and then the share of any burst that is still to come."""
-        effects, t = self.effects(rows), rows.X[..., self.columns[0], None]
-        left = (self.ends - t) * tf.math.reciprocal_no_nan(self.ends - self.starts)
-        left = tf.reduce_sum(tf.abs(tf.sign(effects)) * left, -1, keepdims=True)
-        return tf.concat([effects, left], -1)
+        t = rows.X[..., self.columns[0], None]
+        return shock_coordinates(t, self.starts, self.ends, self.sizes)
 
     def covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
-        is_burst = tf.cast(self.starts < self.ends, left.dtype)
-        steps, bursts = (
-            tf.matmul(left[..., :-1] * own, right[..., :-1], transpose_b=True)
-            for own in (1.0 - is_burst, is_burst)
-        )
-        return steps + bursts * matern12_between(left[..., -1:], right[..., -1:])
+        return shock_covariance(left, right)
 
     def variance(self, points: tf.Tensor) -> Any:
         return tf.reduce_sum(tf.square(points[..., :-1]), -1)
@@ -88,6 +96,3 @@ class Shocks(EventTerm):
                 ("a step at {}" if shock.is_step else "a burst from {} until {}").format(*times)
             )
         return listed(found) if found else "room for steps and bursts"
-
-    def _since(self) -> tf.Tensor:
-        return tf.where(self.starts < self.ends, self.starts, -np.inf)

@@ -53,6 +53,8 @@ class Grouping(gpflow.Module):
 
     # How many labels there can be, or zero for no limit.
     most = 0
+    # The Variables that have a row for each group, beside the labels and the places.
+    by_group: tuple[str, ...] = ("Z",)
 
     def __init__(
         self,
@@ -115,8 +117,8 @@ class Grouping(gpflow.Module):
         own = known = known * tf.cast(cell == cells, X.dtype)[:, None]
         if self.columns:
             members = Members.of(groups, known, length=None)
-            points = tf.gather(tf.gather(X, self.columns, axis=1), members.rows)
-            A = whitened_features(self._covariance, tf.gather(self.Z, members.cells), points)
+            Z, points = self._inducing(members.cells), tf.gather(self._points(X), members.rows)
+            A = whitened_features(self._covariance, Z, points)
             A *= members.weights[..., None]
             own = tf.math.unsorted_segment_sum(A, members.rows, tf.shape(X)[0])
         spread = tf.one_hot(position, self.room, dtype=X.dtype)[:, :, None] * own[:, None]
@@ -126,13 +128,13 @@ class Grouping(gpflow.Module):
         """[N, 1]."""
         if not self.columns:
             return tf.ones_like(X[:, :1])
-        lines = self._lines(tf.gather(X, self.columns, axis=1))
+        lines = self._lines(self._points(X))
         return 1.0 + value_of(self.slope_share) * (tf.reduce_sum(lines**2, 1, keepdims=True) - 1.0)
 
     def prior_covariance(self, X: tf.Tensor) -> tf.Tensor:
         if not self.columns:
             return self.alike(X)
-        points = tf.gather(X, self.columns, axis=1)
+        points = self._points(X)
         return self.alike(X) * self._covariance(points, points)
 
     def alike(self, X: tf.Tensor) -> tf.Tensor:
@@ -160,6 +162,14 @@ class Grouping(gpflow.Module):
         """Inducing points [G, M, len(columns)] for the rows of some groups, numbered from zero."""
         scales = self.moments.numpy()[1]
         return scales * place_points(X[:, self.columns] / scales, groups, self.Z.shape[1], rng)
+
+    def _points(self, X: tf.Tensor) -> tf.Tensor:
+        """Rows, as `_covariance` takes them."""
+        return tf.gather(X, self.columns, axis=1)
+
+    def _inducing(self, groups: tf.Tensor) -> tf.Tensor:
+        """The inducing points of some groups, likewise."""
+        return tf.gather(self.Z, groups)
 
     def _covariance(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
         scale, share = value_of(self.lengthscales), value_of(self.curve_share)

@@ -169,11 +169,13 @@ def _with_room(level: GroupLevel, groups: int, keep: bool) -> GroupLevel:
     groups = min(groups, old.most or groups)
     count = level.num_cells if keep else 0
     M = max(level.num_inducing, _STREAM_CURVE_POINTS if old.columns else 0)
-    labels, Z = spare_labels(groups, len(old.key)), np.zeros((groups, M, len(old.columns)))
+    labels, new = spare_labels(groups, len(old.key)), copied(old)
     labels[:count] = old.labels.numpy()[:count]
-    Z[:count] = np.pad(old.Z, ((0, 0), (0, M - level.num_inducing), (0, 0)), "edge")[:count]
-    new = copied(old)
-    new.labels, new.Z = state_variable(labels), state_variable(Z)
+    new.labels = state_variable(labels)
+    new.Z = state_variable(np.pad(old.Z, ((0, 0), (0, M - old.Z.shape[1]), (0, 0)), "edge"))
+    for name in old.by_group:
+        kept = np.asarray(getattr(new, name))[:count]
+        setattr(new, name, state_variable(np.pad(kept, ((0, groups - count), (0, 0), (0, 0)))))
     new.places = state_variable(np.c_[np.arange(groups), np.zeros(groups)])
     roomy = GroupLevel([new], level.W.numpy())
     roomy.assign_q(padded_q(Whitened(q.mean[:count], q.root[:count]), groups, M))
@@ -185,5 +187,6 @@ def _sort(level: GroupLevel, labels: np.ndarray) -> None:
     """Give the cells these labels, and put them in the labels' order, in which rows find them."""
     order, (grouping,) = np.lexsort(labels.T[::-1]), level.groupings
     grouping.labels.assign(labels[order])
-    grouping.Z.assign(grouping.Z.numpy()[order])
+    for variable in (getattr(grouping, name) for name in grouping.by_group):
+        variable.assign(variable.numpy()[order])
     level.assign_q(Whitened(*(tf.gather(array, order) for array in level.q())))

@@ -36,8 +36,14 @@ def common_schema(modules: Titled) -> InputSchema:
             columns[known.name] = dataclasses.replace(known, labels=labels)
         for name, column in zip(own.names if own.named else common.names, own.columns, strict=True):
             known = columns[name]
+            if {known.stamps, column.stamps} == {"start", "end"}:
+                raise ValueError(
+                    f"The modules date {name!r} at different ends of each month, so 31 January "
+                    "would be taken for 1 February. Date their rows alike, and make them again."
+                )
             columns[name] = dataclasses.replace(
                 known,
+                stamps=known.stamps if known.stamps == column.stamps else None,
                 group=known.group or column.group,
                 series=False,
                 ignored=known.ignored or column.ignored,

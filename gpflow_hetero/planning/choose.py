@@ -21,9 +21,10 @@ from ..threads import one_blas_thread
 from .events import with_events_found
 from .levels import choose_levels, need_inducing_points
 from .options import ARGUMENTS, Options, is_auto
-from .panels import find_panel
+from .panels import find_panel, with_log_links
 from .plan import Plan, is_classes, require_count
 from .points import USUAL_POINTS, count_points, points_beside_cells, warn_of_few_points
+from .request import proposed_names
 from .time import plan_time
 from .varying_noise import vary_noise
 
@@ -61,6 +62,9 @@ def read_and_choose(
         if kernels is None:
             asked = dataclasses.replace(asked, finds_panels=groups is not False)
             table = _as_it_is_meant(table, asked, groups is not False)
+        if asked.finds_panels and not asked.is_sample and (panel := find_panel(table)):
+            table = table._replace(schema=table.schema.replacing(panel.key, series=True))
+            table = with_log_links(table, panel, proposed_names(table.likelihood, outputs))
         return choose(table, dataclasses.replace(asked, kernels=kernels))
 
 
@@ -80,10 +84,7 @@ def _as_it_is_meant(table: Table, options: Options, finds_groups: bool) -> Table
     schema = schema.flagging(telling_gaps(once._replace(schema=schema)))
     if schema != table.schema or not kept.all():
         table = table.read_as(schema).take(kept)
-    table = table._replace(groups=table.groups | {(d,): None for d in ids})
-    if finds_groups and not options.is_sample and (panel := find_panel(table)):
-        return table._replace(schema=schema.replacing(panel.key, series=True))
-    return table
+    return table._replace(groups=table.groups | {(d,): None for d in ids})
 
 
 def choose(table: Table, options: Options) -> Plan:

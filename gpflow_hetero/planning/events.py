@@ -17,7 +17,7 @@ from ..kernels import Shocks, SpecialDays, TableKernel, Term, TimeAxis
 from ..kernels.calendar import MOST_DAYS, SpecialDay, effects_on
 from ..kernels.dates import Calendar
 from ..kernels.features import DAY, WEEK, YEAR
-from ..kernels.shocks import MOST_SHOCKS, Shock
+from ..kernels.shocks import Shock
 from ..kernels.term import EventTerm
 
 
@@ -47,13 +47,11 @@ class Timeline(NamedTuple):
         return cls(table.schema.names[d], t, local, values.to_numpy(), sorted(periods))
 
     def special_days(self, calendar: Calendar) -> SpecialDays:
-        found: dict[SpecialDay, float] = {}
+        found: dict[tuple[int, ...], SpecialDay] = {}
         for record in records(np.floor(self.local), self.values):
             for day in find_special_days(record, calendar):
-                key = day._replace(size=1.0)
-                found[key] = max(found.get(key, 0.0), day.size)
-        days = [day._replace(size=size) for day, size in found.items()]
-        return SpecialDays(self.name, calendar, days[:MOST_DAYS])
+                found[day[:5]] = max(found.get(day[:5], day), day, key=lambda each: each.size)
+        return SpecialDays(self.name, calendar, list(found.values())[:MOST_DAYS])
 
     def without(self, term: SpecialDays) -> "Timeline":
         """With gaps on the special days that are rare enough to pass for shocks."""
@@ -70,13 +68,12 @@ class Timeline(NamedTuple):
             yield find_shocks(record, self.periods) if record else []
 
 
-def shock_term(name: str, shocks: Iterable[Shock]) -> Shocks:
-    """For the largest of those that have ended."""
+def largest_shocks(shocks: Iterable[Shock]) -> list[Shock]:
+    """Those that have ended, each once and without its sign, the largest first."""
     found: dict[tuple[float, float], float] = {}
     for start, end, size in (shock for shock in shocks if shock.end < np.inf):
         found[start, end] = max(found.get((start, end), 0.0), abs(size))
-    largest = sorted(found, key=found.__getitem__, reverse=True)[:MOST_SHOCKS]
-    return Shocks(name, [Shock(*span, found[span]) for span in sorted(largest)])
+    return sorted((Shock(*span, size) for span, size in found.items()), key=lambda s: -s.size)
 
 
 def find_events(
@@ -93,7 +90,7 @@ def find_events(
     if not has_shocks:
         return terms, []
     shocks = list(itertools.chain(*timeline.shocks()))
-    return [*terms, shock_term(timeline.name, shocks)], shocks
+    return [*terms, Shocks(timeline.name, largest_shocks(shocks))], shocks
 
 
 def without_shocks(residuals: Residuals, t: np.ndarray, shocks: Sequence[Shock]) -> Residuals:
@@ -130,7 +127,7 @@ def shows_other_shocks(kernel: TableKernel, table: Table) -> bool:
         for days in kernel.terms:
             if isinstance(days, SpecialDays) and days.columns == term.columns:
                 timeline = timeline.without(days)
-        found = shock_term(timeline.name, itertools.chain(*timeline.shocks()))
+        found = Shocks(timeline.name, largest_shocks(itertools.chain(*timeline.shocks())))
         old, new = (sorted(shock.is_step for shock in each.events) for each in (term, found))
         if old != new:
             return True

@@ -33,7 +33,7 @@ def calendar_of(place: Any) -> Calendar:
 def _codes(place: str) -> tuple[str, str | None]:
     import holidays
 
-    country, _, part = place.partition("-")
+    country, _, part = place.replace("_", "-").partition("-")
     countries = holidays.list_supported_countries()
     if country.upper() not in countries:
         known = {code: code for code in countries}

@@ -125,7 +125,7 @@ def with_whole_record(options: Options, table: Table, spans: Sequence[np.ndarray
         if new or rises:
             clock = own[0].clock.numpy() if own else None
             added = TimeAxis(
-                column, bool(rises), new, dated=True, clock=clock, damped=table.has_links
+                column, bool(rises), new, dated=True, clock=clock, damped=any(table.log_links)
             )
             axes = [axis for axis in axes if axis not in own] + [_joined(column, [*own, added])]
     axes.sort(key=lambda axis: axis.column)

@@ -65,7 +65,7 @@ def choose_levels(
     ]
     if panel:
         own = take_out(table.residuals([], axes), labels_of(X, schema, panel.key)[1])[1]
-        series = series_of(panel, table, options, axes, num_latents)
+        series = series_of(panel, table, options, axes, num_latents, max(*own, _LEAST_SPREAD))
         levels.append(GroupLevel([series], loadings(own)))
 
     may_have_cells = options.allows_cells and not need_inducing_points(levels)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.view import SparseGP
-from ..likelihoods.heterogeneous import name_outputs
+from ..likelihoods.heterogeneous import HeterogeneousLikelihood, name_outputs
 from ..storage import NUMERIC, saved
 from ..tables.durations import Duration, duration_in_days
 from ..warning import DataWarning
@@ -37,11 +37,15 @@ class Request:
         asked = {name: getattr(options, name) for name in sorted(ARGUMENTS)}
         kernels = options.kernels and ("objects" if options.own_kernels else "class")
         arguments = _plain(asked | {"kernels": kernels, "shared": shared, "groups": groups})
-        given = [None] * len(gp.outputs) if outputs is None else name_outputs(outputs).values()
-        proposed = tuple(
-            name for name, each in zip(gp.output_names, given, strict=True) if each is None
-        )
+        proposed = proposed_names(gp.likelihood, outputs)
         return cls(arguments, proposed, totals_of(gp, data), settings_of(gp.model))
+
+
+def proposed_names(likelihood: HeterogeneousLikelihood, outputs: Any) -> tuple[str, ...]:
+    """:param outputs: as `from_data` was given them."""
+    names = list(likelihood.outputs)
+    given = [None] * len(names) if outputs is None else name_outputs(outputs).values()
+    return tuple(name for name, each in zip(names, given, strict=True) if each is None)
 
 
 def _plain(value: Any) -> Any:

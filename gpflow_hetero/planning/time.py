@@ -10,7 +10,9 @@ from ..initialise.residuals import Residuals
 from ..initialise.table import Table
 from ..kernels import Term, WorkingDays
 from ..kernels.features import DAY, WEEK, YEAR, TimeAxis
+from ..kernels.shocks import Shock
 from ..likelihoods import OutputLikelihood
+from ..tables import InputColumn
 from ..tables.clocks import clock_of, has_several_zones
 from ..tables.columns import quote
 from ..warning import DataWarning, UsageWarning, warn
@@ -22,6 +24,7 @@ from .time_request import TimeRequest, read_request
 logger = logging.getLogger(__name__)
 
 FEWEST_CYCLES = 1.5
+_SETTLED = 7  # The distinct times after which a step is no longer in doubt.
 
 
 def plan_time(table: Table, options: Options) -> tuple[list[TimeAxis], list[Term]]:
@@ -72,6 +75,7 @@ def _plan_axis(
     # A shock would hide the seasons, and pass for a trend.
     t, residuals = timeline.local, without_shocks(residuals, timeline.t, shocks)
     _warn_of_short_periods(name, t, own, dated)
+    _warn_of_young_steps(table.schema.columns[d], timeline.t, shocks)
     if dated and periods is None:
         own = _seasons(t, residuals, options)
     if dated and DAY in own and has_several_zones(table.dates[name]):
@@ -86,7 +90,16 @@ def _plan_axis(
     is_sure = trends is not None or options.is_sample
     rises = may_rise and (is_sure or bool(shows_trend(t, repeated, residuals)))
 
-    axis = TimeAxis(column, rises, own, cyclic, dated, clock, table.has_links)
+    # The outputs share the axis, so one that has a log link but no trend must not damp it.
+    damped = any(table.log_links)
+    if damped and not (all(table.log_links) or options.is_sample):
+        logs = np.array(table.log_links)[residuals.outputs]
+        of_logs = Residuals(
+            residuals.values[:, logs], residuals.seen[:, logs], residuals.outputs[logs], {}
+        )
+        damped = bool(shows_trend(t, repeated, of_logs))
+
+    axis = TimeAxis(column, rises, own, cyclic, dated, clock, damped)
     found: list[Term] = [term for term in events if term.events or options.is_sample]
     parts = ["a trend"] * rises + [f"a {axis.name_of(p)}" for p in own]
     if parts := parts + [term.title(table.schema) for term in found]:
@@ -133,6 +146,17 @@ def _warn_of_short_periods(name: str, t: np.ndarray, periods: list[float], dated
             "show that season. Check its units. For dates, a year is '365.25D'.",
             UsageWarning,
         )
+
+
+def _warn_of_young_steps(column: InputColumn, t: np.ndarray, shocks: list[Shock]) -> None:
+    for start in {shock.end for shock in shocks if shock.is_step}:
+        if (age := len(np.unique(t[t >= start]))) < _SETTLED:
+            warn(
+                f"The record has a new level in its last {age} values of {column.name!r}, from "
+                f"{column.decode(np.array([start])).astype(str)[0]}. Forecasts take that to last. "
+                "If it is a passing fault, set those rows' outputs to NaN.",
+                DataWarning,
+            )
 
 
 def can_show(t: np.ndarray, period: float) -> bool:

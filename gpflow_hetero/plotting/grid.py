@@ -49,7 +49,9 @@ class Grid:
         # A label that no group has gives the population's prediction.
         self._population = [d for d in gp.schema.group_positions if d not in held]
         self.groups_held = [
-            d for d in gp.schema.group_positions if d in held.keys() - self.positions
+            d
+            for d, column in enumerate(self._columns)
+            if d not in (*self.positions, *self._population) and (column.group or column.series)
         ]
         typical[self._population] = _NO_LABEL
         for d, value in held.items():

@@ -22,11 +22,12 @@ def has_several_zones(column: pd.Series) -> bool:
     return len({str(time.tzinfo) for time in times if hasattr(time, "tzinfo")}) > 1
 
 
-def end_of_month(column: pd.Series) -> str | None:
-    """Either "start" or "end", if every time is on that day of its month by the local clock."""
+def ends_of_months(column: pd.Series) -> set[str]:
+    """Which of "start" and "end" the times are at by the local clock, if none is within a month."""
     times = pd.to_datetime(as_days(column.dropna()), unit="D", utc=True).round("s")
     times = times.tz_convert(zone_of(column) or "UTC")
-    return "start" if (times.day == 1).all() else "end" if times.is_month_end.all() else None
+    found = set(np.select([times.day == 1, times.is_month_end], ["start", "end"], "").tolist())
+    return set() if "" in found else found
 
 
 def clock_of(column: pd.Series) -> np.ndarray | None:

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from ..storage import FLAG, OPTIONAL, saved
 from ..warning import DataWarning, warn
-from .clocks import end_of_month, zone_of
+from .clocks import ends_of_months, zone_of
 from .columns import (
     bare_values,
     default_names,
@@ -282,7 +282,8 @@ def _describe(name: str, values: pd.Series, names: Collection[str]) -> InputColu
     if content in ("text", "category"):
         return InputColumn(name, "category", labels_of(values, input_title(name)))
     if content == "datetime":
-        stamps = end_of_month(values) if values.nunique() > 2 else None
+        ends = ends_of_months(values)
+        stamps = ends.pop() if len(ends) == 1 and values.nunique() > 2 else None
         return InputColumn(name, "datetime", zoned=zone_of(values) is not None, stamps=stamps)
     return InputColumn(name, west=western_edge(name, as_numbers(values), names))
 
@@ -366,7 +367,7 @@ def _encode_datetimes(values: pd.Series, column: InputColumn, title: str) -> np.
             f"{title} has {now} time zone, but had {then} when the model was built, so it is "
             "unclear what moments it means. Set or drop the zone with .dt.tz_localize."
         )
-    if column.stamps and (given := end_of_month(values)) not in (None, column.stamps):
+    for given in ends_of_months(values) - {column.stamps} if column.stamps else ():
         moved = "- pd.offsets.MonthBegin()" if given == "end" else "+ pd.offsets.MonthEnd()"
         raise ValueError(
             f"{title} has dates at the {given} of each month, but the model learnt from dates "

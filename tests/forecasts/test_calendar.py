@@ -8,6 +8,7 @@ import tensorflow as tf
 from numpy.testing import assert_array_equal
 
 import gpflow_hetero as gh
+from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.kernels import SpecialDays
 from gpflow_hetero.kernels.calendar import effects_on
 from gpflow_hetero.kernels.dates import FIRST_HOLIDAY, Calendar, weekday_of
@@ -22,11 +23,11 @@ def days(dates):
     return tf.constant((dates - pd.Timestamp(0)).days, tf.float64)
 
 
-def special(table, **options):
-    """Which of `DATES` the plan for a table takes for special."""
-    terms = gh.plan(table[["date"]], table[["y"]], **options).terms
+def special(table):
+    """The largest effect on each of `DATES` in the plan for a table, in the output's spreads."""
+    terms = gh.plan(table[["date"]], table[["y"]]).terms
     found = [term.almanac for term in terms if isinstance(term, SpecialDays)]
-    return sum(effects_on(days(DATES), a.calendar, a.table).numpy().any(axis=1) for a in found) > 0
+    return sum(effects_on(days(DATES), a.calendar, a.table).numpy().max(axis=1) for a in found)
 
 
 def test_the_fields_are_those_of_pandas():
@@ -49,16 +50,27 @@ def test_a_moving_feast_is_counted_from_its_own_date():
     [
         DATES.day == 15,
         DATES.is_month_end,
+        DATES.isin(pd.date_range("2021", "2026", freq=pd.offsets.BMonthEnd())),
         (DATES.month == 12) & (DATES.day == 25),
         (DATES.month == 11) & (DATES.dayofweek == 3) & (abs(DATES.day - 25) <= 3),
     ],
 )
 def test_a_day_is_found_from_the_dates_and_comes_again(chosen):
-    assert_array_equal(special(record(week(1500) + 15 * chosen)[:1100]), chosen)
+    assert_array_equal(special(record(week(1500) + 15 * chosen)[:1100]) > 1, chosen)
 
 
 def test_a_plain_record_and_one_wild_day_have_none():
     assert not np.any(special(record(week(1100) + 30 * (np.arange(1100) == 500))))
+
+
+def test_a_holiday_that_falls_on_a_weekend_or_on_another_is_not_counted_twice():
+    """The record has never had 25 December on a weekend. In 2021, 24 December stood in for it."""
+    dates = pd.date_range("2018", "2021-12-31")
+    is_shut = dates.isin(pd.to_datetime(list(holidays.US(years=range(2018, 2023)))))
+    is_shut |= (dates.dayofweek > 4) | ((dates.month == 12) & (dates.day == 24))
+    table = record(np.where(is_shut, 5.0, 25.0), 0.5, start="2018")
+    model = fitted(table[["date"]][:-30], table[["y"]][:-30], [lk.Gaussian()], holidays="US")
+    assert model.predict_outputs(table[-8:-5])["y"].mean() == pytest.approx([5, 5, 5], abs=2)
 
 
 def test_holidays_and_the_day_before_a_feast_are_forecast(tmp_path):
@@ -98,8 +110,17 @@ def test_months_that_are_dated_at_the_other_end_are_refused(order):
     learnt, step = [pd.offsets.MonthBegin(), pd.offsets.MonthEnd()][::order]
     table = record(week(48), step=learnt)
     model = gh.HeterogeneousSVGP.from_data(table[["date"]], table[["y"]])
-    with pytest.raises(ValueError, match="taken for the month next to its own"):
-        model.predict_outputs(record(week(6), step=step, start="2026"))
+    later = record(week(48), step=step, start="2026")
+    for asked in (later, pd.concat([table, later])):
+        with pytest.raises(ValueError, match="taken for the month next to its own"):
+            model.predict_outputs(asked)
+
+
+def test_modules_must_date_their_months_alike():
+    steps = pd.offsets.MonthBegin(), pd.offsets.MonthEnd()
+    models = [fitted(t[["date"]], t[["y"]]) for t in (record(week(48), step=s) for s in steps)]
+    with pytest.raises(ValueError, match="at different ends of each month"):
+        gh.EnsembleSVGP(models)
 
 
 def test_the_noise_follows_the_time_of_day(rng):

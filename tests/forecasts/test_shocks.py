@@ -58,7 +58,7 @@ def test_a_step_among_quarters_shows_though_the_slope_has_changed():
 def test_the_covariance_is_that_of_a_level_before_a_step_and_a_walk_within_a_burst():
     X = pd.DataFrame({"t": np.arange(12.0)})
     term = Shocks("t", [Shock(-np.inf, 4.0, 2.0), Shock(6.0, 10.0, 3.0)])
-    plan = gh.plan(X, np.sin(X), trend="t", detail=False).adding(term)
+    plan = gh.plan(X, np.sin(X.to_numpy()), trend="t", detail=False).adding(term)
     kernel, t = gh.HeterogeneousSVGP.from_plan(plan).kernel.kernels[0], X.to_numpy()
     kernel.weights.assign(np.append(np.full(len(kernel.terms) - 1, 1e-12), 1.0))
     before, during = 2.0 * (t < 4), 3.0 * ((t >= 6) & (t < 10))
@@ -113,3 +113,27 @@ def test_counts_that_grow_by_one_a_day_do_not_explode(rng):
     table["y"] = rng.poisson(table["f"])
     model = fitted(table[["date"]][:60], table[["y"]][:60])
     assert 50 < model.predict_outputs(table[-1:])["y"].quantile(0.5) < 500
+
+
+@pytest.mark.parametrize("age", [3, 7, 8, 10, 14])
+def test_a_late_step_is_one_step(age):
+    found = shocks_of(record(week(300) - 40 * (300 - age <= K))["y"].to_numpy())
+    assert [shock[:2] for shock in found] == [(-np.inf, 300 - age)]
+
+
+def test_a_closure_in_every_winter_is_a_season():
+    months = record(np.zeros(780))["date"].dt.month
+    assert shocks_of(record(50.0 * months.between(4, 10).to_numpy())["y"].to_numpy()) == []
+
+
+def test_a_step_of_a_few_days_draws_a_warning():
+    table = record(week(300) - 30 * (K >= 297))
+    with pytest.warns(gh.DataWarning, match="last 3 values of 'date', from 2021-10-28"):
+        gh.plan(table[["date"]], table[["y"]])
+
+
+def test_only_a_trend_under_a_log_link_levels_off(rng):
+    table = record(50 + K).assign(yes=rng.random(300) < 0.5, flat=rng.poisson(3, 300))
+    table["growing"] = rng.poisson(1 + K / 10)
+    for other, expected in ("yes", False), ("flat", False), ("growing", True):
+        assert gh.plan(table[["date"]], table[["y", other]]).axes[0].damped == expected
