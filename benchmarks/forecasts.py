@@ -189,8 +189,8 @@ def shops(count):
     shop, day = np.indices(means.shape).reshape(2, -1)
     X = pd.DataFrame({"shop": [f"shop {s}" for s in shop], "date": pd.to_datetime(day, unit="D")})
     y, is_past = rng.normal(means.ravel(), 0.5), day < 200
-    model, _, seconds = timed_fit((X[is_past], pd.DataFrame({"y": y[is_past]})))
-    errors = model.predict_outputs(X[~is_past])["y"].mean() - y[~is_past]
+    model, _, seconds = timed_fit((X[is_past], y[is_past, None]))
+    errors = model.predict_outputs(X[~is_past])["y0"].mean() - y[~is_past]
     return {"Seconds": seconds, "RMSE over the noise": rms(errors) / 0.5}
 
 
