@@ -54,23 +54,25 @@ def find_special_days(record: Record, calendar: Calendar) -> list[SpecialDay]:
 def _at_weekends(
     found: list[SpecialDay], errors: Record, dip: float, calendar: Calendar
 ) -> list[SpecialDay]:
-    """With the share of each yearly day's effect that is left at weekends.
+    """A yearly day that has fallen on weekdays and on weekends gets an effect for each.
 
-    Until the record shows otherwise, a quiet day is no quieter for falling on a quiet weekend.
+    One that has not yet fallen on a weekend will lose there what those others do. Failing those,
+    a quiet day is no quieter for falling on a quiet weekend.
     """
     (days, y), is_weekend = errors, weekday_of(errors.times) > 4
     yearly = [day for day in found if day.field >= DAY_OF_YEAR and day[3:5] == _WEEKDAYS[0]]
-    weight, usual, products = _NATS * _noise(y) ** 2, {}, np.zeros(2)
+    weight, usual, products, parts = _NATS * _noise(y) ** 2, {}, np.zeros(2), {}
     for day, own in zip(yearly, _inside(yearly, days, calendar).T, strict=True):
-        if own[~is_weekend].any():
-            usual[day] = effect = np.median(y[own & ~is_weekend])
-            products += effect * y[own & is_weekend].sum(), effect**2 * np.sum(own & is_weekend)
-
-    def share(effect: float) -> float:
-        expected = max(1 + dip / effect, 0.0) if effect < 0 else 1.0
-        return float(np.clip((products[0] + weight * expected) / (products[1] + weight), 0, 1))
-
-    return [day._replace(at_weekends=share(usual[day])) if day in usual else day for day in found]
+        if len(weekdays := y[own & ~is_weekend]):
+            usual[day], weekends = np.median(weekdays), y[own & is_weekend]
+            products += usual[day] * weekends.sum(), usual[day] ** 2 * len(weekends)
+            if len(weekends):
+                parts[day] = [day._replace(last_weekday=4), day._replace(first_weekday=5)]
+    for day in usual.keys() - parts.keys():
+        expected = max(1 + dip / usual[day], 0.0) if usual[day] < 0 else 1.0
+        share = (products[0] + weight * expected) / (products[1] + weight)
+        parts[day] = [day._replace(at_weekends=float(np.clip(share, 0, 1)))]
+    return [part for day in found for part in parts.get(day, [day])]
 
 
 def _weekend_dip(record: Record) -> float:

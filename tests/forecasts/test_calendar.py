@@ -73,6 +73,13 @@ def test_a_holiday_that_falls_on_a_weekend_or_on_another_is_not_counted_twice():
     assert model.predict_outputs(table[-8:-5])["y"].mean() == pytest.approx([5, 5, 5], abs=2)
 
 
+def test_a_dip_that_is_as_deep_at_weekends_stays_so():
+    dates = pd.date_range("2020", "2023-12-31")
+    f = 100 + 20 * (dates.dayofweek < 5) - 80 * dates.strftime("%m-%d").isin(["05-01", "12-25"])
+    table = record(f, 3.0, start="2020")
+    assert error(fitted(table[["date"]][:-30], table[["y"]][:-30]), table[-7:-6]) < 8
+
+
 def test_holidays_and_the_day_before_a_feast_are_forecast(tmp_path):
     listed = holidays.Germany(years=range(2021, 2026), language="en_US")
     eves = pd.to_datetime(listed.get_named("Good Friday")) - pd.Timedelta("1D")
