@@ -38,6 +38,7 @@ MODULES = {
         *("false_alarms", "flat_posteriors", "samples", "mixed_days", "class_counts"),
         *("well_log", "bike_routines", "detector_speed"),
     ],
+    "plugin": ["own_loop", "one_row"],
     "speed": ["races", "steps", "repeats", "peer_recipes"],
     "scale": ["default_growth", "growth"],
 }

@@ -160,7 +160,9 @@ def steps(options):
         return square
 
     copy = peers.stock_model(*peers.start(train, outputs, (1.0,) * 3, rng))
-    gpflow.utilities.multiple_assign(copy, gpflow.utilities.read_values(model))
+    values = gpflow.utilities.read_values(model)
+    del values[".dependence"]
+    gpflow.utilities.multiple_assign(copy, values)
     rows = {
         "A step, beside its six large products": (
             np.median(np.diff(seconds)),

@@ -72,7 +72,8 @@ class Rayleigh(lk.OutputLikelihood):
 #
 # `natural_gradient_step` moves the variational distribution, and hands the other gradients from the
 # same backward pass to a Keras optimiser. GPflow's `NaturalGradient` and `training_loss_closure`
-# work too. The monitor is a plain `gpflow.monitor.Monitor`.
+# work too. The monitor is a plain `gpflow.monitor.Monitor`. After the loop, `finish` learns
+# whatever else `fit` would have.
 
 
 # %%
@@ -95,6 +96,7 @@ def trained(wind, log_dir):
 
     for count, batch in batches.take(301).enumerate():
         step(count, batch)
+    gh.finish(model, (train, train))
     return model
 
 

@@ -18,6 +18,7 @@ from .models.heterogeneous import HeterogeneousSVGP
 from .optimise.steps import TrainingError
 from .planning.choose import plan
 from .planning.plan import Plan
+from .serving.export import export
 from .storage import load, register, save
 from .streaming.report import UpdateReport
 from .tables import stack_outputs
@@ -51,6 +52,7 @@ __all__ = [
     "cross_validate",
     "effect",
     "evaluate",
+    "export",
     "finish",
     "fit",
     "fit_modules",

@@ -12,6 +12,10 @@ _MESSAGE = (
 _lost_threads = False
 
 
+def is_forked() -> bool:
+    return _lost_threads
+
+
 def refuse_if_forked() -> None:
     if _lost_threads:
         raise RuntimeError(_MESSAGE)

@@ -11,6 +11,7 @@ import tensorflow as tf
 from gpflow.monitor import Monitor, MonitorTaskGroup, ToTensorBoard
 
 from . import logs
+from .analysis.learnt import learnt_inputs
 from .core.batch import Batch
 from .core.sources import view_for_predictions
 from .core.view import SparseGP
@@ -23,6 +24,7 @@ from .tables.data import sample_rows
 __all__ = [
     "FiguresToTensorBoard",
     "HyperparametersToTensorBoard",
+    "InputsToTensorBoard",
     "ProgressToTensorBoard",
     "ScoresToTensorBoard",
     "tensorboard_monitor",
@@ -111,6 +113,26 @@ class HyperparametersToTensorBoard(_EagerTask):
                 yield f"{name}{list(index) or ''}", value
 
 
+class InputsToTensorBoard(_EagerTask):
+    """Logs "relevance/input" under the default kernel, and "noise/output", on the rows of `data`.
+
+    A relevance is the input's spread in lengthscales. A noise is a typical row's standard
+    deviation, on the scale of the link.
+    """
+
+    def __init__(self, log_dir: LogDir, model: gpflow.models.SVGP, data: Any = None) -> None:
+        super().__init__(log_dir, model)
+        self._gp = view_for_predictions(model)
+        self._data = None if data is None else self._gp.encode(data)
+
+    def _values(self) -> Iterator[tuple[str, Any]]:
+        for name, learnt in learnt_inputs(self._gp, _rows(self._gp, self._data)).items():
+            yield f"relevance/{name}", learnt.relevance
+        for name, output in self._gp.likelihood.outputs.items():
+            if (variance := output.noise_in_function_units()) is not None:
+                yield f"noise/{name}", np.mean(variance) ** 0.5
+
+
 class ScoresToTensorBoard(_EagerTask):
     """Logs the scores of `evaluate` on `data`, as "name/score/output", all but the coverage."""
 
@@ -130,7 +152,10 @@ class ScoresToTensorBoard(_EagerTask):
 
 
 class FiguresToTensorBoard(_EagerTask):
-    """Logs a plot of each output, up to twelve, beside any `data`, and one of their correlation."""
+    """Logs plots of the outputs beside any `data`, of their correlation, and of the inputs' warps.
+
+    Up to twelve outputs and twelve inputs are drawn.
+    """
 
     def __init__(self, log_dir: LogDir, model: gpflow.models.SVGP, data: Any = None) -> None:
         super().__init__(log_dir, model)
@@ -142,6 +167,7 @@ class FiguresToTensorBoard(_EagerTask):
         from matplotlib.figure import Figure
 
         from .plotting import plot_correlation, plot_output
+        from .plotting.diagnostics import plot_warp
 
         def image(plot: Any, *arguments: Any) -> np.ndarray:
             canvas = FigureCanvasAgg(Figure((6, 4), layout="constrained"))
@@ -155,6 +181,10 @@ class FiguresToTensorBoard(_EagerTask):
                 yield f"outputs/{name}", image(plot_output, name, self._data)
         if len(outputs) > 1 and all(output.has_mean for output in outputs.values()):
             yield "correlation", image(plot_correlation)
+        learnt = learnt_inputs(self._gp, _rows(self._gp, self._data))
+        numbers = [name for name, each in learnt.items() if each.warp is not None]
+        for name in sorted(numbers, key=lambda name: -learnt[name].relevance)[:_MOST_FIGURES]:
+            yield f"warps/{name}", image(plot_warp, name, learnt[name].warp)
 
 
 def tensorboard_monitor(
@@ -182,6 +212,7 @@ def tensorboard_monitor(
         if data is not None:
             data = sample_rows(*gp.encode(data), _MOST_ROWS)
             slow.append(ScoresToTensorBoard(log_dir, model, data, "training"))
+        slow.append(InputsToTensorBoard(log_dir, model, data))
         slowest.append(FiguresToTensorBoard(log_dir, model, data))
     return Monitor(
         MonitorTaskGroup(ProgressToTensorBoard(log_dir)),
@@ -220,6 +251,10 @@ class _TensorBoardLog(logs.Log):
 
 
 logs.subscribe(_TensorBoardLog)
+
+
+def _rows(gp: SparseGP, data: Any) -> np.ndarray:
+    return gp.known_inputs() if data is None else np.asarray(data[0])
 
 
 def _size_tags(sizes: Sizes) -> dict[str, float]:

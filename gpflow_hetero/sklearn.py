@@ -64,6 +64,11 @@ class _GPEstimator(BaseEstimator):
         self.max_steps, self.tolerance, self.shrinkage = max_steps, tolerance, shrinkage
         self.holidays, self.varying_noise, self.random_state = holidays, varying_noise, random_state
 
+    def __sklearn_clone__(self) -> Any:
+        """scikit-learn copies a list item by item, which would part a kernel that it has twice."""
+        kernels, likelihood = copied((self.kernels, self.likelihood))
+        return super().__sklearn_clone__().set_params(kernels=kernels, likelihood=likelihood)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True

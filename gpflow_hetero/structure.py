@@ -12,6 +12,7 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
+from gpflow.keras import tf_keras
 from gpflow.likelihoods import HeteroskedasticTFPConditional
 
 from .internals import is_bookkeeping
@@ -158,6 +159,8 @@ def _parts(item: Any) -> Any:
     is_record = dataclasses.is_dataclass(item) and hasattr(item, "__dict__")
     if isinstance(item, type):
         return None
+    if isinstance(item, tf_keras.layers.Layer):
+        return [type(each) for each in item.submodules], item.weights
     if is_record or isinstance(item, tf.Module | gpflow.quadrature.GaussianQuadrature):
         # A step is given the number of rows as an argument, so `num_data` is no part of a form.
         unread = {"num_data"}.union(*(vars(c).get("__metadata__", ()) for c in type(item).__mro__))

@@ -69,11 +69,18 @@ class Margin(NamedTuple):
             return np.interp(levels * count - 0.5, np.arange(count), self.values)
         if self.width == 1:
             return np.asarray(self.values[_positions(levels, count)])
-        own, chosen = self._classes(self.values), np.argmax(scores + self._offsets(), axis=-1)
-        members, counts = self.values[np.argsort(own, kind="stable")], np.bincount(own)
+        members, counts, offsets = self.by_score()
+        chosen = np.argmax(scores + offsets, axis=-1)
         # A score's later digits are as good as uniform, and pick among classes that share it.
         within = _positions(np.remainder(1e3 * scores[..., -1], 1.0), counts[chosen])
         return np.asarray(members[(np.cumsum(counts) - counts)[chosen] + within])
+
+    def by_score(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The values in the order of their scores, and each score's count and offset."""
+        if self.width == 1:
+            return self.values, np.array([len(self.values)]), np.zeros(1)
+        own = self._classes(self.values)
+        return self.values[np.argsort(own, kind="stable")], np.bincount(own), self._offsets()[0]
 
     def of_all_rows(self, mean: np.ndarray, deviation: np.ndarray) -> "Margin":
         """The margin with its gaps counted in, where those are not typical of the column.

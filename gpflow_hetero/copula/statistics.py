@@ -70,6 +70,20 @@ class Copula:
         covariance = covariance * outer(1 + excess)
         return cls(tuple(widths), shift, covariance, information, induced, leverage, seen)
 
+    @classmethod
+    def unpacked(cls, numbers: np.ndarray) -> "Copula | None":
+        if not len(numbers):
+            return None
+        widths, numbers = np.split(numbers[1:], [int(numbers[0])])
+        rows = numbers.reshape(-1, S) if (S := int(widths.sum())) else np.zeros((5, 0))
+        (mean, leverage), seen, matrices = np.split(rows, [2, 5])
+        covariance, information, induced = matrices.reshape(3, S, S)
+        return cls(tuple(map(int, widths)), mean, covariance, information, induced, leverage, seen)
+
+    def packed(self) -> np.ndarray:
+        rows = self.mean, self.leverage, self.seen, self.covariance, self.information, self.induced
+        return np.hstack([len(self.widths), self.widths, np.vstack(rows).ravel()])
+
     def absorbing(
         self, columns: Sequence[Observed], fitted: np.ndarray, unresolved: np.ndarray
     ) -> "Copula":

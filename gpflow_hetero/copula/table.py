@@ -70,7 +70,7 @@ class TableCopula:
 
         A row is filled in the same ways whatever the other rows are.
         """
-        return self.filled(table, _even_noise(len(self.mean), count)[None], shifts)
+        return self.filled(table, even_noise(len(self.mean), count)[None], shifts)
 
     def typical(self, table: np.ndarray, count: int, shifts: Shifts = 0.0) -> np.ndarray:
         """The table, with the mean of `count` fillings for a number, or the mode for a label."""
@@ -105,7 +105,7 @@ def intervals_of(table: np.ndarray, margins: Sequence[Margin], mean: np.ndarray)
     return [margin.intervals(x, mean[:, span]) for margin, x, span in columns]
 
 
-def _even_noise(width: int, count: int) -> np.ndarray:
+def even_noise(width: int, count: int) -> np.ndarray:
     """[width, count] in opposite pairs, of unit variance and as uncorrelated as so few can be."""
     left, _, right = np.linalg.svd(sobol_normals(width, count // 2).T, full_matrices=False)
     noise = np.hstack([left @ right, -left @ right])

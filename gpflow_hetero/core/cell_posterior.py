@@ -34,7 +34,10 @@ class Residual(NamedTuple):
 
 @dataclass(frozen=True)
 class CellPosterior:
-    """The arrays of `ExactCells`, as tensors, since a branch that read them has no gradient."""
+    """The arrays of `ExactCells`, as tensors, since a branch that read them has no gradient.
+
+    :ivar are_laid_out: whether that is known as a graph is traced.
+    """
 
     basis: Callable[[tf.Tensor], tf.Tensor]
     points: tf.Tensor
@@ -42,6 +45,7 @@ class CellPosterior:
     targets: tf.Tensor
     projection: tf.Tensor
     planes: tf.Tensor
+    are_laid_out: bool = False
 
     def any(self) -> tf.Tensor:
         """Whether they have been laid out."""
@@ -55,6 +59,9 @@ class CellPosterior:
         self, with_cells: Callable[["CellPosterior"], Any], without: Callable[[], Any]
     ) -> Any:
         """A graph asks as it runs, so one that was traced before a fit is right after it."""
+        if self.are_laid_out:
+            # TensorFlow cannot differentiate our branches from an enclosing tf.function.
+            return with_cells(self)
         return tf.cond(self.any(), lambda: with_cells(self), without)
 
     def conditional(self, prior: LatentPrior, X: tf.Tensor, joint: bool = False) -> "Blend":

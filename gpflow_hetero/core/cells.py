@@ -1,6 +1,6 @@
 """Exact cells, which keep all that the inducing points miss among neighbouring rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import gpflow
 import numpy as np
@@ -95,7 +95,8 @@ class ExactCells(gpflow.Module):
         return self.points, self.precisions, self.targets, self.projection, self.planes
 
     def posterior(self) -> CellPosterior:
-        return CellPosterior(self.basis, *map(tf.convert_to_tensor, self.arrays))
+        arrays: list[Any] = [*map(tf.convert_to_tensor, self.arrays), self.num_cells > 0]
+        return CellPosterior(self.basis, *arrays)
 
 
 def _empty(*shape: int | None) -> tf.Variable:

@@ -53,10 +53,10 @@ class Compiler:
         job: str | None = None,
     ) -> None:
         refuse_if_forked()
-        form, leaves, self._has_user_code = structure(gp.model, training=True)
+        form, leaves, self.has_user_code = structure(gp.model, training=True)
         self.variables = list(map(variable_of, leaves))
         self.jit_compile, self._job = jit_compile, job or object()
-        alone = self._has_user_code and job is None
+        alone = self.has_user_code and job is None
         # A user's code may read `X.shape[0]`. The rows of one fit are fixed, so it can be told.
         self._static_rows = alone and not keep
         key = form, variant, jit_compile, gpflow.default_float(), gpflow.default_jitter()
@@ -88,7 +88,7 @@ class Compiler:
                 )
                 trace = _Trace(self, function, owner, arguments, specs)
                 if trace.is_shareable:
-                    for_one_job = self._has_user_code or trace.is_random
+                    for_one_job = self.has_user_code or trace.is_random
                     self._shared[key] = self._job if for_one_job else None, trace
             self._own[key] = trace.bind(self.variables)
         return self._own[key](tensors)

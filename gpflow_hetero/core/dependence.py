@@ -15,6 +15,7 @@ from ..copula.rows import JointRows, values_of
 from ..copula.scores import count_scores
 from ..copula.statistics import Copula
 from ..likelihoods import Predictive
+from ..state import state_variable
 from ..tables.data import sample_rows
 from ..warning import UsageWarning, warn
 from .batch import Rows
@@ -25,8 +26,12 @@ from .view import SparseGP
 _MOST_ROWS = 5000
 _NOT_LEARNT = (
     "The model has not learnt how the outputs of a row depend on each other. `fit` does that. "
-    "After your own training loop, call model.learn_residual_correlation((X, Y))."
+    "After your own training loop, call gh.finish(model, (X, Y))."
 )
+
+
+def variable_for(copula: Copula | None) -> tf.Variable:
+    return state_variable([] if copula is None else copula.packed(), np.float64, [None])
 
 
 def independent_copula(gp: SparseGP) -> Copula:

@@ -1,10 +1,13 @@
 """Missing inputs: they are filled in for training, and integrated out of predictions."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import tensorflow as tf
 
+from ..copula.graph import GraphCopula
 from ..copula.margins import Margin
 from ..copula.table import TableCopula
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
@@ -65,6 +68,23 @@ class InputDistribution:
         for own, copula in zip(map(list, self.columns), self.copulas, strict=True):
             fillings[..., own] = copula.spread(X[:, own].astype(float), count)
         return _with_own_groups(fillings, _UNLABELLED_LATER)
+
+    def fillings(self, X: tf.Tensor) -> tf.Tensor:
+        """As `spread`, for predictions. It can be traced, and passes no gradient into a gap."""
+        given = tf.stop_gradient(tf.cast(X, tf.float64))
+        is_gap = tf.math.is_nan(given)
+        labels = _UNLABELLED_LATER - tf.cumsum(tf.cast(is_gap, tf.float64))
+        parts = [tf.tile(labels[None], [FILLINGS, 1, 1])]
+        for own, copula in zip(self.columns, self._graph_copulas, strict=True):
+            parts.append(copula.spread(tf.gather(given, own, axis=1)))
+        order, modelled = np.arange(X.shape[1]), [d for own in self.columns for d in own]
+        order[modelled] = X.shape[1] + np.arange(len(modelled))
+        return tf.where(is_gap, tf.cast(tf.gather(tf.concat(parts, 2), order, axis=2), X.dtype), X)
+
+    @functools.cached_property
+    def _graph_copulas(self) -> list[GraphCopula]:
+        with tf.init_scope():
+            return [GraphCopula(copula, FILLINGS) for copula in self.copulas]
 
     def sample(self, count: int, width: int) -> np.ndarray:
         """Rows [count, width] like those of X, with zero in the columns of groups."""

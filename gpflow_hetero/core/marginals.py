@@ -151,7 +151,7 @@ class Precomputed(NamedTuple):
         return cls(tf.linalg.matvec(inverse, q.mean, transpose_a=True), B, G, spectrum)
 
     def latents(self, prior: LatentPrior, X: tf.Tensor) -> Moments:
-        scale, unscaled = prior.kernels.scaled_matrix(prior.Z, X)
+        scale, unscaled = prior.scaled_cross(X)
         scale, K = scale[..., 0], prior.masked(unscaled)
         mean, change = tf.matmul(self.alpha[:, None], K)[:, 0], _factored_quadratic(K, *self[1:])
         return scale * mean, not_negative(prior.kernels.diagonal(X) + tf.square(scale) * change)
@@ -166,7 +166,7 @@ def fused_marginals(
     M x M x N between them. This needs three, as the gradients in K(Z, Z) and in S share one.
     """
     # Scaling K(Z, Z) in place of K(Z, X) gives the same A, and saves passes over [Q, M, N].
-    scale, unscaled = prior.kernels.scaled_matrix(prior.Z, X)
+    scale, unscaled = prior.scaled_cross(X)
     mean, change, A = _fused(prior.covariance() / tf.square(scale), prior.masked(unscaled), m, S)
     at = Conditional(A, prior.kernels.diagonal(X), prior.W, prior.mean_function(X))
     return Marginals.mix(at.W, at.offset, (mean, not_negative(at.prior_variance + change))), at

@@ -2,15 +2,18 @@
 
 import copy
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import gpflow
 import numpy as np
 import tensorflow as tf
+from gpflow import covariances
 from gpflow import inducing_variables as giv
 from gpflow import kernels as gk
 
+from ..structure import is_library_code
 from ..transforms import value_of
 from .gram import KernelBank
 
@@ -24,15 +27,22 @@ class LatentPrior:
         takes no part in anything.
     :param adapt_jitter: whether K(Z, Z) gets more than GPflow's jitter where rounding would swallow
         that. A stock model predicts without, so it must be trained without.
+    :ivar dispatched: see `dispatched_pairs`.
+    :ivar Z: [sets, M, D]. It is zero for inducing variables that are not points.
     """
 
     def __init__(
         self, model: gpflow.models.SVGP, active: tf.Tensor | None = None, adapt_jitter: bool = True
     ) -> None:
         kernels = latent_kernels(model.kernel, model.num_latent_gps)
-        sets = inducing_sets(model.inducing_variable)
+        sets = inducing_variables(model.inducing_variable)
         sets = sets[:1] if all(points is sets[0] for points in sets) else sets
-        self.Z = tf.stack([value_of(points.Z) for points in sets])
+        self.dispatched = dispatched_pairs(model)
+        if all(map(are_points, sets)):
+            self.Z = tf.stack([value_of(points.Z) for points in sets])
+        else:
+            shape = [len(sets), model.q_mu.shape[0], count_inputs(model)]
+            self.Z = tf.zeros(shape, gpflow.default_float())
         self.kernels = KernelBank.of(kernels, origin=self.Z[0, 0])
         self.mean_function: Any = model.mean_function
         self.active, self._adapt_jitter = active, adapt_jitter
@@ -48,7 +58,7 @@ class LatentPrior:
 
     def covariance(self) -> tf.Tensor:
         """K(Z, Z) [Q, M, M] with its jitter. It is the identity at the points not in use."""
-        Kuu = self.kernels.matrix(self.Z)
+        Kuu = self._dispatch(covariances.Kuu) if self.dispatched else self.kernels.matrix(self.Z)
         if self.active is not None:
             Kuu = self.masked(Kuu) * self.active[:, None] + tf.linalg.diag(1.0 - self.active)
         return _jittered(Kuu, self._adapt_jitter)
@@ -57,9 +67,16 @@ class LatentPrior:
         """Kuf [Q, M, N] with zeros for the points not in use."""
         return Kuf if self.active is None else Kuf * self.active[:, :, None]
 
+    def scaled_cross(self, X: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """A scale [Q, 1, 1] and a matrix [Q, M, N] whose product is K(Z, X)."""
+        if not self.dispatched:
+            return self.kernels.scaled_matrix(self.Z, X)
+        return tf.ones([self.W.shape[1], 1, 1], X.dtype), self._dispatch(covariances.Kuf, X)
+
     def project(self, X: tf.Tensor) -> tf.Tensor:
         """A = L⁻¹ K(Z, X) [Q, M, N], which maps whitened inducing values to u(X)."""
-        return tf.linalg.triangular_solve(self.chol, self.masked(self.kernels.matrix(self.Z, X)))
+        Kuf = self.scaled_cross(X)[1] if self.dispatched else self.kernels.matrix(self.Z, X)
+        return tf.linalg.triangular_solve(self.chol, self.masked(Kuf))
 
     def mean_variances(self, X: Any) -> np.ndarray:
         """Each latent's prior variance [Q], averaged over some inputs."""
@@ -71,6 +88,13 @@ class LatentPrior:
         unmixed.chol, unmixed.W = self.chol, tf.eye(self.W.shape[1], dtype=self.W.dtype)
         unmixed.mean_function = lambda X: tf.zeros_like(X[:, :1])
         return unmixed
+
+    def _dispatch(self, function: Any, *X: tf.Tensor) -> tf.Tensor:
+        found = [function(*pair, *X) for pair in self.dispatched]
+        found = tf.concat([K if K.shape.rank == 3 else K[None] for K in found], 0)
+        return tf.ensure_shape(
+            found, [self.W.shape[1], self.Z.shape[1], None if X else self.Z.shape[1]]
+        )
 
 
 def jittered_cholesky(K: tf.Tensor) -> tf.Tensor:
@@ -134,15 +158,57 @@ def count_functions(model: gpflow.models.SVGP) -> int:
     return int(model.num_latent_gps)
 
 
-def inducing_sets(inducing_variable: giv.InducingVariables) -> list[giv.InducingPoints]:
-    """The inducing points: one set that all latents share, or one set for each."""
-    if isinstance(inducing_variable, giv.FallbackSeparateIndependentInducingVariables):
-        sets = list(inducing_variable.inducing_variable_list)
-    elif isinstance(inducing_variable, giv.FallbackSharedIndependentInducingVariables):
-        sets = [inducing_variable.inducing_variable]
-    else:
-        sets = [inducing_variable]
-    for points in sets:
-        if type(points) is not giv.InducingPoints:
-            raise TypeError(f"{type(points).__name__} is not supported. Use InducingPoints.")
+def count_inputs(model: gpflow.models.SVGP) -> int:
+    for kernel in (model.kernel, *model.kernel.submodules):
+        if isinstance(kernel, gk.Convolutional):
+            return int(np.prod(kernel.image_shape) * kernel.colour_channels)
+    shape = inducing_variables(model.inducing_variable)[0].shape
+    return 1 if shape is None else int(shape[1] or 1)
+
+
+def inducing_variables(whole: giv.InducingVariables) -> list[Any]:
+    """One set that all latents share, or one set for each."""
+    if isinstance(whole, giv.FallbackSeparateIndependentInducingVariables):
+        return list(whole.inducing_variable_list)
+    if isinstance(whole, giv.FallbackSharedIndependentInducingVariables):
+        return [whole.inducing_variable]
+    return [whole]
+
+
+def inducing_sets(whole: giv.InducingVariables) -> list[giv.InducingPoints]:
+    """As `inducing_variables`, for what needs points."""
+    sets = inducing_variables(whole)
+    for other in (each for each in sets if not are_points(each)):
+        raise TypeError(f"{type(other).__name__} is not supported here. Use InducingPoints.")
     return sets
+
+
+def require_points(prior: LatentPrior) -> None:
+    if prior.dispatched:
+        raise TypeError(
+            "Modules and streams need inducing points, with GPflow's own Kuu and Kuf. This model "
+            "has other inducing variables, or a covariance that you have registered."
+        )
+
+
+def are_points(inducing: giv.InducingVariables) -> bool:
+    is_other = isinstance(inducing, giv.InducingPatches | giv.Multiscale)
+    return isinstance(inducing, giv.InducingPoints) and not is_other
+
+
+def dispatched_pairs(model: gpflow.models.SVGP) -> list[tuple[Any, gk.Kernel]]:
+    """The arguments of GPflow's `Kuu` and `Kuf`, or none if those would only call the kernels."""
+    whole, kernel = model.inducing_variable, model.kernel
+    if isinstance(kernel, gk.MultioutputKernel) and _is_registered(whole, kernel):
+        return [(whole, kernel)]
+    kernels, sets = latent_kernels(kernel, model.num_latent_gps), inducing_variables(whole)
+    pairs = list(zip(itertools.cycle(sets), kernels))
+    is_plain = all(are_points(u) and not _is_registered(u, k) for u, k in pairs)
+    return [] if is_plain else pairs
+
+
+def _is_registered(inducing: giv.InducingVariables, kernel: gk.Kernel) -> bool:
+    """Whether a user has given this pair a covariance of their own."""
+    types = type(inducing), type(kernel)
+    found = covariances.Kuu.dispatch(*types), covariances.Kuf.dispatch(*types, tf.Tensor)
+    return not all(each is None or is_library_code(each) for each in found)

@@ -10,13 +10,14 @@ from gpflow import likelihoods as gl
 from ..likelihoods import Censored, Gaussian, OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..likelihoods.stock import StockOrdered, StockSoftmax, sums_over_columns
+from ..structure import is_library_code
 from ..tables import InputSchema, encode_data
 from ..tables.columns import own_columns
 from ..tables.data import split_pair
 from ..warning import UsageWarning, warn
 from .batch import Batch, Rows
 from .marginals import Blocks, Marginals
-from .prior import LatentPrior, count_functions, inducing_sets, latent_kernels
+from .prior import LatentPrior, count_functions, count_inputs, inducing_sets, latent_kernels
 from .tensors import as_default_float
 from .view import SparseGP
 
@@ -31,7 +32,7 @@ class StockGP(SparseGP):
     uses_shrinkage = False
 
     def __init__(self, model: gpflow.models.SVGP, source: Any = None) -> None:
-        super().__init__(model, InputSchema.unnamed(_count_inputs(model)))
+        super().__init__(model, InputSchema.unnamed(count_inputs(model)))
         self.source, self.levels = source or model, ()
         self.nugget = self.pseudo_rows = self.held = self.copula = None
 
@@ -41,6 +42,8 @@ class StockGP(SparseGP):
             inducing_sets(points), latent_kernels(kernel, 1)
         except TypeError as error:
             return str(error)
+        if not is_library_code(gpflow.posteriors.get_posterior_class(kernel, points)):
+            return "The model has a posterior class of its own, which is not supported here."
         several = isinstance(kernel, gpflow.kernels.MultioutputKernel)
         if several and isinstance(points, gpflow.inducing_variables.InducingPoints):
             return (
@@ -157,8 +160,3 @@ class DelegatingGP(StockGP):
 def held_data(model: Any) -> Rows:
     X, Y = (part.numpy().astype(gpflow.default_float()) for part in model.data)
     return X, Y
-
-
-def _count_inputs(model: gpflow.models.SVGP) -> int:
-    shape = model.inducing_variable.shape
-    return 1 if shape is None else int(shape[1] or 1)

@@ -7,6 +7,7 @@ import gpflow
 import numpy as np
 import tensorflow as tf
 
+from ..internals import is_under_xla
 from ..tables.data import split_pair
 from ..tables.inputs import Encoded, InputSchema
 
@@ -20,7 +21,7 @@ def input_tensor(X: Any, encode: Callable[[Any], np.ndarray], schema: InputSchem
     X = _as_inputs(X, schema)
     if tf.executing_eagerly():
         encode(_as_rows(X))
-    return X
+    return _with_valid_codes(X, schema)
 
 
 def data_tensors(
@@ -45,7 +46,25 @@ def data_tensors(
     X, Y = _as_inputs(X, schema), _as_columns(Y, outputs, "Y")
     if not X.shape[:-1].is_compatible_with(Y.shape[:-1]):
         raise ValueError(f"X has shape {X.shape} and Y {Y.shape}, but they need the same rows.")
-    return X, Y
+    return _with_valid_codes(X, schema), Y
+
+
+def is_traced(X: Any) -> bool:
+    return tf.is_tensor(X) and not tf.executing_eagerly() and tf.get_static_value(X) is None
+
+
+def complete(X: tf.Tensor) -> tf.Tensor:
+    """X, which a graph checks for gaps as it runs."""
+    problem = "X has a missing value, which this traced call cannot take. See model.encode."
+    return checked(X, tf.math.is_nan(X), problem) if is_traced(X) else X
+
+
+def checked(X: tf.Tensor, bad: tf.Tensor, problem: str) -> tf.Tensor:
+    """X, unless any cell is `bad`. XLA drops assertions, so there its row becomes NaN."""
+    if is_under_xla():
+        return tf.where(tf.reduce_any(bad, -1, keepdims=True), tf.constant(np.nan, X.dtype), X)
+    with tf.control_dependencies([tf.debugging.Assert(~tf.reduce_any(bad), [problem])]):
+        return tf.identity(X)
 
 
 def as_default_float(array: np.ndarray) -> np.ndarray:
@@ -62,6 +81,21 @@ def with_axes_of(X: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
     if X.shape.rank == 2:
         return values
     return tf.reshape(values, tf.concat([tf.shape(X)[:-1], tf.shape(values)[1:]], 0))
+
+
+def _with_valid_codes(X: tf.Tensor, schema: InputSchema) -> tf.Tensor:
+    """A traced X cannot be encoded, so its graph does the checks."""
+    if not is_traced(X):
+        return X
+    bad, problem = tf.math.is_inf(X), "X has an infinite value, or a code that stands for no label."
+    labelled = list(schema.category_positions)
+    if labelled:
+        low, high = np.full((2, len(schema.names)), np.inf) * [[-1], [1]]
+        for d, column in ((d, schema.columns[d]) for d in labelled):
+            low[d] = -np.inf if column.group or column.series else 0
+            high[d] = np.inf if column.group else len(column.labels)
+        bad |= (low > X) | (high <= X) | ((X % 1 > 0) & np.isin(range(len(low)), labelled))
+    return checked(X, bad, problem)
 
 
 def _has_leading_axes(value: Any) -> bool:

@@ -10,12 +10,12 @@ import tensorflow as tf
 
 from ..copula.statistics import Copula
 from ..fork import warn_if_forked
-from ..internals import could_be_differentiated
+from ..internals import could_be_differentiated, is_under_xla
 from ..kernels.features import TimeAxis
 from ..kernels.table import time_axes
 from ..likelihoods import OutputLikelihood, Predictive
 from ..likelihoods.heterogeneous import PREDICTION_METHODS, HeterogeneousLikelihood
-from ..structure import overridden
+from ..structure import overridden, structure
 from ..tables import InputSchema, encode_data, row_index
 from ..tables.data import split_pair
 from ..tables.frames import collected
@@ -30,7 +30,7 @@ from .copies import Weighing
 from .gaps import InputDistribution, columns_with_gaps
 from .level import Level
 from .marginals import Blocks, Marginals
-from .mixture import MixturePredictor, has_gaps
+from .mixture import MixturePredictor, has_gaps, typical_rows
 from .nugget import integrate_nugget
 from .points import kernel_space
 from .predict import Predictor
@@ -38,7 +38,7 @@ from .prior import LatentPrior, count_functions
 from .pseudo_rows import PseudoRows, PseudoRowStore
 from .row_store import RowStore
 from .sites import Sites, SiteTerm
-from .tensors import as_default_float, data_tensors, input_tensor
+from .tensors import as_default_float, complete, data_tensors, input_tensor, is_traced
 from .variational import Whitened
 
 _BOUND_METHODS = (
@@ -63,7 +63,6 @@ class SparseGP:
     :ivar nugget: None, or the loadings [J, J] of local latents that are kept at their prior.
     :ivar pseudo_rows: None, or what stands for the rows that its local latents no longer have.
     :ivar held: None, or the rows that it keeps of its past or of its modules.
-    :ivar copula: the dependence within a row, if it has been learnt.
     :ivar wild: the values of its table that it reads as gaps.
     :param points_are_rows: whether we froze the inducing points, at all the distinct rows or at
         rows that cover a record's seasons.
@@ -93,11 +92,15 @@ class SparseGP:
         self.nugget = getattr(model, "scatter", None)
         self.pseudo_rows: PseudoRowStore | None = getattr(model, "pseudo_rows", None)
         self.held: RowStore | None = getattr(model, "held_rows", None)
-        self.copula: Copula | None = getattr(model, "copula", None)
         self.weighing: Weighing | None = getattr(model, "weighing", None)
         self.wild: Wild = getattr(model, "wild", None) or Wild()
 
     # The prior and q.
+
+    @property
+    def keeps_priors(self) -> bool:
+        """Whether the model notes the default priors. A stream's change with every batch."""
+        return hasattr(self.model, "default_priors") and not self.sites_hold_all_data
 
     def obstacle(self) -> str | None:
         """Why the model is not made of latents at inducing points, if it is not."""
@@ -234,6 +237,11 @@ class SparseGP:
         """For each output, a sketch of the rows that its sites stand for, or None."""
         return [None] * len(self.output_names)
 
+    @functools.cached_property
+    def copula(self) -> Copula | None:
+        """The dependence within a row, if it has been learnt."""
+        return getattr(self.model, "copula", None)
+
     def copula_of_sites(self) -> Copula | None:
         """The dependence within the rows that the sites stand for."""
         return None
@@ -253,7 +261,9 @@ class SparseGP:
 
     def total_rows(self, at_hand: tf.Tensor) -> tf.Tensor:
         declared = self.model.num_data
-        return at_hand if declared is None else tf.cast(declared, at_hand.dtype)
+        total = at_hand if declared is None else tf.cast(declared, at_hand.dtype)
+        # `from_data` may have seen only a sample of these rows.
+        return tf.maximum(total, at_hand) if getattr(self.model, "request", None) else total
 
     def has_standard_bound(self) -> bool:
         """Whether the model's `training_loss` is `Bound`, plus priors on its hyperparameters."""
@@ -379,17 +389,29 @@ class SparseGP:
     def tensors(self, data: Any, fill: bool = True) -> tuple[tf.Tensor, tf.Tensor]:
         """As `encode`, for data that may be tensors inside a `tf.function`."""
         encode = functools.partial(self.encode, fill=fill)
-        return data_tensors(data, encode, self.schema, tuple(self.likelihood.column_names))
+        X, Y = data_tensors(data, encode, self.schema, tuple(self.likelihood.column_names))
+        return complete(X) if fill or not self._traces_gaps(X) else X, Y
 
     def input_tensor(self, X: Any) -> tf.Tensor:
         """As `encode_inputs`, for an X that may be a tensor."""
-        return input_tensor(X, self.encode_inputs, self.schema)
+        X = input_tensor(X, self.encode_inputs, self.schema)
+        return X if self._traces_gaps(X) else complete(X)
 
     def without_gaps(self, X: Any) -> Any:
         """X with typical values for NaN, as for a likelihood that is a function of the inputs."""
-        if not has_gaps(X):
+        if not (has_gaps(X) or self._traces_gaps(X)):
             return X
-        return tf.constant(self.input_distribution().typical(tf.get_static_value(X)))
+        labels = self.schema.category_positions
+        return typical_rows(tf.convert_to_tensor(X), self.input_distribution(), labels)
+
+    def _traces_gaps(self, X: Any) -> bool:
+        """Whether X is traced, and its graph will integrate out any gaps.
+
+        That makes the number of rows vary, which XLA and a user's own code may not allow.
+        """
+        if not is_traced(X) or getattr(self.model, "input_distribution", None) is None:
+            return False
+        return not (is_under_xla() or structure(self.model).has_user_code)
 
     # Predictions.
 
@@ -413,7 +435,8 @@ class SparseGP:
     def predictor_at(self, X: Any, plain: Predictor | None = None) -> Predictor | MixturePredictor:
         """The predictor for these rows, which may have missing inputs."""
         plain = plain or self.predictor()
-        return MixturePredictor(plain, self.input_distribution()) if has_gaps(X) else plain
+        is_mixed = has_gaps(X) or self._traces_gaps(X)
+        return MixturePredictor(plain, self.input_distribution()) if is_mixed else plain
 
     def has_own_predictions(self) -> bool:
         """Whether a subclass has replaced how f is predicted, so that it must be asked."""
@@ -460,14 +483,20 @@ class SparseGP:
         return self.likelihood.uncensored(np.column_stack(draws).astype(X.dtype))
 
     def predictives(
-        self, X: tf.Tensor, index: Any = None, f: Marginals | None = None
+        self,
+        X: tf.Tensor,
+        index: Any = None,
+        f: Marginals | None = None,
+        blocks: Blocks | None = None,
     ) -> list[Predictive]:
         """Each output's distribution at encoded rows."""
         self.likelihood.refuse_overrides(*PREDICTION_METHODS)
-        pairs = zip(self.outputs, self.predict_blocks(X, f), strict=True)
+        pairs = zip(self.outputs, blocks or self.predict_blocks(X, f), strict=True)
         X = self.without_gaps(X)
         return [Predictive(output, X, *block, index=index) for output, block in pairs]
 
-    def predict_outputs(self, table: Any) -> dict[str, Predictive]:
-        predictives = self.predictives(tf.constant(self.encode_inputs(table)), row_index(table))
+    def predict_outputs(self, table: Any, shortcut: Any = None) -> dict[str, Predictive]:
+        """:param shortcut: a function of this view and X that may give the `Blocks` sooner."""
+        X = tf.constant(self.encode_inputs(table))
+        predictives = self.predictives(X, row_index(table), blocks=shortcut and shortcut(self, X))
         return dict(zip(self.output_names, predictives, strict=True))

@@ -466,7 +466,10 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         self, X: Any, functions: Sequence[Any], Y: Any = None
     ) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """Broadcast the leading axes of all arguments, and merge them into one."""
-        X = as_tensor(X)
+        if X is None and self.input_columns:
+            raise ValueError(f"{type(self).__name__} reads columns of X, which is None.")
+        # GPflux gives its likelihoods no inputs.
+        X = as_tensor(np.zeros(0) if X is None else X)
         parts = [(X, "X", X.shape[-1])] + [(as_tensor(F), "F", self.latent_dim) for F in functions]
         if Y is not None:
             parts.append((as_tensor(Y), "Y", 1 + len(self.censoring_columns)))

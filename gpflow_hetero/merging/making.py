@@ -13,6 +13,7 @@ from ..core.batch import Batch
 from ..core.dependence import learn_copula
 from ..core.marginals import mean_at
 from ..core.points import spread_rows
+from ..core.prior import require_points
 from ..core.sites import Sites, SiteTerm
 from ..core.sources import view_of
 from ..core.view import SparseGP
@@ -63,6 +64,7 @@ def checked_view(model: Any, every_row: bool = False) -> SparseGP:
         raise ValueError("The model holds NaN or infinity. Fit it again.")
     gp = view_of(model, every_row)
     require_standard_predictions(gp)
+    require_points(gp.prior())
     return gp
 
 

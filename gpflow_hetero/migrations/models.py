@@ -3,6 +3,7 @@
 import gpflow
 import numpy as np
 
+from ..core.dependence import variable_for
 from ..core.pseudo_rows import Quadratics
 from ..kernels import Season, TableKernel, TimeAxis
 from ..kernels.features import Features
@@ -25,7 +26,9 @@ _UNSAID = np.True_
 
 @migration(HeterogeneousSVGP, to=2)
 def _model(state: State) -> None:
-    add_missing(state, levels=(), cells=None, scatter=None, pseudo_rows=None, copula=None)
+    add_missing(state, levels=(), cells=None, scatter=None, pseudo_rows=None, default_priors=None)
+    copula = state.pop("copula", None)
+    state["dependence"] = copula and variable_for(copula)
     add_missing(state, input_distribution=None, input_gradients=None, held_rows=None)
     add_missing(state, wild=None, outliers=(), request=None, weighing=None)
 

@@ -13,7 +13,7 @@ from gpflow.base import TensorType
 from ..core.batch import Batch
 from ..core.level import Level
 from ..core.nugget import root_of
-from ..core.prior import LatentPrior
+from ..core.prior import LatentPrior, require_points
 from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..internals import CheckpointNames
@@ -136,6 +136,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         self._suspects = ()
 
         gp, prior, (M, Q) = self.as_sparse_gp(), LatentPrior(self), self.q_mu.shape
+        require_points(prior)
         Z, J = prior.Z.numpy(), gp.likelihood.latent_dim
         if num_site_points is not None:
             require_count("num_site_points", num_site_points)

@@ -25,16 +25,17 @@ from ..core.gaps import InputDistribution
 from ..core.level import Level
 from ..core.points import kernel_columns
 from ..core.predict import Predictor
-from ..core.prior import count_functions, inducing_sets, latent_kernels
+from ..core.prior import count_functions, count_inputs, inducing_variables, latent_kernels
 from ..core.pseudo_rows import PseudoRowStore
+from ..core.repeated import compiled_blocks
 from ..core.row_store import RowStore
-from ..core.tensors import as_matrix, with_axes_of
+from ..core.tensors import as_default_float, as_matrix, with_axes_of
 from ..core.view import SparseGP
 from ..kernels.table import table_kernels
 from ..levels.effects import group_effects
 from ..likelihoods import Predictive
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood, Outputs
-from ..optimise.priors import deviations_log_prior
+from ..optimise.priors import DefaultPriors, deviations_log_prior
 from ..planning.build import build
 from ..planning.choose import read_and_choose
 from ..planning.options import Options
@@ -60,7 +61,8 @@ Model = TypeVar("Model", bound="HeterogeneousSVGP")
     scatter=OPTIONAL,
     pseudo_rows=PseudoRowStore | None,
     held_rows=RowStore | None,
-    copula=Copula | None,
+    dependence=OPTIONAL,
+    default_priors=DefaultPriors | None,
     input_distribution=InputDistribution | None,
     input_gradients=InputGradients | None,
     wild=Wild | None,
@@ -85,7 +87,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     __metadata__: tuple[str, ...] = (
         "_schema",
         "_points_are_rows",
-        "copula",
+        "default_priors",
         "input_distribution",
         "input_gradients",
         "outliers",
@@ -103,8 +105,10 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     """In a stream or an ensemble that has local latents, what stands for the rows."""
     held_rows: RowStore | None = None
     """The rows that a default stream keeps, or that stand in for an ensemble's modules."""
-    copula: Copula | None = None
-    """What `fit` or `update` learnt of the dependence within a row."""
+    dependence: Any = None
+    """The numbers of the `copula`, in a Variable, so that checkpoints hold them."""
+    default_priors: DefaultPriors | None = None
+    """The scales of the default priors, which `from_data` or `fit` took from the data."""
     input_distribution: InputDistribution | None = None
     """What `from_data` or `fit` learnt of X, which stands in for missing inputs."""
     input_gradients: InputGradients | None = None
@@ -152,9 +156,11 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             whiten=whiten,
             num_data=num_data,
         )
-        self._schema = InputSchema.unnamed(inducing_sets(self.inducing_variable)[0].Z.shape[1])
+        self._schema = InputSchema.unnamed(count_inputs(self))
         self._points_are_rows = False
         self._check_sizes()
+        if isinstance(likelihood, HeterogeneousLikelihood) and len(likelihood.outputs) > 1:
+            self.dependence = dependence.variable_for(None)
 
     @classmethod
     def from_data(
@@ -239,7 +245,23 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             parts = build(plan)
             model = cls(**parts.arguments(), num_data=plan.table.num_rows)
             model._follow(plan, parts.points_are_rows)
+            if (gp := model.as_sparse_gp()).keeps_priors:
+                rows = plan.table.X, gp.likelihood.uncensored(plan.table.Y)
+                model.default_priors = DefaultPriors.of(gp, *map(as_default_float, rows), 1.0)
         return model
+
+    @property
+    def copula(self) -> Copula | None:
+        """What `fit` or `update` learnt of the dependence within a row."""
+        with tf.init_scope():
+            return None if self.dependence is None else Copula.unpacked(self.dependence.numpy())
+
+    @copula.setter
+    def copula(self, copula: Copula | None) -> None:
+        if self.dependence is not None:
+            self.dependence.assign(dependence.variable_for(copula))
+        elif copula is not None:
+            self.dependence = dependence.variable_for(copula)
 
     @property
     def input_names(self) -> list[str]:
@@ -295,9 +317,12 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     def prior_kl(self) -> tf.Tensor:
         return self.as_sparse_gp().kl()
 
+    @converted_only_for_user_code
     def log_prior_density(self) -> tf.Tensor:
-        """With the priors of the warps and the like, without which any optimiser would overfit."""
-        return super().log_prior_density() + deviations_log_prior(self.as_sparse_gp())
+        """With the default priors, without which any optimiser would overfit."""
+        gp, priors = self.as_sparse_gp(), self.default_priors
+        total = gpflow.models.SVGP.log_prior_density(self) + deviations_log_prior(gp)
+        return total if priors is None else total + priors.log_density(gp)
 
     def posterior(self, precompute_cache: Any = PrecomputeCacheType.TENSOR) -> LatentPosterior:  # type: ignore[override]
         """A predictor of f that keeps the factorised prior, as in GPflow."""
@@ -363,7 +388,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         """
         gp = self.as_sparse_gp()
         if given is None:
-            return gp.predict_outputs(Xnew)
+            return gp.predict_outputs(Xnew, compiled_blocks)
         predictives = dependence.predict_given(gp, *gp.encode_given(Xnew, given), row_index(Xnew))
         return dict(zip(gp.output_names, predictives, strict=True))
 
@@ -460,7 +485,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         }
         if isinstance(self.kernel, gpflow.kernels.LinearCoregionalization):
             counts["columns in W"] = self.kernel.W.shape[1]
-        if (sets := len(inducing_sets(self.inducing_variable))) > 1:
+        if (sets := len(inducing_variables(self.inducing_variable))) > 1:
             counts["sets of inducing points"] = sets
         for what, count in counts.items():
             if count != Q:

@@ -169,9 +169,10 @@ class Optimiser:
         )
         step = functools.partial(self._compiler.run, adam_step, objective, frame)
         batches, work = minibatches(data, count, settings.seed), self._work(N)
-        for each in climb_adam(step, start, batches, N, schedule):
+        for taken, each in enumerate(climb_adam(step, start, batches, N, schedule), 1):
             if each.converged and self._natural and count > 1 and work <= _FULL_BATCH_AT_END:
                 affordable = int(2 * _FULL_BATCH_AT_END / work)
+                affordable, last = min(affordable, settings.max_steps - taken), each
                 for last in itertools.islice(lbfgs(each.iterate), affordable):
                     if last.converged:
                         break

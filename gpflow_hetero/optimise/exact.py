@@ -36,7 +36,8 @@ _MOST_ROWS = 50_000  # That the blocks are drawn from.
 def optimiser_of(gp: SparseGP, compiler: Compiler, rows: int) -> "Optimiser | ExactOptimiser":
     """Cells stay as they are if q is frozen. They are emptied if they cannot be solved for."""
     if gp.cells is not None and has_natural_gradients(gp):
-        is_default = isinstance(gp.prior().kernels, TableBank)
+        prior = gp.prior()
+        is_default = isinstance(prior.kernels, TableBank) and not prior.dispatched
         if is_default and has_room(rows * gp.cells.numbers_for_a_row):
             return ExactOptimiser(gp, compiler)
         gp.cells.clear()

@@ -15,12 +15,9 @@ from ..core.marginals import Conditional
 from ..core.minibatch import minibatch_step
 from ..core.optimal_q import optimal_q, optimal_q_for_sites
 from ..core.view import SparseGP
-from ..tables.data import sample_rows
 from .coordinates import Coordinates, flattened
-from .priors import Shrinkage, default_log_prior, deviations_log_prior
+from .priors import DefaultPriors, Shrinkage, default_log_prior, deviations_log_prior
 from .scales import parameter_scales
-
-_ROWS_FOR_SCALES = 50_000
 
 
 class Iterate(NamedTuple):
@@ -65,11 +62,15 @@ class Objective:
 
     def start(self, X: np.ndarray, Y: np.ndarray, shrinkage: float) -> tuple[Frame, Iterate]:
         """A frame that suits the data, and the model's present state in it."""
-        X, function_scales = self.gp.extent(*sample_rows(X, Y, _ROWS_FOR_SCALES))
-        scales = parameter_scales(self.gp, X, function_scales)
+        priors = DefaultPriors.of(self.gp, X, Y, shrinkage)
+        if self.gp.keeps_priors:
+            self.gp.model.default_priors = priors
+        scales = parameter_scales(self.gp, priors.units)
         axes = self.coordinates.axes(scales)
-        constants = self._shrinkage.constants(scales, shrinkage, len(X))
-        strength, spreads = (tf.constant(a, axes.dtype) for a in (shrinkage, function_scales))
+        constants = self._shrinkage.constants(scales, shrinkage, priors.rows)
+        strength, spreads = (
+            tf.constant(a, axes.dtype) for a in (shrinkage, priors.units.functions)
+        )
         return Frame(axes, constants, strength, spreads), Iterate(tf.zeros_like(axes[0]), ())
 
     def commit(self, frame: Frame, iterate: Iterate) -> None:
@@ -77,7 +78,7 @@ class Objective:
         self.coordinates.assign(frame.axes, iterate.theta)
 
     def log_prior(self) -> Any:
-        """As the model's `log_prior_density`."""
+        """As the model's `log_prior_density`, without its `default_priors`."""
         return self.own_log_prior() + deviations_log_prior(self.gp)
 
     def own_log_prior(self) -> Any:
@@ -172,12 +173,17 @@ class PlainObjective(BoundObjective):
     ) -> Evaluation:
         jacobian, model = self.coordinates.assign(frame.axes, iterate.theta), self.gp.model
         declared, model.num_data = model.num_data, num_data
+        # A graph must take those from its frame, as it may serve another model.
+        if (priors := getattr(model, "default_priors", None)) is not None:
+            model.default_priors = None
         try:
             with tf.GradientTape() as tape:
                 loss = model.training_loss(batch and (batch.X, batch.Y))
                 value = self.our_log_prior(frame) - loss
         finally:
             model.num_data = declared
+            if priors is not None:
+                model.default_priors = priors
         gradients = tape.gradient(value, self.coordinates.variables, unconnected_gradients="zero")
         return self.evaluation(frame, jacobian, value, gradients, ())
 

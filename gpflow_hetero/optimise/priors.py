@@ -6,6 +6,7 @@ instead (Chung et al., 2013). So each variance has a prior density on that scale
 """
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import gpflow
@@ -16,9 +17,11 @@ from ..core.view import SparseGP
 from ..deviations import Deviations, free
 from ..kernels import TableKernel
 from ..kernels.table import table_kernels
+from ..storage import INTEGER, NUMERIC, saved
+from ..tables.data import sample_rows
 from ..transforms import is_free, value_of
 from .coordinates import Scales, concatenated, flattened
-from .scales import is_unconstrained, with_lengthscales
+from .scales import Units, is_unconstrained, parameter_scales, with_lengthscales
 
 # The power of a variance that its density on the log scale starts with. A half is the half-Cauchy
 # prior on its root. Noise gets more, as too little costs most.
@@ -27,6 +30,31 @@ _SIGNAL, _NOISE = 0.5, 1.5
 _SMALL_LOADING, _SMALL_RELEVANCE = 0.1, 0.05
 # On fewer rows the whole prior would outweigh even a clear signal.
 _ROWS_FOR_FULL_WEIGHT = 20
+_ROWS_FOR_SCALES = 50_000
+
+
+@saved(strength=NUMERIC, units=Units, rows=INTEGER)
+@dataclass(frozen=True, eq=False)
+class DefaultPriors:
+    """What they take from the data, so that a model's `training_loss` can have them too.
+
+    :ivar strength: `fit`'s `shrinkage`.
+    """
+
+    strength: float
+    units: Units
+    rows: int
+
+    @classmethod
+    def of(cls, gp: SparseGP, X: np.ndarray, Y: np.ndarray, strength: float) -> "DefaultPriors":
+        X, function_scales = gp.extent(*sample_rows(X, Y, _ROWS_FOR_SCALES))
+        return cls(float(strength), Units.of(gp, X, function_scales), len(X))
+
+    def log_density(self, gp: SparseGP) -> tf.Tensor:
+        shrinkage, scales = Shrinkage(gp.model.kernel), parameter_scales(gp, self.units)
+        spreads = tf.constant(self.units.functions, gpflow.default_float())
+        constants = shrinkage.constants(scales, self.strength, self.rows)
+        return shrinkage.log_density(constants) + self.strength * default_log_prior(gp, spreads)
 
 
 def default_log_prior(gp: SparseGP, function_scales: tf.Tensor) -> Any:
@@ -40,7 +68,8 @@ def default_log_prior(gp: SparseGP, function_scales: tf.Tensor) -> Any:
         return total
     total += sum(kernel.default_log_prior() for kernel in kernels)
     squares = tf.square(function_scales)
-    if is_free(W := getattr(gp.model.kernel, "W", None)):
+    W = getattr(gp.model.kernel, "W", None)
+    if is_free(W):
         total += _SIGNAL * _log_bump(tf.reduce_sum(tf.square(value_of(W)), 1) / squares)
     for output, indices in gp.outputs_and_functions():
         noise = output.noise_in_function_units()
@@ -98,7 +127,8 @@ class Shrinkage:
         # Half the weight over a wide range, or many long lengthscales would fit noise for free.
         weights = [weight(p, 1.0) for p in self._loadings]
         weights += [weight(p, 0.5) for p in self._lengthscales]
-        return tf.constant([concatenated(widths), concatenated(weights)], gpflow.default_float())
+        both = np.stack([concatenated(widths), concatenated(weights)])
+        return tf.constant(both, gpflow.default_float())
 
     def log_density(self, constants: tf.Tensor) -> tf.Tensor:
         widths, weights = tf.unstack(constants, 2)

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 from gpflow import kernels as gk
+from gpflow.keras import tf_keras
 
 from ..core.prior import latent_kernels
 from ..core.view import SparseGP
@@ -80,6 +81,9 @@ def like_modules(sources: Sequence[Source], table: Table, num_latents: int) -> O
     forms, leaves, _ = zip(*map(structure, theirs), strict=True)
     if len(set(forms)) > 1 or any(s.named and s.names != table.schema.names for s, _ in sources):
         return plain
+    # The mean of two networks' weights would be like neither.
+    if any(isinstance(part, tf_keras.layers.Layer) for part in theirs[0].submodules):
+        leaves = leaves[:1]
     kernels = [averaged(theirs[0], leaves, [1] * len(leaves)) for _ in range(num_latents)]
     return dataclasses.replace(plain, kernels=kernels)
 

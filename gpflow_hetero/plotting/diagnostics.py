@@ -11,7 +11,7 @@ from ..core.sources import view_for_predictions
 from ..likelihoods import Predictive
 from ..tables.inputs import Encoded
 from ..training.history import History
-from .axes import axes_or_new, distinct_colours, label_ticks, side_legend
+from .axes import axes_or_new, distinct_colours, label, label_ticks, side_legend
 
 _MOST_ANNOTATED, _BINS, _INCHES_PER_ROW = 10, 10, 0.2
 
@@ -92,3 +92,11 @@ def _reliability(predictive: Predictive, y: np.ndarray) -> tuple[np.ndarray, np.
     used = counts >= min(10, counts.max())
     predicted, observed = (np.bincount(bins, each.ravel())[used] for each in (chances, occurred))
     return predicted / counts[used], observed / counts[used]
+
+
+def plot_warp(model: GPModel, name: str, warp: np.ndarray, ax: Axes) -> None:
+    """:param warp: as in `LearntInput`."""
+    schema = view_for_predictions(model).schema
+    ax.plot(schema.columns[schema.names.index(name)].decode(warp[0]), warp[1])
+    label(ax.xaxis, name)
+    label(ax.yaxis, "as the kernel sees it, in lengthscales")

@@ -9,10 +9,11 @@ from typing import Any, NoReturn
 import gpflow
 import numpy as np
 import tensorflow as tf
+from gpflow.keras import tf_keras
 
 from ..internals import unwrapped
 from ..state import State
-from . import arrays, instances, labels, limits, probability, registry
+from . import arrays, instances, labels, limits, networks, probability, registry
 
 _MAPPINGS: dict[type, str] = {dict: "dict", OrderedDict: "ordered", MappingProxyType: "proxy"}
 
@@ -91,6 +92,8 @@ class Describer:
             return ["variable", self._variable(value, place)]
         if isinstance(value, tf.Tensor) and hasattr(value, "numpy"):
             return ["tensor", self._tensor(value, place)]
+        if isinstance(value, tf_keras.layers.Layer):
+            return ["keras", self._fields(networks.take_apart(value, place), place)]
         name = registry.name_of(cls) or _refuse(value, place)
         if isinstance(value, registry.TFP_TYPES):
             return ["tfp", name, self._fields(probability.arguments_of(value), place)]

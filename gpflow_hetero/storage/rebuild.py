@@ -10,7 +10,7 @@ import tensorflow_probability as tfp
 
 from ..internals import set_static_shape
 from ..state import state_variable
-from . import arrays, instances, labels, probability, registry
+from . import arrays, instances, labels, networks, probability, registry
 from .errors import Refusal, corrupt
 from .versions import Buffer, Description, upgrade
 
@@ -83,6 +83,8 @@ class _Builder:
                 return self._variable(fields)
             case ["parameter", {"name": str()} as fields]:
                 return self._parameter(fields)
+            case ["keras", dict(fields)]:
+                return networks.put_together(**{k: self.value(v) for k, v in fields.items()})
             case ["object" | "tfp" as tag, str(name), dict(fields)]:
                 cls = registry.find(name)
                 if isinstance(cls, type) and issubclass(cls, registry.TFP_TYPES) == (tag == "tfp"):

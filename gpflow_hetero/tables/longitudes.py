@@ -1,7 +1,8 @@
 """Longitudes, whose seam must not run through the data."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +21,9 @@ def western_edge(name: str, x: np.ndarray, names: Collection[str]) -> float | No
     return edge if np.ptp(east_of(x, edge)) < np.ptp(x) - _LEAST_GAIN else None
 
 
-def east_of(x: np.ndarray, west: float) -> np.ndarray:
-    """A marker such as -999 stays as it is."""
-    return np.where(_are_degrees(x), x - _TURN * np.floor((x - west) / _TURN), x)
+def east_of(x: Any, west: float, where: Callable[..., Any] = np.where) -> Any:
+    """A marker such as -999 stays as it is. With `tf.where`, it takes tensors."""
+    return where(_are_degrees(x), x - _TURN * ((x - west) // _TURN), x)
 
 
 def _are_degrees(x: np.ndarray) -> np.ndarray:

@@ -19,8 +19,9 @@ def terms_of(model):
 
 def test_the_components_are_the_true_ones_and_add_up(months, monthly_model):
     panels = plotting.plot_components(monthly_model, "sales", (months[:120], months[:120]))
-    assert [ax.get_ylabel() for ax in panels] == ["sales", "trend", "yearly season", "the rest"]
-    trend, season, rest = (pd.Series(*ax.lines[0].get_data()[::-1]) for ax in panels[1:])
+    titles = ["sales", "trend", "yearly season", "calendar", "the rest"]
+    assert [ax.get_ylabel() for ax in panels] == titles
+    trend, season, calendar, rest = (pd.Series(*ax.lines[0].get_data()[::-1]) for ax in panels[1:])
     plt.close(panels[0].figure)
 
     def years(curve):
@@ -28,9 +29,9 @@ def test_the_components_are_the_true_ones_and_add_up(months, monthly_model):
 
     assert_allclose(trend, 50 + 2 * years(trend), atol=0.4)
     assert_allclose(season, 4 * np.sin(2 * np.pi * years(season)), atol=0.5)
-    assert rest.abs().max() < 0.2
+    assert max(calendar.abs().max(), rest.abs().max()) < 0.2
     total = monthly_model.predict_f(pd.DataFrame({"month": season.index}))[0][:, 0]
-    assert_allclose((trend + season + rest).dropna(), total, atol=1e-6)
+    assert_allclose((trend + season + calendar + rest).dropna(), total, atol=1e-6)
 
 
 def test_a_model_without_time_has_no_components(curve):

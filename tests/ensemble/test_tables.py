@@ -84,7 +84,9 @@ def test_pooled_modules_merge_in_any_order_and_survive_a_file(halves, tmp_path):
     ensemble = reloaded(gh.EnsembleSVGP(modules), tmp_path)
     assert error(ensemble) < 0.15
     assert error(gh.EnsembleSVGP(modules[::-1])) == pytest.approx(error(ensemble))
-    assert fit(ensemble).elbo[-1] == pytest.approx(-ensemble.training_loss().numpy(), abs=0.1)
+    reported = fit(ensemble).elbo[-1]
+    ensemble.default_priors = None  # The history leaves those out.
+    assert reported == pytest.approx(-ensemble.training_loss().numpy(), abs=0.1)
     assert error(ensemble) < 0.12
 
 

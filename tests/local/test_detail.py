@@ -67,7 +67,7 @@ def test_a_day_and_an_hour_form_one_axis(detail):
     X = pd.DataFrame({"wind": rng.normal(size=4000), "hour": hours % 24})
     X["day"] = pd.Timestamp("2020") + pd.to_timedelta(hours // 24, "D")
     y = rng.poisson(np.exp(1 + np.sin(hours / 2.9) + np.sin(hours / 7.1)))
-    assert detail_of(build(X, y, detail=detail)) == [({"day", "hour"}, 1)]
+    assert detail_of(build(X, y, detail=detail, groups=False)) == [({"day", "hour"}, 1)]
 
 
 def test_a_place_and_a_time_are_both_found():

@@ -182,6 +182,7 @@ def test_summaries_trainable_flags_and_priors(model, data, capsys):
     assert len(model.trainable_variables) == len(model.parameters)
     model.kernel.W.prior = prior = tfp.distributions.Normal(np.float64(0), 2.0)
     log_prior = np.sum(prior.log_prob(model.kernel.W))
+    model.default_priors = None
     assert_allclose(model.training_loss(data), -model.elbo(data) - log_prior)
 
 

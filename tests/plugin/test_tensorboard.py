@@ -4,6 +4,7 @@ from pathlib import Path
 
 import gpflow
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
@@ -54,6 +55,16 @@ def test_the_last_scores_are_those_of_the_finished_model(tmp_path):
     assert "noise of" in repr(model.summary())
     *_, last = read(tmp_path)["held_out/nlpd/y0"].values()
     assert last == pytest.approx(gh.evaluate(model, data)["nlpd"].item(), rel=1e-6)
+
+
+def test_each_inputs_relevance_and_warp_and_the_noise_are_logged(rng, tmp_path):
+    X = pd.DataFrame({"$ dose": rng.uniform(0, 10, 150), "idle": rng.normal(size=150)})
+    y = rng.normal(np.sin(X["$ dose"]), 0.2)
+    fit(gh.HeterogeneousSVGP.from_data(X, y), (X, y), log_dir=tmp_path)
+    last = {tag: values[max(values)] for tag, values in read(tmp_path).items()}
+    assert last["relevance/$ dose"] > 5 * last["relevance/idle"]
+    assert last["noise/y0"] == pytest.approx(0.2, rel=0.25)
+    assert np.std(tf.io.decode_png(last["warps/$ dose"][2])) > 10
 
 
 @pytest.mark.usefixtures("eager")

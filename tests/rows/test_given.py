@@ -141,7 +141,7 @@ def test_marginal_predictions_ignore_the_copula():
     data = pair(100, 0.9)
     model = gh.HeterogeneousSVGP.from_data(*data, num_inducing=8)
     before = model.predict_log_density(data)
-    with pytest.raises(ValueError, match="learn_residual_correlation"):
+    with pytest.raises(ValueError, match="gh.finish"):
         model.residual_correlation()
     with pytest.warns(UserWarning, match="has not learnt"):
         model.predict_outputs(data[0], given=data[1])

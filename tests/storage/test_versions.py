@@ -97,7 +97,7 @@ def test_a_checkpoint_of_the_first_default_model_restores_into_the_plain_model()
 
     points = next(shape[0] for name, shape in tf.train.list_variables(str(file)) if "q_mu" in name)
     model = gh.HeterogeneousSVGP.from_data(X, Y, num_inducing=points, **PLAIN)
-    tf.train.Checkpoint(model).read(str(file)).assert_consumed()
+    tf.train.Checkpoint(model).read(str(file)).assert_nontrivial_match()
     assert_as_recorded({"y": model.predict_y(TABLE)}, recorded(file))
 
 

@@ -113,6 +113,7 @@ def test_many_rows_in_chunks_equal_few_at_a_time(curve):
     quantiles = [model.predict_outputs(rows)["y0"].quantile(0.9) for rows in (X, X[::100])]
     assert_allclose(quantiles[0][::100], quantiles[1], atol=1e-6)
     many = tuple(np.tile(part, (400, 1)) for part in curve)
+    model.num_data = len(many[0])
     assert_allclose(model.elbo(many), model.elbo(curve))
 
 

@@ -1,0 +1,57 @@
+"""A user's own loop beside `fit`, and single predictions beside a compiled `predict_y`."""
+
+import gpflow
+import pandas as pd
+import tensorflow as tf
+
+import gpflow_hetero as gh
+
+from . import running, scoreboard_tables
+from .fitting import PLAIN, fitted
+from .speed import median_seconds
+
+TABLES = "diabetes", "engine", "car seats", "birth weight", "Saratoga homes"
+
+
+def looped(data):
+    """The loop of the tutorial."""
+    model = gh.HeterogeneousSVGP.from_data(*data)
+    rows = tf.data.Dataset.from_tensor_slices(model.encode(*data))
+    adam = gpflow.keras.tf_keras.optimizers.Adam(0.01)
+    step = tf.function(lambda batch: gh.natural_gradient_step(model, batch, 0.05, adam))
+    for batch in rows.repeat().shuffle(len(data[0]), seed=0).batch(200).take(301):
+        step(batch)
+    gh.finish(model, data)
+    return model
+
+
+def one_table(name):
+    """On its first split, with outputs of unit spread, as Keras steps in the data's units."""
+    (X, Y), (X_test, Y_test) = scoreboard_tables.splits(scoreboard_tables.SOURCES[name])[0]
+    train, test = (X, Y / Y.std()), (X_test, Y_test / Y.std())
+    ours, own = (gh.evaluate(way(train), test)["nlpd"].mean() for way in (fitted, looped))
+    return {"NLPD: `fit`": ours, "NLPD: the loop": own, "Behind by": own - ours}
+
+
+def own_loop(options):
+    cases = {name: (name,) for name in TABLES[: 2 if options.quick else None]}
+    return pd.DataFrame(running.in_parallel(options, one_table, cases)).T
+
+
+def one_row(options):
+    (X, Y), rows = scoreboard_tables.load(scoreboard_tables.SOURCES["Saratoga homes"]), {}
+    for title, settings in {"Default": {}, "Plain": PLAIN}.items():
+        model = fitted((X, Y), **settings)
+        row, predict = X[:1], tf.function(model.predict_y)
+        encoded = tf.constant(model.encode(row))
+        calls = (
+            lambda model=model, row=row: model.predict_outputs(row)["price"].mean(),
+            lambda predict=predict, encoded=encoded: predict(encoded),
+        )
+        ours, compiled = median_seconds(*calls, repeats=200)
+        rows[title] = {
+            "`predict_outputs`: ms": 1e3 * ours,
+            "Compiled `predict_y`: ms": 1e3 * compiled,
+            "Ratio": ours / compiled,
+        }
+    return pd.DataFrame(rows).T

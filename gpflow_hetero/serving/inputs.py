@@ -1,0 +1,87 @@
+"""`InputSchema.encode` as a graph."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+import gpflow
+import numpy as np
+import tensorflow as tf
+
+from ..core.tensors import checked
+from ..core.view import SparseGP
+from ..tables import InputColumn
+from ..tables.columns import quote
+from ..tables.inputs import WITHHELD, input_title
+from ..tables.longitudes import east_of
+
+_SECONDS_IN_A_DAY = 86_400
+
+
+class InputEncoder:
+    """:ivar specs: those of the columns that it reads, by name.
+    :ivar tables: the codes of their labels, which a SavedModel must hold.
+    """
+
+    def __init__(self, gp: SparseGP) -> None:
+        self._schema, self._wild, self._gaps = gp.schema, gp.wild.inputs, gp.inputs_with_gaps()
+        read = [column for column in gp.schema.given.columns if not column.ignored]
+        self.tables = {each.name: _table_of(each) for each in read if each.kind == "category"}
+        self.specs = {
+            name: tf.TensorSpec([None], tf.string if name in self.tables else tf.float64, key)
+            for name, key in _keys([column.name for column in read]).items()
+        }
+
+    def __call__(self, given: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        found = {}
+        for d, column in enumerate(self._schema.given.columns):
+            name = column.name
+            if name in given:
+                x = (self._codes if name in self.tables else self._numbers)(column, given[name])
+                if d not in self._gaps:
+                    problem = f"{input_title(name)} must be complete, and finite."
+                    x = checked(x, ~tf.math.is_finite(x), problem)
+                found[name] = x
+        zeros = tf.zeros_like(next(iter(found.values())))
+        for column in (each for each in self._schema.columns if each.flags is not None):
+            found[column.name] = tf.cast(tf.math.is_nan(found[column.flags]), tf.float64)
+        X = tf.stack([found.get(name, zeros) for name in self._schema.names], 1)
+        return tf.cast(X, gpflow.default_float())
+
+    def _codes(self, column: InputColumn, labels: tf.Tensor) -> tf.Tensor:
+        codes = self.tables[column.name].lookup(labels)
+        if not (column.group or column.series):
+            problem = f"{input_title(column.name)} has a label that the model does not know."
+            codes = checked(codes, codes < 0, problem)
+        return codes
+
+    def _numbers(self, column: InputColumn, x: tf.Tensor) -> tf.Tensor:
+        x = checked(x, tf.math.is_inf(x), f"{input_title(column.name)} has an infinite value.")
+        x = x / _SECONDS_IN_A_DAY if column.kind == "datetime" else x
+        x = x if column.west is None else east_of(x, column.west, tf.where)
+        wild = np.asarray(self._wild.get(column.name, ()), float)
+        return tf.where(tf.reduce_any(x[:, None] == wild, 1), np.float64(np.nan), x)
+
+
+def _keys(names: list[str]) -> dict[str, str]:
+    """What a signature calls each column. TensorFlow takes only identifiers, and ignores case."""
+    keys = {
+        name: re.sub(r"^(?![A-Za-z])", "x", re.sub(r"\W", "_", name, flags=re.A)) for name in names
+    }
+    counts = Counter(key.lower() for key in keys.values())
+    if alike := [name for name, key in keys.items() if counts[key.lower()] > 1]:
+        raise ValueError(
+            f"The inputs {quote(alike)} would share a name in a SavedModel, which keeps only the "
+            "letters A to Z, digits and underscores. Rename them, and build the model again."
+        )
+    return keys
+
+
+def _table_of(column: InputColumn) -> tf.lookup.StaticHashTable:
+    texts = list(map(str, column.labels))
+    if len(set(texts)) < len(texts):
+        raise ValueError(f"{input_title(column.name)} has two labels that are the same as text.")
+    codes = {"": np.nan} | {text: float(code) for code, text in enumerate(texts)}
+    unknown = -1.0 if column.group else codes.get(WITHHELD, -1.0)
+    pairs = tf.lookup.KeyValueTensorInitializer(list(codes), np.array(list(codes.values())))
+    return tf.lookup.StaticHashTable(pairs, unknown)
