@@ -20,7 +20,7 @@ def pytest_configure():
     optimise_graphs(False)
     tf.debugging.disable_traceback_filtering()  # It wraps every operation.
     os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # Compiled code runs briefly.
-    compiled.MOST_FORMS = 64  # So that tests in different files share their graphs.
+    compiled.MOST_FORMS = 24  # Tests in different files share graphs, of about 100 MB a form.
     gc.set_threshold(20_000)  # Tracing makes many objects and little garbage.
 
 
