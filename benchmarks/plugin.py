@@ -10,7 +10,7 @@ from . import running, scoreboard_tables
 from .fitting import PLAIN, fitted
 from .speed import median_seconds
 
-TABLES = "diabetes", "engine", "car seats", "birth weight", "Saratoga homes"
+TABLES = "Boston homes", "engine", "car seats", "birth weight", "Saratoga homes"
 
 
 def looped(data):
