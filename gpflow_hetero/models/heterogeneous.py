@@ -246,8 +246,8 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
             model = cls(**parts.arguments(), num_data=plan.table.num_rows)
             model._follow(plan, parts.points_are_rows)
             if (gp := model.as_sparse_gp()).keeps_priors:
-                rows = plan.table.X, gp.likelihood.uncensored(plan.table.Y)
-                model.default_priors = DefaultPriors.of(gp, *map(as_default_float, rows), 1.0)
+                X, Y = map(as_default_float, (plan.table.X, gp.likelihood.uncensored(plan.table.Y)))
+                model.default_priors = DefaultPriors.of(gp, X, Y, 1.0)
         return model
 
     @property

@@ -43,7 +43,8 @@ def export(
     summaries = [summaries_of(output, levels) for output in gp.outputs]
 
     def predict(columns: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        X, found = encoder(columns), {}
+        X = encoder(columns)
+        found: dict[str, tf.Tensor] = {}
         blocks = gp.predict_blocks(X, None if gp.has_own_predictions() else predictor.marginals(X))
         X = typical_rows(X, inputs, gp.schema.category_positions)
         for name, summarise, block in zip(gp.output_names, summaries, blocks, strict=True):

@@ -43,8 +43,9 @@ class InputEncoder:
                     x = checked(x, ~tf.math.is_finite(x), problem)
                 found[name] = x
         zeros = tf.zeros_like(next(iter(found.values())))
-        for column in (each for each in self._schema.columns if each.flags is not None):
-            found[column.name] = tf.cast(tf.math.is_nan(found[column.flags]), tf.float64)
+        for column in self._schema.columns:
+            if column.flags is not None:
+                found[column.name] = tf.cast(tf.math.is_nan(found[column.flags]), tf.float64)
         X = tf.stack([found.get(name, zeros) for name in self._schema.names], 1)
         return tf.cast(X, gpflow.default_float())
 

@@ -39,7 +39,8 @@ def _classes(output: OutputLikelihood, *rows: tf.Tensor) -> dict[str, tf.Tensor]
         masses = output.predictive_moments(*rows)[0]
     else:
         y = tf.repeat(as_tensor(codes), tf.shape(rows[0])[0])
-        logs = output.predictive_log_prob(*_tiled(rows, len(codes)), y)
+        X, mean, cov = _tiled(rows, len(codes))
+        logs = output.predictive_log_prob(X, mean, cov, y)
         masses = tf.transpose(tf.reshape(tf.exp(logs), [len(codes), -1]))
     labels = codes.astype(int) if output.labels is None else output.decode(codes)
     return {
