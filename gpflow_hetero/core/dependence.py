@@ -21,6 +21,7 @@ from ..warning import UsageWarning, warn
 from .batch import Rows
 from .correlation import names_with_classes
 from .marginals import Marginals
+from .unfinished import mark, warn_if_unfinished
 from .view import SparseGP
 
 _MOST_ROWS = 5000
@@ -30,8 +31,17 @@ _NOT_LEARNT = (
 )
 
 
-def variable_for(copula: Copula | None) -> tf.Variable:
-    return state_variable([] if copula is None else copula.packed(), np.float64, [None])
+def variable_for(copula: Copula | None, q_mu: Any) -> tf.Variable:
+    """Its numbers, and last the `mark` of the q under which it was learnt."""
+    numbers = [] if copula is None else copula.packed()
+    return state_variable(np.append(numbers, mark(q_mu)), np.float64, [None])
+
+
+def _current(gp: SparseGP) -> Copula | None:
+    """A stream's and an ensemble's copula comes from rows that `finish` cannot see."""
+    if gp.copula is not None and gp.needs_rows and not gp.sites_hold_all_data:
+        warn_if_unfinished(gp.model.dependence[-1], gp.model.q_mu, "the dependence within a row is")
+    return gp.copula
 
 
 def independent_copula(gp: SparseGP) -> Copula:
@@ -60,7 +70,7 @@ def learn_copula(gp: SparseGP, X: np.ndarray, Y: np.ndarray, past: Copula | None
 
 
 def residual_correlation(gp: SparseGP) -> pd.DataFrame:
-    if gp.copula is None and len(gp.output_names) > 1:
+    if _current(gp) is None and len(gp.output_names) > 1:
         raise ValueError(_NOT_LEARNT)
     copula = gp.copula or independent_copula(gp)
     names = names_with_classes(gp.likelihood)
@@ -99,7 +109,8 @@ def draw_outputs(
     if copula is not None and Y is not None:
         draws = _draws_given(gp, copula, (X, Y), F, rng)
     else:
-        draws = {} if gp.copula is None else _draws_with_noise(gp, gp.copula, filled, F, rng)
+        copula = _current(gp)
+        draws = {} if copula is None else _draws_with_noise(gp, copula, filled, F, rng)
     pairs = enumerate(gp.outputs_and_functions())
     return [draws[p] if p in draws else o.sample(filled, F[..., own], rng) for p, (o, own) in pairs]
 
@@ -141,7 +152,7 @@ def _copula_for(gp: SparseGP, Y: np.ndarray) -> Copula | None:
     """The copula with which to condition on Y, or None if no cell could inform another."""
     if len(gp.output_names) == 1 or np.isnan(Y).all():
         return None
-    if gp.copula is None:
+    if _current(gp) is None:
         warn(f"{_NOT_LEARNT} Until then, `given` adds little.", UsageWarning)
     copula = gp.copula or independent_copula(gp)
     if unscored := [n for n, K in zip(gp.output_names, copula.widths, strict=True) if not K]:

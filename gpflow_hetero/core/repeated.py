@@ -23,6 +23,7 @@ def compiled_blocks(gp: SparseGP, X: tf.Tensor) -> Blocks | None:
     _calls[gp.model] = _calls.get(gp.model, 0) + 1
     if _calls[gp.model] <= _CALLS or (compiler := Compiler(gp)).has_user_code:
         return None
+    gp.warn_of_stale_cells()
     return compiler.run(_blocks, gp, data=(X,))
 
 

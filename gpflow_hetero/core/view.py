@@ -39,6 +39,7 @@ from .pseudo_rows import PseudoRows, PseudoRowStore
 from .row_store import RowStore
 from .sites import Sites, SiteTerm
 from .tensors import as_default_float, complete, data_tensors, input_tensor, is_traced
+from .unfinished import warn_if_unfinished
 from .variational import Whitened
 
 _BOUND_METHODS = (
@@ -428,7 +429,12 @@ class SparseGP:
         predictor = self.predictor()
         return predictor.marginals(tf.constant(X, predictor.W.dtype)).mean.numpy()
 
+    def warn_of_stale_cells(self) -> None:
+        if self.cells is not None and not self.sites_hold_all_data:
+            warn_if_unfinished(self.cells.mark, self.model.q_mu, "its exact cells are")
+
     def predictor(self) -> Predictor:
+        self.warn_of_stale_cells()
         prior = self.prior()
         return Predictor(prior, self.levels, self.all_q(prior), self.nugget, self.cell_posterior())
 

@@ -28,7 +28,7 @@ _UNSAID = np.True_
 def _model(state: State) -> None:
     add_missing(state, levels=(), cells=None, scatter=None, pseudo_rows=None, default_priors=None)
     copula = state.pop("copula", None)
-    state["dependence"] = copula and variable_for(copula)
+    state["dependence"] = copula and variable_for(copula, state["q_mu"])
     add_missing(state, input_distribution=None, input_gradients=None, held_rows=None)
     add_missing(state, wild=None, outliers=(), request=None, weighing=None)
 

@@ -160,7 +160,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         self._points_are_rows = False
         self._check_sizes()
         if isinstance(likelihood, HeterogeneousLikelihood) and len(likelihood.outputs) > 1:
-            self.dependence = dependence.variable_for(None)
+            self.dependence = dependence.variable_for(None, self.q_mu)
 
     @classmethod
     def from_data(
@@ -254,14 +254,15 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     def copula(self) -> Copula | None:
         """What `fit` or `update` learnt of the dependence within a row."""
         with tf.init_scope():
-            return None if self.dependence is None else Copula.unpacked(self.dependence.numpy())
+            numbers = np.zeros(1) if self.dependence is None else self.dependence.numpy()
+        return Copula.unpacked(numbers[:-1])
 
     @copula.setter
     def copula(self, copula: Copula | None) -> None:
         if self.dependence is not None:
-            self.dependence.assign(dependence.variable_for(copula))
+            self.dependence.assign(dependence.variable_for(copula, self.q_mu))
         elif copula is not None:
-            self.dependence = dependence.variable_for(copula)
+            self.dependence = dependence.variable_for(copula, self.q_mu)
 
     @property
     def input_names(self) -> list[str]:

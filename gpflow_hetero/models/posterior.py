@@ -42,6 +42,7 @@ class LatentPosterior(AbstractPosterior):
 
     def _precompute(self) -> tuple[PrecomputedValue, ...]:
         gp = self.model.as_sparse_gp()
+        gp.warn_of_stale_cells()
         prior = gp.prior()
         qs = gp.all_q(prior)
         values = (prior.chol, *Precomputed.of(prior, qs[0]), *tf.nest.flatten(qs))

@@ -41,6 +41,8 @@ def optimiser_of(gp: SparseGP, compiler: Compiler, rows: int) -> "Optimiser | Ex
         if is_default and has_room(rows * gp.cells.numbers_for_a_row):
             return ExactOptimiser(gp, compiler)
         gp.cells.clear()
+    if gp.cells is not None:
+        gp.cells.mark.assign(math.nan)
     return Optimiser(objective_of(gp), compiler)
 
 

@@ -16,6 +16,7 @@ from ..core.optimal_q import optimal_q_for_sites
 from ..core.partition import depth_for, partition
 from ..core.points import first_and_repeats
 from ..core.prior import LatentPrior
+from ..core.unfinished import mark
 from ..core.view import SparseGP
 from .places import Places
 from .regression import Belief, ExactLatents, LevelLatents
@@ -61,7 +62,7 @@ def solve_cells(gp: SparseGP, refiner: SiteRefiner, data: Batch) -> tuple[float,
         mean[rows], variance[rows] = offset + found.posterior.mean @ W.T, found.posterior.variance
         sites[:, cells], bound = exact.sites(found.posterior.moves[0]), bound + found.bound
     gp.cells.hold(data, layout, points, sites)
-    gp.assign_all_q([belief.q(prior.W.dtype) for belief in beliefs])
+    _keep(gp, beliefs)
     return bound, Marginals(mean, variance, W.astype(mean.dtype))
 
 
@@ -77,7 +78,13 @@ def add_to_cells(gp: SparseGP, compiler: Compiler, refiner: SiteRefiner, batch: 
     settled, beliefs = _settle(gp, refiner, rows, beliefs)
     precisions, targets = exact.sites(settled.posterior.moves[0])[:, 0]
     gp.cells.add(batch, cells, precisions, targets + means)
-    gp.assign_all_q([belief.q(prior.W.dtype) for belief in beliefs])
+    _keep(gp, beliefs)
+
+
+def _keep(gp: SparseGP, beliefs: list[Belief]) -> None:
+    assert gp.cells is not None
+    gp.assign_all_q([belief.q(gp.model.q_mu.dtype) for belief in beliefs])
+    gp.cells.mark.assign(mark(gp.model.q_mu))
 
 
 def _posterior_at(gp: SparseGP, data: tuple[tf.Tensor]) -> tuple[tf.Tensor, ...]:

@@ -1,9 +1,11 @@
 import gpflow
 import numpy as np
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
+from tests.plain import PLAIN
 
 
 def test_finish_learns_what_fit_learns_after_its_loop():
@@ -15,7 +17,8 @@ def test_finish_learns_what_fit_learns_after_its_loop():
     gh.fit(fitted, (X, Y), progress=False)
     for target, source in zip(own.parameters, fitted.parameters, strict=True):
         target.unconstrained_variable.assign(source.unconstrained_variable)
-    assert not np.allclose(own.predict_y(X)[1], fitted.predict_y(X)[1], rtol=0.1)
+    with pytest.warns(gh.UsageWarning, match="gh.finish"):
+        assert not np.allclose(own.predict_y(X)[1], fitted.predict_y(X)[1], rtol=0.1)
 
     gh.finish(own, (X, Y))
     assert_allclose(own.predict_y(X), fitted.predict_y(X))
@@ -27,3 +30,54 @@ def test_finish_refuses_a_stock_model(curve):
     model = gpflow.models.SVGP(gpflow.kernels.RBF(), gpflow.likelihoods.Gaussian(), curve[0][:3])
     with pytest.raises(TypeError, match="this package's models"):
         gh.finish(model, curve)
+
+
+@pytest.fixture
+def pair():
+    rng = np.random.default_rng(0)
+    X, noise = rng.uniform(0, 5, (60, 1)), 0.3 * rng.normal(size=(60, 1))
+    return X, np.hstack([np.sin(X) + noise, np.cos(X) + noise + 0.1 * rng.normal(size=X.shape)])
+
+
+@pytest.mark.filterwarnings("error::gpflow_hetero.UsageWarning")
+def test_cells_are_never_silently_stale(pair, tmp_path):
+    X, model = pair[0], gh.HeterogeneousSVGP.from_data(*pair, num_inducing=4)
+    asks = (
+        lambda: model.predict_y(X),
+        lambda: model.posterior(),
+        lambda: gh.evaluate(model, pair),
+        lambda: tf.function(lambda: model.predict_f(X), autograph=False)(),
+    )
+    scores = gh.monitor.ScoresToTensorBoard(tmp_path, model, pair)
+    for _ in range(2):
+        model.predict_y(X)
+        gh.natural_gradient_step(model, pair, 0.3)
+        scores(0)
+        for ask in asks:
+            with pytest.warns(gh.UsageWarning, match="cells are out of date. Call gh.finish"):
+                ask()
+        gh.finish(model, pair)
+
+    restored = gh.HeterogeneousSVGP.from_data(*pair, num_inducing=4)
+    path = tf.train.Checkpoint(model).write(str(tmp_path / "finished"))
+    tf.train.Checkpoint(restored).read(path).assert_consumed()
+    assert_allclose(restored.predict_y(X), model.predict_y(X))
+
+
+@pytest.mark.filterwarnings("error::gpflow_hetero.UsageWarning")
+def test_only_what_reads_a_stale_copula_warns(pair):
+    (X, Y), model = pair, gh.HeterogeneousSVGP.from_data(*pair, **PLAIN, num_inducing=4)
+    gh.finish(model, pair)
+    gh.natural_gradient_step(model, pair, 0.3)
+    model.predict_outputs(X)
+    asks = (
+        model.residual_correlation,
+        lambda: model.predict_outputs(X, given=Y),
+        lambda: model.sample_outputs(X, 2),
+    )
+    for ask in asks:
+        with pytest.warns(gh.UsageWarning, match="within a row is out of date"):
+            ask()
+    model.learn_residual_correlation(pair)
+    for ask in asks:
+        ask()
