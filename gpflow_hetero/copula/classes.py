@@ -4,25 +4,26 @@ import numpy as np
 from scipy import special
 
 from ..likelihoods.quadrature import sobol_rule
+from .intervals import chunks
 from .matrices import power
 
 # A softmax stands in for the maximum, which makes the averages smooth. It acts as Gumbel noise on
 # the scores, so that much variance is first taken from them.
 _TEMPERATURE = 0.15
 _GUMBEL_VARIANCE = (np.pi * _TEMPERATURE) ** 2 / 6
-_NUMBERS_AT_ONCE, _MOST_STEPS, _LONGEST_STEP = 2**20, 30, 1.0
+_NODES, _MOST_STEPS = 1024, 30
 
 
-def class_probabilities(mean: np.ndarray, cov: np.ndarray, nodes: int = 1024) -> np.ndarray:
+def class_probabilities(mean: np.ndarray, cov: np.ndarray) -> np.ndarray:
     """P(score k is the largest) [N, K], for a mean [N, K] and a covariance [N or 1, K, K]."""
-    return _averages(mean, _root(cov), nodes)[0]
+    return _averages(mean, _root(cov), _NODES)[0]
 
 
 def class_offsets(
     probabilities: np.ndarray,
     cov: np.ndarray,
     start: np.ndarray | None = None,
-    nodes: int = 1024,
+    nodes: int = _NODES,
     tolerance: float = 1e-6,
 ) -> np.ndarray:
     """The mean at which `class_probabilities` gives these ones, by Newton steps on their logs."""
@@ -35,7 +36,7 @@ def class_offsets(
         # A shift of all the offsets changes nothing, so the last term rules one out.
         slopes = (identity - products / found[..., None]) / _TEMPERATURE + 1e-6 * identity
         step = np.linalg.solve(slopes + found[:, None], gap[..., None])[..., 0]
-        offsets[rows] += step / np.maximum(np.abs(step).max(1, keepdims=True) / _LONGEST_STEP, 1)
+        offsets[rows] += step / np.maximum(np.abs(step).max(1, keepdims=True), 1)
         if not len(rows := rows[np.abs(gap).max(axis=1) > tolerance**0.5]):
             break
     return offsets
@@ -51,7 +52,7 @@ def _averages(mean: np.ndarray, root: np.ndarray, nodes: int) -> tuple[np.ndarra
     N, K = mean.shape
     noise, products = sobol_rule(K, max(nodes, 1 << (4 * K).bit_length()))[0].T, np.empty((N, K, K))
     root = np.broadcast_to(root, products.shape)
-    for rows in np.array_split(np.arange(N), 1 + N * noise.size // _NUMBERS_AT_ONCE):
+    for rows in chunks(N, noise.size):
         logits = (mean[rows, :, None] + root[rows] @ noise) / _TEMPERATURE
         p = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), -300.0))
         p /= p.sum(axis=1, keepdims=True)

@@ -45,7 +45,7 @@ class ConditionalPredictive(Predictive):
         result = special.ndtr((to_scores(levels) - self._centre[rows]) / self._deviation[rows])
         return np.where(((y <= low) & (levels == 0)) | (y >= high), levels, result)
 
-    def quantile_at(self, rows: np.ndarray, levels: np.ndarray, pilot_draws: int = 0) -> np.ndarray:
+    def quantile_at(self, rows: np.ndarray, levels: np.ndarray) -> np.ndarray:
         return np.asarray(self.take(rows).values_at_levels(levels[None])[0])
 
     def values_at_levels(self, levels: np.ndarray) -> np.ndarray:
@@ -99,10 +99,8 @@ class ConditionalPredictive(Predictive):
             lowest = self.values_at_levels(np.full((1, len(self)), _NEGLIGIBLE))[0]
             points = lowest + np.arange(_COUNTS_SUMMED)[:, None]
         else:
-            points = np.outer(
-                np.intersect1d(self.likelihood.atoms, self.likelihood.support[0]),
-                np.ones(len(self)),
-            )
+            atoms_at_bottom = np.intersect1d(self.likelihood.atoms, self.likelihood.support[0])
+            points = np.outer(atoms_at_bottom, np.ones(len(self)))
         levels = np.zeros((len(points) + 1, len(self)))
         for k, values in enumerate(points):
             rows, levels[k + 1] = np.flatnonzero(levels[k] < 1 - _NEGLIGIBLE), 1.0

@@ -27,15 +27,15 @@ Observed = Intervals | Classes
 """One output's cells. Those of classes depend on the covariance, through their offsets."""
 
 
-def width_of(column: Observed) -> int:
-    return int(column[1].shape[1])
+def _width_of(column: Observed) -> int:
+    return int((column.probabilities if isinstance(column, Classes) else column.low).shape[1])
 
 
 def each_alone(columns: Sequence[Observed]) -> tuple[np.ndarray, np.ndarray]:
     """Each score's mean and variance [N, S], given only its own output's cell."""
     means, variances = [], []
     for column in columns:
-        identity = np.eye(width_of(column))[None]
+        identity = np.eye(_width_of(column))[None]
         alone = condition(identity, _Offsets().cells([column], identity[0]), tolerance=1e-2)
         means.append(alone.mean)
         variances.append(diagonal(alone.cov))
@@ -59,7 +59,7 @@ def _estimate_products(
     most_steps: int,
 ) -> np.ndarray:
     """The likeliest second moments [S, S], by EM from an estimate for each pair of scores."""
-    (N, S), widths = alone[0].shape, list(map(width_of, columns))
+    (N, S), widths = alone[0].shape, list(map(_width_of, columns))
     weights = past_information + _PRIOR_ROWS
     prior = weights * past
     start = _pairwise(*alone, prior, weights, widths)
@@ -124,7 +124,7 @@ class _Offsets:
 
     def cells(self, columns: Sequence[Observed], cov: np.ndarray) -> Intervals:
         parts = []
-        for p, span in enumerate(spans_of(list(map(width_of, columns)))):
+        for p, span in enumerate(spans_of(list(map(_width_of, columns)))):
             if isinstance(column := columns[p], Classes):
                 own, start = cov[None, span, span], self._latest.get(p)
                 found = class_offsets(column.probabilities, own, start, _CLASS_NODES, 0.01)

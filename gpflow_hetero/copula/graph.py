@@ -7,9 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from .normal import NARROW
+from .propagation import DAMPING, EXACT
 from .table import TableCopula, even_noise
 
-_EXACT, _DAMPING, _SWEEPS = 1e8, 0.8, 5  # As in propagation.py.
+_SWEEPS = 5
 
 
 class GraphCopula:
@@ -75,9 +76,9 @@ class GraphCopula:
         def sweep(factors: tf.Tensor) -> list[tf.Tensor]:
             mean, cov = combined(factors)
             variance = tf.linalg.diag_part(cov)
-            rest = 1.0 / tf.maximum(1.0 / variance - factors[0], 1 / _EXACT)
+            rest = 1.0 / tf.maximum(1.0 / variance - factors[0], 1 / EXACT)
             better = _factors(low, high, rest * (mean / variance - factors[1]), rest)
-            return [tf.where(is_loose, factors + _DAMPING * (better - factors), factors)]
+            return [tf.where(is_loose, factors + DAMPING * (better - factors), factors)]
 
         first = _factors(low, high, tf.zeros_like(low), tf.linalg.diag_part(prior))
         (last,) = tf.while_loop(lambda _: True, sweep, [first], maximum_iterations=_SWEEPS)
@@ -109,7 +110,7 @@ def _factors(low: tf.Tensor, high: tf.Tensor, mean: tf.Tensor, variance: tf.Tens
     is_point = b - a < NARROW
     move = tf.where(is_point, (a + b) / 2, left - right)
     kept = tf.where(is_point, (b - a) ** 2 / 12, 1.0 + a * left - b * right - move**2)
-    total = 1.0 / tf.maximum(kept * variance, 1 / _EXACT)
+    total = 1.0 / tf.maximum(kept * variance, 1 / EXACT)
     precision = tf.maximum(total - 1 / variance, 0.0)
     return tf.stack([precision, precision * mean + total * sd * move])
 

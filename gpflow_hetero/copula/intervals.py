@@ -20,11 +20,6 @@ class Intervals(NamedTuple):
     anchor: np.ndarray
 
     @classmethod
-    def blank(cls, rows: int, width: int) -> "Intervals":
-        everything = np.full((rows, width), np.inf)
-        return cls(-everything, everything, np.full((rows, width), -1))
-
-    @classmethod
     def between(cls, low: np.ndarray, high: np.ndarray) -> "Intervals":
         """Those of one ordered output, from ends [N] that are NaN where it was not observed."""
         low, high = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
@@ -56,7 +51,7 @@ class Intervals(NamedTuple):
 
     def without(self, scores: np.ndarray) -> "Intervals":
         """As if the outputs of these scores, a mask [S], had not been observed."""
-        pairs = zip(Intervals.blank(1, 1), self, strict=True)
+        pairs = zip((-np.inf, np.inf, -1), self, strict=True)
         return Intervals(*(np.where(scores, blank, part) for blank, part in pairs))
 
     def differences(self, scores: np.ndarray, sign: float = 1.0) -> np.ndarray:

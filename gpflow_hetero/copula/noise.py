@@ -18,7 +18,7 @@ def values_given(
     """The encoded values [R] at F [R, J] that have these scores [R, K], which are independent."""
     known = _known(likelihood, X, F)
     if not has_classes(known):
-        return np.asarray(values_at(known, scores.T, pilot_draws=4)[0])
+        return np.asarray(values_at(known, scores.T)[0])
     log_masses = _log_masses(known)
     if known.kind == "categorical":
         # The largest sum of a log probability and Gumbel noise is a draw from the softmax.

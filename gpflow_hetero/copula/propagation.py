@@ -13,8 +13,8 @@ from .intervals import Intervals
 from .matrices import diagonal
 from .normal import NARROW, truncated_moments
 
-_EXACT = 1e8  # The precision of a value that is known.
-_DAMPING, _MOST_SWEEPS = 0.8, 40
+EXACT = 1e8  # The precision of a value that is known.
+DAMPING, _MOST_SWEEPS = 0.8, 40
 # The multiplications that a row may take for each sweep of `given_the_others`.
 _WORK = 1e6
 
@@ -30,7 +30,7 @@ class Factors(NamedTuple):
         """Those that act on N(mean, variance) as the intervals do."""
         sd = np.sqrt(variance)
         move, kept = truncated_moments((cells.low - mean) / sd, (cells.high - mean) / sd)
-        total = 1.0 / np.maximum(kept * variance, 1 / _EXACT)
+        total = 1.0 / np.maximum(kept * variance, 1 / EXACT)
         precision = np.maximum(total - 1 / variance, 0.0)
         return cls(precision, precision * mean + total * sd * move)
 
@@ -61,8 +61,8 @@ def condition(
         at, before = (rows[within], scores), mean[rows]
         rest = _cavity(mean[at], diagonal(spread)[at], precision[at], shift[at])
         better = Factors.matching(cells.take(at), *rest)
-        precision[at] += _DAMPING * (better.precision - precision[at])
-        shift[at] += _DAMPING * (better.shift - shift[at])
+        precision[at] += DAMPING * (better.precision - precision[at])
+        shift[at] += DAMPING * (better.shift - shift[at])
         own = inverse if len(inverse) == 1 else inverse[rows]
         mean[rows], spread[rows] = _combine(own, precision[rows], shift[rows])
         rows = rows[np.abs(mean[rows] - before).max(axis=1) > tolerance]
@@ -119,7 +119,7 @@ def _cavity(
     mean: np.ndarray, variance: np.ndarray, precision: np.ndarray, shift: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """A score's mean and variance without its own factor."""
-    rest = 1.0 / np.maximum(1.0 / variance - precision, 1 / _EXACT)
+    rest = 1.0 / np.maximum(1.0 / variance - precision, 1 / EXACT)
     return rest * (mean / variance - shift), rest
 
 

@@ -59,10 +59,8 @@ def score_interval(
         ends = np.tile(to_scores(predictive.cdf_at(rows, y)), (2, 1))
         at_top = y >= predictive.likelihood.support[1]
         wide = at_top | (predictive.kind == "count")
-        ends[0, wide], ends[1, at_top] = (
-            to_scores(predictive.cdf_below(rows[wide], y[wide])),
-            np.inf,
-        )
+        ends[0, wide] = to_scores(predictive.cdf_below(rows[wide], y[wide]))
+        ends[1, at_top] = np.inf
         ends[0, y <= predictive.likelihood.support[0]] = -np.inf
     return np.array([np.where(sides < 0, -np.inf, ends[0]), np.where(sides > 0, np.inf, ends[1])])
 
@@ -72,7 +70,7 @@ def class_positions(predictive: Predictive, y: np.ndarray) -> np.ndarray:
     return np.asarray(np.argmax(y[:, None] == predictive.codes, axis=1))
 
 
-def values_at(predictive: Predictive, scores: np.ndarray, **search: int) -> np.ndarray:
+def values_at(predictive: Predictive, scores: np.ndarray) -> np.ndarray:
     """The encoded values of an ordered output that have these scores [K, N]."""
     if has_classes(predictive):
         return np.asarray(predictive.codes[classes_at(predictive.probabilities(), scores)])
@@ -81,26 +79,26 @@ def values_at(predictive: Predictive, scores: np.ndarray, **search: int) -> np.n
     find = _interpolated if is_dense and not has_top else _searched
     values = np.empty(scores.shape)
     for rows in chunks(len(predictive), _NUMBERS_IN_A_SEARCH * min(len(scores), _TABLE_SIZE)):
-        values[:, rows] = find(predictive.take(rows), scores[:, rows], **search)
+        values[:, rows] = find(predictive.take(rows), scores[:, rows])
     return values
 
 
-def _searched(predictive: Predictive, scores: np.ndarray, **search: int) -> np.ndarray:
+def _searched(predictive: Predictive, scores: np.ndarray) -> np.ndarray:
     shape, scores = scores.shape, scores.ravel()
     rows = np.tile(np.arange(len(predictive)), shape[0])
     inner = np.clip(scores, -_LARGEST_INVERTED, _LARGEST_INVERTED)
-    values = predictive.quantile_at(rows, to_levels(inner), **search)
+    values = predictive.quantile_at(rows, to_levels(inner))
     if predictive.kind == "continuous":
         far = np.flatnonzero((scores != inner) & ~np.isin(values, predictive.likelihood.atoms))
         ends, nearer = predictive.likelihood.support, inner[far] - np.copysign(_TANGENT, inner[far])
-        before = to_real_line(predictive.quantile_at(rows[far], to_levels(nearer), **search), *ends)
+        before = to_real_line(predictive.quantile_at(rows[far], to_levels(nearer)), *ends)
         edge = to_real_line(values[far], *ends)
         steps = np.abs(scores - inner)[far] / _TANGENT
         values[far] = from_real_line(edge + steps * (edge - before), *ends)
     return values.reshape(shape)
 
 
-def _interpolated(predictive: Predictive, scores: np.ndarray, **search: int) -> np.ndarray:
+def _interpolated(predictive: Predictive, scores: np.ndarray) -> np.ndarray:
     """Many values at each row, from a few quantiles of the part above any point mass."""
     ends, has_atom = predictive.likelihood.support, bool(predictive.likelihood.atoms)
     mass = predictive.cdf(ends[0]) if has_atom else np.zeros(len(predictive))
@@ -110,7 +108,7 @@ def _interpolated(predictive: Predictive, scores: np.ndarray, **search: int) -> 
     low, span = rest.min(axis=0), np.maximum(np.ptp(rest, axis=0), 1e-6)
     knots = np.linspace(0.0, 1.0, _TABLE_SIZE)
     grid = -to_scores((1 - mass) * special.ndtr(-low - span * knots[:, None]))
-    table = to_real_line(_searched(predictive, grid, **search), *ends)
+    table = to_real_line(_searched(predictive, grid), *ends)
     pieces = interpolate.PchipInterpolator(knots, np.nan_to_num(table)).c
     place = (rest - low) / span
     piece = np.minimum(place * (_TABLE_SIZE - 1), _TABLE_SIZE - 2).astype(int)

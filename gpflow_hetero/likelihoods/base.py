@@ -64,7 +64,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
     _sources: tuple[str, ...] = ()  # The attributes that may refer to a column of X.
     _hooks_from_density: tuple[str, ...] = (
         *("_expected_log_prob", "_predictive_log_prob", "_log_tail", "sample"),
-        *("_moments", "_predictive_moments", "_cdf", "_predictive_cdf"),
+        *("_moments", "_predictive_moments", "_cdf", "predictive_cdf"),
     )
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -309,7 +309,9 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     def predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
         """The function (rows, y) ↦ P(Y ≤ y) at those rows, for y inside the support."""
-        return self._predictive_cdf(X, mean, cov)
+        return cumulative.average_cdf(
+            lambda rows, F, y: self._cdf(X[rows], F, y), mean, cov, self.location_weights(X, mean)
+        )
 
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
         """P(Y ≤ y | F) as `[..., N]`, for y inside the support."""
@@ -331,11 +333,6 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
         :meta private:
         """
         return np.full(len(X), self.support[1])
-
-    def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
-        return cumulative.average_cdf(
-            lambda rows, F, y: self._cdf(X[rows], F, y), mean, cov, self.location_weights(X, mean)
-        )
 
     # Data.
 
@@ -382,7 +379,9 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     def check_inputs(self, X: Array) -> None:
         """Raise a ValueError if this likelihood cannot use X, as with a negative exposure."""
-        for column in self.input_columns if self._sources else ():
+        if not self._sources:  # Other columns of X, such as a `FromDistribution`'s, have any sign.
+            return
+        for column in self.input_columns:
             amounts, remedy = X[:, column], "Correct it, or leave the row out."
             reject(amounts < 0, amounts, "zero or more", remedy, f"column {column} of X")
 

@@ -1,9 +1,7 @@
 """A likelihood whose values pile up at their limits."""
 
-from collections.abc import Callable
 from functools import partial
 from numbers import Real
-from typing import Any
 
 import gpflow
 import numpy as np
@@ -13,9 +11,7 @@ from ..storage import OPTIONAL, saved
 from . import cumulative, quadrature, tails
 from .arrays import Array, as_tensor
 from .base import Moments
-from .wrapping import Wrapper
-
-Tail = Callable[[tf.Tensor, bool], tf.Tensor]
+from .wrapping import Tail, Wrapper
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
 _REACH = 300.0  # In standard deviations, how far a tail is followed.
@@ -61,14 +57,6 @@ class Bounded(Wrapper):
     @property
     def atoms(self) -> tuple[float, ...]:  # type: ignore[override]
         return tuple(limit for limit in (self.low, self.high) if limit is not None)
-
-    @property
-    def starts_with_location(self) -> bool:
-        return self.inner.starts_with_location
-
-    @property
-    def heavy_tailed(self) -> bool:  # type: ignore[override]
-        return self.inner.heavy_tailed
 
     def _at_limits(self, y: tf.Tensor, inside: tf.Tensor, tail: Tail) -> tf.Tensor:
         for limit in self.atoms:
@@ -131,12 +119,9 @@ class Bounded(Wrapper):
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
         return np.where(y < self.support[1], self.inner._cdf(X, F, y), 1.0)  # noqa: SLF001
 
-    def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
+    def predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
         unbounded = self.inner.predictive_cdf(X, mean, cov)
         return lambda rows, y: np.where(y < self.support[1], unbounded(rows, y), 1.0)
-
-    def location_weights(self, X: Array, mean: Array) -> Array:
-        return self.inner.location_weights(X, mean)
 
     def largest_value(self, X: Array) -> Array:
         return np.full(len(X), self.support[1])
@@ -144,9 +129,3 @@ class Bounded(Wrapper):
     def _check(self, X: Array, y: Array) -> None:
         super()._check(X, y)
         self.inner.check(X, y)
-
-    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
-        return self.inner.function_start(X, y)
-
-    def _adapt(self, X: Array, y: Array) -> None:
-        self.inner.adapt(X, y)

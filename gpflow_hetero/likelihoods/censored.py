@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import product
 from typing import Any
 
 import gpflow
@@ -11,14 +10,12 @@ import pandas as pd
 import tensorflow as tf
 
 from ..storage import saved
-from . import cumulative, encoding, quadrature
+from . import cumulative, quadrature
 from .arrays import Array, as_array, as_tensor
 from .base import Moments, reject
-from .wrapping import Wrapper
+from .wrapping import Tail, Wrapper, from_inner
 
 _FLAG = (str, type(None))
-# log P(Y ≥ limit) if the bool is true, or else log P(Y ≤ limit).
-Tail = Callable[[tf.Tensor, bool], tf.Tensor]
 
 
 @saved(left=_FLAG, right=_FLAG, entry=_FLAG, since=_FLAG)
@@ -114,9 +111,7 @@ class Censored(Wrapper):
         if not columns:
             return exact
         y, safe, low = as_tensor(y), as_tensor(self.safe_value), as_tensor(self.support[0])
-        given: dict[Any, Any] = dict(
-            zip(self.censoring_columns, map(as_tensor, columns), strict=True)
-        )
+        given: Any = dict(zip(self.censoring_columns, map(as_tensor, columns), strict=True))
         left, right = (given.get(name, 0.0 * y) for name in (self.left, self.right))
         entry, since = (given.get(name, np.nan * y) for name in (self.entry, self.since))
         is_late, is_above = entry > low, right == 1
@@ -132,9 +127,7 @@ class Censored(Wrapper):
             if self.left or self.since:
                 below = where(is_below, y, False)
                 if self.censoring_times:
-                    tails = (
-                        where(is_between, *each) for each in product((start, y), (True, False))
-                    )
+                    tails = (where(is_between, t, up) for t in (start, y) for up in (True, False))
                     below = tf.where(is_between, _log_between(*tails), below)
                 total += below
             return total - where(is_late, entry, True) if self.entry else total
@@ -150,9 +143,8 @@ class Censored(Wrapper):
     def check(self, X: Array, y: Array, *flags: Array) -> None:
         super().check(X, y)
         y = as_array(y)
-        for name, times in zip(
-            self.censoring_times, flags[len(self.censoring_flags) :], strict=False
-        ):
+        earlier = flags[len(self.censoring_flags) :]
+        for name, times in zip(self.censoring_times, earlier, strict=False):
             remedy = "Both must be on one clock, such as age, and not a length of follow-up."
             reject(times > y, y, f"a time no earlier than its {name!r}", remedy)
         if flags and self.left and self.right:
@@ -166,39 +158,12 @@ class Censored(Wrapper):
 
     # Everything else is as for the values themselves.
 
-    @property
-    def family_name(self) -> str:
-        return self.inner.family_name
-
-    @property
-    def starts_with_location(self) -> bool:
-        return self.inner.starts_with_location
-
-    @property
-    def heavy_tailed(self) -> bool:  # type: ignore[override]
-        return self.inner.heavy_tailed
-
-    @property
-    def atoms(self) -> tuple[float, ...]:  # type: ignore[override]
-        return self.inner.atoms
-
-    @property
-    def labels(self) -> encoding.Labels | None:  # type: ignore[override]
-        return self.inner.labels
-
-    @property
-    def codes(self) -> Array:
-        """The codes of the classes, if there are any."""
-        return self.inner.codes  # type: ignore[attr-defined]
-
-    @property
-    def num_classes(self) -> int:
-        """The number of classes, if there are any."""
-        return self.inner.num_classes  # type: ignore[attr-defined]
-
-    @property
-    def safe_value(self) -> float:
-        return self.inner.safe_value
+    family_name = from_inner("family_name")
+    atoms = from_inner("atoms")
+    labels = from_inner("labels")
+    codes = from_inner("codes")
+    num_classes = from_inner("num_classes")
+    safe_value = from_inner("safe_value")
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         return self.inner.conditional_log_prob(X, F, y)
@@ -225,11 +190,8 @@ class Censored(Wrapper):
     def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
         return self.inner.sample(X, F, rng)
 
-    def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
+    def predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
         return self.inner.predictive_cdf(X, mean, cov)
-
-    def location_weights(self, X: Array, mean: Array) -> Array:
-        return self.inner.location_weights(X, mean)
 
     def adopt_labels(self, series: pd.Series) -> None:
         self.inner.adopt_labels(series)
@@ -246,19 +208,11 @@ class Censored(Wrapper):
     def possible(self, y: Array) -> Array:
         return self.inner.possible(y)
 
-    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
-        return self.inner.function_start(X, y)
-
-    def _adapt(self, X: Array, y: Array) -> None:
-        self.inner.adapt(X, y)
-
 
 def _log_between(above_start: Any, below_start: Any, above_end: Any, below_end: Any) -> tf.Tensor:
     """From the log tails at an interval's ends. The smaller pair keeps its digits."""
     is_high = above_start < below_end
-    larger, smaller = (
-        tf.where(is_high, above_start, below_end),
-        tf.where(is_high, above_end, below_start),
-    )
+    larger = tf.where(is_high, above_start, below_end)
+    smaller = tf.where(is_high, above_end, below_start)
     gap = tf.minimum(smaller - larger, -np.finfo(larger.dtype.as_numpy_dtype).eps)
     return larger + tf.math.log(-tf.math.expm1(gap))

@@ -1,5 +1,6 @@
 """Likelihoods for counts."""
 
+import abc
 import math
 from typing import Any
 
@@ -52,9 +53,44 @@ class RateLikelihood(OutputLikelihood):
         rate = max(y.sum(), 0.5) / exposure.sum()
         return math.log(rate), math.sqrt(math.log1p(_excess_variance(y, rate * exposure)))
 
+    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
+        location, scale = self._log_rate_start(X, y)
+        return [location], [scale]
+
+
+class PoissonSum(RateLikelihood):
+    """y ~ Poisson(exposure · Σ exp(fⱼ))."""
+
+    @abc.abstractmethod
+    def _log_rate(self, X: tf.Tensor, F: tf.Tensor) -> tf.Tensor:
+        """The logarithm of y's mean, as `[..., N]`."""
+
+    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        return _poisson_log_density(self._log_rate(X, F), y)
+
+    def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
+        rate = tf.exp(self._log_rate(X, F))[..., None]
+        return rate, rate
+
+    def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
+        log_rates = mean + self._log_exposure(X)[..., None]
+        rates = quadrature.expected_exp(log_rates, tf.linalg.diag_part(cov))
+        between = tf.einsum("ni,nij,nj->n", rates, tf.math.expm1(cov), rates)
+        total = tf.reduce_sum(rates, axis=1, keepdims=True)
+        return total, total + between[:, None]
+
+    def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
+        return _draw_poisson(self._exposures(X) * np.exp(F).sum(-1), rng)
+
+    def _cdf(self, X: Array, F: Array, y: Array) -> Array:
+        return special.gammaincc(y + 1, self._exposures(X) * np.exp(F).sum(-1))
+
+    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
+        return tails.poisson(y, self._log_rate(X, F), upper)
+
 
 @saved()
-class Poisson(RateLikelihood):
+class Poisson(PoissonSum):
     """y ~ Poisson(exposure · exp(f)).
 
     :param exposure: a number, the name of a column of X, or a `Column`.
@@ -63,12 +99,8 @@ class Poisson(RateLikelihood):
     def __init__(self, exposure: columns.Source = 1.0) -> None:
         super().__init__(1, exposure)
 
-    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-        return _poisson_log_density(F[..., 0] + self._log_exposure(X), y)
-
-    def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
-        rate = tf.exp(F + self._log_exposure(X)[..., None])
-        return rate, rate
+    def _log_rate(self, X: tf.Tensor, F: tf.Tensor) -> tf.Tensor:
+        return F[..., 0] + self._log_exposure(X)
 
     def _expected_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
@@ -81,26 +113,9 @@ class Poisson(RateLikelihood):
         core = marginal.log_poisson_normal(y, mean[:, 0] + self._log_exposure(X), cov[:, 0, 0], 128)
         return core - tf.math.lgamma(y + 1.0)
 
-    def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
-        rate = quadrature.expected_exp(mean + self._log_exposure(X)[..., None], cov[:, 0])
-        return rate, rate + tf.square(rate) * tf.math.expm1(cov[:, 0])
-
-    def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
-        return _draw_poisson(self._exposures(X) * np.exp(F[..., 0]), rng)
-
-    def _cdf(self, X: Array, F: Array, y: Array) -> Array:
-        return special.gammaincc(y + 1, self._exposures(X) * np.exp(F[..., 0]))
-
-    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
-        return tails.poisson(y, F[..., 0] + self._log_exposure(X), upper)
-
-    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
-        location, scale = self._log_rate_start(X, y)
-        return [location], [scale]
-
 
 @saved()
-class ChainedPoisson(RateLikelihood):
+class ChainedPoisson(PoissonSum):
     """y ~ Poisson(exposure · (exp(f₁) + exp(f₂))): events from two sources that add up.
 
     :param exposure: a number, the name of a column of X, or a `Column`.
@@ -109,12 +124,8 @@ class ChainedPoisson(RateLikelihood):
     def __init__(self, exposure: columns.Source = 1.0) -> None:
         super().__init__(2, exposure)
 
-    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-        return _poisson_log_density(tf.reduce_logsumexp(F, -1) + self._log_exposure(X), y)
-
-    def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
-        rate = tf.exp(tf.reduce_logsumexp(F, -1) + self._log_exposure(X))[..., None]
-        return rate, rate
+    def _log_rate(self, X: tf.Tensor, F: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_logsumexp(F, -1) + self._log_exposure(X)
 
     def _expected_log_prob(
         self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
@@ -148,22 +159,6 @@ class ChainedPoisson(RateLikelihood):
         share = tf.clip_by_value(-root[:, 1, 0] / root[:, 0, 0], 1e-6, 1 - 1e-6)
         logit = tf.math.log(share / (1.0 - share))
         return (logit - mean[:, 0] + mean[:, 1]) / root[:, 0, 0]
-
-    def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
-        log_rates = mean + self._log_exposure(X)[..., None]
-        rates = quadrature.expected_exp(log_rates, tf.linalg.diag_part(cov))
-        between = tf.einsum("ni,nij,nj->n", rates, tf.math.expm1(cov), rates)
-        total = tf.reduce_sum(rates, axis=1, keepdims=True)
-        return total, total + between[:, None]
-
-    def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
-        return _draw_poisson(self._exposures(X) * np.exp(F).sum(-1), rng)
-
-    def _cdf(self, X: Array, F: Array, y: Array) -> Array:
-        return special.gammaincc(y + 1, self._exposures(X) * np.exp(F).sum(-1))
-
-    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
-        return tails.poisson(y, tf.reduce_logsumexp(F, -1) + self._log_exposure(X), upper)
 
     def location_weights(self, X: Array, mean: Array) -> Array:
         return special.softmax(mean, axis=1)
@@ -228,10 +223,6 @@ class NegativeBinomial(RateLikelihood):
 
     def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
         return tails.negative_binomial(y, *self._size_and_logit(X, F[..., 0]), upper)
-
-    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
-        location, scale = self._log_rate_start(X, y)
-        return [location], [scale]
 
     def _adapt(self, X: Array, y: Array) -> None:
         if not self._dispersion_given:

@@ -100,7 +100,8 @@ class HeterogeneousLikelihood(Likelihood):
         sides = np.zeros(self.values(Y).shape, int)
         for output, (p, *flags) in zip(self.outputs.values(), self.columns, strict=True):
             for name, role in output.censoring_times.items():
-                sides[(Y[:, self.column_names.index(name)] < Y[:, p]) & (role == "since"), p] = -1
+                if role == "since":
+                    sides[Y[:, self.column_names.index(name)] < Y[:, p], p] = -1
             for side, k in zip(output.censoring_flags.values(), flags, strict=False):
                 sides[(Y[:, k] == 1) & ~np.isnan(Y[:, p]), p] = side
         return sides

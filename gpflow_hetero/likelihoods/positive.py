@@ -136,8 +136,8 @@ class LogNormal(Gaussian):
     def _misfit(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> Moments:
         return tf.math.log(y) - F[..., 0], tf.zeros_like(F[..., 0]) + self._row_noise(X)
 
-    def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
-        of_logarithm = super()._predictive_cdf(X, mean, cov)
+    def predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
+        of_logarithm = super().predictive_cdf(X, mean, cov)
         return lambda rows, y: of_logarithm(rows, np.log(y))
 
     def _check(self, X: Array, y: Array) -> None:

@@ -16,8 +16,7 @@ from .base import reject
 from .stock import as_output
 
 _CLASS_KINDS = ("binary", "ordinal", "categorical")
-# The search for a quantile starts from a few draws at each row.
-_PILOT_DRAWS, _ROWS_AT_ONCE = 64, 20_000
+_ROWS_AT_ONCE = 20_000
 
 
 class Predictive:
@@ -255,7 +254,7 @@ class Predictive:
             return np.concatenate([part.quantile(p) for part in parts])
         return self.quantile_at(np.arange(len(self)), np.full(len(self), p))
 
-    def quantile_at(self, rows: Array, levels: Array, pilot_draws: int = _PILOT_DRAWS) -> Array:
+    def quantile_at(self, rows: Array, levels: Array) -> Array:
         """`quantile` for numbers and counts, at rows that may repeat, each with its own level.
 
         :meta private:
@@ -267,15 +266,16 @@ class Predictive:
             at_top = self.cdf_below(rows, np.full(len(rows), high)) < levels
             result[at_top], above = high, above & ~at_top
         if above.any():
-            result[above] = self._search(rows[above], levels[above], pilot_draws)
+            result[above] = self._search(rows[above], levels[above])
         return result
 
-    def _search(self, rows: Array, levels: Array, pilot_draws: int) -> Array:
+    def _search(self, rows: Array, levels: Array) -> Array:
         """Invert the cdf, starting from a few draws."""
         whole, atoms = self.kind == "count", self.likelihood.atoms
         ends = (-np.inf, np.inf) if whole else self.likelihood.support
         if self.likelihood.has_samples:
-            draws = self.sample(pilot_draws, seed=0)
+            # Where the functions are known, the cdf is cheap, and a good start saves little.
+            draws = self.sample(64 if self._cov.any() else 4, seed=0)
             # An atom at the lower end would lie infinitely far out. The least other draw stands in.
             others = np.ma.masked_where(np.isin(draws, atoms), draws)
             least = others.min(axis=0).filled(self.likelihood.safe_value)

@@ -97,7 +97,7 @@ class Gaussian(OutputLikelihood):
     def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
         return tails.normal((y - F[..., 0]) * tf.math.rsqrt(self._row_noise(X)), upper)
 
-    def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
+    def predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
         spread = np.sqrt(cov[:, 0, 0] + as_array(self._row_noise(X)))
         return lambda rows, y: special.ndtr((y - mean[rows, 0]) / spread[rows])
 

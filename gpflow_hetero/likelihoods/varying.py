@@ -186,7 +186,7 @@ class VaryingGaussian(Gaussian):
     def _cdf(self, X: Array, F: Array, y: Array) -> Array:
         return _mixture_cdf(y - F[..., 0], *map(as_array, self._normals(X)))
 
-    def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
+    def predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
         log_chances, centres, variances = map(as_array, self._normals(X))
         centres, variances = centres + mean, variances + cov[:, 0]
         return lambda rows, y: _mixture_cdf(y, log_chances, centres[rows], variances[rows])

@@ -21,6 +21,8 @@ _RAREST = 0.02  # The least share of either part to start from.
 class ExtraZeros(Wrapper):
     """y is 0 with probability sigmoid(g), and otherwise follows `inner`. g is the last function."""
 
+    starts_with_location = False
+
     def __init__(self, likelihood: gpflow.likelihoods.Likelihood) -> None:
         super().__init__(likelihood, extra_functions=1)
 
@@ -100,7 +102,7 @@ class ExtraZeros(Wrapper):
         above = 1 - self.inner._cdf(X, F[..., :-1], y)  # noqa: SLF001
         return np.asarray(1 - special.expit(-F[..., -1]) * above)
 
-    def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
+    def predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
         cdf, location = self.inner._cdf, self.location_weights(X, mean)  # noqa: SLF001
         zero = as_array(_chance_of_zero(as_tensor(mean), as_tensor(cov)))
         below = cumulative.average_cdf(
@@ -118,10 +120,6 @@ class ExtraZeros(Wrapper):
             return np.asarray(zero[rows] + (1 - zero[rows]) * np.minimum(share, 1.0))
 
         return averaged
-
-    def location_weights(self, X: Array, mean: Array) -> Array:
-        own = self.inner.location_weights(X, mean[:, :-1])
-        return np.pad(own, ((0, 0), (0, 1)))
 
     def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
         rows = self._inner_rows(X, y)

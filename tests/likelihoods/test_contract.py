@@ -53,7 +53,7 @@ def descendants(cls):
 def test_every_likelihood_has_a_case():
     ours = {c for c in descendants(lk.OutputLikelihood) if c.__module__.startswith("gpflow_hetero")}
     shared_bases = {"RateLikelihood", "ClassLikelihood", "Stock", "StockClasses"}
-    shared_bases |= {"Wrapper", "ExtraZeros"}
+    shared_bases |= {"Wrapper", "ExtraZeros", "PoissonSum"}
     covered = {type(case.make()).__name__ for case in CASES.values()}
     # MultiClass keeps GPflow's approximations, so test_stock.py compares it with GPflow.
     # Censored is put around every case, below.

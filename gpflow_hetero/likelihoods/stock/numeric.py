@@ -139,10 +139,10 @@ class StockNumeric(Stock):
         tail = tfp_support.log_tail(self._given(X, F), y[:, None], upper, self.kind != "continuous")
         return self._one_column.select(tail)[..., 0]
 
-    def _predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
+    def predictive_cdf(self, X: Array, mean: Array, cov: Array) -> cumulative.RowFunction:
         self._require_distribution()
         if not self._is_gaussian:
-            return super()._predictive_cdf(X, mean, cov)
+            return super().predictive_cdf(X, mean, cov)
         deviation = np.sqrt(as_array(self.predictive_moments(X, mean, cov)[1]))[:, 0]
         return lambda rows, y: special.ndtr((y - mean[rows, 0]) / deviation[rows])
 
