@@ -4,7 +4,6 @@ For each column, one GP predicts the copula's error in its scores from the rest 
 another the size of the error that is left.
 """
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -30,6 +29,10 @@ class Correction(NamedTuple):
     log_factor: Regression
     usual_log_factor: float
 
+    def drawn(self, rng: np.random.Generator) -> "Correction":
+        """With the shift drawn from its posterior."""
+        return self._replace(shift=self.shift.drawn(rng))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CorrectedCopula(TableCopula):
@@ -47,11 +50,6 @@ class CorrectedCopula(TableCopula):
             mean[gaps, span] += shift(features[gaps])
             scales[gaps, span] = np.exp(0.5 * (log_factor(features[gaps]) + usual))
         return mean, cov * outer(scales)
-
-    def drawn(self, rng: np.random.Generator) -> "CorrectedCopula":
-        """With each shift drawn from its posterior."""
-        drawn = [each._replace(shift=each.shift.drawn(rng)) for each in self.corrections]
-        return dataclasses.replace(self, corrections=drawn)
 
 
 def learn_corrections(

@@ -45,9 +45,9 @@ def impute(table: Any, *, draws: int | None = None, seed: int = 0) -> Any:
     columns = {d: column for d, column in read.items() if column is not None}
     titles, index = [f"Column {frame.columns[d]!r}" for d in columns], _of_index(frame.index)
     sources = [*without_wild_cells(list(columns.values()), titles), *index] if columns else []
-    names = (frame.iloc[:, d] for d, column in read.items() if column is None)
+    names = [_codes(frame.iloc[:, d]) for d, column in read.items() if column is None]
     results = []
-    for values in _by_the_rules(sources, [pd.factorize(each)[0] for each in names], draws, seed):
+    for values in _by_the_rules(sources, names, draws, seed):
         filled = frame.copy()
         for (d, column), own in zip(columns.items(), values.T, strict=False):
             filled.isetitem(d, column.filled(own))
@@ -63,14 +63,16 @@ def _of_index(index: pd.Index) -> list[CodedColumn]:
         if series.dtype.kind in "Mm" and series.notna().any():
             found.append(CodedColumn(series, as_days(series), False))
         elif level.name is not None and 0 < 2 * series.nunique() <= len(series):
-            codes, is_number = pd.factorize(series)[0], series.dtype.kind in "iuf"
-            values = as_numbers(series) if is_number else np.where(codes < 0, np.nan, codes)
-            found.append(
-                CodedColumn(
-                    series if is_number else series.astype("category"), values, not is_number
-                )
-            )
+            if series.dtype.kind in "iuf":
+                found.append(CodedColumn(series, as_numbers(series), False))
+            else:
+                found.append(CodedColumn(series.astype("category"), _codes(series), True))
     return found
+
+
+def _codes(series: pd.Series) -> np.ndarray:
+    codes = pd.factorize(series)[0]
+    return np.where(codes < 0, np.nan, codes)
 
 
 def _by_the_rules(
@@ -83,14 +85,12 @@ def _by_the_rules(
     values = np.array([column.values for column in columns]).T
     if not np.isnan(values).any():
         return [values] * (draws or 1)
-    keys = [np.where(each < 0, np.nan, each) for each in names]
-    constants = constants_of(values, [*keys, *(x for x in values.T if not np.nansum(x % 1))])
+    constants = constants_of(values, [*names, *(x for x in values.T if not np.nansum(x % 1))])
     for each in constants:
         values = each.shared(values)
     lines = Lines.of(values, [d for d, column in enumerate(columns) if column.kind in "iuf"])
-    results = _fillings(
-        [c._replace(values=x) for c, x in zip(columns, values.T, strict=True)], draws, seed
-    )
+    columns = [column._replace(values=x) for column, x in zip(columns, values.T, strict=True)]
+    results = _fillings(columns, draws, seed)
     for each in constants:
         results = [each.agreed(filled, np.isnan(values), draws is not None) for filled in results]
     return results if lines is None else [lines.obeyed(filled, values) for filled in results]
@@ -101,7 +101,7 @@ def _fillings(columns: Sequence[CodedColumn], draws: int | None, seed: int) -> l
     if not np.isnan(values).any():
         return [values] * (draws or 1)
     margins = [Margin.of(column.values, column.labelled, len(values)) for column in columns]
-    (N, _), S = values.shape, sum(margin.width for margin in margins)
+    N, S = len(values), sum(margin.width for margin in margins)
     if S > _MOST_SCORES:
         raise ValueError(
             f"The table is {S} wide, counting up to 12 for each column of labels, and the limit is "
@@ -127,7 +127,7 @@ def _fillings(columns: Sequence[CodedColumn], draws: int | None, seed: int) -> l
         copula = TableCopula.learn(values[rows], drawn_margins, _MOST_STEPS, shifts[rows])
         for curve, own in zip(curves, errors, strict=True):
             moved[:, curve.position] += own[k]
-        drawn = CorrectedCopula.of(copula, corrections).drawn(rng)
+        drawn = CorrectedCopula.of(copula, [each.drawn(rng) for each in corrections])
         results.append(drawn.filled(values, rng.normal(size=(N, S, 1)), moved)[0])
     return results
 

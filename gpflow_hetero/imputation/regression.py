@@ -34,7 +34,9 @@ class Regression(NamedTuple):
         (N, K), scale = Y.shape, np.sqrt(precision)[:, None]
         total = np.square(scale * Y).sum()
         best, most = cls(metrics[0], X[:0], Y[:0], np.empty((0, 0))), _EVIDENCE
-        for metric in metrics if total else ():
+        if not total:
+            return best
+        for metric in metrics:
             across = cdist(X[:_POINTS] * metric, X * metric)
             evidence = Evidence(across[:, :_POINTS], across, _NOISE_RATIOS, scale.T)
             left = evidence.unexplained(scale * Y).sum(axis=1, keepdims=True)

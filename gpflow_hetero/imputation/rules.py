@@ -34,7 +34,8 @@ class Lines(NamedTuple):
         left, sizes, _ = np.linalg.svd(_standard(rows), full_matrices=False)
         leverage = np.square(left[:, sizes > 1e-9 * sizes[0]]).sum(axis=1)
         rows = rows[np.argsort(leverage)[: -1 - int(_TYPOS * len(rows))]]
-        columns, rows = columns[varies := np.ptp(rows, axis=0) > 0], rows[:, varies]
+        varies = np.ptp(rows, axis=0) > 0
+        columns, rows = columns[varies], rows[:, varies]
         _, sizes, axes = np.linalg.svd(_standard(rows), full_matrices=False)
         errors = np.maximum(sizes / len(rows) ** 0.5, 1e-6)
         axes, errors = axes[errors < _EXACT], errors[errors < _EXACT]

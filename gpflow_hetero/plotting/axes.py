@@ -22,7 +22,7 @@ _LINE_OF_LABEL, _SMALLEST_FONT = 30, 6.0
 _LINE, _LETTER = 1.4, 0.62
 
 
-def new_axes(size: tuple[float, float] = (6.4, 4.0), rows: int = 1, columns: int = 1) -> Any:
+def _new_axes(size: tuple[float, float], rows: int = 1, columns: int = 1) -> Any:
     # pyplot picks a backend, which those who bring their own axes may not want.
     from matplotlib import pyplot
 
@@ -31,7 +31,7 @@ def new_axes(size: tuple[float, float] = (6.4, 4.0), rows: int = 1, columns: int
 
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
-    return new_axes(size)[0] if ax is None else ax
+    return _new_axes(size)[0] if ax is None else ax
 
 
 def panels_or_new(
@@ -44,7 +44,7 @@ def panels_or_new(
         return np.ravel(axes)  # type: ignore[arg-type]
     columns = 1 if stacked else math.ceil(math.sqrt(count / _PANELS_IN_A_COLUMN))
     rows = math.ceil(count / columns)
-    panels = new_axes((1 + 6 * columns, 0.5 + height * rows), rows, columns)
+    panels = _new_axes((1 + 6 * columns, 0.5 + height * rows), rows, columns)
     for spare in panels[count:]:
         spare.remove()
     return panels[:count]

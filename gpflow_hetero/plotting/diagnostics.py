@@ -25,7 +25,9 @@ def plot_correlation(model: GPModel, *, ax: Axes | None = None) -> Axes:
     ax.figure.colorbar(image, ax=ax, label="correlation")
     label_ticks(ax.xaxis, table.columns)
     label_ticks(ax.yaxis, table.index)
-    for (row, column), value in np.ndenumerate(table) if len(table) <= _MOST_ANNOTATED else ():
+    if len(table) > _MOST_ANNOTATED:
+        return ax
+    for (row, column), value in np.ndenumerate(table):
         colour = "white" if abs(value) > 0.6 else "black"
         text = "flat" if np.isnan(value) else f"{value:.2f}"
         ax.text(column, row, text, color=colour, ha="center", va="center", size="small")

@@ -22,7 +22,6 @@ from .axes import (
 from .grid import position_of
 
 _MOST_MARKED = 12
-_NUMBERS = "effect", "lower", "upper"
 _TITLES = {
     "difference": "effect on",
     "ratio": "ratio of means:",
@@ -55,11 +54,10 @@ def plot_effect(
     height = 3.5 if len(chosen) == 1 else 2.4
     height = np.clip(1.0 + 0.3 * len(effects), 1.8, 3 * height) if is_forest else height
     panels = panels_or_new(ax, len(chosen), "outputs", height, stacked=False)  # type: ignore[arg-type]
+    draw, is_ratio = _forest if is_forest else _curves, scale != "difference"
     for name, panel in zip(chosen, panels, strict=True):
-        axis = (_forest if is_forest else _curves)(
-            panel, effects[name], float(scale != "difference")
-        )
-        if scale != "difference":
+        axis = draw(panel, effects[name], 1.0 if is_ratio else 0.0)
+        if is_ratio:
             (panel.set_xscale if is_forest else panel.set_yscale)("log")
             _ratio_ticks(axis)
         positive = effects.attrs.get("probability of", {}).get(name)
@@ -84,7 +82,8 @@ def _forest(ax: Axes, table: pd.DataFrame, none: float) -> Axis:
         is_pair = len(others) == 1
         name = f"{name}: {f'{others[0]} ' if is_pair else ''}vs {reference}"
         texts = [f"{by[0]} {k}" if is_pair else f"{by[0]} {k}: {v}" for k, v in table.index]
-    places, (effect, lower, upper) = range(len(table)), (table[c] for c in _NUMBERS)
+    places = range(len(table))
+    effect, lower, upper = table["effect"], table["lower"], table["upper"]
     ax.axvline(none, color="0.6", linewidth=0.8)
     (dots,) = ax.plot(effect, places, "s")
     ax.hlines(places, lower, upper, color=dots.get_color())
@@ -95,13 +94,10 @@ def _forest(ax: Axes, table: pd.DataFrame, none: float) -> Axis:
     widths = (upper - lower)[upper > lower]
     digits = int(np.clip(1 - np.floor(np.log10(widths.min())), 0, 9)) if len(widths) else 0
     numbers = [
-        "reference"
-        if row[1] == row[2] == none
-        else ""
-        if np.isnan(row[0])
-        else "{} ({} to {})".format(*(f"{each:,.{digits}f}" for each in row))
-        for row in zip(effect, lower, upper, strict=True)
+        "" if np.isnan(value) else f"{value:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
+        for value, low, high in zip(effect, lower, upper, strict=True)
     ]
+    numbers = np.where((lower == none) & (upper == none), "reference", numbers).tolist()
     ax.locator_params(axis="x", nbins=5)
     right = ax.secondary_yaxis("right")
     ticks = ax.get_yticks().astype(int)

@@ -68,8 +68,8 @@ class Grid:
         held_first = dict.fromkeys([*held, *range(len(names))])
         self.others = [d for d in held_first if d not in self.positions]
 
-    def is_category(self, k: int = 0) -> bool:
-        return self._columns[self.positions[k]].kind == "category"
+    def is_category(self) -> bool:
+        return self._columns[self.positions[0]].kind == "category"
 
     def shown(self, values: np.ndarray, k: int = 0) -> np.ndarray:
         """Encoded values of the kth input along, in the form for its axis."""

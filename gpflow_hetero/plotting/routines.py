@@ -16,7 +16,7 @@ from ..cpd.validation import as_time
 from .axes import axes_or_new, date_ticks, label, legend, panels_or_new
 from .changes import chosen_feature, hour_ticks, plot_run_lengths, slot_edges
 
-_ALARM, _EVENT, _MISSING = "tab:red", "black", "0.75"
+_MISSING = "0.75"
 _MOST_CLASS_LABELS = 8
 _RANGES = {"count": (0, np.inf), "binary": (0, 1), "real": (-np.inf, np.inf)}
 
@@ -168,9 +168,9 @@ def _draw_marks(ax: Axes, result: RoutineResult, events: Iterable[Any]) -> dict[
     """Lines at alarms, their changes and events, by the record's clock. It returns one of each."""
     zone, edges, marks = result.index.tz, _day_edges(result), {}
     kinds = {
-        "alarm": ([alarm.raised_at for alarm in result.alarms], _ALARM, "-"),
+        "alarm": ([alarm.raised_at for alarm in result.alarms], "tab:red", "-"),
         "change began": (_beginnings(result), "tab:orange", ":"),
-        "known event": (list(map(as_time, events)), _EVENT, "--"),
+        "known event": (list(map(as_time, events)), "black", "--"),
     }
     for name, (times, colour, style) in kinds.items():
         for time in times:

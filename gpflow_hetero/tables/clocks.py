@@ -7,9 +7,6 @@ import pandas as pd
 
 from .contents import as_days
 
-_YEARS = "1900", "2200"
-_TICK = "15min"  # Clocks change on the quarter hour.
-
 
 def zone_of(column: pd.Series) -> tzinfo | None:
     """The time zone of a column's first time."""
@@ -43,9 +40,9 @@ def clock_of(column: pd.Series) -> np.ndarray | None:
         local = times.tz_localize("UTC").tz_convert(zone).tz_localize(None)
         return ((local - times) / pd.Timedelta(days=1)).to_numpy()
 
-    days = pd.date_range(*_YEARS, freq="D")
+    days = pd.date_range("1900", "2200", freq="D")
     changing = days[:-1][np.diff(offsets(days)) != 0]
-    ticks = pd.timedelta_range("0D", "1D", freq=_TICK)
+    ticks = pd.timedelta_range("0D", "1D", freq="15min")  # Clocks change on the quarter hour.
     times = pd.DatetimeIndex(np.append(days[:1], np.add.outer(changing.values, ticks.values)))
     ahead = offsets(times)
     return np.stack([as_days(pd.Series(times)), ahead])[:, np.diff(ahead, prepend=np.inf) != 0]

@@ -174,10 +174,10 @@ def shortened(name: str, length: int = 28) -> str:
     return name if len(name) <= length else f"{name[: half - 1]}…{name[-half:]}"
 
 
-def quote(values: Sequence[Any], limit: int = 10) -> str:
+def quote(values: Sequence[Any]) -> str:
     """A list for an error message, cut short if it is long."""
-    shown = ", ".join(show(value) for value in values[:limit])
-    return shown if len(values) <= limit else f"{shown} and {len(values) - limit} more"
+    shown, rest = ", ".join(map(show, values[:10])), values[10:]
+    return f"{shown} and {len(rest)} more" if len(rest) else shown
 
 
 def _pick_by_name(frame: pd.DataFrame, names: Sequence[str], role: str) -> dict[str, pd.Series]:

@@ -367,7 +367,8 @@ def _encode_datetimes(values: pd.Series, column: InputColumn, title: str) -> np.
             f"{title} has {now} time zone, but had {then} when the model was built, so it is "
             "unclear what moments it means. Set or drop the zone with .dt.tz_localize."
         )
-    for given in ends_of_months(values) - {column.stamps} if column.stamps else ():
+    if column.stamps and (others := ends_of_months(values) - {column.stamps}):
+        given = others.pop()
         moved = "- pd.offsets.MonthBegin()" if given == "end" else "+ pd.offsets.MonthEnd()"
         raise ValueError(
             f"{title} has dates at the {given} of each month, but the model learnt from dates "

@@ -22,19 +22,17 @@ def read_weights(weights: Any, tables: Mapping[str, Any]) -> np.ndarray:
     if weights is None:
         return np.ones(len(frames[0]))
     if np.isscalar(weights):
-        holder = next(
-            (each for each in frames if isinstance(weights, str) and weights in each), None
-        )
-        if holder is None:
+        holders = [each for each in frames if isinstance(weights, str) and weights in each]
+        if not holders:
             raise ValueError(
                 f"weights must name a column, or hold a number for each row, but it is "
                 f"{weights!r}. The columns are {quote([n for each in frames for n in each])}."
             )
-        weights = holder[weights]
+        weights = holders[0][weights]
     else:
         require_same_rows({**tables, "weights": weights})
     column = as_column(weights, "weights")
-    values = np.array(as_numbers(column), float)
+    values = as_numbers(column)
     if (bad := ~(np.isfinite(values) & (values >= 0))).any():
         raise ValueError(
             f"The weights hold {first_bad(column, bad)}, but each must be a finite number, zero or "

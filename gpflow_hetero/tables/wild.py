@@ -117,7 +117,7 @@ def _beyond_a_gap(column: np.ndarray, are_times: bool) -> np.ndarray:
     low, high = np.quantile(x, [_RARE, 1 - _RARE], method="nearest")
     core = distinct[(low <= distinct) & (distinct <= high)]
     distances = np.abs(distinct - np.median(core))
-    if not (usual := np.median(np.abs(core - np.median(core)))):
+    if not (usual := stats.median_abs_deviation(core)):
         return none
     order = np.argsort(distances)
     near, beyond = distances[order[:-1]], distances[order[1:]]
@@ -125,10 +125,10 @@ def _beyond_a_gap(column: np.ndarray, are_times: bool) -> np.ndarray:
     # Among a handful of rows, a wide gap comes by chance.
     by_chance = _ODDS ** (1 / np.maximum(len(x) - rows - 1, 1))
     factors = np.max([near / usual, _GAP_BESIDE_ONE_VALUE / kept, by_chance], axis=0).clip(_GAP)
-    # Real dates come in bursts, whereas a placeholder is one date.
-    are_few = (
-        (kept[::-1] <= 2) & (2 * rows < len(x)) if are_times else rows <= max(_RARE * len(x), 2)
-    )
+    if are_times:  # Real dates come in bursts, whereas a placeholder is one date.
+        are_few = (kept[::-1] <= 2) & (2 * rows < len(x))
+    else:
+        are_few = rows <= max(_RARE * len(x), 2)
     cuts = are_few & (near > 0) & (beyond > factors * near)
     return np.isin(column, distinct[distances >= beyond[cuts].min(initial=np.inf)])
 

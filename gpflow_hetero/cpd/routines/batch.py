@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..series.classes import ClassModel
@@ -90,7 +91,7 @@ def _days_and_history(
     reader: Reader, records: pd.DataFrame, fit_until: Any, by: Any
 ) -> tuple[Days, Days]:
     days = reader.first_days(records)
-    known = days.index <= days.index[-1]
+    known = np.ones(len(days), bool)
     if fit_until is not None:
         last = as_time(fit_until)
         if last.tz is not None and records.index.tz is not None:
@@ -101,7 +102,7 @@ def _days_and_history(
             raise ValueError(
                 f"fit_until={fit_until!r} is before the first day, {days.index[0].date()}.{remedy}"
             )
-    days = reader.with_history(records, known).days(records)
+    days = reader.with_history(records, days.take(known)).days(records)
     return days, days.take(known)
 
 

@@ -1,6 +1,6 @@
 """The results of several people, and their pooled scores."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,8 +63,7 @@ class CohortResult(Mapping[Any, RoutineResult]):
         for person, dates in events.items():
             if person not in own:
                 raise ValueError(f"There are events for {person!r}, who is not in {list(self)}.")
-            several = isinstance(dates, Iterable) and not isinstance(dates, str)
-            own[person].extend(dates if several else [dates])
+            own[person].extend(dates if pd.api.types.is_list_like(dates) else [dates])
         return [(self[person], dates) for person, dates in own.items()]
 
     def __repr__(self) -> str:
@@ -82,4 +81,4 @@ def people_in(frame: Any, by: Any) -> dict[Any, pd.DataFrame]:
         raise ValueError(f"Row {unnamed.argmax()} names nobody in {by!r}. Drop it.")
     if frame.empty:
         raise ValueError("There are no records.")
-    return {person: rows for person, rows in frame.groupby(by, observed=True, sort=False)}  # noqa: C416
+    return dict(iter(frame.groupby(by, observed=True, sort=False)))

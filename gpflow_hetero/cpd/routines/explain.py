@@ -66,7 +66,9 @@ def compare(before: Days, after: Days) -> pd.DataFrame:
 def _day_and_quarters(hours: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     yield "all day", np.ones(len(hours), bool)
     part, ends = (hours - hours[0]) // 6, hours + slot_lengths(hours)
-    for each in np.unique(part) if part.any() else ():
+    if not part.any():  # The only quarter would be the whole day again.
+        return
+    for each in np.unique(part):
         slots = part == each
         yield f"{_clock(hours[slots][0])}-{_clock(ends[slots][-1])}", slots
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit, softmax
 
 from ...storage import saved
 from ...warning import DataWarning, warn
@@ -206,7 +206,7 @@ class RoutineMonitor:
 
     def _raise_alarm(self, day: int, log_odds: float) -> None:
         start = self._likeliest_start()
-        self.alarms += (Alarm(day, start, 1 / (1 + math.exp(-log_odds))),)
+        self.alarms += (Alarm(day, start, float(expit(log_odds))),)
         old = tuple(each for each in self.routine if each < start)
         self.confirmation = Confirmation(old, self._no_evidence(old), np.zeros(1))
 
@@ -273,7 +273,7 @@ class RoutineMonitor:
     def _note_posterior(self, day: int) -> None:
         odds = np.append(0.0, self._odds_by_start())
         starts = [self.changes[-1] if self.changes else 0, *self.starts]
-        self.posterior[day, :, : len(odds)] = starts, np.exp(odds - np.logaddexp.reduce(odds))
+        self.posterior[day, :, : len(odds)] = starts, softmax(odds)
 
 
 def warn_of_short_history(history: Days, record: Days | None = None, whose: str = "") -> None:

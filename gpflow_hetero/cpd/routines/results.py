@@ -79,7 +79,22 @@ class RoutineResult(Result):
         loses, so 0.3 is a fall of 30%. The size is infinite if no change is large enough, and NaN
         if too few days were seen.
         """
-        return _smallest_changes(self._monitor)
+        monitor = self._monitor
+        units = {"count": "share lost", "binary": "share of the day", "real": "its own"}
+        latest = monitor.days.take(np.flatnonzero(monitor.days.observed)[-WEEK:])
+        table, baseline = [], monitor.baseline(latest)
+        for feature, (name, kind) in enumerate(monitor.days.kinds.items()):
+            for measure, aspect in enumerate(ASPECTS[:2], feature * len(ASPECTS)):
+                if not monitor.watched[measure]:
+                    continue
+                size, unit = np.nan, "hours" if aspect == "timing" else units[kind]
+                if baseline is not None and np.isfinite(baseline.unit[measure]):
+                    score, usual = int(monitor.watched[:measure].sum()), baseline.usual[name]
+                    shift = monitor.bootstrap().smallest_shift(score, monitor.threshold)
+                    size = shift * baseline.unit[measure]
+                    size = usual.hours_late(size) if aspect == "timing" else usual.fall(size)
+                table.append((name, aspect, size, unit))
+        return pd.DataFrame(table, columns=["feature", "aspect", "size", "unit"])
 
     def filled(self) -> Days:
         """`days`, with their missing slots filled from the profiles. See `DayProfiles.fill`."""
@@ -145,22 +160,3 @@ def result_of(monitor: RoutineMonitor, zone: Any) -> RoutineResult:
         class_probabilities(monitor.profiles, monitor.days).set_axis(index),
         monitor,
     )
-
-
-def _smallest_changes(monitor: RoutineMonitor) -> pd.DataFrame:
-    """A row for each feature's level and timing. See `RoutineResult.smallest_change`."""
-    units = {"count": "share lost", "binary": "share of the day", "real": "its own"}
-    latest = monitor.days.take(np.flatnonzero(monitor.days.observed)[-WEEK:])
-    table, baseline = [], monitor.baseline(latest)
-    for feature, (name, kind) in enumerate(monitor.days.kinds.items()):
-        for measure, aspect in enumerate(ASPECTS[:2], feature * len(ASPECTS)):
-            if not monitor.watched[measure]:
-                continue
-            size, unit = np.nan, "hours" if aspect == "timing" else units[kind]
-            if baseline is not None and np.isfinite(baseline.unit[measure]):
-                score, usual = int(monitor.watched[:measure].sum()), baseline.usual[name]
-                shift = monitor.bootstrap().smallest_shift(score, monitor.threshold)
-                size = shift * baseline.unit[measure]
-                size = usual.hours_late(size) if aspect == "timing" else usual.fall(size)
-            table.append((name, aspect, size, unit))
-    return pd.DataFrame(table, columns=["feature", "aspect", "size", "unit"])

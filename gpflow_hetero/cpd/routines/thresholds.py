@@ -80,10 +80,9 @@ class Bootstrap(NamedTuple):
         prior = np.log(np.expm1(-self.max_starts * np.log1p(-1 / self.expected_length)))
         return float(max(highest_quiet, prior) + 1e-9)
 
-    def smallest_shift(
-        self, score: int, threshold: float, power: float = 0.8, within: int = 30
-    ) -> float:
-        """The shift in one score that is found with this power within some days, or infinity."""
+    def smallest_shift(self, score: int, threshold: float) -> float:
+        """The shift in one score that is found within 30 days four times in five, or infinity."""
+        within, power = 30, 0.8
         drawn = self.history.resample(50, np.random.default_rng(self.seed))
         scores, classes = (each[:within] for each in drawn)
         # The baseline's mean follows the change, a little more each day.

@@ -20,8 +20,6 @@ from ..validation import (
 from ..wild import wild_cells
 from .filter import SegmentModel
 
-_WHOLE = "a whole number of at least 0"
-
 
 class ColumnModel(SegmentModel):
     """Its statistics have the column as their last axis.
@@ -183,7 +181,7 @@ class Counts(ColumnModel):
 
     def usable(self, rows: np.ndarray) -> np.ndarray:
         require_one_per_column(rows, mean=self.mean, dispersion=self.dispersion)
-        return super().usable(possible_values(rows, np.inf, _WHOLE))
+        return super().usable(possible_values(rows, np.inf, "a whole number of at least 0"))
 
     def prior(self, x: np.ndarray) -> np.ndarray:
         """The beta distribution of a negative binomial's probability."""

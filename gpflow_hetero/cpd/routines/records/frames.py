@@ -33,11 +33,8 @@ def indexed_by_time(records: Any) -> Any:
     if pd.api.types.is_string_dtype(times.dtype):  # One label such as "Total" is enough for that.
         times = pd.to_datetime(times, format="ISO8601", errors="coerce")
     untimed = times.isna()
-    if (
-        not isinstance(times, pd.DatetimeIndex)
-        or untimed.all()
-        or are_many(untimed.sum(), len(times))
-    ):
+    lacks_times = untimed.all() or are_many(untimed.sum(), len(times))
+    if lacks_times or not isinstance(times, pd.DatetimeIndex):
         return records
     if untimed.any():
         warn(

@@ -8,11 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ....storage import saved
-from .data_checks import (
-    warn_of_running_totals,
-    warn_of_several_people,
-    warn_of_zero_days,
-)
+from .data_checks import warn_of_running_totals, warn_of_several_people, warn_of_zero_days
 from .days import Days, cut
 from .frames import as_floats, in_order, indexed_by_time, kinds_of, row_keys
 from .measures import UsualDay
@@ -177,10 +173,13 @@ class Reader(NamedTuple):
             found = [name for name in found if self.kinds[name] == "count"]
         return self._replace(empty=dict.fromkeys(found, "zero") | self.empty)
 
-    def with_history(self, records: pd.DataFrame, known: Any = slice(None)) -> "Reader":
-        """A reader that fills in rest and blanks unworn days, as the `known` days suggest."""
-        reader = self.with_rest(self.days(records).take(known))
-        return reader._replace(busy=busy_counts(reader.days(records).take(known)))
+    def with_history(self, records: pd.DataFrame, history: Days) -> "Reader":
+        """A reader that fills in rest and blanks unworn days, as the history suggests.
+
+        :param history: the `first_days` of the records, or the earliest of those.
+        """
+        reader = self.with_rest(history)
+        return reader._replace(busy=busy_counts(reader.days(records).take(slice(len(history)))))
 
     def _skipped(self, dates: pd.DatetimeIndex, zone: Any) -> np.ndarray:
         """The slots [T, S] that the clocks jumped over."""
