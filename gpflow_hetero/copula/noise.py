@@ -44,8 +44,8 @@ def score_slopes(predictive: Predictive) -> np.ndarray:
         positions = -edges[np.arange(len(edges)), central]
     else:
         median = values_given(likelihood, X, mean, np.zeros((N, 1)))
-        if predictive.kind == "count":
-            median = np.minimum(median, likelihood.largest_value(X) - 1)
+        # At the largest value the cdf is one, whatever the functions are.
+        median = np.minimum(median, np.nextafter(likelihood.largest_value(X), -np.inf))
         positions = -to_scores(known.cdf(np.tile(median, J + 1)))
     positions = positions.reshape(J + 1, N, -1).transpose(1, 2, 0).astype(float)
     slopes = (positions[..., 1:] - positions[..., :1]) / steps[:, None]

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.copula.classes import class_offsets, class_probabilities
 from gpflow_hetero.copula.intervals import Intervals, spans_of
+from gpflow_hetero.copula.noise import score_slopes
 from gpflow_hetero.copula.propagation import conditioned_draws, given_the_others
 from gpflow_hetero.copula.statistics import Copula
 
@@ -77,3 +79,9 @@ def test_many_outputs_on_few_rows_are_shrunk_to_their_factors(loading):
     z = stats.multivariate_normal(cov=truth).rvs(100, random_state=rng)
     error = np.std(learnt(list(map(cells, z.T))).noise - truth)
     assert error < (0.8 if loading else 0.05) * np.std(np.corrcoef(z.T) - truth)
+
+
+def test_a_function_moves_the_score_at_either_limit_as_it_does_between_them():
+    output, mean = lk.Bounded(lk.Gaussian(0.25), 0.0, 1.0), np.array([[-0.4], [0.5], [1.4]])
+    predictive = lk.Predictive(output, np.zeros((3, 1)), mean, np.full((3, 1, 1), 0.1))
+    np.testing.assert_allclose(score_slopes(predictive), 1 / 0.5, rtol=1e-4)
