@@ -44,15 +44,22 @@ def plot_calibration(model: GPModel, data: Any, *, ax: Axes | None = None) -> Ax
     """
     gp = view_for_predictions(model)
     X, Y = gp.encode(data, fill=False)
-    count, lines, sides = len(gp.output_names), {}, gp.likelihood.censoring(Y)
+    seen, sides = ~np.isnan(Y), gp.likelihood.censoring(Y)
+    drawn = [
+        p for p, each in enumerate(gp.outputs) if seen[:, p].any() and not each.censoring_times
+    ]
+    if not drawn:
+        raise ValueError("There is no output to draw: each has entry= or since=, or has no values.")
+    count, predictives, lines = len(gp.outputs), gp.predict_outputs(X.view(Encoded)), {}
     ax, colours = axes_or_new(ax, (6.4, 4.0) if count <= 10 else (9, 5.5)), distinct_colours(count)
-    for p, (name, predictive) in enumerate(gp.predict_outputs(X.view(Encoded)).items()):
-        if (seen := ~np.isnan(Y[:, p])).any() and not gp.outputs[p].censoring_times:
-            values = predictive.kind in ("continuous", "count") or sides[:, p].any()
-            cells = predictive.take(seen), Y[seen, p]
-            curve = _coverage(*cells, sides[seen, p]) if values else _reliability(*cells)
-            style = "-" if values else "o-"
-            (lines[name],) = ax.plot(*curve, style, markersize=4, color=colours[p])
+    for p in drawn:
+        name, rows = gp.output_names[p], seen[:, p]
+        predictive, y = predictives[name].take(rows), Y[rows, p]
+        if predictive.kind in ("continuous", "count") or sides[:, p].any():
+            curve, style = _coverage(predictive, y, sides[rows, p]), "-"
+        else:
+            curve, style = _reliability(predictive, y), "o-"
+        (lines[name],) = ax.plot(*curve, style, markersize=4, color=colours[p])
     ax.plot([0, 1], [0, 1], ":", color="0.5", zorder=0)
     ax.set(xlabel="predicted probability", ylabel="observed frequency", aspect="equal")
     side_legend(ax, list(lines.values()), lines)

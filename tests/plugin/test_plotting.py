@@ -81,6 +81,13 @@ def test_a_model_is_calibrated_on_its_own_draws(shop_model, shop_test):
         assert np.mean(np.abs(np.subtract(*line.get_data()))) < 0.04
 
 
+def test_calibration_says_so_when_it_can_draw_no_output():
+    X, Y = np.arange(20.0), pd.DataFrame({"age": np.linspace(2, 9, 20), "joined": 1.0})
+    model = gh.HeterogeneousSVGP.from_data(X, Y, {"age": lk.Censored(lk.Weibull(), entry="joined")})
+    with pytest.raises(ValueError, match="no output to draw"):
+        plotting.plot_calibration(model, (X, Y))
+
+
 def test_correlation_and_history(shop_model):
     image = plotting.plot_correlation(shop_model).images[0]
     assert_allclose(image.get_array(), shop_model.output_correlation())
