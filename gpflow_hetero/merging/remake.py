@@ -2,22 +2,21 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..core.batch import Batch, Rows
 from ..core.compiled import Compiler
 from ..core.points import spread_rows
-from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..initialise.table import Table
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import NaturalObjective
 from ..planning.inherit import with_terms_of
-from ..sites.from_rows import site_of_rows
+from ..sites.from_rows import observed_row_sites, site_of_rows
 from ..sites.probe import GROSS, TOLERANCE
-from ..sites.repair import PILOT_ROWS, Key, Repair
+from ..sites.sketch import PILOT_ROWS, share_for_a_site
 from ..sites.values import rows_observing
 from ..structure import structure, variable_of
 from ..warning import FitWarning, warn
@@ -64,78 +63,49 @@ def _remade(aligned: Aligned, at_trial: Sequence[Loss]) -> Aligned:
     """
     if not (stale := stale_ones(at_trial)):
         return aligned
-    positions = _with_partners(aligned, {loss.output.position for loss in stale})
+    positions = _with_partners(aligned, {loss.output.position for loss in stale}, aligned.parts)
     at_trial = [loss for loss in at_trial if loss.output.position in positions]
     if not all(loss.output.has_rows for loss in at_trial):
         _warn_of_misfits(stale)
         return aligned
 
-    repair = _ModuleRepair(aligned, positions, at_trial)
-    return repair.result() if repair.run(map(_key, stale)) else aligned
-
-
-class _ModuleRepair(Repair):
-    """:param at_trial: the losses of the outputs at `positions`, under the present fit."""
-
-    def __init__(self, aligned: Aligned, positions: set[int], at_trial: Sequence[Loss]) -> None:
-        self._aligned, self._positions, self._at_trial = aligned, positions, at_trial
-        self._outputs = {
-            Key(output.position, part.title): (part, output)
-            for part in aligned.parts
-            for output in part.outputs
-            if output.fit
-        }
-        self._parts = {part.title: part for part in aligned.parts}
-
-    def result(self) -> Aligned:
-        return self._aligned._replace(parts=list(self._parts.values()))
-
-    def fit_pilot(self) -> SparseGP | None:
-        variables = list(map(variable_of, structure(self._aligned.likelihood).leaves))
-        values = [variable.read_value() for variable in variables]
-        pilot = _pilot(self._aligned, self._positions, self._at_trial)
-        self._at_pilot = losses(self._aligned, pilot, self._positions)
-        if not _mean_loss(self._at_pilot) > _mean_loss(self._at_trial) + TOLERANCE:
-            return pilot
+    variables = list(map(variable_of, structure(aligned.likelihood).leaves))
+    values = [variable.read_value() for variable in variables]
+    pilot = _pilot(aligned, positions, at_trial)
+    at_pilot = losses(aligned, pilot, positions)
+    # A sketch blurs sharp edges, so the pilot may be the worse fit.
+    if _mean_loss(at_pilot) > _mean_loss(at_trial) + TOLERANCE:
         for variable, value in zip(variables, values, strict=True):
             variable.assign(value)
-        return None
+        return aligned
 
-    def stale_at(self, pilot: SparseGP) -> Iterable[Key]:
-        # Among classes that are easily told apart, even a small error matters.
-        classes = [loss for loss in self._at_pilot if hasattr(loss.output.likelihood, "codes")]
-        return map(_key, stale_ones(self._at_pilot) + classes)
+    # A site that is sure of itself draws a fit near, so only the pilot shows it up.
+    stale += stale_ones(at_pilot)
+    # Among classes that are easily told apart, even a small error matters.
+    stale += [loss for loss in at_pilot if hasattr(loss.output.likelihood, "codes")]
+    return aligned._replace(parts=[_repaired(aligned, p, stale, pilot) for p in aligned.parts])
 
-    def with_partners(self, stale: set[Key]) -> list[Key]:
-        """Their old sites are dropped, as one of those may span several outputs."""
-        found = []
-        for title, part in self._parts.items():
-            if positions := {key.position for key in stale if key.module == title}:
-                logger.info("%s is far from the merged fit, so its sites are made again.", title)
-                positions = _with_partners(self._aligned, positions, [part])
-                outputs = [o for o in part.outputs if o.position in positions and o.fit]
-                self._parts[title] = part.without([j for o in outputs for j in o.functions])
-                found += [Key(output.position, title) for output in outputs]
-        return found
 
-    def count(self, key: Key) -> int:
-        return self._outputs[key][1].own.observations or 1
-
-    def draw(self, key: Key, share: float) -> Rows:
-        return _rows(self._aligned, *self._outputs[key], share)
-
-    def replace(self, key: Key, pilot: SparseGP, rows: Rows, sites: Sites, weight: float) -> None:
-        part, prior = self._parts[key.module], pilot.prior()
-        size = usual_points(prior.Z.shape[1], self.count(key))
-        chosen = spread_rows(pilot.kernel_space(rows[0]), size, np.random.default_rng(0))
-        site = site_of_rows(pilot, prior, sites, chosen).tempered(weight)
+def _repaired(aligned: Aligned, part: Part, stale: Sequence[Loss], pilot: SparseGP) -> Part:
+    """With new sites about the pilot, for its stale outputs and any that share a site with them."""
+    if not (positions := {s.output.position for s in stale if s.part.title == part.title}):
+        return part
+    logger.info("%s is far from the merged fit, so its sites are made again.", part.title)
+    positions, prior = _with_partners(aligned, positions, [part]), pilot.prior()
+    outputs = [output for output in part.outputs if output.position in positions and output.fit]
+    part = part.without([j for output in outputs for j in output.functions])
+    for output in outputs:
+        count = output.own.observations or 1
+        X, Y = _rows(aligned, part, output, share_for_a_site(count))
+        if not len(X):
+            continue
+        rows = observed_row_sites(pilot, Batch.of(X, Y))[output.position]
+        size = usual_points(prior.Z.shape[1], count)
+        chosen = spread_rows(pilot.kernel_space(X), size, np.random.default_rng(0))
+        site = site_of_rows(pilot, prior, rows, chosen).tempered(count / len(X))
         marks = Landmarks.concatenate([part.landmarks, landmarks_of(prior, pilot.q(prior), [site])])
-        all_sites = [*part.sites, site]
-        self._parts[key.module] = dataclasses.replace(part, sites=all_sites, landmarks=marks)
-
-
-def _key(loss: Loss) -> Key:
-    return Key(loss.output.position, loss.part.title)
+        part = dataclasses.replace(part, sites=[*part.sites, site], landmarks=marks)
+    return part
 
 
 def _mean_loss(found: Sequence[Loss]) -> float:
@@ -152,14 +122,12 @@ def _warn_of_misfits(stale: Sequence[Loss]) -> None:
         )
 
 
-def _with_partners(
-    aligned: Aligned, positions: set[int], parts: Sequence[Part] | None = None
-) -> set[int]:
-    """Some outputs, and those that share a function or a site with them."""
+def _with_partners(aligned: Aligned, positions: set[int], parts: Sequence[Part]) -> set[int]:
+    """Some outputs, and those that share a function with them, or a site of those parts."""
     function_indices = [set(indices) for indices in aligned.likelihood.function_indices]
     links = function_indices + [
         set(np.flatnonzero(sites.mixing.any(axis=(0, 1))))
-        for part in parts or aligned.parts
+        for part in parts
         for sites in part.sites
     ]
     functions = set[int]().union(*(function_indices[p] for p in positions))
@@ -174,11 +142,12 @@ def _pilot(aligned: Aligned, positions: set[int], sources: Sequence[Loss]) -> Sp
     drawn = [_rows(aligned, each.part, each.output, share) for each in sources]
     X, Y = map(np.vstack, zip(*drawn, strict=True))
     likelihood, values = aligned.likelihood, aligned.likelihood.values(Y)
+    outputs = list(likelihood.outputs.values())
     for position in positions:
-        list(likelihood.outputs.values())[position].restart(X, values[:, position])
+        outputs[position].restart(X, values[:, position])
     table = Table.of(X, Y, aligned.schema, likelihood)
     options = with_terms_of([(m.schema, m.kernel) for m in aligned.modules], table, linear=True)
-    others = [o for p, o in enumerate(likelihood.outputs.values()) if p not in positions]
+    others = [output for p, output in enumerate(outputs) if p not in positions]
     fixed = [parameter for output in others for parameter in output.parameters]
     return pilot_fit(table, Y, options, aligned.nugget, fixed)
 

@@ -1,7 +1,8 @@
 """A sketch of one output's rows: bins, each of which stands for several neighbours.
 
 A site is precise, but only near the fit that it was made at. A sketch is coarse, but owes nothing
-to any fit. Rows that are drawn from it look like the data, so a stale site can be made again.
+to any fit. So streams and ensembles fit a pilot model to rows that are drawn from their sketches,
+and each site that does not hold at the pilot is made again, from such rows.
 """
 
 from collections.abc import Mapping, Sequence
@@ -25,6 +26,7 @@ from .values import (
 )
 
 FEWEST_ROWS, _MOST_ROWS = 3, 20_000
+PILOT_ROWS, _ROWS_FOR_A_SITE, _MOST_COPIES = 3000, 2000, 8
 # Beside an input's spread of one, these keep a neighbourhood narrow in y, and to one class.
 _VALUE_WEIGHT, _CLASS_WEIGHT, _LABEL_WEIGHT = 2.0, 30.0, 1.5
 _WHEN_FULL = 0.85  # The share of its size that a full sketch shrinks to, so that it seldom must.
@@ -274,6 +276,11 @@ class Sketch(NamedTuple):
         rest = self._replace(mass=mass, spread=np.sqrt(np.square(self.spread) - np.square(move)))
         upper = rest._replace(mean=self.mean + move, gram=0 * self.gram).take(move.any(axis=1))
         return rest._replace(mean=self.mean - move).beside(upper)
+
+
+def share_for_a_site(count: float) -> float:
+    """The share of that many rows to draw, in order to make their site again."""
+    return min(_ROWS_FOR_A_SITE / max(count, 1), _MOST_COPIES)
 
 
 def _single_rows(

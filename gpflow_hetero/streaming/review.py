@@ -1,20 +1,19 @@
 """A stream's review of its past, which undoes what misleading early batches did.
 
 A review fits the stream afresh, to the new batch and to rows drawn from its sketches. That makes
-the stream its own pilot, at which stale sites are repaired as sites/repair.py describes.
+the stream its own pilot, at which stale sites are repaired as sites/sketch.py describes.
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ..core.batch import Batch, Rows
-from ..core.sites import Sites
-from ..core.view import SparseGP
 from ..optimise.steps import TrainingError
+from ..sites.from_rows import observed_row_sites
 from ..sites.probe import DRAWS, TOLERANCE, Probe, holds
-from ..sites.repair import PILOT_ROWS, Key, Repair
+from ..sites.sketch import PILOT_ROWS, share_for_a_site
 from . import steps
 from .absorb import fold_rows
 from .past import drawn_from_sketch, probe_rows, recentre
@@ -94,62 +93,46 @@ def review(trainer: Trainer, batch: Batch, probes: Mapping[int, Probe], stale: s
     past = max(points.mass.sum() for points in gp.site_points())
     model.parameter_summary.fade(past / (past + _ROWS_FOR_A_FAIR_FIT))
 
-    repair = _StreamRepair(trainer, batch, probes, everything)
-    if repair.run(map(Key, stale)):
-        trainer.run(steps.fit_q_to_sites)
-        return not repair.loose
-    recentre(gp, probes)
-    # The sites are then the better record, and fresh values may still beat the learnt ones.
-    can_restart = bool(repair.loose and gp.first_options)
-    return can_restart and _fit_pilot(trainer, batch, {}, everything, [])
+    # An inherited site may span the outputs, so it stays or goes with all of theirs.
+    inherits = bool(probes) and any(store.precision.numpy().any() for store in model.inherited)
+    # The outputs whose sites the pilot does without, and the share of their rows that it takes.
+    loose = {p: share for p, share in _shares(gp).items() if p in probes or inherits}
+    recalled = [probe_rows(gp, p, probe, loose[p]) for p, probe in probes.items()]
+    if not _fit_pilot(trainer, _thinned(gp, batch, loose), loose, everything, recalled):
+        recentre(gp, probes)
+        # The sites are then the better record, and fresh values may still beat the learnt ones.
+        return bool(loose and gp.first_options) and _fit_pilot(trainer, batch, {}, everything, [])
 
-
-class _StreamRepair(Repair):
-    """:ivar loose: the outputs whose sites the pilot does without, and the share of their rows."""
-
-    def __init__(
-        self, trainer: Trainer, batch: Batch, probes: Mapping[int, Probe], start: Rows
-    ) -> None:
-        self._trainer, self._batch, self._probes, self._start = trainer, batch, probes, start
-        self._gp = gp = trainer.gp
-        # An inherited site may span the outputs, so it stays or goes with all of theirs.
-        self._inherits = bool(probes) and any(s.precision.numpy().any() for s in gp.model.inherited)
-        self.loose = {p: share for p, share in _shares(gp).items() if p in probes or self._inherits}
-
-    def fit_pilot(self) -> SparseGP | None:
-        gp, loose = self._gp, self.loose
-        recalled = [probe_rows(gp, p, probe, loose[p]) for p, probe in self._probes.items()]
-        batch = _thinned(gp, self._batch, loose)
-        return gp if _fit_pilot(self._trainer, batch, loose, self._start, recalled) else None
-
-    def stale_at(self, pilot: SparseGP) -> Iterable[Key]:
-        outputs, counts = pilot.outputs, self._gp.moments()[0]
-        empty = {p for p, probe in self._probes.items() if probe.is_empty(outputs[p], counts[p])}
-        return map(Key, stale_sites(self._gp, self._probes) | empty)
-
-    def with_partners(self, stale: set[Key]) -> list[Key]:
-        if not (stale and self._inherits):
-            return sorted(stale)
-        for store in self._gp.model.inherited:
+    # A site that is sure of itself draws a fit near, so only the pilot shows it up.
+    counts = gp.moments()[0]
+    empty = {p for p, probe in probes.items() if probe.is_empty(gp.outputs[p], counts[p])}
+    stale = stale | stale_sites(gp, probes) | empty
+    if stale and inherits:
+        stale = set(loose)
+        for store in model.inherited:
             store.fade(0.0)
-        return list(map(Key, self.loose))
+    for p in sorted(stale):
+        _remake_site(trainer, p)
+    trainer.run(steps.fit_q_to_sites)
+    return not loose
 
-    def count(self, key: Key) -> float:
-        return float(self._gp.model.memories[key.position].sketch.read().mass.sum())
 
-    def draw(self, key: Key, share: float) -> Rows:
-        return drawn_from_sketch(self._gp, key.position, share).rows
-
-    def replace(self, key: Key, pilot: SparseGP, rows: Rows, sites: Sites, weight: float) -> None:
-        gp, run = self._gp, self._trainer.run
-        (output, store), variables = gp.outputs_and_sites()[key.position], gp.summarised_variables()
-        gp.model.parameter_summary.forget(variables, output.variables)
-        gp.model.parameter_summary.absorb(
-            variables, lambda: weight * float(run(steps.expected_log_likelihood, Batch.of(*rows)))
-        )
-        store.clear()
-        slots = min(store.slots // 2, int(self.count(key))) + 1
-        fold_rows(gp, key.position, sites.tempered(weight), np.full(len(rows[0]), weight), slots)
+def _remake_site(trainer: Trainer, p: int) -> None:
+    """About the present fit, from rows that are drawn from the sketch of the output at `p`."""
+    gp, summary = trainer.gp, trainer.gp.model.parameter_summary
+    (output, store), variables = gp.outputs_and_sites()[p], gp.summarised_variables()
+    count = float(store.sketch.read().mass.sum())
+    rows = drawn_from_sketch(gp, p, share_for_a_site(count))
+    if not len(rows.X):
+        return
+    weight = count / len(rows.X)
+    sites = observed_row_sites(gp, rows)[p].tempered(weight)
+    summary.forget(variables, output.variables)
+    summary.absorb(
+        variables, lambda: weight * float(trainer.run(steps.expected_log_likelihood, rows))
+    )
+    store.clear()
+    fold_rows(gp, p, sites, np.full(len(rows.X), weight), min(store.slots // 2, int(count)) + 1)
 
 
 def _fit_pilot(
@@ -172,7 +155,10 @@ def _fit_pilot(
         if not trainer.place_points(rows):
             trainer.run(steps.fit_q_to_sites)
         with contextlib.suppress(TrainingError):
-            trainer.learn(rows, 1.0) if learns else trainer.fit_q(rows)
+            if learns:
+                trainer.learn(rows, 1.0)
+            else:
+                trainer.fit_q(rows)
         is_better = _bound(trainer, test) + TOLERANCE * (len(test.X) - len(batch.X)) > present
     if not is_better:
         trainer.compiler.restore(before)
