@@ -14,7 +14,12 @@ from ..cpd.routines.records.data_checks import warn_of_zero_days
 from ..cpd.routines.records.reader import Reader
 from ..cpd.routines.settings import Settings
 from ..cpd.series import values
-from ..storage import State, add_missing, migration, saved
+from ..storage import State, added, migration, renamed, saved
+
+added(RoutineDetector, to=2, reader=None, grace=None, refused=None)
+added(values.Real, values.Counts, UnboundedClasses, to=2, _columns=())
+renamed(RoutineResult, to=2, _watch="_monitor")
+renamed(RoutineMonitor, to=2, trial="confirmation", streaks="correlation_prior")
 
 # It saves none of its base's fields, apart from the two that it sets.
 _DROPPED: dict[str, Any] = dict.fromkeys(f.name for f in dataclasses.fields(RoutineMonitor))
@@ -57,7 +62,6 @@ class MixMonitor(RoutineMonitor):
 def _detector(state: State) -> None:
     profiles, kinds, monitor = state.pop("profiles"), state.pop("_kinds"), state.pop("_detector")
     state["_monitor"] = MixMonitor(monitor, profiles) if isinstance(monitor, Detector) else monitor
-    add_missing(state, reader=None, grace=None, refused=None)
     if state["reader"] is None:
         state["reader"] = Reader(kinds, profiles.hours, empty={}, worn=None, resent="add", busy={})
     held = state["_held_values"]
@@ -92,26 +96,11 @@ class Counts(_Released, values.Counts):
         return self._log_mass(a, b, x)
 
 
-@migration(values.Real, values.Counts, UnboundedClasses, to=2)
-def _segment_model(state: State) -> None:
-    add_missing(state, _columns=())
-
-
 @migration(Detector, to=2)
 def _series_detector(state: State) -> None:
     model = state["model"]
     if type(model) in (values.Real, values.Counts):
         state["model"] = (Real if type(model) is values.Real else Counts)(**vars(model))
-
-
-@migration(RoutineResult, to=2)
-def _result(state: State) -> None:
-    state["_monitor"] = state.pop("_watch")
-
-
-@migration(RoutineMonitor, to=2)
-def _monitor(state: State) -> None:
-    state["confirmation"], state["correlation_prior"] = state.pop("trial"), state.pop("streaks")
 
 
 @migration(Settings, to=2)

@@ -9,13 +9,16 @@ from ..likelihoods.stock import StockMultiClass, StockOrdered, StockSoftmax
 from ..likelihoods.stock.wrapper import Stock
 from ..likelihoods.varying import VaryingGaussian, VaryingLogNormal
 from ..state import state_variable
-from ..storage import State, add_missing, migration
+from ..storage import State, added, migration
 from ..tables import InputColumn
 
-
-@migration(Censored, to=2)
-def _censored(state: State) -> None:
-    add_missing(state, entry=None, since=None)
+added(Censored, to=2, entry=None, since=None)
+added(Gaussian, to=2, known_variance=None)
+added(Stock, to=2, column=(0, 1))
+added(StockOrdered, to=2, moment_dim=1)
+added(StockSoftmax, StockMultiClass, to=2, kind="categorical")
+added(InputColumn, to=2, group=False, ignored=False, series=False)
+added(InputColumn, to=2, west=None, flags=None, stamps=None)
 
 
 @migration(NoiseProfile, to=2)
@@ -34,7 +37,6 @@ def _profile(state: State) -> None:
 @migration(Gaussian, to=2)
 def _gaussian(state: State) -> type | None:
     """A noise profile was an attribute, which applied while the variance stayed as it was."""
-    add_missing(state, known_variance=None)
     if (profile := state.pop("learnt_noise_profile", None)) is None:
         return None
     learnt_for = float(profile.variance)
@@ -48,24 +50,3 @@ def _gaussian(state: State) -> type | None:
 @migration(LogNormal, to=2)
 def _log_normal(state: State) -> type | None:
     return VaryingLogNormal if "profile" in state else None
-
-
-@migration(Stock, to=2)
-def _stock(state: State) -> None:
-    add_missing(state, column=(0, 1))
-
-
-@migration(StockOrdered, to=2)
-def _ordered(state: State) -> None:
-    add_missing(state, moment_dim=1)
-
-
-@migration(StockSoftmax, StockMultiClass, to=2)
-def _unordered(state: State) -> None:
-    add_missing(state, kind="categorical")
-
-
-@migration(InputColumn, to=2)
-def _input_column(state: State) -> None:
-    add_missing(state, group=False, ignored=False, west=None, flags=None)
-    add_missing(state, series=False, stamps=None)

@@ -17,31 +17,40 @@ from ..models.continual import ContinualSVGP
 from ..models.ensemble import EnsembleSVGP
 from ..models.heterogeneous import HeterogeneousSVGP
 from ..sites.gradients import InputGradients
-from ..storage import State, add_missing, migration
+from ..storage import State, added, migration, renamed
 from ..streaming.output_site import OutputSite
 
 # Stands for a site's `unit_noise` until its stream, which knows the likelihood, fills it in.
 _UNSAID = np.True_
 
+added(HeterogeneousSVGP, to=2, levels=(), cells=None, scatter=None, default_priors=None)
+added(HeterogeneousSVGP, to=2, pseudo_rows=None, held_rows=None, weighing=None, request=None)
+added(HeterogeneousSVGP, to=2, input_distribution=None, input_gradients=None)
+added(HeterogeneousSVGP, to=2, wild=None, outliers=())
+added(InputGradients, to=2, information=None)
+added(Features, to=2, learnt=None)
+added(TimeAxis, to=2, damped=False)
+
+added(ContinualSVGP, to=2, _suspects=())
+renamed(ContinualSVGP, to=2, summary="parameter_summary")
+added(OutputSite, to=2, sketch=None)
+renamed(Quadratics, OutputSite, to=2, height="log_value")
+
+added(EnsembleSVGP, to=2, merged_copula=None)
+added(GPModule, to=2, scatter=None, copula=None, detail=None, tables=())
+added(ModuleOutput, to=2, sketch=None)
+renamed(Detail, to=2, scatter="nugget")
+
 
 @migration(HeterogeneousSVGP, to=2)
 def _model(state: State) -> None:
-    add_missing(state, levels=(), cells=None, scatter=None, pseudo_rows=None, default_priors=None)
     copula = state.pop("copula", None)
     state["dependence"] = copula and variable_for(copula, state["q_mu"])
-    add_missing(state, input_distribution=None, input_gradients=None, held_rows=None)
-    add_missing(state, wild=None, outliers=(), request=None, weighing=None)
-
-
-@migration(InputGradients, to=2)
-def _gradients(state: State) -> None:
-    add_missing(state, information=None)
 
 
 @migration(ContinualSVGP, to=2)
 def _stream(state: State) -> None:
-    state["parameter_summary"], first = state.pop("summary"), state.pop("_recipe")
-    state["_suspects"] = ()
+    first = state.pop("_recipe")
     state["_first_options"] = first and (*first, False)[:4]
     if any(site.unit_noise is _UNSAID for site in state["memories"]):
         functions = int(state["function_start"].shape[1])
@@ -53,46 +62,10 @@ def _stream(state: State) -> None:
                 )
 
 
-@migration(EnsembleSVGP, to=2)
-def _ensemble(state: State) -> None:
-    add_missing(state, merged_copula=None)
-
-
-@migration(GPModule, to=2)
-def _module(state: State) -> None:
-    add_missing(state, scatter=None, copula=None, detail=None, tables=())
-
-
-@migration(ModuleOutput, to=2)
-def _module_output(state: State) -> None:
-    add_missing(state, sketch=None)
-
-
-@migration(Detail, to=2)
-def _detail(state: State) -> None:
-    state["nugget"] = state.pop("scatter")
-
-
-@migration(Quadratics, OutputSite, to=2)
-def _site(state: State) -> None:
-    state["log_value"] = state.pop("height")
-
-
 @migration(OutputSite, to=2)
 def _output_site(state: State) -> None:
-    add_missing(state, unit_noise=None, sketch=None)
-    if state["unit_noise"] is None:
+    if state.get("unit_noise") is None:
         state["unit_noise"] = _UNSAID
-
-
-@migration(Features, to=2)
-def _features(state: State) -> None:
-    add_missing(state, learnt=None)
-
-
-@migration(TimeAxis, to=2)
-def _axis(state: State) -> None:
-    add_missing(state, damped=False)
 
 
 @migration(TableKernel, to=2)

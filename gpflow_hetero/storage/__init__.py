@@ -4,7 +4,7 @@ from . import catalogue
 from .declarations import FLAG, INTEGER, NUMERIC, OPTIONAL, saved, saved_base
 from .files import load, save
 from .registry import register
-from .versions import State, add_missing, migration
+from .versions import State, added, migration, renamed
 
 __all__ = [
     "FLAG",
@@ -12,10 +12,11 @@ __all__ = [
     "NUMERIC",
     "OPTIONAL",
     "State",
-    "add_missing",
+    "added",
     "load",
     "migration",
     "register",
+    "renamed",
     "save",
     "saved",
     "saved_base",

@@ -21,6 +21,7 @@ def migration(*classes: type, to: int) -> Callable[[Migration], Migration]:
 
     It changes the instance's attributes in place, by name. The parts that they hold are already
     in today's form. It applies to subclasses too. It returns any new class for the instance.
+    The migrations of one class run in the order in which they are declared.
     """
 
     def add(migrate: Migration) -> Migration:
@@ -31,8 +32,17 @@ def migration(*classes: type, to: int) -> Callable[[Migration], Migration]:
     return add
 
 
-def add_missing(state: State, **defaults: Any) -> None:
-    state |= defaults | state
+def added(*classes: type, to: int, **defaults: Any) -> None:
+    """The migration for new attributes, which get these values where a file lacks them."""
+    migration(*classes, to=to)(lambda state: state.update(defaults | state))
+
+
+def renamed(*classes: type, to: int, **new_names: str) -> None:
+    """The migration for attributes that have other names, given as `old="new"`."""
+
+    @migration(*classes, to=to)
+    def rename(state: State) -> None:
+        state.update({new: state.pop(old) for old, new in new_names.items()})
 
 
 def upgrade(cls: type, state: State, version: int) -> type:
