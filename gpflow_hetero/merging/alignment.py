@@ -1,15 +1,16 @@
 """Putting modules from different owners into one set of inputs, outputs and functions."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from ..copula.scores import count_scores
 from ..copula.statistics import Copula
 from ..core.nugget import root_of
-from ..core.sites import Sites
 from ..likelihoods import OutputLikelihood
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 from ..structure import averaged, structure
@@ -37,10 +38,6 @@ class Aligned(NamedTuple):
     @property
     def modules(self) -> list[GPModule]:
         return [part.module for part in self.parts]
-
-    @property
-    def sites(self) -> list[Sites]:
-        return [sites for part in self.parts for sites in part.sites]
 
     @property
     def landmarks(self) -> Landmarks:
@@ -166,10 +163,9 @@ def _variant_titles(name: str, likelihoods: list[OutputLikelihood]) -> list[str]
 
 def _sharing(outputs: Mapping[str, tuple[ModuleOutput, ...]]) -> list[set[str]]:
     """The sets of names that observe one function in some module, or by way of several."""
-    group_of: dict[str, set[str]] = {}
+    names = DisjointSet(output.name for own in outputs.values() for output in own)
     for own in outputs.values():
-        for output in own:
-            partners = [other.name for other in own if other.functions[0] == output.functions[0]]
-            group = set().union(*(group_of.get(name, {name}) for name in partners))
-            group_of.update(dict.fromkeys(group, group))
-    return list({id(group): group for group in group_of.values()}.values())
+        for first, second in itertools.combinations(own, 2):
+            if first.functions[0] == second.functions[0]:
+                names.merge(first.name, second.name)
+    return list(names.subsets())

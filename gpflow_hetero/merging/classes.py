@@ -23,13 +23,13 @@ def common_classes(name: str, outputs: Mapping[Key, OutputLikelihood]) -> dict[K
     grades = {key: o for key, o in own.items() if isinstance(o, Ordinal)}
     if grades:
         # Any other yes or no is a second view of the function, and no part of the scale.
-        scale = {label for o in grades.values() for label in _labels(o)}
+        scale = {label for o in grades.values() for label in labels_of(o)}
         own = {
             key: o
             for key, o in own.items()
             if key in grades or (isinstance(o, Bernoulli) and {*(o.labels or [None])} <= scale)
         }
-    lists = {key: _labels(o) for key, o in own.items()}
+    lists = {key: labels_of(o) for key, o in own.items()}
     if len({(type(own[key]), labels) for key, labels in lists.items()}) < 2:
         return {}
     labels = _union(name, lists)
@@ -44,7 +44,7 @@ def common_classes(name: str, outputs: Mapping[Key, OutputLikelihood]) -> dict[K
 
 def places(own: Classes, common: Classes) -> np.ndarray:
     """Where each of a module's classes lies among the common ones."""
-    mine, everyone = _labels(own), _labels(common)
+    mine, everyone = labels_of(own), labels_of(common)
     # A class that had no rows and no name may be any that the module lacks.
     spare = (k for k, label in enumerate(everyone) if label not in mine or is_unseen(label))
     return np.array([next(spare) if is_unseen(x) else everyone.index(x) for x in mine])
@@ -67,7 +67,7 @@ def _logits(output: Classes) -> np.ndarray:
     return np.eye(output.num_classes, output.num_classes - 1)
 
 
-def _labels(output: Classes) -> tuple[Any, ...]:
+def labels_of(output: Any) -> tuple[Any, ...]:
     return tuple(output.labels or range(output.num_classes))
 
 

@@ -16,7 +16,7 @@ from ..sites.from_local_q import can_recover, recovered_pseudo_rows
 from ..sites.sketch import FEWEST_ROWS
 from ..storage import INTEGER, NUMERIC, saved
 
-USUAL_PSEUDO_ROWS = 2048
+_USUAL_PSEUDO_ROWS = 2048
 
 
 @saved(rows=PseudoRows, spaces=[[INTEGER]], nugget=NUMERIC)
@@ -53,7 +53,7 @@ def detail_of(gp: SparseGP, most: int | None) -> Detail | None:
         return None
     # A module says nothing about any one group.
     rows = rows._replace(X=gp.schema.anonymous(rows.X))
-    rows = condensed(cells, rows, most or USUAL_PSEUDO_ROWS, FEWEST_ROWS)
+    rows = condensed(cells, rows, most or _USUAL_PSEUDO_ROWS, FEWEST_ROWS)
     root = np.zeros((gp.likelihood.latent_dim, 0)) if cells.nugget is None else cells.nugget
     spaces = list(dict.fromkeys(level.detail_columns for level in cells.levels))
     return Detail(rows, spaces, np.inner(root, root))

@@ -20,13 +20,13 @@ from ..kernels.features import Features
 from ..kernels.learnt import LearntInputs
 from ..kernels.term import EventTerm
 from ..likelihoods import OutputLikelihood
-from ..pooling.people import are_common
+from ..sites.neighbourhoods import People
 from ..sites.pools import Census
 from ..structure import copied
 from ..tables import InputSchema
 from ..tables.inputs import WITHHELD, input_title
 from ..warning import DataWarning, warn
-from .withheld import Labels, columns_of_people, people_of
+from .withheld import Labels, census_of, columns_of_people
 
 OPT_OUT = "If the data is not private, pass min_rows=1."
 
@@ -64,9 +64,9 @@ class Rule:
                 f"or people: {people[p]}, where min_rows is {least}. {OPT_OUT}",
                 DataWarning,
             )
-        for d in columns_of_people(schema, census.X, census.mass, least):
+        if ids := columns_of_people(schema, census.X, least, census.mass):
             raise ValueError(
-                f"{input_title(schema.names[d])} seems to name people, so a module must not "
+                f"{input_title(schema.names[ids[0]])} seems to name people, so a module must not "
                 f"list it. Name it in groups=, or make the module with data=. {OPT_OUT}"
             )
         for d, count in gp.input_counts().items():
@@ -86,13 +86,16 @@ class Rule:
 
     @classmethod
     def of_rows(cls, gp: SparseGP, schema: InputSchema, rows: Rows, least: int) -> "Rule":
-        X, values = rows[0], gp.likelihood.values(rows[1]).T
-        census = Census(X, np.ones(len(X)), people_of(schema, X))
+        census, values = census_of(schema, rows[0]), gp.likelihood.values(rows[1]).T
         people = [len({*census.people[own]}) for own in map(_telling, gp.outputs, values)]
         return cls(gp, schema, census, np.sum(~np.isnan(values), axis=1).tolist(), people, least)
 
+    @property
+    def people(self) -> People:
+        return People(self.census.people, self.least)
 
-def shared_rows(seen: np.ndarray, people: np.ndarray, least: int) -> np.ndarray:
+
+def shared_rows(seen: np.ndarray, people: People) -> np.ndarray:
     """Of the rows [N, P] that observe each output, those that may be summed up for it.
 
     Two outputs whose rows differ by a few people get their common rows, as subtracting their
@@ -101,8 +104,10 @@ def shared_rows(seen: np.ndarray, people: np.ndarray, least: int) -> np.ndarray:
     seen = seen.copy()
     while True:
         patterns, which = np.unique(seen, axis=1, return_inverse=True)
-        pairs = itertools.combinations(np.flatnonzero(are_common(patterns, (people, least))), 2)
-        near = (p for p in pairs if len({*people[np.not_equal(*patterns.T[[*p]])]}) < least)
+        pairs = itertools.combinations(np.flatnonzero(people.are_common(patterns)), 2)
+        near = (
+            (a, b) for a, b in pairs if not people.take(patterns[:, a] != patterns[:, b]).are_enough
+        )
         if (pair := next(near, None)) is None:
             return seen
         seen[:, np.isin(which.ravel(), pair)] = patterns[:, pair].all(axis=1, keepdims=True)

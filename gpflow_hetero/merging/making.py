@@ -3,7 +3,6 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import gpflow
@@ -17,7 +16,6 @@ from ..core.prior import require_points
 from ..core.sites import Sites, SiteTerm
 from ..core.sources import view_of
 from ..core.view import SparseGP
-from ..planning.options import require_count
 from ..sites.from_q import Directions, ratio_sites
 from ..sites.from_rows import RowSites, observed_row_sites, on_fewer_points, site_of_rows
 from ..sites.recovery import recovered_sites
@@ -31,29 +29,10 @@ from .findings import Findings, ModuleOutput, landmarks_of
 from .flattening import flattened, with_constant_noise
 from .pooled import module_of_tables, redrawn, suits_tables
 from .pooled_sites import SitePools
+from .sizes import Sizes, usual_points
 from .withheld import without_people
 
 SiteKind = Literal["recovered", "plain"]
-
-MIN_ROWS = 5
-_FEWEST_POINTS, _MOST_POINTS, _POINTS_PER_INDUCING = 12, 500, 3
-
-
-@dataclass(frozen=True)
-class Sizes:
-    """The arguments `min_rows`, `num_points` and `num_pseudo_rows` of `GPModule.from_model`."""
-
-    min_rows: int
-    points: int | None
-    pseudo_rows: int | None
-
-    def __post_init__(self) -> None:
-        require_count("min_rows", self.min_rows)
-        if self.points is not None:
-            require_count("num_points", self.points)
-        most = self.pseudo_rows
-        if most is not None and (not isinstance(most, int | np.integer) or most < 0):
-            raise ValueError(f"num_pseudo_rows must be a whole number, zero or more, not {most!r}.")
 
 
 def checked_view(model: Any, every_row: bool = False) -> SparseGP:
@@ -72,10 +51,10 @@ def rows_of(gp: SparseGP, data: Any, weights: Any = None) -> Batch | None:
     """The encoded rows that a model was fitted to, if the caller or the model has them."""
     if data is not None and gp.sites_hold_all_data:
         raise ValueError("A stream already holds what its data said. Leave out data=.")
-    own = gp.own_rows() if weights is None else None
     if data is None and weights is None:
-        return own
+        return gp.own_rows()
     if weights is None and gp.weighing is not None:
+        own = gp.own_rows()
         if own is None or len(own.X) != len(gp.encode(data)[0]):
             raise ValueError("The model was fitted with weights. Pass them too, as weights=.")
         return own
@@ -98,24 +77,30 @@ def make_module(
     """
     if not _is_fitted(model):
         raise ValueError("The model has not been fitted, so it has nothing to put in a module.")
-    if kind != "plain" and rows is not None and suits_tables(model, rows.X, sizes.min_rows):
+    if kind == "plain":
+        rows, sizes = None, dataclasses.replace(sizes, pseudo_rows=0)
+    if rows is not None and suits_tables(model, rows.X, sizes.min_rows):
         _require_values(rows)
         if model.copula is None and model.held is None:
             model.copula = learn_copula(model, *rows.rows, None)
-        return module_of_tables(model, rows, sizes.min_rows, sizes.points, sizes.pseudo_rows)
-    if rows is None and sizes.min_rows > 1 and model.weighing:
+        return module_of_tables(model, rows, sizes)
+    if sizes.min_rows > 1 and model.weighing and (rows is None or not model.needs_rows):
         # Only weights are known, and one row may have had the largest.
         least = sizes.min_rows * math.ceil(model.weighing.largest)
         sizes = dataclasses.replace(sizes, min_rows=least)
     if rows is None and sizes.min_rows > 1 and kind != "plain" and (drawn := redrawn(model)):
-        return module_of_tables(
-            model, Batch.of(*drawn), sizes.min_rows, sizes.points, sizes.pseudo_rows
-        )
+        return module_of_tables(model, Batch.of(*drawn), sizes)
+    return _module_of_sites(model, rows, sizes, kind, compiled)
+
+
+def _module_of_sites(
+    model: SparseGP, rows: Batch | None, sizes: Sizes, kind: SiteKind, compiled: RowSites | None
+) -> Findings:
     gp = with_constant_noise(model)
-    flat, rows = flattened(gp), None if kind == "plain" else rows
+    flat = flattened(gp)
+    compiled = compiled if flat is model else None
     # Rows alone would not stand for all that a model with pseudo-rows has seen.
     own = None if gp.pseudo_rows is not None else rows
-    compiled = compiled if flat is model else None
     if sizes.min_rows == 1:
         module = module_of(flat, own, kind, sizes.points, compiled)
         detail = detail_of(gp, sizes.pseudo_rows)
@@ -125,7 +110,8 @@ def make_module(
     else:
         anonymous = own._replace(X=gp.schema.anonymous(own.X))
         sites = [*flat.sites(), *observed_row_sites(flat, anonymous, compiled)]
-    if rows is None and kind == "recovered" and gp.held_data() is not None:
+    # Those that `flat` alone holds were drawn, and so are no census.
+    if rows is None and gp.held_data() is not None:
         rows = own
     pools = SitePools(gp, flat, sites, rows if gp.needs_rows else None, sizes.min_rows)
     most = sizes.points or usual_points(flat.model.q_mu.shape[0], math.inf)
@@ -211,7 +197,7 @@ def _require_values(rows: Batch) -> None:
 
 
 def _from_rows(
-    gp: SparseGP, data: Batch, num_points: int | None, compiled: RowSites | None = None
+    gp: SparseGP, data: Batch, num_points: int | None, compiled: RowSites | None
 ) -> Findings:
     """The module of a model that was fitted to these rows, beside any sites that it carries."""
     # A module says nothing about any one group.
@@ -234,13 +220,6 @@ def _from_rows(
         if (before := counts[p]) is not None:
             counts[p] = before + math.ceil(weight[seen].sum())
     return _module(gp, sites, counts, sketches)
-
-
-def usual_points(num_inducing: int, rows: float) -> int:
-    """The size of a site that is made from rows."""
-    return int(
-        max(min(_POINTS_PER_INDUCING * num_inducing, _MOST_POINTS, rows / 2), _FEWEST_POINTS)
-    )
 
 
 def _carries_sites(gp: SparseGP, kind: SiteKind) -> bool:

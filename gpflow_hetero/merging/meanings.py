@@ -9,6 +9,7 @@ import numpy as np
 from ..likelihoods import OutputLikelihood
 from ..warning import DataWarning, warn
 from ..words import in_a_sentence
+from .classes import labels_of
 from .findings import ModuleOutput
 from .module import GPModule
 
@@ -36,13 +37,12 @@ def require_one_meaning(name: str, variants: Sequence[Member]) -> None:
 
 def _compare(name: str, first: Member, second: Member) -> None:
     a, b = first.likelihood, second.likelihood
-    if hasattr(a, "codes") and a.kind == b.kind:
-        classes = [list(x.labels or range(x.num_classes)) for x in (a, b)]  # type: ignore[attr-defined]
-        if classes[0] != classes[1]:
-            raise ValueError(
-                f"{second.title} has the classes {classes[1]} for {name!r}, but "
-                f"{in_a_sentence(first.title)} has {classes[0]}. Give both the same list of labels."
-            )
+    if hasattr(a, "codes") and a.kind == b.kind and labels_of(a) != labels_of(b):
+        raise ValueError(
+            f"{second.title} has the classes {list(labels_of(b))} for {name!r}, but "
+            f"{in_a_sentence(first.title)} has {list(labels_of(a))}. Give both the same list of "
+            "labels."
+        )
     both = (
         f"{second.title} models {name!r} as {b.family_name} and {in_a_sentence(first.title)} as "
         f"{a.family_name}, whose functions mean different things"

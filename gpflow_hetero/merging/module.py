@@ -15,7 +15,8 @@ from ..storage import FLAG, NUMERIC, OPTIONAL, saved
 from ..tables import InputSchema, duration_in_days
 from .detail import Detail
 from .findings import Findings, Landmarks, ModuleOutput
-from .making import MIN_ROWS, SiteKind, Sizes, checked_view, make_module, rows_of
+from .making import SiteKind, checked_view, make_module, rows_of
+from .sizes import MIN_ROWS, Sizes
 
 # Modules by the title that messages give them, such as "Module 3".
 Titled = Mapping[str, "GPModule"]
@@ -83,7 +84,7 @@ class GPModule(Findings):
         if sites == "plain" and data is not None:
             raise ValueError("Plain sites do not use data. Leave out data= or sites='plain'.")
         gp = checked_view(model, every_row=sites == "plain")
-        sizes = Sizes(min_rows, num_points, 0 if sites == "plain" else num_pseudo_rows)
+        sizes = Sizes(min_rows, num_points, num_pseudo_rows)
         module = cls(**vars(make_module(gp, rows_of(gp, data, weights), sizes, sites)))
         return module if output_names is None else _renamed(module, output_names)
 
@@ -158,7 +159,7 @@ def as_modules(given: Iterable[Any], sites: SiteKind) -> dict[str, GPModule]:
 def _whole(model: Any, sites: SiteKind) -> GPModule:
     gp = checked_view(model, every_row=sites == "plain")
     rows = rows_of(gp, None)
-    sizes = Sizes(1, None, 0 if sites == "plain" else rows and len(rows.X))
+    sizes = Sizes(1, None, None if rows is None else len(rows.X))
     return GPModule(**vars(make_module(gp, rows, sizes, sites)))
 
 

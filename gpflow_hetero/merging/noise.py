@@ -24,10 +24,11 @@ _BLIND = 1e-3  # Of the merged noise, below which a module's values do not vary.
 def outgrown_noises(found: Sequence[Loss]) -> dict[int, float]:
     """For each output whose rows lie further from the merged fit than their noise, its variance."""
     by_output = defaultdict(list)
-    for _, output, by_site, _, chance, _ in found:
-        if output.noise is not None and output.own.observations:
-            rows, own = output.own.observations, output.noise
-            by_output[output.position].append((rows, own, own * (1 + 2 * (by_site - chance))))
+    for loss in found:
+        rows, noise = loss.output.own.observations, loss.output.noise
+        if rows and noise is not None:
+            with_misfit = noise * (1 + 2 * (loss.by_site - loss.chance))
+            by_output[loss.output.position].append((rows, noise, with_misfit))
     noises = {}
     for position, each in by_output.items():
         rows, own, needed = np.transpose(each)

@@ -19,20 +19,19 @@ from ..likelihoods import OutputLikelihood
 from ..likelihoods.varying import is_wild
 from ..optimise.places import Places
 from ..pooling.inputs import RankedInputs
-from ..pooling.tables import Context, Limits, PlainTable, PooledTable
+from ..pooling.tables import Context, PlainTable, PooledTable
 from ..sites.condensing import places_of
-from ..sites.pools import Census
+from ..sites.neighbourhoods import People
 from ..sites.values import value_and_class
 from ..structure import copied
 from ..tables import InputSchema
 from .disclosure import Rule, coarse_kernel, shared_rows
 from .findings import Findings, Landmarks, ModuleOutput
 from .pooled_sites import known_counts
-from .withheld import Labels, columns_of_people, people_of, without_people
+from .sizes import Sizes
+from .withheld import Labels, census_of, columns_of_people, without_people
 
-_USUAL_POINTS, _USUAL_POOLS = 1024, 4096
 _MOST_REDRAWN, _NEIGHBOURS = 20_000, 6
-_FEW = 256  # Of both, if detail is to be left out.
 
 
 def suits_tables(gp: SparseGP, X: np.ndarray, least: int) -> bool:
@@ -43,7 +42,7 @@ def suits_tables(gp: SparseGP, X: np.ndarray, least: int) -> bool:
     kernel = gp.model.kernel
     if not (gp.needs_rows or gp.held) or not isinstance(kernel, LinearCoregionalization):
         return False
-    has_ids = columns_of_people(gp.schema, X, np.ones(len(X)), least)
+    has_ids = columns_of_people(gp.schema, X, least)
     return bool(gp.held or table_kernels(kernel) or gp.levels or has_ids)
 
 
@@ -68,23 +67,16 @@ def redrawn(gp: SparseGP) -> Rows | None:
     return X, Y
 
 
-def module_of_tables(
-    gp: SparseGP, rows: Batch, least: int, points: int | None, pools: int | None
-) -> Findings:
-    """:param points: the most of each table, like `pools`, as the caller gave them."""
-    if pools is None:
-        pools = points or _USUAL_POOLS
-    limits = Limits(points or (_USUAL_POINTS if pools else _FEW), pools or points or _FEW)
+def module_of_tables(gp: SparseGP, rows: Batch, sizes: Sizes) -> Findings:
+    least, limits = sizes.min_rows, sizes.of_a_table()
     (X, Y, weight), columns = (np.array(each, float) for each in rows[:3]), gp.likelihood.columns
     is_plain = least == 1 and len(X) <= limits.pools
-    ids = columns_of_people(gp.schema, X, np.ones(len(X)), least)
-    schema = gp.schema.replacing(ids, group=True)
-    people = people_of(schema, X)
+    schema = gp.schema.replacing(columns_of_people(gp.schema, X, least), group=True)
     if not is_plain:
         for own, shown in zip(columns, _shown_values(gp, schema, X, Y, least).T, strict=True):
             Y[np.ix_(~shown, own)] = np.nan
     rule, places = Rule.of_rows(gp, schema, (X, Y), least), _places(gp, X)
-    labels = rule.labels
+    labels, people = rule.labels, rule.people
     X = labels.recoded(labels.blurred(X))
     for d in schema.group_positions:
         X[:, d] = np.unique(X[:, d], return_inverse=True)[1]
@@ -92,7 +84,7 @@ def module_of_tables(
     shown, kept = without_people(labels.schema), rule.functions
     functions = [tuple(map(kept.index, gp.function_indices[p])) for p in rule.outputs]
     likelihoods = copied([gp.outputs[p].portable() for p in rule.outputs])
-    grid = RankedInputs.of(X, shown, (people, least)).grid()
+    grid = RankedInputs.of(X, shown, people).grid()
     context = Context(shown, likelihoods, functions, coarse_kernel(gp.model.kernel, grid, kept))
     _shorten(context.kernel, gp.levels)
     seen, alike = ~np.isnan(Y[:, rule.outputs]), defaultdict(list)
@@ -108,12 +100,10 @@ def module_of_tables(
             tables.append(PlainTable(X[own], positions, list(observed.values()), weight[own]))
             centres = shown.anonymous(X[own][:: math.ceil(own.sum() / limits.points)])
         else:
-            crowd = people[own], least
-            tables.append(
-                table := PooledTable.of(
-                    context, X[own], observed, weight[own], places[own], crowd, limits
-                )
+            table = PooledTable.of(
+                context, X[own], observed, weight[own], places[own], people.take(own), limits
             )
+            tables.append(table)
             centres = table.points
         wanted = sorted({j for p in positions for j in functions[p]})
         marks.append(_landmarks(gp, rule, centres, wanted, schema.group_positions))
@@ -142,14 +132,13 @@ def _shown_values(
     gp: SparseGP, schema: InputSchema, X: np.ndarray, Y: np.ndarray, least: int
 ) -> np.ndarray:
     """Which values [N, P] may be pooled. A label that is withheld and rare singles its rows out."""
-    census = Census(X, np.ones(len(X)), people_of(schema, X))
-    seen = ~np.isnan(gp.likelihood.values(Y))
+    census, seen = census_of(schema, X), ~np.isnan(gp.likelihood.values(Y))
     shown = seen & Labels.of(schema, census, least).are_usable(X)[:, None]
     # An output that would lose its few values keeps them, so that the rule leaves it out.
     shown = np.where(shown.any(axis=0), shown, seen)
     for p, output in enumerate(gp.outputs):
         shown[_wild_rows(output, X, Y[:, p]), p] = False
-    return shared_rows(shown, census.people, least)
+    return shared_rows(shown, People(census.people, least))
 
 
 def _shorten(kernel: LinearCoregionalization, levels: Sequence[Any]) -> None:

@@ -33,7 +33,7 @@ class SitePools:
             self.rule = Rule.of_rows(gp, gp.schema, rows.rows, least)
             seen = ~np.isnan(gp.likelihood.values(rows.Y))
             self.counts = np.ceil(rows.weight @ seen).astype(int).tolist()
-            self._shared = shared_rows(seen, self.rule.census.people, least)
+            self._shared = shared_rows(seen, self.rule.people)
             return
         self.counts = counts = _estimated_counts(gp, flat, sites)
         groups = max((each.count for each in groupings_of(gp.levels)), default=1)
@@ -71,11 +71,11 @@ class SitePools:
             return None
         if self._rows is not None and rule.counts[p]:
             (X, Y, weight, _), seen = self._rows, self._shared[:, p]
+            people = rule.people.take(seen)
             # One heavy row would show through its bin's mean.
-            if len({*rule.census.people[seen]}) < rule.least or np.any(weight != 1):
+            if not people.are_enough or np.any(weight != 1):
                 return None
             X, observed = gp.schema.anonymous(X[seen]), Y[seen][:, gp.likelihood.columns[p]]
-            people = rule.census.people[seen], rule.least
             own = Sketch.of(gp.outputs[p], X, observed, gp.schema.label_counts, most, people)
         elif own is not None and self._per_row == 1.0 and own.mass.sum() >= rule.least:
             own = own.pooled(most, rule.least)
@@ -86,7 +86,7 @@ class SitePools:
 
 
 def _fewest_in_sketch(output: OutputLikelihood, sketch: Sketch | None, count: int) -> int:
-    """The number of `_telling` rows, as far as a sketch shows it."""
+    """The number of its telling rows (see `Rule`), as far as a sketch shows it."""
     if sketch is None or output.kind != "continuous" or not len(output.atoms):
         return count
     return round(sketch.mass @ sketch.shares_of_numbers()) or count

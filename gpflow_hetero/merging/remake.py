@@ -23,10 +23,10 @@ from ..warning import FitWarning, warn
 from ..words import in_a_sentence
 from .alignment import Aligned
 from .findings import Landmarks, landmarks_of
-from .making import usual_points
 from .noise import outgrown_noises, warn_of_unequal_noise, with_pooled_noise, without_blind_noise
 from .part import Contribution, Part
 from .pilot import pilot_fit
+from .sizes import usual_points
 from .staleness import Loss, losses, stale_ones
 from .start import Choices, first_merge
 from .view import MergedGP
@@ -126,9 +126,7 @@ def _with_partners(aligned: Aligned, positions: set[int], parts: Sequence[Part])
     """Some outputs, and those that share a function with them, or a site of those parts."""
     function_indices = [set(indices) for indices in aligned.likelihood.function_indices]
     links = function_indices + [
-        set(np.flatnonzero(sites.mixing.any(axis=(0, 1))))
-        for part in parts
-        for sites in part.sites
+        set(np.flatnonzero(sites.mixing.any(axis=(0, 1)))) for part in parts for sites in part.sites
     ]
     functions = set[int]().union(*(function_indices[p] for p in positions))
     while more := [link for link in links if link & functions and not link <= functions]:

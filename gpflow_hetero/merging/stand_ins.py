@@ -1,6 +1,7 @@
 """Merging modules that hold tables: a model is fitted to rows that stand in for all of theirs."""
 
 import dataclasses
+from typing import Any
 
 import gpflow
 import numpy as np
@@ -51,11 +52,10 @@ def stand_in_rows(aligned: Aligned) -> Batch:
 
 def plan_for(aligned: Aligned, rows: Batch, options: Options) -> Plan:
     """As `from_data` would make it, with the modules' kind of kernel."""
-    table = _table(aligned, rows)._replace(
-        groups={(d,): () for d in aligned.schema.group_positions}
-    )
-    options = dataclasses.replace(like_its_modules(aligned, table, options), finds_panels=True)
-    return choose(table, dataclasses.replace(options, detail="auto", varying_noise="auto"))
+    groups: Any = {(d,): () for d in aligned.schema.group_positions}
+    table = _table(aligned, rows)._replace(groups=groups)
+    options = dataclasses.replace(options, detail="auto", varying_noise="auto", finds_panels=True)
+    return choose(table, like_its_modules(aligned, table, options))
 
 
 def with_sites(module: GPModule) -> GPModule:

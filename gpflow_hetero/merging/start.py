@@ -19,7 +19,7 @@ from ..planning.inherit import like_modules, with_whole_record
 from ..planning.levels import choose_levels
 from ..planning.options import Options
 from ..planning.points import USUAL_POINTS
-from ..sites.store import SiteStore, in_batches
+from ..sites.store import stores_of
 from ..state import state_variable
 from ..structure import copied
 from .alignment import Aligned, merged_nugget
@@ -51,10 +51,10 @@ def first_merge(aligned: Aligned, choices: Choices) -> MergedGP:
     options = like_its_modules(aligned, table, options)
     parts = choices.applied_to(build(choose(table, options)))
     model = gpflow.models.SVGP(**parts.arguments(q_sqrt=None))
-    model.sites = [SiteStore(batch) for batch in in_batches(aligned.sites)]
+    model.sites = stores_of(sites for part in aligned.parts for sites in part.sites)
     model.log_normaliser = state_variable(sum(module.log_normaliser for module in modules))
-    merged = aligned.function_names, aligned.counts, table.start[1]
-    gp = MergedGP(model, aligned.schema, parts.points_are_rows, *merged)
+    names, counts, scales = aligned.function_names, aligned.counts, table.start[1]
+    gp = MergedGP(model, aligned.schema, parts.points_are_rows, names, counts, scales)
     if options.own_kernels is None and table.kernel_columns:
         _stretch_lengthscales(gp)
     gp.assign_q(optimal_q_for_sites(Bound(gp)))

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.gaps import is_site
-from ..sites.neighbourhoods import totals
 from ..sites.pools import Census
 from ..tables import InputSchema
 from ..tables.inputs import WITHHELD
@@ -15,16 +14,15 @@ from ..tables.inputs import WITHHELD
 
 def without_people(schema: InputSchema) -> InputSchema:
     """With none of the labels of its groups."""
-    named = (c.group and c.kind == "category" for c in schema.columns)
     columns = (
-        dataclasses.replace(column, labels=(WITHHELD,)) if has_labels else column
-        for column, has_labels in zip(schema.columns, named, strict=True)
+        dataclasses.replace(c, labels=(WITHHELD,)) if c.group and c.kind == "category" else c
+        for c in schema.columns
     )
     return dataclasses.replace(schema, columns=tuple(columns))
 
 
 def columns_of_people(
-    schema: InputSchema, X: np.ndarray, mass: np.ndarray, least: int
+    schema: InputSchema, X: np.ndarray, least: int, mass: np.ndarray | None = None
 ) -> list[int]:
     """Those of labels that are not groups, but seem to name people.
 
@@ -37,20 +35,21 @@ def columns_of_people(
         _, first, owner = np.unique(X[:, d], return_index=True, return_inverse=True)
         fixed = (x[first] for x in X.T[numbers] if np.array_equal(x[first][owner], x))
         has_own = any(2 * len(np.unique(values)) > len(first) for values in fixed)
-        are_small = np.median(totals(mass, owner)) < least
+        are_small = np.median(np.bincount(owner, mass)) < least
         if len(first) >= 2 * least > 2 and (are_small or has_own):
             found.append(int(d))
     return found
 
 
-def people_of(schema: InputSchema, X: np.ndarray) -> np.ndarray:
-    """A number [N] for each row's person, who is told by the group that has the most labels.
+def census_of(schema: InputSchema, X: np.ndarray) -> Census:
+    """Of real rows. A row's person is told by the group that has the most labels.
 
     A group with one label is the site itself, so each row is then a person.
     """
     columns = (X[:, d] for d in schema.group_positions if not is_site(X[:, d]).all())
     groups = [np.unique(each, return_inverse=True)[1] for each in columns]
-    return max((each for each in groups if each.any()), key=np.max, default=np.arange(len(X)))
+    people = max((each for each in groups if each.any()), key=np.max, default=np.arange(len(X)))
+    return Census(X, np.ones(len(X)), people)
 
 
 class Labels(NamedTuple):

@@ -57,9 +57,8 @@ def _stream(state: State) -> None:
         outputs = HeterogeneousLikelihood.of(state["likelihood"], functions).outputs.values()
         for site, output in zip(state["memories"], outputs, strict=True):
             if site.unit_noise is _UNSAID:
-                site.unit_noise = (
-                    isinstance(output, Gaussian) or output.gaussian_noise() is not None
-                )
+                has_noise = output.gaussian_noise() is not None
+                site.unit_noise = has_noise or isinstance(output, Gaussian)
 
 
 @migration(OutputSite, to=2)

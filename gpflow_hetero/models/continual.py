@@ -233,8 +233,9 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
             max_groups=max_groups,
             num_pseudo_rows=num_pseudo_rows,
         )
-        first = isinstance(kernels, Sequence), independent, int(seed), outputs is None
-        stream._first_options = (*first, bool(varying_noise))  # noqa: SLF001 (it is of this class)
+        own_kernels, is_proposed = isinstance(kernels, Sequence), outputs is None
+        first = FirstOptions(own_kernels, independent, int(seed), is_proposed, bool(varying_noise))
+        stream._first_options = tuple(first)  # noqa: SLF001 (it is of this class)
         return stream
 
     @classmethod

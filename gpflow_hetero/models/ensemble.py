@@ -29,7 +29,7 @@ from ..optimise.objectives import NaturalObjective
 from ..planning.build import build
 from ..planning.inherit import STAND_IN
 from ..planning.plan import Kernels
-from ..sites.store import SiteStore, in_batches
+from ..sites.store import SiteStore, stores_of
 from ..state import state_variable
 from ..storage import NUMERIC, OPTIONAL, saved
 from ..threads import one_blas_thread
@@ -164,7 +164,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
 
     def _take_detail(self, local: Local) -> None:
         self.levels, self.pseudo_rows = local.levels, PseudoRowStore(local.rows)
-        self.sites = list(map(SiteStore, in_batches([s for p in local.plain for s in p.sites])))
+        self.sites = stores_of(sites for part in local.plain for sites in part.sites)
         self.log_normaliser.assign(sum(part.module.log_normaliser for part in local.plain))
         self.scatter = None if local.nugget is None else state_variable(local.nugget)
         gp = self.as_sparse_gp()

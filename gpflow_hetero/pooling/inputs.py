@@ -10,7 +10,7 @@ from scipy import special
 from ..sites.neighbourhoods import People
 from ..storage import INTEGER, saved
 from ..tables import InputSchema
-from .people import are_common, vary_widely
+from .people import vary_widely
 from .quantiles import Quantiles
 
 _GRID = 200
@@ -31,7 +31,7 @@ class RankedInputs(NamedTuple):
     def of(cls, X: np.ndarray, schema: InputSchema, people: People) -> "RankedInputs":
         # A column that varies in too few rows would give those away.
         usual = np.quantile(X, 0.5, axis=0, method="lower")
-        X = np.where(vary_widely(X, people) | ~are_common(np.equal(X, usual), people), X, usual)
+        X = np.where(vary_widely(X, people) | ~people.are_common(np.equal(X, usual)), X, usual)
         margins = [
             None if column.group or column.labels else Quantiles.of(x, people).joined()
             for column, x in zip(schema.columns, X.T, strict=True)
@@ -67,9 +67,8 @@ class RankedInputs(NamedTuple):
         for d in (d for d in exposures if both[len(X), d] > 0):
             both[:, d] = np.log(both[:, d].clip(both[len(X), d]))
         own, grid = np.split(both[:, numbers], [len(X)])
-        standard = (own - grid.mean(axis=0)) / np.where(
-            np.ptp(grid, axis=0), grid.std(axis=0), np.inf
-        )
+        spreads = np.where(np.ptp(grid, axis=0), grid.std(axis=0), np.inf)
+        standard = (own - grid.mean(axis=0)) / spreads
         labels = (d for d, count in enumerate(self.counts) if count > 1 and d not in numbers)
         return np.hstack([standard, *(X[:, [d]] == np.arange(self.counts[d]) for d in labels)])
 

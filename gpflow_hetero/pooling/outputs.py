@@ -26,10 +26,6 @@ class Design(NamedTuple):
     def take(self, rows: np.ndarray) -> "Design":
         return Design(*(each[rows] for each in self))
 
-    @property
-    def bends(self) -> np.ndarray:
-        return np.c_[self.waves, self.curves]
-
     def times(self, weights: np.ndarray) -> np.ndarray:
         """The curve that has these weights for its first waves, and then for the points."""
         waves = len(weights) - self.curves.shape[1]
@@ -65,34 +61,19 @@ class Regression(NamedTuple):
     ) -> "Regression":
         """:param prior: the kernel between the points."""
         slopes, weights = np.zeros(design.lines.shape[1]), np.zeros(len(prior))
-        count = len(np.unique(people[0]))
-        if count < people[1]:
-            return cls(
-                position, slopes, weights, Quantiles(np.arange(2.0), np.zeros(2), False), 0.0
-            )
+        if not people.are_enough:
+            nothing = Quantiles(np.arange(2.0), np.zeros(2), False)
+            return cls(position, slopes, weights, nothing, 0.0)
         is_common = vary_widely(design.lines, people)
-        used = is_common & (ROWS_PER_PARAMETER * is_common.sum() <= count)
-        lines, room = design.lines[:, used], count // ROWS_PER_PARAMETER - used.sum()
+        used = is_common & (ROWS_PER_PARAMETER * is_common.sum() <= people.number)
         # The other labels together would single out a rare one, so its rows take no part.
-        rows = (
-            ~unusual(design.lines)[:, ~is_common].any(axis=1)
-            if used.any()
-            else np.ones(len(y), bool)
-        )
-        if len(np.unique(people[0][rows])) >= max(people[1], 2 * used.sum()):
-            waves, left = (_without(lines[rows], a[rows]) for a in (design.waves[:, :room], y))
-            count = waves.shape[1] * (best_ridge(waves, left[:, None], len(left))[1] > _CLEAR)
-            design = design._replace(waves=design.waves[:, :count])
-            points = np.random.default_rng(0).permutation(len(prior))[: room - count]
-            weights, own = np.zeros(count + len(prior)), np.r_[:count, count + points]
-            # A wave is a point of its own, with the variance of any other.
-            size = prior.diagonal().mean() or 1.0
-            prior = linalg.block_diag(size * np.eye(count), prior[np.ix_(points, points)])
-            units = np.where(own < count, size, 1.0)
-            if left.std() > 0 and prior.any():
-                bends = _without(lines[rows], design.bends[rows][:, own] * units)
-                weights[own] = units * _posterior_weights(bends, prior, left, y.var())
-            slopes[used] = _slopes(lines[rows], (y - design.times(weights))[rows])
+        is_rare = unusual(design.lines)[:, ~is_common].any(axis=1)
+        rows = ~(is_rare & used.any())
+        if people.take(rows).number >= max(people.fewest, 2 * used.sum()):
+            own = design._replace(lines=design.lines[:, used]).take(rows)
+            room = people.number // ROWS_PER_PARAMETER - used.sum()
+            weights = _curve(own, prior, y[rows], y.var(), room)
+            slopes[used] = _slopes(own.lines, (y - design.times(weights))[rows])
         residuals = Quantiles.of(y - design.times(weights) - design.lines @ slopes, people)
         total = round(float(special.logsumexp(y) - np.log(len(y))), 2) if is_count else 0.0
         return cls(position, slopes, weights, residuals._replace(whole=False), total)
@@ -105,6 +86,25 @@ class Regression(NamedTuple):
         left = _without(design.lines[:, self.slopes != 0], residuals)
         y = self.fit(design) + residuals.mean() + left * residuals.std() / (left.std() or 1.0)
         return y + self.log_mean - special.logsumexp(y) + np.log(len(y)) if self.log_mean else y
+
+
+def _curve(
+    design: Design, prior: np.ndarray, y: np.ndarray, variance: float, room: int
+) -> np.ndarray:
+    """The weights for `Design.times` that fit what the lines leave. Up to `room` are not zero."""
+    waves, left = _without(design.lines, design.waves[:, :room]), _without(design.lines, y)
+    count = waves.shape[1] * (best_ridge(waves, left[:, None], len(left))[1] > _CLEAR)
+    points = np.random.default_rng(0).permutation(len(prior))[: room - count]
+    weights, own = np.zeros(count + len(prior)), np.r_[:count, count + points]
+    # A wave is a point of its own, with the variance of any other.
+    size = prior.diagonal().mean() or 1.0
+    prior = linalg.block_diag(size * np.eye(count), prior[np.ix_(points, points)])
+    if left.std() > 0 and prior.any():
+        units = np.where(own < count, size, 1.0)
+        bends = np.c_[design.waves[:, :count], design.curves][:, own] * units
+        bends = _without(design.lines, bends)
+        weights[own] = units * _posterior_weights(bends, prior, left, variance)
+    return weights
 
 
 def _without(lines: np.ndarray, values: np.ndarray) -> np.ndarray:

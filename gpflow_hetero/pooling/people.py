@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..sites.neighbourhoods import People, neighbourhoods, totals
+from ..sites.neighbourhoods import People, means, neighbourhoods
 from ..storage import INTEGER, NUMERIC, saved
 
 _STEPS = 50  # That a share is rounded to.
@@ -29,10 +29,8 @@ class Likeness(NamedTuple):
     ) -> "Likeness":
         """:param others: the columns of all groups."""
         groups = np.unique(X[:, column], return_inverse=True)[1]
-        count, shares = (
-            int(groups.max()) + 1,
-            np.round(_STEPS * _shares(coordinates, groups)) / _STEPS,
-        )
+        count = int(groups.max()) + 1
+        shares = np.round(_STEPS * _shares(coordinates, groups)) / _STEPS
         pairs = {d: len(np.unique(X[:, [column, d]], axis=0)) for d in others}
         within = [d for d in others if len(np.unique(X[:, d])) < pairs[d] == count]
         return cls(column, count, within, shares)
@@ -56,33 +54,28 @@ class Likeness(NamedTuple):
 def with_share(values: np.ndarray, groups: np.ndarray, share: float) -> np.ndarray:
     """The values, with that share of their variance between the groups."""
     groups = np.unique(groups, return_inverse=True)[1]
-    sizes, centred = np.bincount(groups), values - values.mean()
-    means = (totals(centred, groups) / sizes)[groups]
-    inner = (1 - share) * (1 - len(sizes) / len(values))
-    if not (1 < len(sizes) < len(values) and means.any() and (centred - means).any()):
+    count, centred = groups.max() + 1, values - values.mean()
+    between = means(centred, groups)[groups]
+    within = centred - between
+    if not (1 < count < len(values) and between.any() and within.any()):
         return values
-    parts = (1 - inner) ** 0.5 * means / means.std(), (centred - means) / (centred - means).std()
-    return np.asarray(values.mean() + values.std() * (parts[0] + inner**0.5 * parts[1]))
+    inner = (1 - share) * (1 - count / len(values))
+    mixed = (1 - inner) ** 0.5 * between / between.std() + inner**0.5 * (within / within.std())
+    return np.asarray(values.mean() + values.std() * mixed)
 
 
 def vary_widely(columns: np.ndarray, people: People) -> np.ndarray:
     """Which columns have other values than their median for enough people."""
-    return are_common(unusual(columns), people)
+    return people.are_common(unusual(columns))
 
 
 def unusual(columns: np.ndarray) -> np.ndarray:
     return np.asarray(columns != np.quantile(columns, 0.5, axis=0, method="lower"))
 
 
-def are_common(flags: np.ndarray, people: People) -> np.ndarray:
-    """Which columns are true for enough people."""
-    return np.array([len(np.unique(people[0][own])) >= people[1] for own in flags.T], bool)
-
-
 def _shares(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    N, sizes = len(values), np.bincount(groups)
-    if len(sizes) in (1, N):
+    N, count, total = len(values), groups.max() + 1, values.var(axis=0)
+    if count in (1, N):
         return np.zeros(values.shape[1])
-    means = totals(values, groups) / sizes[:, None]
-    within, total = np.square(values - means[groups]).sum(axis=0) / (N - len(sizes)), values.var(0)
+    within = np.square(values - means(values, groups)[groups]).sum(axis=0) / (N - count)
     return np.where(total > 0, 1 - within / np.where(total > 0, total, 1.0), 0.0).clip(0.0)

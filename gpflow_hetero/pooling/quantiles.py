@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from ..sites.neighbourhoods import People, coarsened, neighbourhoods, totals
+from ..sites.neighbourhoods import People, coarsened, means
 from ..storage import FLAG, NUMERIC, saved
 
 _MOST_PIECES = 32
@@ -26,10 +26,9 @@ class Quantiles(NamedTuple):
     def of(cls, x: np.ndarray, people: People) -> "Quantiles":
         # Ranks make the pieces about equal, and values make them finer in a long tail.
         places = 12**0.5 * stats.rankdata(x) / len(x) + (x - x.mean()) / (x.std() or 1.0)
-        owner = neighbourhoods(places[:, None], np.ones(len(x)), _MOST_PIECES, people[1], people)
-        mass, lowest = np.bincount(owner), x.min()
-        mean = totals(x, owner) / mass
-        spread = np.sqrt(totals(np.square(x - mean[owner]), owner) / mass)
+        owner = people.pools(places[:, None], _MOST_PIECES)
+        mass, mean, lowest = np.bincount(owner), means(x, owner), x.min()
+        spread = np.sqrt(means(np.square(x - mean[owner]), owner))
         order, whole = np.argsort(mean), bool(np.all(x == np.round(x)))
         mean, spread = (a[order, 0] for a in coarsened(mean[:, None], spread[:, None], mass, False))
         # An exposure must stay positive.
@@ -46,18 +45,15 @@ class Quantiles(NamedTuple):
         (k,) = np.nonzero(is_uniform[:-1] & is_uniform[1:])
         # The lighter piece moves further, which keeps the mean.
         shares = np.diff(self.levels)[::2]
-        ends[k, 1] = ends[k + 1, 0] = (shares[k] * ends[k, 1] + shares[k + 1] * ends[k + 1, 0]) / (
-            shares[k] + shares[k + 1]
-        )
+        weighted = shares[k] * ends[k, 1] + shares[k + 1] * ends[k + 1, 0]
+        ends[k, 1] = ends[k + 1, 0] = weighted / (shares[k] + shares[k + 1])
         return self._replace(values=ends.ravel())
 
     @property
     def pair(self) -> np.ndarray | None:
         """Its two values, if it has only two."""
-        values = np.unique(self.values)
-        return (
-            values if len(values) == 2 and not np.ptp(self.values.reshape(-1, 2), 1).any() else None
-        )
+        values, has_uniform = np.unique(self.values), np.ptp(self.values.reshape(-1, 2), 1).any()
+        return values if len(values) == 2 and not has_uniform else None
 
     def at(self, levels: np.ndarray) -> np.ndarray:
         values = np.interp(levels, self.levels, self.values)

@@ -14,8 +14,9 @@ import tensorflow as tf
 
 from ..core.gram import KernelBank
 from ..likelihoods import OutputLikelihood
-from ..sites.neighbourhoods import People, neighbourhoods, totals
+from ..sites.neighbourhoods import People, means
 from ..sites.sketch import Sketch, coordinates, labels_of_output
+from ..sites.subsets import sample, slices
 from ..sites.values import censoring_classes, from_value_and_class, value_and_class, with_censoring
 from ..storage import INTEGER, NUMERIC, saved
 from ..tables import InputSchema
@@ -27,8 +28,7 @@ from .people import Likeness, with_share
 _CLASS_WEIGHT, _SHARE_OF_RANKS = 4.0, 0.3
 # The weight of y in pooling: for each unit of the variance within pools, and at most.
 _PER_WIDTH, _HEAVIEST = 3.0, 2.0
-_WEIGHTS = 32
-_ROWS_AT_ONCE, _NUMBERS_HELD = 5000, 3e7
+_MOST_WEIGHTS, _NUMBERS_HELD = 32, 3e7
 
 # For some outputs by position, y and what censors it, as columns.
 Observed = Mapping[int, np.ndarray]
@@ -58,7 +58,7 @@ class Context(NamedTuple):
         X, Z = (tf.constant(each, self.kernel.W.dtype) for each in (X, points))
         location = self.functions[p][self.outputs[p].starts_with_location - 1]
         bank, shares = KernelBank.of(self.kernel.kernels, Z[0]), np.square(self.kernel.W[location])
-        chunks = (X[n : n + _ROWS_AT_ONCE] for n in range(0, len(X), _ROWS_AT_ONCE))
+        chunks = (X[part] for part in slices(len(X)))
         return np.hstack([np.tensordot(shares, bank.matrix(Z[None], x), 1) for x in chunks]).T
 
 
@@ -77,9 +77,7 @@ class PlainTable(NamedTuple):
         return len(self.X)
 
     def draw(self, context: Context, share: float) -> tuple[np.ndarray, Observed, np.ndarray]:
-        rows = np.sort(
-            np.random.default_rng(0).permutation(len(self.X))[: round(share * len(self.X))]
-        )
+        rows = sample(len(self.X), round(share * len(self.X)))
         pairs = zip(self.positions, self.observed, strict=True)
         return self.X[rows] + self.offset, {p: own[rows] for p, own in pairs}, self.weight[rows]
 
@@ -122,7 +120,7 @@ class PooledTable(NamedTuple):
         limits: Limits,
     ) -> "PooledTable":
         """:param places: coordinates in which the model takes near rows to be alike."""
-        (N, D), least = X.shape, people[1]
+        (N, D), least = X.shape, people.fewest
         inputs = RankedInputs.of(X, context.schema, people)
         ranked, labels = inputs.ranked(X), list(inputs.counts)
         # No kernel sees an exposure or a known variance, but y depends on it.
@@ -130,7 +128,7 @@ class PooledTable(NamedTuple):
         ranks = _SHARE_OF_RANKS * _unit_spread(coordinates(ranked, labels), D)
         places = np.c_[_unit_spread(places, D), ranks, _unit_spread(ranked[:, read], D)]
         count = int(min(limits.points, N / ROWS_PER_PARAMETER, _NUMBERS_HELD / N))
-        owner = neighbourhoods(places, np.ones(N), count, least, people)
+        owner = people.pools(places, count)
         centres = Sketch.of_table(ranked, labels).combined(owner).rounded(least).centres()
         points = np.unique(inputs.restored(centres), axis=0)
 
@@ -144,15 +142,14 @@ class PooledTable(NamedTuple):
         labels += [count for p in observed for count in labels_of_output(context.outputs[p])]
         weights, classes = _weight_classes(weight, people)
         # Wide pools gain from being narrow in y. Tight ones would lose the detail of a map.
-        means = totals(places, owner) / np.bincount(owner)[:, None]
-        share = min(_PER_WIDTH * np.square(places - means[owner]).sum() / N, _HEAVIEST)
+        squares = np.square(places - means(places, owner)[owner]).sum()
+        share = min(_PER_WIDTH * squares / N, _HEAVIEST)
         space = np.c_[places, share * np.hstack(by_value) / len(observed) ** 0.5]
         if len(weights) > 1:
             # Within a pool, weights are drawn without regard to the classes of y.
             table, labels = np.c_[table, classes], [*labels, len(weights)]
             space = np.c_[places, _HEAVIEST * np.hstack(by_value), _unit_spread(table[:, -1:], 1)]
-        pools = neighbourhoods(space, np.ones(N), limits.pools, least, people)
-        sketch = Sketch.of_table(table, labels).combined(pools)
+        sketch = Sketch.of_table(table, labels).combined(people.pools(space, limits.pools))
         if ROWS_PER_PARAMETER * np.count_nonzero(sketch.gram.diagonal()) > N:
             sketch = sketch._replace(gram=np.diag(sketch.gram.diagonal()))
         traits, ids = _traits(table, labels, D), context.schema.group_positions
@@ -186,22 +183,21 @@ class PooledTable(NamedTuple):
             own = table[:, start : start + len(labels_of_output(output))]
             y, classes = np.zeros(len(X)), own[:, 1].astype(int)
             if (rows := classes == 0).any():
-                residuals = regression.residuals.evenly(rows.sum())[
-                    own[rows, 0].argsort().argsort()
-                ]
+                ranks = own[rows, 0].argsort().argsort()
+                residuals = regression.residuals.evenly(rows.sum())[ranks]
                 for each in self.groups:
                     between = self.sketch.of_column(each.shares, start).item()
                     residuals = with_share(residuals, members[each.column][rows], between)
                 waves = len(regression.weights) - len(self.points)
                 design = _design(context, p, self.inputs, X[rows], self.points, waves)
                 y[rows] = regression.values(design, residuals)
-            observed[p] = with_censoring(
-                output, from_value_and_class(output, X, y, classes), own[:, 2:]
-            )
+            y = from_value_and_class(output, X, y, classes)
+            observed[p] = with_censoring(output, y, own[:, 2:])
             start += own.shape[1]
         for d, own in members.items():
             X[:, d] = own
-        return X + self.offset, observed, self.weights[table[:, start:].sum(axis=1).astype(int)]
+        which = table[:, -1].astype(int) if len(self.weights) > 1 else np.zeros(len(X), int)
+        return X + self.offset, observed, self.weights[which]
 
 
 def _regressed(
@@ -218,9 +214,8 @@ def _regressed(
     y, classes = value_and_class(output, observed[:, 0].astype(float))
     rows = classes == 0
     # The waves may take half of the parameters that are allowed.
-    waves = len(np.unique(people[0][rows])) // (2 * ROWS_PER_PARAMETER)
-    design = _design(context, p, inputs, X, points, waves)
-    prior, own = context.covariance(p, points, points), (people[0][rows], people[1])
+    own, prior = people.take(rows), context.covariance(p, points, points)
+    design = _design(context, p, inputs, X, points, own.number // (2 * ROWS_PER_PARAMETER))
     regression = Regression.of(p, design.take(rows), prior, y[rows], own, output.kind == "count")
     levels = regression.residuals.level_of(y - regression.fit(design))
     # Random residuals hide a lone amount among a pool's zeros.
@@ -235,11 +230,8 @@ def _weight_classes(weight: np.ndarray, people: People) -> tuple[np.ndarray, np.
     """A few weights in order, each the mean of enough people's, and which one each row has."""
     if not np.ptp(weight):
         return weight[:1], np.zeros(len(weight))
-    owner = neighbourhoods(
-        np.log(weight)[:, None], np.ones(len(weight)), _WEIGHTS, people[1], people
-    )
-    means = totals(weight, owner) / np.bincount(owner)
-    return np.unique(np.exp(np.log(means).round(2))[owner], return_inverse=True)
+    owner = people.pools(np.log(weight)[:, None], _MOST_WEIGHTS)
+    return np.unique(np.exp(np.log(means(weight, owner)).round(2))[owner], return_inverse=True)
 
 
 def _design(

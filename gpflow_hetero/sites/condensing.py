@@ -14,7 +14,7 @@ from ..core.points import kernel_columns
 from ..core.pseudo_rows import PseudoRows
 from ..core.view import SparseGP
 from .from_rows import RowSites, in_kept_form, observed_row_sites
-from .neighbourhoods import merged_neighbours, totals
+from .neighbourhoods import means, merged_neighbours, totals
 from .sketch import FEWEST_ROWS
 
 # The mean [N, J] of the functions at some inputs.
@@ -70,13 +70,17 @@ def places_of(gp: SparseGP, X: np.ndarray) -> np.ndarray:
     return np.hstack(found or [gp.kernel_space(X)]).astype(float)
 
 
+def number_columns(gp: SparseGP) -> list[int]:
+    """Those that the kernel sees, and that hold no labels."""
+    return sorted({*kernel_columns(gp.schema, gp.likelihood)} - {*gp.schema.category_positions})
+
+
 def _joined(gp: SparseGP, rows: PseudoRows, owner: np.ndarray, fit: Fit) -> PseudoRows:
     # Labels and exposures have no mean, so those of the heaviest member stand.
     by_mass = np.argsort(-rows.mass, kind="stable")
     X = rows.X[by_mass[np.unique(owner[by_mass], return_index=True)[1]]]
-    numbers = sorted({*kernel_columns(gp.schema, gp.likelihood)} - {*gp.schema.category_positions})
-    total = functools.partial(totals, owner=owner)
-    X[:, numbers] = total(rows.mass[:, None] * rows.X[:, numbers]) / total(rows.mass)[:, None]
+    numbers, total = number_columns(gp), functools.partial(totals, owner=owner)
+    X[:, numbers] = means(rows.X[:, numbers], owner, rows.mass)
     at_rows, at_centroids = np.split(fit(np.vstack([rows.X, X])), [len(owner)])
     outputs = [
         own.recentred(at_rows[:, indices]).summed(total, at_centroids[:, indices])

@@ -11,7 +11,7 @@ from ..core.newton import Expansion, Quadratic, Vectors, conjugate_gradients
 from ..core.pseudo_rows import PseudoRows
 from ..core.view import SparseGP
 from .condensing import as_pseudo_rows
-from .neighbourhoods import totals
+from .neighbourhoods import means
 
 _DRAWS, _ITERATIONS = 8, 40
 _RIDGE = 0.02  # It bounds the slopes, where the rows can hardly account for q.
@@ -49,11 +49,8 @@ def _typical_sites(gp: SparseGP, X: np.ndarray) -> PseudoRows:
     many, F = np.tile(X, (_DRAWS, 1)), np.tile(gp.mean_at(X), (_DRAWS, 1))
     rows = as_pseudo_rows(gp, Batch.of(many, gp.draw_values(many, F, np.random.default_rng(0))))
     owner = np.arange(len(many)) % len(X)
-    means = [
-        own.summed(lambda array: totals(array, owner) / _DRAWS, own.centre[: len(X)])
-        for own in rows.outputs
-    ]
-    return gp.at_own_noise(PseudoRows(X, means))
+    outputs = [own.summed(lambda a: means(a, owner), own.centre[: len(X)]) for own in rows.outputs]
+    return gp.at_own_noise(PseudoRows(X, outputs))
 
 
 def _slopes(gp: SparseGP, rows: PseudoRows) -> np.ndarray:
@@ -62,10 +59,10 @@ def _slopes(gp: SparseGP, rows: PseudoRows) -> np.ndarray:
     conditionals: list[Any] = [Conditional.at(prior, X), *(v.conditional(X) for v in gp.levels)]
     blocks = [tf.constant(-0.5 * own.precision, X.dtype) for own in rows.outputs]
     quadratic = Quadratic(Expansion.of(None, None, blocks), gp.function_indices, conditionals)
-    means, roots = zip(*gp.all_q(prior), strict=True)
+    q_means, roots = zip(*gp.all_q(prior), strict=True)
 
     def product(moves: Vectors) -> Vectors:
         return [a + _RIDGE * b for a, b in zip(quadratic.times(moves), moves, strict=True)]
 
-    moves = conjugate_gradients(product, list(roots), list(means), 1e-6, _ITERATIONS)
+    moves = conjugate_gradients(product, list(roots), list(q_means), 1e-6, _ITERATIONS)
     return np.asarray(quadratic.pull(quadratic.function(moves)))

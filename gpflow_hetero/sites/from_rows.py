@@ -19,11 +19,11 @@ from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..likelihoods import OutputLikelihood
 from ..structure import structure
+from .subsets import slices
 
 # A compiled `row_sites` for one model.
 RowSites = Callable[[Batch], list[Sites]]
 
-_ROWS_AT_ONCE = 4096
 _ROUGH_SHARE, _STRAIGHT_SHARE, _CONSTANT_SHARE = 1e-2, 3.0, 1e2
 # A site with slope g and precision λ rises g² / 2λ nats to its peak, and a floor on λ caps that.
 # The cap is (df + 1) / 2 with df = 4: the rise of a Student's t's Gaussian bound at a far outlier.
@@ -52,10 +52,7 @@ def row_sites(gp: SparseGP, batch: Batch, f: Marginals | None = None) -> list[Si
 
 
 def observed_row_sites(
-    gp: SparseGP,
-    batch: Batch,
-    compiled: RowSites | None = None,
-    f: Marginals | None = None,
+    gp: SparseGP, batch: Batch, compiled: RowSites | None = None, f: Marginals | None = None
 ) -> list[Sites]:
     """`row_sites` for any number of rows, as arrays, less the rows that miss each output.
 
@@ -66,7 +63,7 @@ def observed_row_sites(
         of_chunk(batch.tensors(rows))
         if f is None
         else row_sites(gp, batch.tensors(rows), f.take(rows))
-        for rows in _chunks(len(batch.X))
+        for rows in slices(len(batch.X))
     ]
     whole = tf.nest.map_structure(lambda *parts: np.concatenate(parts), *chunks)
     return [sites.take(~np.isnan(batch.Y[:, p])) for p, sites in enumerate(whole)]
@@ -110,15 +107,14 @@ class Interpolator:
         points: np.ndarray,
         straight: bool = False,
     ) -> None:
-        self.points = points
-        self._prior = prior
+        self.points, self._prior, self._schema = points, prior, gp.schema
         squares = np.square(prior.W.numpy()[list(functions)])
         totals = (squares @ prior.mean_variances(points))[:, None]
         self._shares = np.mean(squares / np.where(totals > 0, totals, 1.0), axis=0)
-        self._rough = _ROUGH_SHARE * _is_trainable(prior.kernels.kernels)
+        may_change = _is_trainable(prior.kernels.kernels)
+        self._rough, self._straight = _ROUGH_SHARE * may_change, straight and may_change
         self._constant = _CONSTANT_SHARE * _is_trainable(prior.mean_function)
         self._scales = input_scales(points, gp.schema.category_positions) * np.sqrt(points.shape[1])
-        self._schema, self._straight = gp.schema, straight * _is_trainable(prior.kernels.kernels)
         K = self._kernel(points)
         rounding = 4 * np.finfo(points.dtype).eps * np.trace(K - self._constant)
         jitter = max(gpflow.default_jitter() * self._shares.sum(), rounding, 1e-9)
@@ -141,9 +137,8 @@ class Interpolator:
     def lines(self, X: np.ndarray) -> np.ndarray:
         """The numbers without their units, and an indicator for each label and for one more."""
         counts = self._schema.label_counts
-        numbers = (
-            (X - self.points.mean(axis=0)) / self._scales * np.ptp(self.points, 0).astype(bool)
-        )
+        varies = np.ptp(self.points, axis=0) > 0
+        numbers = (X - self.points.mean(axis=0)) / self._scales * varies
         flags = (X[:, [d]] == np.arange(count + bool(count)) for d, count in enumerate(counts))
         return np.hstack([numbers[:, np.equal(counts, 0)], *flags]).astype(float)
 
@@ -155,7 +150,7 @@ def interpolate(rows: Sites, weights: Interpolator, centre: np.ndarray) -> Sites
     """
     K, S = centre.shape
     slope, precision = np.zeros((K, S)), np.zeros((K, S, K, S))
-    for chunk in map(rows.take, _chunks(len(rows.points))):
+    for chunk in map(rows.take, slices(len(rows.points))):
         A = weights(chunk.points[:, 0])
         slope += chunk.slope[..., 0].T @ A.T
         for k, other in zip(*np.triu_indices(K), strict=True):
@@ -187,10 +182,6 @@ def on_fewer_points(gp: SparseGP, sites: Sites, size: int) -> list[Sites]:
         precision = np.einsum("as,bkslt,ct->bkalc", A, precision, A, optimize=True)
         found.append(Sites(X[None, kept], site.mixing, centre[..., kept], slope @ A.T, precision))
     return found
-
-
-def _chunks(rows: int) -> list[slice]:
-    return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows, _ROWS_AT_ONCE)]
 
 
 def _is_trainable(part: Any) -> bool:

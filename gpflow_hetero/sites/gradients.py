@@ -17,6 +17,7 @@ from ..core.view import SparseGP
 from ..storage import NUMERIC, OPTIONAL, saved
 from ..tables import InputColumn
 from .from_rows import observed_row_sites
+from .subsets import slices
 
 _ROWS_AT_ONCE = 50_000
 HALF_WAVES = np.arange(2, 6)
@@ -82,7 +83,7 @@ def input_gradients(gp: SparseGP, rows: Batch, converged: bool = True) -> InputG
 
 def _expansions(gp: SparseGP, rows: Batch) -> Iterator[tuple[np.ndarray, ...]]:
     """Points [N, D], the log likelihood's gradient [N, J] there, and its curvature [J] in all."""
-    for part in (slice(n, n + _ROWS_AT_ONCE) for n in range(0, len(rows.X), _ROWS_AT_ONCE)):
+    for part in slices(len(rows.X), _ROWS_AT_ONCE):
         for sites in observed_row_sites(gp, rows.take(part)):
             yield _expansion(sites)
     for sites in gp.sites():

@@ -1,6 +1,7 @@
 """Dividing rows into small sets of neighbours."""
 
 import heapq
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -9,8 +10,30 @@ _POWER_STEPS = 6
 _POWER_OF_DISTANCE = 0.5
 
 
-# Whose row [N] each point is, and the fewest people that a set may have.
-People = tuple[np.ndarray, int]
+class People(NamedTuple):
+    """Whose each of some rows is [N], and the fewest people that anything may be told of."""
+
+    ids: np.ndarray
+    fewest: int
+
+    @property
+    def number(self) -> int:
+        return len(np.unique(self.ids))
+
+    @property
+    def are_enough(self) -> bool:
+        return self.number >= self.fewest
+
+    def take(self, rows: np.ndarray) -> "People":
+        return self._replace(ids=self.ids[rows])
+
+    def are_common(self, flags: np.ndarray) -> np.ndarray:
+        """Which of the columns [N, C] are true for enough people."""
+        return np.array([self.take(rows).are_enough for rows in flags.T], bool)
+
+    def pools(self, points: np.ndarray, most: int) -> np.ndarray:
+        """The `neighbourhoods` of their rows, each of which has enough people."""
+        return neighbourhoods(points, np.ones(len(points)), most, self.fewest, self)
 
 
 def neighbourhoods(
@@ -26,7 +49,7 @@ def neighbourhoods(
     owner, cuts = np.zeros(len(points), int), list[tuple[float, int, np.ndarray, np.ndarray]]()
 
     def consider(label: int, members: np.ndarray) -> None:
-        own = people and (people[0][members], people[1])
+        own = people and people.take(members)
         if (cut := _best_cut(points[members], mass[members], least, own)) is not None:
             gain, beyond = cut
             heapq.heappush(cuts, (-gain, label, members[~beyond], members[beyond]))
@@ -66,8 +89,7 @@ def merged_neighbours(
         joined = _pairs(every[able][np.argsort(costs[able], kind="stable")], nearest, wanted)
         if len(sums := totals(mass, joined)) == len(mass):
             break
-        least = totals(least, joined) / np.bincount(joined)
-        points = totals(mass[:, None] * points, joined) / sums[:, None]
+        least, points = means(least, joined), means(points, joined, mass)
         owner, mass, kinds = joined[owner], sums, kinds[np.unique(joined, return_index=True)[1]]
     return owner
 
@@ -89,6 +111,13 @@ def totals(values: np.ndarray, owner: np.ndarray) -> np.ndarray:
     found = np.zeros((owner.max(initial=-1) + 1, *values.shape[1:]))
     np.add.at(found, owner, values)
     return found
+
+
+def means(values: np.ndarray, owner: np.ndarray, mass: np.ndarray | None = None) -> np.ndarray:
+    """Their mean in each set, weighted by any mass [N]."""
+    weights = np.ones(len(owner)) if mass is None else mass
+    weights = weights.reshape(-1, *[1] * (values.ndim - 1))
+    return totals(weights * values, owner) / totals(weights, owner)
 
 
 def coarsened(
@@ -131,7 +160,7 @@ def _best_cut(
     below, sums = mass[order].cumsum(), (mass * along)[order].cumsum()
     is_allowed = (below >= least) & (total - below >= least)
     if people is not None:
-        ids, fewest = people[0][order], people[1]
+        ids, fewest = people.take(order)
         firsts, lasts = (np.sort(np.unique(each, True)[1]) for each in (ids, ids[::-1]))
         if len(firsts) < fewest:
             return None

@@ -14,11 +14,12 @@ from ..core.points import input_scales, kernel_columns
 from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..kernels import TableKernel
+from .condensing import number_columns
 from .from_rows import Interpolator
-from .neighbourhoods import coarsened, neighbourhoods, totals
+from .neighbourhoods import People, coarsened, means, neighbourhoods, totals
+from .subsets import sample, slices
 
 _DRAWS_PER_POINT, _NEIGHBOURS, _MOST_ROWS = 8, 4, 20_000
-_SITES_AT_ONCE = 4096
 _APART = 30.0  # Beside an input's spread of one, this keeps a pool to one code.
 
 
@@ -57,16 +58,16 @@ class Census(NamedTuple):
 
         :param labels: for each column, the codes that may be used, if it holds labels.
         """
-        X, mass = self.X.astype(float), totals(self.mass, owner)[:, None]
-        mean = totals(self.mass[:, None] * X, owner) / mass
-        spread = np.sqrt(totals(self.mass[:, None] * np.square(X - mean[owner]), owner) / mass)
-        found = coarsened(mean, spread, mass[:, 0], inwards=True)[0]
+        X, mass = self.X.astype(float), totals(self.mass, owner)
+        mean = means(X, owner, self.mass)
+        spread = np.sqrt(means(np.square(X - mean[owner]), owner, self.mass))
+        found = coarsened(mean, spread, mass, inwards=True)[0]
         # The kernel does not see exposures or trials, so one value serves every pool.
         unseen = sorted({*range(X.shape[1])} - {*kernel_columns(gp.schema, gp.likelihood)})
-        found[:, unseen] = np.average(mean[:, unseen], 0, mass[:, 0]) if unseen else 0.0
+        found[:, unseen] = np.average(mean[:, unseen], 0, mass)
         found = np.where(_codes(gp, X), np.round(found), found)
         for d in (d for d, codes in enumerate(labels) if len(codes)):
-            shares = totals(self.mass[:, None] * (X[:, [d]] == labels[d]), owner) / mass
+            shares = means(X[:, [d]] == labels[d], owner, self.mass)
             found[:, d] = labels[d][_in_proportion(shares)]
         return gp.schema.anonymous(found).astype(self.X.dtype)
 
@@ -74,11 +75,11 @@ class Census(NamedTuple):
         self, gp: SparseGP, most: int, least: int, labels: Sequence[np.ndarray]
     ) -> np.ndarray:
         """The distinct centres of up to `most` pools."""
-        own = self.take(np.sort(np.random.default_rng(0).permutation(len(self.X))[:_MOST_ROWS]))
-        is_code = _codes(gp, own.X) & np.isin(range(self.X.shape[1]), _numbers(gp))
+        own = self.take(sample(len(self.X), _MOST_ROWS))
+        is_code = _codes(gp, own.X) & np.isin(range(self.X.shape[1]), number_columns(gp))
         codes = _APART * (own.X / input_scales(own.X))[:, is_code]
         space = np.hstack([gp.kernel_space(own.X), codes])
-        owner = neighbourhoods(space, own.mass, most, least, (own.people, least))
+        owner = neighbourhoods(space, own.mass, most, least, People(own.people, least))
         return np.unique(own.centres(gp, owner, labels), axis=0)
 
 
@@ -96,11 +97,11 @@ def moved_onto(
     :param blurred: gives inputs the labels that the points have for them.
     """
     prior, mixing = gp.prior(), sites[0].mixing[0]
-    weights = Interpolator(gp, prior, np.flatnonzero(mixing.any(axis=0)).tolist(), points, True)
+    functions = np.flatnonzero(mixing.any(axis=0)).tolist()
+    weights = Interpolator(gp, prior, functions, points, straight=True)
     q, K, total = gp.q(prior), len(mixing), Sites.blank(points[None], mixing[None])
     centre, missed = mixing @ mean_at(prior, q, points).T, np.zeros((K, len(points)))
-    starts = ((each, n) for each in sites for n in range(0, len(each.points), _SITES_AT_ONCE))
-    for batch in (each.take(slice(n, n + _SITES_AT_ONCE)) for each, n in starts):
+    for batch in (each.take(part) for each in sites for part in slices(len(each.points))):
         (B, S, _), X = batch.points.shape, np.concatenate(batch.points)
         fit = (mean_at(prior, q, X) @ mixing.T).reshape(B, S, K).swapaxes(1, 2)
         batch, A = batch.recentred(fit)[0], weights(blurred(X)).reshape(-1, B, S)
@@ -109,9 +110,8 @@ def moved_onto(
         total.precision[0] += np.tensordot(A, half, ([1, 2], [0, 2])).swapaxes(0, 1)
         missed += np.tensordot(fit - np.einsum("abs,ka->bks", A, centre), half, 3)
     # The less sure the fit is at the points, the further it may be shifted.
-    variances = np.square(mixing) @ np.mean(
-        Conditional.at(prior, tf.constant(points))(q).variance(), 0
-    )
+    f = Conditional.at(prior, tf.constant(points))(q)
+    variances = np.square(mixing) @ np.mean(f.variance(), axis=0)
     lines = np.c_[np.ones(len(points)), weights.lines(points)]
     lines = np.kron(np.diag(np.sqrt(variances / lines.shape[1])), lines)
     gram = lines.T @ total.precision.reshape(len(lines), -1) @ lines
@@ -123,12 +123,8 @@ def _codes(gp: SparseGP, X: np.ndarray) -> np.ndarray:
     """Which columns [D] may be valid only as whole numbers: labels, trials and a Coregion's."""
     kernels = gp.prior().kernels.kernels
     is_safe = all(is_stationary(each) or isinstance(each, TableKernel) for each in kernels)
-    is_number = is_safe & np.isin(range(X.shape[1]), _numbers(gp))
+    is_number = is_safe & np.isin(range(X.shape[1]), number_columns(gp))
     return np.asarray(~is_number & (np.round(X) == X).all(axis=0))
-
-
-def _numbers(gp: SparseGP) -> list[int]:
-    return sorted({*kernel_columns(gp.schema, gp.likelihood)} - {*gp.schema.category_positions})
 
 
 def _in_proportion(shares: np.ndarray) -> list[int]:

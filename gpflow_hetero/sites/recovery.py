@@ -46,10 +46,10 @@ def recovered_sites(
     sites = ratio_sites(prior, q, directions)
     if len(directions.free) == prior.W.shape[1]:
         sites = [
-            _recover_among(prior, q, inputs, *pair)
-            or _recover(prior, q, categories, *pair)
-            or pair[1]
-            for pair in enumerate(sites)
+            _recover_among(prior, q, inputs, latent, ratio)
+            or _recover(prior, q, categories, latent, ratio)
+            or ratio
+            for latent, ratio in enumerate(sites)
         ]
     pins = [_pin(prior, q, s, mixing, directions) for mixing in directions.fixed for s in sites]
     return sites + pins
@@ -158,10 +158,8 @@ def _pointwise(
     ridge = _RIDGE * min(1.0, np.trace(added)) * np.eye(len(A))
     slope = weights * (A.T @ np.linalg.solve(added + ridge, mean))
     centre = mean_at(prior, q, support) @ ratio.mixing[0, 0]
-    mixing, precision = (
-        np.repeat(ratio.mixing, len(support), axis=0),
-        weights.reshape(-1, 1, 1, 1, 1),
-    )
+    mixing = np.repeat(ratio.mixing, len(support), axis=0)
+    precision = weights.reshape(-1, 1, 1, 1, 1)
     return Sites(support[:, None], mixing, centre[:, None, None], slope[:, None, None], precision)
 
 

@@ -15,7 +15,8 @@ from scipy.cluster.vq import vq
 from ..core.nugget import root_of
 from ..likelihoods import OutputLikelihood
 from ..storage import INTEGER, NUMERIC, saved
-from .neighbourhoods import People, coarsened, neighbourhoods, totals
+from .neighbourhoods import People, coarsened, means, neighbourhoods, totals
+from .subsets import sample
 from .values import (
     GAP_CLASSES,
     censoring_classes,
@@ -72,8 +73,8 @@ class Sketch(NamedTuple):
     ) -> "Sketch":
         """:param observed: y and its censoring flags, as columns."""
         rows = _single_rows(output, X, observed, input_labels, weight).filled()
-        people = people and (people[0][_sample(len(X))], people[1])
-        least = (people[1] if people else FEWEST_ROWS) * np.median(rows.mass)
+        people = people and people.take(sample(len(X), _MOST_ROWS))
+        least = (people.fewest if people else FEWEST_ROWS) * np.median(rows.mass)
         return rows.combined(neighbourhoods(rows.points(), rows.mass, most, least, people))
 
     @classmethod
@@ -86,9 +87,8 @@ class Sketch(NamedTuple):
     @classmethod
     def empty(cls, output: OutputLikelihood, input_labels: Sequence[int]) -> "Sketch":
         labels, D = (*input_labels, *labels_of_output(output)), len(input_labels)
-        W = labels.count(0) + sum(labels)
-        mass, none, gram = np.zeros(0), np.zeros((0, W)), np.zeros((W, W))
-        return cls(labels, mass, none, none, gram, np.zeros((2, D)), np.ones(D + 1))
+        none = cls.of_table(np.zeros((0, len(labels))), labels)
+        return none._replace(limits=np.zeros((2, D)), whole=np.ones(D + 1))
 
     def absorbing(
         self, output: OutputLikelihood, X: np.ndarray, observed: np.ndarray, weight: Any, most: int
@@ -114,9 +114,9 @@ class Sketch(NamedTuple):
 
     def within(self, most: int) -> "Sketch":
         """With no more than that many bins."""
-        return (
-            self if len(self.mass) <= most else self.pooled(round(_WHEN_FULL * most), FEWEST_ROWS)
-        )
+        if len(self.mass) <= most:
+            return self
+        return self.pooled(round(_WHEN_FULL * most), FEWEST_ROWS)
 
     def pooled(self, most: int, least: float) -> "Sketch":
         """With up to `most` bins, each of at least `least` rows."""
@@ -164,7 +164,7 @@ class Sketch(NamedTuple):
 
     def shares_of_numbers(self) -> np.ndarray:
         """Of each bin's rows, whose y is none of the special values."""
-        return self.mean[:, self.labels.count(0) + sum(self.labels[: self.limits.shape[1]])]
+        return self.of_column(self.mean, self.limits.shape[1] + 1)[:, 0]
 
     def means_of(self, column: int) -> np.ndarray:
         """Of an input that holds numbers."""
@@ -202,13 +202,11 @@ class Sketch(NamedTuple):
         table = np.zeros((len(owner), len(self.labels)))
 
         # Evenly spaced levels, in a random order, give each bin its shares of the labels.
-        start = A
-        for column in np.flatnonzero(is_label):
+        for column in np.flatnonzero(is_label).tolist():
             ranks = np.lexsort((rng.random(len(owner)), owner)) - (ends - counts)[owner]
             levels = (ranks + rng.random(len(counts))[owner]) / counts[owner]
-            below = mean[:, start : start + self.labels[column] - 1].cumsum(axis=1)
+            below = self.of_column(mean, column)[:, :-1].cumsum(axis=1)
             table[:, column] = np.sum(below <= levels[:, None], axis=1)
-            start += self.labels[column]
 
         given = ((coordinates(table, self.labels) - mean) / _unit(mean, spread))[:, A:]
         slopes = np.linalg.lstsq(self.gram[A:, A:], self.gram[A:, :A], rcond=1e-9)[0]
@@ -253,15 +251,14 @@ class Sketch(NamedTuple):
 
     def combined(self, owner: np.ndarray) -> "Sketch":
         """One bin for each set, with the same mass, means and spreads."""
-        mass, weights = totals(self.mass, owner), self.mass[:, None]
-        mean = totals(weights * self.mean, owner) / mass[:, None]
+        mass, mean = totals(self.mass, owner), means(self.mean, owner, self.mass)
         squares = np.square(self.mean - mean[owner]) + np.square(self.spread)
-        spread = np.sqrt(totals(weights * squares, owner) / mass[:, None])
+        spread = np.sqrt(means(squares, owner, self.mass))
         unit = _unit(mean, spread)[owner]
         between = (self.mean - mean[owner]) / unit
         within = self.mass @ np.square(self.spread / unit)
         kept = np.sqrt(within / np.where(self.gram.diagonal() > 0, self.gram.diagonal(), np.inf))
-        gram = np.outer(kept, kept) * self.gram + between.T @ (weights * between)
+        gram = np.outer(kept, kept) * self.gram + between.T @ (self.mass[:, None] * between)
         return self._replace(mass=mass, mean=mean, spread=spread, gram=gram)
 
     def halved(self, which: np.ndarray) -> "Sketch":
@@ -290,23 +287,17 @@ def _single_rows(
     input_labels: Sequence[int],
     weight: Any,
 ) -> Sketch:
-    sample = _sample(len(X))
-    mass = np.broadcast_to(weight, len(X))[sample].astype(float) * (len(X) / len(sample))
-    X, observed = X[sample].astype(float), observed[sample]
-    y, empty = observed[:, 0].astype(float), Sketch.empty(output, input_labels)
+    kept = sample(len(X), _MOST_ROWS)
+    mass = np.broadcast_to(weight, len(X))[kept].astype(float) * (len(X) / len(kept))
+    X, observed = X[kept].astype(float), observed[kept]
+    y = observed[:, 0].astype(float)
     table = np.column_stack([X, *value_and_class(output, y), censoring_classes(output, observed)])
-    rows, values = coordinates(table, empty.labels), np.column_stack([X, y])
-    return empty._replace(
+    values = np.column_stack([X, y])
+    return Sketch.of_table(table, (*input_labels, *labels_of_output(output)))._replace(
         mass=mass,
-        mean=rows,
-        spread=0 * rows,
         limits=np.stack([X.min(axis=0), X.max(axis=0)]),
         whole=(values == np.round(values)).all(axis=0),
     )
-
-
-def _sample(rows: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_ROWS])
 
 
 def labels_of_output(output: OutputLikelihood) -> tuple[int, ...]:

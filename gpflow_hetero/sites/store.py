@@ -1,7 +1,7 @@
 """Sites kept in a model's Variables."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import gpflow
 import numpy as np
@@ -35,14 +35,14 @@ class SiteStore(gpflow.Module):
         self.precision.assign(factor * self.precision)
 
 
-def in_batches(sites: Sequence[Sites]) -> list[Sites]:
-    """Stack sites of similar size, padded with points that say nothing, into a few batches."""
+def stores_of(sites: Iterable[Sites]) -> list[SiteStore]:
+    """A few, which each stack sites of similar size, padded with points that say nothing."""
     similar = defaultdict(list)
     for each in sites:
         _, K, S = each.centre.shape
         similar[K, (S - 1).bit_length()].append(each)
-    batches = []
+    stores = []
     for _, members in sorted(similar.items()):
         size = max(each.centre.shape[2] for each in members)
-        batches.append(Sites.concatenate([each.resized(size) for each in members]))
-    return batches
+        stores.append(SiteStore(Sites.concatenate([each.resized(size) for each in members])))
+    return stores

@@ -61,10 +61,8 @@ def censoring_classes(output: OutputLikelihood, observed: np.ndarray) -> np.ndar
 
 def with_censoring(output: OutputLikelihood, y: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """y and the columns that follow it, from their `censoring_classes`."""
-    observed, real = (
-        np.column_stack([y, classes]),
-        to_real_line(y, *output.support) if output.censoring_times else y,
-    )
+    observed = np.column_stack([y, classes])
+    real = to_real_line(y, *output.support) if output.censoring_times else y
     for times in observed.T[1 + len(output.censoring_flags) :]:
         gaps = _GAPS[times.astype(int)] * _unit(output, y)
         times[:] = np.where(gaps > 0, from_real_line(real - gaps, *output.support), y)

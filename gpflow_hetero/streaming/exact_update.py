@@ -14,10 +14,11 @@ from ..initialise.table import Table
 from ..planning.build import pivots
 from ..planning.events import shows_other_shocks
 from ..sites.from_rows import observed_row_sites
+from ..sites.subsets import slices
 from . import local_steps
 from .absorb import fold_rows
 from .restart import move_points, restart, restart_levels
-from .trainer import Trainer, chunks_of
+from .trainer import Trainer
 from .update import Update
 from .view import StreamGP
 
@@ -28,10 +29,14 @@ _CANDIDATES = 600
 
 
 class ExactUpdate(Update):
+    """:ivar _adds: whether the batch is to join the cells as they are, with no steps.
+
+    :ivar _is_solved: whether the cells have been laid out again with the batch.
+    """
+
     def __init__(self, trainer: Trainer, batch: Batch) -> None:
         super().__init__(trainer, batch)
-        previews = [trainer.run(local_steps.preview, chunk)[0] for chunk in chunks_of(batch)]
-        self.log_density = np.where(np.isnan(self._values), np.nan, np.vstack(previews))
+        self._preview(local_steps.preview)
         self._store, self._is_restarted, self._is_solved = self._model.held_rows, False, False
 
     def learn(self) -> None:
@@ -120,8 +125,8 @@ class ExactUpdate(Update):
     def _add(self, batch: Batch) -> bool:
         """Say whether the cells had room for it all."""
         cells, optimiser = self._model.cells, self.trainer.exact()
-        for start in range(0, len(batch.X), _ADDED_AT_ONCE):
-            optimiser.add(batch.take(slice(start, start + _ADDED_AT_ONCE)))
+        for part in slices(len(batch.X), _ADDED_AT_ONCE):
+            optimiser.add(batch.take(part))
             if np.prod(tf.shape(cells.points)[:2]) > _SLOTS_PER_ROW * len(cells.X.numpy()):
                 _follow_time(self.gp, np.vstack([self._store.X, batch.X]))
                 return False

@@ -26,9 +26,7 @@ class GlobalUpdate(Update):
     def __init__(self, trainer: Trainer, batch: Batch) -> None:
         super().__init__(trainer, batch)
         self._is_fitted = False
-        previews = [trainer.run(steps.preview, chunk) for chunk in chunks_of(batch)]
-        densities, worst, usual = zip(*previews, strict=True)
-        self.log_density = np.where(np.isnan(self._values), np.nan, np.vstack(densities))
+        worst, usual = self._preview(steps.preview)
         full = self._model.active.numpy().all(axis=1)
         allowed = np.maximum(full * _BADLY_COVERED * usual[0].numpy(), COVERED)
         self._covered = bool(np.all(np.max(worst, axis=0) <= allowed))

@@ -19,7 +19,7 @@ from ..optimise.exact import ExactOptimiser
 from ..planning.build import require_model_room
 from ..planning.plan import require_count
 from ..planning.points import POINTS_BESIDE_CELLS, USUAL_POINTS
-from ..sites.store import SiteStore, in_batches
+from ..sites.store import stores_of
 from ..structure import copied
 from ..threads import one_blas_thread
 from .exact_update import fold_surplus
@@ -81,7 +81,7 @@ def padded_copy(source: SparseGP, num_inducing: int | None) -> tuple[dict[str, A
 def take_rows(gp: StreamGP, source: SparseGP, rows: Batch) -> None:
     """Make some rows, and any sites that the source has beside them, a new stream's past."""
     model, is_stream = gp.model, isinstance(source, StreamGP)
-    model.inherited = [SiteStore(batch) for batch in in_batches(source.sites())]
+    model.inherited = stores_of(source.sites())
     model.held_rows.append(rows)
     known = source.input_counts()
     counts = [known.get(d, 0) for d in range(rows.X.shape[1])]
@@ -125,7 +125,7 @@ def take_records(gp: StreamGP, source: SparseGP) -> None:
 def inherit(gp: StreamGP, module: Findings) -> None:
     """Make a module the stream's past. Its sites may span outputs, so they are kept as they are."""
     model, marks, counts = gp.model, module.landmarks, []
-    model.inherited = [SiteStore(batch) for batch in in_batches(module.sites)]
+    model.inherited = stores_of(module.sites)
     for store, noise, theirs in zip(model.memories, gp.noises(), module.outputs, strict=True):
         points = marks.points[marks.function == theirs.functions[0]]
         if not len(points):

@@ -35,10 +35,8 @@ def mean(gp: StreamGP, batch: Batch) -> tf.Tensor:
 
 def sites(gp: StreamGP, batch: Batch) -> tuple[list[Sites], tf.Tensor]:
     """The rows' sites, and what their bound loses between the inducing points."""
-    found, blocks = (
-        row_sites(gp, batch),
-        gp.predictor().unresolved(batch.X).blocks(gp.function_indices),
-    )
+    found = row_sites(gp, batch)
+    blocks = gp.predictor().unresolved(batch.X).blocks(gp.function_indices)
     pairs = zip(found, blocks, strict=True)
     losses = [tf.reduce_sum(own.precision[:, :, 0, :, 0] * cov) for own, (_, cov) in pairs]
     return found, 0.5 * tf.add_n(losses)

@@ -27,12 +27,12 @@ _GROWTH, _UNRESOLVED = 1.1, 0.5
 
 
 class LocalUpdate(Update):
+    """:ivar _refits: whether all of q is fitted again, or only the batch's own cells."""
+
     def __init__(self, trainer: Trainer, batch: Batch) -> None:
         super().__init__(trainer, batch)
         self._store, self._stale = self._model.pseudo_rows, set[int]()
-        previews = [trainer.run(local_steps.preview, chunk) for chunk in chunks_of(batch)]
-        densities, unresolved = map(np.concatenate, zip(*previews, strict=True))
-        self.log_density = np.where(np.isnan(self._values), np.nan, densities)
+        unresolved = np.concatenate(self._preview(local_steps.preview)[0])
         self._is_covered, self._is_restarted = unresolved.mean() < _UNRESOLVED, False
 
     def learn(self) -> None:

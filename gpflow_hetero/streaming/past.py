@@ -40,7 +40,9 @@ def recentre(gp: StreamGP, positions: Iterable[int]) -> None:
 
 def add_sketches(gp: StreamGP, known: Sequence[Sketch | None] = ()) -> None:
     """Sketch each output whose past has no sketch. Unless one is known, the fit stands in."""
-    for p, (output, store) in enumerate(() if gp.held else gp.outputs_and_sites()):
+    if gp.held:
+        return
+    for p, (output, store) in enumerate(gp.outputs_and_sites()):
         if store.sketch is None:
             store.sketch = SketchStore(Sketch.empty(output, gp.schema.label_counts), _SLOTS)
         if store.sketch.mass.numpy().any() or not (count := gp.site_points()[p].mass.sum()):

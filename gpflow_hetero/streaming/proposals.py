@@ -9,6 +9,7 @@ import numpy as np
 from ..core.batch import Batch, Rows
 from ..core.level import groupings_of
 from ..core.tensors import as_default_float
+from ..core.view import SparseGP
 from ..initialise.proposal import proposal_for
 from ..initialise.table import Table
 from ..initialise.tallies import Tally
@@ -76,14 +77,15 @@ def better_plan(gp: StreamGP, batch: Rows, positions: list[int]) -> Plan | None:
     return plan_like(gp, likelihood, (X, Y), seed=first.seed, **options)
 
 
-def plan_like(gp: Any, likelihood: HeterogeneousLikelihood, rows: Rows, **given: Any) -> Plan:
+def plan_like(gp: SparseGP, likelihood: HeterogeneousLikelihood, rows: Rows, **given: Any) -> Plan:
     """For a stream of those rows that has a model's terms, points and groups."""
-    groups: Any = {tuple(each.key): () for each in groupings_of(gp.levels)}
-    groups = {key: () for key in groups if {*key} <= {*gp.schema.group_positions}}
+    keys = (tuple(each.key) for each in groupings_of(gp.levels))
+    groups: Any = {key: () for key in keys if {*key} <= {*gp.schema.group_positions}}
     table = Table.of(*rows, gp.schema, likelihood)._replace(groups=groups)
     options = with_terms_of([(gp.schema, gp.model.kernel)], table, linear=True)
-    usual = {"detail": "auto", "is_sample": True, "num_inducing": gp.model.q_mu.shape[0]}
-    usual["finds_panels"] = any(isinstance(each, Series) for each in groupings_of(gp.levels))
+    is_panel = any(isinstance(each, Series) for each in groupings_of(gp.levels))
+    options = dataclasses.replace(options, is_sample=True, finds_panels=is_panel)
+    usual = {"detail": "auto", "num_inducing": gp.model.q_mu.shape[0]}
     return choose(table, dataclasses.replace(options, **usual | given))
 
 

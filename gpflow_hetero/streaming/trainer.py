@@ -14,6 +14,7 @@ from ..optimise.driver import Optimiser, Settings
 from ..optimise.exact import ExactOptimiser
 from ..optimise.objectives import NaturalObjective
 from ..optimise.steps import Step
+from ..sites.subsets import slices
 from . import steps
 from .points import place_points
 from .thesis import carry_latents
@@ -21,7 +22,7 @@ from .view import StreamGP
 
 T = TypeVar("T")
 
-ROWS_AT_ONCE = 2500
+_ROWS_AT_ONCE = 2500
 # Hyperparameters learnt from fewer values would overfit, and leave overconfident sites.
 _FEWEST_TO_LEARN = 20
 _FULL_STEPS, _MINIBATCH_STEPS, _PASSES = 100, 1000, 20
@@ -90,8 +91,8 @@ class Trainer:
 
     def learn_local(self, rows: Batch, effort: float) -> None:
         """As `learn`, in passes over the rows and pseudo-rows. With no effort it fits q alone."""
-        count = _PASSES_FOR_Q + (effort and (self.max_steps or round(_PASSES * effort)))
-        settings = dataclasses.replace(self._settings, max_steps=int(count))
+        passes = (self.max_steps or round(_PASSES * effort)) if effort else 0
+        settings = dataclasses.replace(self._settings, max_steps=_PASSES_FOR_Q + passes)
         optimiser = Optimiser(NaturalObjective(self.gp), self.compiler)
         observe = self._observe if effort else lambda *_: None
         self.bound = optimiser.run(rows, settings, observe, 0.5 * effort).value
@@ -101,9 +102,8 @@ class Trainer:
 
     def learn_exact(self, rows: Batch, share: float) -> None:
         """As `learn`, on blocks of these rows and of those that the stream holds."""
-        settings = dataclasses.replace(
-            self._settings, max_steps=self.max_steps or Settings.max_steps
-        )
+        count = self.max_steps or Settings.max_steps
+        settings = dataclasses.replace(self._settings, max_steps=count)
         self.exact().run(rows, settings, self._observe, share)
 
     def _observe(self, step: Step, commit: Any) -> None:
@@ -111,8 +111,8 @@ class Trainer:
 
 
 def sample_of(rows: Batch) -> Batch:
-    return rows.take(np.random.default_rng(0).permutation(len(rows.X))[:ROWS_AT_ONCE])
+    return rows.take(np.random.default_rng(0).permutation(len(rows.X))[:_ROWS_AT_ONCE])
 
 
 def chunks_of(rows: Batch) -> list[Batch]:
-    return [rows.take(slice(at, at + ROWS_AT_ONCE)) for at in range(0, len(rows.X), ROWS_AT_ONCE)]
+    return list(map(rows.take, slices(len(rows.X), _ROWS_AT_ONCE)))

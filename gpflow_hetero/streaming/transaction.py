@@ -66,7 +66,7 @@ def transaction(
     if not request.force:
         given, Y = without_markers(gp, given, Y)
     X, values = gp.filled(given), gp.likelihood.values(Y)
-    skipped = model.ledger.has(request.batch_id) or np.isnan(values).all()
+    skipped = model.ledger.has(request.batch_id) or bool(np.isnan(values).all())
     log_density = np.where(offered & np.isnan(values), -np.inf, np.nan)
     report = UpdateReport(log_density, skipped, num_inducing=gp.points_in_use())
     add_sketches(gp)  # A restored checkpoint may have a past, but no sketch of it.

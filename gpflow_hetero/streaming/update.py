@@ -3,7 +3,7 @@
 import abc
 import contextlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from ..optimise.steps import TrainingError
 from . import steps
 from .recycling import clock_of
 from .review import has_grown
-from .trainer import Trainer
+from .trainer import Trainer, chunks_of
 
 
 class Update(abc.ABC):
@@ -99,6 +99,13 @@ class Update(abc.ABC):
 
     @abc.abstractmethod
     def _fold(self, is_fitted: bool) -> None: ...
+
+    def _preview(self, step: Callable[..., tuple]) -> list[tuple]:
+        """Set `log_density` from a step's first result, and give its others for every chunk."""
+        previews = (self.trainer.run(step, chunk) for chunk in chunks_of(self.batch))
+        densities, *others = zip(*previews, strict=True)
+        self.log_density = np.where(np.isnan(self._values), np.nan, np.vstack(densities))
+        return others
 
     def _if_outgrown(self) -> Iterator[str]:
         if has_grown(self.gp) and self.trainer.can_learn() and not self.is_due:

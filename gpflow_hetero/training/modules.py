@@ -12,8 +12,9 @@ from ..core.compiled import Compiler
 from ..core.dependence import learn_copula
 from ..initialise.agreement import Summaries, agreeing_on, coarse, propose_for_all
 from ..likelihoods import OutputLikelihood
-from ..merging.making import MIN_ROWS, Sizes, make_module, require_standard_predictions
+from ..merging.making import make_module, require_standard_predictions
 from ..merging.module import GPModule
+from ..merging.sizes import MIN_ROWS, Sizes
 from ..optimise.driver import Settings
 from ..optimise.exact import optimiser_of
 from ..sites.from_rows import row_sites

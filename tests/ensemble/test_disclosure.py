@@ -15,9 +15,9 @@ import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.initialise.agreement import agreeing_on, coarse, propose_for_all
 from gpflow_hetero.initialise.tallies import Moments
-from gpflow_hetero.sites.neighbourhoods import coarsened, neighbourhoods
+from gpflow_hetero.sites.neighbourhoods import People, coarsened
 from tests.ensemble.problems import exact, region
-from tests.fitting import fit, fitted, small
+from tests.fitting import fit, fit_briefly, fitted, small
 from tests.plain import PLAIN, PLAIN_STREAM
 from tests.settings import eagerly
 
@@ -170,7 +170,7 @@ def test_a_module_that_is_given_twice_counts_once(curve):
 def test_each_pool_has_enough_people(rng):
     people = rng.geometric(0.03, 600)
     points = rng.normal(size=(people.max() + 1, 3))[people] + 0.01 * rng.normal(size=(600, 3))
-    owner = neighbourhoods(points, np.ones(600), 600, 5, (people, 5))
+    owner = People(people, 5).pools(points, 600)
     counts = pd.Series(people).groupby(owner).nunique()
     assert counts.min() >= 5 and len(counts) > len({*people}) / 10
 
@@ -296,3 +296,13 @@ def test_float32_needs_no_rows(curve):
     with gpflow.config.as_context(gpflow.config.Config(float=np.float32, jitter=1e-4)):
         module = from_model(fitted(*curve, steps=1, num_inducing=5, **PLAIN))
     assert module.sites[0].points.dtype == np.float32
+
+
+@pytest.mark.parametrize("sites", ["recovered", "plain"])
+def test_two_heavy_rows_do_not_pass_for_enough(sites, rng):
+    X, Y = rng.normal(size=(100, 1)), pd.DataFrame({"y": rng.normal(size=100)})
+    Y["rare"] = pd.Series([3.3, 4.4])
+    model = gh.HeterogeneousSVGP.from_data(X, Y, [lk.Gaussian()] * 2, num_inducing=5)
+    fit_briefly(model, (X, Y), weights=np.r_[4.0, 4.0, np.ones(98)])
+    with pytest.warns(gh.DataWarning, match="leaves out 'rare'"):
+        assert from_model(model, sites=sites).output_names == ["y"]

@@ -10,6 +10,7 @@ import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.pooling.people import Likeness, with_share
 from gpflow_hetero.pooling.quantiles import Quantiles
+from gpflow_hetero.sites.neighbourhoods import People
 from tests.continual.test_default import uneven
 from tests.ensemble.problems import error, exact, region
 from tests.fitting import fit, fitted
@@ -39,7 +40,7 @@ def stand_ins(*modules):
 )
 def test_pooled_quantiles_follow_the_real_ones(draw, rng):
     x = draw(rng)
-    margin = Quantiles.of(x, (np.arange(500), 5)).joined()
+    margin = Quantiles.of(x, People(np.arange(500), 5)).joined()
     assert stats.ks_2samp(margin.evenly(500), x).statistic < 0.03
     assert margin.at(0.0) > 0 or x.min() <= 0
     inside = (x > margin.values[0]) & (x < margin.values[-1])
