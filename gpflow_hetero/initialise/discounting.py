@@ -29,15 +29,9 @@ class WildCells:
         self._schema, self._inputs, self._outputs = schema, inputs, outputs
         self._X = schema.encode(inputs, gaps=range(len(schema.names)))
         numbers = [content_of(y, f"Output {name!r}") == "number" for name, y in outputs.items()]
-        self._is_number = {
-            name: is_wanted and own for name, own in zip(outputs, numbers, strict=True)
-        }
-        self._Y = np.transpose(
-            [
-                as_numbers(y) if own else pd.factorize(y)[0]
-                for y, own in zip(outputs.values(), numbers, strict=True)
-            ]
-        )
+        self._may_stray = np.logical_and(numbers, is_wanted)
+        pairs = zip(outputs.values(), numbers, strict=True)
+        self._Y = np.transpose([as_numbers(y) if own else pd.factorize(y)[0] for y, own in pairs])
         kinds = [c.kind if not c.group else "category" for c in schema.columns]
         kinds += ["number" if each else "category" for each in numbers]
         wild = wild_columns(np.c_[self._X, self._Y], kinds if is_wanted else [])
@@ -46,11 +40,10 @@ class WildCells:
     def for_proposals(self, names: Collection[str]) -> dict[str, pd.Series]:
         """Those outputs without their wild cells, which now include any that are merely stray."""
         found = {}
-        for (name, column), y, wild in zip(
-            self._outputs.items(), self._Y.T, self._in_Y.T, strict=True
-        ):
+        for p, (name, column) in enumerate(self._outputs.items()):
             if name in names:
-                wild |= self._is_number[name] and stray_values(np.where(wild, np.nan, y))
+                wild = self._in_Y[:, p]
+                wild |= self._may_stray[p] and stray_values(np.where(wild, np.nan, self._Y[:, p]))
                 found[name] = column[~wild]
         return found
 

@@ -14,6 +14,7 @@ from ..kernels.learnt import RAMPS
 from ..tables.groups import MOST_GLOBAL_LABELS
 from ..tables.inputs import input_title
 from ..warning import DataWarning, warn
+from .residuals import centred
 from .table import Table
 
 logger = logging.getLogger(__name__)
@@ -115,14 +116,10 @@ def _shares_of_ids(table: Table, candidates: list[int], keys: list[tuple[int, ..
     residuals, shares = table.residuals([d for d in table.kernel_columns if d not in grouped]), []
     for d in candidates:
         own = [0.0]
-        for target, (values, seen) in enumerate(
-            zip(residuals.values.T, residuals.seen.T, strict=True)
-        ):
-            X = table.X[seen := seen & ~np.isnan(known[:, d])]
-            left = pd.Series(values[seen] + residuals.effect(X, [d], target))
-            for key in keys:
-                left -= left.groupby(list(X[:, list(key)].T)).transform("mean")
-            own.append(_share_of_id(X[:, d], left.to_numpy()))
+        for target, seen in enumerate(residuals.seen.T & ~np.isnan(known[:, d])):
+            X = table.X[seen]
+            left = residuals.values[seen, target] + residuals.effect(X, [d], target)
+            own.append(_share_of_id(X[:, d], centred(left, *(X[:, key] for key in keys))))
         shares.append(max(own))
     return shares
 

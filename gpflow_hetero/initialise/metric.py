@@ -51,76 +51,53 @@ def default_metric(
     learns: bool,
     rng: np.random.Generator,
 ) -> Metric:
-    """That of a default kernel, which may learn its inputs."""
-    linear = any(isinstance(term, Linear) for term in terms)
-    return (
-        _learnable_metric(table, axes, linear)
-        if learns
-        else _starting_metric(table, axes, linear, rng)
-    )
-
-
-def _learnable_metric(table: Table, axes: Sequence[TimeAxis], linear: bool) -> Metric:
-    """That of a kernel which learns its inputs, and so needs no search."""
+    """That of a default kernel. One that `learns` its inputs needs no search."""
     table, columns = _sample(table), table.kernel_columns
     X, described = table.X[:, columns], [table.schema.columns[d] for d in columns]
     labels, times = [len(column.labels) for column in described], time_columns(described, axes)
-    warps = choose_warps(X, [d for d in range(len(columns)) if not (labels[d] or d in times)])
-    features = _features(table, axes, linear, warps, _straighter_when_warped(table, X, warps))
-    numbers, seen = features.numbers, np.where(labels, X, warped(X, warps))
-    sample = seen[:: 1 + len(X) // _ROWS_FOR_KNOTS, numbers]
-    features.learnt = LearntInputs(sample, [d not in times for d in numbers], labels)
-    points = embed(seen, range(len(columns)), list(np.flatnonzero(labels)))
-    return Metric(features, np.ones(len(columns)), _without_seasons(table, axes), points)
+    others, rest = [d for d in range(len(columns)) if d not in times], _without_seasons(table, axes)
+    warps, relevance = choose_warps(X, [d for d in others if not labels[d]]), np.ones(len(columns))
+    if not learns:
+        warps, relevance = _searched(rest, X, labels, warps, rng)
+
+    seen = np.where(labels, X, warped(X, warps))
+    bent = _straighter_when_warped(table if learns else rest, X, warps)
+    centres, scales = winsorised(X).mean(axis=0), input_scales(X, list(np.flatnonzero(labels)))
+    centres[bent] = seen[:, bent].mean(axis=0)
+    lines = others if any(isinstance(term, Linear) for term in terms) else []
+    features = Features(labels, centres, scales, warps, lines, copied(list(axes)), bent)
+    if learns:
+        sample = seen[:: 1 + len(X) // _ROWS_FOR_KNOTS, features.numbers]
+        features.learnt = LearntInputs(sample, [d in others for d in features.numbers], labels)
+    return Metric(features, relevance, rest, _points(seen, labels, relevance))
 
 
-def _starting_metric(
-    table: Table, axes: Sequence[TimeAxis], linear: bool, rng: np.random.Generator
-) -> Metric:
-    """Warp the skewed inputs, and discount those that seem irrelevant, where that fits better."""
-    table, columns = _sample(table), table.kernel_columns
-    X, described = table.X[:, columns], [table.schema.columns[d] for d in columns]
-    labels = [len(column.labels) for column in described]
-    categories = list(np.flatnonzero(labels))
-    times, rest = time_columns(described, axes), _without_seasons(table, axes)
-
-    def points_of(warps: np.ndarray, relevance: np.ndarray) -> np.ndarray:
-        seen = np.where(labels, X, warped(X, warps))
-        parts = [embed(seen[:, [d]], [0], [0] if count else []) for d, count in enumerate(labels)]
-        return np.hstack(list(map(np.multiply, relevance, parts)))
+def _searched(
+    table: Table, X: np.ndarray, labels: list[int], warps: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Keep the warps, and discount the inputs that seem irrelevant, where that fits better."""
 
     def bound(warps: np.ndarray, relevance: np.ndarray) -> float:
-        points = points_of(warps, relevance)
+        points = _points(np.where(labels, X, warped(X, warps)), labels, relevance)
         rows = spread_rows(points, _POINTS_TO_COMPARE, rng)
-        return float(search(rest, points, rows).bounds.sum())
+        return float(search(table, points, rows).bounds.sum())
 
-    even = relevance = np.ones(len(columns))
-    warps = choose_warps(X, [d for d in range(len(columns)) if not (labels[d] or d in times)])
-    found = _relevant(rest, X, categories) if len(columns) > 2 else set()
-    if 0 < len(found) < len(columns):
-        weak = _IRRELEVANT / np.sqrt(len(columns) - len(found))
-        screened = np.where(np.isin(range(len(columns)), list(found)), 1.0, weak)
-        if bound(warps, screened) > bound(warps, even) + _EVIDENCE * len(found):
+    D, relevance, straight = len(labels), np.ones(len(labels)), no_warps(X)
+    found = _relevant(table, X, list(np.flatnonzero(labels))) if D > 2 else set()
+    if 0 < len(found) < D:
+        weak = _IRRELEVANT / np.sqrt(D - len(found))
+        screened = np.where(np.isin(range(D), list(found)), 1.0, weak)
+        if bound(warps, screened) > bound(warps, relevance) + _EVIDENCE * len(found):
             relevance = screened
-    straight = no_warps(X)
     is_warped = (warps != straight).any()
     if is_warped and bound(straight, relevance) > bound(warps, relevance) + _EVIDENCE:
         warps = straight
-
-    features = _features(table, axes, linear, warps, _straighter_when_warped(rest, X, warps))
-    return Metric(features, relevance, rest, points_of(warps, relevance))
+    return warps, relevance
 
 
-def _features(
-    table: Table, axes: Sequence[TimeAxis], linear: bool, warps: np.ndarray, bent: list[int]
-) -> Features:
-    columns = table.kernel_columns
-    X, described = table.X[:, columns], [table.schema.columns[d] for d in columns]
-    labels, times = [len(column.labels) for column in described], time_columns(described, axes)
-    centres, scales = winsorised(X).mean(axis=0), input_scales(X, list(np.flatnonzero(labels)))
-    centres[bent] = warped(X, warps)[:, bent].mean(axis=0)
-    lines = [d for d in range(len(columns)) if linear and d not in times]
-    return Features(labels, centres, scales, warps, lines, copied(list(axes)), bent)
+def _points(X: np.ndarray, labels: list[int], relevance: np.ndarray) -> np.ndarray:
+    parts = [embed(X[:, [d]], [0], [0] if count else []) for d, count in enumerate(labels)]
+    return np.hstack(list(map(np.multiply, relevance, parts)))
 
 
 def time_columns(columns: Sequence[InputColumn], axes: Sequence[TimeAxis]) -> set[int]:
@@ -155,13 +132,9 @@ def _without_seasons(table: Table, axes: Sequence[TimeAxis]) -> Table:
     """Y less its seasons and the slope of its trends, as far as least squares can tell."""
     if not axes:
         return table
-    residuals = table.residuals([], axes)
-    first = np.searchsorted(residuals.outputs, range(table.Y.shape[1]))
-    Y = np.where(residuals.seen, residuals.values, np.nan)[:, first]
-    return table._replace(Y=Y, y_is_real=True)
+    return table._replace(Y=table.residuals([], axes).by_output(), y_is_real=True)
 
 
 def _relevant(table: Table, X: np.ndarray, categories: Sequence[int]) -> set[int]:
-    targets = table.residuals([])
-    columns = [y for y in np.where(targets.seen, targets.values, np.nan).T if np.nansum(y**2) > 0]
+    columns = [y for y in table.residuals([]).with_gaps().T if np.nansum(y**2) > 0]
     return set().union(*(relevant_inputs(X, y, categories) for y in columns))

@@ -9,7 +9,7 @@ from scipy import stats
 
 from ..kernels.features import TimeAxis, is_weekend
 from ..likelihoods.arrays import as_tensor
-from .residuals import Basis, Residuals, observed_alike
+from .residuals import Basis, observed_alike
 
 # The chances of finding what is not there. A missed trend does the most harm.
 _SEASON_LEVEL, _TREND_LEVEL = 0.02, 0.05
@@ -18,26 +18,28 @@ _HARMONICS, _MOST_NEIGHBOURS, _MOST_DEGREE, _MOST_TRIED = 4, 4, 10, 32
 _MOST_HARMONICS, _ROWS_PER_HARMONIC = 12, 15
 
 
-def shows_season(t: np.ndarray, period: float, residuals: Residuals) -> bool:
+def shows_season(t: np.ndarray, period: float, values: np.ndarray) -> bool:
     """Whether the period's harmonics have more power than the frequencies between them.
 
     Those measure the noise, so a series that only wanders does not pass.
+
+    :param values: [N, T], with NaN where they are not observed.
     """
     chances = []
-    for times, Y in _samples(t, residuals):
+    for times, Y in _samples(t, values):
         if np.ptp(times) >= period:
             cycles = (times - times.min()) / period
             chances += [*_first_harmonics(cycles, Y), *_all_harmonics(cycles, Y)]
     return min(chances, default=1.0) * len(chances) < _SEASON_LEVEL
 
 
-def shows_trend(t: np.ndarray, periods: Sequence[float], residuals: Residuals) -> bool:
+def shows_trend(t: np.ndarray, periods: Sequence[float], values: np.ndarray) -> bool:
     """Whether a line or a cubic in time explains more than chance would, beside any seasons."""
     chances = []
-    for times, Y in _samples(t, residuals):
+    for times, Y in _samples(t, values):
         # A sharp season needs many harmonics, which a short record may not afford.
         for count, degree in itertools.product((2, _MOST_HARMONICS), (1, 3)):
-            seasons = [waves(times / each, _harmonics(times / each, count)) for each in periods]
+            seasons = [_waves(times / each, _harmonics(times / each, count)) for each in periods]
             flat, bent = (_Fit(Y, _polynomials(times, each), *seasons) for each in (0, degree))
             chances += list(_chance(flat - bent, (bent.squares, len(Y) - bent.rank)))
     return min(chances, default=1.0) * len(chances) < _TREND_LEVEL
@@ -48,10 +50,10 @@ def _first_harmonics(cycles: np.ndarray, Y: np.ndarray) -> np.ndarray:
     length = cycles.max()
     steps = np.arange(1, np.clip(length // 2, 1, _MOST_NEIGHBOURS) + 1) / length
     slow, each = _polynomials(cycles, min(int(length), _MOST_DEGREE)), []
-    harmonics = [waves(cycles, [k]) for k in range(1, _HARMONICS + 1)]
+    harmonics = [_waves(cycles, [k]) for k in range(1, _HARMONICS + 1)]
     nested = [_Fit(Y, slow, *harmonics[:k]) for k in range(_HARMONICS + 1)]
     for k in range(1, _HARMONICS + 1):
-        beside = _Fit(Y, slow, *harmonics, waves(cycles, [*(k - steps), *(k + steps)]))
+        beside = _Fit(Y, slow, *harmonics, _waves(cycles, [*(k - steps), *(k + steps)]))
         each.append(_chance(nested[k - 1] - nested[k], nested[-1] - beside))
     # Fisher's method. Before SciPy 1.13, its own takes only one column.
     return np.asarray(
@@ -69,7 +71,7 @@ def _all_harmonics(cycles: np.ndarray, Y: np.ndarray) -> np.ndarray:
         return np.empty(0)
     means = pd.DataFrame(Y).groupby(cycles).mean()
     cycles, Y, chances = means.index.to_numpy(), means.to_numpy(), []
-    parts = Y, _polynomials(cycles, min(int(cycles.max()), _MOST_DEGREE)), waves(cycles, harmonics)
+    parts = Y, _polynomials(cycles, min(int(cycles.max()), _MOST_DEGREE)), _waves(cycles, harmonics)
     for values, slow, season in (parts, [np.diff(part, axis=0) for part in parts]):
         # Differences are small, and `_Fit` drops columns by their size.
         slow, season = (a / np.maximum(np.abs(a).max(axis=0), 1e-6) for a in (slow, season))
@@ -95,15 +97,15 @@ def time_basis(axes: Sequence[tuple[np.ndarray, TimeAxis]]) -> Basis:
         for (t, axis), (centre, spread) in zip(local, spreads, strict=True):
             if axis.trend:
                 parts.append((t[rows, None] - centre) / spread)
-            parts += [waves(t[rows] / period, harmonics) for period in axis.periods]
+            parts += [_waves(t[rows] / period, harmonics) for period in axis.periods]
             if axis.has_weekends:
-                parts.append(is_weekend(t[rows, None]) * waves(t[rows], [0, *harmonics]))
+                parts.append(is_weekend(t[rows, None]) * _waves(t[rows], [0, *harmonics]))
         return np.hstack(parts)
 
     return basis
 
 
-def waves(cycles: np.ndarray, frequencies: Sequence[float]) -> np.ndarray:
+def _waves(cycles: np.ndarray, frequencies: Sequence[float]) -> np.ndarray:
     """A cosine and a sine for each frequency, [N, 2F]."""
     angles = 2 * np.pi * np.outer(cycles, frequencies)
     return np.hstack([np.cos(angles), np.sin(angles)])
@@ -137,8 +139,11 @@ def _polynomials(t: np.ndarray, degree: int) -> np.ndarray:
     return np.polynomial.chebyshev.chebvander(np.interp(t, (t.min(), t.max()), (-1, 1)), degree)
 
 
-def _samples(t: np.ndarray, residuals: Residuals) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _samples(t: np.ndarray, values: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The times and the values of each set of columns that are seen on the same rows."""
-    for columns in observed_alike(residuals.seen):
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(residuals.seen[:, columns[0]]))
-        yield t[rows[:_MOST_ROWS]], residuals.values[rows[:_MOST_ROWS]][:, columns]
+    seen = ~np.isnan(values)
+    for columns in observed_alike(seen):
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(seen[:, columns[0]]))[
+            :_MOST_ROWS
+        ]
+        yield t[rows], values[rows][:, columns]

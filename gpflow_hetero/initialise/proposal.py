@@ -39,8 +39,7 @@ def propose_likelihoods(columns: Mapping[str, pd.Series | Tally]) -> dict[str, l
 def summary_of(column: pd.Series, title: str) -> pd.Series | Tally:
     """All that a proposal needs of a column: a tally of its numbers, or else each label once."""
     if column.count() and content_of(column, title) == "number":
-        values = as_numbers(column)
-        return Tally.of(values[np.isfinite(values)])
+        return Tally.of(as_numbers(column))
     labels = column.dropna().drop_duplicates()
     return labels.sort_values(key=lambda each: each.astype(str), ignore_index=True)
 
@@ -55,8 +54,7 @@ def _propose(column: pd.Series | Tally, title: str) -> tuple[lk.OutputLikelihood
     if content == "bool":
         return lk.Bernoulli(), "true and false"
     if content == "number":
-        values = as_numbers(column)
-        return proposal_for(Tally.of(values[np.isfinite(values)]))
+        return proposal_for(Tally.of(as_numbers(column)))
     if content in ("text", "category"):
         return _for_labels(column, title)
     raise ValueError(
@@ -116,12 +114,11 @@ def proposal_for(y: Tally) -> tuple[lk.OutputLikelihood, str]:
 
 def stray_values(y: np.ndarray) -> np.ndarray:
     """The few that alone would rule out counts or a limit: a -1 for no answer, or 110%."""
-    seen = np.isfinite(y)
     negative = (y < 0) & (len(np.unique(y[y < 0])) == 1)
     kinds = lk.NegativeBinomial | lk.ZeroInflated | lk.Hurdle | lk.Bounded
     for stray, kind in (negative, kinds), (y > 100, lk.Bounded), (y > 1, lk.Bounded):
-        if 0 < stray.sum() <= _STRAY * seen.sum():
-            likelihood = proposal_for(Tally.of(y[seen & ~stray]))[0]
+        if 0 < stray.sum() <= _STRAY * np.isfinite(y).sum():
+            likelihood = proposal_for(Tally.of(y[~stray]))[0]
             if isinstance(likelihood, kind) and not likelihood.possible(y[stray]).any():
                 return np.asarray(stray)
     return np.zeros(len(y), bool)

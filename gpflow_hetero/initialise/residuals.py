@@ -1,9 +1,10 @@
 """A rough picture of the outputs, in which to look for local structure before any fit."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ..core.points import winsorised
 from ..likelihoods import OutputLikelihood
@@ -29,13 +30,13 @@ class Residuals(NamedTuple):
     outputs: np.ndarray
     effects: dict[int, tuple[np.ndarray, np.ndarray]]
 
-    def beside(self, values: np.ndarray, columns: Sequence[int]) -> "Residuals":
-        """These, and further `values` that were made from some of the columns."""
-        return self._replace(
-            values=np.hstack([self.values, values * self.seen[:, columns]]),
-            seen=np.hstack([self.seen, self.seen[:, columns]]),
-            outputs=np.append(self.outputs, self.outputs[columns]),
-        )
+    def with_gaps(self) -> np.ndarray:
+        """The values, with NaN where they are not seen."""
+        return np.where(self.seen, self.values, np.nan)
+
+    def by_output(self) -> np.ndarray:
+        """[N, P], the first of those columns for each output."""
+        return self.with_gaps()[:, np.unique(self.outputs, return_index=True)[1]]
 
     def effect(self, X: np.ndarray, inputs: Sequence[int], target: int) -> np.ndarray:
         """What some inputs added to one column, at any rows."""
@@ -49,7 +50,7 @@ def additive_residuals(
     outputs: Sequence[OutputLikelihood],
     inputs: Sequence[int],
     categories: Sequence[int],
-    further: Basis | None = None,
+    further: Basis | None,
 ) -> Residuals:
     """Take a piecewise linear effect of each of the `inputs` out of every output.
 
@@ -85,6 +86,17 @@ def additive_residuals(
     effects = {d: (at, part) for (d, at), part in zip(knots.items(), by_input, strict=False)}
     owners = np.repeat(np.arange(len(parts)), [each.shape[1] for each in parts])
     return Residuals(targets, seen, owners, effects)
+
+
+def centred(values: np.ndarray, *labels: Any, by: str = "mean") -> np.ndarray:
+    """Values [N, ...] less the mean or median of each label's rows, for each kind in turn.
+
+    :param labels: each is [N], or [N, K] if several columns make up a label.
+    """
+    for own in labels:
+        groups = pd.DataFrame(values).groupby(list(np.c_[own].T))
+        values = values - groups.transform(by).to_numpy().reshape(values.shape)
+    return values
 
 
 def observed_alike(seen: np.ndarray) -> list[list[int]]:

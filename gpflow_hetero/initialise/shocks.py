@@ -16,7 +16,7 @@ from .record import Record, robust_spread, running_median
 
 _DEVIATIONS, _GAP = 5.0, 1.5
 # In distinct times. A shorter stretch is left to the likelihood, as wild values.
-SHORTEST, _USUAL_WINDOW = 3, 15
+_SHORTEST, _USUAL_WINDOW = 3, 15
 _LONGEST_BURST = 0.25  # Of the record.
 
 
@@ -27,13 +27,13 @@ def find_shocks(record: Record, periods: Sequence[float]) -> list[Shock]:
     T, per_day = len(y), round(DAY / record.step) if DAY in periods else 0
     # Over more than a year, a changing slope would hide a step.
     per_year = round(YEAR / record.step) if YEAR in periods else T
-    k = max(min(T // 12, max(_USUAL_WINDOW, per_day), per_year), SHORTEST)
+    k = max(min(T // 12, max(_USUAL_WINDOW, per_day), per_year), _SHORTEST)
     y = y - np.arange(T) * np.median(y[k:] - y[:-k]) / k
     # Mirrored, so that a late step is either all in the level, or all a far run.
     level = running_median(np.pad(y, k, "symmetric"), 2 * k + 1)[k:-k]
     edges, found = np.append(times, np.inf), []
     for start, end, size in _far_runs(y - level, robust_spread(np.diff(y)) / np.sqrt(2)):
-        if end - start >= SHORTEST:
+        if end - start >= _SHORTEST:
             burst, step = Shock(edges[start], edges[end], size), Shock(-np.inf, edges[start], -size)
             found.append(step if end == T else burst)
         elif end >= T - 1:
@@ -58,7 +58,7 @@ def _far_runs(errors: np.ndarray, noise: float) -> list[tuple[int, int, float]]:
 
 def _steps(y: np.ndarray, k: int) -> list[tuple[int, float]]:
     """Where the mean of the next k values stands apart from that of the last k, and by how much."""
-    sums, at = np.append(0, y.cumsum()), np.arange(SHORTEST, len(y) - SHORTEST + 1)
+    sums, at = np.append(0, y.cumsum()), np.arange(_SHORTEST, len(y) - _SHORTEST + 1)
     before, after = np.minimum(at, k), np.minimum(len(y) - at, k)
     rises = (sums[at + after] - sums[at]) / after - (sums[at] - sums[at - before]) / before
     scores = rises / np.sqrt(1 / before + 1 / after)
@@ -96,6 +96,5 @@ def _recurs(a: Shock, b: Shock, slack: float) -> bool:
     if not np.isfinite(apart := abs(a.end - b.end)):
         return False
     is_alike = 0.5 < a.size / b.size < 2 and a.is_step == b.is_step
-    return bool(
-        is_alike and apart > YEAR / 2 and abs(apart - YEAR * round(apart / YEAR)) < min(slack, 20)
-    )
+    off_season = abs(apart - YEAR * round(apart / YEAR))
+    return bool(is_alike and apart > YEAR / 2 and off_season < min(slack, 20))

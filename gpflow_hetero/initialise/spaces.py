@@ -8,11 +8,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from ..core.points import distinct_rows, spread_rows
+from ..core.points import distinct_rows, first_and_repeats, spread_rows
 from .residuals import Residuals
 from .screening import GLOBAL_POINTS, LEAST_GAIN, Screen, Space
 
@@ -65,8 +64,8 @@ class NeighbourTest:
         self._residuals, self._target = residuals, target
         seen = residuals.seen[:, target]
         # Repeats of a row of X share all that the inputs do, and would pass for fine detail.
-        rows = pd.DataFrame(X[seen]).groupby(list(range(X.shape[1])), sort=False).ngroup()
-        self._X = distinct_rows(X[seen])
+        first, rows = first_and_repeats(X[seen])
+        self._X = X[seen][first]
         self._y = np.bincount(rows, residuals.values[seen, target]) / np.bincount(rows)
         self._probes = np.random.default_rng(0).permutation(len(self._y))[:_PROBES]
 

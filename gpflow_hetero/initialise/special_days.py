@@ -20,7 +20,6 @@ from ..kernels.dates import (
 from ..kernels.features import WEEK, YEAR
 from .periodicity import shows_season
 from .record import Record, robust_spread, running_median
-from .residuals import Residuals
 
 _MONTH_LENGTHS = 31, 30, 31, 30, 31, 31, 30, 31, 30, 31, 31, 28  # From March.
 _WEEKDAYS = (0, 6), (0, 4), (5, 6)
@@ -44,11 +43,9 @@ def find_special_days(record: Record, calendar: Calendar) -> list[SpecialDay]:
     before, search = errors.copy(), _Search(days, errors, calendar, costs)
     found, ramps = search.run(), _over_the_month(days, errors) if step <= WEEK else []
     found = [*map(search.sized, holidays), *found, *(search.run() if ramps else ())]
-    return (
-        _at_weekends(found, Record(days, before), _weekend_dip(record), calendar)
-        if step < WEEK
-        else found
-    ) + ramps
+    if step < WEEK:
+        found = _at_weekends(found, Record(days, before), _weekend_dip(record), calendar)
+    return found + ramps
 
 
 def _at_weekends(
@@ -121,17 +118,16 @@ class _Search:
     def sized(self, day: SpecialDay) -> SpecialDay:
         """With the size of the noise and of what is left on its days."""
         own = self._errors[self._rows[self._owners == self._days.index(day)]]
-        return day._replace(
-            size=np.hypot(_noise(self._errors), np.median(own) if len(own) else 0.0)
-        )
+        left = np.median(own) if len(own) else 0.0
+        return day._replace(size=np.hypot(_noise(self._errors), left))
 
 
 def _over_the_month(days: np.ndarray, errors: np.ndarray) -> list[SpecialDay]:
     """The steps of a walk through the month, if the errors show one. It is taken out of them."""
     months = np.interp(days, MONTH_STARTS, np.arange(len(MONTH_STARTS)))
     values = np.clip(errors, *np.quantile(errors, [0.01, 0.99]))[:, None]
-    residuals = Residuals(values / (values.std() or 1.0), np.isfinite(values), np.zeros(1), {})
-    if np.ptp(months) < _FEWEST_MONTHS or not shows_season(months, 1.0, residuals):
+    values /= values.std() or 1.0
+    if np.ptp(months) < _FEWEST_MONTHS or not shows_season(months, 1.0, values):
         return []
     shape = pd.Series(errors).groupby(days - MONTH_STARTS[months.astype(int)]).transform("median")
     errors -= shape.to_numpy()

@@ -75,6 +75,15 @@ class Table(NamedTuple):
         return kernel_columns(self.schema, self.likelihood)
 
     @property
+    def kernel_names(self) -> list[str]:
+        return [self.schema.names[d] for d in self.kernel_columns]
+
+    @property
+    def numeric_columns(self) -> list[int]:
+        """Those of the kernel's that hold numbers or dates."""
+        return [d for d in self.kernel_columns if d not in self.schema.category_positions]
+
+    @property
     def log_links(self) -> list[bool]:
         """For each output, whether a straight line in its function would be an exponential."""
         return [output.link == "log" for output in self.likelihood.outputs.values()]
@@ -82,6 +91,10 @@ class Table(NamedTuple):
     def take(self, rows: np.ndarray) -> "Table":
         gaps = None if self.gaps is None else self.gaps[rows]
         return self._replace(X=self.X[rows], Y=self.Y[rows], gaps=gaps)
+
+    def observing(self, d: int) -> "Table":
+        """The rows in which an input was not filled in."""
+        return self if self.gaps is None else self.take(~self.gaps[:, d])
 
     def with_gaps(self) -> np.ndarray:
         """X before it was filled."""
@@ -195,11 +208,8 @@ def _read_outputs(Y: Any, outputs: Outputs | None) -> tuple[dict[str, Any], Colu
             f"Y has {len(columns)} columns, but there are {len(given)} likelihoods. Give one for "
             "each column, or a dictionary that names the columns to use."
         )
-    return (
-        dict(zip(columns, likelihoods, strict=True)),
-        columns,
-        {name: read[name] for name in flags},
-    )
+    chosen = dict(zip(columns, likelihoods, strict=True))
+    return chosen, columns, {name: read[name] for name in flags}
 
 
 def pseudo_table(
@@ -213,7 +223,7 @@ def pseudo_table(
     for own, output, indices in zip(
         rows.outputs, likelihood.outputs.values(), likelihood.function_indices, strict=True
     ):
-        k = 0 if output.kind == "categorical" else output.starts_with_location - 1
+        k = 0 if output.kind == "categorical" or output.starts_with_location else -1
         precision = own.precision + np.diag(1 / np.square(scales[list(indices)]))
         peak = own.centre + np.linalg.solve(precision, own.slope[..., None])[..., 0]
         columns.append(np.where(own.mass > 0, peak[:, k], np.nan))

@@ -8,7 +8,7 @@ import numpy as np
 from ..likelihoods.varying import beyond_the_fence
 
 # Whole numbers that all exceed this are taken for rounded measurements, such as prices or years.
-SMALL = 20
+_SMALL = 20
 
 
 class Moments(NamedTuple):
@@ -43,7 +43,7 @@ class Moments(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """:ivar small: of the values above zero and up to `SMALL`.
+    """:ivar small: of the values above zero and up to `_SMALL`.
     :ivar shares: of those between 0 and 1, and `percentages` between 0 and 100.
     """
 
@@ -77,7 +77,8 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, y: np.ndarray) -> "Tally":
-        kinds = y < 0, y == 0, y == 1, (y > 0) & (y <= SMALL), y != np.round(y)
+        y = y[np.isfinite(y)]
+        kinds = y < 0, y == 0, y == 1, (y > 0) & (y <= _SMALL), y != np.round(y)
         limits = y == 100, (y > 0) & (y < 1), (y > 0) & (y < 100)
         amounts, repeats = np.unique(y[y > 0], return_counts=True)
         repeats = repeats[:-1] if y.max(initial=0) in (1, 100) else repeats

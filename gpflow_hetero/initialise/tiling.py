@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import KDTree
 
 # A cell's weight ends at this many radii from its centre. Saved models depend on it.
@@ -95,10 +96,9 @@ def _overlaps(splits: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np
 
 def _padded(leaves: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     """A row of the values of each leaf, padded with -1."""
-    order = np.argsort(leaves, kind="stable")
-    places = np.arange(len(leaves)) - np.searchsorted(leaves[order], leaves[order])
+    places = pd.Series(leaves).groupby(leaves).cumcount().to_numpy()
     table = np.full((count, places.max() + 1), -1)
-    table[leaves[order], places] = values[order]
+    table[leaves, places] = values
     return table
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.points import input_scales, winsorised
-from ..initialise.residuals import Residuals
+from ..initialise.residuals import Residuals, centred
 from ..initialise.tiling import place_points
 from ..memory import has_room, require_room
 from ..tables import InputSchema
@@ -127,15 +127,14 @@ def _curve_inputs(
     X: np.ndarray, groups: np.ndarray, residuals: Residuals, inputs: Sequence[int]
 ) -> tuple[int, ...]:
     """The inputs whose effect clearly differs between the groups, the clearest first."""
-    scores, sizes = {}, np.bincount(groups)[groups]
+    scores = {}
     for d in inputs:
         ranks = pd.Series(X[:, d]).rank(pct=True).to_numpy()
-        waves = [np.cos(np.pi * k * ranks) for k in (1, 2, 3)]
-        waves = [wave - np.bincount(groups, wave)[groups] / sizes for wave in waves]
-        shared = np.linalg.lstsq(np.transpose(waves), residuals.values, rcond=None)[0]
-        own = (residuals.values - np.transpose(waves) @ shared) * residuals.seen
+        waves = centred(np.cos(np.pi * np.outer(ranks, (1, 2, 3))), groups)
+        shared = np.linalg.lstsq(waves, residuals.values, rcond=None)[0]
+        own = (residuals.values - waves @ shared) * residuals.seen
         # Over the pairs of rows in a group, the sum of these products has a mean of zero by chance.
-        terms = [wave * y for wave in waves for y in own.T]
+        terms = [wave * y for wave in waves.T for y in own.T]
         sums, squares, fourths = ([np.bincount(groups, t**n) for t in terms] for n in (1, 2, 4))
         errors = np.sqrt(2 * np.sum(np.square(squares) - fourths, axis=1).clip(0))
         scores[d] = np.max(np.sum(np.square(sums) - squares, axis=1) / (errors + 1e-9))

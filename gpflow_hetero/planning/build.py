@@ -197,7 +197,10 @@ def _rows_over_time(plan: Plan, metric: Metric, rng: np.random.Generator) -> np.
 
 
 def pivots(kernel: Kernel, X: np.ndarray, count: int) -> np.ndarray:
-    """Rows in turn, each the one that those before explain least: a pivoted Cholesky factor."""
+    """Rows in turn, each the one that those before explain least.
+
+    They are the pivots of a Cholesky factor. LAPACK's could not stop after `count` of them.
+    """
     K = kernel(X.astype(gpflow.default_float())).numpy().astype(float)
     factor, left, chosen = np.zeros((count, len(K))), K.diagonal().copy(), []
     for k in range(count):

@@ -100,7 +100,6 @@ def choose(table: Table, options: Options) -> Plan:
     num_latents, rng = count_latents(table, options), np.random.default_rng(options.seed)
     if options.varying_noise and not options.is_sample:
         table = vary_noise(table, axes)
-    linear = any(isinstance(term, Linear) for term in terms)
     levels = choose_levels(table, options, num_latents, axes)
     exact = bool(terms) and options.allows_cells and not need_inducing_points(levels)
     if exact:
@@ -111,22 +110,24 @@ def choose(table: Table, options: Options) -> Plan:
             num_latents = table.likelihood.latent_dim + 1
         # An input whose phase alone matters gives a rough term nothing to compare.
         has_places = len(table.kernel_columns) > sum(axis.cyclic for axis in axes)
-        terms = [*terms, *([Additive()] if linear else []), *([Rough()] if has_places else [])]
-        names = [table.schema.names[d] for d in table.kernel_columns]
+        has_lines = any(isinstance(term, Linear) for term in terms)
+        terms = [*terms, *([Additive()] if has_lines else []), *([Rough()] if has_places else [])]
+        names = table.kernel_names
         terms += [Drift(names[a.column], p) for a in axes if not a.cyclic for p in a.periods]
     chosen = Plan(
         table,
         num_latents,
-        options.num_inducing or (points_beside_cells(terms) if exact else USUAL_POINTS),
-        tuple(terms),
-        tuple(axes),
-        kernels,
-        tuple(levels),
-        options.independent,
-        exact,
-        options.is_sample,
-        default_metric(table, axes, terms, exact, rng) if terms else None,
-        rng,
+        num_inducing=options.num_inducing
+        or (points_beside_cells(terms) if exact else USUAL_POINTS),
+        terms=tuple(terms),
+        axes=tuple(axes),
+        kernels=kernels,
+        levels=tuple(levels),
+        independent=options.independent,
+        exact=exact,
+        stream=options.is_sample,
+        metric=default_metric(table, axes, terms, exact, rng) if terms else None,
+        rng=rng,
     )
     if exact:
         return chosen

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import tensorflow as tf
 
 from ..initialise.record import records
-from ..initialise.residuals import Residuals
+from ..initialise.residuals import centred
 from ..initialise.shocks import find_shocks
 from ..initialise.special_days import find_special_days
 from ..initialise.table import Table
@@ -33,18 +32,13 @@ class Timeline(NamedTuple):
     @classmethod
     def of(cls, table: Table, axis: TimeAxis) -> "Timeline":
         d = table.kernel_columns[axis.column]
-        if table.gaps is not None:
-            table = table.take(~table.gaps[:, d])
-        kinds = [column.kind for column in table.schema.columns]
+        table, kinds = table.observing(d), [column.kind for column in table.schema.columns]
         others = [c for c in table.kernel_columns if c != d and kinds[c] != "datetime"]
-        residuals, t = table.residuals(others), table.X[:, d]
-        first = np.searchsorted(residuals.outputs, range(table.Y.shape[1]))
-        values = pd.DataFrame(np.where(residuals.seen, residuals.values, np.nan)[:, first])
-        for group in table.schema.group_positions:
-            values -= values.groupby(table.X[:, group]).transform("mean")
+        t, groups = table.X[:, d], (table.X[:, c] for c in table.schema.group_positions)
+        values = centred(table.residuals(others).by_output(), *groups)
         local = axis.local(tf.constant(t, axis.clock.dtype)).numpy().astype(float)
         periods = {*axis.periods, *((DAY, WEEK, YEAR) if axis.dated else ())}
-        return cls(table.schema.names[d], t, local, values.to_numpy(), sorted(periods))
+        return cls(table.schema.names[d], t, local, values, sorted(periods))
 
     def special_days(self, calendar: Calendar) -> SpecialDays:
         found: dict[tuple[int, ...], SpecialDay] = {}
@@ -93,24 +87,21 @@ def find_events(
     return [*terms, Shocks(timeline.name, largest_shocks(shocks))], shocks
 
 
-def without_shocks(residuals: Residuals, t: np.ndarray, shocks: Sequence[Shock]) -> Residuals:
-    """Without the rows of bursts, and less the mean of each stretch between steps."""
+def without_shocks(values: np.ndarray, t: np.ndarray, shocks: Sequence[Shock]) -> np.ndarray:
+    """With gaps during bursts, and less the mean of each stretch between steps."""
     if not shocks:
-        return residuals
-    seen = residuals.seen.copy()
+        return values
+    values = values.copy()
     for start, end, _ in (shock for shock in shocks if not shock.is_step):
-        seen[(start <= t) & (t < end)] = False
-    values = pd.DataFrame(np.where(seen, residuals.values, np.nan))
-    stretches = sum((t < shock.end for shock in shocks if shock.is_step), 0 * t)
-    values -= values.groupby(stretches).transform("mean")
-    return residuals._replace(values=values.fillna(0.0).to_numpy(), seen=seen)
+        values[(start <= t) & (t < end)] = np.nan
+    return centred(values, sum((t < shock.end for shock in shocks if shock.is_step), 0 * t))
 
 
 def with_events_found(terms: Iterable[Term], axes: Sequence[TimeAxis], table: Table) -> list[Term]:
     """Terms that come from other models, with the shocks and special days of these rows."""
     terms = list(terms)
     for axis in axes:
-        name = table.schema.names[table.kernel_columns[axis.column]]
+        name = table.kernel_names[axis.column]
         own = [term for term in terms if isinstance(term, EventTerm) and term.columns == (name,)]
         if own:
             calendars = [term.almanac.calendar for term in own if isinstance(term, SpecialDays)]

@@ -13,14 +13,12 @@ from ..core.view import SparseGP
 from ..initialise.periodicity import shows_trend
 from ..initialise.table import Table
 from ..kernels import CategoryMatern32, Linear, Smooth, TableKernel, Term, TimeAxis
-from ..kernels.features import DAY, WEEK, YEAR
 from ..kernels.table import table_kernels, time_terms
-from ..kernels.term import EventTerm
 from ..structure import averaged, copied, structure
 from ..tables import InputSchema
 from .options import Options
 from .plan import Plan
-from .time import FEWEST_CYCLES, can_show
+from .time import FEWEST_CYCLES, possible_seasons
 
 # A fitted model's inputs, and its kernel over all latents.
 Source = tuple[InputSchema, gk.Kernel]
@@ -32,22 +30,20 @@ _STATIONARY = {gk.SquaredExponential, gk.Matern12, gk.Matern32, gk.Matern52}
 
 
 def plan_of(gp: SparseGP) -> Plan:
-    """The plan that a model has now, with no rows."""
+    """Enough of the plan that a model has now to describe it."""
     (M, Q), kernel = gp.model.q_mu.shape, gp.model.kernel
     nothing = np.zeros((2, gp.likelihood.latent_dim))
     table = Table(*gp.no_rows(), 0, gp.schema, gp.likelihood, tuple(nothing))
-    plan = Plan(table, Q, M, kernels=latent_kernels(kernel, Q), levels=gp.levels)
-    if not _are_all_default(kernel):
-        return plan
-    options = with_terms_of([(gp.schema, kernel)], table)
-    plan = dataclasses.replace(plan, kernels=None, terms=options.terms or (), axes=options.axes)
-    own = [
-        term.renamed(plan.kernel_inputs.__getitem__)
-        for term in table_kernels(kernel)[0].terms
-        if term.inherited() is None or isinstance(term, EventTerm)
+    kernels = latent_kernels(kernel, Q)
+    if not all(isinstance(each, TableKernel) for each in kernels):
+        return Plan(table, Q, M, kernels=kernels, levels=gp.levels)
+    terms = [
+        term.renamed(_names_read(each, gp.schema).__getitem__)
+        for each in table_kernels(kernel)
+        for term in each.terms
     ]
-    others = [term for term in plan.terms if not isinstance(term, EventTerm)]
-    return dataclasses.replace(plan, terms=(*others, *own), exact=gp.cells is not None)
+    terms = [term for term in terms if {*term.columns} <= {*table.kernel_names}]
+    return Plan(table, Q, M, terms, levels=gp.levels, exact=gp.cells is not None)
 
 
 def like_model(gp: SparseGP, table: Table, keep_kernels: bool) -> Options:
@@ -97,13 +93,12 @@ def with_terms_of(sources: Sequence[Source], table: Table, linear: bool = False)
     found = defaultdict(list)
     for schema, outer in sources:
         for kernel in table_kernels(outer):
-            names = np.array((schema if schema.named else table.schema).names)[kernel.active_dims]
-            rename = names.tolist().__getitem__
+            names = _names_read(kernel, schema if schema.named else table.schema)
             inherited = (term.inherited() for term in kernel.terms)
-            by_kernel.append([term.renamed(rename) for term in inherited if term is not None])
+            by_kernel.append([t.renamed(names.__getitem__) for t in inherited if t is not None])
             for axis in kernel.features.axes:
                 found[names[axis.column]].append(axis)
-    own = [table.schema.names[d] for d in table.kernel_columns]
+    own = table.kernel_names
     axes = [_joined(column, found[name]) for column, name in enumerate(own) if name in found]
     terms = [term for term in _merged(by_kernel) if {*term.columns} <= {*own}]
     return dataclasses.replace(STAND_IN, terms=terms, axes=axes)
@@ -116,16 +111,15 @@ def with_whole_record(options: Options, table: Table, spans: Sequence[np.ndarray
 
     :param spans: the range [D] of each module's inputs.
     """
-    columns, axes = table.kernel_columns, list(options.axes)
-    residuals = table.residuals([])
-    for column, d in enumerate(columns):
+    axes, values = list(options.axes), table.residuals([]).with_gaps()
+    for column, d in enumerate(table.kernel_columns):
         t, longest = table.X[:, d], max(span[d] for span in spans)
         if table.schema.columns[d].kind != "datetime":
             continue
         own = [axis for axis in axes if axis.column == column]
-        possible = [p for p in (DAY, WEEK, YEAR) if can_show(t, p)]
+        possible = possible_seasons(t)
         new = [p for p in possible if longest < FEWEST_CYCLES * p]
-        rises = np.ptp(t) >= FEWEST_CYCLES * longest and shows_trend(t, possible, residuals)
+        rises = np.ptp(t) >= FEWEST_CYCLES * longest and shows_trend(t, possible, values)
         if new or rises:
             clock = own[0].clock.numpy() if own else None
             added = TimeAxis(
@@ -133,12 +127,12 @@ def with_whole_record(options: Options, table: Table, spans: Sequence[np.ndarray
             )
             axes = [axis for axis in axes if axis not in own] + [_joined(column, [*own, added])]
     axes.sort(key=lambda axis: axis.column)
-    of_time = [t.renamed(lambda d: table.schema.names[columns[d]]) for t in time_terms(axes)]
+    of_time = [t.renamed(table.kernel_names.__getitem__) for t in time_terms(axes)]
     return dataclasses.replace(options, terms=_merged([options.terms or (), of_time]), axes=axes)
 
 
-def _are_all_default(kernel: gk.Kernel) -> bool:
-    return all(isinstance(each, TableKernel) for each in latent_kernels(kernel, 1))
+def _names_read(kernel: TableKernel, schema: InputSchema) -> list[str]:
+    return list(map(str, np.array(schema.names)[kernel.active_dims]))
 
 
 def _merged(by_kernel: Iterable[Sequence[Term]]) -> list[Term]:

@@ -43,8 +43,7 @@ def choose_levels(
     always has them.
     """
     X, schema, seed, rng = table.X, table.schema, options.seed, np.random.default_rng(options.seed)
-    numeric = [d for d in table.kernel_columns if d not in schema.category_positions]
-    named = _read_detail(options.detail, table)
+    numeric, named = table.numeric_columns, _read_detail(options.detail, table)
     panel = find_panel(table) if options.finds_panels else None
     if not (table.groups or panel or named or named is None):
         return []
@@ -52,9 +51,9 @@ def choose_levels(
     residuals = table.residuals(inputs, axes)
 
     def loadings(spreads: np.ndarray) -> np.ndarray:
-        return _loadings(
-            table, residuals, spreads, num_latents, None if options.independent else rng
-        )
+        shares = _shares(table, residuals, spreads)
+        mixer = None if options.independent else rng
+        return starting_loadings(table.likelihood, shares * table.start[1], num_latents, mixer)
 
     groups = {key: over for key, over in table.groups.items() if not panel or key != panel.key}
     kinds, residuals = survey_groups(X, schema, groups, residuals, numeric)
@@ -116,8 +115,7 @@ def _read_detail(detail: Any, table: Table) -> list[tuple[int, ...]] | None:
     given = listed_names(detail)
     sets = given if all(map(is_list_like, given)) else [given]
     named = [table.schema.positions(names, "detail") for names in sets if len(names)]
-    numeric = {*table.kernel_columns} - {*table.schema.category_positions}
-    for d in (d for columns in named for d in columns if d not in numeric):
+    for d in (d for columns in named for d in columns if d not in table.numeric_columns):
         raise ValueError(
             f"detail names {table.schema.names[d]!r}, which holds labels, exposures or trials. "
             "Detail runs over numbers or dates. To give each label its own level, use groups=."
@@ -125,20 +123,13 @@ def _read_detail(detail: Any, table: Table) -> list[tuple[int, ...]] | None:
     return named
 
 
-def _loadings(
-    table: Table,
-    residuals: Residuals,
-    spreads: np.ndarray,
-    num_latents: int,
-    rng: np.random.Generator | None,
-) -> np.ndarray:
-    """W, given the share of each residual's spread that a level explains."""
+def _shares(table: Table, residuals: Residuals, spreads: np.ndarray) -> np.ndarray:
+    """The share of each function's spread that a level explains, given that of each residual's."""
     likelihood, outputs = table.likelihood, table.likelihood.outputs.values()
     shares = np.full(likelihood.latent_dim, _LEAST_SPREAD)
     for p, (output, indices) in enumerate(zip(outputs, likelihood.function_indices, strict=True)):
         # A function that only sets the noise starts with little.
-        own = (
-            indices if output.kind == "categorical" else [indices[output.starts_with_location - 1]]
-        )
-        shares[list(own)] = max(spreads[residuals.outputs == p].mean(), _LEAST_SPREAD)
-    return starting_loadings(likelihood, shares * table.start[1], num_latents, rng)
+        location = indices[0 if output.starts_with_location else -1]
+        own = list(indices) if output.kind == "categorical" else [location]
+        shares[own] = max(spreads[residuals.outputs == p].mean(), _LEAST_SPREAD)
+    return shares

@@ -76,7 +76,6 @@ def is_auto(setting: Any) -> bool:
 def _are_kernels(kernels: Any) -> bool:
     if isinstance(kernels, type):
         # This package's own kernels need more than lengthscales.
-        return issubclass(kernels, IsotropicStationary) and not issubclass(
-            kernels, CategoryMatern32
-        )
+        is_ours = issubclass(kernels, CategoryMatern32)
+        return issubclass(kernels, IsotropicStationary) and not is_ours
     return isinstance(kernels, Sequence) and all(isinstance(each, Kernel) for each in kernels)

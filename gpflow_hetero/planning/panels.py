@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..initialise.residuals import centred
 from ..initialise.table import Table
 from ..kernels import TimeAxis
-from ..kernels.features import DAY, WEEK, YEAR
 from ..kernels.shocks import Shock, table_of
 from ..levels.nesting import labels_of
 from ..levels.series import Series
@@ -18,7 +18,7 @@ from ..likelihoods import Gaussian, LogNormal, NegativeBinomial
 from ..tables.clocks import clock_of
 from .events import Timeline, largest_shocks
 from .options import Options, is_auto
-from .time import can_show
+from .time import possible_seasons
 
 logger = logging.getLogger(__name__)
 
@@ -70,9 +70,8 @@ def with_log_links(table: Table, panel: Panel, names: Iterable[str]) -> Table:
     outputs, series = table.likelihood.outputs, labels_of(table.X, table.schema, panel.key)[1]
 
     def log_spread(y: pd.Series) -> float:
-        for key in (series, table.X[:, panel.time]):
-            y = y - y.groupby(key).transform("mean")
-        return float(np.log(y.std() + 1e-300))
+        rest = centred(y.to_numpy(), series, table.X[:, panel.time])
+        return float(np.log(pd.Series(rest).std() + 1e-300))
 
     for name, y in zip(list(outputs), map(pd.Series, table.Y.T), strict=True):
         are_amounts, are_counts = y.min() > 0, y.min() == 0 and not (y.dropna() % 1).any()
@@ -81,11 +80,8 @@ def with_log_links(table: Table, panel: Panel, names: Iterable[str]) -> Table:
             if log_spread(y) - log_spread(logs) - logs.mean() > _NATS_FOR_A_LOG:
                 outputs[name] = LogNormal() if are_amounts else NegativeBinomial()
                 outputs[name].adapt(table.X, y.to_numpy())
-                logger.info(
-                    "Output %r gets %s, as its series differ in size.",
-                    name,
-                    outputs[name].family_name,
-                )
+                family = outputs[name].family_name
+                logger.info("Output %r gets %s, as its series differ in size.", name, family)
     return table._replace(start=table.likelihood.function_start(table.X, table.Y))
 
 
@@ -100,7 +96,7 @@ def series_of(
     shared = [axis for axis in axes if table.kernel_columns[axis.column] == d]
     periods = {period for axis in shared for period in axis.periods}
     if is_auto(options.seasons):
-        periods.update(period for period in (DAY, WEEK, YEAR) if can_show(X[:, d], period))
+        periods.update(possible_seasons(X[:, d]))
     dates = table.dates.get(schema.names[d])
     clock = shared[0].clock.numpy() if shared else None if dates is None else clock_of(dates)
     trend = is_auto(options.trend) or any(axis.trend for axis in shared)
@@ -126,17 +122,10 @@ def series_of(
 
 def _own_shocks(table: Table, d: int, groups: np.ndarray) -> dict[int, list[Shock]]:
     """Those of each series' departures from the median of them all, the largest first."""
-    timeline = Timeline.of(
-        table._replace(gaps=None), TimeAxis(table.kernel_columns.index(d), False, (), dated=True)
-    )
-    values = pd.DataFrame(timeline.values)
-    for key in (groups, timeline.t):
-        values -= values.groupby(key).transform("median")
-    return {
-        g: largest_shocks(
-            itertools.chain(
-                *timeline._replace(t=timeline.t[own.index], values=own.to_numpy()).shocks()
-            )
-        )
-        for g, own in values.groupby(groups)
-    }
+    axis = TimeAxis(table.kernel_columns.index(d), False, (), dated=True)
+    timeline = Timeline.of(table._replace(gaps=None), axis)
+    values, found = centred(timeline.values, groups, timeline.t, by="median"), {}
+    for g, rows in pd.Series(groups).groupby(groups).indices.items():
+        own = timeline._replace(t=timeline.t[rows], values=values[rows])
+        found[g] = largest_shocks(itertools.chain(*own.shocks()))
+    return found

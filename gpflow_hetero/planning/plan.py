@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from gpflow.kernels import Kernel
@@ -103,8 +102,7 @@ class Plan:
     @property
     def kernel_inputs(self) -> list[str]:
         """The inputs that the default kernel sees: all but groups, exposures and trials."""
-        schema = self.table.schema
-        return [schema.names[d] for d in self.table.kernel_columns]
+        return self.table.kernel_names
 
     @property
     def has_alike_classes(self) -> bool:
@@ -112,12 +110,8 @@ class Plan:
 
         :meta private:
         """
-        likelihood = self.table.likelihood
-        return (
-            self.exact
-            and is_classes(likelihood)
-            and self.num_latent_gps == likelihood.latent_dim + 1
-        )
+        likelihood, Q = self.table.likelihood, self.num_latent_gps
+        return self.exact and is_classes(likelihood) and likelihood.latent_dim + 1 == Q
 
     def copy(self) -> "Plan":
         """A plan that shares no Parameter with this one."""
@@ -142,9 +136,7 @@ class Plan:
         if self.kernels is None:
             yield f"Its kernel has {listed(term.title(schema) for term in self.terms)}."
         else:
-            kinds: Any = (
-                [self.kernels] if isinstance(self.kernels, type) else map(type, self.kernels)
-            )
+            kinds = [self.kernels] if isinstance(self.kernels, type) else map(type, self.kernels)
             yield f"Its kernel is {listed(kind.__name__ for kind in kinds)}."
         if titles := [title for level in self.levels for title in level.titles(schema.names)]:
             yield f"Its local latents are for {'; '.join(dict.fromkeys(titles))}."

@@ -32,7 +32,8 @@ def count_points(plan: Plan, is_pilot: bool) -> int:
     """The default number. It may draw from the plan's generator."""
     if plan.stream:
         return points_beside_levels(plan, USUAL_POINTS, USUAL_PSEUDO_ROWS)
-    table, points = (plan.metric or plain_metric(plan.table))[-2:]
+    metric = plan.metric or plain_metric(plan.table)
+    table, points = metric.rest, metric.points
     if is_short(table, plan.axes, plan.num_latent_gps):
         return len(points) + 1
     count = points_beside_levels(plan, _by_rows(table, points, plan.rng), len(plan.table.X))
@@ -103,9 +104,8 @@ def _points_for_terms(plan: Plan) -> int:
 
 def _by_rows(table: Table, points: np.ndarray, rng: np.random.Generator) -> int:
     """About 2√N points, within limits. Small tables get the most only if they have the detail."""
-    modest = max(
-        _POINTS_STEP * math.ceil(2 * math.sqrt(len(points)) / _POINTS_STEP), _FEWEST_POINTS
-    )
+    steps = math.ceil(2 * math.sqrt(len(points)) / _POINTS_STEP)
+    modest = max(steps * _POINTS_STEP, _FEWEST_POINTS)
     if modest > 0.7 * USUAL_POINTS or len(np.unique(points, axis=0)) < 1.5 * modest:
         return USUAL_POINTS
     return USUAL_POINTS if _are_worth_it(table, points, modest, USUAL_POINTS, rng) else modest

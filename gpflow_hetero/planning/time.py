@@ -1,17 +1,17 @@
 """The trends and seasons of the default kernel: those that the caller names, or the data shows."""
 
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from ..initialise.periodicity import shows_season, shows_trend
-from ..initialise.residuals import Residuals
+from ..initialise.residuals import centred
 from ..initialise.table import Table
 from ..kernels import Term, WorkingDays
 from ..kernels.features import DAY, WEEK, YEAR, TimeAxis
 from ..kernels.shocks import Shock
-from ..likelihoods import OutputLikelihood
 from ..tables import InputColumn
 from ..tables.clocks import clock_of, has_several_zones
 from ..tables.columns import quote
@@ -34,9 +34,6 @@ def plan_time(table: Table, options: Options) -> tuple[list[TimeAxis], list[Term
     """
     schema, columns = table.schema, table.kernel_columns
     dates = [d for d in columns if schema.columns[d].kind == "datetime"]
-    if table.gaps is not None:
-        # A date that was filled in lies between the real ones, and would fake a season.
-        table = table.take(~table.gaps[:, dates].any(axis=1))
     if options.holidays is not None and not dates:
         raise ValueError(
             f"holidays= needs an input of dates, and none of {quote(schema.names)} is one. "
@@ -45,8 +42,10 @@ def plan_time(table: Table, options: Options) -> tuple[list[TimeAxis], list[Term
     request = periods, trends, _ = read_request(table, options, dates)
     times, axes, terms = sorted({*dates, *(periods or ()), *(trends or ())}), [], []
     if times and (periods != {} or trends != [] or options.holidays is not None):
-        residuals = _evidence(table, [d for d in columns if d not in times])
-        for axis, found in (_plan_axis(table, options, request, d, residuals) for d in times):
+        others = [d for d in columns if d not in times]
+        for d in times:
+            # A time that was filled in lies between the real ones, and would fake a season.
+            axis, found = _plan_axis(table.observing(d), options, request, d, others)
             if axis.trend or axis.periods or found:
                 axes.append(axis)
                 terms += found
@@ -60,7 +59,7 @@ def plan_time(table: Table, options: Options) -> tuple[list[TimeAxis], list[Term
 
 
 def _plan_axis(
-    table: Table, options: Options, request: TimeRequest, d: int, residuals: Residuals
+    table: Table, options: Options, request: TimeRequest, d: int, others: list[int]
 ) -> tuple[TimeAxis, list[Term]]:
     (periods, trends, phases), name = request, table.schema.names[d]
     column, dated = table.kernel_columns.index(d), table.schema.columns[d].kind == "datetime"
@@ -72,12 +71,13 @@ def _plan_axis(
     timeline = Timeline.of(table, TimeAxis(column, False, own, cyclic, dated, clock))
     calendar = calendar_of(options.holidays) if has_days else None
     events, shocks = find_events(timeline, calendar, may_rise)
+    values, outputs = _evidence(table, others)
     # A shock would hide the seasons, and pass for a trend.
-    t, residuals = timeline.local, without_shocks(residuals, timeline.t, shocks)
+    t, values = timeline.local, without_shocks(values, timeline.t, shocks)
     _warn_of_short_periods(name, t, own, dated)
     _warn_of_young_steps(table.schema.columns[d], timeline.t, shocks)
     if dated and periods is None:
-        own = _seasons(t, residuals, options)
+        own = _seasons(t, values, options)
     if dated and DAY in own and has_several_zones(table.dates[name]):
         warn(
             f"Input {name!r} has several offsets from UTC, and its daily season follows only "
@@ -86,18 +86,14 @@ def _plan_axis(
             DataWarning,
         )
     # A season that the record does not repeat could pass for its trend.
-    repeated = [p for p in sorted({*own, *(DAY, WEEK, YEAR) * dated}) if can_show(t, p)]
+    repeated = possible_seasons(t, sorted({*own, *(DAY, WEEK, YEAR) * dated}))
     is_sure = trends is not None or options.is_sample
-    rises = may_rise and (is_sure or bool(shows_trend(t, repeated, residuals)))
+    rises = may_rise and (is_sure or bool(shows_trend(t, repeated, values)))
 
     # The outputs share the axis, so one that has a log link but no trend must not damp it.
     damped = any(table.log_links)
     if damped and not (all(table.log_links) or options.is_sample):
-        logs = np.array(table.log_links)[residuals.outputs]
-        of_logs = Residuals(
-            residuals.values[:, logs], residuals.seen[:, logs], residuals.outputs[logs], {}
-        )
-        damped = bool(shows_trend(t, repeated, of_logs))
+        damped = bool(shows_trend(t, repeated, values[:, np.take(table.log_links, outputs)]))
 
     axis = TimeAxis(column, rises, own, cyclic, dated, clock, damped)
     found: list[Term] = [term for term in events if term.events or options.is_sample]
@@ -107,11 +103,11 @@ def _plan_axis(
     return axis, [WorkingDays(name)] * (bool(parts) and has_days and _is_monthly(t)) + found
 
 
-def _seasons(t: np.ndarray, residuals: Residuals, options: Options) -> list[float]:
+def _seasons(t: np.ndarray, values: np.ndarray, options: Options) -> list[float]:
     if options.is_sample:
         return [p for p in (DAY, WEEK, YEAR) if _is_dense(t, p)]
-    possible = [p for p in (DAY, WEEK, YEAR) if can_show(t, p)]
-    shown = [p for p in possible if not is_auto(options.seasons) or shows_season(t, p, residuals)]
+    possible = possible_seasons(t)
+    shown = [p for p in possible if not is_auto(options.seasons) or shows_season(t, p, values)]
     # A weekend may change only the shape of the day, which the test cannot see.
     return [p for p in possible if p in shown or (p == WEEK and DAY in shown)]
 
@@ -121,20 +117,18 @@ def _is_monthly(t: np.ndarray) -> bool:
     return bool(len(steps) and 27 < steps.min() <= np.median(steps) < 32)
 
 
-def _evidence(table: Table, others: list[int]) -> Residuals:
-    """The outputs less the other inputs, also within groups, and the size of any varying noise."""
-    residuals, outputs = table.residuals(others), list(table.likelihood.outputs.values())
-    values = pd.DataFrame(np.where(residuals.seen, residuals.values, np.nan))
-    varying = [c for c, p in enumerate(residuals.outputs) if _has_noise_function(outputs[p])]
-    residuals = residuals.beside(np.abs(residuals.values[:, varying]), varying)
-    for key in table.groups:
-        within = values - values.groupby(list(table.X[:, list(key)].T)).transform("mean")
-        residuals = residuals.beside(within.fillna(0.0).to_numpy(), list(values))
-    return residuals
+def _evidence(table: Table, others: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Columns [N, T] in which to look for trends and seasons, and the output of each.
 
-
-def _has_noise_function(output: OutputLikelihood) -> bool:
-    return output.latent_dim > 1 and output.starts_with_location
+    They are the outputs less the other inputs, the size of any noise that has a function of its
+    own, and the outputs within each kind of group.
+    """
+    residuals, outputs = table.residuals(others), table.likelihood.outputs.values()
+    values, owners = residuals.with_gaps(), residuals.outputs
+    varies = np.take([o.latent_dim > 1 and o.starts_with_location for o in outputs], owners)
+    within = [centred(values, table.X[:, key]) for key in table.groups]
+    columns = np.hstack([values, np.abs(values[:, varies]), *within])
+    return columns, np.hstack([owners, owners[varies], *[owners] * len(within)])
 
 
 def _warn_of_short_periods(name: str, t: np.ndarray, periods: list[float], dated: bool) -> None:
@@ -159,8 +153,9 @@ def _warn_of_young_steps(column: InputColumn, t: np.ndarray, shocks: list[Shock]
             )
 
 
-def can_show(t: np.ndarray, period: float) -> bool:
-    return np.ptp(t) >= FEWEST_CYCLES * period and _is_dense(t, period)
+def possible_seasons(t: np.ndarray, periods: Sequence[float] = (DAY, WEEK, YEAR)) -> list[float]:
+    """Those that the times are long and dense enough to show."""
+    return [p for p in periods if np.ptp(t) >= FEWEST_CYCLES * p and _is_dense(t, p)]
 
 
 def _is_dense(t: np.ndarray, period: float) -> bool:

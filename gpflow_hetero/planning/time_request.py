@@ -25,13 +25,12 @@ class TimeRequest(NamedTuple):
 
 
 def read_request(table: Table, options: Options, dates: list[int]) -> TimeRequest:
-    numeric = [d for d in table.kernel_columns if d not in table.schema.category_positions]
-    periods = _read_seasons(options.seasons, table, dates, numeric)
+    periods = _read_seasons(options.seasons, table, dates)
     phases = {
         d for d, own in (periods or {}).items() if d not in dates and _is_phase(table.X[:, d], own)
     }
     running = sorted({*dates, *(periods or ())} - phases)
-    return TimeRequest(periods, _read_trend(options.trend, table, running, numeric, phases), phases)
+    return TimeRequest(periods, _read_trend(options.trend, table, running, phases), phases)
 
 
 def _is_phase(t: np.ndarray, periods: list[float]) -> bool:
@@ -41,23 +40,19 @@ def _is_phase(t: np.ndarray, periods: list[float]) -> bool:
     return bool(periods and closes and not np.any(np.remainder(whole, periods)))
 
 
-def _read_trend(
-    trend: Any, table: Table, times: list[int], numeric: list[int], phases: set[int]
-) -> list[int] | None:
+def _read_trend(trend: Any, table: Table, times: list[int], phases: set[int]) -> list[int] | None:
     """The inputs that have a trend, or None if they are to be found."""
     if is_auto(trend):
         return None
     if isinstance(trend, bool | np.bool_ | None):
-        others = [d for d in numeric if d not in phases] or numeric
+        others = [d for d in table.numeric_columns if d not in phases] or table.numeric_columns
         return _implied("trend", '"year"', table, times, others) if trend else []
     if isinstance(trend, Mapping):
         raise TypeError(f"trend takes True, False or the names of inputs, not {trend!r}.")
-    return _named("trend", listed_names(trend), table, numeric)
+    return _named("trend", listed_names(trend), table)
 
 
-def _read_seasons(
-    seasons: Any, table: Table, dates: list[int], numeric: list[int]
-) -> dict[int, list[float]] | None:
+def _read_seasons(seasons: Any, table: Table, dates: list[int]) -> dict[int, list[float]] | None:
     """The periods of each input, or None if they are to be found."""
     if isinstance(seasons, bool | np.bool_):
         return None if seasons else {}
@@ -66,15 +61,13 @@ def _read_seasons(
     if not listed_names(seasons):
         return {}
     if isinstance(seasons, Mapping):
-        given = {_named("seasons", [n], table, numeric)[0]: each for n, each in seasons.items()}
+        given = {_named("seasons", [n], table)[0]: each for n, each in seasons.items()}
     else:
-        given = dict.fromkeys(
-            _implied("seasons", '{"month": [12]}', table, dates, numeric), seasons
-        )
+        implied = _implied("seasons", '{"month": [12]}', table, dates, table.numeric_columns)
+        given = dict.fromkeys(implied, seasons)
+    names = table.schema.names
     return {
-        d: sorted(
-            {_read_period(each, table.schema.names[d], d in dates) for each in listed_names(own)}
-        )
+        d: sorted({_read_period(each, names[d], d in dates) for each in listed_names(own)})
         for d, own in given.items()
     }
 
@@ -91,9 +84,9 @@ def _implied(
     )
 
 
-def _named(title: str, names: Sequence[Any], table: Table, numeric: list[int]) -> list[int]:
+def _named(title: str, names: Sequence[Any], table: Table) -> list[int]:
     positions = table.schema.positions(names, title)
-    for d in (d for d in positions if d not in numeric):
+    for d in (d for d in positions if d not in table.numeric_columns):
         raise ValueError(
             f"{title} names {table.schema.names[d]!r}, which holds labels, exposures or trials. "
             "It needs an input of numbers or dates."

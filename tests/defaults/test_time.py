@@ -145,6 +145,18 @@ def test_a_number_can_have_a_period(months):
     assert_allclose(K[0, 1], K[0, 2])
 
 
+def test_gaps_in_a_number_hide_neither_its_trend_nor_its_season(months):
+    X = pd.DataFrame({"number": np.arange(144.0)}).mask(lambda x: x % 10 == 3)
+    assert terms(X, months["sales"], seasons={"number": [12]}) == (True, [12])
+
+
+def test_gaps_in_one_date_hide_nothing_in_another(rng):
+    X, days = dates(200, "D"), np.arange(200)
+    X["closed"] = X["when"].where(days < 6)
+    y = np.sin(2 * np.pi * days / 7) + days / 50 + 0.2 * rng.normal(size=200)
+    assert terms(X, y) == (True, [7])
+
+
 def test_a_day_follows_the_local_clock_and_may_differ_at_weekends(rng):
     """The clocks go forward on 28 March, between the training rows and the forecast."""
     X = dates(9 * 168, "h", tz="Europe/Madrid")[5 * 168 :]
