@@ -107,7 +107,7 @@ def _moves_the_mean(output: OutputLikelihood) -> np.ndarray:
     """Which functions get free terms. A spread's would run wild on a few rows."""
     free, inner = np.ones(output.latent_dim, bool), output.nested_likelihoods[-1]
     if inner.latent_dim == 2 and (inner.starts_with_location or inner.spread_needs_both):
-        free[int(inner.starts_with_location)] = False
+        free[1 if inner.starts_with_location else 0] = False
     return free
 
 
@@ -134,10 +134,8 @@ class _Regression:
         self._points = [each.take(slice(N, None)) for each in functions]
         rest = np.column_stack([each.rest for each in rows])
         kept = np.linalg.inv(np.eye(K) + curvature * rest[:, None])
-        curvature, pull = (
-            kept @ curvature,
-            np.einsum("nkl,nl->nk", kept, pull) if is_whole else pull,
-        )
+        curvature = kept @ curvature
+        pull = np.einsum("nkl,nl->nk", kept, pull) if is_whole else pull
         dense, local = [each.dense for each in rows], [each.local for each in rows]
 
         def gram(left: Sequence[Any], right: Sequence[Any]) -> list[list[Any]]:
@@ -167,9 +165,8 @@ class _Regression:
             scales = np.where(is_wave, size, 1.0)
             factor = linalg.lu_factor(np.outer(scales, scales) * joint + np.eye(len(joint)))
             means.append(scales * linalg.lu_solve(factor, scales * by_dense))
-            evidences.append(
-                (by_dense @ means[-1] - np.log(np.abs(factor[0].diagonal())).sum()) / 2
-            )
+            log_determinant = np.log(np.abs(factor[0].diagonal())).sum()
+            evidences.append((by_dense @ means[-1] - log_determinant) / 2)
             self._factors.append((scales, factor))
         self._shares = special.softmax(evidences)
         self._dense_mean = self._shares @ means

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 from scipy import linalg, sparse, stats
+from scipy.constants import golden
 
 from ..likelihoods import OutputLikelihood
 from .adjustment import Estimate
@@ -13,7 +14,6 @@ from .populations import Population
 from .scales import Scale, log_hazard, log_odds
 
 _MOST_POINTS, _FEWEST_ROWS = 10_000, 4
-_GOLDEN = (5**0.5 - 1) / 2
 _COLUMNS = ["mean", "effect", "lower", "upper", "contrast", "contrast_lower", "contrast_upper"]
 
 
@@ -69,9 +69,8 @@ class Averages(NamedTuple):
         against_first, changes = np.eye(S) - np.eye(S)[0], np.eye(G) - np.eye(G)[self.base]
         contrasts = sparse.kron(np.vstack([np.eye(S), against_first]), changes, "csr")
         averaging = sparse.vstack([sparse.kron(np.eye(G), own[None]) for own in self.shares])
-        for means, values, gradient in zip(
-            *self._on_scale(output, estimate, scale, times), strict=True
-        ):
+        on_scale = self._on_scale(output, estimate, scale, times)
+        for means, values, gradient in zip(*on_scale, strict=True):
             totals, slopes = averaging @ values, np.ones(S * G)
             if scale == "ratio":
                 if np.any(totals <= 0):
@@ -80,13 +79,9 @@ class Averages(NamedTuple):
             linear = contrasts @ sparse.diags(slopes) @ averaging
             variance = estimate.variance([linear @ sparse.diags(each) for each in gradient.T])
             # The rows that were left out of an average might have moved it.
-            by_row, shares = (
-                changes @ (slopes.reshape(S, G, 1) * values.reshape(G, n)),
-                self.shares[..., None],
-            )
-            sampled = (
-                self.left_out[:, None] * (np.square(by_row - by_row @ shares) @ shares)[..., 0]
-            )
+            by_row = changes @ (slopes.reshape(S, G, 1) * values.reshape(G, n))
+            squares = np.square(by_row - by_row @ self.shares[..., None])
+            sampled = self.left_out[:, None] * np.einsum("sgn,sn->sg", squares, self.shares)
             variance += np.vstack([sampled, np.square(against_first) @ sampled]).ravel()
 
             reach = stats.norm.ppf((1 + level) / 2) * np.sqrt(variance.clip(0))
@@ -106,7 +101,7 @@ class Averages(NamedTuple):
         mean = estimate.mean.astype(X.dtype)
         if scale == "hazard" and times is None:
             times = np.mean(output.conditional_mean(X, mean), axis=0)
-        turns = np.tile((0.5 + np.arange(n) * _GOLDEN) % 1, G)
+        turns = np.tile((0.5 + np.arange(n) * golden) % 1, G)
         # A tape holds every node of the quadrature, of which several functions have thousands.
         size = _MOST_POINTS // output.latent_dim**3 + 1
         for rows in (slice(start, start + size) for start in range(0, len(X), size)):

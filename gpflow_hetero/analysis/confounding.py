@@ -14,6 +14,7 @@ from scipy.spatial.distance import cdist
 from ..core.points import first_and_repeats, input_scales, kernel_columns, matern32
 from ..core.view import SparseGP
 from ..initialise.evidence import best_ridge
+from ..initialise.residuals import centred
 from ..sites.gradients import ENDS, HALF_WAVES, curve_features
 from ..tables import InputColumn
 
@@ -120,12 +121,10 @@ def _propensities(
 
 def _between_groups(values: np.ndarray, owner: np.ndarray) -> float:
     """The share of the variance of some columns that lies between the groups."""
-    sizes = np.bincount(owner)
-    means = np.transpose([np.bincount(owner, each) / sizes.clip(1) for each in values.T])
-    spare, total = len(values) - np.count_nonzero(sizes), values.var(axis=0).sum() * len(values)
+    spare, total = len(values) - len(np.unique(owner)), values.var(axis=0).sum() * len(values)
     if not (spare and total):
         return 0.0
-    within = np.square(values - means[owner]).sum() / spare
+    within = np.square(centred(values, owner)).sum() / spare
     return max(1 - within * (len(values) - 1) / total, 0.0)
 
 
@@ -138,10 +137,8 @@ def _ridge(
     """
     N, roots = len(y), np.sqrt(counts)[:, None]
     slopes = np.linalg.lstsq(roots * known[:N], roots * np.c_[y, features[:N]], rcond=1e-8)[0]
-    y, left = (
-        roots * (y - known[:N] @ slopes[:, : y.shape[1]]),
-        features - known @ slopes[:, y.shape[1] :],
-    )
+    of_y, of_features = np.split(slopes, [y.shape[1]], axis=1)
+    y, left = roots * (y - known[:N] @ of_y), features - known @ of_features
     spare = max(counts.sum() - known.shape[1], 0)
     return np.asarray(left @ best_ridge(roots * left[:N], y, spare)[0])
 

@@ -28,9 +28,8 @@ def values_to_try(
     if not np.ptp(x):
         # These are the rows of one treatment, such as the treated, so the others are the model's.
         rows = gp.own_rows()
-        x = (rows.X if rows else gp.input_distribution().sample(1000, len(gp.schema.names)))[
-            :, d
-        ].astype(x.dtype)
+        X = rows.X if rows else gp.input_distribution().sample(1000, len(gp.schema.names))
+        x = X[:, d].astype(x.dtype)
     distinct = np.unique(x)
     if values is not None and pd.isna(listed_names(values)).any():
         raise ValueError("values has a missing value. Leave it out.")

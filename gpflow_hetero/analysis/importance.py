@@ -60,14 +60,10 @@ def importance(
         raise ValueError(f"A likelihood reads {names[d]!r}, so it must be known. Leave it out.")
 
     distribution = getattr(model, "input_distribution", None) or InputDistribution.of(X, gp.schema)
-    whole, seen = (
-        _log_densities(gp, distribution, X, Y),
-        weight * ~np.isnan(gp.likelihood.values(Y)),
-    )
-    clusters = [np.arange(len(X))]
-    clusters += [
-        pd.factorize(x)[0] for x in distribution.typical(X).T[list(gp.schema.group_positions)]
-    ]
+    whole = _log_densities(gp, distribution, X, Y)
+    seen = weight * ~np.isnan(gp.likelihood.values(Y))
+    groups = distribution.typical(X).T[list(gp.schema.group_positions)]
+    clusters = [np.arange(len(X)), *(pd.factorize(labels)[0] for labels in groups)]
     losses = {}
     for columns in sets:
         hidden = np.where(np.isin(range(len(names)), columns), np.nan, X)
@@ -95,6 +91,5 @@ def _standard_error(departures: np.ndarray, seen: np.ndarray, cluster: np.ndarra
     """Of each column's mean, if the clusters of rows are independent. One cluster gives NaN."""
     count = np.count_nonzero(totals(seen, cluster), axis=0)
     squares = np.square(totals(departures, cluster)).sum(axis=0)
-    return np.asarray(
-        np.sqrt(squares * count / np.where(count > 1, count - 1, np.nan)) / seen.sum(0)
-    )
+    variances = squares * count / np.where(count > 1, count - 1, np.nan)
+    return np.asarray(np.sqrt(variances) / seen.sum(axis=0))

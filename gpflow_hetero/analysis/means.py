@@ -7,25 +7,18 @@ from ..core.view import SparseGP
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
 
 
-def linearised(gp: SparseGP, X: np.ndarray, F: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each of C means, to first order in the one mixture of the J functions that moves it most.
+def directions_of_means(gp: SparseGP, X: np.ndarray, F: np.ndarray) -> np.ndarray:
+    """For each of C means, the mixture [C, J] of the functions that moves it most.
 
-    The directions [C, J] are the means' gradients in f, averaged over the rows, so a mixture is in
-    the units of its output. The slopes [N, C] are how fast each row's mean changes with its
-    mixture. They average one.
+    That is its gradient in f, averaged over the rows, so a mixture is in the units of its output.
     """
     f, means = tf.constant(F), []
     with tf.GradientTape(persistent=True) as tape:
         tape.watch(f)
         for output, own in gp.outputs_and_functions():
             means += tf.unstack(output.conditional_mean(X, tf.gather(f, own, axis=1)), axis=1)
-    gradients = np.stack(
-        [tf.convert_to_tensor(tape.gradient(m, f, unconnected_gradients="zero")) for m in means]
-    )
-    directions = gradients.mean(axis=1)
-    lengths = np.square(directions).sum(axis=1)
-    slopes = np.einsum("cnj,cj->nc", gradients, directions) / np.where(lengths > 0, lengths, 1.0)
-    return directions, slopes
+    gradients = (tape.gradient(mean, f, unconnected_gradients="zero") for mean in means)
+    return np.stack(list(map(tf.convert_to_tensor, gradients))).mean(axis=1)
 
 
 def require_means(likelihood: HeterogeneousLikelihood, purpose: str) -> None:

@@ -72,14 +72,11 @@ def _subgroups(
             f"by= gives {len(found):,} subgroups, and effect takes up to {_MOST_SUBGROUPS}. Put a "
             "number into bands first, as in by=pandas.cut(X['age'], [0, 60, 120])."
         )
-    rows = gp.own_rows()
+    rows, used = gp.own_rows(), codes >= 0
     for c, (x, column) in enumerate(zip(X.T, gp.schema.columns, strict=True)):
         is_known = not column.group or rows is None or np.isin(x, rows.X[:, c]).any()
-        if (
-            len(found)
-            and is_known
-            and _decides(x[codes >= 0], codes[codes >= 0], bool(column.labels) or column.group)
-        ):
+        is_label = bool(column.labels) or column.group
+        if len(found) and is_known and _decides(x[used], codes[used], is_label):
             return codes, pd.Index(found, name=name)
     raise ValueError(
         f"The model cannot tell the subgroups of {name!r} apart. by= takes an input, or unbroken "

@@ -13,7 +13,7 @@ from ..core.components import components, fine_times, has_components
 from ..core.gaps import columns_with_gaps
 from ..core.predict import Predictor
 from ..core.view import SparseGP
-from .means import linearised
+from .means import directions_of_means
 
 
 class Part(NamedTuple):
@@ -38,14 +38,15 @@ def divide_variance(gp: SparseGP, X: np.ndarray) -> tuple[np.ndarray, dict[Part,
     f = gp.predictor().marginals(tf.constant(X))
     root = f.root().numpy()
     F = f.mean.numpy() + np.einsum("njr,nr->nj", root, rng.normal(size=root.shape[::2]))
-    directions, _ = linearised(gp, X, F.astype(X.dtype))
+    F = F.astype(X.dtype)
+    directions = directions_of_means(gp, X, F)
 
     widths = [output.moment_dim for output in gp.outputs]
     by_output = np.repeat(np.eye(len(widths)), widths, axis=1)
     parts = _global_parts(gp, X, directions, rng) | _local_parts(gp, X, directions)
     parts = {part: by_output @ variances for part, variances in parts.items()}
-    signal = by_output @ np.var(likelihood.conditional_mean(X, F.astype(X.dtype)), axis=0)
-    noise = np.mean(likelihood.conditional_variance(X, F.astype(X.dtype)), axis=0)
+    signal = by_output @ np.var(likelihood.conditional_mean(X, F), axis=0)
+    noise = np.mean(likelihood.conditional_variance(X, F), axis=0)
     noise = np.add.reduceat(noise, np.cumsum([0, *widths[:-1]]))
 
     scale = _ratio(_ratio(signal, signal + noise), sum(parts.values()))

@@ -22,7 +22,7 @@ _APART = 1e6
 
 def month_of(times: tf.Tensor) -> tf.Tensor:
     """The positions in `MONTH_STARTS`."""
-    return _positions(tf.constant(MONTH_STARTS[1:-1], times.dtype), times)
+    return positions_among(tf.constant(MONTH_STARTS[1:-1], times.dtype), times)
 
 
 def weekday_of(days: Any) -> Any:
@@ -48,11 +48,12 @@ class Calendar(gpflow.Module):
         if not self.names:
             return found
         moved = tf.cast(days[..., None], tf.float64) + _APART * np.arange(len(self.names))
-        nearest = _positions((self.holidays[1:] + self.holidays[:-1]) / 2, moved)
+        nearest = positions_among((self.holidays[1:] + self.holidays[:-1]) / 2, moved)
         since = tf.cast(moved - tf.gather(self.holidays, nearest), days.dtype)
         return tf.concat([found, since], -1)
 
 
-def _positions(edges: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+def positions_among(edges: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    """How many of the sorted edges are at or below each of some values of any shape."""
     found = tf.searchsorted(edges, tf.reshape(values, [-1]), side="right")
     return tf.ensure_shape(tf.reshape(found, tf.shape(values)), values.shape)

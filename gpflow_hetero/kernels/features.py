@@ -1,5 +1,6 @@
 """The coordinates in which a `TableKernel` compares rows."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from functools import cached_property
@@ -11,6 +12,7 @@ import tensorflow as tf
 
 from ..state import state_variable
 from ..storage import FLAG, INTEGER, NUMERIC, saved
+from .dates import positions_among
 from .learnt import LearntInputs
 
 DAY, WEEK, YEAR = 1.0, 7.0, 365.25
@@ -68,8 +70,7 @@ class TimeAxis(gpflow.Module):
         """What the local clock reads."""
         if self.clock.shape[1] == 1:
             return times + self.clock[1, 0]
-        changes = tf.searchsorted(self.clock[0, 1:], tf.reshape(times, [-1]), side="right")
-        return times + tf.reshape(tf.gather(self.clock[1], changes), tf.shape(times))
+        return times + tf.gather(self.clock[1], positions_among(self.clock[0, 1:], times))
 
     def elapsed(self, standard: tf.Tensor) -> tf.Tensor:
         """Standardised times, as the trend sees them."""
@@ -147,24 +148,19 @@ class Features(gpflow.Module):
     @property
     def smooth_owners(self) -> np.ndarray:
         """The column of each smooth coordinate: the numbers come first, and then each label."""
-        return np.array(
-            self.numbers + [d for d, n in enumerate(self.labels) for _ in range(n)], int
-        )
+        flags = [d for d, count in enumerate(self.labels) for _ in range(count)]
+        return np.array(self.numbers + flags, int)
 
     @property
     def seasonal_owners(self) -> np.ndarray:
         """For each seasonal coordinate its column, or D plus the number of its season or flag."""
-        owners, season, flag = (
-            list(self.smooth_owners),
-            len(self.labels),
-            len(self.labels) + len(self.seasons),
-        )
+        owners, D = list(self.smooth_owners), len(self.labels)
+        seasons, flags = itertools.count(D), itertools.count(D + len(self.seasons))
         for axis in self.axes:
-            owners += [season + k // 2 for k in range(2 * len(axis.periods))]
-            season += len(axis.periods)
+            for _ in axis.periods:
+                owners += 2 * [next(seasons)]
             if axis.has_weekends:
-                owners.append(flag)
-                flag += 1
+                owners.append(next(flags))
         return np.array(owners, int)
 
     @property

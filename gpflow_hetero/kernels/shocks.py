@@ -91,8 +91,7 @@ class Shocks(EventTerm):
     def title(self, schema: InputSchema) -> str:
         column, found = schema.columns[schema.names.index(self.columns[0])], []
         for shock in sorted(self.events, key=lambda shock: shock.end):
-            times = column.decode(np.array(shock[shock.is_step : 2])).astype(str)
-            found.append(
-                ("a step at {}" if shock.is_step else "a burst from {} until {}").format(*times)
-            )
+            times = column.decode(np.array([shock.end] if shock.is_step else shock[:2])).astype(str)
+            title = "a step at {}" if shock.is_step else "a burst from {} until {}"
+            found.append(title.format(*times))
         return listed(found) if found else "room for steps and bursts"

@@ -67,8 +67,7 @@ class Grouping(gpflow.Module):
         moments: np.ndarray,
     ) -> None:
         super().__init__()
-        order, positions = np.argsort(cells, kind="stable"), np.empty(len(cells), int)
-        positions[order] = np.arange(len(cells)) - np.searchsorted(cells[order], cells[order])
+        positions = pd.Series(cells).groupby(cells).cumcount().to_numpy()
         self.key, self.columns, self.room = key, columns, int(positions.max()) + 1
         self.labels, self.Z = state_variable(labels), state_variable(Z)
         self.places = state_variable(np.column_stack([cells, positions]))

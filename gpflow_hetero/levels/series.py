@@ -6,6 +6,7 @@ import gpflow
 import numpy as np
 import pandas as pd
 import tensorflow as tf
+from scipy.constants import golden
 
 from ..core.level import matern32_between
 from ..core.points import input_scales
@@ -18,7 +19,6 @@ from ..transforms import value_of
 from ..words import listed
 from .grouping import Grouping
 
-_GOLDEN = (5**0.5 - 1) / 2
 _OWN_SHARE = 0.1  # That each part starts with, beside the level's one.
 
 
@@ -80,7 +80,7 @@ class Series(Grouping):
         for _, own in pd.Series(X[:, self.axis.column]).groupby(groups):
             times, table = np.unique(own), shocks[positions[own.index[0]]]
             edges = np.searchsorted(times, table[table[:, 2] > 0, :2])
-            turns = np.arange(len(times)) * _GOLDEN % 1
+            turns = np.arange(len(times)) * golden % 1
             turns[np.r_[edges - 1, edges].clip(0, len(times) - 1)] = turns[-(M // 2) :] = -1
             found.append(np.resize(times[np.argsort(turns)[:M]], M))
         return np.array(found)[..., None]

@@ -63,7 +63,7 @@ class Blocks:
         return pool[np.argpartition(distances, size - 1)[:size]]
 
 
-class Evidence:
+class BlockEvidence:
     """The bound of a block at its best q, as a function of θ. Each row keeps its sites."""
 
     def __init__(
@@ -145,7 +145,7 @@ def _gradient(
     (X, by_K, by_offset), coordinates = data, objective.coordinates
     jacobian = coordinates.assign(frame.axes, theta)
     with tf.GradientTape() as tape:
-        log_prior = objective.own_log_prior() + objective.our_log_prior(frame)
+        log_prior = objective.user_log_prior() + objective.shrinkage_log_prior(frame)
         results = [*_prior(objective.gp, X), log_prior]
     slopes = [-0.5 * by_K, by_W, by_offset, share]
     gradients = tape.gradient(results, coordinates.variables, slopes, "zero")

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,7 @@ from .lbfgs import climb_lbfgs
 from .objectives import BoundObjective, Frame, Iterate, NaturalObjective, Objective
 from .passes import Passes, numbers_held
 from .rprop import climb_rprop
-from .steps import BadStartError, Step, TrainingError
+from .steps import BadStartError, Observer, Step, TrainingError
 
 # Finding the best q takes about (N + QM) (QM)² operations. Below the first limit that is done
 # at every step. Below the second, a few such steps finish what the minibatches began.
@@ -81,12 +81,11 @@ class Optimiser:
         self,
         data: Batch,
         settings: Settings,
-        observe: Callable[[Step, Callable[[], None]], None] = lambda step, commit: None,
+        observe: Observer = lambda step, commit: None,
         trust_radius: float = 0.5,
     ) -> Step:
         """Climb from the model's present state. However that ends, it holds the last good one.
 
-        :param observe: is given each step, and a function that writes that step into the model.
         :param trust_radius: the longest first step in θ. With local latents, zero fits q alone.
         """
         data = self._objective.gp.for_training(data) if self._natural else data

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import gpflow
 import numpy as np
@@ -16,16 +16,14 @@ from ..core.view import SparseGP
 from ..internals import without_graph_rewrites
 from ..memory import has_room
 from ..tables.data import sample_rows
-from .blocks import Blocks, Evidence
+from .blocks import BlockEvidence, Blocks
 from .driver import Optimiser, Settings, count_values, explain_bad_start
 from .hidden_signal import hiding_outputs
 from .objectives import Objective, has_natural_gradients, objective_of
 from .posterior import add_to_cells, solve_cells
 from .row_sites import SiteRefiner
-from .steps import BadStartError, Step, TrainingError, stuck
+from .steps import BadStartError, Observer, Step, TrainingError, stuck
 from .uncertainty import climb_uncertain
-
-Observer = Callable[[Step, Callable[[], None]], None]
 
 _STEPS, _SHARE_TO_GO_ON = 120, 0.25
 _BLOCK, _LARGEST_BLOCK = 256, 1000
@@ -118,7 +116,7 @@ class ExactOptimiser:
         rng, last = np.random.default_rng(settings.seed), Step(start, -math.inf)
         sample = counted_once(data).take(rng.permutation(len(data.X))[:_MOST_ROWS])
         size = min(settings.batch_size or _BLOCK, _LARGEST_BLOCK)
-        evidence = Evidence(objective, self._compiler, refiner, frame, sample)
+        evidence = BlockEvidence(objective, self._compiler, refiner, frame, sample)
         blocks = Blocks(gp, sample.X, size, rng)
 
         def evaluate(theta: np.ndarray) -> tuple[float, np.ndarray, float]:

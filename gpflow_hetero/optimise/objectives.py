@@ -79,16 +79,17 @@ class Objective:
 
     def log_prior(self) -> Any:
         """As the model's `log_prior_density`, without its `default_priors`."""
-        return self.own_log_prior() + deviations_log_prior(self.gp)
+        return self.user_log_prior() + deviations_log_prior(self.gp)
 
-    def own_log_prior(self) -> Any:
+    def user_log_prior(self) -> Any:
         """That of the priors which the user has set."""
         return sum(parameter.log_prior_density() for parameter in self._with_priors)
 
     def log_priors(self, frame: Frame) -> tf.Tensor:
-        return self.log_prior() + self.our_log_prior(frame)
+        return self.log_prior() + self.shrinkage_log_prior(frame)
 
-    def our_log_prior(self, frame: Frame) -> tf.Tensor:
+    def shrinkage_log_prior(self, frame: Frame) -> tf.Tensor:
+        """That of the `DefaultPriors`, with what they take from the data in the frame."""
         uses = self.gp.uses_shrinkage
         default = default_log_prior(self.gp, frame.function_scales) if uses else 0.0
         return self._shrinkage.log_density(frame.shrinkage) + frame.strength * default
@@ -110,7 +111,7 @@ class BoundObjective(Objective, abc.ABC):
     def evaluation(
         self, frame: Frame, jacobian: tf.Tensor, value: tf.Tensor, gradients: Any, q: Any
     ) -> Evaluation:
-        bound = value - self.our_log_prior(frame)
+        bound = value - self.shrinkage_log_prior(frame)
         return Evaluation(value, jacobian * flattened(gradients), q, bound)
 
 
@@ -179,7 +180,7 @@ class PlainObjective(BoundObjective):
         try:
             with tf.GradientTape() as tape:
                 loss = model.training_loss(batch and (batch.X, batch.Y))
-                value = self.our_log_prior(frame) - loss
+                value = self.shrinkage_log_prior(frame) - loss
         finally:
             model.num_data = declared
             if priors is not None:

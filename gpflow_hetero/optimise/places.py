@@ -22,9 +22,8 @@ class Places:
         self._X = tf.constant(X[:: 1 + len(X) // _ROWS_TO_FIT])
         basis = self._basis(self._X).numpy().astype(float)
         basis -= basis.mean(axis=0)
-        gram = basis.T @ basis
-        self._inverse = np.linalg.solve(gram + 1e-3 * np.eye(len(gram)), basis.T)
-        self._gram = gram
+        self._gram = basis.T @ basis
+        self._inverse = np.linalg.solve(self._gram + 1e-3 * np.eye(len(self._gram)), basis.T)
 
     def projection(self) -> np.ndarray:
         """[F, d], for the kernel's present parameters."""
@@ -33,11 +32,9 @@ class Places:
         sizes = np.linalg.norm(W / (np.linalg.norm(W, axis=1, keepdims=True) + 1e-300), axis=0)
         found = [np.hstack(sizes[:, None, None] * each.numpy()) for each in bank.places(self._X)]
         matrix = self._inverse @ np.hstack([np.zeros((len(self._X), 1)), *found])
-        if matrix.shape[1] <= _MOST_AXES:
-            return np.asarray(matrix)
-        return np.asarray(
-            matrix @ np.linalg.eigh(matrix.T @ self._gram @ matrix)[1][:, -_MOST_AXES:]
-        )
+        if matrix.shape[1] > _MOST_AXES:
+            matrix = matrix @ np.linalg.eigh(matrix.T @ self._gram @ matrix)[1][:, -_MOST_AXES:]
+        return np.asarray(matrix)
 
     def of(self, X: np.ndarray, projection: np.ndarray) -> np.ndarray:
         chunks = np.array_split(X, 1 + len(X) * len(projection) // _NUMBERS_AT_ONCE)

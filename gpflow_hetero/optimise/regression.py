@@ -78,13 +78,10 @@ def regress(
     def gathered(slopes: np.ndarray) -> list[np.ndarray]:
         return [part.gathered(own) for part, own in each(slopes)]
 
-    def times(u: np.ndarray) -> np.ndarray:
-        return np.asarray((curvature @ u[..., None])[..., 0])
-
     precisions = np.einsum("nqq->nq", curvature)
     variances, kls = zip(*(part.condition(own) for part, own in each(precisions)), strict=True)
     offset = np.hstack([part.offset for part in parts])
-    slopes = gathered(pull - times(offset))
+    slopes = gathered(pull - _times(curvature, offset))
     moves = direction = [Move(0 * each, 0 * each) for each in slopes]
     norm = np.inf
     for _ in range(_MOST_ITERATIONS):
@@ -93,7 +90,7 @@ def regress(
         if not new_norm > (2 * tolerance if norm < np.inf else 0.0):
             break
         direction, norm = _plus(steps, new_norm / norm, direction), new_norm
-        pairs = zip(gathered(times(at_rows(direction))), direction, strict=True)
+        pairs = zip(gathered(_times(curvature, at_rows(direction))), direction, strict=True)
         pulls = [by_rows + move.weights for by_rows, move in pairs]
         size = norm / _dot(direction, pulls)
         moves = _plus(moves, size, direction)

@@ -1,5 +1,6 @@
 """What the optimisers' loops have in common."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from .objectives import Iterate
@@ -13,6 +14,10 @@ class Step(NamedTuple):
     retries: int = 0
     converged: bool = False
     sizes: dict[str, float] | None = None
+
+
+# It is given each step, and a function that writes that step into the model.
+Observer = Callable[[Step, Callable[[], None]], None]
 
 
 class TrainingError(RuntimeError):

@@ -18,7 +18,7 @@ from gpflow_hetero.core.copies import originals
 from gpflow_hetero.core.partition import nearest_cells, partition
 from gpflow_hetero.kernels.cityblock import calling_scipy, cityblock
 from gpflow_hetero.optimise import posterior
-from gpflow_hetero.optimise.blocks import Evidence
+from gpflow_hetero.optimise.blocks import BlockEvidence
 from gpflow_hetero.optimise.objectives import Objective
 from gpflow_hetero.optimise.row_sites import SiteRefiner
 
@@ -221,7 +221,7 @@ def test_a_blocks_gradient_is_that_of_its_bound(rng, monkeypatch):
     gp, data = model.as_sparse_gp(), Batch.of(*model.encode(table, values))
     objective, compiler = Objective(gp, gp.variational_parameters()), Compiler(gp)
     refiner = SiteRefiner(objective, compiler, gp.likelihood.function_start(data.X, data.Y))
-    evidence = Evidence(objective, compiler, refiner, objective.start(*data[:2], 1.0)[0], data)
+    evidence = BlockEvidence(objective, compiler, refiner, objective.start(*data[:2], 1.0)[0], data)
     move, rows = 1e-4 * rng.normal(size=objective.coordinates.size), np.arange(40)
     (up, _), (down, _), (_, gradient) = (evidence(k * move, rows, 1.0) for k in (1, -1, 0))
     assert_allclose(gradient @ move, (up - down) / 2, rtol=1e-3)
