@@ -143,6 +143,7 @@ def read_table(
             "codes far from the others. Leave it out of their active_dims.",
             UsageWarning,
         )
+
     given, columns, flags = _read_outputs(Y, outputs)
     require_same_rows({"X": X, "Y": Y})
     warn_each(leak_warnings(inputs, columns), DataWarning)
@@ -166,16 +167,13 @@ def read_table(
     X, Y = encode_data((X, Y), schema, likelihood.outputs, likelihood.named, gaps, wild)
     Y = likelihood.values(Y)
     seen = ~np.isnan(Y)
-    for p, (name, output) in enumerate(likelihood.outputs.items()):
-        for flag, side in output.censoring_flags.items():
-            warn_each(flag_warnings(flags[flag], flag, side, name, seen[:, p]), DataWarning)
-        for column in (n for n, role in output.censoring_times.items() if role == "since"):
-            warn_each(since_warnings(flags[column], name, seen[:, p]), DataWarning)
+    warn_each(_censoring_warnings(likelihood, flags, seen), DataWarning)
     if not is_sample or not seen.any():
         require_observations(Y, list(columns))
     warn_each(_input_warnings(schema, inputs, named), DataWarning)
     for name in (name for name in unlisted if likelihood.outputs[name].labels is not None):
         warn_each(label_warnings(columns[name], f"Output {name!r}"), DataWarning)
+
     useful = seen.any(axis=1)
     missing = np.isnan(X[useful]) if np.isnan(X).any() else None
     distribution = None if missing is None else InputDistribution.of(X[useful], schema)
@@ -185,13 +183,8 @@ def read_table(
         output.adapt(X[rows], Y[rows, same])
     dates = {c.name: inputs[c.name] for c in schema.columns if c.kind == "datetime"}
     table = Table(X[useful], Y[useful], len(X), schema, likelihood, likelihood.function_start(X, Y))
-    return table._replace(
-        groups=groups,
-        inputs=distribution,
-        dates=dates,
-        gaps=missing,
-        wild=None if keep_wild else wild,
-    )
+    table = table._replace(groups=groups, inputs=distribution, dates=dates, gaps=missing)
+    return table if keep_wild else table._replace(wild=wild)
 
 
 def _read_outputs(Y: Any, outputs: Outputs | None) -> tuple[dict[str, Any], Columns, Columns]:
@@ -229,6 +222,16 @@ def pseudo_table(
         columns.append(np.where(own.mass > 0, peak[:, k], np.nan))
     X, start = rows.X.astype(gpflow.default_float()), (0 * scales, scales)
     return Table(X, np.transpose(columns), len(X), schema, likelihood, start, y_is_real=True)
+
+
+def _censoring_warnings(
+    likelihood: HeterogeneousLikelihood, flags: Columns, seen: np.ndarray
+) -> Iterator[str]:
+    for (name, output), rows in zip(likelihood.outputs.items(), seen.T, strict=True):
+        for flag, side in output.censoring_flags.items():
+            yield from flag_warnings(flags[flag], flag, side, name, rows)
+        for column in (n for n, role in output.censoring_times.items() if role == "since"):
+            yield from since_warnings(flags[column], name, rows)
 
 
 def _input_warnings(

@@ -67,20 +67,15 @@ def choose_levels(
         series = series_of(panel, table, options, axes, num_latents, max(*own, _LEAST_SPREAD))
         levels.append(GroupLevel([series], loadings(own)))
 
-    may_have_cells = options.allows_cells and not need_inducing_points(levels)
-    if named is None and (
-        is_short(table, axes, num_latents)
-        or (may_have_cells and (options.is_sample or any(axis.dated for axis in axes)))
-    ):
-        spaces = []
-    elif named is None and may_have_cells:
-        is_large = depth_for(len(distinct_rows(X[:, table.kernel_columns])), num_latents) > 0
-        spaces = find_spaces(X, residuals, numeric) if is_large else []
-        spaces = spaces if any(_is_map_or_series(each, table) for each in spaces) else []
-    elif named is None:
-        spaces = find_spaces(X, residuals, numeric)
-    else:
+    if named is not None:
         spaces = [space_of(X, residuals, columns) for columns in named]
+    elif is_short(table, axes, num_latents):
+        spaces = []
+    elif options.allows_cells and not need_inducing_points(levels):
+        keeps_cells = options.is_sample or any(axis.dated for axis in axes)
+        spaces = [] if keeps_cells else _better_than_cells(table, residuals, num_latents)
+    else:
+        spaces = find_spaces(X, residuals, numeric)
     for space in spaces:
         most = _MOST_LATENTS_IN_CELLS / num_latents
         fewest = len(X) / (most if space.axes.shape[1] <= 3 else min(most, _MOST_WIDE_CELLS))
@@ -101,9 +96,15 @@ def need_inducing_points(levels: Sequence[Level]) -> bool:
     return any(level.detail_columns for level in levels) or any(curves)
 
 
-def _is_map_or_series(space: Space, table: Table) -> bool:
-    """Whether it takes in every input, or joins two into one axis, as a day and an hour."""
-    return {*space.columns} >= {*table.kernel_columns} or space.axes.shape[1] < len(space.columns)
+def _better_than_cells(table: Table, residuals: Residuals, num_latents: int) -> list[Space]:
+    """A large table's detail, if it takes in every input or joins two, as a day and an hour."""
+    columns = table.kernel_columns
+    if depth_for(len(distinct_rows(table.X[:, columns])), num_latents) == 0:
+        return []
+    spaces = find_spaces(table.X, residuals, table.numeric_columns)
+    is_map = any({*space.columns} >= {*columns} for space in spaces)
+    is_series = any(space.axes.shape[1] < len(space.columns) for space in spaces)
+    return spaces if is_map or is_series else []
 
 
 def _read_detail(detail: Any, table: Table) -> list[tuple[int, ...]] | None:
