@@ -150,14 +150,25 @@ class TableBank(KernelBank):
         return self._by_term(TableStack.matrices, Z, *([] if X is None else [X[None]]))
 
     def blocks(self, points: tf.Tensor) -> tf.Tensor:
-        return self.matrix(points[None])
+        return self._of_blocks(points[None])
 
     def between(self, left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
-        return self._total(self._by_term(TableStack.matrices, left[None], right))
+        return self._of_blocks(left[None], right)
 
     def places(self, X: tf.Tensor) -> list[tf.Tensor]:
         """See `TableStack.places`."""
         return self._by_term(TableStack.places, X[None])
+
+    def _of_blocks(self, *given: tf.Tensor) -> tf.Tensor:
+        """For points [Q or 1, B, S, D].
+
+        oneDNN, which multiplies float32, overruns its memory when it broadcasts over batch axes
+        [Q, 1]. A spare block keeps B above one.
+        """
+        if given[0].dtype == tf.float64:
+            return self._total(self._by_term(TableStack.matrices, *given))
+        padded = (tf.concat([each[:, :1], each], 1) for each in given)
+        return self._total(self._by_term(TableStack.matrices, *padded))[:, 1:]
 
     def _total(self, terms: list[tf.Tensor]) -> tf.Tensor:
         total, Q = tf.add_n(terms), len(self.kernels)
