@@ -10,6 +10,7 @@ from gpflow.base import MeanAndVariance
 from ..memory import require_room_for_draws
 from .gaps import FILLINGS, InputDistribution
 from .marginals import Marginals
+from .points import first_and_repeats
 from .predict import Predictor
 from .tensors import complete
 
@@ -40,11 +41,11 @@ class MixturePredictor:
 
     def marginals(self, X: tf.Tensor) -> Marginals:
         rows, fillings = _fillings(X, self._inputs)
-        N, flat = tf.shape(X)[0], tf.reshape(fillings, [-1, X.shape[1]])
+        N, (flat, repeats) = tf.shape(X)[0], _distinct(fillings)
         f = self._predictor.marginals(tf.concat([_with_rows(X, rows, fillings[0]), flat], 0))
-        (J, Q), R = f.W.shape, tf.size(rows)
-        means = tf.reshape(f.mean[N:], [FILLINGS, R, J])
-        variance = tf.reduce_mean(tf.reshape(f.latent_variance[N:], [FILLINGS, R, Q]), 0)
+        J, Q = f.W.shape
+        means = tf.gather(f.mean, N + repeats)
+        variance = tf.reduce_mean(tf.gather(f.latent_variance, N + repeats), 0)
         mean = tf.reduce_mean(means, 0)
         spread = tf.transpose(means - mean, [1, 2, 0]) / FILLINGS**0.5
         return Marginals(
@@ -107,6 +108,19 @@ def _fillings(X: tf.Tensor, inputs: InputDistribution) -> tuple[tf.Tensor, tf.Te
         lambda: tf.tile(own[None], [FILLINGS, 1, 1]),
     )
     return rows, tf.ensure_shape(fillings, [FILLINGS, None, X.shape[1]])
+
+
+def _distinct(fillings: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The fillings as a matrix, and the place [FILLINGS, R] of each in that.
+
+    A missing label has few different fillings, so known values are predicted only once for a row.
+    """
+    flat, shape = tf.reshape(fillings, [-1, fillings.shape[-1]]), tf.shape(fillings)[:2]
+    if not tf.executing_eagerly():
+        return flat, tf.reshape(tf.range(tf.shape(flat)[0]), shape)
+    owners = np.tile(np.arange(fillings.shape[1]), FILLINGS)
+    first, repeats = first_and_repeats(np.column_stack([flat, owners]))
+    return tf.gather(flat, first), tf.reshape(repeats.astype(np.int32), shape)
 
 
 def _with_rows(whole: tf.Tensor, rows: tf.Tensor, values: Any) -> tf.Tensor:
