@@ -2,7 +2,6 @@
 
 import abc
 import os
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -15,7 +14,7 @@ from . import logs
 from .analysis.learnt import learnt_inputs
 from .core.batch import Batch
 from .core.sources import view_for_predictions
-from .core.unfinished import UNFINISHED
+from .core.unfinished import while_training
 from .core.view import SparseGP
 from .extras import require_extra
 from .logs import LogDir, Sizes
@@ -71,8 +70,7 @@ class _EagerTask(_Task):
                 variable.read_value()
 
     def _write(self, step: tf.Tensor) -> None:
-        with self.file_writer.as_default(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", UNFINISHED)  # The loop is still running.
+        with self.file_writer.as_default(), while_training():
             for tag, value in self._values():
                 write = tf.summary.image if np.ndim(value) else tf.summary.scalar
                 write(tag, value, step=step)

@@ -12,6 +12,7 @@ from ..core.compiled import Compiler
 from ..core.copies import counted_once
 from ..core.gram import TableBank
 from ..core.prior import inducing_sets
+from ..core.unfinished import mark
 from ..core.view import SparseGP
 from ..internals import without_graph_rewrites
 from ..memory import has_room
@@ -40,7 +41,7 @@ def optimiser_of(gp: SparseGP, compiler: Compiler, rows: int) -> "Optimiser | Ex
             return ExactOptimiser(gp, compiler)
         gp.cells.clear()
     if gp.cells is not None:
-        gp.cells.mark.assign(math.nan)
+        gp.cells.mark.assign(math.nan if gp.model.q_mu.trainable else mark(gp.model.q_mu))
     return Optimiser(objective_of(gp), compiler)
 
 

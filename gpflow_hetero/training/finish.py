@@ -1,11 +1,16 @@
 """What a model learns from its rows once its parameters are trained."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
+
+import gpflow
 
 from ..core.batch import Batch
 from ..core.compiled import Compiler
 from ..core.dependence import learn_copula
 from ..core.gaps import InputDistribution
+from ..core.unfinished import has_moved
 from ..core.view import SparseGP
 from ..optimise.exact import ExactOptimiser, optimiser_of
 from ..sites.gradients import input_gradients
@@ -28,8 +33,10 @@ def finish(model: Any, data: Any = None, *, weights: Any = None) -> None:
         raise TypeError(f"finish is for this package's models, not a {type(model).__name__}.")
     with one_blas_thread():
         gp, batch, *_ = prepare(model, *counted_rows(data, weights))
-        if isinstance(optimiser := optimiser_of(gp, Compiler(gp), len(batch.X)), ExactOptimiser):
-            optimiser.solve(batch)
+        with _thawed_if_moved(gp):
+            optimiser = optimiser_of(gp, Compiler(gp), len(batch.X))
+            if isinstance(optimiser, ExactOptimiser):
+                optimiser.solve(batch)
         finish_view(gp, batch, converged=True)
 
 
@@ -39,3 +46,16 @@ def finish_view(gp: SparseGP, batch: Batch, converged: bool) -> None:
     if gp.needs_rows and gp.model.input_distribution is None:
         sample = sample_rows(*batch.rows, _ROWS_OF_INPUTS)[0]
         gp.model.input_distribution = InputDistribution.of(sample, gp.schema)
+
+
+@contextlib.contextmanager
+def _thawed_if_moved(gp: SparseGP) -> Iterator[None]:
+    """A loop that takes natural gradients often freezes q, only to keep it from Adam."""
+    q_mu = gp.model.q_mu
+    is_trained = gp.cells is not None and not q_mu.trainable and has_moved(gp.cells.mark, q_mu)
+    frozen = [each for each in gp.variational_parameters() if is_trained and not each.trainable]
+    gpflow.set_trainable(frozen, True)
+    try:
+        yield
+    finally:
+        gpflow.set_trainable(frozen, False)

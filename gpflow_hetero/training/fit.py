@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 
 from ..core.compiled import Compiler
 from ..core.stock import StockGP
+from ..core.unfinished import while_training
 from ..logs import LogDir, open_log
 from ..optimise.driver import Settings
 from ..optimise.exact import optimiser_of
@@ -99,7 +100,8 @@ def fit(
             log.step(number, step.value, step.sizes, commit)
             if monitor is not None:
                 commit()
-                monitor(number)
+                with while_training():
+                    monitor(number)
 
         kept, last = train_robustly(gp, optimiser, batch, gaps, settings, observe)
         converged = last.converged

@@ -5,6 +5,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
+from tests.fitting import fit_briefly
 from tests.plain import PLAIN
 
 
@@ -81,3 +82,37 @@ def test_only_what_reads_a_stale_copula_warns(pair):
     model.learn_residual_correlation(pair)
     for ask in asks:
         ask()
+
+
+@pytest.mark.filterwarnings("error::gpflow_hetero.UsageWarning")
+def test_finish_solves_for_a_frozen_q_that_a_loop_has_moved(pair):
+    frozen, free = (gh.HeterogeneousSVGP.from_data(*pair, num_inducing=4) for _ in range(2))
+    gpflow.set_trainable([frozen.q_mu, frozen.q_sqrt], False)
+    gh.finish(frozen, pair)
+    assert frozen.cells.num_cells == 0
+    gh.natural_gradient_step(frozen, pair, 0.3)
+    with pytest.warns(gh.UsageWarning, match="cells are out of date"):
+        frozen.predict_y(pair[0])
+    for model in frozen, free:
+        gh.finish(model, pair)
+    assert_allclose(frozen.predict_y(pair[0]), free.predict_y(pair[0]))
+    assert not (frozen.q_mu.trainable or frozen.q_sqrt.trainable)
+
+
+@pytest.mark.filterwarnings("error::gpflow_hetero.UsageWarning")
+def test_a_monitor_of_fit_is_not_told_to_finish(pair):
+    model = gh.HeterogeneousSVGP.from_data(*pair, **PLAIN, num_inducing=4)
+    gh.finish(model, pair)
+    fit_briefly(model, pair, 2, monitor=lambda step: model.residual_correlation())
+
+
+@pytest.mark.filterwarnings("error::gpflow_hetero.UsageWarning")
+def test_one_cell_in_float32_agrees_with_float64(pair):
+    found = []
+    for dtype in np.float32, np.float64:
+        with gpflow.config.as_context(gpflow.config.Config(float=dtype)):
+            X = np.c_[pair[0], np.cos(np.arange(60))]
+            model = gh.HeterogeneousSVGP.from_data(X, pair[1], num_inducing=4)
+            gh.finish(model, (X, pair[1]))
+            found.append(model.predict_y(X + 0.1))
+    assert_allclose(*found, atol=2e-3)
