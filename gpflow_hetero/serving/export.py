@@ -25,7 +25,8 @@ def export(
 
     Its signature `serving_default` takes a vector for each input, by name: float64 for numbers,
     text for labels, and float64 seconds since 1970 for times. NaN and "" are gaps. In a name,
-    "_" replaces all but the letters A to Z and digits, and "x" precedes a start that is no letter.
+    "_" replaces all but the letters A to Z and digits, and "x" precedes a start that is no letter,
+    a keyword of Python, and "self".
 
     For an output "price" it returns "price/mean", "price/stddev" and "price/q0.95", as far as the
     likelihood defines those. For classes it returns "kind/probs", and the likeliest "kind/label".

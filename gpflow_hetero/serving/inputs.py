@@ -1,5 +1,6 @@
 """`InputSchema.encode` as a graph."""
 
+import keyword
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -25,6 +26,9 @@ class InputEncoder:
 
     def __init__(self, gp: SparseGP) -> None:
         self._schema, self._wild, self._gaps = gp.schema, gp.wild.inputs, gp.inputs_with_gaps()
+        nested = (each for output in gp.outputs for each in output.nested_likelihoods)
+        # Exposures and the like, which `check_inputs` refuses if they are negative.
+        self._amounts = {d for each in nested if each._sources for d in each.input_columns}  # noqa: SLF001
         read = [column for column in gp.schema.given.columns if not column.ignored]
         self.tables = {each.name: _table_of(each) for each in read if each.kind == "category"}
         self.specs = {
@@ -41,6 +45,8 @@ class InputEncoder:
                 if d not in self._gaps:
                     problem = f"{input_title(name)} must be complete, and finite."
                     x = checked(x, ~tf.math.is_finite(x), problem)
+                if d in self._amounts:
+                    x = checked(x, x < 0, f"{input_title(name)} must be zero or more.")
                 found[name] = x
         zeros = tf.zeros_like(next(iter(found.values())))
         for column in self._schema.columns:
@@ -61,14 +67,14 @@ class InputEncoder:
         x = x / _SECONDS_IN_A_DAY if column.kind == "datetime" else x
         x = x if column.west is None else east_of(x, column.west, tf.where)
         wild = np.asarray(self._wild.get(column.name, ()), float)
-        return tf.where(tf.reduce_any(x[:, None] == wild, 1), np.float64(np.nan), x)
+        # Days that come from seconds are rounded twice, and otherwise than a table's are.
+        is_wild = tf.abs(x[:, None] - wild) <= 2 * np.spacing(np.abs(wild))
+        return tf.where(tf.reduce_any(is_wild, 1), np.float64(np.nan), x)
 
 
 def _keys(names: list[str]) -> dict[str, str]:
-    """What a signature calls each column. TensorFlow takes only identifiers, and ignores case."""
-    keys = {
-        name: re.sub(r"^(?![A-Za-z])", "x", re.sub(r"\W", "_", name, flags=re.A)) for name in names
-    }
+    """What a signature calls each column. TensorFlow ignores case."""
+    keys = {name: _identifier(name) for name in names}
     counts = Counter(key.lower() for key in keys.values())
     if alike := [name for name, key in keys.items() if counts[key.lower()] > 1]:
         raise ValueError(
@@ -76,6 +82,12 @@ def _keys(names: list[str]) -> dict[str, str]:
             "letters A to Z, digits and underscores. Rename them, and build the model again."
         )
     return keys
+
+
+def _identifier(name: str) -> str:
+    """TensorFlow passes a signature's inputs as the keyword arguments of a method."""
+    key = re.sub(r"\W", "_", name, flags=re.A)
+    return key if key[:1].isalpha() and not keyword.iskeyword(key) and key != "self" else f"x{key}"
 
 
 def _table_of(column: InputColumn) -> tf.lookup.StaticHashTable:

@@ -51,7 +51,7 @@ def _classes(output: OutputLikelihood, *rows: tf.Tensor) -> dict[str, tf.Tensor]
 
 def _quantiles(output: OutputLikelihood, levels: Sequence[float], *rows: tf.Tensor) -> tf.Tensor:
     """[levels, N], by bisection."""
-    p = tf.repeat(as_tensor(levels), tf.shape(rows[0])[0])
+    log_p = tf.repeat(as_tensor(np.log(levels)), tf.shape(rows[0])[0])
     X, mean, cov = _tiled(rows, len(levels))
     low, high = output.support
 
@@ -67,12 +67,10 @@ def _quantiles(output: OutputLikelihood, levels: Sequence[float], *rows: tf.Tens
     def halved(t: tf.Tensor, width: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The answer is at most `width` below t. A count beyond its trials may give NaN."""
         middle = t - width / 2
-        is_short = output.predictive_log_tail(X, mean, cov, value_at(middle), False) < tf.math.log(
-            p
-        )
+        is_short = output.predictive_log_tail(X, mean, cov, value_at(middle), False) < log_p
         return tf.ensure_shape(tf.where(is_short, t, middle), t.shape), width / 2
 
-    start = tf.zeros_like(p) + _REACH, as_tensor(2 * _REACH)
+    start = tf.zeros_like(log_p) + _REACH, as_tensor(2 * _REACH)
     t, _ = tf.while_loop(lambda *_: True, halved, start, maximum_iterations=_HALVINGS)
     # The search cannot reach a point mass at the lower end.
     found = tf.where(t < 1 - _REACH, as_tensor(low), value_at(t))

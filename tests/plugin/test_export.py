@@ -122,6 +122,35 @@ def test_a_traced_prediction_takes_gaps_and_refuses_an_invalid_code(shops):
             predict(X)
 
 
+@pytest.fixture(scope="module")
+def claims(tmp_path_factory):
+    """A model, two rows, and its export. The first row's date is a placeholder."""
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("claims")
+    X = pd.DataFrame({"self": pd.date_range("2024", periods=40), "class": rng.uniform(1, 3, 40)})
+    X.loc[0, "self"] = pd.Timestamp("1900-01-01 04:56:03.3")
+    outputs, y = [lk.ZeroInflated(lk.Poisson("class"))], rng.poisson(np.arange(40.0))
+    with pytest.warns(gh.DataWarning, match="1900"):
+        model = fitted(X, y, outputs, steps=1, num_inducing=4)
+    gh.export(model, folder, quantiles=())
+    seconds = (X["self"] - pd.Timestamp(0)).dt.total_seconds()
+    columns = {"xself": tf.constant(seconds[:2]), "xclass": tf.constant(X["class"][:2])}
+    return model.predict_outputs(X[:2]), columns, tf.saved_model.load(folder)
+
+
+def test_an_export_takes_keywords_for_names_and_a_wild_time_for_a_gap(claims):
+    expected, columns, loaded = claims
+    found = loaded.signatures["serving_default"](**columns)
+    assert_allclose(found["y0/mean"], expected["y0"].mean(), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("values", "problem"), [([1, -1], "zero or more"), ([1], "must match")])
+def test_an_export_refuses_bad_exposures(claims, values, problem):
+    _, columns, loaded = claims
+    columns = columns | {"xclass": tf.constant(values, tf.float64)}
+    with pytest.raises(tf.errors.InvalidArgumentError, match=problem):
+        loaded.signatures["serving_default"](**columns)
+
+
 def test_quantiles_must_be_probabilities(shops, tmp_path):
     with pytest.raises(ValueError, match="between 0 and 1"):
         gh.export(shops[0], tmp_path, quantiles=[5, 95])
