@@ -356,12 +356,8 @@ class SparseGP:
 
         :param fill: whether to fill in missing inputs, as training needs.
         """
-        pair, outputs, named = (
-            split_pair(data, title),
-            self.likelihood.outputs,
-            self.likelihood.named,
-        )
-        X, Y = encode_data(pair, self.schema, outputs, named, self.inputs_with_gaps(), self.wild)
+        pair, own, gaps = split_pair(data, title), self.likelihood, self.inputs_with_gaps()
+        X, Y = encode_data(pair, self.schema, own.outputs, own.named, gaps, self.wild)
         return as_default_float(self.filled(X) if fill else X), as_default_float(Y)
 
     def filled(self, X: np.ndarray) -> np.ndarray:
@@ -418,11 +414,10 @@ class SparseGP:
 
     def marginals(self, X: tf.Tensor) -> Marginals:
         """q(f) at some rows, all at once and without the nugget, as the bound needs it."""
-        prior = self.prior()
-        predictor = Predictor(
-            prior, self.levels, self.all_q(prior), cells=self.cells_for_the_bound()
-        )
-        return predictor.marginals(X, in_parts=False)
+        return self.predictor_for_the_bound(self.prior()).marginals(X, in_parts=False)
+
+    def predictor_for_the_bound(self, prior: LatentPrior) -> Predictor:
+        return Predictor(prior, self.levels, self.all_q(prior), cells=self.cells_for_the_bound())
 
     def mean_at(self, X: np.ndarray) -> np.ndarray:
         """The functions' mean [N, J] at any number of complete rows."""

@@ -24,7 +24,6 @@ from ..core.correlation import output_correlation
 from ..core.gaps import InputDistribution
 from ..core.level import Level
 from ..core.points import kernel_columns
-from ..core.predict import Predictor
 from ..core.prior import count_functions, count_inputs, inducing_variables, latent_kernels
 from ..core.pseudo_rows import PseudoRowStore
 from ..core.repeated import compiled_blocks
@@ -294,8 +293,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         q = gp.q(bound.prior)
         if gp.has_own_predictions():
             return bound(q, gp.predict_blocks(X), self.prior_kl())
-        cells = gp.cells_for_the_bound()
-        predictor = Predictor(bound.prior, gp.levels, gp.all_q(bound.prior), cells=cells)
+        predictor = gp.predictor_for_the_bound(bound.prior)
         f = predictor.marginals(X, in_parts=(X.shape[0] or 0) > ROWS_AT_ONCE)
         return bound(q, f.blocks(gp.function_indices), self.prior_kl())
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import tensorflow as tf
 
+from ..core.batch import Rows
 from ..tables.data import split_pair
 from ..tables.inputs import Encoded
 from ..warning import DataWarning, warn
@@ -16,15 +17,10 @@ _ROWS_AT_ONCE = 50_000
 _MOST_UNDECLARED_ROWS = 1_000_000  # A dataset of unknown length may have no end.
 _DECLARE = "set model.num_data to its number of rows"
 
-Arrays = tuple[np.ndarray, np.ndarray]
-
 
 def spill(
-    dataset: tf.data.Dataset,
-    encode: Callable[[Any], Arrays],
-    num_inputs: int,
-    num_data: Any,
-) -> tuple[Arrays, int]:
+    dataset: tf.data.Dataset, encode: Callable[[Any], Rows], num_inputs: int, num_data: Any
+) -> tuple[Rows, int]:
     """The rows that observe anything, mapped from a temporary file, and the number of all rows.
 
     One pass checks every row before training starts. Minibatches can then be drawn from all over
@@ -62,8 +58,8 @@ def spill(
 
 
 def _read(
-    dataset: tf.data.Dataset, encode: Callable[[Any], Arrays], num_inputs: int
-) -> Iterator[Arrays]:
+    dataset: tf.data.Dataset, encode: Callable[[Any], Rows], num_inputs: int
+) -> Iterator[Rows]:
     specs = split_pair(dataset.element_spec, "Each element of the dataset")
     dataset = (dataset.rebatch if _is_batched(specs, num_inputs) else dataset.batch)(_ROWS_AT_ONCE)
     for n, batch in enumerate(dataset.as_numpy_iterator()):
