@@ -33,7 +33,7 @@ _NOT_LEARNT = (
 
 def variable_for(copula: Copula | None, q_mu: Any) -> tf.Variable:
     """Its numbers, and last the `mark` of the q under which it was learnt."""
-    numbers = [] if copula is None else copula.packed()
+    numbers = np.zeros(0) if copula is None else copula.packed()
     return state_variable(np.append(numbers, mark(q_mu)), np.float64, [None])
 
 

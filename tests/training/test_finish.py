@@ -107,12 +107,12 @@ def test_a_monitor_of_fit_is_not_told_to_finish(pair):
 
 
 @pytest.mark.filterwarnings("error::gpflow_hetero.UsageWarning")
-def test_one_cell_in_float32_agrees_with_float64(pair):
-    found = []
+def test_one_cell_in_float32_agrees_with_float64(rng):
+    X, found = rng.normal(size=(150, 3)), []
+    Y = np.sin(X) + 0.3 * rng.normal(size=X.shape)
     for dtype in np.float32, np.float64:
         with gpflow.config.as_context(gpflow.config.Config(float=dtype)):
-            X = np.c_[pair[0], np.cos(np.arange(60))]
-            model = gh.HeterogeneousSVGP.from_data(X, pair[1], num_inducing=4)
-            gh.finish(model, (X, pair[1]))
+            model = gh.HeterogeneousSVGP.from_data(X, Y, num_inducing=12)
+            gh.finish(model, (X, Y))
             found.append(model.predict_y(X + 0.1))
     assert_allclose(*found, atol=2e-3)
