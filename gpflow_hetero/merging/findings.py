@@ -88,6 +88,7 @@ class Findings:
     copula: Copula | None = None
     detail: Detail | None = None
     tables: tuple[PlainTable | PooledTable, ...] = ()
+    largest_weight: float = 1.0
 
 
 def landmarks_of(prior: LatentPrior, q: Whitened, found: Sequence[Sites]) -> Landmarks:

@@ -9,6 +9,7 @@ import gpflow
 import numpy as np
 
 from ..core.batch import Batch
+from ..core.copies import Weighing
 from ..core.dependence import learn_copula
 from ..core.marginals import mean_at
 from ..core.points import spread_rows
@@ -53,7 +54,7 @@ def rows_of(gp: SparseGP, data: Any, weights: Any = None) -> Batch | None:
         raise ValueError("A stream already holds what its data said. Leave out data=.")
     if data is None and weights is None:
         return gp.own_rows()
-    if weights is None and gp.weighing is not None:
+    if weights is None and getattr(gp.model, "weighing", None):
         own = gp.own_rows()
         if own is None or len(own.X) != len(gp.encode(data)[0]):
             raise ValueError("The model was fitted with weights. Pass them too, as weights=.")
@@ -77,6 +78,17 @@ def make_module(
     """
     if not _is_fitted(model):
         raise ValueError("The model has not been fitted, so it has nothing to put in a module.")
+    found = _findings(model, rows, sizes, kind, compiled)
+    if sizes.min_rows > 1:
+        return found
+    # A module of its ensemble must not take one heavy row for several.
+    largest = max((model.weighing or Weighing()).largest, 1 if rows is None else rows.weight.max())
+    return dataclasses.replace(found, largest_weight=float(largest))
+
+
+def _findings(
+    model: SparseGP, rows: Batch | None, sizes: Sizes, kind: SiteKind, compiled: RowSites | None
+) -> Findings:
     if kind == "plain":
         rows, sizes = None, dataclasses.replace(sizes, pseudo_rows=0)
     if rows is not None and suits_tables(model, rows.X, sizes.min_rows):

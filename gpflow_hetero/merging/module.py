@@ -36,6 +36,7 @@ Titled = Mapping[str, "GPModule"]
     copula=Copula | None,
     detail=Detail | None,
     tables=[PlainTable | PooledTable],
+    largest_weight=NUMERIC,
 )
 @dataclass(frozen=True, eq=False, repr=False)
 class GPModule(Findings):
@@ -49,6 +50,7 @@ class GPModule(Findings):
     :ivar copula: the dependence within its rows, if that was learnt.
     :ivar detail: the fine structure that goes with its sites, if any.
     :ivar tables: in place of sites, summaries of the rows of a default model.
+    :ivar largest_weight: the most rows that any one counts as, if it was made with `min_rows=1`.
     """
 
     @classmethod

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..copula.statistics import Copula
+from ..core.copies import Weighing
 from ..core.prior import LatentPrior
 from ..core.sites import Sites, SiteTerm
 from ..core.view import SparseGP
@@ -28,6 +29,9 @@ class MergedGP(SparseGP):
     ) -> None:
         super().__init__(model, schema, points_are_rows, function_names)
         self._counts, self.function_scales = counts, function_scales
+        own = self.weighing or Weighing()
+        if (largest := getattr(model, "largest_weight", 1.0)) > own.largest:
+            self.weighing = Weighing(own.unit, largest)
 
     def sites(self) -> list[Sites]:
         return [store.read().numpy() for store in self.model.sites]

@@ -36,8 +36,8 @@ renamed(ContinualSVGP, to=2, summary="parameter_summary")
 added(OutputSite, to=2, sketch=None)
 renamed(Quadratics, OutputSite, to=2, height="log_value")
 
-added(EnsembleSVGP, to=2, merged_copula=None)
-added(GPModule, to=2, scatter=None, copula=None, detail=None, tables=())
+added(EnsembleSVGP, to=2, merged_copula=None, largest_weight=1.0)
+added(GPModule, to=2, scatter=None, copula=None, detail=None, tables=(), largest_weight=1.0)
 added(ModuleOutput, to=2, sketch=None)
 renamed(Detail, to=2, scatter="nugget")
 

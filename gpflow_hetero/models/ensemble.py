@@ -45,6 +45,7 @@ _FIRST_STEPS = 15  # Enough to predict before `fit`.
     _merged_counts=[OPTIONAL],
     _function_scales=NUMERIC,
     merged_copula=Copula | None,
+    largest_weight=NUMERIC,
 )
 class EnsembleSVGP(HeterogeneousSVGP):
     """A GP whose likelihood is the product of what its modules hold, and of any new data.
@@ -63,7 +64,15 @@ class EnsembleSVGP(HeterogeneousSVGP):
     The other arguments are those of `HeterogeneousSVGP.from_data`.
     """
 
-    __metadata__ = ("_merged_names", "_merged_counts", "_function_scales", "merged_copula")
+    __metadata__ = (
+        "_merged_names",
+        "_merged_counts",
+        "_function_scales",
+        "merged_copula",
+        "largest_weight",
+    )
+    largest_weight: float
+    """The most rows that any one of its modules' counts as."""
     merged_copula: Copula | None
     """The dependence within the modules' rows. `copula` adds that of any new data."""
 
@@ -81,6 +90,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
         seed: int = 0,
     ) -> None:
         titled = screened(as_modules(modules, sites))
+        self.largest_weight = max(module.largest_weight for module in titled.values())
         has_tables = all(module.tables for module in titled.values())
         aligned = align(titled if has_tables else {t: with_sites(m) for t, m in titled.items()})
         Z = None if inducing_points is None else aligned.schema.encode(inducing_points)

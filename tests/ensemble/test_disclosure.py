@@ -306,3 +306,15 @@ def test_two_heavy_rows_do_not_pass_for_enough(sites, rng):
     fit_briefly(model, (X, Y), weights=np.r_[4.0, 4.0, np.ones(98)])
     with pytest.warns(gh.DataWarning, match="leaves out 'rare'"):
         assert from_model(model, sites=sites).output_names == ["y"]
+
+
+def test_an_ensemble_remembers_that_two_rows_were_heavy(rng, round_trip):
+    X, Y = rng.normal(size=(100, 1)), pd.DataFrame({"y": rng.normal(size=100)})
+    Y["rare"] = pd.Series([3.3, 4.4])
+    model = gh.HeterogeneousSVGP.from_data(X, Y, [lk.Gaussian()] * 2, num_inducing=5, **PLAIN)
+    fit_briefly(model, (X, Y), weights=(weights := np.r_[4.0, 4.0, np.ones(98)]))
+    whole = from_model(model, (X, Y), weights=weights, min_rows=1)
+    ensemble = round_trip(gh.EnsembleSVGP([round_trip(whole)], num_inducing=5))
+    with pytest.warns(gh.DataWarning, match="leaves out 'rare'"):
+        module = from_model(ensemble)
+    assert module.output_names == ["y"] and module.largest_weight == 1
