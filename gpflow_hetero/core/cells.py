@@ -23,14 +23,14 @@ class Layout(NamedTuple):
     tree: Partition
 
 
-@saved(features=Features, columns=[INTEGER], mark=NUMERIC, **dict.fromkeys(_ARRAYS, NUMERIC))
+@saved(features=Features, columns=[INTEGER], marks=NUMERIC, **dict.fromkeys(_ARRAYS, NUMERIC))
 class ExactCells(gpflow.Module):
     """A model's cells. There are none until it is fitted, and then they hold its rows.
 
     :param columns: those of X that the `features` describe.
     :ivar points: [C, S, D], the distinct inputs in each cell.
     :ivar precisions: [C, Q, S], of each latent's site at each point, and `targets` their means.
-    :ivar mark: that of the q with which they were solved for. See `unfinished`.
+    :ivar marks: of the parameters at which they were solved for. See `unfinished`.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class ExactCells(gpflow.Module):
         self.points = _empty(None, None, inputs)
         self.precisions, self.targets = _empty(None, latents, None), _empty(None, latents, None)
         self.projection, self.planes = _empty(None, None), _empty(None, None)
-        self.mark = state_variable(0.0)
+        self.marks = state_variable([0.0, np.nan], np.float64)  # Until then, only q counts.
         self.clear()
 
     @property

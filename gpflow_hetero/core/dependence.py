@@ -21,7 +21,7 @@ from ..warning import UsageWarning, warn
 from .batch import Rows
 from .correlation import names_with_classes
 from .marginals import Marginals
-from .unfinished import mark, warn_if_unfinished
+from .unfinished import warn_if_unfinished
 from .view import SparseGP
 
 _MOST_ROWS = 5000
@@ -31,16 +31,16 @@ _NOT_LEARNT = (
 )
 
 
-def variable_for(copula: Copula | None, q_mu: Any) -> tf.Variable:
-    """Its numbers, and last the `mark` of the q under which it was learnt."""
+def variable_for(copula: Copula | None, marks: Any) -> tf.Variable:
+    """Its numbers, and last the two `marks` of the parameters at which it was learnt."""
     numbers = np.zeros(0) if copula is None else copula.packed()
-    return state_variable(np.append(numbers, mark(q_mu)), np.float64, [None])
+    return state_variable(np.append(numbers, marks), np.float64, [None])
 
 
 def _current(gp: SparseGP) -> Copula | None:
     """A stream's and an ensemble's copula comes from rows that `finish` cannot see."""
     if gp.copula is not None and gp.needs_rows and not gp.sites_hold_all_data:
-        warn_if_unfinished(gp.model.dependence[-1], gp.model.q_mu, "the dependence within a row is")
+        warn_if_unfinished(gp.model.dependence[-2:], gp.model, "the dependence within a row is")
     return gp.copula
 
 

@@ -1,11 +1,11 @@
-"""Noticing that a user's own loop has moved q since the cells or the copula were learnt.
+"""Noticing that a model has been trained since its cells or its copula were learnt.
 
-Each of those keeps the `mark` of the q that it belongs to.
+Each of those keeps `marks` of the parameters that it belongs to.
 """
 
 import contextlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,22 +13,30 @@ import tensorflow as tf
 
 from ..warning import UsageWarning, warn
 
-_UNFINISHED = "The model has been trained outside gh.fit"
+_UNFINISHED = "The model has been changed outside gh.fit"
 
 
-def mark(q_mu: Any) -> float:
-    return float(np.linalg.norm(np.asarray(q_mu).astype(float)))
+def mark(values: Iterable[Any]) -> float:
+    """A number that moves with any of these. The logarithm keeps large ones from hiding others."""
+    return float(sum(np.log1p(np.abs(np.asarray(each).astype(float))).sum() for each in values))
 
 
-def has_moved(kept: Any, q_mu: Any) -> bool:
-    """:param kept: a scalar tensor. NaN stands for a part that `finish` would leave alone."""
+def marks(model: Any) -> np.ndarray:
+    """That of q, and that of the other parameters, which a copy from GPflow's `freeze` lacks."""
+    owners = model.kernel, model.likelihood, model.mean_function, model.inducing_variable
+    others = [p.unconstrained_variable for each in owners for p in getattr(each, "parameters", ())]
     with tf.init_scope():
-        now = mark(q_mu)
-        return abs(now - float(np.asarray(kept))) > 1e-5 * now
+        return np.array([mark([model.q_mu]), mark(others) if others else np.nan])
 
 
-def warn_if_unfinished(kept: Any, q_mu: Any, part: str) -> None:
-    if has_moved(kept, q_mu):
+def have_moved(kept: Any, model: Any) -> np.ndarray:
+    """For each of the `marks`. One that is kept as NaN never moves."""
+    with tf.init_scope():
+        return np.abs((now := marks(model)) - np.asarray(kept)) > 1e-6 * now
+
+
+def warn_if_unfinished(kept: Any, model: Any, part: str) -> None:
+    if have_moved(kept, model).any():
         warn(f"{_UNFINISHED}, and {part} out of date. Call gh.finish(model, (X, Y)).", UsageWarning)
 
 

@@ -426,7 +426,7 @@ class SparseGP:
 
     def warn_of_stale_cells(self) -> None:
         if self.cells is not None and not self.sites_hold_all_data:
-            warn_if_unfinished(self.cells.mark, self.model.q_mu, "its exact cells are")
+            warn_if_unfinished(self.cells.marks, self.model, "its exact cells are")
 
     def predictor(self) -> Predictor:
         self.warn_of_stale_cells()

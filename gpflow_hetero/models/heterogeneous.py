@@ -29,6 +29,7 @@ from ..core.pseudo_rows import PseudoRowStore
 from ..core.repeated import compiled_blocks
 from ..core.row_store import RowStore
 from ..core.tensors import as_default_float, as_matrix, with_axes_of
+from ..core.unfinished import marks
 from ..core.view import SparseGP
 from ..kernels.table import table_kernels
 from ..levels.effects import group_effects
@@ -159,7 +160,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         self._points_are_rows = False
         self._check_sizes()
         if isinstance(likelihood, HeterogeneousLikelihood) and len(likelihood.outputs) > 1:
-            self.dependence = dependence.variable_for(None, self.q_mu)
+            self.dependence = dependence.variable_for(None, marks(self))
 
     @classmethod
     def from_data(
@@ -253,15 +254,15 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
     def copula(self) -> Copula | None:
         """What `fit` or `update` learnt of the dependence within a row."""
         with tf.init_scope():
-            numbers = np.zeros(1) if self.dependence is None else self.dependence.numpy()
-        return Copula.unpacked(numbers[:-1])
+            numbers = np.zeros(0) if self.dependence is None else self.dependence.numpy()
+        return Copula.unpacked(numbers[:-2])
 
     @copula.setter
     def copula(self, copula: Copula | None) -> None:
         if self.dependence is not None:
-            self.dependence.assign(dependence.variable_for(copula, self.q_mu))
+            self.dependence.assign(dependence.variable_for(copula, marks(self)))
         elif copula is not None:
-            self.dependence = dependence.variable_for(copula, self.q_mu)
+            self.dependence = dependence.variable_for(copula, marks(self))
 
     @property
     def input_names(self) -> list[str]:

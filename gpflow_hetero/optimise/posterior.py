@@ -16,7 +16,7 @@ from ..core.optimal_q import optimal_q_for_sites
 from ..core.partition import depth_for, partition
 from ..core.points import first_and_repeats
 from ..core.prior import LatentPrior
-from ..core.unfinished import mark
+from ..core.unfinished import marks
 from ..core.view import SparseGP
 from .places import Places
 from .regression import Belief, ExactLatents, LevelLatents
@@ -84,7 +84,7 @@ def add_to_cells(gp: SparseGP, compiler: Compiler, refiner: SiteRefiner, batch: 
 def _keep(gp: SparseGP, beliefs: list[Belief]) -> None:
     assert gp.cells is not None
     gp.assign_all_q([belief.q(gp.model.q_mu.dtype) for belief in beliefs])
-    gp.cells.mark.assign(mark(gp.model.q_mu))
+    gp.cells.marks.assign(marks(gp.model))
 
 
 def _posterior_at(gp: SparseGP, data: tuple[tf.Tensor]) -> tuple[tf.Tensor, ...]:

@@ -10,7 +10,7 @@ from ..core.batch import Batch
 from ..core.compiled import Compiler
 from ..core.dependence import learn_copula
 from ..core.gaps import InputDistribution
-from ..core.unfinished import has_moved
+from ..core.unfinished import have_moved
 from ..core.view import SparseGP
 from ..optimise.exact import ExactOptimiser, optimiser_of
 from ..sites.gradients import input_gradients
@@ -51,8 +51,8 @@ def finish_view(gp: SparseGP, batch: Batch, converged: bool) -> None:
 @contextlib.contextmanager
 def _thawed_if_moved(gp: SparseGP) -> Iterator[None]:
     """A loop that takes natural gradients often freezes q, only to keep it from Adam."""
-    q_mu = gp.model.q_mu
-    is_trained = gp.cells is not None and not q_mu.trainable and has_moved(gp.cells.mark, q_mu)
+    is_frozen = not gp.model.q_mu.trainable
+    is_trained = gp.cells is not None and is_frozen and have_moved(gp.cells.marks, gp.model)[0]
     frozen = [each for each in gp.variational_parameters() if is_trained and not each.trainable]
     gpflow.set_trainable(frozen, True)
     try:

@@ -116,3 +116,17 @@ def test_one_cell_in_float32_agrees_with_float64(rng):
             gh.finish(model, (X, Y))
             found.append(model.predict_y(X + 0.1))
     assert_allclose(*found, atol=2e-3)
+
+
+@pytest.mark.filterwarnings("error::gpflow_hetero.UsageWarning")
+def test_a_new_lengthscale_leaves_the_cells_stale(pair):
+    X, model = pair[0], gh.HeterogeneousSVGP.from_data(*pair, num_inducing=4)
+    lengthscales = model.kernel.kernels[0].lengthscales
+    lengthscales.assign(2 * lengthscales)
+    model.predict_f(X)  # The prior has nothing to be stale.
+    gh.finish(model, pair)
+    assert_allclose(gpflow.utilities.freeze(model).predict_f(X), model.predict_f(X))
+
+    lengthscales.assign(1.01 * lengthscales)
+    with pytest.warns(gh.UsageWarning, match="cells are out of date"):
+        model.predict_f(X)
