@@ -12,6 +12,7 @@ from ..storage import INTEGER, NUMERIC, saved
 from .batch import Batch
 from .cell_posterior import CellPosterior
 from .partition import Partition
+from .unfinished import NO_MARK
 
 _ARRAYS = "X", "Y", "weight", "points", "precisions", "targets", "projection", "planes"
 
@@ -42,7 +43,7 @@ class ExactCells(gpflow.Module):
         self.points = _empty(None, None, inputs)
         self.precisions, self.targets = _empty(None, latents, None), _empty(None, latents, None)
         self.projection, self.planes = _empty(None, None), _empty(None, None)
-        self.marks = state_variable([0.0, np.nan], np.float64)  # Until then, only q counts.
+        self.marks = state_variable([0.0, NO_MARK], np.float64)  # Only q counts at first.
         self.clear()
 
     @property

@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from ..warning import UsageWarning, warn
 
+NO_MARK = -1.0
 _UNFINISHED = "The model has been changed outside gh.fit"
 
 
@@ -26,13 +27,14 @@ def marks(model: Any) -> np.ndarray:
     owners = model.kernel, model.likelihood, model.mean_function, model.inducing_variable
     others = [p.unconstrained_variable for each in owners for p in getattr(each, "parameters", ())]
     with tf.init_scope():
-        return np.array([mark([model.q_mu]), mark(others) if others else np.nan])
+        return np.array([mark([model.q_mu]), mark(others) if others else NO_MARK])
 
 
 def have_moved(kept: Any, model: Any) -> np.ndarray:
-    """For each of the `marks`. One that is kept as NaN never moves."""
+    """For each of the `marks`, as far as it was kept and can be read now."""
     with tf.init_scope():
-        return np.abs((now := marks(model)) - np.asarray(kept)) > 1e-6 * now
+        now, kept = marks(model), np.asarray(kept)
+    return (np.minimum(now, kept) != NO_MARK) & (np.abs(now - kept) > 1e-6 * now)
 
 
 def warn_if_unfinished(kept: Any, model: Any, part: str) -> None:

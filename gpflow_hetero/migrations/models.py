@@ -5,7 +5,7 @@ import numpy as np
 
 from ..core.dependence import variable_for
 from ..core.pseudo_rows import Quadratics
-from ..core.unfinished import mark
+from ..core.unfinished import NO_MARK, mark
 from ..kernels import Season, TableKernel, TimeAxis
 from ..kernels.features import Features
 from ..kernels.table import usual_terms
@@ -46,7 +46,7 @@ renamed(Detail, to=2, scatter="nugget")
 @migration(HeterogeneousSVGP, to=2)
 def _model(state: State) -> None:
     copula = state.pop("copula", None)
-    state["dependence"] = copula and variable_for(copula, [mark([state["q_mu"]]), np.nan])
+    state["dependence"] = copula and variable_for(copula, [mark([state["q_mu"]]), NO_MARK])
 
 
 @migration(ContinualSVGP, to=2)

@@ -12,7 +12,7 @@ from ..core.compiled import Compiler
 from ..core.copies import counted_once
 from ..core.gram import TableBank
 from ..core.prior import inducing_sets
-from ..core.unfinished import marks
+from ..core.unfinished import NO_MARK, marks
 from ..core.view import SparseGP
 from ..internals import without_graph_rewrites
 from ..memory import has_room
@@ -42,8 +42,8 @@ def optimiser_of(gp: SparseGP, compiler: Compiler, rows: int) -> "Optimiser | Ex
         gp.cells.clear()
     if gp.cells is not None:
         # Nothing solves for these cells, unless a loop moves a frozen q.
-        of_q = math.nan if gp.model.q_mu.trainable else marks(gp.model)[0]
-        gp.cells.marks.assign([of_q, math.nan])
+        of_q = NO_MARK if gp.model.q_mu.trainable else marks(gp.model)[0]
+        gp.cells.marks.assign([of_q, NO_MARK])
     return Optimiser(objective_of(gp), compiler)
 
 
