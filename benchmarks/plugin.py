@@ -13,24 +13,37 @@ from .speed import median_seconds
 TABLES = "Boston homes", "engine", "car seats", "birth weight", "Saratoga homes"
 
 
-def looped(data):
-    """The loop of the tutorial."""
+def looped(data, rate=0.01, gamma=0.05, steps=301, finish_every=None):
+    """By default, the loop of the tutorial."""
     model = gh.HeterogeneousSVGP.from_data(*data)
     rows = tf.data.Dataset.from_tensor_slices(model.encode(*data))
-    adam = gpflow.keras.tf_keras.optimizers.Adam(0.01)
-    step = tf.function(lambda batch: gh.natural_gradient_step(model, batch, 0.05, adam))
-    for batch in rows.repeat().shuffle(len(data[0]), seed=0).batch(200).take(301):
+    adam = gpflow.keras.tf_keras.optimizers.Adam(rate)
+    step = tf.function(lambda batch: gh.natural_gradient_step(model, batch, gamma, adam))
+    batches = rows.repeat().shuffle(len(data[0]), seed=0).batch(200).take(steps)
+    for count, batch in enumerate(batches):
+        if finish_every and count % finish_every == 0:
+            gh.finish(model, data)
         step(batch)
     gh.finish(model, data)
     return model
+
+
+def looped_with_cells(data):
+    rate = gpflow.keras.tf_keras.optimizers.schedules.CosineDecay(0.05, 151)
+    return looped(data, rate, gamma=0.1, steps=151, finish_every=10)
 
 
 def one_table(name):
     """On its first split, with outputs of unit spread, as Keras steps in the data's units."""
     (X, Y), (X_test, Y_test) = scoreboard_tables.splits(scoreboard_tables.SOURCES[name])[0]
     train, test = (X, Y / Y.std()), (X_test, Y_test / Y.std())
-    ours, own = (gh.evaluate(way(train), test)["nlpd"].mean() for way in (fitted, looped))
-    return {"NLPD: `fit`": ours, "NLPD: the loop": own, "Behind by": own - ours}
+    ways = fitted, looped, looped_with_cells
+    ours, own, with_cells = (gh.evaluate(way(train), test)["nlpd"].mean() for way in ways)
+    return {
+        "NLPD of `fit`": ours,
+        "The loop is behind by": own - ours,
+        "With cells, behind by": with_cells - ours,
+    }
 
 
 def own_loop(options):
