@@ -11,7 +11,7 @@ import tensorflow as tf
 from gpflow.monitor import Monitor, MonitorTaskGroup, ToTensorBoard
 
 from . import logs
-from .analysis.learnt import learnt_inputs
+from .analysis.learnt import LearntInput, learnt_inputs
 from .core.batch import Batch
 from .core.sources import view_for_predictions
 from .core.unfinished import while_training
@@ -114,20 +114,28 @@ class HyperparametersToTensorBoard(_EagerTask):
                 yield f"{name}{list(index) or ''}", value
 
 
-class InputsToTensorBoard(_EagerTask):
-    """Logs "relevance/input" under the default kernel, and "noise/output", on the rows of `data`.
-
-    A relevance is the input's spread in lengthscales. A noise is a typical row's standard
-    deviation, on the scale of the link.
-    """
+class _TaskOnRows(_EagerTask):
+    """A task that describes the model on `data`, or else on the inputs that the model knows."""
 
     def __init__(self, log_dir: LogDir, model: gpflow.models.SVGP, data: Any = None) -> None:
         super().__init__(log_dir, model)
         self._gp = view_for_predictions(model)
         self._data = None if data is None else self._gp.encode(data)
 
+    def _learnt_inputs(self) -> dict[str, LearntInput]:
+        X = self._gp.known_inputs() if self._data is None else np.asarray(self._data[0])
+        return learnt_inputs(self._gp, X)
+
+
+class InputsToTensorBoard(_TaskOnRows):
+    """Logs "relevance/input" under the default kernel, and "noise/output", on the rows of `data`.
+
+    A relevance is the input's spread in lengthscales. A noise is a typical row's standard
+    deviation, on the scale of the link.
+    """
+
     def _values(self) -> Iterator[tuple[str, Any]]:
-        for name, learnt in learnt_inputs(self._gp, _rows(self._gp, self._data)).items():
+        for name, learnt in self._learnt_inputs().items():
             yield f"relevance/{name}", learnt.relevance
         for name, output in self._gp.likelihood.outputs.items():
             if (variance := output.noise_in_function_units()) is not None:
@@ -152,16 +160,11 @@ class ScoresToTensorBoard(_EagerTask):
                     yield f"{self._name}/{score}/{output}", value
 
 
-class FiguresToTensorBoard(_EagerTask):
+class FiguresToTensorBoard(_TaskOnRows):
     """Logs plots of the outputs beside any `data`, of their correlation, and of the inputs' warps.
 
     Up to twelve outputs and twelve inputs are drawn.
     """
-
-    def __init__(self, log_dir: LogDir, model: gpflow.models.SVGP, data: Any = None) -> None:
-        super().__init__(log_dir, model)
-        self._gp = view_for_predictions(model)
-        self._data = None if data is None else self._gp.encode(data)
 
     def _values(self) -> Iterator[tuple[str, Any]]:
         from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -182,7 +185,7 @@ class FiguresToTensorBoard(_EagerTask):
                 yield f"outputs/{name}", image(plot_output, name, self._data)
         if len(outputs) > 1 and all(output.has_mean for output in outputs.values()):
             yield "correlation", image(plot_correlation)
-        learnt = learnt_inputs(self._gp, _rows(self._gp, self._data))
+        learnt = self._learnt_inputs()
         numbers = [name for name, each in learnt.items() if each.warp is not None]
         for name in sorted(numbers, key=lambda name: -learnt[name].relevance)[:_MOST_FIGURES]:
             yield f"warps/{name}", image(plot_warp, name, learnt[name].warp)
@@ -252,10 +255,6 @@ class _TensorBoardLog(logs.Log):
 
 
 logs.subscribe(_TensorBoardLog)
-
-
-def _rows(gp: SparseGP, data: Any) -> np.ndarray:
-    return gp.known_inputs() if data is None else np.asarray(data[0])
 
 
 def _size_tags(sizes: Sizes) -> dict[str, float]:

@@ -338,7 +338,12 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     @property
     def input_columns(self) -> tuple[int, ...]:
-        """The columns of X that it reads, such as exposures. Names count once they are bound."""
+        """The columns of X that it reads. Names count once they are bound."""
+        return self.amount_columns
+
+    @property
+    def amount_columns(self) -> tuple[int, ...]:
+        """Those of the `input_columns` that must be zero or more, such as exposures."""
         sources = (getattr(self, role) for role in self._sources)
         return tuple(source.position for source in sources if isinstance(source, columns.Column))
 
@@ -379,9 +384,7 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
 
     def check_inputs(self, X: Array) -> None:
         """Raise a ValueError if this likelihood cannot use X, as with a negative exposure."""
-        if not self._sources:  # Other columns of X, such as a `FromDistribution`'s, have any sign.
-            return
-        for column in self.input_columns:
+        for column in self.amount_columns:
             amounts, remedy = X[:, column], "Correct it, or leave the row out."
             reject(amounts < 0, amounts, "zero or more", remedy, f"column {column} of X")
 

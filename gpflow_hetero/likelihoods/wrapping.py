@@ -30,6 +30,7 @@ class Wrapper(OutputLikelihood):
     heavy_tailed = from_inner("heavy_tailed")
     starts_with_location = from_inner("starts_with_location")
     input_columns = from_inner("input_columns")
+    amount_columns = from_inner("amount_columns")
 
     def __init__(self, likelihood: gpflow.likelihoods.Likelihood, extra_functions: int) -> None:
         inner = as_output(likelihood)

@@ -26,9 +26,7 @@ class InputEncoder:
 
     def __init__(self, gp: SparseGP) -> None:
         self._schema, self._wild, self._gaps = gp.schema, gp.wild.inputs, gp.inputs_with_gaps()
-        nested = (each for output in gp.outputs for each in output.nested_likelihoods)
-        # Exposures and the like, which `check_inputs` refuses if they are negative.
-        self._amounts = {d for each in nested if each._sources for d in each.input_columns}  # noqa: SLF001
+        self._amounts = {d for output in gp.outputs for d in output.amount_columns}
         read = [column for column in gp.schema.given.columns if not column.ignored]
         self.tables = {each.name: _table_of(each) for each in read if each.kind == "category"}
         self.specs = {

@@ -192,12 +192,13 @@ def _pick_by_name(frame: pd.DataFrame, names: Sequence[str], role: str) -> dict[
         raise ValueError(
             f"{role} has more than one column named {repeated[0]!r}. Rename or drop all but one."
         )
-    return {name: frame.iloc[:, present.index(name)].rename(name) for name in names}
+    named = frame.set_axis(present, axis="columns")
+    return {name: named[name] for name in names}
 
 
 def _pick_by_position(frame: pd.DataFrame, names: Sequence[str], role: str) -> dict[str, pd.Series]:
     require_width(frame.shape, names, role)
-    return {name: frame.iloc[:, d].rename(name) for d, name in enumerate(names)}
+    return dict(frame.set_axis(list(names), axis="columns").items())
 
 
 def _is_only_numbered(frame: pd.DataFrame, names: Sequence[str]) -> bool:

@@ -77,6 +77,11 @@ def as_numbers(column: pd.Series) -> np.ndarray:
     return np.array([_as_number(value) for value in column.to_numpy(dtype=object)], np.float64)
 
 
+def is_missing(column: pd.Series) -> np.ndarray:
+    """As `isna`, which does not count a NaN in an Arrow column."""
+    return np.isnan(as_numbers(column)) if column.dtype.kind == "f" else pd.isna(column.array)
+
+
 def non_numbers(column: pd.Series) -> np.ndarray:
     """Whether each cell holds something that `as_numbers` cannot read."""
     if column.dtype.kind in "biuf":

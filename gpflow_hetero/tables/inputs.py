@@ -23,7 +23,7 @@ from .columns import (
     quote,
     require_width,
 )
-from .contents import as_days, as_numbers, content_of, is_number, labels_of, non_numbers
+from .contents import as_days, as_numbers, content_of, is_missing, is_number, labels_of, non_numbers
 from .data_checks import lookalike, name_spellings
 from .longitudes import east_of, western_edge
 from .wild import blanked
@@ -241,7 +241,7 @@ class InputSchema:
             self._check_encoded(encoded, empty, gaps)
         else:
             columns = pick_columns(X, given.names, self.named, "X")
-            empty = unobserved & np.all([values.isna() for values in columns.values()], axis=0)
+            empty = unobserved & np.all(list(map(is_missing, columns.values())), axis=0)
             encoded = np.zeros((len(empty), len(self.columns)))
             for d, column in enumerate(given.columns):
                 encoded[:, d] = _encode(column, columns[column.name], empty | (d in gaps))
@@ -304,9 +304,7 @@ def _as_codes(x: np.ndarray, column: InputColumn) -> np.ndarray:
 
 
 def _encode(column: InputColumn, values: pd.Series, may_lack: np.ndarray) -> np.ndarray:
-    # pandas does not count a NaN in an Arrow column as missing.
-    missing = np.isnan(as_numbers(values)) if values.dtype.kind == "f" else values.isna()
-    title = input_title(column.name)
+    missing, title = is_missing(values), input_title(column.name)
     if (refused := missing & ~may_lack).any():
         raise ValueError(
             f"{title} has a missing value: {first_bad(values, refused)}. Drop such rows or fill "
