@@ -21,7 +21,7 @@ from ..warning import UsageWarning, warn
 from .batch import Rows
 from .correlation import names_with_classes
 from .marginals import Marginals
-from .unfinished import warn_if_unfinished
+from .unfinished import NO_MARK, marks, warn_if_unfinished
 from .view import SparseGP
 
 _MOST_ROWS = 5000
@@ -31,15 +31,31 @@ _NOT_LEARNT = (
 )
 
 
-def variable_for(copula: Copula | None, marks: Any) -> tf.Variable:
-    """Its numbers, and last the two `marks` of the parameters at which it was learnt."""
-    numbers = np.zeros(0) if copula is None else copula.packed()
-    return state_variable(np.append(numbers, marks), np.float64, [None])
+def variable_for(copula: Copula | None, marks: Any = (NO_MARK, NO_MARK)) -> tf.Variable:
+    return state_variable(_numbers(copula, marks), np.float64, [None])
+
+
+def store(gp: SparseGP, copula: Copula | None) -> None:
+    """Put it in the model's Variable, with the marks of the present parameters."""
+    own = marks(gp.model) if _is_learnt_by_finish(gp) else (NO_MARK, NO_MARK)
+    if gp.model.dependence is not None:
+        gp.model.dependence.assign(_numbers(copula, own))
+    elif copula is not None:
+        gp.model.dependence = variable_for(copula, own)
+
+
+def _numbers(copula: Copula | None, marks: Any) -> np.ndarray:
+    """Its own, and last the two `marks` of the parameters at which it was learnt."""
+    return np.append([] if copula is None else copula.packed(), marks)
+
+
+def _is_learnt_by_finish(gp: SparseGP) -> bool:
+    """A stream's and an ensemble's copula comes from rows that `finish` cannot see."""
+    return gp.needs_rows and not gp.sites_hold_all_data
 
 
 def _current(gp: SparseGP) -> Copula | None:
-    """A stream's and an ensemble's copula comes from rows that `finish` cannot see."""
-    if gp.copula is not None and gp.needs_rows and not gp.sites_hold_all_data:
+    if gp.copula is not None and _is_learnt_by_finish(gp):
         warn_if_unfinished(gp.model.dependence[-2:], gp.model, "the dependence within a row is")
     return gp.copula
 

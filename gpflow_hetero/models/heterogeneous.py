@@ -29,7 +29,6 @@ from ..core.pseudo_rows import PseudoRowStore
 from ..core.repeated import compiled_blocks
 from ..core.row_store import RowStore
 from ..core.tensors import as_default_float, as_matrix, with_axes_of
-from ..core.unfinished import marks
 from ..core.view import SparseGP
 from ..kernels.table import table_kernels
 from ..levels.effects import group_effects
@@ -160,7 +159,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
         self._points_are_rows = False
         self._check_sizes()
         if isinstance(likelihood, HeterogeneousLikelihood) and len(likelihood.outputs) > 1:
-            self.dependence = dependence.variable_for(None, marks(self))
+            self.dependence = dependence.variable_for(None)
 
     @classmethod
     def from_data(
@@ -259,10 +258,7 @@ class HeterogeneousSVGP(gpflow.models.SVGP):
 
     @copula.setter
     def copula(self, copula: Copula | None) -> None:
-        if self.dependence is not None:
-            self.dependence.assign(dependence.variable_for(copula, marks(self)))
-        elif copula is not None:
-            self.dependence = dependence.variable_for(copula, marks(self))
+        dependence.store(self.as_sparse_gp(), copula)
 
     @property
     def input_names(self) -> list[str]:
