@@ -21,7 +21,7 @@ _SHORTFALL = 0.3
 
 @saved(values=NUMERIC, labelled=FLAG)
 class Margin(NamedTuple):
-    """It maps a column's values to scores, and back.
+    """It maps a column's values to scores.
 
     :ivar values: a sorted sample of the column.
     :ivar labelled: whether they are codes that have no order.
@@ -62,19 +62,6 @@ class Margin(NamedTuple):
         ends = np.where(np.isnan(column), np.nan, np.where(common, ends, middle))
         return Intervals.between(*(ends - mean[:, 0]))
 
-    def values_at(self, scores: np.ndarray) -> np.ndarray:
-        """The values that scores [..., width] stand for. They stay within the sample's range."""
-        count, levels = len(self.values), special.ndtr(scores[..., 0])
-        if not self.labelled:
-            return np.interp(levels * count - 0.5, np.arange(count), self.values)
-        if self.width == 1:
-            return np.asarray(self.values[_positions(levels, count)])
-        members, counts, offsets = self.by_score()
-        chosen = np.argmax(scores + offsets, axis=-1)
-        # A score's later digits are as good as uniform, and pick among classes that share it.
-        within = _positions(np.remainder(1e3 * scores[..., -1], 1.0), counts[chosen])
-        return np.asarray(members[(np.cumsum(counts) - counts)[chosen] + within])
-
     def by_score(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The values in the order of their scores, and each score's count and offset."""
         if self.width == 1:
@@ -114,7 +101,3 @@ class Margin(NamedTuple):
         ranks = np.argsort(np.argsort(-counts, kind="stable"))
         at = np.searchsorted(codes, column).clip(max=len(codes) - 1)
         return np.where(codes[at] == column, np.minimum(ranks[at], self.width - 1), -1)
-
-
-def _positions(levels: np.ndarray, count: int | np.ndarray) -> np.ndarray:
-    return np.asarray(np.minimum(levels * count, count - 1).astype(int))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from ..copula.graph import GraphCopula
+from ..copula.filling import Filler, even_noise
 from ..copula.margins import Margin
 from ..copula.table import TableCopula
 from ..likelihoods.heterogeneous import HeterogeneousLikelihood
@@ -58,15 +58,15 @@ class InputDistribution:
     def typical(self, X: np.ndarray) -> np.ndarray:
         """X for training, with each gap's expected value given the rest of its row."""
         X = X.copy()
-        for own, copula in zip(map(list, self.columns), self.copulas, strict=True):
-            X[:, own] = copula.typical(X[:, own].astype(float), FILLINGS)
+        for own, filler in zip(map(list, self.columns), self._fillers, strict=True):
+            X[:, own] = filler.typical(X[:, own].astype(float), FILLINGS)
         return _with_own_groups(X, _UNLABELLED_IN_TRAINING)
 
     def spread(self, X: np.ndarray, count: int = FILLINGS) -> np.ndarray:
         """X, filled in ways [count, N, D] that stand for the distribution of each row's gaps."""
         fillings = np.repeat(X[None], count, axis=0)
-        for own, copula in zip(map(list, self.columns), self.copulas, strict=True):
-            fillings[..., own] = copula.spread(X[:, own].astype(float), count)
+        for own, filler in zip(map(list, self.columns), self._fillers, strict=True):
+            fillings[..., own] = filler.spread(X[:, own].astype(float), count)
         return _with_own_groups(fillings, _UNLABELLED_LATER)
 
     def fillings(self, X: tf.Tensor) -> tf.Tensor:
@@ -75,24 +75,25 @@ class InputDistribution:
         is_gap = tf.math.is_nan(given)
         labels = _UNLABELLED_LATER - tf.cumsum(tf.cast(is_gap, tf.float64))
         parts = [tf.tile(labels[None], [FILLINGS, 1, 1])]
-        for own, copula in zip(self.columns, self._graph_copulas, strict=True):
-            parts.append(copula.spread(tf.gather(given, own, axis=1)))
+        for own, filler in zip(self.columns, self._fillers, strict=True):
+            noise = even_noise(len(filler.copula.mean), FILLINGS)
+            parts.append(filler.in_graph(tf.gather(given, own, axis=1), noise))
         order, modelled = np.arange(X.shape[1]), [d for own in self.columns for d in own]
         order[modelled] = X.shape[1] + np.arange(len(modelled))
         return tf.where(is_gap, tf.cast(tf.gather(tf.concat(parts, 2), order, axis=2), X.dtype), X)
 
     @functools.cached_property
-    def _graph_copulas(self) -> list[GraphCopula]:
+    def _fillers(self) -> list[Filler]:
         with tf.init_scope():
-            return [GraphCopula(copula, FILLINGS) for copula in self.copulas]
+            return list(map(Filler, self.copulas))
 
     def sample(self, count: int, width: int) -> np.ndarray:
         """Rows [count, width] like those of X, with zero in the columns of groups."""
         X, rng = np.zeros((count, width)), np.random.default_rng(0)
-        for own, copula in zip(map(list, self.columns), self.copulas, strict=True):
-            noise = rng.normal(size=(1, len(copula.mean), count))
-            drawn = copula.filled(np.full((1, len(own)), np.nan), noise)[:, 0]
-            is_whole = [not np.any(margin.values % 1) for margin in copula.margins]
+        for own, filler in zip(map(list, self.columns), self._fillers, strict=True):
+            noise = rng.normal(size=(1, len(filler.copula.mean), count))
+            drawn = filler.filled(np.full((1, len(own)), np.nan), noise)[:, 0]
+            is_whole = [not np.any(margin.values % 1) for margin in filler.copula.margins]
             X[:, own] = np.where(is_whole, np.round(drawn), drawn)
         return X
 

@@ -5,11 +5,12 @@ another the size of the error that is left.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import tensorflow as tf
 
+from ..copula.filling import Filler
 from ..copula.matrices import diagonal, outer
 from ..copula.propagation import condition
 from ..copula.table import TableCopula
@@ -34,22 +35,21 @@ class Correction(NamedTuple):
         return self._replace(shift=self.shift.drawn(rng))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class CorrectedCopula(TableCopula):
-    corrections: Sequence[Correction]
+class CorrectedFiller(Filler):
+    """It cannot be traced."""
 
-    @classmethod
-    def of(cls, copula: TableCopula, corrections: Sequence[Correction]) -> "CorrectedCopula":
-        return cls(copula.margins, copula.mean, copula.covariance, corrections)
+    def __init__(self, copula: TableCopula, corrections: Sequence[Correction]) -> None:
+        super().__init__(copula)
+        self._corrections = corrections
 
-    def conditional(self, table: np.ndarray, shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        mean, cov = super().conditional(table, shifts)
-        features, scales = _features(self, mean, cov), np.ones(mean.shape)
-        for column, shift, log_factor, usual in self.corrections:
-            gaps, span = np.isnan(table[:, column]), self.spans[column]
+    def conditional(self, table: tf.Tensor, shifts: np.ndarray | None) -> list[tf.Tensor]:
+        mean, cov = map(np.array, super().conditional(table, shifts))
+        features, scales = _features(self.copula, mean, cov), np.ones(mean.shape)
+        for column, shift, log_factor, usual in self._corrections:
+            gaps, span = np.isnan(table[:, column]), self.copula.spans[column]
             mean[gaps, span] += shift(features[gaps])
             scales[gaps, span] = np.exp(0.5 * (log_factor(features[gaps]) + usual))
-        return mean, cov * outer(scales)
+        return [tf.constant(mean), tf.constant(cov * outer(scales))]
 
 
 def learn_corrections(
@@ -57,18 +57,19 @@ def learn_corrections(
 ) -> list[Correction]:
     incomplete = np.flatnonzero(np.isnan(table).any(axis=0))
     most = min(_MOST_ROWS, int(_WORK / (len(incomplete) * len(copula.mean) ** 3)))
-    corrections = []
+    filler, corrections = Filler(copula), []
     for d in incomplete:
         rows = rng.permutation(np.flatnonzero(~np.isnan(table[:, d])))[:most]
         if len(rows) >= _FEWEST_ROWS and np.ptp(table[rows, d]):
-            corrections.append(_correction(copula, table[rows], shifts[rows], d))
+            corrections.append(_correction(filler, table[rows], shifts[rows], d))
     return corrections
 
 
-def _correction(copula: TableCopula, table: np.ndarray, shifts: np.ndarray, d: int) -> Correction:
+def _correction(filler: Filler, table: np.ndarray, shifts: np.ndarray, d: int) -> Correction:
     """:param table: rows that have column d."""
     others = np.where(np.arange(table.shape[1]) == d, np.nan, table)
-    (mean, cov), span = copula.conditional(others, shifts), copula.spans[d]
+    mean, cov = map(np.asarray, filler.conditional(tf.constant(others), shifts))
+    copula, span = filler.copula, filler.copula.spans[d]
     X, metrics = _features(copula, mean, cov), _metrics(copula, span)
     mean, cov = mean[:, span], cov[:, span, span]
     variance = diagonal(cov).mean(axis=1)

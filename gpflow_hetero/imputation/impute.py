@@ -13,7 +13,7 @@ from ..tables.columns import as_frame
 from ..tables.contents import as_days, as_numbers
 from ..tables.frames import as_foreign, collected, with_cells_of
 from .cells import CodedColumn, read_column, without_wild_cells
-from .corrections import CorrectedCopula, learn_corrections
+from .corrections import CorrectedFiller, learn_corrections
 from .curves import fit_curves
 from .rules import Lines, constants_of
 
@@ -118,7 +118,7 @@ def _fillings(columns: Sequence[CodedColumn], draws: int | None, seed: int) -> l
     copula = TableCopula.learn(values[rows], margins, _MOST_STEPS, shifts[rows])
     corrections = learn_corrections(copula, values, shifts, rng)
     if draws is None:
-        return [CorrectedCopula.of(copula, corrections).typical(values, _FILLINGS, shifts)]
+        return [CorrectedFiller(copula, corrections).typical(values, _FILLINGS, shifts)]
     # Each table has a copula of its own, from a bootstrap sample, and its own draw of each GP.
     errors, results = [curve.errors(draws, rng) for curve in curves], []
     for k in range(draws):
@@ -127,7 +127,7 @@ def _fillings(columns: Sequence[CodedColumn], draws: int | None, seed: int) -> l
         copula = TableCopula.learn(values[rows], drawn_margins, _MOST_STEPS, shifts[rows])
         for curve, own in zip(curves, errors, strict=True):
             moved[:, curve.position] += own[k]
-        drawn = CorrectedCopula.of(copula, [each.drawn(rng) for each in corrections])
+        drawn = CorrectedFiller(copula, [each.drawn(rng) for each in corrections])
         results.append(drawn.filled(values, rng.normal(size=(N, S, 1)), moved)[0])
     return results
 

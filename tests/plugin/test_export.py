@@ -58,7 +58,7 @@ def test_every_likelihood_gives_what_its_predictive_does(name, rng):
         assert_allclose(found["probs"], expected.probabilities(), rtol=1e-6)
 
 
-def test_fillings_in_a_graph_are_those_of_numpy(rng):
+def test_fillings_in_a_graph_are_those_of_training(rng):
     z = rng.normal(size=(600, 1)) + 0.7 * rng.normal(size=(600, 5))
     table = pd.DataFrame({"a": z[:, 0], "b": np.exp(z[:, 1]), "whole": z[:, 2].round()})
     table["two"] = np.where(z[:, 3] > 0, "x", "y")
@@ -67,8 +67,7 @@ def test_fillings_in_a_graph_are_those_of_numpy(rng):
     X = schema.encode(table.mask(rng.random(table.shape) < 0.2), gaps=range(5))
     inputs = InputDistribution.of(X, schema)
     found, expected = tf.function(inputs.fillings)(X[:100]).numpy(), inputs.spread(X[:100])
-    assert_allclose(found[..., :3], expected[..., :3], atol=0.06, rtol=0.02)
-    assert np.mean(found[..., 3:] == expected[..., 3:]) > 0.995
+    assert_allclose(found, expected, atol=1e-6)
 
 
 @pytest.fixture(scope="module")

@@ -2,14 +2,19 @@
 
 import numpy as np
 import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose
 from scipy import stats
 
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.copula.classes import class_offsets, class_probabilities
+from gpflow_hetero.copula.filling import Filler
 from gpflow_hetero.copula.intervals import Intervals, spans_of
+from gpflow_hetero.copula.margins import Margin
 from gpflow_hetero.copula.noise import score_slopes
-from gpflow_hetero.copula.propagation import conditioned_draws, given_the_others
+from gpflow_hetero.copula.propagation import condition, conditioned_draws, given_the_others
 from gpflow_hetero.copula.statistics import Copula
+from gpflow_hetero.copula.table import TableCopula, intervals_of
 
 COV = np.array([[1, 0.7, 0.5], [0.7, 1, 0.2], [0.5, 0.2, 1]])
 
@@ -85,3 +90,38 @@ def test_a_function_moves_the_score_at_either_limit_as_it_does_between_them():
     output, mean = lk.Bounded(lk.Gaussian(0.25), 0.0, 1.0), np.array([[-0.4], [0.5], [1.4]])
     predictive = lk.Predictive(output, np.zeros((3, 1)), mean, np.full((3, 1, 1), 0.1))
     np.testing.assert_allclose(score_slopes(predictive), 1 / 0.5, rtol=1e-4)
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    """A table with gaps, and its copula: two numbers, a whole number, two labels and four."""
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(600, 1)) + 0.7 * rng.normal(size=(600, 5))
+    labels = z[:, 3] > 0, np.digitize(z[:, 4], [-1, 0, 0.5])
+    table = np.column_stack([z[:, 0], np.exp(z[:, 1]), z[:, 2].round(), *labels])
+    table[rng.random(table.shape) < 0.2] = np.nan
+    margins = [Margin.of(x, d > 2, 200) for d, x in enumerate(table.T)]
+    return table[:100], TableCopula.learn(table, margins, 6)
+
+
+def test_a_filler_conditions_as_expectation_propagation_does_at_convergence(mixed, rng):
+    table, copula = mixed
+    shifts = 0.5 * rng.normal(size=(len(table), len(copula.mean)))
+    cells = Intervals.join(intervals_of(table, copula.margins, copula.mean + shifts))
+    expected = condition(copula.covariance[None], cells)
+    mean, cov = Filler(copula).conditional(tf.constant(table), shifts)
+    assert_allclose(mean, copula.mean + shifts + expected.mean, atol=0.02)
+    assert_allclose(cov, expected.cov, atol=0.02)
+
+
+def test_a_filler_gives_the_quantile_or_the_class_that_each_score_stands_for(mixed, rng):
+    _, copula = mixed
+    noise = rng.normal(size=(1, len(copula.mean), 4000))
+    found = Filler(copula).filled(np.full((1, 5), np.nan), noise)[:, 0]
+    scores = copula.mean[:, None] + np.linalg.cholesky(copula.covariance) @ noise[0]
+    for d, method in enumerate(["hazen"] * 3 + ["inverted_cdf"]):
+        expected = np.quantile(copula.margins[d].values, stats.norm.cdf(scores[d]), method=method)
+        assert_allclose(found[:, d], expected, atol=1e-5)
+    members, counts, offsets = copula.margins[4].by_score()
+    largest = np.argmax(scores[4:].T + offsets, axis=1)
+    assert_allclose(found[:, 4], members[counts.cumsum() - 1][largest])
