@@ -5,13 +5,13 @@ from .base import OutputLikelihood
 from .bounded import Bounded
 from .censored import Censored
 from .columns import Column
-from .counts import ChainedPoisson, NegativeBinomial, Poisson, ZeroInflatedPoisson
+from .counts import ChainedPoisson, NegativeBinomial, Poisson
 from .discrete import Bernoulli, Categorical, Ordinal
 from .positive import Beta, Exponential, Gamma, LogNormal, Weibull
 from .predictive import Predictive
 from .real import Gaussian, HetGaussian, StudentT
 from .successes import BetaBinomial, Binomial
-from .zeros import Hurdle, ZeroInflated
+from .zeros import Hurdle, ZeroInflated, ZeroInflatedPoisson
 
 __all__ = [
     "Bernoulli",

@@ -66,7 +66,8 @@ class PoissonSum(RateLikelihood):
         """The logarithm of y's mean, as `[..., N]`."""
 
     def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-        return _poisson_log_density(self._log_rate(X, F), y)
+        log_rate = self._log_rate(X, F)
+        return y * log_rate - tf.exp(log_rate) - tf.math.lgamma(y + 1.0)
 
     def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
         rate = tf.exp(self._log_rate(X, F))[..., None]
@@ -228,95 +229,6 @@ class NegativeBinomial(RateLikelihood):
         if not self._dispersion_given:
             # The function is left to explain most of the excess variance.
             parameters.start_at(self.dispersion, 0.25 * self._log_rate_start(X, y)[1] ** 2)
-
-
-@saved()
-class ZeroInflatedPoisson(RateLikelihood):
-    """y is 0 with probability sigmoid(f₂), and otherwise Poisson(exposure · exp(f₁)).
-
-    :param exposure: a number, the name of a column of X, or a `Column`.
-    """
-
-    def __init__(self, exposure: columns.Source = 1.0) -> None:
-        super().__init__(2, exposure)
-
-    def _log_density(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-        counted = _poisson_log_density(F[..., 0] + self._log_exposure(X), y)
-        either = tf.where(y > 0.0, counted, tails.log_add_exp(F[..., 1], counted))
-        return either - tf.nn.softplus(F[..., 1])
-
-    def _moments(self, X: tf.Tensor, F: tf.Tensor) -> Moments:
-        rate = tf.exp(F[..., :1] + self._log_exposure(X)[..., None])
-        average = tf.sigmoid(-F[..., 1:]) * rate
-        return average, average * (1.0 + tf.sigmoid(F[..., 1:]) * rate)
-
-    def _expected_log_prob(
-        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
-    ) -> tf.Tensor:
-        offset = self._log_exposure(X)
-        counted = _expected_poisson(mean[:, 0] + offset, cov[:, 0, 0], y)
-        zero = quadrature.expect(
-            lambda F: tails.log_add_exp(F[..., 1], -tf.exp(F[..., 0] + offset)), mean, cov
-        )
-        normaliser = quadrature.expect_scalar(tf.nn.softplus, mean[:, 1], cov[:, 1, 1])
-        return tf.where(y > 0.0, counted, zero) - normaliser
-
-    def _predictive_log_prob(
-        self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor, y: tf.Tensor
-    ) -> tf.Tensor:
-        root = quadrature.covariance_root(cov)
-        log_rate = mean[:, 0] + self._log_exposure(X)
-        rule = quadrature.grid_rule(1, 36, 0.33)
-
-        def given_rate(z: tf.Tensor) -> tf.Tensor:
-            logit = -mean[:, 1] - root[:, 1, 0] * z
-            active = quadrature.expect_scalar(tf.sigmoid, logit, tf.square(root[:, 1, 1]), rule)
-            return _poisson_log_density(log_rate + root[:, 0, 0] * z, y) + tf.math.log(active)
-
-        counted = marginal.log_expect_standard(given_rate, y, 64)
-        inflated = tf.math.log(quadrature.expected_sigmoid(mean[:, 1], cov[:, 1, 1]))
-        return tf.where(y > 0.0, counted, tails.log_add_exp(inflated, counted))
-
-    def _predictive_moments(self, X: tf.Tensor, mean: tf.Tensor, cov: tf.Tensor) -> Moments:
-        log_rate = mean[:, 0] + self._log_exposure(X)
-
-        def factorial_moment(k: float) -> tf.Tensor:
-            # Weighting by exp(k f₁) moves the mean of f₂ by k cov(f₁, f₂).
-            logit = mean[:, 1] + k * quadrature.cross_covariance(cov)
-            power = quadrature.expected_exp(k * log_rate, k**2 * cov[:, 0, 0])
-            return (power * quadrature.expected_sigmoid(-logit, cov[:, 1, 1]))[:, None]
-
-        average = factorial_moment(1.0)
-        return average, average + factorial_moment(2.0) - tf.square(average)
-
-    def sample(self, X: Array, F: Array, rng: np.random.Generator) -> Array:
-        counts = _draw_poisson(self._exposures(X) * np.exp(F[..., 0]), rng)
-        return np.where(rng.random(counts.shape) < special.expit(F[..., 1]), 0.0, counts)
-
-    def _cdf(self, X: Array, F: Array, y: Array) -> Array:
-        above = special.gammainc(y + 1, self._exposures(X) * np.exp(F[..., 0]))
-        return 1 - special.expit(-F[..., 1]) * above
-
-    def _log_tail(self, X: tf.Tensor, F: tf.Tensor, y: tf.Tensor, upper: bool) -> tf.Tensor:
-        counted = tails.poisson(y, F[..., 0] + self._log_exposure(X), upper)
-        either = tf.where((y > 0.0) & upper, counted, tails.log_add_exp(F[..., 1], counted))
-        return either - tf.nn.softplus(F[..., 1])
-
-    def _start(self, X: Array, y: Array) -> tuple[Any, Any]:
-        if not np.any(y):
-            return [self._log_rate_start(X, y)[0], 0.0], [1.0, 1.0]
-        exposure, share = self._exposures(X), 0.5
-        active = np.where(y > 0, 1.0, 0.5)
-        for _ in range(50):  # Expectation-maximisation over which zeros are Poisson's.
-            rate = y.sum() / (active @ exposure)
-            share = np.clip(1 - active.mean(), 0.02, 0.98)
-            active = np.where(y > 0, 1.0, special.expit(-special.logit(share) - rate * exposure))
-        scale = self._log_rate_start(X[y > 0], y[y > 0])[1]
-        return [math.log(rate), special.logit(share)], [scale, 1.0]
-
-
-def _poisson_log_density(log_rate: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
-    return y * log_rate - tf.exp(log_rate) - tf.math.lgamma(y + 1.0)
 
 
 def _expected_poisson(mean: tf.Tensor, variance: tf.Tensor, y: tf.Tensor) -> tf.Tensor:

@@ -10,10 +10,11 @@ import tensorflow as tf
 from scipy import special
 
 from ..storage import saved
-from . import cumulative, marginal, quadrature, tails
+from . import columns, cumulative, marginal, quadrature, tails
 from .arrays import Array, as_array, as_tensor
 from .base import Moments, reject
-from .wrapping import Wrapper
+from .counts import Poisson
+from .wrapping import Wrapper, from_inner
 
 _RAREST = 0.02  # The least share of either part to start from.
 
@@ -212,6 +213,23 @@ class ZeroInflated(ExtraZeros):
 
     def _check(self, X: Array, y: Array) -> None:
         self.inner.check(X, y)
+
+
+@saved()
+class ZeroInflatedPoisson(ZeroInflated):
+    """y is 0 with probability sigmoid(f₂), and otherwise Poisson(exposure · exp(f₁)).
+
+    :param exposure: a number, the name of a column of X, or a `Column`.
+    """
+
+    exposure = from_inner("exposure")
+
+    def __init__(self, exposure: columns.Source = 1.0) -> None:
+        super().__init__(Poisson(exposure))
+
+    @property
+    def family_name(self) -> str:
+        return type(self).__name__
 
 
 def _chance_of_zero(mean: tf.Tensor, cov: tf.Tensor) -> tf.Tensor:

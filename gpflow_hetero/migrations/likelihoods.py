@@ -3,7 +3,7 @@
 import gpflow
 import numpy as np
 
-from ..likelihoods import Censored, Gaussian, LogNormal
+from ..likelihoods import Censored, Gaussian, LogNormal, Poisson, ZeroInflatedPoisson
 from ..likelihoods.noise_profile import NoiseProfile
 from ..likelihoods.stock import StockMultiClass, StockOrdered, StockSoftmax
 from ..likelihoods.stock.wrapper import Stock
@@ -50,3 +50,10 @@ def _gaussian(state: State) -> type | None:
 @migration(LogNormal, to=2)
 def _log_normal(state: State) -> type | None:
     return VaryingLogNormal if "profile" in state else None
+
+
+@migration(ZeroInflatedPoisson, to=2)
+def _zero_inflated_poisson(state: State) -> None:
+    """It was not built around a `Poisson`."""
+    inner = Poisson(state.pop("exposure"))
+    state |= {"inner": inner, "kind": inner.kind, "support": inner.support}

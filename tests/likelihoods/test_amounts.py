@@ -9,10 +9,12 @@ from scipy.special import expit
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero import plotting
+from gpflow_hetero.structure import attributes
 from tests.fitting import fitted
 from tests.likelihoods.cases import X, brute_mean, functions, square
 from tests.likelihoods.tables import amount_model, amounts
 from tests.plain import PLAIN
+from tests.storage.write_fixtures import FOLDER
 
 
 @pytest.mark.parametrize(
@@ -31,15 +33,14 @@ def test_a_hurdle_has_its_atom_at_zero(positive):
     assert_allclose(predictive.cdf(predictive.quantile(zero.max() + 0.01)), zero.max() + 0.01, 1e-4)
 
 
-def test_zero_inflation_of_a_poisson_is_the_zero_inflated_poisson():
-    (mean, root), y = functions(2), [0, 3, 40, 0]
-    general, special = (
-        lk.Predictive(each, X, mean, square(2 * root))
-        for each in (lk.ZeroInflated(lk.Poisson(2)), lk.ZeroInflatedPoisson(2))
-    )
-    assert_allclose(general.log_prob(y), special.log_prob(y), atol=1e-4)
-    assert_allclose(general.variance(), special.variance(), rtol=1e-5)
-    assert_array_equal(general.quantile([0.3, 0.8]), special.quantile([0.3, 0.8]))
+def test_a_released_zero_inflated_poisson_is_as_one_that_is_built_today():
+    loaded = gh.load(FOLDER / "version_1/counts.gph").likelihood.outputs["count 4"]
+    built, (mean, root) = lk.ZeroInflatedPoisson(lk.Column(1, "hours")), functions(2)
+    assert loaded.exposure == built.exposure
+    assert attributes(loaded).keys() == attributes(built).keys()
+    found, expected = (lk.Predictive(each, X, mean, square(root)) for each in (loaded, built))
+    assert_array_equal(found.log_prob([0, 3, 40, 0.5]), expected.log_prob([0, 3, 40, 0.5]))
+    assert_array_equal(found.quantile([0, 0.8]), expected.quantile([0, 0.8]))
 
 
 @pytest.mark.parametrize(

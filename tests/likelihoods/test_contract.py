@@ -184,7 +184,7 @@ def test_censoring(name, unchecked_shapes):
 
 
 # Tracing is slow, so cases that share their code with another are left out.
-SHARED = "Categorical2", "Categorical20", "Logistic", "Hurdle Gamma"
+SHARED = "Categorical2", "Categorical20", "Logistic", "Hurdle Gamma", "ZeroInflatedPoisson"
 TRACED = [name for name in OURS if name not in SHARED]
 # The rule for their predictive densities is traced for NegativeBinomial or for Hurdle.
 SHARED_RULE = "Binomial", "Bernoulli", "Ordinal", "ZeroInflated", "stock Poisson"
