@@ -164,7 +164,7 @@ def test_each_scale_is_that_of_its_regression(scale):
         Y = pd.DataFrame({"y": np.minimum(time, 1.4), "alive": time > 1.4})
         output = lk.Censored(lk.Weibull(), right="alive")
         peer = smf.phreg(formula, X.join(Y), status=~Y["alive"])
-    effects = gh.effect(fitted(X, Y, {"y": output}), X, "treated", scale=scale)
+    effects = gh.effect(fitted(X, Y, {"y": output}, steps=2), X, "treated", scale=scale)
     result, k = peer.fit(disp=False), peer.exog_names.index("treated")
     assert_like(np.log(last(effects)), np.asarray(result.params)[k], np.asarray(result.bse)[k])
     assert list(effects["y"].iloc[0])[1:] == [1, 1, 1]

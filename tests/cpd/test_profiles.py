@@ -7,6 +7,7 @@ from scipy.special import logsumexp
 
 import gpflow_hetero as gh
 from gpflow_hetero import cpd
+from tests.fitting import fit_briefly
 
 HOURS = np.array([0, 5, 7, 8, 9, 12, 15, 17, 18, 20, 22.0])
 
@@ -34,7 +35,7 @@ def test_any_gp_can_use_the_kernel(tmp_path):
     model = gh.HeterogeneousSVGP.from_data(
         t, y, [gpflow.likelihoods.Gaussian()], kernels=[cpd.Circadian()], num_inducing=14
     )
-    gh.fit(model, (t, y), progress=False, tolerance=0.1)
+    fit_briefly(model, (t, y), steps=4)
     gh.save(model, tmp_path / "model")
     assert gh.evaluate(gh.load(tmp_path / "model"), (t + 240, y))["rmse"].item() < 0.13
 

@@ -68,7 +68,7 @@ def test_predictive_density_and_cdf(name):
     expected = brute_log_mean(lambda F: case.log_prob(place(F), y), *grid)
     assert_allclose(predictive.log_prob(y), expected, atol=1e-4)
     expected = brute_mean(lambda F: case.given(place(F)).cdf(y), *grid)
-    assert_allclose(predictive.cdf(y), expected, atol=5e-4 if case is CHAINED else 1e-4)
+    assert_allclose(predictive.cdf(y), expected, atol=1e-4)
     if predictive.kind == "continuous":
         assert_allclose(predictive.quantile(predictive.cdf(y)[0]), y, rtol=1e-4)
     elif predictive.kind == "count":

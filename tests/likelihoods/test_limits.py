@@ -10,7 +10,7 @@ import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.copula.conditional import ConditionalPredictive
 from gpflow_hetero.initialise.proposal import propose_likelihoods
-from tests.fitting import fitted
+from tests.fitting import fit_briefly, fitted
 
 X, MEAN, VARIANCE = np.zeros((4, 1)), np.array([-0.5, 0.2, 0.9, 2.0]), np.array([0.3, 0.01, 0.1, 1])
 
@@ -122,10 +122,10 @@ def test_piles_at_a_limit_are_proposed(draw, atoms):
 def test_a_percentage_is_fitted_saved_and_merged(tmp_path):
     rng = np.random.default_rng(0)
     x, grid = rng.uniform(0, 1, 200), np.linspace(0.1, 0.9, 5)
-    model = fitted(x, np.minimum(80 + 30 * x + rng.normal(0, 8, 200), 100))
+    model = fitted(x, np.minimum(80 + 30 * x + rng.normal(0, 8, 200), 100), steps=3)
     gh.save(model, tmp_path / "model")
     merged = gh.EnsembleSVGP([gh.GPModule.from_model(model)])
-    gh.fit(merged, progress=False)
+    fit_briefly(merged)
     for each in (gh.load(tmp_path / "model"), merged):
         found = each.predict_outputs(grid)["y0"]
         assert found.quantile(0.95).max() == 100
