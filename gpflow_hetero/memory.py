@@ -11,6 +11,7 @@ import tensorflow as tf
 from .autograph import map_fn
 
 _SETTING, _USUAL_GIB = "GPFLOW_HETERO_MEMORY_GIB", 4
+_NUMBERS_AT_ONCE = 2**21
 
 
 def _limit() -> float:
@@ -36,6 +37,16 @@ def require_room_for_draws(count: int, rows: int, width: int) -> None:
     """:param width: the floats that one draw at one row needs."""
     what = f"{count:,} draws at {rows:,} rows"
     require_room(what, int(count) * rows * width, "Ask for fewer at a time.")
+
+
+def slices(rows: int, size: int = 4096) -> list[slice]:
+    """All the rows, `size` at a time."""
+    return [slice(start, start + size) for start in range(0, rows, size)]
+
+
+def chunks(rows: int, numbers_in_a_row: int) -> list[slice]:
+    """The `slices` whose arrays stay small."""
+    return slices(rows, max(_NUMBERS_AT_ONCE // max(numbers_in_a_row, 1), 1))
 
 
 def in_chunks(function: Callable[..., tf.Tensor], size: Any, *tensors: tf.Tensor) -> tf.Tensor:

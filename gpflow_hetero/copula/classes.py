@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from ..likelihoods.quadrature import sobol_rule
-from .intervals import chunks
+from ..memory import chunks
 from .matrices import power
 
 # A softmax stands in for the maximum, which makes the averages smooth. It acts as Gumbel noise on

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..memory import chunks
 from .classes import class_offsets
-from .intervals import Intervals, chunks, spans_of
+from .intervals import Intervals, spans_of
 from .matrices import diagonal, on_eigenvalues, outer, repaired
 from .propagation import Factors, condition
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 from scipy import stats
 
 from ..likelihoods.quadrature import sobol_normals
-from .intervals import chunks
+from ..memory import chunks
 from .normal import NARROW
 from .propagation import DAMPING, EXACT
 from .table import TableCopula

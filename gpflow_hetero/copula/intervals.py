@@ -1,11 +1,9 @@
 """What the observed cells of some rows say about their scores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-
-_NUMBERS_AT_ONCE = 2**21
 
 
 class Intervals(NamedTuple):
@@ -70,8 +68,3 @@ class Intervals(NamedTuple):
 def spans_of(widths: Sequence[int]) -> list[slice]:
     """The positions of each output's scores, given their numbers."""
     return [slice(end - width, end) for width, end in zip(widths, np.cumsum(widths), strict=True)]
-
-
-def chunks(rows: int, numbers_in_a_row: int) -> Iterator[slice]:
-    size = max(_NUMBERS_AT_ONCE // max(numbers_in_a_row, 1), 1)
-    return (slice(start, start + size) for start in range(0, rows, size))

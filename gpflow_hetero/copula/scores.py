@@ -5,8 +5,9 @@ from scipy import interpolate, special
 
 from ..likelihoods import OutputLikelihood, Predictive
 from ..likelihoods.cumulative import from_real_line, to_real_line
+from ..memory import chunks
 from .estimate import Classes, Observed
-from .intervals import Intervals, chunks
+from .intervals import Intervals
 from .normal import to_levels, to_scores
 
 # A predictive cdf is precise up to this score. Beyond it, quantiles are extended along a line.

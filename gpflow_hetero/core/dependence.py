@@ -8,13 +8,14 @@ import pandas as pd
 import tensorflow as tf
 
 from ..copula.conditional import ConditionalPredictive
-from ..copula.intervals import chunks, spans_of
+from ..copula.intervals import spans_of
 from ..copula.matrices import correlation_of, power
 from ..copula.noise import values_given
 from ..copula.rows import JointRows, values_of
 from ..copula.scores import count_scores
 from ..copula.statistics import Copula
 from ..likelihoods import Predictive
+from ..memory import chunks
 from ..state import state_variable
 from ..tables.data import sample_rows
 from ..warning import UsageWarning, warn

@@ -12,13 +12,13 @@ from ..core.batch import Batch
 from ..core.copies import Weighing
 from ..core.dependence import learn_copula
 from ..core.marginals import mean_at
-from ..core.points import spread_rows
 from ..core.prior import require_points
 from ..core.sites import Sites, SiteTerm
 from ..core.sources import view_of
 from ..core.view import SparseGP
 from ..sites.from_q import Directions, ratio_sites
-from ..sites.from_rows import RowSites, observed_row_sites, on_fewer_points, site_of_rows
+from ..sites.from_rows import RowSites, observed_row_sites
+from ..sites.moving import on_own_points
 from ..sites.recovery import recovered_sites
 from ..sites.sketch import Sketch
 from ..state import State
@@ -188,7 +188,11 @@ def module_of(
         return _from_rows(gp, rows, num_points, compiled)
     sites, sketches = _sites_of_posterior(gp, kind), gp.sketches()
     if _carries_sites(gp, kind) and num_points is not None:
-        sites = [each for batch in sites for each in on_fewer_points(gp, batch, num_points)]
+        singles = (batch.take([b]) for batch in sites for b in range(len(batch.points)))
+        sites = [
+            on_own_points(gp, each, num_points) if each.points.shape[1] > num_points else each
+            for each in singles
+        ]
         sketches = [sketch and sketch.within(num_points) for sketch in sketches]
     return _module(gp, sites, gp.counts(), sketches)
 
@@ -214,7 +218,6 @@ def _from_rows(
     """The module of a model that was fitted to these rows, beside any sites that it carries."""
     # A module says nothing about any one group.
     X, Y, weight, _ = data = data._replace(X=gp.schema.anonymous(data.X))
-    prior, rng, space = gp.prior(), np.random.default_rng(0), gp.kernel_space(X)
     earlier = gp.sites()
     counts: list[int | None] = gp.counts() if earlier else [0] * len(gp.output_names)
     by_output = observed_row_sites(gp, data, compiled)
@@ -222,8 +225,8 @@ def _from_rows(
     for p, (output, rows) in enumerate(zip(gp.outputs, by_output, strict=True)):
         if not (seen := ~np.isnan(Y[:, p])).any():
             continue
-        size = num_points or usual_points(prior.Z.shape[1], seen.sum())
-        sites.append(site_of_rows(gp, prior, rows, spread_rows(space[seen], size, rng)))
+        size = num_points or usual_points(gp.model.q_mu.shape[0], seen.sum())
+        sites.append(on_own_points(gp, rows, size))
         if not earlier:
             observed = Y[seen][:, gp.likelihood.columns[p]]
             sketches[p] = Sketch.of(

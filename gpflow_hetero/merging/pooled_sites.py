@@ -11,7 +11,8 @@ from ..core.level import groupings_of
 from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..likelihoods import OutputLikelihood
-from ..sites.pools import Census, moved_onto
+from ..sites.moving import moved_onto
+from ..sites.pools import Census
 from ..sites.probe import Probe
 from ..sites.sketch import Sketch
 from .disclosure import OPT_OUT, Rule, shared_rows

@@ -8,13 +8,13 @@ import numpy as np
 
 from ..core.batch import Batch, Rows
 from ..core.compiled import Compiler
-from ..core.points import spread_rows
 from ..core.view import SparseGP
 from ..initialise.table import Table
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.objectives import NaturalObjective
 from ..planning.inherit import with_terms_of
-from ..sites.from_rows import observed_row_sites, site_of_rows
+from ..sites.from_rows import observed_row_sites
+from ..sites.moving import on_own_points
 from ..sites.probe import GROSS, TOLERANCE
 from ..sites.sketch import PILOT_ROWS, share_for_a_site
 from ..sites.values import rows_observing
@@ -101,8 +101,7 @@ def _repaired(aligned: Aligned, part: Part, stale: Sequence[Loss], pilot: Sparse
             continue
         rows = observed_row_sites(pilot, Batch.of(X, Y))[output.position]
         size = usual_points(prior.Z.shape[1], count)
-        chosen = spread_rows(pilot.kernel_space(X), size, np.random.default_rng(0))
-        site = site_of_rows(pilot, prior, rows, chosen).tempered(count / len(X))
+        site = on_own_points(pilot, rows, size).tempered(count / len(X))
         marks = Landmarks.concatenate([part.landmarks, landmarks_of(prior, pilot.q(prior), [site])])
         part = dataclasses.replace(part, sites=[*part.sites, site], landmarks=marks)
     return part

@@ -14,9 +14,9 @@ import tensorflow as tf
 
 from ..core.gram import KernelBank
 from ..likelihoods import OutputLikelihood
-from ..sites.neighbourhoods import People, means
+from ..memory import slices
+from ..sites.neighbourhoods import People, means, sample
 from ..sites.sketch import Sketch, coordinates, labels_of_output
-from ..sites.subsets import sample, slices
 from ..sites.values import censoring_classes, from_value_and_class, value_and_class, with_censoring
 from ..storage import INTEGER, NUMERIC, saved
 from ..tables import InputSchema

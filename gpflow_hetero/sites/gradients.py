@@ -14,10 +14,10 @@ from ..core.batch import Batch
 from ..core.level import groupings_of
 from ..core.sites import Sites
 from ..core.view import SparseGP
+from ..memory import slices
 from ..storage import NUMERIC, OPTIONAL, saved
 from ..tables import InputColumn
 from .from_rows import observed_row_sites
-from .subsets import slices
 
 _ROWS_AT_ONCE = 50_000
 HALF_WAVES = np.arange(2, 6)

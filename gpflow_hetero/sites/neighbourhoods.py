@@ -106,6 +106,11 @@ def _pairs(order: np.ndarray, nearest: np.ndarray, wanted: int) -> np.ndarray:
     return np.unique(owner, return_inverse=True)[1]
 
 
+def sample(rows: int, most: int) -> np.ndarray:
+    """The positions of a fixed random choice of the rows, in their order."""
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])
+
+
 def totals(values: np.ndarray, owner: np.ndarray) -> np.ndarray:
     """The sum of the values [N, ...] in each set."""
     found = np.zeros((owner.max(initial=-1) + 1, *values.shape[1:]))

@@ -1,23 +1,19 @@
-"""Points that each stand for a pool of several people, and sites that are moved onto them."""
+"""Points that each stand for a pool of several people."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import gpflow
 import numpy as np
-import tensorflow as tf
 from scipy.spatial import KDTree
 
 from ..core.gram import is_stationary
-from ..core.marginals import Conditional, mean_at
 from ..core.points import input_scales, kernel_columns
 from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..kernels import TableKernel
 from .condensing import number_columns
-from .from_rows import Interpolator
-from .neighbourhoods import People, coarsened, means, neighbourhoods, totals
-from .subsets import sample, slices
+from .neighbourhoods import People, coarsened, means, neighbourhoods, sample, totals
 
 _DRAWS_PER_POINT, _NEIGHBOURS, _MOST_ROWS = 8, 4, 20_000
 _APART = 30.0  # Beside an input's spread of one, this keeps a pool to one code.
@@ -81,42 +77,6 @@ class Census(NamedTuple):
         space = np.hstack([gp.kernel_space(own.X), codes])
         owner = neighbourhoods(space, own.mass, most, least, People(own.people, least))
         return np.unique(own.centres(gp, owner, labels), axis=0)
-
-
-def moved_onto(
-    gp: SparseGP,
-    sites: Sequence[Sites],
-    points: np.ndarray,
-    blurred: Callable[[np.ndarray], np.ndarray],
-) -> Sites:
-    """The product of sites that have one mixing, as one site at some points [S, D].
-
-    It says how far the functions are from the fit. But the fit may vary faster than the points can
-    follow, so its values there are shifted to have the straight effects that it has at the rows.
-
-    :param blurred: gives inputs the labels that the points have for them.
-    """
-    prior, mixing = gp.prior(), sites[0].mixing[0]
-    functions = np.flatnonzero(mixing.any(axis=0)).tolist()
-    weights = Interpolator(gp, prior, functions, points, straight=True)
-    q, K, total = gp.q(prior), len(mixing), Sites.blank(points[None], mixing[None])
-    centre, missed = mixing @ mean_at(prior, q, points).T, np.zeros((K, len(points)))
-    for batch in (each.take(part) for each in sites for part in slices(len(each.points))):
-        (B, S, _), X = batch.points.shape, np.concatenate(batch.points)
-        fit = (mean_at(prior, q, X) @ mixing.T).reshape(B, S, K).swapaxes(1, 2)
-        batch, A = batch.recentred(fit)[0], weights(blurred(X)).reshape(-1, B, S)
-        half = (batch.precision.reshape(B, -1, S) @ A.transpose(1, 2, 0)).reshape(B, K, S, K, -1)
-        total.slope[0] += np.einsum("abs,bks->ka", A, batch.slope)
-        total.precision[0] += np.tensordot(A, half, ([1, 2], [0, 2])).swapaxes(0, 1)
-        missed += np.tensordot(fit - np.einsum("abs,ka->bks", A, centre), half, 3)
-    # The less sure the fit is at the points, the further it may be shifted.
-    f = Conditional.at(prior, tf.constant(points))(q)
-    variances = np.square(mixing) @ np.mean(f.variance(), axis=0)
-    lines = np.c_[np.ones(len(points)), weights.lines(points)]
-    lines = np.kron(np.diag(np.sqrt(variances / lines.shape[1])), lines)
-    gram = lines.T @ total.precision.reshape(len(lines), -1) @ lines
-    shift = lines @ np.linalg.solve(gram + np.eye(len(gram)), lines.T @ missed.ravel())
-    return total._replace(centre=(centre + shift.reshape(K, -1))[None])
 
 
 def _codes(gp: SparseGP, X: np.ndarray) -> np.ndarray:

@@ -15,8 +15,7 @@ from scipy.cluster.vq import vq
 from ..core.nugget import root_of
 from ..likelihoods import OutputLikelihood
 from ..storage import INTEGER, NUMERIC, saved
-from .neighbourhoods import People, coarsened, means, neighbourhoods, totals
-from .subsets import sample
+from .neighbourhoods import People, coarsened, means, neighbourhoods, sample, totals
 from .values import (
     GAP_CLASSES,
     censoring_classes,

@@ -14,7 +14,9 @@ from ..core.points import spread_rows
 from ..core.prior import inducing_sets
 from ..core.sites import Sites
 from ..core.view import SparseGP
-from ..sites.from_rows import Interpolator, in_kept_form, interpolate
+from ..memory import slices
+from ..sites.from_rows import in_kept_form
+from ..sites.moving import Interpolator, add_onto
 from .view import StreamGP
 
 # Thinning leaves this share of the slots free, so that small batches seldom need it.
@@ -82,11 +84,10 @@ def merge_rows(
     stays = cdist(points, old, "chebyshev") == 0
     transfer = np.where(stays.any(axis=0), stays & (stays.cumsum(axis=0) == 1), weights(old))
     site, log_value = site.recentred(old_centre[None])
-    total = interpolate(rows, weights, centre)
-    total.slope[0] += site.slope[0] @ transfer.T
-    total.precision[0] += np.einsum(
-        "as,kslt,bt->kalb", transfer, site.precision[0], transfer, optimize=True
-    )
+    total = Sites.blank(points[None], site.mixing)._replace(centre=centre[None])
+    add_onto(total, site, transfer)
+    for chunk in map(rows.take, slices(len(rows.points))):
+        add_onto(total, chunk, weights(chunk.points[:, 0]))
     return total, mass, log_value
 
 

@@ -11,10 +11,10 @@ from ..core.level import groupings_of
 from ..core.marginals import Conditional
 from ..core.sites import Sites
 from ..initialise.table import Table
+from ..memory import slices
 from ..planning.build import pivots
 from ..planning.events import shows_other_shocks
 from ..sites.from_rows import observed_row_sites
-from ..sites.subsets import slices
 from . import local_steps
 from .absorb import fold_rows
 from .restart import move_points, restart, restart_levels

@@ -10,11 +10,12 @@ import numpy as np
 from ..core.batch import Batch
 from ..core.compiled import Compiler
 from ..core.prior import inducing_sets
+from ..memory import slices
 from ..optimise.driver import Optimiser, Settings
 from ..optimise.exact import ExactOptimiser
 from ..optimise.objectives import NaturalObjective
 from ..optimise.steps import Step
-from ..sites.subsets import slices
+from ..sites.neighbourhoods import sample
 from . import steps
 from .points import place_points
 from .thesis import carry_latents
@@ -111,7 +112,7 @@ class Trainer:
 
 
 def sample_of(rows: Batch) -> Batch:
-    return rows.take(np.random.default_rng(0).permutation(len(rows.X))[:_ROWS_AT_ONCE])
+    return rows.take(sample(len(rows.X), _ROWS_AT_ONCE))
 
 
 def chunks_of(rows: Batch) -> list[Batch]:
