@@ -101,7 +101,7 @@ def known_counts(gp: SparseGP) -> Sequence[float | None]:
 
 def _estimated_counts(gp: SparseGP, flat: SparseGP, sites: Sequence[Sites]) -> list[int]:
     """Those that the model knows, or else the rows that would give its sites their precision."""
-    X, found = np.vstack([np.concatenate(each.points) for each in sites]), []
+    X, found = np.vstack([each.points.reshape(-1, len(gp.schema.names)) for each in sites]), []
     for count, (output, own) in zip(known_counts(gp), gp.outputs_and_functions(), strict=True):
         if count is None and not output.has_samples:
             raise ValueError(f"The rows cannot be counted. Pass data=, or set num_data. {OPT_OUT}")
