@@ -21,7 +21,7 @@ from ..optimise.places import Places
 from ..pooling.inputs import RankedInputs
 from ..pooling.tables import Context, PlainTable, PooledTable
 from ..sites.condensing import places_of
-from ..sites.neighbourhoods import People
+from ..sites.neighbourhoods import MOST_POOLED, People
 from ..sites.values import value_and_class
 from ..structure import copied
 from ..tables import InputSchema
@@ -31,7 +31,7 @@ from .pooled_sites import known_counts
 from .sizes import Sizes
 from .withheld import Labels, census_of, columns_of_people, without_people
 
-_MOST_REDRAWN, _NEIGHBOURS = 20_000, 6
+_NEIGHBOURS = 6
 
 
 def suits_tables(gp: SparseGP, X: np.ndarray, least: int) -> bool:
@@ -54,7 +54,7 @@ def redrawn(gp: SparseGP) -> Rows | None:
     rng, counts, own = np.random.default_rng(0), known_counts(gp), list(levels[0].detail_columns)
     sample = rng.permutation(np.unique(levels[0].sample.numpy(), axis=0))
     total = max(filter(None, counts), default=len(sample))
-    rows = np.arange(int(min(total, _MOST_REDRAWN))) % len(sample)
+    rows = np.arange(int(min(total, MOST_POOLED))) % len(sample)
     # The level keeps a sample of the inputs, so further rows lie between neighbours in that.
     space = places_of(gp, sample)
     near = KDTree(space).query(space, range(2, 2 + _NEIGHBOURS))[1] % len(sample)

@@ -72,7 +72,7 @@ class EnsembleSVGP(HeterogeneousSVGP):
         "largest_weight",
     )
     largest_weight: float
-    """The most rows that any one of its modules' counts as."""
+    """The most rows that any one of its modules' counts as. `weighing` is about new rows."""
     merged_copula: Copula | None
     """The dependence within the modules' rows. `copula` adds that of any new data."""
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+MOST_POOLED = 20_000  # A sample of this many rows stands for more.
+APART = 30.0  # Beside an input's spread of one, this keeps a set to one class or code.
 _POWER_STEPS = 6
 _POWER_OF_DISTANCE = 0.5
 

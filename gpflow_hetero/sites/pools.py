@@ -13,10 +13,18 @@ from ..core.sites import Sites
 from ..core.view import SparseGP
 from ..kernels import TableKernel
 from .condensing import number_columns
-from .neighbourhoods import People, coarsened, means, neighbourhoods, sample, totals
+from .neighbourhoods import (
+    APART,
+    MOST_POOLED,
+    People,
+    coarsened,
+    means,
+    neighbourhoods,
+    sample,
+    totals,
+)
 
-_DRAWS_PER_POINT, _NEIGHBOURS, _MOST_ROWS = 8, 4, 20_000
-_APART = 30.0  # Beside an input's spread of one, this keeps a pool to one code.
+_DRAWS_PER_POINT, _NEIGHBOURS = 8, 4
 
 
 class Census(NamedTuple):
@@ -71,9 +79,9 @@ class Census(NamedTuple):
         self, gp: SparseGP, most: int, least: int, labels: Sequence[np.ndarray]
     ) -> np.ndarray:
         """The distinct centres of up to `most` pools."""
-        own = self.take(sample(len(self.X), _MOST_ROWS))
+        own = self.take(sample(len(self.X), MOST_POOLED))
         is_code = _codes(gp, own.X) & np.isin(range(self.X.shape[1]), number_columns(gp))
-        codes = _APART * (own.X / input_scales(own.X))[:, is_code]
+        codes = APART * (own.X / input_scales(own.X))[:, is_code]
         space = np.hstack([gp.kernel_space(own.X), codes])
         owner = neighbourhoods(space, own.mass, most, least, People(own.people, least))
         return np.unique(own.centres(gp, owner, labels), axis=0)

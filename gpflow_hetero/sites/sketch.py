@@ -15,7 +15,16 @@ from scipy.cluster.vq import vq
 from ..core.nugget import root_of
 from ..likelihoods import OutputLikelihood
 from ..storage import INTEGER, NUMERIC, saved
-from .neighbourhoods import People, coarsened, means, neighbourhoods, sample, totals
+from .neighbourhoods import (
+    APART,
+    MOST_POOLED,
+    People,
+    coarsened,
+    means,
+    neighbourhoods,
+    sample,
+    totals,
+)
 from .values import (
     GAP_CLASSES,
     censoring_classes,
@@ -25,12 +34,12 @@ from .values import (
     with_censoring,
 )
 
-FEWEST_ROWS, _MOST_ROWS = 3, 20_000
+FEWEST_ROWS = 3
 PILOT_ROWS, _ROWS_FOR_A_SITE, _MOST_COPIES = 3000, 2000, 8
-# Beside an input's spread of one, these keep a neighbourhood narrow in y, and to one class.
-_VALUE_WEIGHT, _CLASS_WEIGHT, _LABEL_WEIGHT = 2.0, 30.0, 1.5
-_WHEN_FULL = 0.85  # The share of its size that a full sketch shrinks to, so that it seldom must.
-_HALF_MEAN = (2 / np.pi) ** 0.5  # Of one side of a standard normal.
+# Beside an input's spread of one, these keep a neighbourhood narrow in y, and to few labels.
+_VALUE_WEIGHT, _LABEL_WEIGHT = 2.0, 1.5
+# Thinning a sketch or a site leaves this share of its slots free, so that it is seldom needed.
+HEADROOM = 0.15
 
 
 @saved(
@@ -72,7 +81,7 @@ class Sketch(NamedTuple):
     ) -> "Sketch":
         """:param observed: y and its censoring flags, as columns."""
         rows = _single_rows(output, X, observed, input_labels, weight).filled()
-        people = people and people.take(sample(len(X), _MOST_ROWS))
+        people = people and people.take(sample(len(X), MOST_POOLED))
         least = (people.fewest if people else FEWEST_ROWS) * np.median(rows.mass)
         return rows.combined(neighbourhoods(rows.points(), rows.mass, most, least, people))
 
@@ -101,7 +110,7 @@ class Sketch(NamedTuple):
         near = np.append(np.unique(vq(points[old:], points[:old])[0]), owner[old:])
         least = FEWEST_ROWS * np.median(both.mass[old:])
         # They get the slots that are free, or else their fair share.
-        fair = np.ceil(_WHEN_FULL * most * both.mass[near].sum() / both.mass.sum())
+        fair = np.ceil((1 - HEADROOM) * most * both.mass[near].sum() / both.mass.sum())
         sets = int(max(most - (len(owner) - len(near)), fair))
         owner[near] = old + neighbourhoods(points[near], both.mass[near], sets, least)
         owner = np.unique(owner, return_inverse=True)[1]
@@ -115,7 +124,7 @@ class Sketch(NamedTuple):
         """With no more than that many bins."""
         if len(self.mass) <= most:
             return self
-        return self.pooled(round(_WHEN_FULL * most), FEWEST_ROWS)
+        return self.pooled(round((1 - HEADROOM) * most), FEWEST_ROWS)
 
     def pooled(self, most: int, least: float) -> "Sketch":
         """With up to `most` bins, each of at least `least` rows."""
@@ -246,7 +255,7 @@ class Sketch(NamedTuple):
         scores = special.ndtri(stats.rankdata(self.mean[:, :A], axis=0) / (len(self.mass) + 1))
         scores[:, -1] *= _VALUE_WEIGHT
         of_y = np.arange(sum(self.labels)) >= sum(self.labels[:D])
-        return np.hstack([scores, np.where(of_y, _CLASS_WEIGHT, _LABEL_WEIGHT) * self.mean[:, A:]])
+        return np.hstack([scores, np.where(of_y, APART, _LABEL_WEIGHT) * self.mean[:, A:]])
 
     def combined(self, owner: np.ndarray) -> "Sketch":
         """One bin for each set, with the same mass, means and spreads."""
@@ -267,7 +276,7 @@ class Sketch(NamedTuple):
         whole = self.combined(np.zeros(len(self.mass), int))
         widest = (self.spread[which] / _unit(whole.mean, whole.spread))[:, :A].argmax(axis=1)
         correlation = self.gram[widest, :A] / np.outer(sizes[widest], sizes)
-        move[which, :A] = _HALF_MEAN * correlation * self.spread[which, :A]
+        move[which, :A] = stats.halfnorm.mean() * correlation * self.spread[which, :A]
         mass = np.where(move.any(axis=1), 0.5, 1.0) * self.mass
         rest = self._replace(mass=mass, spread=np.sqrt(np.square(self.spread) - np.square(move)))
         upper = rest._replace(mean=self.mean + move, gram=0 * self.gram).take(move.any(axis=1))
@@ -286,7 +295,7 @@ def _single_rows(
     input_labels: Sequence[int],
     weight: Any,
 ) -> Sketch:
-    kept = sample(len(X), _MOST_ROWS)
+    kept = sample(len(X), MOST_POOLED)
     mass = np.broadcast_to(weight, len(X))[kept].astype(float) * (len(X) / len(kept))
     X, observed = X[kept].astype(float), observed[kept]
     y = observed[:, 0].astype(float)

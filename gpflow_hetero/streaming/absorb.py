@@ -17,10 +17,9 @@ from ..core.view import SparseGP
 from ..memory import slices
 from ..sites.from_rows import in_kept_form
 from ..sites.moving import Interpolator, add_onto
+from ..sites.sketch import HEADROOM
 from .view import StreamGP
 
-# Thinning leaves this share of the slots free, so that small batches seldom need it.
-_HEADROOM = 0.15
 _TINY_MASS = 1e-12
 
 
@@ -105,7 +104,7 @@ def _choose_points(
     counts = np.bincount(vq(space[first_row:], space[centres])[0], weight, len(centres))
     pool = np.concatenate([np.arange(first_row), centres])
     mass = np.concatenate([np.full(len(anchors), _TINY_MASS), mass, counts + _TINY_MASS])
-    size = slots - (round(_HEADROOM * slots) if len(X) < _HEADROOM * slots else 0)
+    size = slots - (round(HEADROOM * slots) if len(X) < HEADROOM * slots else 0)
     kept, mass = _thin(space[pool], mass, max(size, len(anchors)), protected=len(anchors))
     return everything[pool[kept]], mass
 

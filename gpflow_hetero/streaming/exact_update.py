@@ -17,15 +17,15 @@ from ..planning.events import shows_other_shocks
 from ..sites.from_rows import observed_row_sites
 from . import local_steps
 from .absorb import fold_rows
+from .points import MOST_CANDIDATES
 from .restart import move_points, restart, restart_levels
 from .trainer import Trainer
-from .update import Update
+from .update import UNSOLVED, Update
 from .view import StreamGP
 
 _FADED = 0.01  # The weight at which a row is let go.
-# Rows join the cells as those are, until they are this share of all, or the cells are too uneven.
-_UNSOLVED, _SLOTS_PER_ROW, _ADDED_AT_ONCE = 0.1, 1.5, 128
-_CANDIDATES = 600
+# Rows join the cells as those are, unless that makes the cells too uneven.
+_SLOTS_PER_ROW, _ADDED_AT_ONCE = 1.5, 128
 
 
 class ExactUpdate(Update):
@@ -65,7 +65,7 @@ class ExactUpdate(Update):
         self.is_due |= is_new or (not filtering and self._brings_a_class())
         unsolved = float(store.unsolved) + (added := self.batch.weight.sum())
         self._unsolved = unsolved / (np.sum(store.weight) + added)
-        is_routine = not (self.is_due or self.trainer.max_steps) and self._unsolved <= _UNSOLVED
+        is_routine = not (self.is_due or self.trainer.max_steps) and self._unsolved <= UNSOLVED
         # A series' points must follow its latest rows.
         has_curves = any(each.columns for each in groupings_of(gp.levels))
         self._adds = is_routine and cells.num_cells > 1 and not has_curves
@@ -165,5 +165,5 @@ def _follow_time(gp: StreamGP, X: np.ndarray) -> None:
     if not gp.time_axes():
         return
     kernel, count = gp.model.kernel.kernels[0], gp.model.q_mu.shape[0]
-    X = np.vstack([X[:: -1 - len(X) // _CANDIDATES], X[kernel.rows_of_events(X)]])
+    X = np.vstack([X[:: -1 - len(X) // MOST_CANDIDATES], X[kernel.rows_of_events(X)]])
     move_points(gp, X[pivots(kernel, X, min(count, len(X)))])

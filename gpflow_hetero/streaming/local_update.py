@@ -19,11 +19,9 @@ from .recycling import COSTLY, can_recycle, recycle_pseudo_rows, too_few_points
 from .restart import restart, restart_levels
 from .review import probe_sites, rows_to_start_from, stale_sites
 from .trainer import Trainer, chunks_of
-from .update import Update
+from .update import UNSOLVED, Update
 
-# All of q is fitted again, on new cells, when the rows have grown by this factor, or when the
-# cells miss this share of their variance at a batch. Otherwise only the batch's own cells are.
-_GROWTH, _UNRESOLVED = 1.1, 0.5
+_UNRESOLVED = 0.5  # The share of their variance that the cells miss, at a batch outside them.
 
 
 class LocalUpdate(Update):
@@ -55,7 +53,7 @@ class LocalUpdate(Update):
 
     def _let_go(self) -> None:
         count = self._store.in_use().mass.sum() + self.batch.weight.sum()
-        self._refits = count >= _GROWTH * float(self._store.solved) or not self._is_covered
+        self._refits = count >= (1 + UNSOLVED) * float(self._store.solved) or not self._is_covered
         if self._clock is not None and can_recycle(self.gp) and self._is_crowded(COSTLY / 2):
             recycle_pseudo_rows(self.gp, self.batch.X, self._clock)
 

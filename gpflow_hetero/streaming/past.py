@@ -11,7 +11,8 @@ from ..sites.values import as_exact, rows_observing
 from .output_site import SketchStore
 from .view import StreamGP
 
-_SLOTS, _ROWS_TO_SKETCH = 500, 1000
+_SLOTS = 500
+ROWS_FOR_A_SKETCH = 1000  # Drawn rows that are enough to make one, or to show what it holds.
 
 
 def drawn_from_sketch(gp: StreamGP, p: int, share: float) -> Batch:
@@ -51,7 +52,7 @@ def add_sketches(gp: StreamGP, known: Sequence[Sketch | None] = ()) -> None:
         if known and known[p]:
             store.sketch.write(known[p])
         elif output.has_samples:
-            X, fit = gp.site_points()[p].rows(_ROWS_TO_SKETCH)
+            X, fit = gp.site_points()[p].rows(ROWS_FOR_A_SKETCH)
             observed = as_exact(output, drawn_about(output, gp.nugget_of(p), X, fit))
             X = gp.schema.anonymous(X)
             store.sketch.write(Sketch.of(output, X, observed, gp.schema.label_counts, _SLOTS))
@@ -64,7 +65,7 @@ def assume_past(gp: StreamGP, counts: Sequence[float], known: Sequence[Sketch | 
     for p, (store, count) in enumerate(zip(gp.model.memories, counts, strict=True)):
         moments = [0.0, float(count > 0)]
         if sketched := store.sketch.mass.numpy().sum():
-            y = gp.likelihood.values(drawn_from_sketch(gp, p, _ROWS_TO_SKETCH / sketched).Y)[:, p]
+            y = gp.likelihood.values(drawn_from_sketch(gp, p, ROWS_FOR_A_SKETCH / sketched).Y)[:, p]
             moments = [y.mean(), y.var()]
         store.moments.assign([count, *moments])
     gp.mark_reviewed()

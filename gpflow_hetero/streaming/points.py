@@ -8,7 +8,7 @@ from scipy.linalg import cholesky, solve_triangular
 from ..core.prior import inducing_sets
 from .view import StreamGP
 
-_MOST_CANDIDATES = 600
+MOST_CANDIDATES = 600
 # A point is not worth adding once no input has this share of its prior variance left.
 COVERED = 1e-5
 _SHORTLIST = 16
@@ -52,11 +52,11 @@ def place_points(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> bool:
 
 
 def _thinned(inputs: np.ndarray, mass: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if len(inputs) <= _MOST_CANDIDATES:
+    if len(inputs) <= MOST_CANDIDATES:
         return inputs, mass
     # Importance sampling: inputs of little mass are kept at random, and reweighted.
     total = mass.sum(axis=1)
-    chance = np.minimum(1.0, _MOST_CANDIDATES * np.sqrt(total) / np.sqrt(total).sum())
+    chance = np.minimum(1.0, MOST_CANDIDATES * np.sqrt(total) / np.sqrt(total).sum())
     kept = np.random.default_rng(0).uniform(size=len(inputs)) < chance
     return inputs[kept], mass[kept] / chance[kept, None]
 

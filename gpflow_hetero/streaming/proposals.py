@@ -22,10 +22,8 @@ from ..planning.plan import Plan
 from ..structure import copied
 from ..tables import encode_data
 from ..warning import DataWarning, warn
-from .past import drawn_from_sketch
-from .view import StreamGP
-
-_FEWEST_TO_PROPOSE, _ROWS_TO_JUDGE = 20, 1000
+from .past import ROWS_FOR_A_SKETCH, drawn_from_sketch
+from .view import ENOUGH_VALUES, StreamGP
 
 
 def open_outputs(gp: StreamGP) -> list[int]:
@@ -55,7 +53,7 @@ def better_plan(gp: StreamGP, batch: Rows, positions: list[int]) -> Plan | None:
         y = Y[seen, p].astype(float)
         better, reason = proposal_for(Tally.of(y))
         # A few values are no reason to narrow the support.
-        is_clear = len(y) >= _FEWEST_TO_PROPOSE or not outputs[name].possible(y).all()
+        is_clear = len(y) >= ENOUGH_VALUES or not outputs[name].possible(y).all()
         if is_clear and better.family_name != outputs[name].family_name:
             warn(
                 f"{name!r} now holds {reason}, so the stream is built again with "
@@ -101,7 +99,7 @@ def warn_of_blind_proposals(table: Table) -> None:
     """For a stream that holds no rows, and so cannot propose again."""
     for (name, output), y in zip(table.likelihood.outputs.items(), table.Y.T, strict=True):
         seen = y[~np.isnan(y)]
-        if len(seen) < _FEWEST_TO_PROPOSE or not np.ptp(seen):
+        if len(seen) < ENOUGH_VALUES or not np.ptp(seen):
             warn(
                 f"The sample says little about {name!r}, and the likelihood that was proposed for "
                 f"it, {output.family_name}, can never be changed. Choose the likelihoods with "
@@ -117,9 +115,9 @@ def outgrown_proposals(gp: StreamGP) -> Iterator[str]:
     sketches = gp.sketches()
     for p, (name, output) in enumerate(gp.likelihood.outputs.items()):
         sketch = sketches[p]
-        if not sketch or type(output) is not Gaussian or sketch.mass.sum() < _FEWEST_TO_PROPOSE:
+        if not sketch or type(output) is not Gaussian or sketch.mass.sum() < ENOUGH_VALUES:
             continue
-        y = drawn_from_sketch(gp, p, min(1.0, _ROWS_TO_JUDGE / sketch.mass.sum())).Y[:, p]
+        y = drawn_from_sketch(gp, p, min(1.0, ROWS_FOR_A_SKETCH / sketch.mass.sum())).Y[:, p]
         # Drawn values spill over the ends that the real ones have.
         y = np.maximum(y, sketch.means_of(len(gp.schema.names)).min())
         better, reason = proposal_for(Tally.of(np.round(y) if sketch.whole[-1] else y))

@@ -1,6 +1,7 @@
 """The rows that a default stream keeps."""
 
 import numpy as np
+from scipy.constants import golden
 
 from ..core.batch import Batch
 from ..core.row_store import RowStore
@@ -8,7 +9,6 @@ from ..state import state_variable
 from ..storage import INTEGER, NUMERIC, saved
 
 USUAL_ROWS = 20_000
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 @saved(slots=INTEGER, serials=NUMERIC, input_counts=NUMERIC, unsolved=NUMERIC)
@@ -36,7 +36,7 @@ class StreamRows(RowStore):
 
     def surplus(self) -> np.ndarray:
         """Which rows must go. Half of those that stay are the latest, and half sample the rest."""
-        turns = self.serials.numpy() * _GOLDEN % 1
+        turns = self.serials.numpy() * golden % 1
         turns[::-1][: self.slots // 2] = -1.0
         return turns.argsort().argsort() >= self.slots
 

@@ -17,12 +17,12 @@ from ..likelihoods.varying import VaryingGaussian
 from ..tables.inputs import Encoded, input_title
 from ..tables.wild import markers, warn_of_wild, wild_columns
 from ..warning import DataWarning, warn
-from .view import StreamGP
+from .view import ENOUGH_VALUES, StreamGP
 
 # For each output by position, the last few values, if they were all far out.
 Suspects = Mapping[int, Sequence[float]]
 
-_FEWEST_BEFORE, _FEWEST_IN_A_RUN = 20, 3
+_FEWEST_IN_A_RUN = 3
 # In nats, below the log density of a usual value. A lone value must be twice as astonishing.
 _ASTONISHING, _MOST = 10.0, 0.8
 # In standard deviations of the past values. A varying noise discounts nearer ones by itself.
@@ -43,7 +43,7 @@ def wild_values(
     each = zip(gp.likelihood.outputs.items(), gp.moments().T, strict=True)
     for p, ((name, output), (count, mean, variance)) in enumerate(each):
         (rows,) = np.nonzero(~np.isnan(values[:, p]))
-        if count < _FEWEST_BEFORE or not (variance and len(rows)) or output.labels:
+        if count < ENOUGH_VALUES or not (variance and len(rows)) or output.labels:
             continue
         y, scale, earlier = values[rows, p].astype(float), math.sqrt(variance), suspects.pop(p, ())
         surprise = -0.5 * math.log(2 * math.pi * math.e * variance) - log_density[rows, p]

@@ -19,13 +19,11 @@ from ..sites.neighbourhoods import sample
 from . import steps
 from .points import place_points
 from .thesis import carry_latents
-from .view import StreamGP
+from .view import ENOUGH_VALUES, StreamGP
 
 T = TypeVar("T")
 
 _ROWS_AT_ONCE = 2500
-# Hyperparameters learnt from fewer values would overfit, and leave overconfident sites.
-_FEWEST_TO_LEARN = 20
 _FULL_STEPS, _MINIBATCH_STEPS, _PASSES = 100, 1000, 20
 _PASSES_FOR_Q = 5
 # Each step pays for the sites whatever its batch, so full batches are worth it on larger jobs.
@@ -63,8 +61,9 @@ class Trainer:
         return True
 
     def can_learn(self) -> bool:
+        """Hyperparameters from a few values would overfit, and leave overconfident sites."""
         counts, _, variances = self.gp.moments()
-        return bool(np.any((counts >= _FEWEST_TO_LEARN) & (variances > 0)))
+        return bool(np.any((counts >= ENOUGH_VALUES) & (variances > 0)))
 
     def learn(self, rows: Batch, effort: float) -> None:
         """Climb the bound.

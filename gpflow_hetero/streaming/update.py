@@ -15,6 +15,9 @@ from .recycling import clock_of
 from .review import has_grown
 from .trainer import Trainer, chunks_of
 
+# Cells are laid out again once this share of the rows has come since they last were.
+UNSOLVED = 0.1
+
 
 class Update(abc.ABC):
     """The steps of an update, on rows that each observe something. The caller can undo them.

@@ -17,6 +17,9 @@ from ..structure import structure
 from ..tables import InputSchema
 from .output_site import OutputSite
 
+# Fewer values of an output are too few to learn hyperparameters from, or to judge others by.
+ENOUGH_VALUES = 20
+
 
 class FirstOptions(NamedTuple):
     """What `from_data` was asked, so that a stream can choose its starting values again."""
