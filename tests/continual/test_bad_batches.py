@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from tests import roughly
 from tests.continual.problems import GAUSSIAN, SMALL, wave
 from tests.runs import reloaded, state, streamed
 
@@ -48,7 +49,7 @@ def test_a_change_that_is_no_change_of_units_is_never_refused(stream, change):
 
 def test_a_marker_in_the_first_batch_does_not_hide_wrong_units():
     X, y = wave(80)
-    stream = streamed([(X, np.r_[y[1:40], [[-999]], y[40:]])])
+    stream = roughly.streamed([(X, np.r_[y[1:40], [[-999]], y[40:]])])
     with pytest.raises(ValueError, match="units have changed"):
         stream.update((X, 100 * y))
 

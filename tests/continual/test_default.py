@@ -11,6 +11,7 @@ import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.core.batch import Batch
 from gpflow_hetero.streaming.rows import StreamRows
+from tests import roughly
 from tests.continual.problems import GAUSSIAN, cut, wave
 from tests.fitting import fitted
 from tests.runs import nlpd, reloaded, state, streamed, take
@@ -74,7 +75,7 @@ def test_the_rows_that_stay_are_the_latest_and_an_even_sample_of_the_rest():
 
 def test_a_half_life_follows_a_change_and_lets_faded_rows_go():
     batches = [(X, y + 3 * (k > 0)) for k, (X, y) in enumerate(shuffled(80, k) for k in range(5))]
-    stream = streamed(batches, GAUSSIAN, half_life=40)
+    stream = roughly.streamed(batches, GAUSSIAN, half_life=40)
     X, y = wave(300, 9)
     assert nlpd(stream, (X, y + 3)) < 0.4 and len(stream.held_rows.X.numpy()) == 320
 
@@ -90,17 +91,17 @@ def test_a_likelihood_is_proposed_again(first, then, families, rng, tmp_path):
     x, e = np.sort(rng.uniform(0, 6, 200)), 0.3 * rng.normal(size=200)
     y = np.r_[first(x, e)[:60], then(x, e)[60:]]
     stream = gh.ContinualSVGP.from_data(x[:60], y[:60])
-    stream.update((x[:60], y[:60]), batch_id="first")
+    stream.update((x[:60], y[:60]), batch_id="first", tolerance=roughly.TOLERANCE)
     with pytest.warns(gh.DataWarning, match="with {1} in place of {0}".format(*families.split())):
-        stream.update((x[60:], y[60:]))
+        stream.update((x[60:], y[60:]), tolerance=roughly.TOLERANCE)
     assert reloaded(stream, tmp_path).update((x, y), batch_id="first").skipped
-    assert nlpd(stream, (x, y)) == pytest.approx(nlpd(fitted(x, y), (x, y)), abs=0.05)
+    assert nlpd(stream, (x, y)) == pytest.approx(nlpd(roughly.fitted(x, y), (x, y)), abs=0.05)
 
 
 @pytest.mark.filterwarnings("ignore:.*-999")
 def test_mistakes_do_not_change_a_proposal(rng):
     x, y = rng.uniform(0, 6, 120), rng.negative_binomial(3, 0.4, 120)
-    stream = streamed([(x[:100], y[:100])])
+    stream = roughly.streamed([(x[:100], y[:100])])
     before = state(stream)
     with pytest.raises(ValueError, match="units have changed"):
         stream.update((x[100:], (y[100:] + 1) / 1000))
@@ -113,7 +114,7 @@ def test_mistakes_do_not_change_a_proposal(rng):
 @pytest.mark.filterwarnings("error:.*built again")
 def test_a_failed_update_undoes_a_new_proposal(rng):
     x, y = rng.uniform(0, 6, 100), rng.lognormal(0, 1, 100)
-    stream = streamed([(x, y)])
+    stream = roughly.streamed([(x, y)])
     before, variables = stream.predict_y(x), stream.variables
     with pytest.raises(gh.DataWarning):
         stream.update((x[:5], [-0.5, 1, 2, 3, 1]))
@@ -126,13 +127,13 @@ def test_a_failed_update_undoes_a_new_proposal(rng):
 def test_a_class_that_comes_late_is_learnt_as_in_one_fit(rng):
     x = np.r_[rng.uniform(0, 2, 160), rng.uniform(2, 3, 40)]
     y = pd.Series(pd.Categorical.from_codes(x.astype(int), list("abc")))
-    stream = streamed([(x[:160], y[:160]), (x[160:], y[160:])])
-    assert nlpd(stream, (x, y)) == pytest.approx(nlpd(fitted(x, y), (x, y)), abs=0.02)
+    stream = roughly.streamed([(x[:160], y[:160]), (x[160:], y[160:])])
+    assert nlpd(stream, (x, y)) == pytest.approx(nlpd(roughly.fitted(x, y), (x, y)), abs=0.02)
 
 
 def test_a_loop_that_is_traced_once_counts_the_rows_that_are_held():
     first, second, third = cut(shuffled(150), [60, 100])
-    stream = streamed([first], GAUSSIAN, varying_noise=False)
+    stream = roughly.streamed([first], GAUSSIAN, varying_noise=False)
     spec = [tf.TensorSpec([None, 1], tf.float64)] * 2
     elbo = tf.function(lambda X, Y: stream.elbo((X, Y)), input_signature=spec)
     for batch, rows in (second, 100), (third, 150):
@@ -150,7 +151,7 @@ def test_new_groups_get_their_own_levels_and_a_copy_goes_on_alike(rng, tmp_path)
     who, levels = np.repeat(np.arange(20), 8), rng.normal(size=20)
     X = pd.DataFrame({"who": [f"p{k}" for k in who], "x": rng.uniform(0, 6, 160)})
     y = np.sin(X["x"]) + levels[who] + 0.2 * rng.normal(size=160)
-    stream = streamed([(X[:120], y[:120])], GAUSSIAN, groups={"who": []}, max_groups=30)
+    stream = roughly.streamed([(X[:120], y[:120])], GAUSSIAN, groups={"who": []}, max_groups=30)
     stream.update((X[:1], y[:1] + 0.1), batch_id="late")
     copies = stream, reloaded(stream, tmp_path), gh.ContinualSVGP.from_model(stream)
     for each in copies:

@@ -16,6 +16,7 @@ from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.initialise.agreement import agreeing_on, coarse, propose_for_all
 from gpflow_hetero.initialise.tallies import Moments
 from gpflow_hetero.sites.neighbourhoods import People, coarsened
+from tests import roughly
 from tests.ensemble.problems import exact, region
 from tests.fitting import fit, fit_briefly, fitted, small
 from tests.plain import PLAIN, PLAIN_STREAM
@@ -77,6 +78,7 @@ def test_no_row_of_a_random_table_is_in_the_file(source, seed, sent):
     outputs = [lk.Gaussian(), lk.Hurdle(lk.LogNormal()), lk.Gaussian()]
     options = {"groups": "patient" if is_grouped else False, "num_inducing": 12}
     options["detail"] = [False, ["age"], "auto"][has_detail]
+    few = {"sites": "plain", "num_inducing": 12}
     if source == "stream":
         model = gh.ContinualSVGP.from_data(X, Y, outputs, **options)
         for rows in (slice(-2), slice(-2, None)):
@@ -85,7 +87,7 @@ def test_no_row_of_a_random_table_is_in_the_file(source, seed, sent):
     else:
         model = fitted(X, Y, outputs, steps=2, **options)
     if source == "ensemble":
-        model = gh.EnsembleSVGP([from_model(model, (X, Y), min_rows=1)], sites="plain")
+        model = gh.EnsembleSVGP([from_model(model, (X, Y), min_rows=1)], **few)
 
     module = from_model(model, (X, Y) if source == "rows" else None)
     raw = sent(module)
@@ -97,7 +99,7 @@ def test_no_row_of_a_random_table_is_in_the_file(source, seed, sent):
     assert all(each.points.shape[1] <= len(X) / 5 for each in module.sites)
     for table in module.tables:
         assert table.sketch.mass.min() > 4.999 and len(table.points) <= len(X) / 5
-    assert np.isfinite(gh.EnsembleSVGP([module], sites="plain").predict_y(X[:3])[0]).all()
+    assert np.isfinite(gh.EnsembleSVGP([module], **few).predict_y(X[:3])[0]).all()
 
 
 @pytest.mark.parametrize("visits", [2, 10])
@@ -252,7 +254,7 @@ def test_withheld_labels_do_not_bias_the_one_that_is_shown(rng):
     X = pd.DataFrame({"x": rng.uniform(0, 1, 96), "arm": ["a"] * 64 + [*"bcdefghi"] * 4})
     y = X["x"] + 3 * (X["arm"] != "a") + 0.2 * rng.normal(size=96)
     with pytest.warns(gh.DataWarning):
-        fit(merged := gh.EnsembleSVGP([from_model(fitted(X, y, detail=False), (X, y))]))
+        merged = roughly.merged([from_model(roughly.fitted(X, y, detail=False), (X, y))])
         errors = merged.predict_y(X)[0][:, 0] - y
     assert abs(np.mean(errors[:64])) < 0.1 and abs(np.mean(errors[64:])) < 0.4
 
@@ -318,3 +320,7 @@ def test_an_ensemble_remembers_that_two_rows_were_heavy(rng, round_trip):
     with pytest.warns(gh.DataWarning, match="leaves out 'rare'"):
         module = from_model(ensemble)
     assert module.output_names == ["y"] and module.largest_weight == 1
+    # It still does after a fit to new rows, which have no weights and lack that output.
+    fit_briefly(ensemble, new := (X[2:12] + 0.1, Y[2:12]))
+    with pytest.warns(gh.DataWarning, match="leaves out 'rare'"):
+        assert from_model(ensemble, new).output_names == ["y"]

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from tests import roughly
 from tests.ensemble.problems import (
     SMALL,
     divided_by_output,
@@ -110,5 +111,6 @@ def test_modules_of_a_year_each_merge_to_a_yearly_season():
     true = 5 * np.sin(2 * np.pi * t / 12)
     y = true + 0.5 * np.random.default_rng(0).normal(size=60)
     parts = [(X[k : k + 12], y[k : k + 12]) for k in range(0, 48, 12)]
-    modules = gh.fit_modules(parts, gh.HeterogeneousSVGP.from_data, min_rows=1, progress=False)
-    assert_allclose(merged(modules).predict_y(X[48:])[0][:, 0], true[48:], atol=1.0)
+    options = {"min_rows": 1, "tolerance": roughly.TOLERANCE, "progress": False}
+    modules = gh.fit_modules(parts, gh.HeterogeneousSVGP.from_data, **options)
+    assert_allclose(roughly.merged(modules).predict_y(X[48:])[0][:, 0], true[48:], atol=1.0)

@@ -11,6 +11,7 @@ from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.pooling.people import Likeness, with_share
 from gpflow_hetero.pooling.quantiles import Quantiles
 from gpflow_hetero.sites.neighbourhoods import People
+from tests import roughly
 from tests.continual.test_default import uneven
 from tests.ensemble.problems import error, exact, region
 from tests.fitting import fit, fitted
@@ -23,7 +24,7 @@ GAUSSIAN = [lk.Gaussian()]
 
 @pytest.fixture(scope="module")
 def halves():
-    return [fitted(*region(low, low + 3, 100), GAUSSIAN) for low in (0, 3)]
+    return [roughly.fitted(*region(low, low + 3, 100), GAUSSIAN) for low in (0, 3)]
 
 
 def stand_ins(*modules):
@@ -77,7 +78,8 @@ def test_stand_in_rows_have_the_real_ones_least_squares_effects(rng):
 def test_models_that_are_not_private_merge_to_one_fit(halves):
     both = map(np.vstack, zip(*(region(low, low + 3, 100) for low in (0, 3)), strict=True))
     test = region(0, 6, 500, 1)
-    assert nlpd(merged(halves), test) == pytest.approx(nlpd(fitted(*both), test), abs=0.01)
+    expected = nlpd(roughly.fitted(*both), test)
+    assert nlpd(roughly.merged(halves), test) == pytest.approx(expected, abs=0.01)
 
 
 def test_pooled_modules_merge_in_any_order_and_survive_a_file(halves, tmp_path):
@@ -94,7 +96,7 @@ def test_pooled_modules_merge_in_any_order_and_survive_a_file(halves, tmp_path):
 def test_new_rows_count_beside_the_modules_each_time_that_they_are_given(halves):
     ensemble = gh.EnsembleSVGP([from_model(halves[0])])
     for _ in range(2):
-        fit(ensemble, region(3, 6, 100))
+        fit(ensemble, region(3, 6, 100), tolerance=roughly.TOLERANCE)
     assert error(ensemble) < 0.12 and len(ensemble.cells.X.numpy()) == 200
     assert error(gh.ContinualSVGP.from_model(ensemble)) == pytest.approx(error(ensemble))
 
@@ -130,7 +132,8 @@ def test_each_site_gets_its_own_level(rng):
     X = pd.DataFrame({"treated": treated, "x": x, "site": site.astype(str)})
     y = site + x + 0.5 * rng.normal(size=300)
     parts = [(X[site == k], y[site == k]) for k in range(3)]
-    ensemble = merged([from_model(fitted(*part, GAUSSIAN, groups="site")) for part in parts])
+    models = [roughly.fitted(*part, GAUSSIAN, groups="site") for part in parts]
+    ensemble = roughly.merged(list(map(from_model, models)))
     expected = np.linalg.lstsq(np.c_[treated, x, np.eye(3)[site]], y, rcond=None)[0][0]
     assert gh.effect(ensemble, X, "treated")["y0", "effect"][1] == pytest.approx(expected, abs=0.04)
     assert ensemble.group_effects("site").empty

@@ -8,7 +8,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpflow_hetero as gh
-from tests.fitting import fitted
+from tests import roughly
 from tests.local.problems import (
     calibrated_nlpd,
 )
@@ -71,7 +71,7 @@ def test_what_global_latents_can_resolve_is_kept_though_the_cells_had_taken_it()
         def predict_f(self, *arguments, **options):
             return super().predict_f(*arguments, **options)
 
-    model = fitted(*train)
+    model = roughly.fitted(*train)
     model.__class__ = Own
     module = gh.GPModule.from_model(model, num_pseudo_rows=0)
     assert module.detail is None
