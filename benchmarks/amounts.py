@@ -19,7 +19,7 @@ TABLES = {
 
 def scores(outputs, train, test):
     """Scores that compare across families, as a density and a probability of zero do not."""
-    model = fitted(train, outputs, varying_noise=False)
+    model = fitted(train, outputs)
     (predictive,), y = model.predict_outputs(test[0]).values(), test[1].to_numpy()
     draws = predictive.sample(2000, seed=0)
     crps = np.abs(draws - y).mean() - np.abs(draws - np.roll(draws, 1, 0)).mean() / 2

@@ -11,7 +11,7 @@ import gpflow_hetero as gh
 from . import divided, running
 from .fitting import fitted, merged, merged_parts, modules_of, streamed
 
-QUICK, MOST_GAP = ("penguins", "visits"), 0.15
+QUICK, MOST_GAP = ("penguins", "fuel", "visits"), 0.15
 
 
 def one_noise(task, division):
