@@ -41,7 +41,7 @@ def climb_uncertain(
     :param count: the observed values in all the rows, or zero for a run that is cut short.
     """
     gp, mask, uncertainty = objective.gp, objective.coordinates.mask, Uncertainty(objective)
-    usual = rate * ~mask(held) * np.where(mask(_variances(objective)) | _spreads(objective), 2, 1)
+    usual = rate * ~mask(held) * np.where(mask(_variances(objective)), 2, 1)
     begins, boosts = _late_starters(objective)
     strength, origin = float(frame.strength), np.divide(*frame.axes.numpy())
     is_loading = mask(_loadings(objective))
@@ -128,17 +128,6 @@ def _variances(objective: Objective) -> Iterator[Any]:
         yield from (getattr(owner, name, None) for name in ("variance", "weights"))
         if isinstance(owner, VaryingGaussian):
             yield owner.profile.odds
-
-
-def _spreads(objective: Objective) -> np.ndarray:
-    """Which elements of θ are the constant means of functions that set a spread."""
-    gp = objective.gp
-    found = objective.coordinates.mask([getattr(gp.model.mean_function, "c", None)])
-    is_spread = np.zeros(gp.likelihood.latent_dim, bool)
-    for output, own in gp.outputs_and_functions():
-        is_spread[list(own[output.starts_with_location :])] = output.kind == "continuous"
-    found[found] = is_spread if found.sum() == len(is_spread) else False
-    return found
 
 
 class Uncertainty:
