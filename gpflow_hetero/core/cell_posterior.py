@@ -7,7 +7,7 @@ points would give it. With q(v), that makes a q whose bound is the exact evidenc
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,7 +45,7 @@ class CellPosterior:
     targets: tf.Tensor
     projection: tf.Tensor
     planes: tf.Tensor
-    are_laid_out: bool = False
+    are_laid_out: bool = field(default=False, kw_only=True)
 
     def any(self) -> tf.Tensor:
         """Whether they have been laid out."""

@@ -1,6 +1,6 @@
 """Exact cells, which keep all that the inducing points miss among neighbouring rows."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import gpflow
 import numpy as np
@@ -98,8 +98,8 @@ class ExactCells(gpflow.Module):
         return self.points, self.precisions, self.targets, self.projection, self.planes
 
     def posterior(self) -> CellPosterior:
-        arrays: list[Any] = [*map(tf.convert_to_tensor, self.arrays), self.num_cells > 0]
-        return CellPosterior(self.basis, *arrays)
+        arrays = map(tf.convert_to_tensor, self.arrays)
+        return CellPosterior(self.basis, *arrays, are_laid_out=self.num_cells > 0)
 
 
 def _empty(*shape: int | None) -> tf.Variable:

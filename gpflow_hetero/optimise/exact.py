@@ -12,7 +12,7 @@ from ..core.compiled import Compiler
 from ..core.copies import counted_once
 from ..core.gram import TableBank
 from ..core.prior import inducing_sets
-from ..core.unfinished import NO_MARK, marks
+from ..core.unfinished import NO_MARK, have_moved, marks
 from ..core.view import SparseGP
 from ..internals import without_graph_rewrites
 from ..memory import has_room
@@ -33,18 +33,32 @@ _MOST_ROWS = 50_000  # That the blocks are drawn from.
 
 
 def optimiser_of(gp: SparseGP, compiler: Compiler, rows: int) -> "Optimiser | ExactOptimiser":
-    """Cells stay as they are if q is frozen. They are emptied if they cannot be solved for."""
-    if gp.cells is not None and has_natural_gradients(gp):
+    if claim_cells(gp, rows):
+        return ExactOptimiser(gp, compiler)
+    return Optimiser(objective_of(gp), compiler)
+
+
+def claim_cells(gp: SparseGP, rows: int, after_loop: bool = False) -> bool:
+    """Whether the model's cells are to be solved for. If not, they stop counting as out of date.
+
+    They stay as they are if q is restricted, and are emptied if they do not suit the job.
+
+    :param after_loop: whether a frozen q that has moved counts as trained. A loop that takes
+        natural gradients often freezes q, only to keep it from Adam.
+    """
+    if gp.cells is None:
+        return False
+    is_frozen = not gp.model.q_mu.trainable
+    was_trained = is_frozen and after_loop and have_moved(gp.cells.marks, gp.model)[0]
+    if gp.has_standard_bound() if was_trained else has_natural_gradients(gp):
         prior = gp.prior()
         is_default = isinstance(prior.kernels, TableBank) and not prior.dispatched
         if is_default and has_room(rows * gp.cells.numbers_for_a_row):
-            return ExactOptimiser(gp, compiler)
+            return True
         gp.cells.clear()
-    if gp.cells is not None:
-        # Nothing solves for these cells, unless a loop moves a frozen q.
-        of_q = NO_MARK if gp.model.q_mu.trainable else marks(gp.model)[0]
-        gp.cells.marks.assign([of_q, NO_MARK])
-    return Optimiser(objective_of(gp), compiler)
+    of_q = marks(gp.model)[0] if is_frozen and not was_trained else NO_MARK
+    gp.cells.marks.assign([of_q, NO_MARK])
+    return False
 
 
 class ExactOptimiser:

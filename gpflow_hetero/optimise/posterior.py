@@ -1,7 +1,6 @@
 """Laying out a model's exact cells, and solving for their sites and for every q."""
 
 import math
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -101,7 +100,7 @@ def _settle(
 ) -> tuple[Round, list[Belief]]:
     """For some rows' exact latents and those of the levels, given what other rows have said."""
     X, pairs = tf.constant(rows.batch.X), zip(gp.levels, beliefs[1:], strict=True)
-    latents: list[Any] = [*rows.latents, *(LevelLatents(v.conditional(X), old) for v, old in pairs)]
+    latents = [*rows.latents, *(LevelLatents(v.conditional(X), old) for v, old in pairs)]
     rows = rows._replace(latents=latents)
     found = refiner.settle(rows, refiner.first(rows.batch), _SETTLED, _MOST_ROUNDS)
     return found, [a.after(move) for a, move in zip(latents, found.posterior.moves, strict=True)]

@@ -49,6 +49,9 @@ class Latents(Protocol):
     def gathered(self, slopes: np.ndarray) -> np.ndarray:
         """The transpose of `at_rows`."""
 
+    def after(self, move: Move) -> "Belief":
+        """What is known of their inducing values, once the mean has made this move."""
+
 
 class Posterior(NamedTuple):
     """:ivar mean: [N, Q] of all the latents side by side, like the next two."""

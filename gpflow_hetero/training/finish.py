@@ -1,18 +1,13 @@
 """What a model learns from its rows once its parameters are trained."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
-
-import gpflow
 
 from ..core.batch import Batch
 from ..core.compiled import Compiler
 from ..core.dependence import learn_copula
 from ..core.gaps import InputDistribution
-from ..core.unfinished import have_moved
 from ..core.view import SparseGP
-from ..optimise.exact import ExactOptimiser, optimiser_of
+from ..optimise.exact import ExactOptimiser, claim_cells
 from ..sites.gradients import input_gradients
 from ..tables.data import sample_rows
 from ..tables.weights import counted_rows
@@ -33,10 +28,8 @@ def finish(model: Any, data: Any = None, *, weights: Any = None) -> None:
         raise TypeError(f"finish is for this package's models, not a {type(model).__name__}.")
     with one_blas_thread():
         gp, batch, *_ = prepare(model, *counted_rows(data, weights))
-        with _thawed_if_moved(gp):
-            optimiser = optimiser_of(gp, Compiler(gp), len(batch.X))
-            if isinstance(optimiser, ExactOptimiser):
-                optimiser.solve(batch)
+        if claim_cells(gp, len(batch.X), after_loop=True):
+            ExactOptimiser(gp, Compiler(gp)).solve(batch)
         finish_view(gp, batch, converged=True)
 
 
@@ -46,16 +39,3 @@ def finish_view(gp: SparseGP, batch: Batch, converged: bool) -> None:
     if gp.needs_rows and gp.model.input_distribution is None:
         sample = sample_rows(*batch.rows, _ROWS_OF_INPUTS)[0]
         gp.model.input_distribution = InputDistribution.of(sample, gp.schema)
-
-
-@contextlib.contextmanager
-def _thawed_if_moved(gp: SparseGP) -> Iterator[None]:
-    """A loop that takes natural gradients often freezes q, only to keep it from Adam."""
-    is_frozen = not gp.model.q_mu.trainable
-    is_trained = gp.cells is not None and is_frozen and have_moved(gp.cells.marks, gp.model)[0]
-    frozen = [each for each in gp.variational_parameters() if is_trained and not each.trainable]
-    gpflow.set_trainable(frozen, True)
-    try:
-        yield
-    finally:
-        gpflow.set_trainable(frozen, False)
