@@ -120,11 +120,9 @@ class _Cells:
         """The residuals less a fit's posterior mean."""
         values = self._residuals.values.copy()
         for columns, evidence in self._regressions(fit.lengthscale, fit.adaptation):
-            A = evidence.A
-            for column in columns:
-                y, ratio = self._y[..., [column]], fit.noises[column] / fit.spreads[column] ** 2
-                mean = np.linalg.solve(A @ A.swapaxes(1, 2) + ratio * np.eye(POINTS), A @ y)
-                values[self._blocks, column] = (y - A.swapaxes(1, 2) @ mean)[..., 0]
+            y, ratios = self._y[..., columns], (fit.noises / fit.spreads**2)[columns]
+            mean = evidence.A.swapaxes(1, 2) @ evidence.weights(y, ratios)
+            values[self._blocks[..., None], columns] = y - mean
         return self._residuals._replace(values=values)
 
     def _regressions(
