@@ -21,7 +21,7 @@ from .warps import choose_warps, no_warps, warped
 _POINTS_TO_COMPARE = 64
 _EVIDENCE = 3.0  # The nats that a choice must earn.
 _IRRELEVANT = 0.2  # How far apart all the inputs that seem not to matter put rows, together.
-_ROWS_TO_START_FROM, _ROWS_FOR_KNOTS = 100_000, 5000
+_ROWS_TO_START_FROM, ROWS_FOR_KNOTS = 100_000, 5000
 
 
 class Metric(NamedTuple):
@@ -67,7 +67,7 @@ def default_metric(
     lines = others if any(isinstance(term, Linear) for term in terms) else []
     features = Features(labels, centres, scales, warps, lines, copied(list(axes)), bent)
     if learns:
-        sample = seen[:: 1 + len(X) // _ROWS_FOR_KNOTS, features.numbers]
+        sample = seen[:: 1 + len(X) // ROWS_FOR_KNOTS, features.numbers]
         features.learnt = LearntInputs(sample, [d in others for d in features.numbers], labels)
     return Metric(features, relevance, rest, _points(seen, labels, relevance))
 

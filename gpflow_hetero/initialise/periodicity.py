@@ -9,11 +9,10 @@ from scipy import stats
 
 from ..kernels.features import TimeAxis, is_weekend
 from ..likelihoods.arrays import as_tensor
-from .residuals import Basis, observed_alike
+from .residuals import SAMPLE_ROWS, Basis, observed_alike
 
 # The chances of finding what is not there. A missed trend does the most harm.
 _SEASON_LEVEL, _TREND_LEVEL = 0.02, 0.05
-_MOST_ROWS = 10_000
 _HARMONICS, _MOST_NEIGHBOURS, _MOST_DEGREE, _MOST_TRIED = 4, 4, 10, 32
 _MOST_HARMONICS, _ROWS_PER_HARMONIC = 12, 15
 
@@ -143,7 +142,6 @@ def _samples(t: np.ndarray, values: np.ndarray) -> Iterator[tuple[np.ndarray, np
     """The times and the values of each set of columns that are seen on the same rows."""
     seen = ~np.isnan(values)
     for columns in observed_alike(seen):
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(seen[:, columns[0]]))[
-            :_MOST_ROWS
-        ]
+        observed = np.flatnonzero(seen[:, columns[0]])
+        rows = np.random.default_rng(0).permutation(observed)[:SAMPLE_ROWS]
         yield t[rows], values[rows][:, columns]

@@ -14,7 +14,7 @@ Basis = Callable[[np.ndarray], np.ndarray]
 
 _MOST_FEATURES, _MOST_KNOTS, _ROWS_PER_FEATURE = 300, 8, 10
 _MOST_CLASSES = 4
-_ROWS_AT_ONCE = 10_000
+SAMPLE_ROWS = 10_000  # That a quick regression learns from.
 
 
 class Residuals(NamedTuple):
@@ -60,7 +60,7 @@ def additive_residuals(
     parts = [_as_numbers(per_unit(X, y, output), output) for y, output in pairs]
     targets = np.hstack(parts)
     seen, targets = ~np.isnan(targets), np.nan_to_num(targets)
-    sample = np.random.default_rng(0).permutation(len(X))[:_ROWS_AT_ONCE]
+    sample = np.random.default_rng(0).permutation(len(X))[:SAMPLE_ROWS]
     budget = min(_MOST_FEATURES, len(X) // _ROWS_PER_FEATURE) // max(len(inputs), 1)
     shares = np.linspace(0, 1, np.clip(budget, 2, _MOST_KNOTS))
     knots = {
@@ -80,7 +80,7 @@ def additive_residuals(
         rows = seen[sample, columns[0]]
         A, y = basis[rows], targets[sample[rows]][:, columns]
         weights[:, columns] = np.linalg.solve(A.T @ A + np.eye(A.shape[1]), A.T @ y)
-    for rows in np.array_split(np.arange(len(X)), -(-len(X) // _ROWS_AT_ONCE)):
+    for rows in np.array_split(np.arange(len(X)), -(-len(X) // SAMPLE_ROWS)):
         targets[rows] -= (features(rows) @ weights) * seen[rows]
     by_input = np.split(weights, np.cumsum([len(at) for at in knots.values()]))
     effects = {d: (at, part) for (d, at), part in zip(knots.items(), by_input, strict=False)}

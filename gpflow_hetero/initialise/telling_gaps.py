@@ -6,11 +6,12 @@ import numpy as np
 from scipy import stats
 
 from ..tables.inputs import flag_name
+from .residuals import SAMPLE_ROWS
 from .table import Table
 
 logger = logging.getLogger(__name__)
 
-_FEWEST, _CHANCE, _MOST_ROWS = 5, 0.005, 10_000
+_FEWEST, _CHANCE = 5, 0.005
 
 
 def telling_gaps(table: Table) -> list[str]:
@@ -18,7 +19,7 @@ def telling_gaps(table: Table) -> list[str]:
     if table.gaps is None or (inputs := table.inputs) is None:
         return []
     rng, found = np.random.default_rng(0), []
-    table = table.take(rng.permutation(len(table.X))[:_MOST_ROWS])
+    table = table.take(rng.permutation(len(table.X))[:SAMPLE_ROWS])
     # Typical values lie together, so an input's own curve would absorb what its gaps say.
     fillings, rows = inputs.spread(table.with_gaps()), np.arange(len(table.X))
     table = table._replace(X=fillings[rng.integers(len(fillings), size=len(rows)), rows])

@@ -16,7 +16,7 @@ _may_call_python = contextvars.ContextVar("may_call_python", default=False)
 
 @contextlib.contextmanager
 def calling_scipy() -> Iterator[None]:
-    """For tracing a graph that will never be exported. SciPy is several times as fast."""
+    """For tracing a graph that will never be exported. SciPy is faster on many inputs."""
     token = _may_call_python.set(not is_under_xla())
     try:
         yield

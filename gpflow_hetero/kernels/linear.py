@@ -6,9 +6,9 @@ import tensorflow as tf
 
 from ..storage import saved
 from .features import Coordinates
-from .term import DotProductTerm
+from .term import POINTS_STEP, DotProductTerm
 
-_MOST_POINTS, _POINTS_STEP = 400, 16
+_MOST_POINTS = 400
 
 
 @saved()
@@ -21,6 +21,6 @@ class Linear(DotProductTerm):
         return rows.linear
 
     def extra_points(self, label_counts: Sequence[int]) -> int:
-        """One for each coordinate, in steps, so that similar tables share their compiled code."""
+        """About one for each coordinate."""
         width = sum(count or 1 for count in label_counts)
-        return min(width, _MOST_POINTS) // _POINTS_STEP * _POINTS_STEP
+        return min(width, _MOST_POINTS) // POINTS_STEP * POINTS_STEP

@@ -16,6 +16,9 @@ from .profiles import matern32_profile, squared_distances
 
 T = TypeVar("T", bound="Term")
 
+# Inducing points come in multiples of this, so that similar tables share their compiled steps.
+POINTS_STEP = 16
+
 
 @saved_base(columns=[(INTEGER, str)])
 class Term(tf.Module, abc.ABC):

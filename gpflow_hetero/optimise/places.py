@@ -7,7 +7,7 @@ from ..core.gram import TableBank
 from ..core.view import SparseGP
 
 _MOST_AXES = 16
-_ROWS_TO_FIT, _NUMBERS_AT_ONCE = 1500, 2_000_000
+_ROWS_TO_FIT, NUMBERS_AT_ONCE = 1500, 1_000_000
 
 
 class Places:
@@ -37,5 +37,5 @@ class Places:
         return np.asarray(matrix)
 
     def of(self, X: np.ndarray, projection: np.ndarray) -> np.ndarray:
-        chunks = np.array_split(X, 1 + len(X) * len(projection) // _NUMBERS_AT_ONCE)
+        chunks = np.array_split(X, 1 + len(X) * len(projection) // NUMBERS_AT_ONCE)
         return np.vstack([self._basis(tf.constant(chunk)).numpy() @ projection for chunk in chunks])

@@ -17,11 +17,11 @@ from ..core.points import first_and_repeats
 from ..core.prior import LatentPrior
 from ..core.unfinished import marks
 from ..core.view import SparseGP
-from .places import Places
+from .places import NUMBERS_AT_ONCE, Places
 from .regression import Belief, ExactLatents, LevelLatents
 from .row_sites import Round, RowPrior, SiteRefiner
 
-_NUMBERS_HELD, _NUMBERS_AT_ONCE = 4e7, 1_000_000
+_NUMBERS_HELD = 4e7
 _MOST_ROUNDS, _SETTLED = 30, 1e-3
 
 
@@ -119,7 +119,7 @@ def _layout(gp: SparseGP, points: np.ndarray, latents: int) -> Layout:
 def _residual_priors(prior: LatentPrior, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     (C, S, _), (Q, M) = points.shape, prior.chol.shape[:2]
     A, R = np.empty((Q, C, S, M)), np.empty((Q, C, S, S), points.dtype)
-    step = 1 + _NUMBERS_AT_ONCE // (Q * S * (S + M))
+    step = 1 + NUMBERS_AT_ONCE // (Q * S * (S + M))
     for at in (slice(start, start + step) for start in range(0, C, step)):
         A[:, at], R[:, at], _ = residual_prior(prior, tf.constant(points[at]))
     return A, R

@@ -10,7 +10,7 @@ from ..initialise.metric import plain_metric, search
 from ..initialise.resolution import POINTS
 from ..initialise.table import Table
 from ..kernels import Term, TimeAxis
-from ..kernels.term import EventTerm
+from ..kernels.term import POINTS_STEP, EventTerm
 from ..warning import FitWarning, warn
 from .plan import Plan
 
@@ -18,8 +18,6 @@ USUAL_POINTS, USUAL_PSEUDO_ROWS = 100, 4096
 POINTS_BESIDE_CELLS = 128
 
 _FEWEST_POINTS, _MOST_FOR_ONE = 32, 256
-# Rounding up to a multiple of this lets tables of about one size share their compiled steps.
-_POINTS_STEP = 16
 # The points of all latents together, up to which a record over time has one at every row.
 # A longer one with a trend gets as many, until its rows make them too slow.
 _MOST_EXACT, _ROWS_FOR_MOST = 320, 1500
@@ -53,7 +51,7 @@ def count_points(plan: Plan, is_pilot: bool) -> int:
 def points_beside_cells(terms: Sequence[Term]) -> int:
     """An event's effect passes from one cell to another only through a point of its own."""
     events = sum(len(term.events) for term in terms if isinstance(term, EventTerm))
-    return POINTS_BESIDE_CELLS + _POINTS_STEP * (events // _POINTS_STEP)
+    return POINTS_BESIDE_CELLS + POINTS_STEP * (events // POINTS_STEP)
 
 
 def warn_of_few_points(plan: Plan) -> None:
@@ -93,7 +91,7 @@ def is_short(table: Table, axes: Sequence[TimeAxis], num_latents: int) -> bool:
 def _points_for_a_trend(plan: Plan, rows: int) -> int:
     """Unless local latents stand in for it, the rough walk needs many, or the bound shuns it."""
     affordable = _MOST_EXACT * min(1.0, _ROWS_FOR_MOST / rows) ** 0.5 / plan.num_latent_gps
-    return int(affordable // _POINTS_STEP * _POINTS_STEP)
+    return int(affordable // POINTS_STEP * POINTS_STEP)
 
 
 def _points_for_terms(plan: Plan) -> int:
@@ -104,8 +102,8 @@ def _points_for_terms(plan: Plan) -> int:
 
 def _by_rows(table: Table, points: np.ndarray, rng: np.random.Generator) -> int:
     """About 2√N points, within limits. Small tables get the most only if they have the detail."""
-    steps = math.ceil(2 * math.sqrt(len(points)) / _POINTS_STEP)
-    modest = max(steps * _POINTS_STEP, _FEWEST_POINTS)
+    steps = math.ceil(2 * math.sqrt(len(points)) / POINTS_STEP)
+    modest = max(steps * POINTS_STEP, _FEWEST_POINTS)
     if modest > 0.7 * USUAL_POINTS or len(np.unique(points, axis=0)) < 1.5 * modest:
         return USUAL_POINTS
     return USUAL_POINTS if _are_worth_it(table, points, modest, USUAL_POINTS, rng) else modest

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..initialise.metric import ROWS_FOR_KNOTS
 from ..initialise.table import Table
 from ..kernels import TimeAxis
 from ..likelihoods import Gaussian
@@ -11,8 +12,6 @@ from ..likelihoods.noise_profile import NoiseProfile
 from ..likelihoods.varying import VaryingGaussian, with_varying_noise
 from ..state import State
 from ..structure import structure
-
-_ROWS_FOR_RAMPS = 5000
 
 
 def vary_noise(table: Table, axes: Sequence[TimeAxis]) -> Table:
@@ -52,4 +51,4 @@ def _profile(table: Table, axes: Sequence[TimeAxis], X: np.ndarray) -> NoiseProf
         for d, each in enumerate(table.schema.columns)
     ]
     seasons = {table.kernel_columns[axis.column]: axis.periods for axis in axes if not axis.cyclic}
-    return NoiseProfile(X[:: 1 + len(X) // _ROWS_FOR_RAMPS], labels, seasons)
+    return NoiseProfile(X[:: 1 + len(X) // ROWS_FOR_KNOTS], labels, seasons)
