@@ -13,7 +13,6 @@ from ..core.stock import StockGP
 from ..core.unfinished import while_training
 from ..logs import LogDir, open_log
 from ..optimise.driver import Settings
-from ..optimise.exact import optimiser_of
 from ..optimise.steps import Step
 from ..tables.data import split_pair
 from ..tables.weights import counted_rows
@@ -85,7 +84,7 @@ def fit(
         gp, batch, gaps, rows = prepare(model, data, weight)
     X, Y = batch.rows
     gp.check_shapes(X, Y)
-    optimiser = optimiser_of(gp, Compiler(gp, jit_compile=jit_compile), len(X))
+    compiler = Compiler(gp, jit_compile=jit_compile)
     unlinked = None if isinstance(gp, StockGP) else unlinked_outputs(gp)
     log.start(model, X, Y)
     records: list[tuple[float, float, int]] = []
@@ -103,7 +102,7 @@ def fit(
                 with while_training():
                     monitor(number)
 
-        kept, last = train_robustly(gp, optimiser, batch, gaps, settings, observe)
+        kept, last = train_robustly(gp, compiler, batch, gaps, settings, observe)
         converged = last.converged
         if not isinstance(gp, StockGP):
             model.outliers = () if rows is None else outliers(gp, (kept.X, Y), kept.Y, rows)

@@ -4,9 +4,6 @@ A gap's typical value is wrong by an amount that a fit would take for noise, in 
 once. So each gap is drawn again from what its row's outputs say about it, and training goes on.
 """
 
-import dataclasses
-from collections.abc import Callable
-
 import numpy as np
 import tensorflow as tf
 
@@ -14,9 +11,8 @@ from ..core.batch import Batch
 from ..core.points import first_and_repeats
 from ..core.predict import Predictor
 from ..core.view import SparseGP
-from ..optimise.driver import Optimiser, Settings
-from ..optimise.exact import ExactOptimiser
 from ..optimise.steps import Step
+from .runs import Runs
 
 _ROUNDS, _FILLINGS, _ROWS_AT_ONCE = 3, 128, 200
 # Another round is worth its time if the last one gained this many nats for each row.
@@ -24,35 +20,23 @@ _WORTH_ANOTHER = 0.1
 
 
 def train_with_gaps(
-    gp: SparseGP,
-    optimiser: Optimiser | ExactOptimiser,
-    data: Batch,
-    gaps: np.ndarray | None,
-    settings: Settings,
-    observe: Callable[[Step, Callable[[], None]], None],
+    gp: SparseGP, runs: Runs, data: Batch, gaps: np.ndarray | None
 ) -> tuple[np.ndarray, Step]:
     """The inputs as they were last filled, and the last step.
 
     :param gaps: [N, D], which of the inputs were missing, or None if none was.
     """
-    (X, Y), rng, taken = data.rows, np.random.default_rng(settings.seed), 0
-
-    def count(step: Step, commit: Callable[[], None]) -> None:
-        nonlocal taken
-        taken += 1
-        observe(step, commit)
-
-    last = optimiser.run(data, settings, count)
+    (X, Y), rng = data.rows, np.random.default_rng(runs.settings.seed)
+    last = runs.run(data)
     # A row without a group's label is a group of its own, so there is nothing to draw.
     is_group = np.isin(range(X.shape[1]), gp.schema.group_positions)
     if gaps is None or not (gaps := gaps & ~is_group).any():
         return X, last
     for _ in range(_ROUNDS):
-        if taken >= settings.max_steps:
+        if runs.steps_left <= 0:
             break
         X, before = redrawn(gp, X, Y, gaps, rng), last.value
-        rest = dataclasses.replace(settings, max_steps=settings.max_steps - taken)
-        last = optimiser.run(data._replace(X=X), rest, count)
+        last = runs.run(data._replace(X=X))
         if last.value - before < _WORTH_ANOTHER * data.weight.sum():
             break
     return X, last

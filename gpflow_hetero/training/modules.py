@@ -16,7 +16,6 @@ from ..merging.making import make_module, require_standard_predictions
 from ..merging.module import GPModule
 from ..merging.sizes import MIN_ROWS, Sizes
 from ..optimise.driver import Settings
-from ..optimise.exact import optimiser_of
 from ..sites.from_rows import row_sites
 from ..tables.data import split_pair
 from ..tables.weights import counted_rows, without_weights
@@ -156,8 +155,7 @@ def _fit_one(name: str, partition: Any, job: Job) -> GPModule | Summaries:
     compiler.once((X.shape[1], Y.shape[1]), lambda: gp.check_shapes(X, Y))
     # The model is left as it was built, since it may share a kernel with the next.
     with compiler.undoing():
-        optimiser = optimiser_of(gp, compiler, len(X))
-        batch, last = train_robustly(gp, optimiser, batch, gaps, settings)
+        batch, last = train_robustly(gp, compiler, batch, gaps, settings)
         gp.copula = learn_copula(gp, *batch.rows, gp.copula_of_sites())
         require_standard_predictions(gp)
         module = make_module(

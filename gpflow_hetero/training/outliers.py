@@ -4,15 +4,15 @@ A Gaussian's noise discounts them by itself. Any other likelihood would bend to 
 values are held out of the fit, which then judges them. So are a record's far last values.
 """
 
-import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 import tensorflow as tf
 
 from ..core.batch import Batch, Rows
+from ..core.compiled import Compiler
 from ..core.view import SparseGP
 from ..initialise.residuals import per_unit
 from ..initialise.table import Table
@@ -20,38 +20,34 @@ from ..kernels.table import table_kernels
 from ..likelihoods import Gaussian
 from ..likelihoods.varying import WILD_CHANCE, VaryingGaussian, is_wild
 from ..optimise.driver import Optimiser, Settings
-from ..optimise.exact import ExactOptimiser
-from ..optimise.steps import Step
+from ..optimise.exact import optimiser_of
+from ..optimise.steps import Observer, Step
 from ..planning.events import Timeline
 from ..tables.wild import Cell, listed_cells
 from .gaps import train_with_gaps
+from .runs import Runs
 
 _LEAST_WEIGHT = 0.01
 
 
 def train_robustly(
     gp: SparseGP,
-    optimiser: Optimiser | ExactOptimiser,
+    compiler: Compiler,
     data: Batch,
     gaps: np.ndarray | None,
     settings: Settings,
-    observe: Callable[[Step, Callable[[], None]], None] = lambda step, commit: None,
+    observe: Observer = lambda step, commit: None,
 ) -> tuple[Batch, Step]:
     """The rows as they were last filled and without what was wild, and the last step."""
-    (X, Y), taken = data.rows, 0
-
-    def count(step: Step, commit: Callable[[], None]) -> None:
-        nonlocal taken
-        taken += 1
-        observe(step, commit)
-
+    (X, Y), optimiser = data.rows, optimiser_of(gp, compiler, len(data.X))
+    runs, start = Runs(optimiser, settings, observe), compiler.snapshot()
     suspects = _suspects(gp, X, Y)
     for p, rows in _last_suspects(gp, X, Y):
         suspects[p] = np.union1d(suspects.get(p, rows), rows)
     rest = Y.copy() if suspects else Y
     for p, rows in suspects.items():
         rest[rows, p] = np.nan
-    X, last = train_with_gaps(gp, optimiser, data._replace(Y=rest), gaps, settings, count)
+    X, last = train_with_gaps(gp, runs, data._replace(Y=rest), gaps)
     data, cleared = data._replace(X=X, Y=rest), 0
     for p, rows in suspects.items():
         predictive = gp.predictives(tf.constant(X[rows]))[p]
@@ -59,8 +55,11 @@ def train_robustly(
         real = rows[chances > math.log(WILD_CHANCE)]
         rest[real, p], cleared = Y[real, p], cleared + len(real)
     if cleared:
-        left = dataclasses.replace(settings, max_steps=max(settings.max_steps - taken, 1))
-        last = optimiser.run(data, left, count)
+        # Under a log link, steps from a q that lies far below these values overshoot. Exact cells
+        # find their q anew in every run. Any other model starts again, if it has the steps.
+        if isinstance(optimiser, Optimiser) and runs.steps_left >= runs.steps_taken:
+            compiler.restore(start)
+        last = runs.run(data)
     return data, last
 
 

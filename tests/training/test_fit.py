@@ -1,5 +1,6 @@
 import gpflow
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
@@ -7,7 +8,7 @@ from gpflow.monitor import ExecuteCallback, Monitor, MonitorTaskGroup
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
-from tests.fitting import fit, fit_briefly, small
+from tests.fitting import fit, fit_briefly, fitted, small
 from tests.plain import PLAIN
 
 pytestmark = [
@@ -188,6 +189,17 @@ def test_a_minibatch_with_a_far_off_row_takes_a_small_step(curve):
     watch = every_step(lambda: largest.append(np.abs(model.q_mu).max()))
     history = fit(model, (X, y), batch_size=20, max_steps=35, monitor=watch)
     assert history.elbo.min() < -1e8 and max(largest) < 10
+
+
+def test_large_counts_that_prove_real_are_fitted_like_the_rest():
+    """They are held out at first, so their groups' rates fall far below them."""
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame({"x": rng.uniform(0, 6, 240), "g": np.arange(240) % 40})
+    rate = np.exp(3 + np.sin(X["x"]) + 3 * rng.normal(size=40)[X["g"]])
+    y = rng.poisson(rate)
+    model = fitted(X, y, [lk.Poisson()], groups="g", detail=False, num_inducing=10)
+    errors = model.predict_outputs(X)["y0"].mean() - rate
+    assert y.max() > 1e5 and np.abs(errors / np.sqrt(1 + rate)).max() < 5
 
 
 @pytest.mark.parametrize(
