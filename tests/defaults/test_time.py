@@ -17,8 +17,7 @@ from tests.plain import PLAIN
 def terms(X, Y, output=None, **options):
     """Whether there is a trend, and the periods."""
     outputs = [output or lk.Gaussian()]
-    model = gh.HeterogeneousSVGP.from_data(X, Y, outputs, detail=False, **options)
-    axes = model.as_sparse_gp().time_axes().values()
+    axes = gh.plan(X, Y, outputs, detail=False, **options).axes
     return any(axis.trend for axis in axes), [period for axis in axes for period in axis.periods]
 
 

@@ -125,7 +125,8 @@ def test_months_that_are_dated_at_the_other_end_are_refused(order):
 
 def test_modules_must_date_their_months_alike():
     steps = pd.offsets.MonthBegin(), pd.offsets.MonthEnd()
-    models = [fitted(t[["date"]], t[["y"]]) for t in (record(week(48), step=s) for s in steps)]
+    tables = (record(week(48), step=step) for step in steps)
+    models = [fitted(table[["date"]], table[["y"]], steps=1) for table in tables]
     with pytest.raises(ValueError, match="at different ends of each month"):
         gh.EnsembleSVGP(models)
 

@@ -102,8 +102,8 @@ def test_series_that_differ_in_size_get_a_log_link():
         (table["y"] + 30 * sizes, None, "Gaussian"),
         (table["y"] * sizes, [lk.Gaussian()], "Gaussian"),
     ):
-        model = gh.HeterogeneousSVGP.from_data(table[INPUTS], y.to_frame("y"), named)
-        assert model.likelihood.outputs["y"].family_name == expected
+        plan = gh.plan(table[INPUTS], y.to_frame("y"), named)
+        assert plan.table.likelihood.outputs["y"].family_name == expected
 
 
 def test_a_plot_has_the_dots_of_its_own_series(model):

@@ -8,6 +8,9 @@ from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
 from gpflow_hetero import likelihoods as lk
+from gpflow_hetero.initialise.table import read_table
+from gpflow_hetero.planning.levels import choose_levels
+from gpflow_hetero.planning.options import Options
 from tests.fitting import fit_briefly, fitted
 from tests.fitting import without_cells as build
 from tests.local.problems import (
@@ -17,14 +20,20 @@ from tests.local.problems import (
 from tests.plain import PLAIN
 
 
-def detail_of(model):
-    spaces = {level.columns: level.Z.shape[-1] for level in model.levels}
-    return [({model.input_names[d] for d in columns}, width) for columns, width in spaces.items()]
+def detail_of(levels, names):
+    spaces = {level.columns: level.Z.shape[-1] for level in levels}
+    return [({names[d] for d in columns}, width) for columns, width in spaces.items()]
+
+
+def detail_found(X, Y, **options):
+    """As for a model without exact cells."""
+    levels = choose_levels(table := read_table(X, Y), Options(is_sparse=True, **options), 1)
+    return detail_of(levels, table.schema.names)
 
 
 def test_ripples_are_resolved_and_calibrated(land_model, land):
     scores = gh.evaluate(land_model, land[1])
-    assert detail_of(land_model) == [({"east", "north"}, 2)]
+    assert detail_of(land_model.levels, land_model.input_names) == [({"east", "north"}, 2)]
     # The noise is 0.2, and the ripples 0.5.
     assert scores.loc["height", "rmse"] < 0.27
     assert 0.87 < scores.loc["height", "coverage90"] < 0.97
@@ -57,7 +66,7 @@ def test_two_inputs_are_found_among_twenty():
     X = rng.uniform(0, 1, (5000, 20))
     smooth = np.sin(4 * X[:, 0]) + 3 * X[:, 1] * X[:, 2]
     y = smooth + np.sin(45 * X[:, 7]) * np.sin(45 * X[:, 13]) + 0.3 * rng.normal(size=5000)
-    assert detail_of(build(X, y)) == [({"x7", "x13"}, 2)]
+    assert detail_found(X, y) == [({"x7", "x13"}, 2)]
 
 
 @pytest.mark.parametrize("detail", ["auto", ["hour", "day"]])
@@ -67,14 +76,14 @@ def test_a_day_and_an_hour_form_one_axis(detail):
     X = pd.DataFrame({"wind": rng.normal(size=4000), "hour": hours % 24})
     X["day"] = pd.Timestamp("2020") + pd.to_timedelta(hours // 24, "D")
     y = rng.poisson(np.exp(1 + np.sin(hours / 2.9) + np.sin(hours / 7.1)))
-    assert detail_of(build(X, y, detail=detail, groups=False)) == [({"day", "hour"}, 1)]
+    assert detail_found(X, y, detail=detail) == [({"day", "hour"}, 1)]
 
 
 def test_a_place_and_a_time_are_both_found():
     rng = np.random.default_rng(0)
     X = rng.uniform(0, 1, (6000, 4))
     y = np.sin(45 * X[:, 0]) * np.sin(45 * X[:, 1]) + 0.5 * np.sin(900 * X[:, 3])
-    found = detail_of(build(X, y + 0.2 * rng.normal(size=6000)))
+    found = detail_found(X, y + 0.2 * rng.normal(size=6000))
     assert sorted(found, key=lambda each: each[1]) == [({"x3"}, 1), ({"x0", "x1"}, 2)]
 
 
@@ -87,7 +96,7 @@ def test_nothing_is_added_without_fine_structure(kind, width):
     f, noise = np.sin(X[:, 0]) * (1 + 0.5 * X[:, -1]), rng.standard_t(3, 3000) * np.exp(X[:, 0] / 2)
     y = {"noise": noise, "exact": f, "binary": 1.0 * (f > noise)}.get(kind, f + 0.1 * noise)
     rows = rng.integers(1000, size=3000) if kind == "copies" else slice(None)
-    assert not build(X[rows], y[rows]).levels
+    assert not detail_found(X[rows], y[rows])
 
 
 @pytest.mark.parametrize(
@@ -96,12 +105,13 @@ def test_nothing_is_added_without_fine_structure(kind, width):
     ids=lambda other: next(iter(other)),
 )
 def test_other_arguments_leave_the_detail_alone(land, other):
-    assert detail_of(build(*land[0], **other)) == [({"east", "north"}, 2)]
+    model = build(*land[0], **other)
+    assert detail_of(model.levels, model.input_names) == [({"east", "north"}, 2)]
 
 
 def test_detail_can_be_named_or_turned_off(land):
-    assert detail_of(build(*land[1], detail="north")) == [({"north"}, 1)]
-    assert not build(*land[0], detail=False).levels
+    assert detail_found(*land[1], detail="north") == [({"north"}, 1)]
+    assert not detail_found(*land[0], detail=False)
 
 
 def test_independent_outputs_stay_independent(land):
