@@ -12,7 +12,6 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpflow_hetero as gh
-from gpflow_hetero import likelihoods as lk
 from gpflow_hetero.training import datasets
 from tests.fitting import fit, fit_briefly, small
 from tests.settings import eagerly
@@ -126,7 +125,7 @@ def test_what_cannot_fit_in_memory_is_refused_with_its_size(curve):
         lambda: model.sample_outputs(X[:10], 10**9),
         lambda: model.predict_f_samples(X, 10_000, full_cov=False),
         lambda: model.predict_outputs(X[:10])["y0"].sample(10**9),
-        lambda: gh.HeterogeneousSVGP.from_data(X, X, [lk.Gaussian()], num_inducing=50_000),
+        lambda: gh.HeterogeneousSVGP.from_data(X[::20], X[::-20], num_inducing=50_000),
         lambda: gh.ContinualSVGP.from_data(*curve, num_inducing=10**6),
         lambda: gh.ContinualSVGP.from_data(*curve, num_site_points=10**6),
         lambda: gh.fit(model, (np.r_[X, X + 6, X + 12],) * 2, batch_size=3 * 10**6, progress=False),
