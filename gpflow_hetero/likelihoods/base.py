@@ -232,7 +232,8 @@ class OutputLikelihood(gpflow.likelihoods.Likelihood):
             self._chunk_size,
             *map(as_tensor, (X, mean, cov)),
         )
-        return both[:, 0], both[:, 1]
+        average, variance = tf.unstack(both, 2, axis=1)
+        return average, variance
 
     def _log_expect(
         self, log_g: Callable[..., tf.Tensor], adaptive: Callable[..., tf.Tensor], *rows: Any

@@ -191,7 +191,7 @@ class Predictive:
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
         moments = self.likelihood.predictive_moments(self._X, self._mean, self._cov)
-        mean, variance = (as_array(m if self.kind == "categorical" else m[:, 0]) for m in moments)
+        mean, variance = (m if self.kind == "categorical" else m[:, 0] for m in map(as_array, moments))
         return mean, variance
 
     @cached_property
