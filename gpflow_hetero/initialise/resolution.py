@@ -15,11 +15,10 @@ _FEWEST_ROWS, _MOST_ROWS, _ROWS_TO_SEARCH = 12, 2048, 8192  # In a cell, and in 
 _FEWEST_CELLS, _HALVINGS_APART = 4, 4
 # What a coarse level's points miss counts against the fine level's noise, so it must be smooth.
 COARSE_LENGTHSCALE = 4.0
-_LENGTHSCALES = 2.0 ** np.arange(0.5, 5)
+# In spacings of the points. Shorter ones can have a higher bound, but predict new rows worse.
+_LENGTHSCALES = 2.0 ** np.arange(1.5, 5)
 _ADAPTATIONS = 1.0, 0.5, 0.0
 _NOISE_RATIOS = np.geomspace(1e-5, 100, 22)
-# Cells are halved only for this many nats a value, since each halving doubles the size of q.
-_WORTH_HALVING = 0.005
 
 
 class Resolution(NamedTuple):
@@ -50,7 +49,8 @@ def search_resolutions(points: np.ndarray, residuals: Residuals, fewest: float) 
     """The levels that suit the residuals, coarse to fine, with at least `fewest` rows in a cell."""
     ladder = _ladder(points, max(fewest, _FEWEST_ROWS))
     alone = [_Cells(points, residuals, blocks).search(1.0) for blocks in ladder]
-    step = int(np.argmax([each.bound - _WORTH_HALVING * n for n, each in enumerate(alone)]))
+    # These cells have hard edges, so the bound already charges for each halving.
+    step = int(np.argmax(list(map(_bound, alone))))
     if step < 2:
         return [_Cells(points, residuals, ladder[step]).search(*_ADAPTATIONS)]
     # The bound sees only the training rows, and would seldom ask for a coarser level. But that is
