@@ -191,8 +191,8 @@ class Predictive:
     @cached_property
     def _moments(self) -> tuple[Array, Array]:
         moments = self.likelihood.predictive_moments(self._X, self._mean, self._cov)
-        mean, variance = (m if self.kind == "categorical" else m[:, 0] for m in map(as_array, moments))
-        return mean, variance
+        mean, variance = map(as_array, moments)
+        return (mean, variance) if self.kind == "categorical" else (mean[:, 0], variance[:, 0])
 
     @cached_property
     def _probabilities(self) -> Array:
