@@ -15,8 +15,7 @@ _FEWEST_ROWS, _MOST_ROWS, _ROWS_TO_SEARCH = 12, 2048, 8192  # In a cell, and in 
 _FEWEST_CELLS, _HALVINGS_APART = 4, 4
 # What a coarse level's points miss counts against the fine level's noise, so it must be smooth.
 COARSE_LENGTHSCALE = 4.0
-# In spacings of the points. Shorter ones can have a higher bound, but predict new rows worse.
-_LENGTHSCALES = 2.0 ** np.arange(1.5, 5)
+_LENGTHSCALES = 2.0 ** np.arange(0.5, 5)  # In spacings of the points.
 _ADAPTATIONS = 1.0, 0.5, 0.0
 _NOISE_RATIOS = np.geomspace(1e-5, 100, 22)
 
@@ -57,7 +56,9 @@ def search_resolutions(points: np.ndarray, residuals: Residuals, fewest: float) 
     # what carries slow changes across the gaps that are wider than a fine cell.
     cells = _Cells(points, residuals, ladder[max(step - _HALVINGS_APART, 0)])
     coarse = max((cells.fit(COARSE_LENGTHSCALE, a) for a in _ADAPTATIONS), key=_bound)
-    return [coarse, _Cells(points, cells.take_out(coarse), ladder[step]).search(*_ADAPTATIONS)]
+    # On what that leaves, the shortest lengthscale often has the best bound but predicts worse.
+    fine = _Cells(points, cells.take_out(coarse), ladder[step])
+    return [coarse, fine.search(*_ADAPTATIONS, lengthscales=_LENGTHSCALES[1:])]
 
 
 def _bound(resolution: Resolution) -> float:
@@ -94,11 +95,11 @@ class _Cells:
         self._Z = centres_of(own[:, :: 1 + blocks.shape[1] // (8 * POINTS)], POINTS)
         self._distances = distances(self._Z, self._Z), distances(self._Z, own)
 
-    def search(self, *adaptations: float) -> Resolution:
+    def search(self, *adaptations: float, lengthscales: np.ndarray = _LENGTHSCALES) -> Resolution:
         """For each adaptation, lengthen the lengthscale for as long as the bound rises."""
         found = []
         for adaptation in adaptations:
-            for number, lengthscale in enumerate(_LENGTHSCALES):
+            for number, lengthscale in enumerate(lengthscales):
                 found.append(self.fit(lengthscale, adaptation))
                 if number and not found[-1].bound > found[-2].bound:
                     break
