@@ -19,7 +19,7 @@ from ..initialise.table import Table
 from ..kernels.table import table_kernels
 from ..likelihoods import Gaussian
 from ..likelihoods.varying import WILD_CHANCE, VaryingGaussian, is_wild
-from ..optimise.driver import Optimiser, Settings
+from ..optimise.driver import Settings
 from ..optimise.exact import optimiser_of
 from ..optimise.steps import Observer, Step
 from ..planning.events import Timeline
@@ -39,8 +39,8 @@ def train_robustly(
     observe: Observer = lambda step, commit: None,
 ) -> tuple[Batch, Step]:
     """The rows as they were last filled and without what was wild, and the last step."""
-    (X, Y), optimiser = data.rows, optimiser_of(gp, compiler, len(data.X))
-    runs, start = Runs(optimiser, settings, observe), compiler.snapshot()
+    X, Y = data.rows
+    runs = Runs(optimiser_of(gp, compiler, len(X)), settings, observe)
     suspects = _suspects(gp, X, Y)
     for p, rows in _last_suspects(gp, X, Y):
         suspects[p] = np.union1d(suspects.get(p, rows), rows)
@@ -55,10 +55,6 @@ def train_robustly(
         real = rows[chances > math.log(WILD_CHANCE)]
         rest[real, p], cleared = Y[real, p], cleared + len(real)
     if cleared:
-        # Under a log link, steps from a q that lies far below these values overshoot. Exact cells
-        # find their q anew in every run. Any other model starts again, if it has the steps.
-        if isinstance(optimiser, Optimiser) and runs.steps_left >= runs.steps_taken:
-            compiler.restore(start)
         last = runs.run(data)
     return data, last
 
