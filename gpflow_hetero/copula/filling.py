@@ -78,7 +78,7 @@ class Filler:
     ) -> tf.Tensor:
         """As `filled`, for all the rows at once. It can be traced."""
         mean, cov = self.conditional(table, shifts)
-        cov = (cov + tf.linalg.matrix_transpose(cov)) / 2 + 1e-9 * np.eye(len(self._columns))
+        cov += 1e-9 * np.eye(len(self._columns))
         scores = mean[..., None] + tf.matmul(tf.linalg.cholesky(cov), noise)
         gaps, copies = tf.where(tf.math.is_nan(table)), [1, 1, noise.shape[-1]]
         values = self._values_at(scores, *tf.unstack(gaps, 2, axis=1))
@@ -100,23 +100,23 @@ class Filler:
         is_loose = (high - low >= NARROW) & (tf.math.is_finite(low) | tf.math.is_finite(high))
 
         def combined(factors: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            cov = tf.linalg.inv(inverse + tf.linalg.diag(factors[0]))
-            return tf.linalg.matvec(cov, factors[1]), cov
+            """The differences' mean, and R, where their covariance is RᵀR."""
+            chol = tf.linalg.cholesky(inverse + tf.linalg.diag(factors[0]))
+            root = tf.linalg.triangular_solve(chol, identity)
+            return tf.linalg.matvec(root, tf.linalg.matvec(root, factors[1]), True), root
 
         def sweep(factors: tf.Tensor) -> list[tf.Tensor]:
-            mean, cov = combined(factors)
-            variance = tf.linalg.diag_part(cov)
+            mean, root = combined(factors)
+            variance = tf.reduce_sum(tf.square(root), -2)
             rest = 1.0 / tf.maximum(1.0 / variance - factors[0], 1 / EXACT)
             better = _factors(low, high, rest * (mean / variance - factors[1]), rest)
             return [tf.where(is_loose, factors + DAMPING * (better - factors), factors)]
 
         first, goes_on = _factors(low, high, tf.zeros_like(low), prior), tf.reduce_any(is_loose)
         (last,) = tf.while_loop(lambda _: goes_on, sweep, [first], maximum_iterations=_SWEEPS)
-        mean, cov = combined(last)
-        return [
-            centre + tf.linalg.matvec(more, mean),
-            tf.matmul(more @ cov, more, transpose_b=True),
-        ]
+        mean, root = combined(last)
+        root = tf.matmul(root, more, transpose_b=True)
+        return [centre + tf.linalg.matvec(more, mean), tf.matmul(root, root, transpose_a=True)]
 
     def _intervals(self, table: tf.Tensor) -> list[tf.Tensor]:
         """The three parts of `Intervals`, each [N, S]."""
