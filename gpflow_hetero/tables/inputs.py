@@ -241,7 +241,9 @@ class InputSchema:
             self._check_encoded(encoded, empty, gaps)
         else:
             columns = pick_columns(X, given.names, self.named, "X")
-            empty = unobserved & np.all(list(map(is_missing, columns.values())), axis=0)
+            empty = np.full(len(columns[given.names[0]]), unobserved)
+            if empty.any():
+                empty &= np.all(list(map(is_missing, columns.values())), axis=0)
             encoded = np.zeros((len(empty), len(self.columns)))
             for d, column in enumerate(given.columns):
                 encoded[:, d] = _encode(column, columns[column.name], empty | (d in gaps))
