@@ -11,7 +11,7 @@ import tensorflow as tf
 from .autograph import map_fn
 
 _SETTING, _USUAL_GIB = "GPFLOW_HETERO_MEMORY_GIB", 4
-_NUMBERS_AT_ONCE = 2**21
+NUMBERS_AT_ONCE = 2**21
 
 
 def _limit() -> float:
@@ -46,7 +46,7 @@ def slices(rows: int, size: int = 4096) -> list[slice]:
 
 def chunks(rows: int, numbers_in_a_row: int) -> list[slice]:
     """The `slices` whose arrays stay small."""
-    return slices(rows, max(_NUMBERS_AT_ONCE // max(numbers_in_a_row, 1), 1))
+    return slices(rows, max(NUMBERS_AT_ONCE // max(numbers_in_a_row, 1), 1))
 
 
 def in_chunks(function: Callable[..., tf.Tensor], size: Any, *tensors: tf.Tensor) -> tf.Tensor:

@@ -19,12 +19,13 @@ from scipy.sparse.linalg import splu
 from ..core.level import Level, groupings_of
 from ..core.view import SparseGP
 from ..likelihoods import OutputLikelihood
+from ..memory import slices
 from .confounding import Terms
 from .evidence import Evidence
 
 _SIZES_OF_WAVES = 0.0, 0.4, 1.0
 _FEWEST_PIVOTS, _MOST_PIVOTS, _NUMBERS_HELD = 64, 512, 5e7
-_CANDIDATES, _ROWS_AT_ONCE = 800, 4096
+_CANDIDATES = 800
 
 
 class Estimate(NamedTuple):
@@ -196,7 +197,7 @@ def as_predicted(gp: SparseGP, points: np.ndarray) -> Iterator[Estimate]:
     """For each output of a model whose priors are all its owner's."""
     predictor, M = gp.predictor(), min(_MOST_PIVOTS, len(points))
     pivots = np.random.default_rng(0).permutation(points)[:M]
-    chunks = (np.vstack([pivots, points[n : n + M]]) for n in range(0, len(points), M))
+    chunks = (np.vstack([pivots, points[rows]]) for rows in slices(len(points), M))
     found = [predictor.joint_latents(tf.constant(X))[1].numpy()[:, :M] for X in chunks]
     across = np.concatenate([each[..., M:] for each in found], axis=-1)
     latents = list(map(_features, found[0][..., :M], across))
@@ -229,7 +230,7 @@ def _kernel_columns(gp: SparseGP, X: np.ndarray, N: int) -> tuple[np.ndarray, ..
     _, order, rank, _ = linalg.lapack.dpstrf(np.tensordot(shares.sum(axis=0), K, 1))
     pivots = order[: max(min(rank, max(int(most), _FEWEST_PIVOTS)), 1)] - 1
     Z = tf.constant(candidates[None, pivots])
-    chunks = [tf.constant(X[n : n + _ROWS_AT_ONCE]) for n in range(0, len(X), _ROWS_AT_ONCE)]
+    chunks = [tf.constant(X[rows]) for rows in slices(len(X))]
     across = np.concatenate([kernels.matrix(Z, each) for each in chunks], axis=-1)
     return K[:, pivots][..., pivots], across, np.hstack(list(map(kernels.diagonal, chunks)))
 

@@ -9,6 +9,7 @@ from scipy import linalg, sparse, stats
 from scipy.constants import golden
 
 from ..likelihoods import OutputLikelihood
+from ..memory import slices
 from .adjustment import Estimate
 from .populations import Population
 from .scales import Scale, log_hazard, log_odds
@@ -104,7 +105,7 @@ class Averages(NamedTuple):
         turns = np.tile((0.5 + np.arange(n) * golden) % 1, G)
         # A tape holds every node of the quadrature, of which several functions have thousands.
         size = _MOST_POINTS // output.latent_dim**3 + 1
-        for rows in (slice(start, start + size) for start in range(0, len(X), size)):
+        for rows in slices(len(X), size):
             F = tf.constant(mean[rows])
             with tf.GradientTape(persistent=True, watch_accessed_variables=False) as tape:
                 tape.watch(F)

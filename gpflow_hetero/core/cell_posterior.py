@@ -14,14 +14,12 @@ import numpy as np
 import tensorflow as tf
 
 from ..internals import is_under_xla
-from ..memory import in_chunks
+from ..memory import NUMBERS_AT_ONCE, in_chunks
 from .level import root_of_weights
 from .marginals import Conditional
 from .members import Members
 from .partition import NEIGHBOURS, nearest_cells
 from .prior import LatentPrior
-
-_NUMBERS_AT_ONCE = 1_000_000
 
 
 class Residual(NamedTuple):
@@ -125,7 +123,7 @@ class CellPosterior:
         """How many cells to take together, if each is asked about this many rows."""
         S = tf.shape(self.points)[1]
         each = self.targets.shape[1] * (S + rows) * (S + prior.Z.shape[1])
-        return 1 + _NUMBERS_AT_ONCE // tf.maximum(each, 1)
+        return 1 + NUMBERS_AT_ONCE // tf.maximum(each, 1)
 
     def _factors(self, prior: LatentPrior, cells: tf.Tensor, X: tf.Tensor | None) -> "_Factors":
         points = tf.gather(self.points, cells)

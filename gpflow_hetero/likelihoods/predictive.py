@@ -9,7 +9,7 @@ import gpflow
 import numpy as np
 import pandas as pd
 
-from ..memory import require_room_for_draws
+from ..memory import require_room_for_draws, slices
 from . import cumulative
 from .arrays import Array, as_array
 from .base import reject
@@ -249,8 +249,7 @@ class Predictive:
         if p == 1:
             return self.likelihood.largest_value(self._X)
         if len(self) > _ROWS_AT_ONCE:
-            starts = range(0, len(self), _ROWS_AT_ONCE)
-            parts = (self.take(slice(start, start + _ROWS_AT_ONCE)) for start in starts)
+            parts = map(self.take, slices(len(self), _ROWS_AT_ONCE))
             return np.concatenate([part.quantile(p) for part in parts])
         return self.quantile_at(np.arange(len(self)), np.full(len(self), p))
 

@@ -5,9 +5,10 @@ import tensorflow as tf
 
 from ..core.gram import TableBank
 from ..core.view import SparseGP
+from ..memory import chunks
 
 _MOST_AXES = 16
-_ROWS_TO_FIT, NUMBERS_AT_ONCE = 1500, 1_000_000
+_ROWS_TO_FIT = 1500
 
 
 class Places:
@@ -37,5 +38,5 @@ class Places:
         return np.asarray(matrix)
 
     def of(self, X: np.ndarray, projection: np.ndarray) -> np.ndarray:
-        chunks = np.array_split(X, 1 + len(X) * len(projection) // NUMBERS_AT_ONCE)
-        return np.vstack([self._basis(tf.constant(chunk)).numpy() @ projection for chunk in chunks])
+        parts = (tf.constant(X[rows]) for rows in chunks(len(X), len(projection)))
+        return np.vstack([self._basis(part).numpy() @ projection for part in parts])

@@ -17,7 +17,8 @@ from ..core.points import first_and_repeats
 from ..core.prior import LatentPrior
 from ..core.unfinished import marks
 from ..core.view import SparseGP
-from .places import NUMBERS_AT_ONCE, Places
+from ..memory import chunks
+from .places import Places
 from .regression import Belief, ExactLatents, LevelLatents
 from .row_sites import Round, RowPrior, SiteRefiner
 
@@ -119,7 +120,6 @@ def _layout(gp: SparseGP, points: np.ndarray, latents: int) -> Layout:
 def _residual_priors(prior: LatentPrior, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     (C, S, _), (Q, M) = points.shape, prior.chol.shape[:2]
     A, R = np.empty((Q, C, S, M)), np.empty((Q, C, S, S), points.dtype)
-    step = 1 + NUMBERS_AT_ONCE // (Q * S * (S + M))
-    for at in (slice(start, start + step) for start in range(0, C, step)):
+    for at in chunks(C, Q * S * (S + M)):
         A[:, at], R[:, at], _ = residual_prior(prior, tf.constant(points[at]))
     return A, R

@@ -12,6 +12,7 @@ from ..core.compiled import Compiler
 from ..core.marginals import Marginals
 from ..core.natural import positive_part
 from ..likelihoods import OutputLikelihood
+from ..memory import slices
 from .coordinates import flattened
 from .objectives import Objective
 from .regression import Latents, Posterior, regress
@@ -176,10 +177,9 @@ class SiteRefiner:
         return np.asarray(sites.pull - np.add.reduceat(terms, self._row_starts, axis=1))
 
     def _expand(self, batch: Batch, beliefs: _Beliefs, W: np.ndarray) -> tuple[Sites, float, Any]:
-        chunks = (slice(n, n + _ROWS_AT_ONCE) for n in range(0, len(batch.X), _ROWS_AT_ONCE))
         found = (
             self._expand_chunk(batch.take(rows), _Beliefs(*(each[rows] for each in beliefs)), W)
-            for rows in chunks
+            for rows in slices(len(batch.X), _ROWS_AT_ONCE)
         )
         sites, values, gradients = zip(*found, strict=True)
         stacked = Sites(*map(np.vstack, zip(*sites, strict=True)))
