@@ -9,7 +9,8 @@ from pkgutil import resolve_name
 SHOWN = """
 HeterogeneousSVGP kernel likelihood inducing_variable * mean_function num_latent_gps q_diag num_data
 HeterogeneousSVGP.from_data X Y outputs * num_latent_gps num_inducing kernels shared independent
-HeterogeneousSVGP.from_data * detail groups trend seasons varying_noise seed
+HeterogeneousSVGP.from_data * detail groups trend seasons holidays varying_noise keep_wild seed
+HeterogeneousSVGP.from_plan plan
 HeterogeneousSVGP.encode X Y
 HeterogeneousSVGP.predict_outputs Xnew * given
 HeterogeneousSVGP.sample_outputs Xnew num_samples * seed given
@@ -22,31 +23,45 @@ HeterogeneousSVGP.input_names
 HeterogeneousSVGP.output_names
 ContinualSVGP.from_data X Y outputs * num_latent_gps num_inducing kernels shared independent detail
 ContinualSVGP.from_data * groups trend seasons seed half_life carry num_site_points max_groups
-ContinualSVGP.from_data * num_pseudo_rows
+ContinualSVGP.from_data * num_pseudo_rows holidays varying_noise keep_wild
+ContinualSVGP.from_plan plan
 ContinualSVGP.from_model model data * num_inducing half_life carry num_site_points max_groups
+ContinualSVGP.from_model * weights num_pseudo_rows
 ContinualSVGP.update data * batch_id filtering max_steps batch_size tolerance log_dir validation
-ContinualSVGP.updating data * batch_id
+ContinualSVGP.update * weights force shrinkage seed
+ContinualSVGP.updating data * batch_id force
 EnsembleSVGP modules * num_latent_gps num_inducing kernels inducing_points independent sites
-GPModule.from_model model data * sites num_points num_pseudo_rows output_names
+GPModule.from_model model data * sites num_points num_pseudo_rows output_names weights min_rows
 GPModule.shifted offset
 HeterogeneousLikelihood outputs * shared
 HeterogeneousLikelihood.censoring Y
 HeterogeneousLikelihood.column_names
+Plan
+Level
+Summary
+History
+UpdateReport
+DataWarning
+FitWarning
+UsageWarning
 PartitionError
 TrainingError
 fit model data * max_steps batch_size tolerance shrinkage seed monitor log_dir validation progress
-fit * jit_compile
-fit_modules partitions build * client num_points num_pseudo_rows progress
+fit * jit_compile weights
+finish model data * weights
+plan X Y outputs * shared groups stream
+fit_modules partitions build * client num_points num_pseudo_rows weights min_rows progress
 natural_gradient_step model data * gamma optimizer
-cross_validate build data folds * groups time by_fold client progress
-effect model X input * values reference level
-importance model data inputs
-evaluate model data * given
+cross_validate build data folds * groups time by_fold weights client progress
+effect model X input * values reference level by scale weights
+importance model data inputs * weights
+evaluate model data * given weights
 impute table * draws seed
 stack_outputs datasets
 save obj path
 load path
 register * name
+export model folder * quantiles
 kernels.CategoryMatern32
 kernels.TableKernel.shares
 likelihoods.Gaussian variance * known_variance
@@ -62,12 +77,14 @@ likelihoods.ChainedPoisson exposure
 likelihoods.ZeroInflatedPoisson exposure
 likelihoods.NegativeBinomial exposure dispersion
 likelihoods.Binomial trials
+likelihoods.BetaBinomial trials dispersion
 likelihoods.Bernoulli labels
 likelihoods.Categorical classes
 likelihoods.Ordinal classes
 likelihoods.Hurdle likelihood
 likelihoods.ZeroInflated likelihood
-likelihoods.Censored likelihood * left right
+likelihoods.Censored likelihood * left right entry since
+likelihoods.Bounded likelihood low high
 likelihoods.FromDistribution distribution * kind support
 likelihoods.Column position
 likelihoods.OutputLikelihood latent_dim
@@ -100,6 +117,7 @@ monitor.tensorboard_monitor log_dir model data validation * figures_every
 monitor.ProgressToTensorBoard log_dir
 monitor.HyperparametersToTensorBoard log_dir model
 monitor.ScoresToTensorBoard log_dir model data
+monitor.InputsToTensorBoard log_dir model data
 monitor.FiguresToTensorBoard log_dir model data
 plotting.plot_output model output data * along at ax
 plotting.plot_outputs model data * along at
@@ -116,8 +134,12 @@ plotting.plot_days result feature * events ax
 plotting.plot_day_profiles profiles feature * ax
 plotting.plot_classes profiles
 sklearn.GPRegressor likelihood * num_inducing kernels detail groups trend seasons random_state
+sklearn.GPRegressor * holidays varying_noise max_steps tolerance shrinkage
+sklearn.GPRegressor.fit X y sample_weight
 sklearn.GPRegressor.predict X return_std
 sklearn.GPClassifier likelihood * num_inducing kernels detail groups trend seasons random_state
+sklearn.GPClassifier * holidays varying_noise max_steps tolerance shrinkage
+sklearn.GPClassifier.fit X y sample_weight
 cpd.detect series model
 cpd.detect_from_classes probabilities model
 cpd.Detector model * expected_length confidence max_hypotheses
