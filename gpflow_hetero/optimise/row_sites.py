@@ -166,7 +166,8 @@ class SiteRefiner:
         spreads = q.variance @ np.square(own).T
         diagonal = self._left == self._right
         narrowing = np.log1p(np.abs(new.curvature - sites.curvature)[:, diagonal] * spreads)
-        shifts = np.square(self._slope(new, mean) - slope) * spreads
+        with np.errstate(over="ignore"):  # A trial that overshoots so far is refused.
+            shifts = np.square(self._slope(new, mean) - slope) * spreads
         change = np.sum(np.log1p(shifts) + np.square(narrowing) / 2) / (2 * N)
         return Round(
             q, sites, new, value - q.kl, gradient, slope @ by_function, by_W, float(change)
