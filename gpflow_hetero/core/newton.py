@@ -43,6 +43,20 @@ class Expansion(NamedTuple):
         blocks = [-2.0 * each for each in by_covariances]
         return cls(centre, slope, flat(blocks), flat(map(positive_part, blocks)))
 
+    def stiffened(self, trust: float, indices: FunctionIndices, logs: Sequence[int]) -> "Expansion":
+        """With a curvature for the means that shortens their steps, if `trust` is below one.
+
+        Under a log link, a rate far below its value has a vast slope and little curvature. The
+        slope then takes the curvature's place, so that f moves by trust / (1 - trust) at most.
+
+        :param logs: the functions under a log link.
+        """
+        left, right = _pairs(tuple(indices))
+        own_entries = (left * right * np.isin(range(left.shape[1]), logs)).T
+        slopes = tf.abs(self.slope) @ tf.constant(own_entries, self.slope.dtype)
+        brake = tf.where(slopes > 0, tf.maximum(self.positive, slopes), self.positive)
+        return self._replace(positive=self.positive + (1 / trust - 1) * brake)
+
 
 @dataclass(frozen=True)
 class Quadratic:

@@ -67,7 +67,8 @@ class Passes:
         self._kept_as = np.float32 if len(data.X) > _ROWS_AT_ONCE else data.X.dtype
         self._chunks = _chunks(objective.gp, data, self._kept_as)
         self._has_sites = bool(objective.gp.sites())
-        self._log_entries = _log_entries(objective.gp)
+        outputs = objective.gp.outputs_and_functions()
+        self._logs = [own[0] for output, own in outputs if output.link == "log"]
         # A pseudo-row comes with inducing points of its own, whose algebra costs as much as rows.
         slots = 0 if objective.gp.pseudo_rows is None else objective.gp.pseudo_rows.slots
         fewest, most, work = _ITERATIONS
@@ -87,23 +88,14 @@ class Passes:
         self._run(_assign, self._objective, self._frame, theta)
         pairs = list(zip(last.used, last.found, strict=True))
         used = [old + trust * (new.curvature - old) for old, new in pairs]
+        indices = self._objective.gp.function_indices
         damped = [
-            new._replace(curvature=curvature, positive=self._stiffened(new, trust))
+            new.stiffened(trust, indices, self._logs)._replace(curvature=curvature)
             for curvature, new in zip(used, last.found, strict=True)
         ]
         iterate = Iterate(theta, self._solve(last.iterate.q, damped))
         evaluation, found = self._evaluate(iterate)
         return Pass(iterate, evaluation, used, found)
-
-    def _stiffened(self, rows: Expansion, trust: float) -> tf.Tensor:
-        """A curvature for the means that shortens their steps.
-
-        Under a log link, a rate far below its value has a vast slope and little curvature. The
-        slope then takes the curvature's place, so that f moves by trust / (1 - trust) at most.
-        """
-        slopes = tf.abs(rows.slope) @ tf.constant(self._log_entries, rows.slope.dtype)
-        brake = tf.where(slopes > 0, tf.maximum(rows.positive, slopes), rows.positive)
-        return rows.positive + (1 / trust - 1) * brake
 
     def _solve(self, qs: tuple[Whitened, ...], expansions: list[Expansion]) -> Any:
         gp, problems, means = self._objective.gp, [], [q.mean for q in qs]
@@ -180,18 +172,6 @@ def _chunks(gp: SparseGP, data: Batch, kept_as: Any) -> list[Chunk]:
         stacked = tf.nest.map_structure(lambda array: array[None, None], members)
         chunks.append(Chunk(batch, stacked, projections))
     return chunks
-
-
-def _log_entries(gp: SparseGP) -> np.ndarray:
-    """[J, pairs], which takes each function under a log link to its own entry of a curvature."""
-    entries = [
-        (j, output.link == "log" and j == k == own[0])
-        for output, own in gp.outputs_and_functions()
-        for j in own
-        for k in own
-    ]
-    functions, are_logs = np.transpose(entries)
-    return np.eye(functions.max() + 1)[:, functions] * are_logs
 
 
 def _local_conditionals(gp: SparseGP, chunk: Chunk) -> list[Any]:
