@@ -119,7 +119,7 @@ def _notes(gp: SparseGP) -> Iterator[str]:
     is_exact = len(gp.output_names) == 1 or rows == gp.model.num_data
     seen = f" and {'' if is_exact else 'at least '}{counted(rows, 'row')}" if rows else ""
     yield f"{type(gp.model).__name__}: {sizes}{seen}."
-    if not any(q.mean.numpy().any() for q in gp.all_q(gp.prior())):
+    if not gp.is_fitted():
         yield "It has not been fitted, so these are only its starting values."
     yield from plan_of(gp).sentences()
 

@@ -112,13 +112,16 @@ class SparseGP:
 
     def q(self, prior: LatentPrior) -> Whitened:
         """The model's q, in whichever of GPflow's four forms it is kept."""
-        mean, root = tf.transpose(value_of(self.model.q_mu)), value_of(self.model.q_sqrt)
-        if root.shape.rank == 2:
-            root = tf.linalg.diag(tf.transpose(root))
+        mean, root = self._stored_q()
         if not self.model.whiten:
             mean = tf.linalg.triangular_solve(prior.chol, mean[..., None])[..., 0]
             root = tf.linalg.triangular_solve(prior.chol, root)
         return Whitened(mean, root)
+
+    def _stored_q(self) -> tuple[tf.Tensor, tf.Tensor]:
+        """Its mean [Q, M] and root [Q, M, M], whitened or not."""
+        mean, root = tf.transpose(value_of(self.model.q_mu)), value_of(self.model.q_sqrt)
+        return mean, tf.linalg.diag(tf.transpose(root)) if root.shape.rank == 2 else root
 
     def assign_q(self, q: Whitened) -> None:
         """Write a full q into the model."""
@@ -288,6 +291,16 @@ class SparseGP:
         """For each output, about how many observations the model has seen."""
         declared = self.model.num_data
         return [None if declared is None else int(declared)] * len(self.output_names)
+
+    def is_fitted(self) -> bool:
+        """A fit can leave q where it began, as one value does, so its other marks count too."""
+        if self.sites_hold_all_data:
+            return any(self.counts())
+        # A model starts with a mean of zero, and a diagonal root with one value for each latent.
+        mean, root = map(np.asarray, self._stored_q())
+        is_start = not mean.any() and np.allclose(root, root[:, :1, :1] * np.eye(root.shape[-1]))
+        is_finished = self.has_cells() or getattr(self.model, "input_gradients", None) is not None
+        return not is_start or is_finished or self.held_data() is not None
 
     def held_data(self) -> Rows | None:
         """The rows that the model itself holds, as GPR, SGPR and VGP do."""

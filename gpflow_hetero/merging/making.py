@@ -76,8 +76,6 @@ def make_module(
 
     :param compiled: for the model as it is.
     """
-    if not _is_fitted(model):
-        raise ValueError("The model has not been fitted, so it has nothing to put in a module.")
     found = _findings(model, rows, sizes, kind, compiled)
     if sizes.min_rows > 1:
         return found
@@ -130,16 +128,6 @@ def _module_of_sites(
     sketches = [pools.sketch(p, most) for p in range(len(gp.outputs))]
     module = _module(flat, list(pools.sites(most)), pools.counts, sketches)
     return _redacted(module, flat, pools.rule)
-
-
-def _is_fitted(gp: SparseGP) -> bool:
-    if gp.sites_hold_all_data:
-        return any(gp.counts())
-    # A model starts with a mean of zero, and a diagonal root with one value for each latent.
-    mean, root = map(np.asarray, gp.q(gp.prior()))
-    is_start = not mean.any() and np.allclose(root, root[:, :1, :1] * np.eye(root.shape[-1]))
-    is_finished = gp.has_cells() or getattr(gp.model, "input_gradients", None) is not None
-    return not is_start or is_finished or gp.held_data() is not None
 
 
 def _redacted(module: Findings, gp: SparseGP, rule: Rule) -> Findings:
@@ -247,7 +235,7 @@ def _sites_of_posterior(gp: SparseGP, kind: SiteKind) -> list[Sites]:
     q = gp.q(prior)
     if _carries_sites(gp, kind):
         sites = gp.sites()
-    elif not _is_fitted(gp):
+    elif not gp.is_fitted():
         sites = []
     elif kind == "recovered":
         inputs = getattr(model, "input_distribution", None)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..copula.statistics import Copula
 from ..core.sites import Sites
+from ..core.view import SparseGP
 from ..pooling.tables import PlainTable, PooledTable
 from ..storage import FLAG, NUMERIC, OPTIONAL, saved
 from ..tables import InputSchema, duration_in_days
@@ -85,7 +86,7 @@ class GPModule(Findings):
         require_site_kind(sites)
         if sites == "plain" and data is not None:
             raise ValueError("Plain sites do not use data. Leave out data= or sites='plain'.")
-        gp = checked_view(model, every_row=sites == "plain")
+        gp = _fitted_view(model, sites)
         sizes = Sizes(min_rows, num_points, num_pseudo_rows)
         module = cls(**vars(make_module(gp, rows_of(gp, data, weights), sizes, sites)))
         return module if output_names is None else _renamed(module, output_names)
@@ -158,8 +159,15 @@ def as_modules(given: Iterable[Any], sites: SiteKind) -> dict[str, GPModule]:
     return modules
 
 
-def _whole(model: Any, sites: SiteKind) -> GPModule:
+def _fitted_view(model: Any, sites: SiteKind) -> SparseGP:
     gp = checked_view(model, every_row=sites == "plain")
+    if not gp.is_fitted():
+        raise ValueError("The model has not been fitted, so it has nothing to put in a module.")
+    return gp
+
+
+def _whole(model: Any, sites: SiteKind) -> GPModule:
+    gp = _fitted_view(model, sites)
     rows = rows_of(gp, None)
     sizes = Sizes(1, None, None if rows is None else len(rows.X))
     return GPModule(**vars(make_module(gp, rows, sizes, sites)))

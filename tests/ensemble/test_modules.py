@@ -122,12 +122,13 @@ def sound(curve):
     return fitted(*curve, [lk.Gaussian()], **SMALL)
 
 
-@pytest.mark.parametrize("kind", ["ours", "stock"])
+@pytest.mark.parametrize("kind", ["ours", "stock", "unwhitened"])
 def test_an_unfitted_model_makes_no_module(sound, curve, kind):
     if kind == "ours":
         unfitted = gh.HeterogeneousSVGP.from_data(*curve, [lk.Gaussian()], **SMALL)
     else:
-        unfitted = gpflow.models.SVGP(gpflow.kernels.RBF(), lk.Gaussian(), curve[0][:4])
+        parts = gpflow.kernels.RBF(), lk.Gaussian(), curve[0][:4]
+        unfitted = gpflow.models.SVGP(*parts, whiten=kind == "stock")
     with pytest.raises(ValueError, match="Module 1: The model has not been fitted"):
         gh.EnsembleSVGP([sound, unfitted], num_inducing=8)
 

@@ -35,6 +35,15 @@ def test_each_module_is_what_a_separate_fit_gives(modules):
         np.testing.assert_allclose(actual, wanted, rtol=1e-6, atol=1e-8)
 
 
+def test_one_value_that_leaves_q_at_its_start_is_still_a_fit():
+    X, Y = np.array([[0.0], [1.0]]), np.array([[np.nan], [0.3]])
+    (module,) = gh.fit_modules([(X, Y)], small, min_rows=1, progress=False)
+    np.testing.assert_allclose(centres(module).ravel()[0], 0.3)
+    model = small(X, Y)
+    fit(model, (X, Y))
+    assert not model.q_mu.numpy().any() and "not been fitted" not in repr(model.summary())
+
+
 @pytest.mark.filterwarnings("ignore:.*fit stopped")
 def test_partitions_of_any_size_share_one_trace_and_are_not_kept():
     traces, alive = [], []
