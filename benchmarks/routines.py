@@ -118,10 +118,9 @@ def summary(alarms, is_a_change):
 
 def planted(person, options):
     """A person's column of the table, the CUSUM's threshold, and the most repeated alarms."""
-    trials = [
-        running.resumed(options, f"{person} {seed}", trial, person, seed, options)
-        for seed in range(5 if options.quick else TRIALS[person])
-    ]
+    seeds = range(5 if options.quick else TRIALS[person])
+    cases = {f"{person} {seed}": (person, seed, options) for seed in seeds}
+    trials = list(running.in_parallel(options, trial, cases).values())
     quiet = [each["totals"]["untouched"] for each in trials]
     days = len(quiet[0])
     rate = yearly([each["ours"]["untouched"] for each in trials], days)
@@ -148,8 +147,9 @@ def routines(options):
     steps = people.pedometer(options.data)
     ours = alarm_days(learnt(frame(steps), CHANGE), frame(steps))
     theirs = cusum(total_scores(steps), thresholds[0])
-    patchy = [running.resumed(options, f"patchy {s}", patchy_trial, s) for s in options.seeds(60)]
-    found, false_alarms = np.mean(patchy, axis=0)
+    cases = {f"patchy {seed}": (seed,) for seed in options.seeds(60)}
+    patchy = running.in_parallel(options, patchy_trial, cases)
+    found, false_alarms = np.mean(list(patchy.values()), axis=0)
     others = {
         "Alarms a year on the pedometer's true record": yearly([ours], len(steps)),
         "The same for the CUSUM": yearly([theirs], len(steps)),
