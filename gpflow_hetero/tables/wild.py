@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
 from ..storage import NUMERIC, saved
 from ..warning import DataWarning, warn
@@ -60,21 +60,23 @@ def wild_columns(table: np.ndarray, kinds: Sequence[str]) -> np.ndarray:
 
     A number that lies beyond a gap is real if the rest of its row vouches for it.
     """
-    wild, far = np.zeros((2, *table.shape), bool)
+    wild, chances = np.zeros(table.shape, bool), np.ones(table.shape)
     for d, (kind, x) in enumerate(zip(kinds, table.T, strict=False)):
         if kind == "datetime":
-            wild[:, d] = _beyond_a_gap(x, are_times=True)
+            wild[:, d] = _chances_of_gaps(x, are_times=True) < 1 / _ODDS
         elif kind == "number":
             wild[:, d] = markers(x)
             x = np.where(wild[:, d], np.nan, x)
             # Amounts may well be zero.
-            far[:, d] = _beyond_a_gap(x, are_times=False) & (x != 0)
-            wild[:, d] |= far[:, d] & np.isclose(2 * x, np.nansum(x), rtol=_TOTAL, atol=0)
+            chances[:, d] = np.where(x != 0, _chances_of_gaps(x, are_times=False), 1)
+            is_total = np.isclose(2 * x, np.nansum(x), rtol=_TOTAL, atol=0)
+            wild[:, d] |= (chances[:, d] < 1) & is_total
+    far = chances < 1
     # A giant is far out in several columns. So is a row of totals, which has just been found.
     is_giant = (far.sum(axis=1) > 1) & ~(far & wild).any(axis=1)
     for d in np.flatnonzero(far.any(axis=0)):
         if not _are_alike(np.delete(table, d, 1), far[:, d]):
-            wild[:, d] |= far[:, d] & ~is_giant
+            wild[:, d] |= (chances[:, d] < 1 / _ODDS) & ~is_giant
     return wild
 
 
@@ -108,29 +110,37 @@ def _stands_apart(marker: float, count: int, rest: np.ndarray, counts: np.ndarra
     return bool(is_lone_negative or is_far or (is_pile and gap > span / _GAP))
 
 
-def _beyond_a_gap(column: np.ndarray, are_times: bool) -> np.ndarray:
-    """Which cells do. A long tail needs a wider gap, as its last values lie far apart."""
-    x, none = column[np.isfinite(column)], np.zeros(len(column), bool)
-    distinct, counts = np.unique(x, return_counts=True)
+def _chances_of_gaps(column: np.ndarray, are_times: bool) -> np.ndarray:
+    """For a cell beyond a wide gap, the chance of that gap in an exponential tail, and else one.
+
+    A long tail needs a wider gap, as its last values lie far apart.
+    """
+    found, present = np.ones(len(column)), np.isfinite(column)
+    x = column[present]
+    distinct, places, counts = np.unique(x, return_inverse=True, return_counts=True)
     if len(distinct) < 3:
-        return none
+        return found
     low, high = np.quantile(x, [_RARE, 1 - _RARE], method="nearest")
     core = distinct[(low <= distinct) & (distinct <= high)]
     distances = np.abs(distinct - np.median(core))
     if not (usual := stats.median_abs_deviation(core)):
-        return none
+        return found
     order = np.argsort(distances)
     near, beyond = distances[order[:-1]], distances[order[1:]]
     kept, rows = np.arange(1, len(distinct)), len(x) - counts[order].cumsum()[:-1]
-    # Among a handful of rows, a wide gap comes by chance.
-    by_chance = _ODDS ** (1 / np.maximum(len(x) - rows - 1, 1))
-    factors = np.max([near / usual, _GAP_BESIDE_ONE_VALUE / kept, by_chance], axis=0).clip(_GAP)
+    factors = np.maximum(near / usual, _GAP_BESIDE_ONE_VALUE / kept).clip(_GAP)
     if are_times:  # Real dates come in bursts, whereas a placeholder is one date.
         are_few = (kept[::-1] <= 2) & (2 * rows < len(x))
     else:
         are_few = rows <= max(_RARE * len(x), 2)
     cuts = are_few & (near > 0) & (beyond > factors * near)
-    return np.isin(column, distinct[distances >= beyond[cuts].min(initial=np.inf)])
+    # The largest of n exponential values is over r times the next with chance n r B(n, r). A pile,
+    # such as one of zeros, says nothing of the tail, and so counts once.
+    n = (len(x) - rows - np.maximum.accumulate(counts[order])[:-1] + 2)[cuts]
+    r, chances = beyond[cuts] / near[cuts], np.ones(len(distinct))
+    chances[1:][cuts] = n * r * special.beta(n, r)
+    found[present] = np.minimum.accumulate(chances)[np.argsort(order)][places]
+    return found
 
 
 def _are_alike(others: np.ndarray, rows: np.ndarray) -> bool:

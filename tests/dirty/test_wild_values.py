@@ -61,6 +61,30 @@ def test_a_zero_does_not_make_counts_of_prices():
     assert plan.table.likelihood.outputs["y0"].family_name == "Hurdle(LogNormal)"
 
 
+@pytest.mark.parametrize(
+    "column",
+    [
+        [9, 1, 6, 3, 12, 7, 0, 34, 4, 3, 0, 10],
+        [0] * 15 + [1, 1, 1, 1, 12],
+        [0] * 50 + [1] * 6 + [2, 2, 4, 40],
+    ],
+)
+def test_a_short_skewed_column_keeps_its_largest_value_but_not_a_slip(column):
+    assert not wild_columns(np.c_[column] * 1.0, ["number"]).any()
+    assert np.flatnonzero(wild_columns(np.c_[[1e6, *column]], ["number"])).tolist() == [0]
+
+
+@pytest.mark.parametrize("rows", [12, 20, 50])
+def test_clean_amounts_are_seldom_taken_for_wild(rows):
+    columns = np.random.default_rng(0).lognormal(size=(500, rows, 1))
+    assert np.mean([wild_columns(each, ["number"]).any() for each in columns]) <= 0.01
+
+
+def test_a_short_table_still_loses_its_row_of_totals():
+    column = np.random.default_rng(0).uniform(1, 10, 9)
+    assert np.flatnonzero(wild_columns(np.c_[[*column, column.sum()]], ["number"])).tolist() == [9]
+
+
 def test_a_far_cluster_is_real_if_its_rows_are_alike():
     rng = np.random.default_rng(0)
     x, other = np.r_[rng.normal(size=N), 500 + rng.normal(size=8)], rng.normal(size=(N + 8, 1))
@@ -134,6 +158,17 @@ def test_a_stream_reads_them_as_gaps():
     assert stream.as_sparse_gp().outputs[0].family_name == "NegativeBinomial"
     held = stream.held_rows.X.numpy()
     assert len(held) == 60 and held.min() >= 0 and held.max() <= 1
+
+
+def test_a_stream_keeps_an_input_that_is_far_only_from_its_own_batch():
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(0, 100, 90), rng.normal(size=90)
+    x[60:] = 80, 1e6, *rng.uniform(size=28)
+    stream = gh.ContinualSVGP.from_data(x[:60], y[:60])
+    stream.update((x[:60], y[:60]), max_steps=1)
+    stream.update((x[60:], y[60:]), filtering=True)
+    held = stream.held_rows.X.numpy()
+    assert 80 in held and held.max() <= 100
 
 
 def test_a_marker_in_the_held_out_fold_is_not_scored():
