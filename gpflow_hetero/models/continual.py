@@ -471,6 +471,7 @@ class ContinualSVGP(CheckpointNames, HeterogeneousSVGP):
         self._add_cells()
         # The rows are the record of the noise, and need no sketch.
         for site in self.memories:
+            del site.sketch  # Checkpoints would keep one that was only replaced by None.
             site.sketch, site.unit_noise = None, False
         self.parameter_summary = ParameterSummary(self.as_sparse_gp().summarised_variables())
 

@@ -14,7 +14,7 @@ from tests.fitting import fitted
 from tests.likelihoods.cases import X, brute_mean, functions, square
 from tests.likelihoods.tables import amount_model, amounts
 from tests.plain import PLAIN
-from tests.storage.write_fixtures import FOLDER
+from tests.released.objects import FOLDER
 
 
 @pytest.mark.parametrize(

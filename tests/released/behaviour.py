@@ -23,6 +23,8 @@ def as_it_is(saved):
         cpd.Detector: _detector,
         cpd.DayProfiles: _profiles,
         cpd.RoutineDetector: _routines,
+        cpd.Result: _result,
+        cpd.CohortResult: _cohort,
     }
     return _results(describers, saved)
 
@@ -70,7 +72,7 @@ def _model(model):
     }
     if model.copula is not None:
         found["residual_correlation"] = model.residual_correlation().to_numpy()
-    if model.input_gradients is not None:
+    if model.input_gradients is not None and "x" in X:
         effects = gh.effect(model, X, "x", values=X["x"], reference=X["x"].min())
         for name in ("effect", "upper"):
             found[name] = effects.xs(name, axis=1, level=1).to_numpy()
@@ -121,7 +123,7 @@ def _module(module):
         "input_names": module.input_names,
         "output_names": module.output_names,
         "W": module.kernel.W,
-        "mean": module.mean_function.c,
+        "mean": getattr(module.mean_function, "c", None),
     }
 
 
@@ -162,6 +164,29 @@ def _detector(detector):
 
 def _extend(detector):
     return {"new alarms": detector.extend(_series_for(detector, 36, 56)), **_detector(detector)}
+
+
+def _result(result):
+    return {
+        "index": list(map(str, result.index)),
+        "changepoints": list(map(str, result.changepoints)),
+        "alarm probabilities": [alarm.probability for alarm in result.alarms],
+        "change_probability": result.change_probability(3),
+        "log_density": result.log_density,
+    }
+
+
+def _cohort(cohort):
+    return {
+        f"{person}: {name}": value
+        for person, result in cohort.items()
+        for name, value in {
+            **_result(result),
+            "lasted": [result.lasted(alarm) for alarm in result.alarms],
+            "classes": result.classes,
+            "coverage": result.coverage,
+        }.items()
+    }
 
 
 def _profiles(profiles):

@@ -2,17 +2,22 @@
 
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
 import gpflow
 import numpy as np
+import pandas as pd
 import tensorflow_probability as tfp
 from gpflow import likelihoods as gl
+from gpflow.keras import tf_keras as keras
 
 import gpflow_hetero as gh
 from gpflow_hetero import cpd
 from gpflow_hetero import likelihoods as lk
+from tests.plain import PLAIN
 from tests.released import rows
 
+FOLDER = Path(__file__).parents[1] / "storage" / "files"
 FEATURES = {"counts": ["steps"], "binary": ["home"], "real": ["pulse"], "slots": "6h"}
 SEGMENT_MODELS = {
     "Real": ("real", cpd.Real.from_data),
@@ -37,11 +42,33 @@ class NotedSVGP(gh.HeterogeneousSVGP):
     note = None
 
 
+@gh.register(name="released.Deep")
+class Deep(gpflow.kernels.Kernel):
+    def __init__(self):
+        super().__init__()
+        self.base = gpflow.kernels.Matern32()
+        layer = keras.layers.Dense(2, "tanh", input_shape=(1,), dtype="float64")
+        self.network = keras.Sequential([layer])
+        self.network.set_weights([np.array([[0.3, -0.5]]), np.array([-0.4, 1.0])])
+
+    def K(self, X, X2=None):
+        return self.base(self.network(X), None if X2 is None else self.network(X2))
+
+    def K_diag(self, X):
+        return self.base(self.network(X), full_cov=False)
+
+
+@gh.register(name="released.Tempered")
+class Tempered(gl.Bernoulli):
+    def _scalar_log_prob(self, X, F, Y):
+        return super()._scalar_log_prob(X, F / 2, Y)
+
+
 def data(inputs, outputs, start, stop):
     """(X, Y), where an output's name starts with that of its column, as in "real 2"."""
     table = rows.table(start, stop)
     Y = table[[name.split()[0] for name in outputs]].set_axis(list(outputs), axis=1)
-    return table[list(inputs)], Y
+    return table[[name for name in inputs if not name.endswith(" is missing")]], Y
 
 
 def _fitted(outputs, inputs=("x",), cls=gh.HeterogeneousSVGP, **options):
@@ -90,6 +117,24 @@ def _wrapped():
         "real 2": lk.Censored(gl.Gaussian(), left="flag"),
     }
     return _fitted(outputs, ["x", "hours"])
+
+
+def _limited():
+    outputs = {
+        "capped": lk.Bounded(lk.Gaussian(), low=-0.5, high=1.0),
+        "successes": lk.BetaBinomial(trials=5),
+        "positive 1": lk.Censored(lk.Weibull(), entry="entered", since="checked"),
+        "positive 2": lk.LogNormal(),
+        "flag": Tempered(),
+    }
+    return _fitted(outputs, **PLAIN)
+
+
+def _default(inputs, output, count, weights=None, **options):
+    train = data(inputs, [output], 0, count)
+    model = gh.HeterogeneousSVGP.from_data(*train, **options)
+    gh.fit(model, train, weights=weights, max_steps=15, progress=False)
+    return model
 
 
 def _classes():
@@ -154,33 +199,36 @@ def _gaussians():
     return {"real": Thermometer("north wall"), "positive": lk.LogNormal(), "gappy": gl.Gaussian()}
 
 
-def _module(with_data, start=0):
+def _module(with_data, start=0, options=PLAIN, min_rows=5):
     outputs = {"real": lk.HetGaussian(), "grade": lk.Ordinal(["low", "mid", "high"])}
     train = data(["x", "region"], outputs, start, start + 36)
-    model = gh.HeterogeneousSVGP.from_data(*train, outputs, num_latent_gps=2, num_inducing=10)
+    model = gh.HeterogeneousSVGP.from_data(
+        *train, outputs, num_latent_gps=2, num_inducing=10, **options
+    )
     gh.fit(model, train, max_steps=15, progress=False)
-    return gh.GPModule.from_model(model, train if with_data else None)
+    return gh.GPModule.from_model(model, train if with_data else None, min_rows=min_rows)
 
 
-def _ensemble():
-    modules = {"data": _module(with_data=True), "q": _module(with_data=False, start=50)}
+def _ensemble(options=PLAIN):
+    modules = {"data": _module(True, 0, options), "q": _module(False, 50, options)}
     ensemble = gh.EnsembleSVGP(modules, num_latent_gps=2, num_inducing=5)
     gh.fit(ensemble, max_steps=15, progress=False)
     return ensemble
 
 
-def _local():
+def _local(**options):
     outputs = {"real": lk.HetGaussian(), "count": lk.Poisson()}
     train, groups = data(["x", "day", "region"], outputs, 0, 36), {"region": "x", "day": ()}
     model = gh.HeterogeneousSVGP.from_data(
-        *train, outputs, num_inducing=4, detail="x", groups=groups
+        *train, outputs, num_inducing=4, detail="x", groups=groups, **options
     )
     gh.fit(model, train, max_steps=15, progress=False)
     return model
 
 
 def _module_with_detail():
-    return gh.GPModule.from_model(_local(), data(["x", "day", "region"], ["real", "count"], 0, 36))
+    train = data(["x", "day", "region"], ["real", "count"], 0, 36)
+    return gh.GPModule.from_model(_local(kernels=gpflow.kernels.Matern32), train, min_rows=1)
 
 
 def _stream_with_levels():
@@ -220,7 +268,7 @@ def _varying_noise():
     X, Y = data(["x", "region"], ["real"], 0, 120)
     train = X, Y.add(np.cos(np.arange(120.0) ** 2) * (X["x"] > X["x"].median()) * 5, axis=0)
     model = gh.HeterogeneousSVGP.from_data(*train, num_inducing=6, varying_noise=True)
-    gh.fit(model, train, max_steps=15, progress=False)
+    gh.fit(model, train, progress=False)
     assert "The noise of real varies" in repr(model.summary())
     return model
 
@@ -241,6 +289,15 @@ def _profiles():
 def _routines():
     """Its last day is open, and holds two rows."""
     return cpd.RoutineDetector.from_data(rows.diary(0, 20.5), **FEATURES, num_classes=2)
+
+
+def _cohort():
+    """One person's record ends while a change is still undecided."""
+    people = {"a": rows.diary(0, 30), "b": rows.diary(0, 22)}
+    records = pd.concat(people, names=["person"])
+    return cpd.detect_routine_changes(
+        records, **FEATURES, num_classes=2, fit_until="2024-04-09", by="person"
+    )
 
 
 BUILDERS = {
@@ -265,13 +322,29 @@ BUILDERS = {
     "converged": _converged,
     "varying_noise": _varying_noise,
     "ensemble_with_copula": lambda: gh.EnsembleSVGP([_rows()], num_inducing=4),
-    "module_with_scatter": lambda: gh.GPModule.from_model(_local()),
+    "module_with_scatter": lambda: gh.GPModule.from_model(
+        _local(kernels=gpflow.kernels.Matern32), min_rows=1
+    ),
     "stream_with_scatter": lambda: gh.ContinualSVGP.from_model(
         _local(), num_inducing=40, num_site_points=20
     ),
     "ensemble_with_detail": lambda: gh.EnsembleSVGP([_module_with_detail()], num_inducing=4),
     "module_with_detail": _module_with_detail,
     "stream_with_levels": _stream_with_levels,
+    "limited": _limited,
+    "network": lambda: _fitted({"real": lk.Gaussian()}, kernels=[Deep()], num_latent_gps=1),
+    "panel": partial(_default, ["date", "region"], "sales", 240, holidays="US"),
+    "monthly": partial(_default, ["month"], "output", 48),
+    "dirty": partial(_default, ["longitude", "lab"], "real", 80, weights=1 + np.arange(80) % 2),
+    "module_of_pools": partial(_module, with_data=True, options={}),
+    "module_of_rows": partial(_module, with_data=True, options={}, min_rows=1),
+    "module_of_people": lambda: gh.GPModule.from_model(_local()),
+    "ensemble_of_pools": partial(_ensemble, options={}),
+    "result": lambda: cpd.detect(rows.series(0, 36)["real"]),
+    "cohort": _cohort,
+    "older_detector_Real": partial(gh.load, FOLDER / "version_1/detector_Real.gph"),
+    "older_detector_Counts": partial(gh.load, FOLDER / "version_1/detector_Counts.gph"),
+    "older_routines": lambda: gh.load(FOLDER / "version_1.gph")["routines"],
     "profiles": _profiles,
     "routines": _routines,
     **{f"detector_{name}": partial(_detector, *each) for name, each in SEGMENT_MODELS.items()},

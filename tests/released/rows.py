@@ -20,6 +20,10 @@ def table(start, stop):
     f = np.sin(1.5 * x) + u - 0.5
     level = np.digitize(f + _scatter(index, 5) - 0.5, [-0.4, 0.4])
     hours, tries = 1.0 + index % 3, 4.0 + index % 2
+    date = pd.Timestamp("2023-12-10") + pd.to_timedelta(index // 2, "D")
+    month = np.datetime64("2015-01") + index
+    special = 3 * (date.dayofweek == 5) + 9 * (date.day == 28) + 12 * (index >= 150)
+    working_days = np.busday_count(month.astype("M8[D]"), (month + 1).astype("M8[D]"))
     return pd.DataFrame(
         {
             "x": x,
@@ -40,6 +44,15 @@ def table(start, stop):
             "code": level,
             "stars": np.array([1, 3, 5])[level],
             "grade": np.array(["low", "mid", "high"])[level],
+            "date": date,
+            "sales": 20 + 2 * (index % 2) + special + u,
+            "month": month.astype("M8[s]"),
+            "output": 5 * working_days + 9 * np.sin(np.pi * index / 6) + u,
+            "longitude": (178 + x + 180) % 360 - 180,
+            "lab": np.where(f > 0.5, np.nan, np.where(index % 37 == 0, -999, _scatter(index, 7))),
+            "capped": np.clip(f, -0.5, 1.0),
+            "entered": np.exp(f) * u / 2,
+            "checked": np.where(index % 3 == 0, 0.8 * np.exp(f), np.nan),
         }
     )
 

@@ -24,7 +24,8 @@ from gpflow_hetero.models.ensemble import EnsembleSVGP
 from gpflow_hetero.storage import declarations, instances, load, registry, save
 from gpflow_hetero.storage.declarations import fields_of
 from tests.likelihoods import cases
-from tests.storage.write_fixtures import FOLDER, LINE, TABLE
+from tests.released.objects import FOLDER
+from tests.storage.write_fixtures import LINE, TABLE
 
 tfd, tfb = tfp.distributions, tfp.bijectors
 X = np.array([[0.3, 1.0], [1.2, 0.0], [2.0, 1.0], [0.7, 0.0]])
@@ -245,6 +246,15 @@ def test_a_loaded_model_copies_prints_and_checkpoints(name, inputs, saved, tmp_p
     tf.train.Checkpoint(model).read(checkpoint).assert_consumed()
     assert_same(model, copy)
     assert_array_equal(model.predict_f(inputs), expected)
+
+
+def test_a_default_streams_checkpoint_restores_into_its_loaded_copy(round_trip, curve, tmp_path):
+    stream = gh.ContinualSVGP.from_data(*curve, [lk.Gaussian()])
+    loaded = round_trip(stream)
+    shaken(stream)
+    checkpoint = tf.train.Checkpoint(stream).write(str(tmp_path / "checkpoint"))
+    tf.train.Checkpoint(loaded).read(checkpoint).assert_consumed()
+    assert_same(loaded, stream)
 
 
 def test_a_loaded_model_trains_on(round_trip, curve):

@@ -1,6 +1,7 @@
 """Files that a release wrote must open whole, and behave as they did in that release."""
 
 import json
+import zipfile
 
 import gpflow
 import numpy as np
@@ -10,11 +11,11 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 import gpflow_hetero as gh
-from gpflow_hetero.storage import versions
+from gpflow_hetero.storage import registry, versions
 from tests.plain import PLAIN
 from tests.released import behaviour
-from tests.released.objects import BUILDERS
-from tests.storage.write_fixtures import FOLDER, LINE, TABLE
+from tests.released.objects import BUILDERS, FOLDER
+from tests.storage.write_fixtures import LINE, TABLE
 
 
 def each_file(pattern):
@@ -59,13 +60,21 @@ def test_every_kind_of_object_has_a_released_file():
     assert {file.stem for file in FOLDER.glob("version_*/*.gph")} == set(BUILDERS)
 
 
+def test_every_saved_class_is_in_a_file_of_the_present_version():
+    found = set()
+    for file in FOLDER.glob(f"version_{versions.VERSION}/*.gph"):
+        objects = json.loads(zipfile.Path(file, "gpflow_hetero.json").read_bytes())["objects"]
+        found |= {each[1] for each in objects if each[0] == "object"}
+    assert {name for name in registry._by_name if name.startswith("gpflow_hetero.")} <= found
+
+
 @each_file("*.gph")
 def test_a_released_file_behaves_as_it_did_and_so_does_its_copy(file, round_trip, untraced):
     loaded, record = gh.load(file), recorded(file)
     copy = round_trip(loaded)
     for saved in (loaded, copy):
         found = behaviour.as_it_is(saved)
-        if file.stem == "varying_noise":
+        if file.parent.name == "version_1" and file.stem == "varying_noise":
             # Its noise had no Parameters or class of its own, and was no part of the bound.
             plain, outputs = gpflow.utilities.deepcopy(saved), saved.likelihood.outputs
             plain.likelihood.outputs = {name: each.portable() for name, each in outputs.items()}

@@ -5,7 +5,6 @@ those that are missing. The objects are in `tests/released/objects.py`.
 """
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,9 +13,8 @@ import tensorflow as tf
 import gpflow_hetero as gh
 from gpflow_hetero.storage import versions
 from tests.released import behaviour
-from tests.released.objects import BUILDERS
+from tests.released.objects import BUILDERS, FOLDER
 
-FOLDER = Path(__file__).parent / "files"
 CHECKPOINTED = ("stream", "ensemble")
 
 # Inputs for the models in version_1.gph, which holds several objects in one file.
