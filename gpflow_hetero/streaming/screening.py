@@ -77,11 +77,12 @@ def without_markers(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> Rows:
     may_lack = gp.inputs_with_gaps() - {*schema.group_positions}
     kinds = [c.kind if d in may_lack else "category" for d, c in enumerate(schema.columns)]
     for d, wild in enumerate(wild_columns(np.c_[X, Y], kinds)[:, : len(kinds)].T):
-        with_past = np.r_[X[:, d], past[:, d]]
-        if wild.any():
-            wild &= wild_columns(with_past[:, None], kinds[d : d + 1])[: len(X), 0]
         if kinds[d] == "number":
-            wild |= markers(with_past)[: len(X)]
+            both = np.r_[X[:, d], past[:, d]]
+            wild &= wild_columns(both[:, None], ["number"])[: len(X), 0]
+            wild |= markers(both)[: len(X)]
+        else:  # A date within the past is that of a row that came late.
+            wild &= (X[:, d] < past[:, d].min()) | (X[:, d] > past[:, d].max())
         if wild.any():
             inputs[schema.names[d]] = np.unique(X[wild, d])
             warn_of_wild(pd.Series(X[:, d]), input_title(schema.names[d]), wild, _LEFT_OUT)

@@ -69,7 +69,7 @@ def wild_columns(table: np.ndarray, kinds: Sequence[str]) -> np.ndarray:
             x = np.where(wild[:, d], np.nan, x)
             # Amounts may well be zero.
             chances[:, d] = np.where(x != 0, _chances_of_gaps(x, are_times=False), 1)
-            is_total = np.isclose(2 * x, np.nansum(x), rtol=_TOTAL, atol=0)
+            is_total = np.isclose(x, np.nansum(x) / 2, rtol=_TOTAL, atol=0)
             wild[:, d] |= (chances[:, d] < 1) & is_total
     far = chances < 1
     # A giant is far out in several columns. So is a row of totals, which has just been found.
@@ -111,9 +111,10 @@ def _stands_apart(marker: float, count: int, rest: np.ndarray, counts: np.ndarra
 
 
 def _chances_of_gaps(column: np.ndarray, are_times: bool) -> np.ndarray:
-    """For a cell beyond a wide gap, the chance of that gap in an exponential tail, and else one.
+    """For a cell beyond a wide gap, the chance of that gap in clean data, and else one.
 
-    A long tail needs a wider gap, as its last values lie far apart.
+    Clean dates are taken to be uniform, and numbers to have an exponential tail. A longer tail
+    needs a wider gap, as its last values lie far apart.
     """
     found, present = np.ones(len(column)), np.isfinite(column)
     x = column[present]
@@ -134,11 +135,11 @@ def _chances_of_gaps(column: np.ndarray, are_times: bool) -> np.ndarray:
     else:
         are_few = rows <= max(_RARE * len(x), 2)
     cuts = are_few & (near > 0) & (beyond > factors * near)
-    # The largest of n exponential values is over r times the next with chance n r B(n, r). A pile,
-    # such as one of zeros, says nothing of the tail, and so counts once.
+    # A pile, such as one of zeros, says nothing of the tail, and so counts once.
     n = (len(x) - rows - np.maximum.accumulate(counts[order])[:-1] + 2)[cuts]
-    r, chances = beyond[cuts] / near[cuts], np.ones(len(distinct))
-    chances[1:][cuts] = n * r * special.beta(n, r)
+    r, chances = 1 / (near[cuts] / beyond[cuts]).clip(1e-100), np.ones(len(distinct))
+    # The chance that the largest of n values is over r times the next.
+    chances[1:][cuts] = r ** (1 - n) if are_times else n * r * special.beta(n, r)
     found[present] = np.minimum.accumulate(chances)[np.argsort(order)][places]
     return found
 

@@ -80,6 +80,12 @@ def test_clean_amounts_are_seldom_taken_for_wild(rows):
     assert np.mean([wild_columns(each, ["number"]).any() for each in columns]) <= 0.01
 
 
+def test_the_least_float_and_a_placeholder_among_a_few_years_are_wild():
+    years, least = np.arange(2005.0, 2025), np.finfo(float).min
+    table = np.c_[[least, *(years - 2004) / 1000], [*years, 1970]]
+    assert np.argwhere(wild_columns(table, ["number", "datetime"])).tolist() == [[0, 0], [20, 1]]
+
+
 def test_a_short_table_still_loses_its_row_of_totals():
     column = np.random.default_rng(0).uniform(1, 10, 9)
     assert np.flatnonzero(wild_columns(np.c_[[*column, column.sum()]], ["number"])).tolist() == [9]
@@ -169,6 +175,17 @@ def test_a_stream_keeps_an_input_that_is_far_only_from_its_own_batch():
     stream.update((x[60:], y[60:]), filtering=True)
     held = stream.held_rows.X.numpy()
     assert 80 in held and held.max() <= 100
+
+
+def test_a_stream_keeps_a_late_row_but_not_a_placeholder_date():
+    dates = pd.date_range("2000", periods=270, freq="MS").to_series()
+    dates.iloc[-2:] = pd.to_datetime(["2001-02-01", "1970-01-01"])
+    X, y = pd.DataFrame({"date": dates.to_numpy()}), np.random.default_rng(0).normal(size=270)
+    stream = gh.ContinualSVGP.from_data(X[:240], y[:240])
+    with pytest.warns(gh.DataWarning, match="'date' of X has 0.0 at row 29, far outside"):
+        stream.update((X[240:], y[240:]), filtering=True)
+    held = stream.held_rows.X.numpy()
+    assert stream.encode(X[-2:-1]).item() in held and 0 not in held
 
 
 def test_a_marker_in_the_held_out_fold_is_not_scored():
