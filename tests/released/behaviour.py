@@ -1,7 +1,7 @@
 """What a saved object says and does, as JSON values, through public names only.
 
-Nothing here fits hyperparameters or takes a default, so better defaults change no result. Results
-may be added, but those that are recorded must keep their names and their meaning.
+Only the "rough" results fit hyperparameters or take a default, so better defaults change no other.
+Results may be added, but those that are recorded must keep their names and their meaning.
 """
 
 import gpflow
@@ -129,6 +129,8 @@ def _module(module):
 
 def _merge(module):
     """With one latent and Gaussian sites, a natural step of size one reaches the best q."""
+    if module.tables:
+        return _merge_tables(module)
     ensemble = gh.EnsembleSVGP(
         [module],
         kernels=[gpflow.kernels.Matern32()],
@@ -145,6 +147,14 @@ def _merge(module):
         "predict_y": ensemble.predict_y(X),
         "elbo": ensemble.elbo(),
     }
+
+
+def _merge_tables(module):
+    """Tables are merged by drawing rows from them, and fitting a model to those."""
+    ensemble = gh.EnsembleSVGP([module])
+    gh.fit(ensemble, progress=False)
+    real = ensemble.predict_outputs(_rows_for(module, 0, 24)[0])["real"]
+    return {"rough mean": real.mean(), "rough quantile": real.quantile(0.9)}
 
 
 def _series_for(detector, start, stop):
