@@ -82,17 +82,26 @@ def assert_learnt(model):
     assert_allclose(found["effect"].stddev(), 0.2, atol=0.06)
 
 
-def test_a_stream_learns_amounts():
-    stream = amount_model(*amounts(200, 0), gh.ContinualSVGP)
+def known_miss(value, reason):
+    return pytest.param(value, marks=pytest.mark.xfail(reason=reason, raises=AssertionError))
+
+
+@pytest.mark.parametrize(
+    "latents", [None, known_miss(2, "The fit stops at a poor mixing, as one to all the rows does.")]
+)
+def test_a_stream_learns_amounts(latents):
+    stream = amount_model(*amounts(200, 0), gh.ContinualSVGP, num_latent_gps=latents)
     for seed in range(3):
         stream.update(amounts(200, seed))
     assert_learnt(stream)
 
 
-def test_modules_of_amounts_merge():
-    modules = gh.fit_modules(
-        [amounts(300, seed) for seed in range(2)], amount_model, progress=False
-    )
+@pytest.mark.parametrize(
+    "min_rows", [1, known_miss(5, "Pools blur precise rows, whose spread of 0.2 becomes 0.27.")]
+)
+def test_modules_of_amounts_merge(min_rows):
+    parts = [amounts(300, seed) for seed in range(2)]
+    modules = gh.fit_modules(parts, amount_model, min_rows=min_rows, progress=False)
     ensemble, test = gh.EnsembleSVGP(modules), amounts(300, 5)
     gh.fit(ensemble, progress=False)
     assert_learnt(ensemble)

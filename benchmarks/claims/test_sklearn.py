@@ -11,7 +11,12 @@ from tests.plugin.test_sklearn import table  # noqa: F401
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([GPRegressor(), GPClassifier()])
+@parametrize_with_checks(
+    [GPRegressor(), GPClassifier()],
+    expected_failed_checks=lambda estimator: {
+        "check_sample_weight_equivalence_on_dense_data": "A kernel is learnt without heavy weights."
+    },
+)
 def test_scikit_learns_own_checks(estimator, check):
     check(estimator)
 

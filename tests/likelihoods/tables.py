@@ -50,4 +50,4 @@ def amount_model(X, Y, cls=gh.HeterogeneousSVGP, **options):
         "visits": lk.ZeroInflated(lk.NegativeBinomial()),
         "effect": lk.Gaussian(known_variance="se2"),
     }
-    return cls.from_data(X, Y, outputs, num_inducing=8, num_latent_gps=2, **options)
+    return cls.from_data(X, Y, outputs, **{"num_inducing": 8, "num_latent_gps": 2, **options})
