@@ -37,6 +37,7 @@ class Regression(NamedTuple):
     """Of the values that are no class of their own, on the real line.
 
     The straight part has no prior. So stand-in rows can have the least-squares effects of the real.
+    Known variances do not weigh the rows, as the fit would then give a precise row's value away.
 
     :ivar position: of its output in the module.
     :ivar slopes: of the lines, which is zero for any that too few people tell of.
