@@ -42,7 +42,8 @@ def assert_as_recorded(found, expected, rtol=1e-6, atol=1e-9):
             reach = np.subtract(found["upper"], found["effect"])
             assert np.all(np.abs(np.subtract(found["effect"], value)) <= 0.5 * reach + atol)
         elif name.startswith("rough "):
-            assert np.abs(np.subtract(found[name], value)).mean() < 0.3 * np.std(value), name
+            # Other draws of the stand-in rows differ by up to 0.4 spreads, and a constant by 0.8.
+            assert np.abs(np.subtract(found[name], value)).mean() < 0.5 * np.std(value), name
         elif np.asarray(value).dtype.kind == "f":
             assert np.shape(found[name]) == np.shape(value), name
             assert_allclose(found[name], value, rtol=rtol, atol=atol, err_msg=name)
