@@ -26,7 +26,7 @@ _FEWEST_IN_A_RUN = 3
 # In nats, below the log density of a usual value. A lone value must be twice as astonishing.
 _ASTONISHING, _MOST = 10.0, 0.8
 # In standard deviations of the past values. A varying noise discounts nearer ones by itself.
-_FAR, _FAR_FOR_VARYING_NOISE = 10.0, 30.0
+_USUAL, _FAR, _FAR_FOR_VARYING_NOISE = 3.0, 10.0, 30.0
 _OTHER_UNITS = 5.0
 _INSIST = "If that is real, pass force=True."
 _LEFT_OUT = f"That is left out. {_INSIST}"
@@ -70,7 +70,8 @@ def wild_values(
 def without_markers(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> Rows:
     """A batch with gaps for its wild inputs and for values such as -999, as in `from_data`.
 
-    A few rows are too few to judge an input by, so the inducing points stand for the past.
+    A few rows are too few to judge by, so the past counts too. For the inputs, the inducing points
+    stand for it.
     """
     schema, inputs = gp.schema, {}
     past = inducing_sets(gp.model.inducing_variable)[0].Z.numpy()
@@ -86,8 +87,12 @@ def without_markers(gp: StreamGP, X: np.ndarray, Y: np.ndarray) -> Rows:
         if wild.any():
             inputs[schema.names[d]] = np.unique(X[wild, d])
             warn_of_wild(pd.Series(X[:, d]), input_title(schema.names[d]), wild, _LEFT_OUT)
-    for (name, output), y in zip(gp.likelihood.outputs.items(), Y.T, strict=False):
-        if output.labels is None and not output.censoring_columns and (wild := markers(y)).any():
+    each = zip(gp.likelihood.outputs.items(), Y.T, gp.moments().T, strict=False)
+    for (name, output), y, (_, mean, variance) in each:
+        if output.labels is not None or output.censoring_columns:
+            continue
+        is_usual = output.possible(y) & (np.abs(y - mean) < _USUAL * math.sqrt(variance))
+        if (wild := markers(y) & ~is_usual).any():
             warn_of_wild(pd.Series(y), f"Output {name!r}", wild, _LEFT_OUT)
             y[wild] = np.nan
     if inputs:

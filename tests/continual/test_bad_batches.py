@@ -54,6 +54,15 @@ def test_a_marker_in_the_first_batch_does_not_hide_wrong_units():
         stream.update((X, 100 * y))
 
 
+@pytest.mark.filterwarnings("ignore:.*-9")
+@pytest.mark.parametrize("climate, is_real", [(0, True), (25, False)])
+def test_a_lone_minus_nine_is_real_where_the_past_was_as_cold(climate, is_real, rng):
+    x, y = rng.uniform(0, 6, 86), np.round(rng.normal(climate, 6, 80))
+    stream = streamed([(x[:80], y)], GAUSSIAN, **SMALL)
+    report = stream.update((x[80:], np.r_[climate + np.arange(5.0), -9]), filtering=True)
+    assert np.isfinite(report.log_density[-1]).all() == is_real
+
+
 def test_a_wild_count_is_left_out():
     rng = np.random.default_rng(0)
     x, y = rng.uniform(0, 6, 100), rng.poisson(4, 100)
