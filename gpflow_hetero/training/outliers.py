@@ -13,9 +13,11 @@ import tensorflow as tf
 
 from ..core.batch import Batch, Rows
 from ..core.compiled import Compiler
+from ..core.points import kernel_columns
 from ..core.view import SparseGP
 from ..initialise.residuals import per_unit
 from ..initialise.table import Table
+from ..kernels.features import TimeAxis
 from ..kernels.table import table_kernels
 from ..likelihoods import Gaussian
 from ..likelihoods.varying import WILD_CHANCE, VaryingGaussian, is_wild
@@ -82,14 +84,28 @@ def _last_suspects(gp: SparseGP, X: np.ndarray, Y: np.ndarray) -> Iterator[tuple
     """
     if getattr(gp.model, "wild", None) is None or isinstance(Y, np.memmap):
         return
-    for axis in (each for each in gp.time_axes().values() if not each.cyclic):
+    for d, axis in _record_axes(gp).items():
         table = Table.of(X, Y, gp.schema, gp.likelihood)
-        t = X[:, table.kernel_columns[axis.column]]
-        for p, shocks in enumerate(Timeline.of(table, axis).shocks()):
-            output, starts = gp.outputs[p], [s.start for s in shocks if s.end == np.inf]
+        t, timeline = X[:, d], Timeline.of(table, axis)
+        for p, (output, shocks) in enumerate(zip(gp.outputs, timeline.shocks(), strict=True)):
+            if output.kind == "count":  # The timeline has logs, in which a large count looks usual.
+                rates = per_unit(table.X, table.Y[:, p], output)
+                shocks += next(timeline._replace(values=rates[:, None]).shocks())
+            starts = [s.start for s in shocks if s.end == np.inf]
             is_number = output.kind in ("continuous", "count") and not output.censoring_columns
             if starts and is_number and output.has_tails:
                 yield p, np.flatnonzero((t >= min(starts)) & ~np.isnan(Y[:, p]))
+
+
+def _record_axes(gp: SparseGP) -> dict[int, TimeAxis]:
+    """The default kernel's times by position, with the dates that show no trend or season."""
+    columns = kernel_columns(gp.schema, gp.likelihood) if table_kernels(gp.model.kernel) else []
+    steady = {
+        d: TimeAxis(column, False, (), dated=True)
+        for column, d in enumerate(columns)
+        if gp.schema.columns[d].kind == "datetime"
+    }
+    return {d: axis for d, axis in (steady | gp.time_axes()).items() if not axis.cyclic}
 
 
 def outliers(gp: SparseGP, data: Rows, kept: np.ndarray, rows: pd.Index) -> tuple[Cell, ...]:

@@ -90,6 +90,15 @@ def test_none_of_them_moves_or_widens_the_forecast(troubled, model, tmp_path):
     assert error(gh.load(tmp_path / "model"), troubled[1]) == error(model, troubled[1])
 
 
+@pytest.mark.parametrize("mean, odd", [(8, 45), (8, 32), (200, 20)])
+def test_a_far_last_count_does_not_move_a_steady_forecast(mean, odd, rng):
+    table = record(np.full(60, mean), step="MS").assign(y=rng.poisson(mean, 60))
+    table.loc[47, "y"] = odd
+    model = fitted(table[["date"]][:48], table[["y"]][:48], [lk.NegativeBinomial()])
+    assert [cell[0] for cell in model.summary().discounted.to_numpy()] == [47]
+    assert error(model, table[48:]) < 0.4 * mean**0.5
+
+
 def test_the_step_is_drawn_sharp_in_the_level(model):
     level = gh.plotting.plot_components(model)[1].lines[0].get_ydata()
     assert np.diff(level[-len(level) // 3 :]).max() == pytest.approx(20, abs=1.5)
